@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+
+	"golang.org/x/term"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // OIDC logins, as in kubectl
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/utils/clock"
+
+	"github.com/podberth/podberth/internal/report"
+)
+
+// app is what every command shares: streams, a clock and kubectl's connection flags.
+type app struct {
+	genericiooptions.IOStreams
+	clock     clock.WithTicker
+	kubeFlags *genericclioptions.ConfigFlags
+}
+
+func newApp(streams genericiooptions.IOStreams) *app {
+	return &app{IOStreams: streams, clock: clock.RealClock{}, kubeFlags: genericclioptions.NewConfigFlags(true)}
+}
+
+// restConfig returns the connection that the flags and the kubeconfig describe.
+func (a *app) restConfig() (*rest.Config, error) {
+	config, err := a.kubeFlags.ToRESTConfig()
+	if clientcmd.IsEmptyConfig(err) || err == nil && a.isImplicitServer(config) {
+		return nil, fmt.Errorf("no cluster is configured: set KUBECONFIG, or pass --kubeconfig or --context")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the kubeconfig: %w", err)
+	}
+	config = rest.CopyConfig(config)
+	config.UserAgent = "podberth"
+	// The server's priority and fairness throttles us; client-go's 5 a second would stall a drain.
+	config.QPS, config.Burst = 200, 400
+	config.WarningHandler = rest.NoWarnings{}
+	return config, nil
+}
+
+// isImplicitServer reports client-go's fallback to localhost:8080, which nobody asked for.
+func (a *app) isImplicitServer(config *rest.Config) bool {
+	if *a.kubeFlags.APIServer != "" || config.Host != "http://localhost:8080" {
+		return false
+	}
+	raw, err := a.kubeFlags.ToRawKubeConfigLoader().RawConfig()
+	return err == nil && raw.CurrentContext == "" && *a.kubeFlags.Context == ""
+}
+
+// namespace returns -n, or else the context's namespace.
+func (a *app) namespace() (string, error) {
+	namespace, _, err := a.kubeFlags.ToRawKubeConfigLoader().Namespace()
+	if err != nil {
+		return "", fmt.Errorf("read the kubeconfig's namespace: %w", err)
+	}
+	return namespace, nil
+}
+
+// terminal describes stdout to the text renderers.
+func (a *app) terminal() report.Terminal {
+	terminal := report.Terminal{Width: report.DefaultWidth}
+	if columns, err := strconv.Atoi(os.Getenv("COLUMNS")); err == nil && columns > 0 {
+		terminal.Width = columns
+	}
+	if file, ok := a.Out.(*os.File); ok && isTerminal(file) {
+		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
+			terminal.Width = width
+		}
+		terminal.Color = os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	}
+	return terminal
+}
+
+// progress returns where progress goes: stderr on a terminal, otherwise nowhere.
+func (a *app) progress() io.Writer {
+	if file, ok := a.ErrOut.(*os.File); ok && isTerminal(file) {
+		return file
+	}
+	return io.Discard
+}
+
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }

@@ -1,0 +1,149 @@
+package report
+
+import (
+	"io"
+	"strings"
+
+	"charm.land/lipgloss/v2"
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/podberth/podberth/internal/text"
+)
+
+// DefaultWidth is the width of text that does not go to a terminal.
+const DefaultWidth = 100
+
+// Terminal is where a text report goes.
+type Terminal struct {
+	Width int
+	Color bool
+}
+
+// Tone is the emphasis of a line. No meaning rests on it alone.
+type Tone int
+
+// The tones.
+const (
+	Plain Tone = iota
+	Strong
+	Faint
+	Bad
+	Warn
+	Good
+	Code
+)
+
+// Paint colours text that is already clean.
+func (t Terminal) Paint(tone Tone, clean string) string {
+	if !t.Color || clean == "" {
+		return clean
+	}
+	style := lipgloss.NewStyle()
+	switch tone {
+	case Plain:
+		return clean
+	case Strong:
+		style = style.Bold(true)
+	case Faint:
+		style = style.Faint(true)
+	case Bad:
+		style = style.Bold(true).Foreground(lipgloss.Red)
+	case Warn:
+		style = style.Foreground(lipgloss.Yellow)
+	case Good:
+		style = style.Foreground(lipgloss.Green)
+	case Code:
+		style = style.Foreground(lipgloss.Cyan)
+	}
+	return style.Render(clean)
+}
+
+// Page builds a text report. Its methods clean what they are given, so cluster text stays text.
+type Page struct {
+	Terminal
+	out strings.Builder
+}
+
+// NewPage returns an empty page.
+func NewPage(terminal Terminal) *Page {
+	terminal.Width = min(max(terminal.Width, 40), 140)
+	return &Page{Terminal: terminal}
+}
+
+// Blank adds an empty line.
+func (p *Page) Blank() { p.out.WriteByte('\n') }
+
+// Line adds a paragraph, wrapped to the page.
+func (p *Page) Line(tone Tone, content string) { p.Hang("", tone, content) }
+
+// Hang adds a paragraph after a label, with later lines indented to the label's width.
+func (p *Page) Hang(label string, tone Tone, content string) {
+	label = text.Clean(label)
+	indent := ansi.StringWidth(label)
+	for _, line := range wrap(text.Clean(content), p.Width-indent) {
+		p.Painted(label + p.Paint(tone, line))
+		label = strings.Repeat(" ", indent)
+	}
+}
+
+// Command adds a command on one line, however long, so that it can be copied whole.
+func (p *Page) Command(indent int, command string) {
+	p.Painted(strings.Repeat(" ", indent) + p.Paint(Code, text.Clean(command)))
+}
+
+// Table adds aligned columns under a header row.
+func (p *Page) Table(indent int, rows [][]string) {
+	var widths []int
+	for _, row := range rows {
+		for i, cell := range row {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[i] = max(widths[i], ansi.StringWidth(text.Clean(cell)))
+		}
+	}
+	tone := Strong
+	for _, row := range rows {
+		var line strings.Builder
+		for i, cell := range row {
+			line.WriteString(pad(text.Clean(cell), widths[i]+2))
+		}
+		p.Painted(strings.Repeat(" ", indent) + p.Paint(tone, strings.TrimRight(line.String(), " ")))
+		tone = Plain
+	}
+}
+
+// Painted adds a line as it is. The caller has cleaned its parts.
+func (p *Page) Painted(line string) {
+	p.out.WriteString(strings.TrimRight(line, " "))
+	p.out.WriteByte('\n')
+}
+
+// WriteTo writes the page.
+func (p *Page) WriteTo(w io.Writer) (int64, error) {
+	n, err := io.WriteString(w, p.out.String())
+	return int64(n), err
+}
+
+func pad(content string, width int) string {
+	return content + strings.Repeat(" ", max(0, width-ansi.StringWidth(content)))
+}
+
+// wrap breaks at spaces only, so that names and addresses stay whole.
+func wrap(content string, width int) []string {
+	var lines []string
+	line, used := "", -1
+	for word := range strings.SplitSeq(content, " ") {
+		size := ansi.StringWidth(word)
+		switch {
+		case used < 0:
+			line, used = word, size
+		case used+1+size > width && size > 0:
+			lines = append(lines, line)
+			line, used = word, size
+		default:
+			line, used = line+" "+word, used+1+size
+		}
+	}
+	return append(lines, line)
+}
