@@ -1,0 +1,32 @@
+package project
+
+import (
+	"regexp"
+	"time"
+
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// logLineLimit bounds the lines kept of one log.
+const logLineLimit = 200
+
+var (
+	troubleLine = regexp.MustCompile(`(?i)error|fail|warn|fatal|panic|unable|cannot|could not|denied|unauthorized|insufficient|exceed|exhaust|` +
+		`no (available|more|free|ips?)|not (available|assigned|enough|found|supported)|no remaining|throttl|is full|out of date`)
+	lineTime = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)`)
+)
+
+// AddLogLine appends a line of a networking component's log if it speaks of trouble, dropping the oldest beyond a limit.
+func AddLogLine(log *snapshot.Log, line string) {
+	if !troubleLine.MatchString(line) {
+		return
+	}
+	kept := snapshot.LogLine{Text: text.Shorten(line, messageLimit)}
+	if at, err := time.Parse(time.RFC3339, lineTime.FindString(line)); err == nil {
+		kept.At = at.UTC()
+	}
+	if log.Lines = append(log.Lines, kept); len(log.Lines) > logLineLimit {
+		log.Lines = log.Lines[1:]
+	}
+}

@@ -1,0 +1,124 @@
+package snapshot
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Provider names a cloud.
+type Provider string
+
+// The clouds. Only AWS and Tencent are read.
+const (
+	AWS     Provider = "aws"
+	Tencent Provider = "tencent"
+	GCE     Provider = "gce"
+	Azure   Provider = "azure"
+)
+
+// Cloud is what the cloud account shows. Coverage says which lists are whole.
+type Cloud struct {
+	Provider Provider
+	Account  string
+	Region   string
+
+	VPCs          []*VPC
+	Subnets       []*Subnet
+	Interfaces    []*Interface
+	Reservations  []*Reservation
+	InstanceTypes []*InstanceType
+	RouteTables   []*RouteTable
+	// TKE is nil when the cluster's own settings were not read.
+	TKE *TKECluster
+}
+
+// VPC is a virtual network.
+type VPC struct {
+	ID    string
+	CIDRs []netip.Prefix
+}
+
+// Subnet is a cloud subnet.
+type Subnet struct {
+	ID, Name, VPC, Zone string
+	// CIDR is invalid for an IPv6-only subnet.
+	CIDR netip.Prefix
+	// Available is the cloud's own count of free addresses.
+	Available int
+	// Tags are only those that select a subnet or say what it is for.
+	Tags Labels
+	// Public means that instances get a public address at launch.
+	Public bool
+}
+
+// Interface is an elastic network interface.
+type Interface struct {
+	ID, Subnet, VPC string
+	// Type and Description are the cloud's words; they tell who owns it.
+	Type        string
+	Description string
+	Attached    bool
+	// Instance is empty when it is detached, or attached to a service.
+	Instance            string
+	DeviceIndex, Card   int
+	DeleteOnTermination bool
+	// Managed marks an interface that a cloud service owns.
+	Managed bool
+	Created time.Time
+	// Primary serves no pod, unless this is a branch or exclusive interface.
+	Primary     netip.Addr
+	Secondaries []netip.Addr
+	Prefixes    []netip.Prefix // IPv4 only
+	// Tags are only those that tell who owns it.
+	Tags Labels
+}
+
+// Reservation is a subnet CIDR reservation.
+type Reservation struct {
+	ID, Subnet string
+	CIDR       netip.Prefix
+	// Explicit reservations are for manual assignment; the others are for prefix delegation.
+	Explicit bool
+}
+
+// InstanceType is the network limits of a machine type. Zero means not known.
+type InstanceType struct {
+	Name string
+	// Interfaces is the limit of the default network card. AddressesPerInterface includes the primary.
+	Interfaces            int
+	AddressesPerInterface int
+	SupportsPrefixes      bool
+	VCPUs                 int
+	// TKE's pod limits, which depend on the zone.
+	Zone                                         string
+	SharedENIPods, FixedIPPods, ExclusiveENIPods int
+}
+
+// RouteTable is a VPC route table.
+type RouteTable struct {
+	ID, VPC string
+	Main    bool
+	Subnets []string
+	Routes  []Route
+}
+
+// Route is one IPv4 route.
+type Route struct {
+	Destination netip.Prefix
+	// Instance is set for a route to a machine; Target is whatever else it goes to, such as "local" or a gateway's ID.
+	Instance  string
+	Target    string
+	Blackhole bool
+}
+
+// TKECluster is a TKE cluster's VPC-CNI settings.
+type TKECluster struct {
+	ID string
+	// PodSubnets count only when Coverage has KindPodSubnets: the API may return null.
+	PodSubnets []string
+	// Phase and Reason are the state of ipamd as TKE reports it.
+	Phase, Reason string
+	ClaimExpiry   string
+	// PodRange and ServiceRange are invalid when the cluster has none.
+	PodRange, ServiceRange netip.Prefix
+}

@@ -1,0 +1,74 @@
+package snapshot
+
+import "strings"
+
+// Role names a part of the cluster's networking, by its usual workload name.
+type Role string
+
+// The roles that analyses ask for by name.
+const (
+	AWSNode           Role = "aws-node"
+	TKEAgent          Role = "tke-eni-agent"
+	TKEIPAMD          Role = "tke-eni-ipamd"
+	TKEScheduler      Role = "tke-eni-ip-scheduler"
+	TKEWebhook        Role = "add-pod-eni-ip-limit-webhook"
+	TKEBridge         Role = "tke-bridge-agent"
+	CalicoNode        Role = "calico-node"
+	Canal             Role = "canal"
+	Cilium            Role = "cilium"
+	CiliumOperator    Role = "cilium-operator"
+	Flannel           Role = "flannel"
+	KubeRouter        Role = "kube-router"
+	Kindnet           Role = "kindnet"
+	Netd              Role = "netd"
+	AzureCNS          Role = "azure-cns"
+	AzureMonitor      Role = "azure-cni-networkmonitor"
+	Terway            Role = "terway"
+	Multus            Role = "multus"
+	OtherAgent        Role = "other-agent" // of a CNI that we know only by name
+	ControllerManager Role = "kube-controller-manager"
+	CloudController   Role = "cloud-controller-manager"
+	APIServer         Role = "kube-apiserver"
+	Autoscaler        Role = "autoscaler"
+)
+
+// Component is what is kept of a networking component beyond what any workload gets.
+type Component struct {
+	Role Role
+	// Container is the main container, Image its image, and Settings its known variables and flags.
+	Container string
+	Image     string
+	Settings  Settings
+}
+
+// IsAgent reports a role that runs on each node and must work for the node's pods to get a network.
+func (r Role) IsAgent() bool {
+	switch r {
+	case AWSNode, TKEAgent, TKEBridge, CalicoNode, Canal, Cilium, Flannel, KubeRouter, Kindnet, Netd, AzureCNS, Terway, Multus, OtherAgent:
+		return true
+	default:
+		return false
+	}
+}
+
+// Tag returns the image's tag, or "".
+func (c *Component) Tag() string {
+	name, _, _ := strings.Cut(c.Image[strings.LastIndex(c.Image, "/")+1:], "@")
+	_, tag, _ := strings.Cut(name, ":")
+	return tag
+}
+
+// Settings are configuration values by name. Flags keep their two dashes.
+type Settings map[string]string
+
+// IsOn reports a value that reads as true.
+func (s Settings) IsOn(name string) bool {
+	value := strings.ToLower(s[name])
+	return value == "true" || value == "1" || value == "t"
+}
+
+// ConfigMap is the settings that we read from one of a few well-known ConfigMaps.
+type ConfigMap struct {
+	Meta
+	Settings Settings
+}

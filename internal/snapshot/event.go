@@ -1,0 +1,33 @@
+package snapshot
+
+import "time"
+
+// Event is a Kubernetes event from either API. Its UID is the same in both.
+type Event struct {
+	Meta
+	About   Ref
+	Warning bool
+	Reason  string
+	// Message is kept only where an analysis may read it.
+	Message string
+	// Host is the node whose kubelet reported it.
+	Host        string
+	Count       int
+	First, Last time.Time
+}
+
+// Log is the lines of interest from one network component's log.
+type Log struct {
+	// Pod is zero when the log does not say whose it is. Node may be known even so.
+	Pod  Key
+	Node string
+	// Lines are oldest first.
+	Lines []LogLine
+}
+
+// LogLine is one line of a log.
+type LogLine struct {
+	// At is zero when the line has no time that can be read.
+	At   time.Time
+	Text string
+}

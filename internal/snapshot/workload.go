@@ -1,0 +1,61 @@
+package snapshot
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// Workload is a DaemonSet, Deployment, ReplicaSet or StatefulSet.
+type Workload struct {
+	Meta
+	// Replicas is how many pods it wants; for a DaemonSet, as its status says.
+	Replicas int
+	Ready    int
+	Updated  int
+	Selector *metav1.LabelSelector
+	// Strategy is the update strategy's type.
+	Strategy string
+	Paused   bool
+	// CreateFailure is why pods cannot be created, from the ReplicaFailure condition.
+	CreateFailure Condition
+	// Placement is kept only for a DaemonSet.
+	Placement   Placement
+	HostNetwork bool
+	Component   *Component
+}
+
+// Budget is a PodDisruptionBudget.
+type Budget struct {
+	Meta
+	// Selector selects no pod when nil, and every pod of the namespace when empty.
+	Selector       *metav1.LabelSelector
+	MinAvailable   *intstr.IntOrString
+	MaxUnavailable *intstr.IntOrString
+	// AlwaysAllowUnhealthy is unhealthyPodEvictionPolicy: AlwaysAllow.
+	AlwaysAllowUnhealthy bool
+
+	// Synced is false while the status lags the spec, or is absent as in a manifest.
+	Synced             bool
+	DisruptionsAllowed int
+	CurrentHealthy     int
+	DesiredHealthy     int
+	ExpectedPods       int
+	// Allowed is the DisruptionAllowed condition.
+	Allowed Condition
+}
+
+// WebhookConfig is a mutating or validating webhook configuration.
+type WebhookConfig struct {
+	Meta
+	Webhooks []Webhook
+}
+
+// Webhook is one admission webhook.
+type Webhook struct {
+	Name string
+	// Service is zero for a webhook that is called by URL.
+	Service      Key
+	FailsClosed  bool
+	SeesPods     bool // their creation
+	SeesEviction bool
+}
