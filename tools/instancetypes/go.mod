@@ -1,0 +1,3 @@
+module github.com/podberth/podberth/tools/instancetypes
+
+go 1.26.0
