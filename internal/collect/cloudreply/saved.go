@@ -1,0 +1,178 @@
+package cloudreply
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// Saved gathers saved replies. What they prove depends on all of them and on the cluster, so Fill comes last.
+// The zero value is ready to use.
+type Saved struct{ replies []savedReply }
+
+type savedReply struct {
+	*Reply
+	file string
+}
+
+// Add reads one JSON object from a file, and reports whether it is a cloud's reply.
+func (s *Saved) Add(file string, document []byte) (bool, error) {
+	reply, err := Decode(document)
+	if reply != nil {
+		s.replies = append(s.replies, savedReply{reply, file})
+	}
+	return reply != nil, err
+}
+
+// Fill adds the replies' objects, listings and gaps to a snapshot that already holds its Kubernetes facts. Seal it afterwards.
+func (s *Saved) Fill(snap *snapshot.Snapshot) {
+	var read Evidence
+	var clusters []Cluster
+	byKind := map[snapshot.Kind][]savedReply{}
+	for _, reply := range s.replies {
+		if reply.Failure != nil {
+			read.Gaps = append(read.Gaps, snapshot.Gap{
+				Kind: snapshot.KindCloud, MayHideCause: true, Remedy: "Mend what the error names, and save the reply again.",
+				Summary: fmt.Sprintf("%s holds an error in place of a reply: %s: %s", reply.file, reply.Failure.Code, text.Shorten(reply.Failure.Message, maxMessage)),
+			})
+			continue
+		}
+		reply.AddTo(&read.Cloud)
+		clusters = append(clusters, reply.Clusters...)
+		byKind[reply.Kind] = append(byKind[reply.Kind], reply)
+	}
+	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
+		read.cover(kind, byKind[kind])
+	}
+	if read.keepOwn(snap) {
+		read.chooseCluster(snap, clusters)
+	}
+	read.AddTo(snap)
+}
+
+// cover records what the replies of one kind are complete for.
+func (e *Evidence) cover(kind snapshot.Kind, replies []savedReply) {
+	if kind == snapshot.KindPodSubnets {
+		return // Its coverage rests on the chosen cluster's answer, not on paging.
+	}
+	var whole []savedReply
+	cutSubnets := map[string]bool{}
+	for _, reply := range replies {
+		if isWhole(reply, replies) {
+			whole = append(whole, reply)
+			continue
+		}
+		e.Gaps = append(e.Gaps, firstPageGap(reply))
+		for _, subnet := range reply.subnetsShown() {
+			cutSubnets[subnet] = true
+		}
+	}
+	switch kind {
+	case snapshot.KindInterface, snapshot.KindReservation:
+		e.coverSubnets(kind, whole, cutSubnets)
+	case snapshot.KindInstanceType: // A saved list has only the types that were asked for.
+	default:
+		if len(whole) == len(replies) {
+			e.Coverage = append(e.Coverage, snapshot.Listing{Kind: kind})
+		}
+	}
+}
+
+func (e *Evidence) coverSubnets(kind snapshot.Kind, whole []savedReply, cut map[string]bool) {
+	shown, empty := map[string]bool{}, 0
+	for _, reply := range whole {
+		subnets := reply.subnetsShown()
+		if len(subnets) == 0 {
+			empty++
+		}
+		for _, subnet := range subnets {
+			shown[subnet] = true
+		}
+	}
+	// An empty list of reservations does not name its subnet, so it counts only when every subnet has a reply.
+	unnamed := map[string]bool{}
+	for _, subnet := range e.Cloud.Subnets {
+		if !shown[subnet.ID] {
+			unnamed[subnet.ID] = true
+		}
+	}
+	if kind == snapshot.KindReservation && empty >= len(unnamed) {
+		maps.Copy(shown, unnamed)
+	}
+	for _, subnet := range slices.Sorted(maps.Keys(shown)) {
+		if !cut[subnet] && subnet != "" {
+			e.Coverage = append(e.Coverage, snapshot.Listing{Kind: kind, Subnet: subnet})
+		}
+	}
+}
+
+func (r *Reply) subnetsShown() []string {
+	var subnets []string
+	for _, eni := range r.Interfaces {
+		subnets = append(subnets, eni.Subnet)
+	}
+	for _, reservation := range r.Reservations {
+		subnets = append(subnets, reservation.Subnet)
+	}
+	slices.Sort(subnets)
+	return slices.Compact(subnets)
+}
+
+// isWhole reports whether a reply is a whole list, or one of all its pages.
+func isWhole(reply savedReply, all []savedReply) bool {
+	if reply.More {
+		// Pages do not name each other. One without a token ends the list, unless it is plainly about other subnets.
+		own := reply.subnetsShown()
+		return slices.ContainsFunc(all, func(last savedReply) bool {
+			shown := last.subnetsShown()
+			return !last.More && (len(own) == 0 || slices.ContainsFunc(shown, func(s string) bool { return slices.Contains(own, s) }))
+		})
+	}
+	if len(reply.IDs) >= reply.Total {
+		return true
+	}
+	rows := map[string]bool{}
+	for _, page := range all {
+		if page.Total == reply.Total {
+			for _, id := range page.IDs {
+				rows[id] = true
+			}
+		}
+	}
+	return len(rows) >= reply.Total
+}
+
+func firstPageGap(reply savedReply) snapshot.Gap {
+	gap := snapshot.Gap{Kind: reply.Kind, MayHideCause: mayHideCause(reply.Kind)}
+	if reply.More {
+		gap.Summary = fmt.Sprintf("%s is only one page of the %s: it has a NextToken", reply.file, nouns[reply.Kind])
+		gap.Remedy = "Save it again without --max-items, --max-results or --no-paginate."
+	} else {
+		gap.Summary = fmt.Sprintf("%s is only one page of the %s: it has %d of %d", reply.file, nouns[reply.Kind], len(reply.IDs), reply.Total)
+		gap.Remedy = "Save every page, with --Limit 100 and --Offset 0, 100, 200 and so on, and pass them all."
+	}
+	return gap
+}
+
+// chooseCluster takes TKE's settings from the one saved cluster that can be this one.
+func (e *Evidence) chooseCluster(snap *snapshot.Snapshot, clusters []Cluster) {
+	if len(e.Cloud.Subnets) > 0 {
+		clusters = slices.DeleteFunc(clusters, func(c Cluster) bool {
+			return !slices.ContainsFunc(e.Cloud.Subnets, func(s *snapshot.Subnet) bool { return s.VPC == c.VPC })
+		})
+	}
+	switch clusters = Candidates(snap, clusters); {
+	case len(clusters) == 1:
+		MergeTKE(&e.Cloud, clusters[0].TKECluster)
+	case len(clusters) > 1 && e.Cloud.TKE == nil:
+		e.Gaps = append(e.Gaps, snapshot.Gap{
+			Kind: snapshot.KindPodSubnets, MayHideCause: true,
+			Summary: fmt.Sprintf("The saved list has %d clusters that could be this one, so its pod subnets are not known", len(clusters)),
+			Remedy:  "Save this cluster's own settings.", Command: "tccli tke DescribeIPAMD --ClusterId CLUSTER_ID > ipamd.json",
+		})
+	}
+	e.CoverPodSubnets()
+}
