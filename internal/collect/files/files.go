@@ -14,6 +14,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/podberth/podberth/internal/collect/cloudreply"
 	"github.com/podberth/podberth/internal/collect/project"
 	"github.com/podberth/podberth/internal/snapshot"
 )
@@ -22,6 +23,8 @@ type reader struct {
 	snap  *snapshot.Snapshot
 	texts []text
 	notes []string
+
+	replies cloudreply.Saved
 }
 
 type text struct{ name, content string }
@@ -124,7 +127,10 @@ func (r *reader) file(name string, content []byte) error {
 	return nil
 }
 
-func (r *reader) cloud(name string, _ []byte) error {
+func (r *reader) cloud(name string, document []byte) error {
+	if isReply, err := r.replies.Add(name, document); isReply || err != nil {
+		return err
+	}
 	r.notes = append(r.notes, "skipped "+name+": it holds no evidence that podberth reads")
 	return nil
 }
@@ -141,5 +147,6 @@ func (r *reader) finish() []string {
 			}
 		}
 	}
+	r.replies.Fill(r.snap)
 	return r.notes
 }
