@@ -1,0 +1,269 @@
+package disruption
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+// State is how far a node is from ordinary service.
+type State string
+
+// The states, mildest first.
+const (
+	Planned             State = "Planned"
+	Queued              State = "Queued"
+	Cordoned            State = "Cordoned"
+	Stopped             State = "Stopped" // a drain that timed out or was refused
+	Drained             State = "Drained"
+	Draining            State = "Draining"
+	ShuttingDown        State = "ShuttingDown"
+	ShutdownInterrupted State = "ShutdownInterrupted"
+)
+
+// States returns every state, mildest first.
+func States() []State {
+	return []State{Planned, Queued, Cordoned, Stopped, Drained, Draining, ShuttingDown, ShutdownInterrupted}
+}
+
+// Podberth is the actor of our own maintenances.
+const Podberth = "podberth"
+
+// Activity is one actor's mark on a node.
+type Activity struct {
+	// Actor is the tool, or the field manager of a bare cordon, or "unknown".
+	Actor string
+	State State
+	// Since is zero where the mark carries no time.
+	Since time.Time
+	// Marker is what was read, such as "taint karpenter.sh/disrupted".
+	Marker string
+	// Hold is set for a maintenance of ours.
+	Hold *Hold
+	// Unattended marks what nobody is driving: a bare cordon, or a drain of ours whose command has ended.
+	Unattended bool
+}
+
+// Activities returns who is cordoning, draining or shutting down a node, the gravest first. It is empty for a node in ordinary service.
+func (c *Cluster) Activities(node *snapshot.Node) []Activity {
+	found := slices.Concat(c.ownActivities(node), markedActivities(node), conditionActivities(node))
+	explained := slices.ContainsFunc(found, func(a Activity) bool { return a.State != Planned && (a.Hold == nil || a.Hold.WantsCordon()) })
+	if node.Unschedulable && !explained {
+		found = append(found, c.bareCordon(node))
+	}
+	if shutdown, ok := c.Shutdown(node); ok {
+		activity := Activity{Actor: "kubelet", State: ShuttingDown, Since: shutdown.Since, Marker: "graceful node shutdown"}
+		if shutdown.Interrupted {
+			activity.State, activity.Marker = ShutdownInterrupted, "Ready again on the boot that began to shut down"
+		}
+		found = append(found, activity)
+	}
+	rank := States()
+	slices.SortStableFunc(found, func(a, b Activity) int { return slices.Index(rank, b.State) - slices.Index(rank, a.State) })
+	return found
+}
+
+// IsBeingEmptied reports a node that is cordoned or that someone is draining.
+func (c *Cluster) IsBeingEmptied(node *snapshot.Node) bool {
+	return node.Unschedulable || slices.ContainsFunc(c.Activities(node), func(a Activity) bool { return a.State == Draining })
+}
+
+// WasUncordoned reports that someone lifted the cordon that a record asks for, even if another has been set since.
+func WasUncordoned(node *snapshot.Node, record *Record) bool {
+	isAnothers := record.Cordoned && node.CordonedBy != "" && node.CordonedBy != CordonManager
+	return !node.Unschedulable || isAnothers
+}
+
+func (c *Cluster) ownActivities(node *snapshot.Node) []Activity {
+	record, err := RecordOf(node)
+	if err != nil {
+		return []Activity{{Actor: Podberth, State: Planned, Marker: err.Error(), Unattended: true}}
+	}
+	claim, claimed := ClaimOf(node)
+	attended := claimed && claim.IsLive(c.snap.ObservedAt)
+	var found []Activity
+	for i := range record.Holds {
+		hold := &record.Holds[i]
+		isMidDrain := hold.IsUnfinished() && (attended || hold.ResourceUID != "")
+		if hold.Phase == api.PhaseReleased || hold.WantsCordon() && WasUncordoned(node, &record) && !isMidDrain {
+			continue
+		}
+		activity := Activity{Actor: Podberth, State: State(hold.Phase), Since: hold.Since, Marker: "maintenance " + hold.Name, Hold: hold}
+		if hold.Phase.IsActive() {
+			activity.State = Draining
+		}
+		activity.Unattended = hold.ResourceUID == "" && !attended && hold.Phase != api.PhasePlanned && !c.isAttendedElsewhere(hold)
+		found = append(found, activity)
+	}
+	return found
+}
+
+// isAttendedElsewhere reports a maintenance that is being driven on another of its nodes.
+func (c *Cluster) isAttendedElsewhere(hold *Hold) bool {
+	if c.attended == nil {
+		c.attended = map[string]bool{}
+		for _, node := range c.snap.Nodes {
+			if claim, claimed := ClaimOf(node); claimed && claim.IsLive(c.snap.ObservedAt) {
+				record, _ := RecordOf(node) // One that cannot be read has no holds.
+				for _, other := range record.Holds {
+					c.attended[other.Name] = true
+				}
+			}
+		}
+	}
+	return c.attended[hold.Name]
+}
+
+func markedActivities(node *snapshot.Node) []Activity {
+	var found []Activity
+	add := func(actor string, state State, since time.Time, marker string) {
+		if !slices.ContainsFunc(found, func(a Activity) bool { return a.Actor == actor }) {
+			found = append(found, Activity{Actor: actor, State: state, Since: cmp.Or(since, cordonTime(node)), Marker: marker})
+		}
+	}
+	const handler = "aws-node-termination-handler"
+	for _, taint := range node.Taints {
+		var since time.Time
+		if taint.TimeAdded != nil {
+			since = taint.TimeAdded.UTC()
+		}
+		marker := "taint " + taint.Key
+		switch {
+		case taint.Key == "karpenter.sh/disrupted", taint.Key == "karpenter.sh/disruption":
+			add("Karpenter", Draining, cmp.Or(since, node.Deleted), marker)
+		case taint.Key == "ToBeDeletedByClusterAutoscaler":
+			if seconds, err := strconv.ParseInt(taint.Value, 10, 64); err == nil {
+				since = time.Unix(seconds, 0).UTC()
+			}
+			add("Cluster Autoscaler", Draining, since, marker)
+		case taint.Key == "medik8s.io/drain":
+			add("medik8s node-maintenance-operator", Draining, since, marker)
+		case strings.HasPrefix(taint.Key, handler+"/"):
+			add(handler, Draining, since, marker)
+		case strings.HasPrefix(taint.Key, "weave.works/kured"):
+			add("kured", cordonedAs(node, Draining), since, marker)
+		case taint.Key == corev1.TaintNodeOutOfService:
+			add("unknown", ShuttingDown, since, marker)
+		}
+	}
+	if node.IsDeleting() && slices.Contains(node.Finalizers, "karpenter.sh/termination") {
+		add("Karpenter", Draining, node.Deleted, "finalizer karpenter.sh/termination")
+	}
+	if node.Labels[corev1.LabelNodeExcludeBalancers] == "karpenter" {
+		add("Karpenter", Draining, node.Deleted, "label "+corev1.LabelNodeExcludeBalancers+"=karpenter")
+	}
+	for _, label := range []string{handler + "/action", handler + "/event-id"} {
+		if node.Labels[label] != "" {
+			add(handler, cordonedAs(node, Draining), time.Time{}, "label "+label)
+		}
+	}
+	if value, marked := node.Annotations["weave.works/kured-reboot-in-progress"]; marked {
+		since, _ := time.Parse(time.RFC3339, value) // Zero stands for unknown.
+		add("kured", Draining, since.UTC(), "annotation weave.works/kured-reboot-in-progress")
+	}
+	const openShift = "machineconfiguration.openshift.io/"
+	if desired := node.Annotations[openShift+"desiredDrain"]; strings.HasPrefix(desired, "drain") {
+		state := Draining
+		if desired == node.Annotations[openShift+"lastAppliedDrain"] {
+			state = Drained
+		}
+		if state == Draining || node.Unschedulable {
+			add("OpenShift machine-config-operator", state, time.Time{}, "annotation "+openShift+"desiredDrain")
+		}
+	}
+	if scheduled := node.Conditions.Get("DrainScheduled"); scheduled.IsTrue() {
+		add("draino", cordonedAs(node, Draining), scheduled.Since, "condition DrainScheduled")
+	}
+	return found
+}
+
+// cordonedAs is for marks that a tool sets ahead of its cordon.
+func cordonedAs(node *snapshot.Node, state State) State {
+	if node.Unschedulable {
+		return state
+	}
+	return Planned
+}
+
+// The node conditions of KEP-5683.
+const (
+	ConditionPlanned      = "MaintenancePlanned"
+	ConditionInProgress   = "MaintenanceInProgress"
+	ConditionDraining     = "DrainInProgress"
+	ConditionDrained      = "Drained"
+	ConditionShuttingDown = "GracefulNodeShutdownInProgress"
+	// ConditionPrefix begins the message of each condition that we publish.
+	ConditionPrefix = "podberth: "
+)
+
+// conditionActivities reads the conditions of other writers. Ours are output, and never read back.
+func conditionActivities(node *snapshot.Node) []Activity {
+	for _, known := range []struct {
+		condition string
+		state     State
+	}{
+		{ConditionShuttingDown, ShuttingDown}, {ConditionDraining, Draining}, {ConditionDrained, Drained},
+		{ConditionInProgress, Cordoned}, {ConditionPlanned, Planned},
+	} {
+		condition := node.Conditions.Get(known.condition)
+		if !condition.IsTrue() || strings.HasPrefix(condition.Message, ConditionPrefix) {
+			continue
+		}
+		actor := "unknown"
+		if strings.HasPrefix(condition.Reason, "Kubectl") {
+			actor = "kubectl"
+		}
+		return []Activity{{Actor: actor, State: known.state, Since: condition.Since, Marker: "condition " + known.condition + " (" + condition.Reason + ")"}}
+	}
+	return nil
+}
+
+// bareCordon names whoever set a cordon that no other mark explains, by its field manager.
+func (c *Cluster) bareCordon(node *snapshot.Node) Activity {
+	activity := Activity{Actor: cmp.Or(node.CordonedBy, "unknown"), State: Cordoned, Since: cordonTime(node), Marker: "cordon", Unattended: true}
+	if strings.HasPrefix(activity.Actor, "kubectl") {
+		activity.Actor = "kubectl"
+	}
+	for _, tool := range []struct{ manager, name string }{
+		{"kured", "kured"}, {"draino", "draino"}, {"node-termination-handler", "aws-node-termination-handler"},
+		{"capi", "Cluster API"}, {"cluster-api", "Cluster API"}, {"machine-config", "OpenShift machine-config-operator"},
+		{"maintenance-operator", "maintenance-operator"}, {CordonManager, Podberth},
+	} {
+		if strings.Contains(node.CordonedBy, tool.manager) {
+			activity.Actor = tool.name
+		}
+	}
+	// Every controller-runtime scaffold calls itself "manager".
+	if node.CordonedBy == "manager" && node.Annotations["cluster.x-k8s.io/machine"] != "" {
+		activity.Actor = "Cluster API"
+	}
+	for _, event := range c.snap.EventsAbout(node.Ref) {
+		if event.Reason == "NodeNotSchedulable" && cordonTime(node).IsZero() {
+			activity.Since = event.Last
+		}
+	}
+	// kubectl drain leaves no mark but the cordon, so the pods must tell.
+	for _, pod := range c.snap.PodsOn(node.Name) {
+		if MustLeave(pod) && pod.IsDeleting() && pod.Conditions.Get(string(corev1.DisruptionTarget)).Reason == "EvictionByEvictionAPI" {
+			activity.State, activity.Marker = Draining, "cordon, with evicted pods"
+		}
+	}
+	return activity
+}
+
+func cordonTime(node *snapshot.Node) time.Time {
+	if !node.Unschedulable {
+		return time.Time{}
+	}
+	if taint, found := node.Taint(corev1.TaintNodeUnschedulable); found && taint.TimeAdded != nil {
+		return taint.TimeAdded.UTC()
+	}
+	return node.CordonedAt
+}

@@ -1,0 +1,161 @@
+package disruption
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// What podberth keeps on a Node. Each annotation holds JSON with a version.
+const (
+	RecordAnnotation   = "podberth.dev/maintenance"
+	ClaimAnnotation    = "podberth.dev/claim"
+	ShutdownAnnotation = "podberth.dev/shutdown"
+	// QueuedTaint, with effect PreferNoSchedule, steers pods away from a node that waits for its turn.
+	QueuedTaint = "podberth.dev/maintenance-queued"
+	// CordonManager is the field manager of our cordons.
+	CordonManager = "podberth-maintenance"
+	// Version is that of the three annotations.
+	Version = 1
+)
+
+// Record is every maintenance that a node is under.
+type Record struct {
+	Version int `json:"version"`
+	// NodeUID keeps a record from applying to a node that was restored or copied from this one.
+	NodeUID string `json:"nodeUID"`
+	// Cordoned means that the cordon is ours, so that the last release lifts it.
+	Cordoned bool   `json:"cordoned,omitempty"`
+	Holds    []Hold `json:"holds"`
+}
+
+// Source says what began a maintenance.
+type Source string
+
+// The sources.
+const (
+	FromCommand  Source = "drain"    // podberth drain, without --name
+	FromDeclared Source = "declared" // a NodeMaintenance that someone applied, or podberth drain --name
+	FromFirstAid Source = "fix"
+	FromGuard    Source = "shutdown-guard"
+)
+
+// Hold is one maintenance's part in a node.
+type Hold struct {
+	Name   string `json:"name"`
+	Source Source `json:"source"`
+	// ResourceUID is that of the NodeMaintenance. Without one, the holds of this name are the whole maintenance.
+	ResourceUID string `json:"resourceUID,omitempty"`
+	// Order is the node's place in the queue, and Size the number of nodes.
+	Order int      `json:"order"`
+	Size  int      `json:"size"`
+	Plan  api.Plan `json:"plan"`
+	// Began is when the node joined the maintenance, and Changed when the plan last changed.
+	Began   time.Time `json:"began"`
+	Changed time.Time `json:"changed"`
+
+	// Phase is Released while the release is under way; then the hold is removed.
+	Phase api.Phase `json:"phase"`
+	Since time.Time `json:"since"`
+	// Turn is when the node's turn came.
+	Turn    time.Time `json:"turn,omitzero"`
+	Message string    `json:"message,omitempty"`
+	// PodsLeft and Pods are what the node's actor last saw, for whoever follows it. Pods lists the gravest few.
+	PodsLeft *int32          `json:"podsLeft,omitempty"`
+	Pods     []api.PodStatus `json:"pods,omitempty"`
+
+	// Surveyed means that the drain has passed kubectl's refusals and taken on the pods that were there.
+	Surveyed bool `json:"surveyed,omitempty"`
+	// Taken are the short UIDs of the pods that the drain has taken on. Any other pod landed later.
+	Taken []string `json:"taken,omitempty"`
+	// Returned are the short UIDs of the controllers whose pods landed later.
+	Returned  []string        `json:"returned,omitempty"`
+	Displaced []api.Displaced `json:"displaced,omitempty"`
+}
+
+// WantsCordon reports a hold under which the node is cordoned.
+func (h *Hold) WantsCordon() bool {
+	switch h.Phase {
+	case api.PhaseCordoned, api.PhaseWaitingForCapacity, api.PhaseDraining, api.PhaseDrained, api.PhaseStopped:
+		return true
+	case api.PhaseQueued:
+		// A node that has had a turn is queued again, for a pod that landed later or a new attempt.
+		return h.Plan.CordonFirst || !h.Turn.IsZero()
+	default:
+		return false
+	}
+}
+
+// IsUnfinished reports a hold that has a drain ahead of it or under way.
+func (h *Hold) IsUnfinished() bool { return h.Phase == api.PhaseQueued || h.Phase.IsActive() }
+
+// Hold returns the hold of a maintenance, or nil.
+func (r *Record) Hold(name string) *Hold {
+	if i := slices.IndexFunc(r.Holds, func(h Hold) bool { return h.Name == name }); i >= 0 {
+		return &r.Holds[i]
+	}
+	return nil
+}
+
+// RecordOf returns a node's record, which is empty where there is none.
+func RecordOf(node *snapshot.Node) (Record, error) {
+	var record Record
+	if err := decode(node, RecordAnnotation, &record); err != nil || record.NodeUID != node.UID {
+		return Record{Version: Version, NodeUID: node.UID}, err
+	}
+	record.Version = Version
+	return record, nil
+}
+
+// ClaimLifetime is how long a command's claim lasts without being renewed.
+const ClaimLifetime = 15 * time.Second
+
+// Claim names the one actor that works on a node.
+type Claim struct {
+	Version int `json:"version"`
+	// Holder is unique to a process.
+	Holder string `json:"holder"`
+	// Controller marks a claim that is never rewritten: it lasts as long as the controller renews its Lease.
+	Controller bool      `json:"controller,omitempty"`
+	Host       string    `json:"host,omitempty"`
+	PID        int       `json:"pid,omitempty"`
+	Renewed    time.Time `json:"renewed"`
+}
+
+// ClaimOf returns a node's claim. One that cannot be read is none.
+func ClaimOf(node *snapshot.Node) (Claim, bool) {
+	var claim Claim
+	err := decode(node, ClaimAnnotation, &claim)
+	return claim, err == nil && claim.Holder != ""
+}
+
+// IsLive reports a command's claim that has not run out, or a controller's, whose Lease a snapshot does not hold.
+func (c Claim) IsLive(now time.Time) bool { return c.Controller || now.Sub(c.Renewed) < ClaimLifetime }
+
+// decode leaves the target as it is where the annotation is absent.
+func decode[T any](node *snapshot.Node, annotation string, target *T) error {
+	value, found := node.Annotations[annotation]
+	if !found {
+		return nil
+	}
+	var header struct {
+		Version int `json:"version"`
+	}
+	err := json.Unmarshal([]byte(value), &header)
+	if err == nil && header.Version > Version {
+		return fmt.Errorf("annotation %s of node %s has version %d, from a newer podberth: upgrade this one", annotation, node.Name, header.Version)
+	}
+	if err == nil {
+		err = json.Unmarshal([]byte(value), target)
+	}
+	if err != nil {
+		return fmt.Errorf("annotation %s of node %s cannot be read (%w): remove it with: %s",
+			annotation, node.Name, err, text.Command("kubectl annotate node %s %s", node.Name, annotation+"-"))
+	}
+	return nil
+}
