@@ -1,0 +1,121 @@
+// Package cni is what all address allocators have in common. Each allocator is a
+// package below it, and package allocators registers them.
+package cni
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+// Allocator is one way of giving pods addresses, bound to one snapshot.
+type Allocator interface {
+	// Name is how reports call it.
+	Name() string
+	// Manages reports whether it serves a node's pods.
+	Manages(node *snapshot.Node) bool
+	// Controllers are the central components without which it cannot allocate.
+	Controllers() []snapshot.Role
+	// Count returns a node's addresses.
+	Count(node *snapshot.Node) Count
+	// Pools returns the subnets, pools or ranges that its nodes draw from.
+	Pools() []*Pool
+	// Explain runs its checks on one node.
+	Explain(c *Case)
+	// Gaps returns the evidence that it lacks.
+	Gaps() []snapshot.Gap
+}
+
+// Detector returns the allocator if the snapshot shows any sign of it, and otherwise nil.
+type Detector func(*snapshot.Snapshot) Allocator
+
+// Network is a cluster's allocators, with each node assigned to one.
+type Network struct {
+	Snapshot *snapshot.Snapshot
+	detected []Allocator
+	ofNode   map[string]Allocator
+}
+
+// NewNetwork detects the allocators. Where several could serve a node, the first does.
+func NewNetwork(s *snapshot.Snapshot, detectors ...Detector) *Network {
+	n := &Network{Snapshot: s, ofNode: make(map[string]Allocator, len(s.Nodes))}
+	for _, detect := range detectors {
+		if allocator := detect(s); allocator != nil {
+			n.detected = append(n.detected, allocator)
+		}
+	}
+	for _, node := range s.Nodes {
+		n.ofNode[node.Name] = n.choose(node)
+	}
+	return n
+}
+
+func (n *Network) choose(node *snapshot.Node) Allocator {
+	for _, allocator := range n.detected {
+		if !node.IsVirtual() && allocator.Manages(node) {
+			return allocator
+		}
+	}
+	return nil
+}
+
+// For returns the allocator of a node, or nil when it is not one that we know.
+func (n *Network) For(node *snapshot.Node) Allocator {
+	if allocator, found := n.ofNode[node.Name]; found {
+		return allocator
+	}
+	return n.choose(node)
+}
+
+// Allocators returns those that serve some node or, where no node was read, all that were detected.
+func (n *Network) Allocators() []Allocator {
+	if len(n.ofNode) == 0 {
+		return n.detected
+	}
+	serving := map[Allocator]bool{}
+	for _, allocator := range n.ofNode {
+		serving[allocator] = true
+	}
+	return slices.DeleteFunc(slices.Clone(n.detected), func(a Allocator) bool { return !serving[a] })
+}
+
+// Count returns a node's addresses. Under an unknown allocator only those in use are known.
+func (n *Network) Count(node *snapshot.Node) Count {
+	if allocator := n.For(node); allocator != nil {
+		return allocator.Count(node)
+	}
+	return Count{InUse: AddressesInUse(n.Snapshot, node)}
+}
+
+// Pools returns every allocator's pools, by ID.
+func (n *Network) Pools() []*Pool {
+	var pools []*Pool
+	for _, allocator := range n.Allocators() {
+		pools = append(pools, allocator.Pools()...)
+	}
+	slices.SortStableFunc(pools, func(a, b *Pool) int { return strings.Compare(a.ID, b.ID) })
+	return slices.CompactFunc(pools, func(a, b *Pool) bool { return a.ID == b.ID })
+}
+
+// Gaps returns the evidence that the allocators lack, without what the collectors already named.
+func (n *Network) Gaps() []snapshot.Gap {
+	var gaps []snapshot.Gap
+	for _, allocator := range n.Allocators() {
+		for _, gap := range allocator.Gaps() {
+			covers := func(other snapshot.Gap) bool {
+				return other.Kind == gap.Kind || other.Kind == snapshot.KindCloud && other.MayHideCause && isCloudKind(gap.Kind)
+			}
+			if !slices.ContainsFunc(n.Snapshot.Gaps, covers) && !slices.ContainsFunc(gaps, covers) {
+				gaps = append(gaps, gap)
+			}
+		}
+	}
+	return gaps
+}
+
+func isCloudKind(kind snapshot.Kind) bool {
+	return slices.Contains([]snapshot.Kind{
+		snapshot.KindSubnet, snapshot.KindInterface, snapshot.KindReservation, snapshot.KindPodSubnets,
+	}, kind)
+}

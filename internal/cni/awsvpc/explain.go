@@ -1,0 +1,229 @@
+package awsvpc
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/eni"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+var (
+	// noAddress names no cause: a full subnet, fragmentation, full slots and a slow start all read the same.
+	noAddress   = []string{"failed to assign an ip address", "datastore has no available ip", "no available ip/prefix"}
+	noSlots     = []string{"privateipaddresslimitexceeded", "attachmentlimitexceeded"}
+	noENIConfig = []string{"failed to get pod eni config", "eniconfignamenotfound", "error while retrieving eniconfig", "eniconfig not found"}
+	badSettings = []string{"warm_prefix_target = 0 is not supported", "failed to validate configuration", "ipv6 is supported only in prefix"}
+)
+
+// inquiry is the checks of one node.
+type inquiry struct {
+	*nodeState
+	*cni.Case
+}
+
+func (a *allocator) Explain(c *cni.Case) {
+	q := inquiry{a.state(c.Node), c}
+	q.checkSettings()
+	if q.ipv6 {
+		q.Pass(cni.NodeLimit, "an IPv6 prefix serves any number of pods")
+		return
+	}
+	if q.checkPodSubnet() {
+		q.checkSpace()
+	}
+	q.checkLimit()
+	q.checkDatastore()
+	if q.IsHarmed() && !q.IsExplained() {
+		q.Unsure(cni.CloudAPI, "EC2's answers reach only ipamd's log on the host")
+	}
+	for _, f := range q.Findings {
+		q.Cite(f, noAddress[0])
+	}
+}
+
+// isStarved reports a node that has no address for a pod that waits, or none for any pod.
+func (q inquiry) isStarved() bool {
+	if q.interfacesKnown && q.held == 0 {
+		return q.Waits() || q.Unnetworked || q.IsSettled() && !q.Node.Unschedulable
+	}
+	usedUp := q.interfacesKnown && q.inUse.AtLeast(cni.Known(q.held))
+	return q.Waits() && (usedUp || q.Persistent && (q.Heard(noAddress...) || !q.interfacesKnown)) ||
+		q.IsHarmed() && q.Heard(slices.Concat(noBlocks, noFreeAddresses)...)
+}
+
+func (q inquiry) checkSettings() {
+	switch {
+	case q.IsHarmed() && q.Heard(badSettings...), q.Agent.IsDown() && q.ipv6 && !q.settings.IsOn("ENABLE_PREFIX_DELEGATION"):
+		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "rejected-settings", q.Subject(), "aws-node refuses to start with its settings.")
+		f.Add(finding.FromState, "aws-node runs with %s", q.mode())
+		q.Cite(f, badSettings...)
+		f.Steps = append(f.Steps, finding.Read("Correct the settings: IPv6 needs prefix delegation, and prefixes need a warm target",
+			"kubectl -n kube-system set env daemonset/aws-node -c aws-node --list"))
+		q.AgentExplained = true
+	case q.isCapped() && q.Waits() && q.inUse.AtLeast(cni.Known(max(q.ceiling(), q.held))) && !q.inUse.AtLeast(q.limit()):
+		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "pool-capped", q.Subject(),
+			"MINIMUM_IP_TARGET is set without WARM_IP_TARGET, so the node never takes more than %d addresses.", q.ceiling())
+		f.Add(finding.FromState, "aws-node has MINIMUM_IP_TARGET=%d, and %s pods hold an address", q.config.MinimumIP, q.inUse)
+		f.Steps = append(f.Steps, setEnv("Let the pool grow", "WARM_IP_TARGET=5"))
+	}
+}
+
+// checkPodSubnet reports whether the node has a subnet to draw from, as far as is known.
+func (q inquiry) checkPodSubnet() bool {
+	s, zone := q.Snapshot, cmp.Or(q.Node.Zone(), "its zone")
+	problem, proven := q.podSubnetProblem()
+	switch {
+	case problem == "" && len(q.newSubnets) > 0:
+		q.Pass(cni.PodSubnet, "new interfaces go to %s", text.List(q.newSubnets, 2))
+		return true
+	case problem == "":
+		if q.config.CustomNetworking || !q.configKnown {
+			q.Unsure(cni.PodSubnet, "aws-node's settings and ENIConfigs were not both read")
+		}
+		return true
+	case !q.IsHarmed() && (!q.IsSettled() || q.held > 0 || q.inUse.Value > 0):
+		q.Mark(cni.PodSubnet, problem)
+		return false
+	}
+	q.AgentExplained = true
+
+	if other := q.configOfZone(); other != nil && q.config.CustomNetworking {
+		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "eniconfig-not-selected", q.Subject(),
+			"The node does not select ENIConfig %s, which has its zone's pod subnet.", other.Name)
+		f.Add(finding.FromState, "%s", problem)
+		fix := finding.Cluster("Point the node at it", text.Command("kubectl label node %s %s --overwrite",
+			q.NodeName(), "vpc.amazonaws.com/externalEniConfig="+other.Name), finding.Nothing)
+		f.Steps = append(append(f.Steps, fix), q.RestartAgent("Restart aws-node there")...)
+		f.Steps = append(f.Steps, setEnv("For good: name ENIConfigs after zones, and select by zone", "ENI_CONFIG_LABEL_DEF=topology.kubernetes.io/zone"))
+		return false
+	}
+
+	f := q.Fail(cni.PodSubnet, finding.PodSubnetMissing, "none", q.ZoneSubject(), "The CNI knows no pod subnet in %s, so nodes there get no pod addresses.", zone)
+	if !proven {
+		f.Confidence = finding.Likely
+	}
+	f.Add(finding.FromState, "%s", problem)
+	if len(s.ENIConfigs) > 0 {
+		var names []string
+		for _, config := range s.ENIConfigs {
+			names = append(names, config.Name)
+		}
+		f.Add(finding.FromState, "the ENIConfigs are %s", text.List(names, 4))
+	}
+	q.Cite(f, noENIConfig...)
+	f.Steps = append(f.Steps, cni.ProposeSubnet("Give the CNI a pod subnet in the zone; this prints the commands", q.Node.Zone()))
+	f.Steps = append(f.Steps, q.RestartAgent("Then restart aws-node there")...)
+	return false
+}
+
+// podSubnetProblem says why the node has no pod subnet, or "", and whether state proves it.
+func (q inquiry) podSubnetProblem() (problem string, proven bool) {
+	s := q.Snapshot
+	switch {
+	case !q.config.CustomNetworking && q.home != nil && len(q.newSubnets) == 0:
+		return fmt.Sprintf("%s is tagged %s=0, and no other subnet of the zone is tagged for the CNI", q.home.ID, subnetRoleTag), true
+	case q.eniConfig != nil && len(q.newSubnets) == 0:
+		return fmt.Sprintf("ENIConfig %s names %s, which is in %s", q.eniConfigName, q.eniConfig.Subnet, s.Subnet(q.eniConfig.Subnet).Zone), true
+	case q.eniConfig != nil && q.home != nil && q.podInterfaces == 0 && s.Subnet(q.eniConfig.Subnet) == nil && s.Coverage.Covers(snapshot.KindSubnet, ""):
+		return fmt.Sprintf("ENIConfig %s names %s, which the VPC does not have", q.eniConfigName, cmp.Or(q.eniConfig.Subnet, "no subnet")), true
+	case q.eniConfig != nil:
+		return "", false
+	case q.config.CustomNetworking && len(q.Node.Labels) > 0 && s.Coverage.Covers(snapshot.KindENIConfig, ""):
+		return fmt.Sprintf("custom networking is on, and %s selects ENIConfig %s, which does not exist", q.NodeName(), q.eniConfigName), true
+	case q.IsHarmed() && q.Heard(noENIConfig...):
+		return "aws-node cannot find the node's ENIConfig", false
+	}
+	return "", false
+}
+
+// configOfZone returns another ENIConfig that would serve the node's zone, or nil.
+func (q inquiry) configOfZone() *snapshot.ENIConfig {
+	for _, config := range q.Snapshot.ENIConfigs {
+		subnet := q.Snapshot.Subnet(config.Subnet)
+		inZone := subnet != nil && subnet.Zone == q.Node.Zone() || subnet == nil && config.Name == q.Node.Zone()
+		if inZone && config != q.eniConfig {
+			return config
+		}
+	}
+	return nil
+}
+
+func (q inquiry) checkLimit() {
+	limit := q.limit()
+	slotsFull := q.spare().Known && q.spare().Value == 0 && len(q.openSlots) == 0
+	if slotsFull {
+		limit = cni.Known(q.held)
+	}
+	// With neither the settings nor the interfaces in view, the node may be using prefixes.
+	modeKnown := q.configKnown || q.interfacesKnown
+	full := q.inUse.AtLeast(limit) && (modeKnown || q.inUse.Value == limit.Value && q.Persistent)
+	switch {
+	case len(q.Stuck) > 0 && full:
+		q.failLimit(limit, modeKnown)
+	case len(q.Stuck) > 0 && q.Heard(noSlots...) && !q.IsExplained():
+		q.failLimit(limit, false)
+	case !limit.Known:
+		q.Unsure(cni.NodeLimit, "the limits of the node's instance type are not known")
+	case !q.inUse.Known || !modeKnown:
+		q.Unsure(cni.NodeLimit, "the node's pods and aws-node's settings were not both read")
+	default:
+		q.Pass(cni.NodeLimit, "%s of %s addresses are in use", q.inUse, limit)
+	}
+}
+
+func (q inquiry) failLimit(limit cni.Number, proven bool) {
+	f := q.Fail(cni.NodeLimit, finding.NodeIPLimit, "eni-slots", q.Subject(), "The node's interfaces have no slot for another pod address.")
+	if !proven {
+		f.Confidence = finding.Likely
+	}
+	if limit.Known && q.inUse.Known {
+		f.Add(finding.FromState, "%s with %s holds %s pod addresses, and %s pods have one", q.shape.Name, q.mode(), limit, q.inUse)
+	}
+	if q.stranded > 0 {
+		f.Add(finding.FromCloud, "%s from before prefix delegation still take slots", text.Count(q.stranded, "single address"))
+	}
+	q.Cite(f, noSlots...)
+	if q.stranded > 0 {
+		f.Steps = append(f.Steps, q.Drain("Drain the node and replace it, so that its slots hold prefixes"))
+	}
+	if maxPods := q.Node.MaxPods(); limit.Known && maxPods > limit.Value+2 && q.stranded == 0 {
+		f.Add(finding.FromState, "max-pods is %d, so the scheduler keeps sending pods", maxPods)
+		f.Steps = append(f.Steps, finding.Cloud(fmt.Sprintf("Set max-pods to %d in the node group, so that the scheduler stops in time", limit.Value+2),
+			text.Command("podberth capacity --zone %s", cmp.Or(q.Node.Zone(), "ZONE")), "takes effect as nodes are replaced"))
+	}
+	if larger, found := eni.Larger(q.shape); found {
+		f.Steps = append(f.Steps, finding.Cloud(fmt.Sprintf("Add nodes of %s, which holds %d; this checks that they fit", larger.Name, q.config.AddressLimit(larger)),
+			text.Command("podberth capacity --add-nodes 1 --instance-type %s --zone %s", larger.Name, cmp.Or(q.Node.Zone(), "ZONE")), finding.Nothing))
+	}
+	if !q.config.Prefixes && (q.shape.SupportsPrefixes || q.shape.Interfaces == 0) {
+		f.Steps = append(f.Steps, finding.Read("Or see whether the subnets can take prefix delegation, 16 addresses a slot",
+			"podberth capacity --set ENABLE_PREFIX_DELEGATION=true"))
+	}
+}
+
+// checkDatastore looks for addresses that ipamd has booked to pods that are gone.
+// It would then have grown the pool to the node's limit, so only a full pool points to it.
+func (q inquiry) checkDatastore() {
+	const cooling = 3 // addresses that a few recent deletions could explain
+	grown := q.spare().Known && q.spare().Value == 0 && len(q.openSlots) == 0 || q.Node.MaxPods() > 0 && q.held >= q.Node.MaxPods()
+	unused := q.held - q.inUse.Value
+	if !grown || !q.inUse.Known || unused <= cooling || !q.Persistent || !q.Heard(noAddress...) || q.Agent.IsDown() || q.IsExplained() {
+		return
+	}
+	f := q.Suspect(cni.Leaks, finding.IPLeak, "ipamd-datastore", q.Subject(),
+		"ipamd says that it has no address, though %d of the node's %d have no pod.", unused, q.held)
+	f.Add(finding.FromCloud, "the node's interfaces hold %d pod addresses, and %s pods have one", q.held, q.inUse)
+	f.Steps = append(f.Steps, finding.Read("See which pods ipamd has booked them to", q.OnHost("curl -s localhost:61679/v1/enis")))
+	f.Steps = append(f.Steps, q.RestartAgent("Restart aws-node, which rebuilds its records")...)
+	f.Steps = append(f.Steps, q.Drain("If they stay booked, drain the node and replace it"))
+}
+
+func setEnv(what, assignment string) finding.Step {
+	return finding.Cluster(what, "kubectl -n kube-system set env daemonset/aws-node -c aws-node "+assignment,
+		"restarts aws-node on every node; running pods keep their addresses")
+}

@@ -1,0 +1,279 @@
+package awsvpc
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/eni"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+const (
+	prefixSize       = 16
+	defaultConfigKey = "k8s.amazonaws.com/eniConfig"
+	subnetRoleTag    = "kubernetes.io/role/cni"
+	clusterTagPrefix = "cni.networking.k8s.aws/cluster/"
+)
+
+// nodeState is what ipamd sees on one node.
+type nodeState struct {
+	*allocator
+	node     *snapshot.Node
+	settings snapshot.Settings
+	// version is nil when the image does not tell; that is taken as the newest.
+	version *version.Version
+	// configKnown is false when no agent is in view, and defaults stand in.
+	configKnown bool
+	config      eni.Config
+	ipv6        bool
+	shape       snapshot.InstanceType
+	home        *snapshot.Subnet
+	// eniConfigName is the one that the node selects under custom networking.
+	eniConfigName string
+	eniConfig     *snapshot.ENIConfig
+
+	inUse           cni.Number
+	interfacesKnown bool
+	// held are the addresses that can serve pods; stranded are single addresses that prefix mode no longer uses.
+	held, prefixes, stranded int
+	podInterfaces, unusable  int
+	openSlots                map[string]int
+	newSubnets               []string
+}
+
+func (a *allocator) state(node *snapshot.Node) *nodeState {
+	if n, found := a.nodes[node]; found {
+		return n
+	}
+	n := &nodeState{allocator: a, node: node, home: a.subnets.Home(node), inUse: cni.AddressesInUse(a.snapshot, node)}
+	n.shape, _ = eni.Shape(a.snapshot, node.InstanceType())
+	n.readSettings()
+	n.chooseSubnets()
+	n.readInterfaces()
+	a.nodes[node] = n
+	return n
+}
+
+func (n *nodeState) readSettings() {
+	ownsSettings := !n.node.IsWindows() && !isAutoMode(n.node)
+	if component := n.agents.Component(n.node); component != nil && ownsSettings {
+		n.settings, n.configKnown = component.Settings, true
+		n.version, _ = version.ParseGeneric(component.Tag())
+	}
+	n.config, n.ipv6 = eni.ParseConfig(n.settings), n.settings.IsOn("ENABLE_IPv6")
+	if vpc := n.settings["VPC_ID"]; n.home != nil && vpc != "" && n.home.VPC != "" && n.home.VPC != vpc && len(n.snapshot.InterfacesOf(n.node)) == 0 {
+		n.home = nil
+	}
+	holdsPrefix := slices.ContainsFunc(n.snapshot.InterfacesOf(n.node), func(e *snapshot.Interface) bool { return len(e.Prefixes) > 0 })
+	if _, set := n.settings["ENABLE_PREFIX_DELEGATION"]; !set && holdsPrefix || isAutoMode(n.node) {
+		n.config.Prefixes = true
+	}
+	if n.node.IsWindows() {
+		n.config.MaxENI = 1
+		n.config.Prefixes = holdsPrefix || n.snapshot.ConfigMap("amazon-vpc-cni").IsOn("enable-windows-prefix-delegation")
+	}
+	// Instances older than Nitro stay on single addresses, whatever the setting.
+	if n.shape.Interfaces > 0 && !n.shape.SupportsPrefixes && !holdsPrefix {
+		n.config.Prefixes = false
+	}
+}
+
+func (n *nodeState) isAtLeast(release string) bool {
+	return n.version == nil || n.version.AtLeast(version.MustParseGeneric(release))
+}
+
+// chooseSubnets works out where a new interface may go.
+func (n *nodeState) chooseSubnets() {
+	if n.config.CustomNetworking {
+		n.eniConfigName = cmp.Or(n.node.Labels["vpc.amazonaws.com/externalEniConfig"],
+			n.node.Annotations[cmp.Or(n.settings["ENI_CONFIG_ANNOTATION_DEF"], defaultConfigKey)],
+			n.node.Labels[n.eniConfigLabel()], "default")
+		if i := slices.IndexFunc(n.snapshot.ENIConfigs, func(c *snapshot.ENIConfig) bool { return c.Name == n.eniConfigName }); i >= 0 {
+			n.eniConfig = n.snapshot.ENIConfigs[i]
+			if subnet := n.snapshot.Subnet(n.eniConfig.Subnet); subnet == nil || n.isInZone(subnet) {
+				n.newSubnets = []string{n.eniConfig.Subnet}
+			}
+		}
+		return
+	}
+	if n.home == nil {
+		return
+	}
+	_, set := n.settings["ENABLE_SUBNET_DISCOVERY"]
+	discovers := n.configKnown && n.isAtLeast("1.18.0") && (!set || n.settings.IsOn("ENABLE_SUBNET_DISCOVERY"))
+	for _, subnet := range n.snapshot.Cloud.Subnets {
+		_, tagged := subnet.Tags[subnetRoleTag]
+		discovered := discovers && tagged && subnet.VPC == n.home.VPC && subnet.Zone == n.home.Zone && n.isForThisCluster(subnet)
+		if (subnet == n.home || discovered) && !(discovers && n.isExcluded(subnet)) {
+			n.newSubnets = append(n.newSubnets, subnet.ID)
+		}
+	}
+	slices.SortStableFunc(n.newSubnets, func(a, b string) int { return n.snapshot.Subnet(b).Available - n.snapshot.Subnet(a).Available })
+}
+
+func (n *nodeState) eniConfigLabel() string {
+	return cmp.Or(n.settings["ENI_CONFIG_LABEL_DEF"], defaultConfigKey)
+}
+
+func (n *nodeState) isInZone(subnet *snapshot.Subnet) bool {
+	return n.node.Zone() == "" || subnet.Zone == "" || subnet.Zone == n.node.Zone()
+}
+
+func (n *nodeState) isExcluded(subnet *snapshot.Subnet) bool {
+	return subnet != nil && subnet.Tags[subnetRoleTag] == "0" && n.isAtLeast("1.22.1")
+}
+
+func (n *nodeState) isForThisCluster(subnet *snapshot.Subnet) bool {
+	restricted := false
+	for key := range subnet.Tags {
+		if strings.HasPrefix(key, clusterTagPrefix) {
+			restricted = true
+		}
+	}
+	_, ours := subnet.Tags[clusterTagPrefix+n.settings["CLUSTER_NAME"]]
+	return !restricted || ours || !n.isAtLeast("1.22.1")
+}
+
+func (n *nodeState) readInterfaces() {
+	s := n.snapshot
+	interfaces := s.InterfacesOf(n.node)
+	n.interfacesKnown = len(interfaces) > 0 && !slices.ContainsFunc(n.newSubnets, func(id string) bool {
+		// A saved list shows nothing of an empty subnet, which is no reason to distrust it.
+		subnet := s.Subnet(id)
+		return subnet != nil && !s.Coverage.CoversSubnet(snapshot.KindInterface, id) && subnet.Available < cni.Size(subnet.CIDR)-reservedAddresses
+	})
+	n.openSlots = map[string]int{}
+	for _, e := range interfaces {
+		switch {
+		case e.Card != 0, e.Type == "branch", n.config.CustomNetworking && e.DeviceIndex == 0, e.Type == "trunk" && n.config.PodENI:
+			// Not counted in the limit either.
+		case e.Type == "trunk", e.Type == "efa-only", e.DeviceIndex > 0 && e.Tags["node.k8s.amazonaws.com/no_manage"] == "true", n.isExcluded(s.Subnet(e.Subnet)):
+			n.unusable++
+		default:
+			n.podInterfaces++
+			n.prefixes += len(e.Prefixes)
+			n.stranded += len(e.Secondaries)
+			if open := n.shape.AddressesPerInterface - 1 - len(e.Secondaries) - len(e.Prefixes); open > 0 || n.shape.Interfaces == 0 {
+				n.openSlots[e.Subnet] += max(open, 0)
+			}
+		}
+	}
+	if !n.config.Prefixes {
+		n.held, n.stranded = n.stranded, 0
+		return
+	}
+	n.held = n.prefixes*prefixSize + n.podsOnSingleAddresses(interfaces)
+}
+
+func (n *nodeState) podsOnSingleAddresses(interfaces []*snapshot.Interface) int {
+	count := 0
+	for _, pod := range n.snapshot.PodsOn(n.node.Name) {
+		if n.stranded > 0 && pod.HoldsAddress() && len(pod.IPs) > 0 &&
+			slices.ContainsFunc(interfaces, func(e *snapshot.Interface) bool { return slices.Contains(e.Secondaries, pod.IPs[0]) }) {
+			count++
+		}
+	}
+	return count
+}
+
+func (n *nodeState) step() int {
+	if n.config.Prefixes {
+		return prefixSize
+	}
+	return 1
+}
+
+// spare returns how many more interfaces the node can attach for pods.
+func (n *nodeState) spare() cni.Number {
+	if n.shape.Interfaces == 0 || !n.interfacesKnown {
+		return cni.Number{}
+	}
+	return cni.Known(max(0, n.config.PodInterfaces(n.shape)-n.podInterfaces-n.unusable))
+}
+
+// limit returns how many pod addresses the node's slots can hold.
+func (n *nodeState) limit() cni.Number {
+	if n.shape.Interfaces == 0 || n.ipv6 {
+		return cni.Number{}
+	}
+	limit := n.config.AddressLimit(n.shape) - n.unusable*(n.shape.AddressesPerInterface-1)*n.step()
+	return cni.Known(max(limit, 0))
+}
+
+// isCapped reports MINIMUM_IP_TARGET with no WARM_IP_TARGET, under which the pool never grows past it.
+func (n *nodeState) isCapped() bool { return n.config.MinimumIP > 0 && n.config.WarmIP == 0 }
+
+func (n *nodeState) ceiling() int { return (n.config.MinimumIP + n.step() - 1) / n.step() * n.step() }
+
+// sources returns the subnets from which the node can take more now.
+func (n *nodeState) sources() []string {
+	ids := slices.Sorted(maps.Keys(n.openSlots))
+	if spare := n.spare(); !spare.Known || spare.Value > 0 {
+		for _, id := range n.newSubnets {
+			if !slices.Contains(ids, id) {
+				ids = append(ids, id)
+			}
+		}
+	}
+	return ids
+}
+
+// podSubnets returns every subnet that holds, or could hold, the node's pod addresses.
+func (n *nodeState) podSubnets() []string {
+	ids := slices.Clone(n.newSubnets)
+	for _, e := range n.snapshot.InterfacesOf(n.node) {
+		if len(e.Secondaries)+len(e.Prefixes) > 0 && !slices.Contains(ids, e.Subnet) {
+			ids = append(ids, e.Subnet)
+		}
+	}
+	return ids
+}
+
+func (n *nodeState) mode() string {
+	mode := "secondary addresses"
+	switch {
+	case n.ipv6:
+		return "IPv6 prefix"
+	case n.config.Prefixes:
+		mode = "prefix delegation"
+	}
+	if n.config.CustomNetworking {
+		mode += ", custom networking"
+	}
+	return mode
+}
+
+func (n *nodeState) count() cni.Count {
+	count := cni.Count{Mode: n.mode(), InUse: n.inUse}
+	if n.ipv6 {
+		count.Limit, count.LimitedBy = cni.Known(n.node.MaxPods()), cni.LimitMaxPods
+		count.Held = count.Limit
+		return count
+	}
+	count.Limit, count.LimitedBy, count.Step, count.Pools = n.limit(), cni.LimitENISlots, n.step(), n.sources()
+	if n.isCapped() && count.Limit.Known && n.ceiling() < count.Limit.Value {
+		count.Limit, count.LimitedBy = cni.Known(max(n.ceiling(), n.held)), cni.LimitWarmTargets
+	}
+	if n.interfacesKnown {
+		count.Held = cni.Known(n.held)
+	}
+	count.PoolsUnknown = n.home == nil || len(n.subnets.Pools(count.Pools)) < len(count.Pools) ||
+		n.config.CustomNetworking && n.eniConfig == nil && !n.snapshot.Coverage.Covers(snapshot.KindENIConfig, "")
+	count.ENI = &cni.ENIState{Config: n.config, Shape: n.shape, OpenSlots: n.openSlots, Spare: n.spare(), NewSubnets: n.newSubnets}
+	if n.home != nil {
+		count.ENI.NodeSubnet = n.home.ID
+	}
+	if n.shape.Interfaces > 0 && len(n.newSubnets) > 0 {
+		idle := n.config.Holding(n.shape, 0)
+		count.NewNode = cni.Footprint{Pool: n.newSubnets[0], Addresses: idle.Interfaces, Blocks: idle.Prefixes}
+		if !n.config.Prefixes {
+			count.NewNode.Addresses += idle.Addresses
+		}
+	}
+	return count
+}

@@ -1,0 +1,231 @@
+package awsvpc
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/text"
+)
+
+var (
+	noBlocks        = []string{"insufficientcidrblocks", "aren't sufficient free ipv4 addresses or prefixes"}
+	noFreeAddresses = []string{"insufficientfreeaddressesinsubnet"}
+	subnetID        = regexp.MustCompile(`subnet-[0-9a-f]{8,17}`)
+)
+
+// room is whether a subnet can serve the node's next allocation.
+type room int
+
+const (
+	hasRoom room = iota
+	maybeRoom
+	tooFewAddresses
+	noFreeBlock
+)
+
+// needsBlock is false when only pods with an interface of their own wait: each takes one address, even in prefix mode.
+func (q inquiry) needsBlock() bool {
+	onlyBranches := len(q.Stuck) > 0
+	for _, pod := range q.Stuck {
+		onlyBranches = onlyBranches && pod.Requests[cni.BranchENI] > 0
+	}
+	return q.config.Prefixes && !onlyBranches
+}
+
+func (q inquiry) roomIn(pool *cni.Pool) room {
+	// A new interface needs an address of its own first.
+	needed := 1
+	if _, attached := q.openSlots[pool.ID]; attached || !q.interfacesKnown {
+		needed = 0
+	}
+	free := pool.Free.Value
+	switch {
+	case !q.needsBlock() && free <= needed, q.needsBlock() && free < needed:
+		return tooFewAddresses
+	case !q.needsBlock():
+		return hasRoom
+	case pool.FreeBlocks.Known && pool.FreeBlocks.Value == 0 && free < prefixSize:
+		return tooFewAddresses
+	case pool.FreeBlocks.Known && pool.FreeBlocks.Value == 0, pool.Blocks.Value == 0:
+		return noFreeBlock
+	case !pool.FreeBlocks.Known, pool.Map.Unattributed >= pool.FreeBlocks.Value && pool.Map.FreeReserved == 0:
+		// Each address that we cannot see may spoil a block.
+		return maybeRoom
+	}
+	return hasRoom
+}
+
+func (q inquiry) checkSpace() {
+	ids := q.sources()
+	if len(ids) == 0 || !q.needsBlock() && q.config.Prefixes {
+		// A node with no slot left draws from nowhere, but a full subnet would stop its successor too.
+		ids = q.podSubnets()
+	}
+	pools := q.subnets.Pools(ids)
+	if len(pools) == 0 || q.home == nil {
+		q.checkSpaceByMessages(ids)
+		return
+	}
+	best := slices.MinFunc(pools, func(a, b *cni.Pool) int { return int(q.roomIn(a) - q.roomIn(b)) })
+	switch room := q.roomIn(best); {
+	case room <= maybeRoom && q.isStarved() && q.Persistent && q.Heard(noBlocks...) && q.needsBlock():
+		// EC2's own refusal outweighs our count, which is an upper bound.
+		worst := slices.MaxFunc(pools, func(a, b *cni.Pool) int { return int(q.roomIn(a) - q.roomIn(b)) })
+		if room == maybeRoom || q.roomIn(worst) > maybeRoom {
+			q.failSpace(worst)
+			return
+		}
+		fallthrough
+	case room <= maybeRoom:
+		q.passSpace(best, room)
+	case !q.isStarved():
+		topic := cni.SubnetAddresses
+		if room == noFreeBlock {
+			topic = cni.SubnetBlocks
+		}
+		q.Pass(topic, "%s has no room for more, but no pod here needs it yet", best.ID)
+	default:
+		for _, pool := range pools {
+			q.failSpace(pool)
+		}
+	}
+}
+
+func (q inquiry) passSpace(pool *cni.Pool, room room) {
+	q.Pass(cni.SubnetAddresses, "%s has %s free", pool.ID, pool.Free)
+	switch {
+	case room == maybeRoom && pool.Map.Known:
+		q.Unsure(cni.SubnetBlocks, "%s used in %s belong to no interface that was listed", text.Count(pool.Map.Unattributed, "address"), pool.ID)
+	case room == maybeRoom, !q.configKnown && !q.interfacesKnown:
+		q.Unsure(cni.SubnetBlocks, "the interfaces of %s were not read", pool.ID)
+	case q.needsBlock():
+		q.Pass(cni.SubnetBlocks, "%s has %s free", pool.ID, pool.FreeBlocks)
+	}
+}
+
+// checkSpaceByMessages does what can be done without the cloud.
+func (q inquiry) checkSpaceByMessages(ids []string) {
+	message, heard := q.Find(slices.Concat(noFreeAddresses, noBlocks)...)
+	if !heard || !q.IsHarmed() {
+		q.Unsure(cni.SubnetAddresses, "the node's subnet was not read from AWS")
+		if q.config.Prefixes || !q.configKnown {
+			q.Unsure(cni.SubnetBlocks, "the node's subnet was not read from AWS")
+		}
+		return
+	}
+	id := subnetID.FindString(message.Text)
+	if id == "" && len(ids) == 1 {
+		id = ids[0]
+	}
+	var f *finding.Finding
+	if message.Says(noBlocks...) && (q.config.Prefixes || !q.configKnown) {
+		f = q.Suspect(cni.SubnetBlocks, finding.SubnetFragmented, "by-message", q.SubnetSubject(id),
+			"EC2 finds no free /28 block in the node's subnet, which is fragmented or else full.")
+	} else {
+		f = q.Suspect(cni.SubnetAddresses, finding.SubnetExhausted, "by-message", q.SubnetSubject(id), "EC2 finds too few free addresses in the node's subnet.")
+	}
+	q.Cite(f, slices.Concat(noFreeAddresses, noBlocks)...)
+	f.Steps = append(f.Steps,
+		finding.Read("Save the subnets and interfaces, and run again with -f, to see who holds them", "aws ec2 describe-subnets > subnets.json; "+describeInterfaces),
+		cni.ProposeSubnet("For good: add a pod subnet of /24 or larger", q.Node.Zone()))
+	q.AgentExplained = q.config.CustomNetworking
+}
+
+func (q inquiry) failSpace(pool *cni.Pool) {
+	// With custom networking, ipamd exits when it cannot fill its pool at start.
+	q.AgentExplained = q.AgentExplained || q.config.CustomNetworking
+	if pool.Map.LeakedAddresses > 0 && q.failLeak(pool) {
+		return
+	}
+	var f *finding.Finding
+	if q.roomIn(pool) == tooFewAddresses {
+		f = q.FailExhausted(pool)
+		q.adviseExhausted(f, pool)
+	} else {
+		q.Pass(cni.SubnetAddresses, "%s has %s free", pool.ID, pool.Free)
+		f = q.failFragmented(pool)
+	}
+	if q.interfacesKnown && q.inUse.Known {
+		f.Add(finding.FromCloud, "%s", q.holding())
+	}
+	certain := q.interfacesKnown && (q.held == 0 || q.inUse.AtLeast(cni.Known(q.held))) && q.roomIn(pool) > maybeRoom
+	if !certain && !q.Heard(slices.Concat(noFreeAddresses, noBlocks)...) {
+		f.Confidence = finding.Likely
+	}
+	q.Cite(f, slices.Concat(noFreeAddresses, noBlocks)...)
+}
+
+// holding says what the node has, for example "ip-10-0-0-1 holds no prefix and has free slots".
+func (q inquiry) holding() string {
+	has := text.Count(q.held, "address")
+	if q.config.Prefixes {
+		has = text.Count(q.prefixes, "prefix")
+	}
+	if q.held > 0 {
+		has += " for " + text.Count(q.inUse.Value, "pod")
+	}
+	if len(q.sources()) > 0 && q.limit().Known {
+		has += " and has free slots"
+	}
+	return q.NodeName() + " holds " + has
+}
+
+func (q inquiry) failFragmented(pool *cni.Pool) *finding.Finding {
+	verdict := fmt.Sprintf("none of its %s delegable /28 blocks is", pool.Blocks)
+	switch {
+	case pool.Blocks.Value == 0:
+		verdict = "it is too small to have a delegable /28 block"
+	case q.roomIn(pool) <= maybeRoom:
+		verdict = "EC2 finds no free /28 block there"
+	}
+	f := q.Fail(cni.SubnetBlocks, finding.SubnetFragmented, "no-block", q.SubnetSubject(pool.ID),
+		"%s addresses of %s are free, but %s.", pool.Free, pool.CIDRs[0], verdict)
+	if q.settings.IsOn("ENABLE_PREFIX_DELEGATION") {
+		f.Add(finding.FromState, "aws-node has ENABLE_PREFIX_DELEGATION=true")
+	}
+	if pool.Map.Known && pool.Blocks.Value > 0 {
+		f.Steps = append(f.Steps, finding.Cloud("Free blocks by replacing the cheapest nodes; this prints the plan",
+			text.Command("podberth defrag --subnet %s", pool.ID), "the pods on those nodes"))
+	}
+	f.Steps = append(f.Steps, cni.ProposeSubnet("For good: add a pod subnet of /24 or larger", pool.Zone))
+	return f
+}
+
+func (q inquiry) adviseExhausted(f *finding.Finding, pool *cni.Pool) {
+	if q.needsBlock() {
+		f.Add(finding.FromState, "with prefix delegation, a node takes 16 addresses at a time")
+	}
+	if !q.config.Prefixes && q.configKnown && q.config.WarmIP == 0 && q.config.MinimumIP == 0 {
+		f.Steps = append(f.Steps, setEnv("Make nodes give back the addresses that they keep warm", "WARM_IP_TARGET=2 MINIMUM_IP_TARGET=2"))
+	} else if pool.Map.Known {
+		f.Steps = append(f.Steps, finding.Read("See who holds the addresses", text.Command("podberth map %s", pool.ID)))
+	}
+	f.Steps = append(f.Steps, cni.ProposeSubnet("For good: add a pod subnet", pool.Zone))
+}
+
+// failLeak reports a full subnet's leaked interfaces, and whether they hold so much that they are the whole story.
+func (q inquiry) failLeak(pool *cni.Pool) bool {
+	leaked := pool.Map.Leaked
+	f := q.Fail(cni.Leaks, finding.IPLeak, "detached-enis", q.SubnetSubject(pool.ID), "%s left by the CNI %s %d of the %s addresses in %s, and %s %s free.",
+		text.Count(len(leaked), "detached interface"), text.Agree(len(leaked), "holds", "hold"), pool.Map.LeakedAddresses, pool.Size, pool.CIDRs[0],
+		pool.Free, text.Agree(pool.Free.Value, "is", "are"))
+	var ids []string
+	command := "for eni in"
+	for _, e := range leaked {
+		ids = append(ids, e.ID)
+		command += " " + text.Quote(e.ID)
+	}
+	f.Add(finding.FromCloud, "%s: status available, with the CNI's description and instance tag", text.List(ids, 2))
+	if q.settings.IsOn("DISABLE_LEAKED_ENI_CLEANUP") {
+		f.Add(finding.FromState, "aws-node has DISABLE_LEAKED_ENI_CLEANUP=true")
+	}
+	f.Steps = append(f.Steps,
+		finding.Cloud("Delete them; EC2 refuses any that has been attached since",
+			command+`; do aws ec2 delete-network-interface --network-interface-id "$eni"; done`, finding.Nothing),
+		finding.Read("See what else holds addresses", text.Command("podberth map %s", pool.ID)))
+	return pool.Map.LeakedAddresses*2 >= pool.Size.Value
+}
+

@@ -1,0 +1,127 @@
+package cni
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// quoteLimit bounds a quotation in a report.
+const quoteLimit = 140
+
+// Message is an event, a log line or a container's last words, with its repeats folded in.
+type Message struct {
+	Source finding.Source
+	// From names the pod that logged it.
+	From   string
+	Reason string
+	Text   string
+	// Sandbox marks the kubelet's report that it could not give a pod a network.
+	Sandbox     bool
+	Count       int
+	First, Last time.Time
+
+	folded string
+}
+
+// NewMessage returns a message that Says can search.
+func NewMessage(source finding.Source, reason, content string) Message {
+	return Message{Source: source, Reason: reason, Text: content, Count: 1, folded: strings.ToLower(reason + ": " + content)}
+}
+
+// Says reports whether the message holds any of some lower-case phrases.
+func (m Message) Says(phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(m.folded, phrase) })
+}
+
+// Evidence quotes the message, around the first of some phrases if it is long.
+func (m Message) Evidence(phrases ...string) finding.Evidence {
+	quote := `"` + excerpt(m.Text, phrases) + `"`
+	switch {
+	case m.Source == finding.FromLog:
+		quote = m.From + " logs " + quote
+	case m.Source == finding.FromState:
+		quote = m.From + " " + quote
+	case !m.Sandbox:
+		quote = m.Reason + ": " + quote
+	}
+	if m.Source == finding.FromEvent && m.Count > 1 {
+		quote += fmt.Sprintf(", %d times", m.Count)
+		if span := m.Last.Sub(m.First); span > 0 {
+			quote += " in " + text.Duration(span)
+		}
+	}
+	return finding.Evidence{Source: m.Source, Text: quote}
+}
+
+func excerpt(content string, phrases []string) string {
+	folded := strings.ToLower(content)
+	for _, phrase := range phrases {
+		at := strings.Index(folded, phrase)
+		if at < 0 || len(content) <= quoteLimit || len(folded) != len(content) {
+			continue
+		}
+		// Begin at the clause that holds the phrase.
+		start := strings.LastIndexAny(content[:at], `:"]`) + 1
+		if at-start > quoteLimit/2 {
+			start = at
+		}
+		content = content[start:]
+		if end := strings.Index(content, `"}`); end > 0 {
+			content = content[:end]
+		}
+		content, _, _ = strings.Cut(content, `\n`)
+		break
+	}
+	return text.Shorten(content, quoteLimit)
+}
+
+// Find returns the newest message that holds any of some lower-case phrases.
+func (c *Case) Find(phrases ...string) (Message, bool) {
+	for _, message := range c.Messages {
+		if message.Says(phrases...) {
+			return message, true
+		}
+	}
+	return Message{}, false
+}
+
+// Heard reports whether any message holds one of the phrases.
+func (c *Case) Heard(phrases ...string) bool {
+	_, found := c.Find(phrases...)
+	return found
+}
+
+// Cite adds the newest message with one of the phrases to a finding's evidence, if there is one.
+func (c *Case) Cite(f *finding.Finding, phrases ...string) {
+	if message, found := c.Find(phrases...); found {
+		if evidence := message.Evidence(phrases...); !slices.Contains(f.Evidence, evidence) {
+			f.Evidence = append(f.Evidence, evidence)
+		}
+	}
+}
+
+// Mentions reports whether any warning or log holds one of some phrases, as written.
+// It lets an allocator be recognised from pasted text alone.
+func Mentions(s *snapshot.Snapshot, phrases ...string) bool {
+	holds := func(content string) bool {
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(content, phrase) })
+	}
+	// With the components in view there is better evidence, and a leftover plugin's error would mislead.
+	for _, pod := range s.Pods {
+		if pod.Component != nil && pod.Component.Role.IsAgent() {
+			return false
+		}
+	}
+	for _, log := range s.Logs {
+		if slices.ContainsFunc(log.Lines, func(line snapshot.LogLine) bool { return holds(line.Text) }) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(s.Events, func(e *snapshot.Event) bool { return e.Warning && holds(e.Message) })
+}

@@ -1,0 +1,112 @@
+package cni
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/podberth/podberth/internal/blocks"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// Subnets are the cloud's subnets as pools, each counted once.
+type Subnets struct {
+	snapshot *snapshot.Snapshot
+	reserved int
+	pools    map[string]*Pool
+}
+
+// NewSubnets returns the subnets of a cloud that keeps some addresses of each for itself.
+func NewSubnets(s *snapshot.Snapshot, reserved int) *Subnets {
+	return &Subnets{snapshot: s, reserved: reserved, pools: map[string]*Pool{}}
+}
+
+// Pool returns a subnet's pool, or nil when the cloud did not list the subnet.
+func (x *Subnets) Pool(id string) *Pool {
+	if pool, found := x.pools[id]; found {
+		return pool
+	}
+	subnet := x.snapshot.Subnet(id)
+	if subnet == nil || !subnet.CIDR.IsValid() {
+		return nil
+	}
+	pool := &Pool{
+		ID: id, Kind: CloudSubnet, Zone: subnet.Zone, CIDRs: []netip.Prefix{subnet.CIDR},
+		Size: Known(Size(subnet.CIDR) - x.reserved), Free: Known(subnet.Available), Map: blocks.Account(x.snapshot, subnet),
+	}
+	if x.snapshot.Cloud.Provider != snapshot.Tencent {
+		pool.BlockSize, pool.Blocks = 16, Known(pool.Map.Delegable)
+		// Whatever the interfaces hold, fewer than 16 free addresses leave no block outside a reservation.
+		switch {
+		case pool.Map.Known:
+			pool.FreeBlocks = Known(min(pool.Map.Free, pool.Map.FreeReserved+subnet.Available/16))
+		case subnet.Available < 16 && !x.hasReservations(id):
+			pool.FreeBlocks = Known(0)
+		}
+	}
+	x.pools[id] = pool
+	return pool
+}
+
+func (x *Subnets) hasReservations(id string) bool {
+	return slices.ContainsFunc(x.snapshot.Cloud.Reservations, func(r *snapshot.Reservation) bool { return r.Subnet == id })
+}
+
+// Pools returns the pools of those of some subnets that the cloud listed.
+func (x *Subnets) Pools(ids []string) []*Pool {
+	var pools []*Pool
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
+		if pool := x.Pool(id); pool != nil {
+			pools = append(pools, pool)
+		}
+	}
+	return pools
+}
+
+// Home returns the subnet of a node's own address. It is nil when the cloud evidence does not
+// show this node, as with another account's files, where the same range may well exist.
+func (x *Subnets) Home(node *snapshot.Node) *snapshot.Subnet {
+	s := x.snapshot
+	interfaces := s.InterfacesOf(node)
+	for _, eni := range interfaces {
+		if slices.Contains(node.InternalIPs, eni.Primary) || eni.DeviceIndex == 0 && eni.Card == 0 {
+			return s.Subnet(eni.Subnet)
+		}
+	}
+	var home *snapshot.Subnet
+	for _, subnet := range s.Cloud.Subnets {
+		sameZone := node.Zone() == "" || subnet.Zone == "" || subnet.Zone == node.Zone() || node.Provider() == snapshot.Tencent
+		if !sameZone || !slices.ContainsFunc(node.InternalIPs, subnet.CIDR.Contains) {
+			continue
+		}
+		if home != nil {
+			return nil // Two VPCs have the range.
+		}
+		home = subnet
+	}
+	if home != nil && len(interfaces) == 0 && s.Coverage.CoversSubnet(snapshot.KindInterface, home.ID) {
+		return nil
+	}
+	return home
+}
+
+// Describe names a subnet with its range.
+func (p *Pool) Describe() string {
+	if len(p.CIDRs) != 1 || p.CIDRs[0].String() == p.ID {
+		return p.ID
+	}
+	return p.ID + " (" + p.CIDRs[0].String() + ")"
+}
+
+// FailExhausted reports a subnet with too few addresses for the next allocation.
+func (c *Case) FailExhausted(pool *Pool) *finding.Finding {
+	free := "No address"
+	if pool.Free.Value > 0 {
+		free = "Only " + text.Count(pool.Free.Value, "address")
+	}
+	f := c.Fail(SubnetAddresses, finding.SubnetExhausted, "full", c.SubnetSubject(pool.ID), "%s of the %s in %s %s free.",
+		free, pool.Size, pool.CIDRs[0], text.Agree(max(1, pool.Free.Value), "is", "are"))
+	f.Add(finding.FromCloud, "%s has %d free addresses", pool.ID, pool.Free.Value)
+	return f
+}
