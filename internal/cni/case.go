@@ -7,13 +7,15 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podberth/podberth/internal/disruption"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
 // Case is the question of why one node does not network its pods, with the answers found so far.
 type Case struct {
-	Snapshot *snapshot.Snapshot
+	Snapshot   *snapshot.Snapshot
+	Disruption *disruption.Cluster
 	// Node has only a name, or not even that, when the evidence holds no such object.
 	Node *snapshot.Node
 	// Stuck are the pods bound here that have no network.

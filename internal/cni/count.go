@@ -79,6 +79,8 @@ type Count struct {
 	// There are none for a node that cannot grow: it has a range of its own, or no pod subnet.
 	Pools []string
 	Step  int
+	// Borrows means that, once its pools are empty, the node takes what other nodes hold warm from them.
+	Borrows bool
 	// PoolsUnknown means that the node grows from pools that the evidence does not show.
 	PoolsUnknown bool
 	// NewNode is what one more node like this takes, before its first pod.

@@ -30,11 +30,11 @@ func (c *Case) Drain(what string) finding.Step {
 	var moved int
 	var inTheWay []string
 	for _, pod := range c.Snapshot.PodsOn(c.Node.Name) {
-		if c.Node.Name == "" || pod.IsDaemon() || pod.IsMirror() || pod.IsTerminal() {
+		if c.Node.Name == "" || !disruption.MustLeave(pod) || pod.IsTerminal() {
 			continue
 		}
 		moved++
-		if verdict := disruption.Evict(c.Snapshot, pod); !verdict.Allowed {
+		if verdict := c.Disruption.Eviction(pod); !verdict.Allowed() {
 			for _, budget := range verdict.Budgets {
 				inTheWay = append(inTheWay, budget.String())
 			}

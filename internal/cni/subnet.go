@@ -36,12 +36,12 @@ func (x *Subnets) Pool(id string) *Pool {
 		Size: Known(Size(subnet.CIDR) - x.reserved), Free: Known(subnet.Available), Map: blocks.Account(x.snapshot, subnet),
 	}
 	if x.snapshot.Cloud.Provider != snapshot.Tencent {
-		pool.BlockSize, pool.Blocks = 16, Known(pool.Map.Delegable)
+		pool.BlockSize, pool.Blocks = blocks.Size, Known(pool.Map.Delegable)
 		// Whatever the interfaces hold, fewer than 16 free addresses leave no block outside a reservation.
 		switch {
 		case pool.Map.Known:
-			pool.FreeBlocks = Known(min(pool.Map.Free, pool.Map.FreeReserved+subnet.Available/16))
-		case subnet.Available < 16 && !x.hasReservations(id):
+			pool.FreeBlocks = Known(min(pool.Map.Free, pool.Map.FreeReserved+subnet.Available/blocks.Size))
+		case subnet.Available < blocks.Size && !x.hasReservations(id):
 			pool.FreeBlocks = Known(0)
 		}
 	}

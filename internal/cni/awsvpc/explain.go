@@ -37,6 +37,7 @@ func (a *allocator) Explain(c *cni.Case) {
 		q.checkSpace()
 	}
 	q.checkLimit()
+	q.CheckResources()
 	q.checkDatastore()
 	if q.IsHarmed() && !q.IsExplained() {
 		q.Unsure(cni.CloudAPI, "EC2's answers reach only ipamd's log on the host")
@@ -65,7 +66,7 @@ func (q inquiry) checkSettings() {
 		f.Steps = append(f.Steps, finding.Read("Correct the settings: IPv6 needs prefix delegation, and prefixes need a warm target",
 			"kubectl -n kube-system set env daemonset/aws-node -c aws-node --list"))
 		q.AgentExplained = true
-	case q.isCapped() && q.Waits() && q.inUse.AtLeast(cni.Known(max(q.ceiling(), q.held))) && !q.inUse.AtLeast(q.limit()):
+	case q.config.CapsPool() && q.Waits() && q.inUse.AtLeast(cni.Known(max(q.ceiling(), q.held))) && !q.inUse.AtLeast(q.limit()):
 		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "pool-capped", q.Subject(),
 			"MINIMUM_IP_TARGET is set without WARM_IP_TARGET, so the node never takes more than %d addresses.", q.ceiling())
 		f.Add(finding.FromState, "aws-node has MINIMUM_IP_TARGET=%d, and %s pods hold an address", q.config.MinimumIP, q.inUse)
@@ -191,9 +192,9 @@ func (q inquiry) failLimit(limit cni.Number, proven bool) {
 	if q.stranded > 0 {
 		f.Steps = append(f.Steps, q.Drain("Drain the node and replace it, so that its slots hold prefixes"))
 	}
-	if maxPods := q.Node.MaxPods(); limit.Known && maxPods > limit.Value+2 && q.stranded == 0 {
+	if maxPods := q.Node.MaxPods(); limit.Known && maxPods > limit.Value+eni.HostNetworkPods && q.stranded == 0 {
 		f.Add(finding.FromState, "max-pods is %d, so the scheduler keeps sending pods", maxPods)
-		f.Steps = append(f.Steps, finding.Cloud(fmt.Sprintf("Set max-pods to %d in the node group, so that the scheduler stops in time", limit.Value+2),
+		f.Steps = append(f.Steps, finding.Cloud(fmt.Sprintf("Set max-pods to %d in the node group, so that the scheduler stops in time", limit.Value+eni.HostNetworkPods),
 			text.Command("podberth capacity --zone %s", cmp.Or(q.Node.Zone(), "ZONE")), "takes effect as nodes are replaced"))
 	}
 	if larger, found := eni.Larger(q.shape); found {

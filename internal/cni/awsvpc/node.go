@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	prefixSize       = 16
 	defaultConfigKey = "k8s.amazonaws.com/eniConfig"
 	subnetRoleTag    = "kubernetes.io/role/cni"
 	clusterTagPrefix = "cni.networking.k8s.aws/cluster/"
@@ -158,7 +157,7 @@ func (n *nodeState) readInterfaces() {
 			n.podInterfaces++
 			n.prefixes += len(e.Prefixes)
 			n.stranded += len(e.Secondaries)
-			if open := n.shape.AddressesPerInterface - 1 - len(e.Secondaries) - len(e.Prefixes); open > 0 || n.shape.Interfaces == 0 {
+			if open := eni.Slots(n.shape) - len(e.Secondaries) - len(e.Prefixes); open > 0 || n.shape.Interfaces == 0 {
 				n.openSlots[e.Subnet] += max(open, 0)
 			}
 		}
@@ -167,7 +166,7 @@ func (n *nodeState) readInterfaces() {
 		n.held, n.stranded = n.stranded, 0
 		return
 	}
-	n.held = n.prefixes*prefixSize + n.podsOnSingleAddresses(interfaces)
+	n.held = n.prefixes*eni.PrefixSize + n.podsOnSingleAddresses(interfaces)
 }
 
 func (n *nodeState) podsOnSingleAddresses(interfaces []*snapshot.Interface) int {
@@ -183,7 +182,7 @@ func (n *nodeState) podsOnSingleAddresses(interfaces []*snapshot.Interface) int 
 
 func (n *nodeState) step() int {
 	if n.config.Prefixes {
-		return prefixSize
+		return eni.PrefixSize
 	}
 	return 1
 }
@@ -201,13 +200,11 @@ func (n *nodeState) limit() cni.Number {
 	if n.shape.Interfaces == 0 || n.ipv6 {
 		return cni.Number{}
 	}
-	limit := n.config.AddressLimit(n.shape) - n.unusable*(n.shape.AddressesPerInterface-1)*n.step()
+	limit := n.config.AddressLimit(n.shape) - n.unusable*eni.Slots(n.shape)*n.step()
 	return cni.Known(max(limit, 0))
 }
 
-// isCapped reports MINIMUM_IP_TARGET with no WARM_IP_TARGET, under which the pool never grows past it.
-func (n *nodeState) isCapped() bool { return n.config.MinimumIP > 0 && n.config.WarmIP == 0 }
-
+// ceiling returns where the pool stops under MINIMUM_IP_TARGET alone.
 func (n *nodeState) ceiling() int { return (n.config.MinimumIP + n.step() - 1) / n.step() * n.step() }
 
 // sources returns the subnets from which the node can take more now.
@@ -256,7 +253,7 @@ func (n *nodeState) count() cni.Count {
 		return count
 	}
 	count.Limit, count.LimitedBy, count.Step, count.Pools = n.limit(), cni.LimitENISlots, n.step(), n.sources()
-	if n.isCapped() && count.Limit.Known && n.ceiling() < count.Limit.Value {
+	if n.config.CapsPool() && count.Limit.Known && n.ceiling() < count.Limit.Value {
 		count.Limit, count.LimitedBy = cni.Known(max(n.ceiling(), n.held)), cni.LimitWarmTargets
 	}
 	if n.interfacesKnown {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/eni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -47,7 +48,7 @@ func (q inquiry) roomIn(pool *cni.Pool) room {
 		return tooFewAddresses
 	case !q.needsBlock():
 		return hasRoom
-	case pool.FreeBlocks.Known && pool.FreeBlocks.Value == 0 && free < prefixSize:
+	case pool.FreeBlocks.Known && pool.FreeBlocks.Value == 0 && free < eni.PrefixSize:
 		return tooFewAddresses
 	case pool.FreeBlocks.Known && pool.FreeBlocks.Value == 0, pool.Blocks.Value == 0:
 		return noFreeBlock
@@ -198,7 +199,7 @@ func (q inquiry) adviseExhausted(f *finding.Finding, pool *cni.Pool) {
 	if q.needsBlock() {
 		f.Add(finding.FromState, "with prefix delegation, a node takes 16 addresses at a time")
 	}
-	if !q.config.Prefixes && q.configKnown && q.config.WarmIP == 0 && q.config.MinimumIP == 0 {
+	if !q.config.Prefixes && q.configKnown && !q.config.HasIPTargets() {
 		f.Steps = append(f.Steps, setEnv("Make nodes give back the addresses that they keep warm", "WARM_IP_TARGET=2 MINIMUM_IP_TARGET=2"))
 	} else if pool.Map.Known {
 		f.Steps = append(f.Steps, finding.Read("See who holds the addresses", text.Command("podberth map %s", pool.ID)))
@@ -228,4 +229,3 @@ func (q inquiry) failLeak(pool *cni.Pool) bool {
 		finding.Read("See what else holds addresses", text.Command("podberth map %s", pool.ID)))
 	return pool.Map.LeakedAddresses*2 >= pool.Size.Value
 }
-

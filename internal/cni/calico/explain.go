@@ -1,0 +1,177 @@
+package calico
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// leakGrace is how long Calico's own collector waits before it takes an address back.
+const leakGrace = 15 * time.Minute
+
+var (
+	noAddress  = []string{"ipam allocated only 0", "assigned 0 out of", "no ips available in pools", "no more free affine blocks", "no free blocks"}
+	strictOnly = []string{"strict affinity"}
+	blockLimit = []string{"per host block limit"}
+	noPool     = []string{"no configured calico pools", "no pools match the required"}
+)
+
+func (a *allocator) Explain(c *cni.Case) {
+	pools := a.poolsOf(c.Node)
+	poolsListed := a.snapshot.Coverage.Covers(snapshot.KindIPPool, "") && len(a.pools) > 0
+	switch {
+	case c.IsHarmed() && c.Heard(noPool...), len(pools) == 0 && poolsListed && len(c.Stuck) > 0:
+		a.failNoPool(c, poolsListed && len(pools) == 0)
+	case len(pools) == 0 || !a.counted:
+		a.checkByMessages(c)
+	default:
+		a.checkPools(c, pools)
+	}
+	c.CheckResources()
+}
+
+func (a *allocator) failNoPool(c *cni.Case, proven bool) {
+	f := c.Fail(cni.Configuration, finding.CNIConfigInvalid, "no-pool", c.Subject(), "No enabled Calico pool selects the node.")
+	for _, p := range a.pools {
+		switch {
+		case !proven:
+		case p.object.Disabled:
+			f.Add(finding.FromState, "pool %s gives pods no addresses by itself", p.ID)
+		default:
+			f.Add(finding.FromState, "pool %s selects %s", p.ID, p.object.NodeSelector)
+		}
+	}
+	c.Cite(f, noPool...)
+	f.Steps = append(f.Steps, finding.Read("Compare the pools' selectors with the node's labels, then label the node or add a pool",
+		text.Command("calicoctl get ippools -o wide; kubectl get node %s --show-labels", c.NodeName())))
+}
+
+func (a *allocator) checkByMessages(c *cni.Case) {
+	if !c.IsHarmed() || !c.Heard(noAddress...) && !c.Heard(blockLimit...) {
+		c.Unsure(cni.PoolSpace, "Calico's pools and blocks were not read")
+		return
+	}
+	f := c.Suspect(cni.PoolSpace, finding.PoolExhausted, "by-message", c.Subject(),
+		"Calico has no address for the node: its pools are full of pods, or of bookings for pods that are gone.")
+	c.Cite(f, slices.Concat(blockLimit, noAddress)...)
+	f.Steps = append(f.Steps, finding.Read("See how full the pools are, and whether addresses have leaked", "calicoctl ipam show --show-blocks; calicoctl ipam check"))
+	c.Unsure(cni.Leaks, "Calico's blocks were not read")
+}
+
+func (a *allocator) checkPools(c *cni.Case, pools []*pool) {
+	node := c.Node.Name
+	var own, unclaimed, borrowable, blocks int
+	for _, p := range pools {
+		own += p.unused[node]
+		borrowable += p.totalUnused - p.unused[node]
+		unclaimed += p.Free.Value
+		blocks += p.owned[node]
+	}
+	if a.strict || c.Heard(strictOnly...) {
+		borrowable = 0
+	}
+	atBlockLimit := own == 0 && unclaimed > 0 && (blocks >= a.maxBlocks && borrowable == 0 || c.Heard(blockLimit...))
+	free := own + unclaimed + borrowable
+	if len(c.Stuck) == 0 || free > 0 && !atBlockLimit {
+		c.Pass(cni.PoolSpace, "the node can still get %s", text.Count(free, "address"))
+		if len(c.Stuck) > 0 && c.Heard(noAddress...) {
+			c.Unsure(cni.PoolSpace, "the node's pools have room, but the pod or its namespace may ask for another pool")
+		}
+		return
+	}
+
+	leaked, booked := a.leaksIn(pools, node, atBlockLimit)
+	if len(leaked) > 0 {
+		a.failLeak(c, leaked, booked)
+		if len(leaked)*2 >= booked {
+			return
+		}
+	}
+	if atBlockLimit {
+		f := c.Fail(cni.NodeLimit, finding.NodeIPLimit, "block-limit", c.Subject(), "The node's Calico blocks are full, and it may claim no more.")
+		f.Add(finding.FromState, "%s has %s, and its pools have %d unclaimed addresses", node, text.Count(blocks, "full block"), unclaimed)
+		c.Cite(f, blockLimit...)
+		f.Steps = append(f.Steps, finding.Cluster("Raise maxBlocksPerHost", "kubectl edit ipamconfigs default", finding.Nothing))
+		return
+	}
+	for _, p := range pools {
+		failFull(c, p)
+	}
+}
+
+// leaksIn returns the bookings whose pod or node is gone, among those that stand in a node's way.
+func (a *allocator) leaksIn(pools []*pool, node string, onlyOwn bool) (leaked []snapshot.Allocation, booked int) {
+	s := a.snapshot
+	nodeIsGone := func(name string) bool {
+		return name != "" && s.Node(name) == nil && s.Coverage.Covers(snapshot.KindNode, "")
+	}
+	for _, p := range pools {
+		if p.leaks == nil {
+			p.leaks = map[string][]snapshot.Allocation{}
+			for _, block := range p.blocks {
+				for _, allocation := range block.Allocations {
+					if a.isLeaked(allocation) || nodeIsGone(allocation.Node) {
+						p.leaks[block.Node] = append(p.leaks[block.Node], allocation)
+					}
+				}
+			}
+		}
+		for _, block := range p.blocks {
+			if block.Node == node || !onlyOwn && (!a.strict || nodeIsGone(block.Node)) {
+				booked += len(block.Allocations)
+			}
+		}
+		for _, owner := range slices.Sorted(maps.Keys(p.leaks)) {
+			if owner == node || !onlyOwn && (!a.strict || nodeIsGone(owner)) {
+				leaked = append(leaked, p.leaks[owner]...)
+			}
+		}
+	}
+	return leaked, booked
+}
+
+func (a *allocator) isLeaked(allocation snapshot.Allocation) bool {
+	s := a.snapshot
+	if allocation.Pod.Name == "" || allocation.Released || !allocation.At.IsZero() && s.Age(allocation.At) < leakGrace {
+		return false
+	}
+	pod := s.Pod(allocation.Pod)
+	if pod == nil {
+		return s.Coverage.Covers(snapshot.KindPod, allocation.Pod.Namespace)
+	}
+	// A namesake with another address does not hold this one.
+	return pod.IsTerminal() || len(pod.IPs) > 0 && pod.IPs[0].Is4() && pod.IPs[0] != allocation.Address
+}
+
+func (a *allocator) failLeak(c *cni.Case, leaked []snapshot.Allocation, booked int) {
+	f := c.Fail(cni.Leaks, finding.IPLeak, "calico-bookings", c.Subject(),
+		"Calico has no address for the node, and %d of the %d that are booked belong to pods or nodes that are gone.", len(leaked), booked)
+	owner := "node " + leaked[0].Node
+	if leaked[0].Pod.Name != "" {
+		owner = "pod " + leaked[0].Pod.String()
+	}
+	f.Add(finding.FromState, "%s is booked to %s, which no longer holds it", leaked[0].Address, owner)
+	c.Cite(f, noAddress...)
+	f.Steps = append(f.Steps,
+		finding.Read("Have Calico list the leaked addresses", "calicoctl ipam check --show-problem-ips -o report.json"),
+		finding.Cluster("Release them", "calicoctl ipam release --from-report report.json", finding.Nothing),
+		finding.Read("See why the collector did not: it should within 15 minutes", "kubectl get pods -A -l k8s-app=calico-kube-controllers -o wide"))
+}
+
+func failFull(c *cni.Case, p *pool) {
+	summary := "Every address of Calico pool %s is booked."
+	if p.totalUnused > 0 {
+		summary = "Other nodes hold every block of Calico pool %s, and strict affinity forbids borrowing."
+	}
+	f := c.Fail(cni.PoolSpace, finding.PoolExhausted, "calico-pool", p.object.Subject(), summary, p.Describe())
+	f.Zone = ""
+	f.Add(finding.FromState, "%s of %s blocks are claimed, with %d addresses unused", cni.Known(len(p.blocks)), p.Blocks, p.totalUnused)
+	c.Cite(f, noAddress...)
+	f.Steps = append(f.Steps, finding.Cluster("Add a pool with a new name and a free range inside the cluster's; a pool's range cannot change",
+		text.Command("calicoctl get ippool %s -o yaml --export > pool.yaml && ${EDITOR:-vi} pool.yaml && calicoctl create -f pool.yaml", p.ID), finding.Nothing))
+}

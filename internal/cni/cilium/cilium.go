@@ -1,0 +1,236 @@
+// Package cilium is Cilium's IPAM in its cluster-pool, kubernetes, multi-pool and cloud modes.
+package cilium
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/eni"
+	"github.com/podberth/podberth/internal/cni/hostlocal"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+type mode string
+
+const (
+	clusterPool mode = "cluster-pool"
+	kubernetes  mode = "kubernetes"
+	multiPool   mode = "multi-pool"
+	awsENI      mode = "eni"
+)
+
+const (
+	// ownAddresses are what the agent takes on each node, for its router and its health endpoint.
+	ownAddresses = 2
+	// rangeEnds are the first and last address of each range.
+	rangeEnds = 2
+	// awsReserved is what AWS keeps of each subnet.
+	awsReserved = 5
+	// preAllocate is how many addresses a node keeps ready in the cloud modes.
+	preAllocate = 8
+)
+
+type allocator struct {
+	snapshot *snapshot.Snapshot
+	agents   *cni.Agents
+	config   snapshot.Settings
+	mode     mode
+	records  map[string]*snapshot.NodeIPAM
+	// clusters are the ranges from which nodes get theirs: one, or one per pool in multi-pool mode.
+	clusters []*hostlocal.Cluster
+	subnets  *cni.Subnets
+}
+
+// Detect recognises Cilium, unless it is chained behind another CNI or delegates addresses to one.
+func Detect(s *snapshot.Snapshot) cni.Allocator {
+	a := &allocator{
+		snapshot: s, agents: cni.NewAgents(s, snapshot.Cilium), config: s.ConfigMap("cilium-config"),
+		records: map[string]*snapshot.NodeIPAM{}, subnets: cni.NewSubnets(s, awsReserved),
+	}
+	for _, record := range s.NodeIPAMs {
+		if record.Kind == snapshot.KindCiliumNode {
+			a.records[record.Name] = record
+		}
+	}
+	// CRs and the ConfigMap outlive an uninstall, so they count only where no other agent runs.
+	leftover := slices.ContainsFunc([]snapshot.Role{snapshot.CalicoNode, snapshot.Flannel, snapshot.Canal, snapshot.KubeRouter}, s.Runs)
+	present := a.agents.Exist() || !leftover && (len(a.records) > 0 || a.config != nil) || cni.Mentions(s, "cilium-cni", "postIpamFailure", "subsys=")
+	if chained := cmp.Or(a.config["cni-chaining-mode"], "none"); !present || chained != "none" && chained != "portmap" || a.config["ipam"] == "delegated-plugin" {
+		return nil
+	}
+	a.mode = cmp.Or(mode(a.config["ipam"]), a.inferMode())
+	a.countClusters()
+	return a
+}
+
+func (a *allocator) inferMode() mode {
+	s := a.snapshot
+	for _, record := range s.NodeIPAMs {
+		switch {
+		case len(record.Pools) > 0:
+			return multiPool
+		case record.Held > 0:
+			return awsENI
+		}
+	}
+	if len(a.records) == 0 && slices.ContainsFunc(s.Nodes, func(n *snapshot.Node) bool { return n.Provider() == snapshot.GCE }) {
+		return kubernetes
+	}
+	return clusterPool
+}
+
+func (a *allocator) countClusters() {
+	s := a.snapshot
+	var taken []netip.Prefix
+	for _, record := range a.records {
+		taken = append(taken, record.PodCIDRs...)
+	}
+	listed := s.Coverage.Covers(snapshot.KindCiliumNode, "")
+	switch a.mode {
+	case kubernetes:
+		a.clusters = append(a.clusters, hostlocal.KubernetesCluster(s))
+	case clusterPool:
+		cidrs := hostlocal.ParseRanges(a.config["cluster-pool-ipv4-cidr"])
+		if len(cidrs) == 0 {
+			cidrs = s.PodRanges
+		}
+		bits, _ := strconv.Atoi(a.config["cluster-pool-ipv4-mask-size"]) // 0 lets the nodes tell.
+		cluster := hostlocal.NewCluster("cluster-pool", cidrs, bits, taken, listed)
+		cluster.LookUp = "kubectl -n kube-system get configmap cilium-config -o jsonpath='{.data.cluster-pool-ipv4-cidr}'"
+		cluster.Widen = finding.Cluster("Append a range to cluster-pool-ipv4-cidr, in Helm's values too; never change the existing ones",
+			"kubectl -n kube-system edit configmap cilium-config && kubectl -n kube-system rollout restart deployment/cilium-operator", finding.Nothing)
+		a.clusters = append(a.clusters, cluster)
+	case multiPool:
+		for _, pool := range s.IPPools {
+			if pool.Kind == snapshot.KindCiliumPodIPPool {
+				cluster := hostlocal.NewCluster(pool.Name, pool.CIDRs, pool.BlockBits, taken, listed)
+				cluster.Pool.Kind = cni.IPPool
+				a.clusters = append(a.clusters, cluster)
+			}
+		}
+	case awsENI:
+	}
+}
+
+func (a *allocator) Name() string { return "Cilium (" + string(a.mode) + ")" }
+
+func (a *allocator) Controllers() []snapshot.Role {
+	if a.mode == kubernetes {
+		return nil
+	}
+	return []snapshot.Role{snapshot.CiliumOperator}
+}
+
+func (a *allocator) Manages(node *snapshot.Node) bool {
+	return a.agents.Serve(node) || !a.agents.Exist()
+}
+
+func (a *allocator) hasNodeRanges() bool { return a.mode == clusterPool || a.mode == kubernetes }
+
+func (a *allocator) rangeOf(node *snapshot.Node) hostlocal.Range {
+	r := hostlocal.Range{InUse: cni.AddressesInUse(a.snapshot, node), InMemory: true}
+	if record := a.records[node.Name]; a.mode == kubernetes {
+		r.CIDRs = node.PodCIDRs
+	} else if record != nil {
+		r.CIDRs = record.PodCIDRs
+	}
+	r.Reserved = ownAddresses + rangeEnds*max(1, len(cni.IPv4(r.CIDRs)))
+	if a.config["enable-endpoint-health-checking"] == "false" {
+		r.Reserved--
+	}
+	return r
+}
+
+// clustersOf returns the pools that a node asks for in multi-pool mode.
+func (a *allocator) clustersOf(record *snapshot.NodeIPAM) []*hostlocal.Cluster {
+	return slices.DeleteFunc(slices.Clone(a.clusters), func(c *hostlocal.Cluster) bool {
+		return !slices.Contains(record.Pools, c.Pool.ID) && (len(record.Pools) > 0 || c.Pool.ID != "default")
+	})
+}
+
+// subnetsOf returns the subnets that a node draws from in ENI mode, as far as the evidence shows.
+func (a *allocator) subnetsOf(node *snapshot.Node) []string {
+	var ids []string
+	for _, attached := range a.snapshot.InterfacesOf(node) {
+		if len(attached.Secondaries)+len(attached.Prefixes) > 0 && !slices.Contains(ids, attached.Subnet) {
+			ids = append(ids, attached.Subnet)
+		}
+	}
+	if home := a.subnets.Home(node); len(ids) == 0 && home != nil {
+		ids = append(ids, home.ID)
+	}
+	return ids
+}
+
+func (a *allocator) Count(node *snapshot.Node) cni.Count {
+	record, r := a.records[node.Name], a.rangeOf(node)
+	switch {
+	case a.mode == kubernetes, a.mode == clusterPool && record != nil:
+		return r.Count(a.clusters[0])
+	case record == nil:
+		return cni.Count{Mode: string(a.mode), InUse: r.InUse, PoolsUnknown: true}
+	case a.mode == multiPool:
+		count := cni.Count{Mode: string(a.mode), InUse: r.InUse, Held: cni.Known(r.Limit()), Limit: cni.Known(node.MaxPods()), LimitedBy: cni.LimitMaxPods}
+		for _, cluster := range a.clustersOf(record) {
+			count.Pools, count.Step, count.NewNode = append(count.Pools, cluster.Pool.ID), cluster.Pool.BlockSize, cni.Footprint{Pool: cluster.Pool.ID, Blocks: 1}
+		}
+		count.PoolsUnknown = len(count.Pools) == 0
+		return count
+	}
+	// Unlike the VPC CNI, Cilium falls back from prefixes to single addresses.
+	count := cni.Count{
+		Mode: string(a.mode), InUse: r.InUse, Held: cni.Known(max(0, record.Held-ownAddresses)), LimitedBy: cni.LimitENISlots,
+		Pools: a.subnetsOf(node), Step: 1,
+	}
+	if shape, known := eni.Shape(a.snapshot, node.InstanceType()); known {
+		config := eni.Config{Prefixes: a.config.IsOn("aws-enable-prefix-delegation")}
+		count.Limit = cni.Known(config.AddressLimit(shape) - ownAddresses)
+	}
+	if record.Max > 0 && (!count.Limit.Known || record.Max-ownAddresses < count.Limit.Value) {
+		count.Limit = cni.Known(record.Max - ownAddresses)
+	}
+	if count.PoolsUnknown = len(a.subnets.Pools(count.Pools)) == 0; !count.PoolsUnknown {
+		count.NewNode = cni.Footprint{Pool: count.Pools[0], Addresses: 1 + ownAddresses + preAllocate}
+	}
+	return count
+}
+
+func (a *allocator) Pools() []*cni.Pool {
+	var ids []string
+	for _, node := range a.snapshot.Nodes {
+		if a.mode == awsENI {
+			ids = append(ids, a.subnetsOf(node)...)
+		}
+	}
+	pools := a.subnets.Pools(ids)
+	for _, cluster := range a.clusters {
+		pools = append(pools, cluster.Pool)
+	}
+	return pools
+}
+
+func (a *allocator) Gaps() []snapshot.Gap {
+	s := a.snapshot
+	switch {
+	case len(s.Nodes)+len(s.Pods)+len(s.Events) == 0:
+		return nil
+	case a.mode != kubernetes && len(a.records) == 0 && !s.Coverage.Touches(snapshot.KindCiliumNode):
+		return []snapshot.Gap{{
+			Kind: snapshot.KindCiliumNode, Summary: "Cilium's node records were not read, so its ranges are not known.", Remedy: "Add these files with -f.",
+			Command:      "kubectl get ciliumnodes -o yaml > cilium.yaml; kubectl -n kube-system get configmap cilium-config -o yaml > cilium-config.yaml",
+			MayHideCause: true,
+		}}
+	case a.hasNodeRanges():
+		return a.clusters[0].Gaps()
+	case a.mode == awsENI && len(s.Cloud.Subnets) == 0:
+		return []snapshot.Gap{{
+			Kind: snapshot.KindSubnet, Summary: "No AWS subnets were read, so their free addresses are not known.",
+			Remedy: "Run with the cluster's AWS credentials, or add this file with -f.", Command: "aws ec2 describe-subnets > subnets.json", MayHideCause: true,
+		}}
+	}
+	return nil
+}

@@ -1,0 +1,171 @@
+package cilium
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/hostlocal"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+var (
+	poolFull   = []string{"cidr ranges are exhausted", "pool empty"}
+	noAddress  = []string{"no more ips available", "no ips currently available", "cidr ranges are exhausted"}
+	subnetFull = []string{"insufficientfreeaddressesinsubnet", "no matching subnet available", "subnetisfull"}
+)
+
+func (a *allocator) Explain(c *cni.Case) {
+	record := a.records[c.Node.Name]
+	if record != nil && record.Error != "" {
+		message := cni.NewMessage(finding.FromState, "", record.Error)
+		message.From = "CiliumNode " + record.Name + " has the operator's error"
+		c.Messages = append(c.Messages, message)
+	}
+	switch a.mode {
+	case kubernetes:
+		hostlocal.CheckAssigned(c, a.rangeOf(c.Node), a.clusters[0])
+		hostlocal.CheckRange(c, a.rangeOf(c.Node))
+	case clusterPool:
+		a.checkAssigned(c, record)
+		hostlocal.CheckRange(c, a.rangeOf(c.Node))
+	case multiPool:
+		a.checkPools(c, record)
+	default:
+		a.checkCloud(c, record)
+	}
+	c.CheckResources()
+}
+
+// checkAssigned finds a node to which the operator has given no range.
+func (a *allocator) checkAssigned(c *cni.Case, record *snapshot.NodeIPAM) {
+	said, cluster := c.Heard(hostlocal.NoRange...), a.clusters[0]
+	switch {
+	case record != nil && len(record.PodCIDRs) > 0:
+		c.Pass(cni.PodRange, "the node has %s", record.PodCIDRs[0])
+		return
+	case record == nil && !said:
+		// The agent creates the record, so its absence points at the agent and not at the operator.
+		c.Unsure(cni.PodRange, "the node has no CiliumNode in the evidence")
+		return
+	case !c.IsSettled() && !c.Heard("full"):
+		return
+	}
+	c.AgentExplained = true
+	if c.IPAMDown {
+		c.IPAMBlame = c.NodeName() + " waits for the operator to give it a pod range"
+		c.Mark(cni.PodRange, "the operator has given the node no range")
+	}
+	exhausted := []string{"allocator full", "no remaining cidrs"}
+	var f *finding.Finding
+	switch {
+	case cluster.IsFull() || c.Heard(exhausted...):
+		f = hostlocal.FailClusterFull(c, cluster)
+		c.Cite(f, exhausted...)
+	case c.IPAMDown:
+		return
+	default:
+		f = c.Fail(cni.PodRange, finding.PodCIDRMissing, "cilium", c.Subject(), "The Cilium operator has given the node no pod range.")
+		if record == nil {
+			f.Confidence = finding.Likely
+		} else {
+			f.Add(finding.FromState, "CiliumNode %s has no spec.ipam.podCIDRs", record.Name)
+		}
+		f.Steps = append(f.Steps, finding.Read("See why", "kubectl -n kube-system logs deployment/cilium-operator --tail=100"))
+	}
+	c.Cite(f, hostlocal.NoRange...)
+}
+
+func (a *allocator) checkPools(c *cni.Case, record *snapshot.NodeIPAM) {
+	if record == nil || len(a.clustersOf(record)) == 0 {
+		c.Unsure(cni.PoolSpace, "the node's CiliumNode and its pools were not both read")
+		return
+	}
+	r := a.rangeOf(c.Node)
+	short := c.IsHarmed() && (r.InUse.AtLeast(cni.Known(r.Limit())) || c.Heard(poolFull...))
+	for _, cluster := range a.clustersOf(record) {
+		pool := cluster.Pool
+		if !short || !cluster.IsFull() {
+			c.Pass(cni.PoolSpace, "pool %s has %s free ranges", pool.ID, pool.FreeBlocks)
+			continue
+		}
+		f := c.Fail(cni.PoolSpace, finding.PoolExhausted, "cilium-pool", finding.About(string(snapshot.KindCiliumPodIPPool), "", pool.ID),
+			"Nodes hold every range of Cilium pool %s.", pool.Describe())
+		f.Zone = ""
+		f.Add(finding.FromState, "all %s ranges of /%d are taken, and %s needs another", pool.Blocks, cluster.NodeBits, c.NodeName())
+		c.Cite(f, poolFull...)
+		f.Steps = append(f.Steps, finding.Cluster("Append a range to spec.ipv4.cidrs", text.Command("kubectl edit ciliumpodippool %s", pool.ID), finding.Nothing))
+		c.AgentExplained = len(record.PodCIDRs) == 0
+	}
+	a.blameOperator(c, short, len(record.PodCIDRs) == 0)
+}
+
+func (a *allocator) blameOperator(c *cni.Case, short, empty bool) {
+	if short && c.IPAMDown {
+		c.IPAMBlame = c.NodeName() + " has used up its addresses, and only the operator adds more"
+		c.AgentExplained = c.AgentExplained || empty
+	}
+}
+
+func (a *allocator) checkCloud(c *cni.Case, record *snapshot.NodeIPAM) {
+	count := a.Count(c.Node)
+	usedUp := record != nil && (len(record.Used) >= record.Held || count.InUse.AtLeast(count.Held))
+	short := c.IsHarmed() && (usedUp || c.Persistent && c.Heard(noAddress...))
+	a.checkSubnets(c, a.subnets.Pools(count.Pools), short)
+
+	atLimit := count.Limit.Known && count.Held.AtLeast(count.Limit)
+	var stale []snapshot.Allocation
+	if record != nil {
+		stale = slices.DeleteFunc(slices.Clone(record.Used), func(used snapshot.Allocation) bool {
+			return used.Pod.Name == "" || a.snapshot.Pod(used.Pod) != nil || !a.snapshot.Coverage.Covers(snapshot.KindPod, used.Pod.Namespace)
+		})
+	}
+	switch {
+	case short && c.Persistent && len(stale) > ownAddresses:
+		f := c.Fail(cni.Leaks, finding.IPLeak, "agent-leases", c.Subject(), "%d of the node's %d addresses are booked to pods that are gone.", len(stale), record.Held)
+		f.Add(finding.FromState, "%s is booked to pod %s, which does not exist", stale[0].Address, stale[0].Pod)
+		c.Cite(f, noAddress...)
+		f.Steps = append(c.RestartAgent("Restart the agent, which rebuilds its records from the running pods"), c.Drain("If they stay booked, drain the node and replace it"))
+	case short && atLimit:
+		f := c.Fail(cni.NodeLimit, finding.NodeIPLimit, "eni-slots", c.Subject(), "The node's interfaces have no slot for another pod address.")
+		f.Add(finding.FromState, "%s holds %s pod addresses, and %s pods have one", c.Node.InstanceType(), count.Limit, count.InUse)
+		c.Cite(f, noAddress...)
+		f.Steps = append(f.Steps, finding.Cloud("Add nodes of a larger type, or turn on eni.awsEnablePrefixDelegation; this shows the room in each zone",
+			"podberth capacity", finding.Nothing))
+	case count.Limit.Known && count.InUse.Known:
+		c.Pass(cni.NodeLimit, "%s of %s addresses are in use", count.InUse, count.Limit)
+	default:
+		c.Unsure(cni.NodeLimit, "the node's limit and its pods are not both known")
+	}
+	a.blameOperator(c, short && !atLimit, record != nil && record.Held == 0)
+}
+
+func (a *allocator) checkSubnets(c *cni.Case, pools []*cni.Pool, short bool) {
+	if i := slices.IndexFunc(pools, func(p *cni.Pool) bool { return p.Free.Value > 0 }); i >= 0 || len(pools) > 0 && !short {
+		c.Pass(cni.SubnetAddresses, "%s has %s free", pools[max(i, 0)].ID, pools[max(i, 0)].Free)
+		return
+	}
+	var findings []*finding.Finding
+	for _, pool := range pools {
+		findings = append(findings, c.FailExhausted(pool))
+	}
+	if len(pools) == 0 {
+		message, heard := c.Find(subnetFull...)
+		if !heard || !c.IsHarmed() {
+			c.Unsure(cni.SubnetAddresses, "the node's subnet was not read from the cloud")
+			return
+		}
+		id := ""
+		if record := a.records[c.Node.Name]; record != nil && !strings.Contains(message.Text, "matching") {
+			id = record.Subnet
+		}
+		findings = append(findings, c.Suspect(cni.SubnetAddresses, finding.SubnetExhausted, "by-message", c.SubnetSubject(id),
+			"The cloud finds too few free addresses in the node's subnet."))
+	}
+	for _, f := range findings {
+		c.Cite(f, slices.Concat(subnetFull, noAddress)...)
+		f.Steps = append(f.Steps, cni.ProposeSubnet("Add a subnet in the zone, and tag it so that Cilium's subnet filter selects it", c.Node.Zone()))
+	}
+}

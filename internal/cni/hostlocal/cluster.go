@@ -1,0 +1,82 @@
+package hostlocal
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+const defaultNodeBits = 24
+
+// Cluster is the range from which nodes get theirs.
+type Cluster struct {
+	Pool     *cni.Pool
+	NodeBits int
+	// Disabled means that nothing is set to give out ranges.
+	Disabled bool
+	// LookUp is the command that shows the range, and Widen the step that makes it larger.
+	LookUp string
+	Widen  finding.Step
+}
+
+// ParseRanges returns the IPv4 ranges of a list that commas or spaces separate.
+func ParseRanges(list string) []netip.Prefix {
+	var cidrs []netip.Prefix
+	for field := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ' ' }) {
+		if cidr, err := netip.ParsePrefix(field); err == nil {
+			cidrs = append(cidrs, cidr.Masked())
+		}
+	}
+	return cni.IPv4(cidrs)
+}
+
+// NewCluster counts the node ranges that are left. With no nodeBits, the ranges already taken tell their size.
+func NewCluster(id string, cidrs []netip.Prefix, nodeBits int, taken []netip.Prefix, takenKnown bool) *Cluster {
+	cidrs, taken = cni.IPv4(cidrs), cni.IPv4(taken)
+	if nodeBits <= 0 || nodeBits > 32 {
+		nodeBits = defaultNodeBits
+		if len(taken) > 0 {
+			nodeBits = slices.MinFunc(taken, func(a, b netip.Prefix) int { return a.Bits() - b.Bits() }).Bits()
+		}
+	}
+	pool := &cni.Pool{ID: id, Kind: cni.ClusterRange, CIDRs: cidrs, BlockSize: 1 << (32 - nodeBits)}
+	if len(cidrs) == 0 {
+		return &Cluster{Pool: pool, NodeBits: nodeBits}
+	}
+	var size, blocks, used int
+	slices.SortFunc(taken, netip.Prefix.Compare)
+	taken = slices.Compact(taken)
+	for _, cidr := range cidrs {
+		size += cni.Size(cidr)
+		blocks += cni.Size(cidr) / pool.BlockSize
+		for _, node := range taken {
+			if cidr.Contains(node.Addr()) {
+				used += cni.Size(node)
+			}
+		}
+	}
+	pool.Size, pool.Blocks = cni.Known(size), cni.Known(blocks)
+	if takenKnown {
+		pool.Free = cni.Known(max(0, size-used))
+		pool.FreeBlocks = cni.Known(min(blocks, pool.Free.Value/pool.BlockSize))
+	}
+	return &Cluster{Pool: pool, NodeBits: nodeBits}
+}
+
+// IsFull reports that no range is left for another node.
+func (c *Cluster) IsFull() bool { return c.Pool.FreeBlocks == cni.Known(0) }
+
+// Gaps says how to supply the range when the cluster does not reveal it.
+func (c *Cluster) Gaps() []snapshot.Gap {
+	if len(c.Pool.CIDRs) > 0 {
+		return nil
+	}
+	return []snapshot.Gap{{
+		Kind: "PodRange", Summary: "The cluster's pod range is not known, nor how many more nodes it has room for.",
+		Remedy: "Look it up, and pass it as --pod-range.", Command: c.LookUp,
+	}}
+}

@@ -1,0 +1,181 @@
+package hostlocal
+
+import (
+	"net/netip"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+var (
+	// NoRange is how agents say that their node has no range.
+	NoRange = []string{
+		"pod cidr not assigned", "podcidr not available", "no podcidr", "no pod cidr", "podcidr is empty", "does not have a podcidr",
+		"does not have a valid podcidr", "node.spec.podcidr not set", "lack of podcidr",
+	}
+	noneLeft  = []string{"cidrnotavailable", "no remaining cidrs"}
+	rangeFull = []string{"no ip addresses available in range", "no ip addresses available in network", "range is full", "no available ip"}
+)
+
+// Range is a node's own range.
+type Range struct {
+	CIDRs []netip.Prefix
+	// Reserved is how many addresses of the range serve no pod.
+	Reserved int
+	InUse    cni.Number
+	// Assumed means that the CNI may not use the range at all.
+	Assumed bool
+	// InMemory means that the agent keeps the leases, so that its restart drops those with no pod.
+	InMemory bool
+}
+
+// Limit returns how many pods the range serves. Where the node has IPv4, that is what runs out.
+func (r Range) Limit() int {
+	cidrs := cni.IPv4(r.CIDRs)
+	if len(cidrs) == 0 {
+		cidrs = r.CIDRs
+	}
+	size := 0
+	for _, cidr := range cidrs {
+		size += cni.Size(cidr)
+	}
+	return max(0, size-r.Reserved)
+}
+
+// Count returns the node's addresses, all of which it holds from the start.
+func (r Range) Count(cluster *Cluster) cni.Count {
+	count := cni.Count{
+		Mode: "node range", LimitedBy: cni.LimitNodeRange, InUse: r.InUse, NewNode: cni.Footprint{Pool: cluster.Pool.ID, Blocks: 1},
+	}
+	if len(r.CIDRs) > 0 || !r.Assumed {
+		count.Limit, count.Held = cni.Known(r.Limit()), cni.Known(r.Limit())
+	}
+	return count
+}
+
+// CheckAssigned finds a node that needs a range and has none, and says why.
+func CheckAssigned(c *cni.Case, r Range, cluster *Cluster) {
+	unread := c.Snapshot.Node(c.Node.Name) == nil
+	said := c.Heard(NoRange...) || c.Heard(noneLeft...)
+	switch {
+	case len(r.CIDRs) > 0:
+		c.Pass(cni.PodRange, "the node has %s", r.CIDRs[0])
+		return
+	case unread && !said:
+		c.Unsure(cni.PodRange, "the node was not read")
+		return
+	case r.Assumed && !said && !(c.IsHarmed() && c.Persistent && r.InUse.Value == 0), !said && !c.IsSettled():
+		return
+	case !said && !c.IsHarmed() && r.InUse.Value > 0:
+		return // Its pods have addresses, so it gets them some other way.
+	}
+	c.AgentExplained = true
+
+	var f *finding.Finding
+	if c.Heard(noneLeft...) || cluster.IsFull() && !cluster.Disabled {
+		f = FailClusterFull(c, cluster)
+		c.Cite(f, noneLeft...)
+	} else {
+		f = failUnassigned(c, cluster)
+	}
+	if unread || r.Assumed && !said {
+		f.Confidence = finding.Likely
+	}
+	c.Cite(f, NoRange...)
+	f.Steps = append(f.Steps, c.RestartAgent("Once the node has a range, restart its agent to skip the back-off")...)
+}
+
+// FailClusterFull reports a node for which the cluster has no range left.
+func FailClusterFull(c *cni.Case, cluster *Cluster) *finding.Finding {
+	f := c.Fail(cni.PodRange, finding.ClusterCIDRExhausted, "node-without-range", c.Subject(), "The cluster's pod range has no room for another node, so this one got none.")
+	f.Add(finding.FromState, "%s has no pod range", c.NodeName())
+	if pool := cluster.Pool; cluster.IsFull() {
+		f.Add(finding.FromState, "%s holds %s of /%d, and none is free", pool.CIDRs[0], text.Count(pool.Blocks.Value, "node range"), cluster.NodeBits)
+	}
+	f.Steps = append(f.Steps,
+		finding.Read("Look for nodes that are gone but still registered; deleting one frees its range",
+			"kubectl get nodes -o custom-columns='NAME:.metadata.name,RANGE:.spec.podCIDR,READY:.status.conditions[-1].status'"),
+		cluster.Widen)
+	return f
+}
+
+func failUnassigned(c *cni.Case, cluster *Cluster) *finding.Finding {
+	s := c.Snapshot
+	f := c.Fail(cni.PodRange, finding.PodCIDRMissing, "unassigned", c.Subject(), "The CNI needs a podCIDR, and the node has none.")
+	f.Add(finding.FromState, "%s has no spec.podCIDR", c.NodeName())
+	if free := cluster.Pool.FreeBlocks; free.Value > 0 {
+		f.Add(finding.FromState, "%s still has %s", cluster.Pool.CIDRs[0], text.Count(free.Value, "free node range"))
+	}
+	c.Cite(f, "cidrassignmentfailed")
+	switch managers := s.PodsOfRole(snapshot.ControllerManager); {
+	case cluster.Disabled:
+		f.Variant = "allocation-off"
+		f.Add(finding.FromState, "kube-controller-manager runs without --allocate-node-cidrs=true")
+		f.Steps = append(f.Steps, finding.Host("Add --allocate-node-cidrs=true and --cluster-cidr, the CNI's own range, on each controller manager",
+			"sudoedit /etc/kubernetes/manifests/kube-controller-manager.yaml", "restarts the controller manager"))
+	case len(managers) > 0:
+		f.Steps = append(f.Steps, cni.PodLog("See why the controller manager assigns no range", managers[0]))
+	default:
+		f.Steps = append(f.Steps, finding.Read("Check that the controller manager runs with --allocate-node-cidrs=true and has ranges left", cluster.LookUp))
+	}
+	return f
+}
+
+// CheckRange tells a node range that pods have filled from one that stale leases have.
+func CheckRange(c *cni.Case, r Range) {
+	limit, said := r.Limit(), len(c.Stuck) > 0 && c.Heard(rangeFull...) || c.Node.Name == "" && c.Heard(rangeFull...)
+	known := len(r.CIDRs) > 0 && r.InUse.Known
+	// Pods that are starting or stopping hold a few addresses that the API does not show.
+	unseen := max(2, limit/20)
+	switch {
+	case known && len(c.Stuck) > 0 && r.InUse.Value >= limit && (said || !r.Assumed || c.Persistent), known && said && limit-r.InUse.Value <= unseen:
+		failRangeFull(c, r)
+	case known && said && (c.Persistent || r.InUse.Value < limit/2):
+		c.Pass(cni.PoolSpace, "%s pods hold an address of the %d in %s", r.InUse, limit, r.CIDRs[0])
+		failLeases(c, r)
+	case known:
+		c.Pass(cni.PoolSpace, "%s pods hold an address of the %d in %s", r.InUse, limit, r.CIDRs[0])
+	case said:
+		f := c.Suspect(cni.PoolSpace, finding.PoolExhausted, "by-message", c.Subject(), "The node's range is full: of pods, or of leases for pods that are gone.")
+		c.Cite(f, rangeFull...)
+		f.Steps = append(f.Steps, finding.Read("Count the node's pods; far fewer than the range holds means a leak",
+			text.Command("kubectl get pods -A -o wide --field-selector %s", "spec.nodeName="+c.NodeName())))
+		c.Unsure(cni.Leaks, "the node and all its pods were not read")
+	case len(r.CIDRs) > 0 || c.Result(cni.PodRange) == cni.Unknown:
+		c.Unsure(cni.PoolSpace, "the node and all its pods were not read")
+	}
+}
+
+func failRangeFull(c *cni.Case, r Range) {
+	f := c.Fail(cni.PoolSpace, finding.PoolExhausted, "node-range", c.Subject(), "Running pods have filled the node's range.")
+	f.Add(finding.FromState, "%s serves %d pods, and %s have an address", r.CIDRs[0], r.Limit(), r.InUse)
+	if maxPods := c.Node.MaxPods(); maxPods > r.Limit() {
+		f.Add(finding.FromState, "max-pods is %d, so the scheduler keeps sending pods", maxPods)
+	}
+	c.Cite(f, rangeFull...)
+	f.Steps = append(f.Steps,
+		finding.Host("Set maxPods to "+cni.Known(r.Limit()).String()+", so that the scheduler stops in time",
+			text.Command("ssh -t %s sudoedit /var/lib/kubelet/config.yaml", c.NodeName()), "needs a restart of the kubelet; pods keep running"),
+		c.Drain("For more pods: widen the node mask, then drain the node and register it anew, since a range never changes"))
+}
+
+func failLeases(c *cni.Case, r Range) {
+	f := c.Fail(cni.Leaks, finding.IPLeak, "stale-leases", c.Subject(),
+		"The node's range is full, but pods hold only %s of its %d addresses. Stale leases hold the rest.", r.InUse, r.Limit())
+	f.Add(finding.FromState, "%s serves %d pods, and %s have an address", r.CIDRs[0], r.Limit(), r.InUse)
+	c.Cite(f, rangeFull...)
+	if r.InMemory {
+		f.Variant = "agent-leases"
+		f.Steps = append(f.Steps, c.RestartAgent("Restart the agent, which rebuilds its records from the running pods")...)
+		f.Steps = append(f.Steps, c.Drain("If the range stays full, drain the node and replace it"))
+		return
+	}
+	f.Steps = append(f.Steps,
+		finding.Read("Compare the leases with the running sandboxes", c.OnHost("sudo ls /var/lib/cni/networks/*/ | wc -l; sudo crictl pods -q | wc -l")),
+		c.Drain("Drain the node, so that no sandbox starts meanwhile"),
+		finding.Host("Remove the leases whose sandbox is gone, and release the node", c.OnHost(
+			`live=$(sudo crictl pods -q) && for f in /var/lib/cni/networks/*/[0-9]*; do `+
+				`echo "$live" | grep -qF "$(sudo head -c 64 "$f")" || sudo rm "$f"; done`), finding.Nothing))
+}
