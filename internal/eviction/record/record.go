@@ -1,0 +1,89 @@
+// Package record is what the built-in responders keep on the pod, so that any later process
+// can finish or undo their work. It imports no client.
+package record
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// Key is the annotation that holds the record, and the label that finds pods which carry one.
+const Key = "podberth.dev/eviction-record"
+
+// Version is the format that this code reads and writes.
+const Version = 1
+
+// Record is the state of one pod's eviction that must outlive every process.
+type Record struct {
+	Version int `json:"version"`
+	// PodUID tells the pod from a copy of it, such as kubectl debug makes.
+	PodUID string `json:"podUID"`
+	// Keeper is the backend of the engine that wrote the record last.
+	Keeper string `json:"keeper"`
+	// ExpiresAt moves on for as long as an engine works on the pod.
+	ExpiresAt time.Time `json:"expiresAt"`
+	Surge     *Surge    `json:"surge,omitempty"`
+	Job       *Job      `json:"job,omitempty"`
+}
+
+// Surge is what it takes to give a released pod back to its ReplicaSet.
+type Surge struct {
+	Deployment Owner  `json:"deployment"`
+	ReplicaSet Owner  `json:"replicaSet"`
+	Hash       string `json:"hash"`
+	// Released is false while the pod only claims its Deployment's turn.
+	Released bool `json:"released"`
+	// Available counts the ReplicaSet's available pods at the release, this one included.
+	Available int `json:"available"`
+	// Newest is when the ReplicaSet's youngest pod was created, and NewestUIDs are the pods of that
+	// second. Together they tell a replacement from the earlier pods without trusting our clock.
+	Newest     time.Time `json:"newest,omitzero"`
+	NewestUIDs []string  `json:"newestUIDs,omitempty"`
+	// Misplaced counts the replacements that were deleted for landing on the pod's own node.
+	Misplaced int `json:"misplaced,omitempty"`
+}
+
+// Owner names an object in the pod's namespace.
+type Owner struct {
+	Name string `json:"name"`
+	UID  string `json:"uid"`
+}
+
+// Job follows a migration Job. Its name is recorded before it is created, so that it runs once.
+type Job struct {
+	Name string `json:"name"`
+	// UID is empty until the Job is known to exist.
+	UID string `json:"uid,omitempty"`
+	// Succeeded and Failure outlive the Job, which may be cleaned up at any time.
+	Succeeded bool   `json:"succeeded,omitempty"`
+	Failure   string `json:"failure,omitempty"`
+}
+
+// Decode reads a pod's record. A pod that has none, or carries another pod's, gives the zero Record.
+func Decode(podUID string, annotations map[string]string) (Record, error) {
+	encoded, found := annotations[Key]
+	if !found {
+		return Record{}, nil
+	}
+	var record Record
+	if err := json.Unmarshal([]byte(encoded), &record); err != nil {
+		return Record{}, fmt.Errorf("the annotation %s is damaged (%w); restore it or remove it", Key, err)
+	}
+	if record.Version != Version {
+		return Record{}, fmt.Errorf("the annotation %s has version %d, and this podberth reads version %d; use the podberth that wrote it", Key, record.Version, Version)
+	}
+	if record.PodUID != podUID {
+		return Record{}, nil
+	}
+	return record, nil
+}
+
+// IsEmpty reports that there is nothing to finish or undo.
+func (r Record) IsEmpty() bool { return r.Surge == nil && r.Job == nil }
+
+// IsReleased reports that a surge has taken the pod out of its ReplicaSet.
+func (r Record) IsReleased() bool { return r.Surge != nil && r.Surge.Released }
+
+// IsAbandoned reports that no engine has worked on the pod for too long.
+func (r Record) IsAbandoned(now time.Time) bool { return !r.IsEmpty() && now.After(r.ExpiresAt) }
