@@ -1,0 +1,160 @@
+// Package aws reads a cluster's VPC from EC2. It makes no call that changes anything.
+package aws
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/logging"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podberth/podberth/internal/collect/cloudreply"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+const (
+	attempts   = 5
+	maxBackoff = 2 * time.Second
+	// identityTimeout is short because private clusters often have no route to STS.
+	identityTimeout = 2 * time.Second
+)
+
+// Client reads one region of one account.
+type Client struct {
+	ec2      *ec2.Client
+	sts      *sts.Client
+	region   string
+	patience time.Duration
+}
+
+// RegionOf returns the region that a node's labels or provider ID name, or "".
+func RegionOf(node *snapshot.Node) string {
+	if region := node.Labels.First(corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaRegion); region != "" {
+		return cloudreply.AWSRegion(region)
+	}
+	if region := cloudreply.AWSRegion(node.Zone()); region != "" {
+		return region
+	}
+	return cloudreply.AWSRegion(strings.TrimLeft(strings.TrimPrefix(node.ProviderID, "aws:"), "/"))
+}
+
+// Connect finds credentials as the AWS command line does. Each page, with its retries, may take as long as patience.
+func Connect(ctx context.Context, profile, region string, patience time.Duration) (*Client, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	settings, err := config.LoadDefaultConfig(ctx, config.WithSharedConfigProfile(profile), config.WithRegion(region),
+		config.WithAppID("podberth"), config.WithLogger(logging.Nop{}),
+		// Off EC2, the search for credentials ends at a metadata service that never answers. Give up on it soon.
+		config.WithRetryer(func() aws.Retryer { return retryer(2, 100*time.Millisecond) }))
+	if err != nil {
+		return nil, &cloudreply.CallError{Fault: cloudreply.Unauthenticated, Detail: err.Error()}
+	}
+	if _, err := settings.Credentials.Retrieve(ctx); err != nil {
+		detail := "no usable credentials: " + describe(err)
+		if strings.Contains(err.Error(), "IMDS") { // The last place that is tried.
+			detail = "no credentials were found"
+		}
+		return nil, &cloudreply.CallError{Fault: cloudreply.Unauthenticated, Detail: detail}
+	}
+	return &Client{
+		ec2: ec2.NewFromConfig(settings, func(o *ec2.Options) { o.Retryer = retryer(attempts, maxBackoff) }),
+		sts: sts.NewFromConfig(settings), region: settings.Region, patience: patience,
+	}, nil
+}
+
+func retryer(attempts int, maxBackoff time.Duration) aws.Retryer {
+	return retry.NewStandard(func(o *retry.StandardOptions) {
+		o.MaxAttempts, o.MaxBackoff, o.RateLimiter = attempts, maxBackoff, ratelimit.None
+	})
+}
+
+// Region returns the region in use, which the profile may have supplied.
+func (c *Client) Region() string { return c.region }
+
+// Account returns the caller's account, or "" if STS does not say.
+func (c *Client) Account(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(ctx, identityTimeout)
+	defer cancel()
+	identity, err := c.sts.GetCallerIdentity(ctx, nil)
+	if err != nil {
+		return ""
+	}
+	return aws.ToString(identity.Account)
+}
+
+type paginator[Page any] interface {
+	HasMorePages() bool
+	NextPage(context.Context, ...func(*ec2.Options)) (*Page, error)
+}
+
+// readPages reads a whole list. The SDK's types have the member names that the command line prints, so one decoder serves both.
+func readPages[Page any](ctx context.Context, c *Client, action string, pages paginator[Page]) ([]*cloudreply.Reply, error) {
+	var replies []*cloudreply.Reply
+	for pages.HasMorePages() {
+		pageCtx, cancel := context.WithTimeout(ctx, c.patience)
+		page, err := pages.NextPage(pageCtx)
+		cancel()
+		if err != nil {
+			return nil, classify(action, err)
+		}
+		document, err := json.Marshal(page)
+		if err != nil {
+			return nil, fmt.Errorf("encode the reply to %s: %w", action, err)
+		}
+		reply, err := cloudreply.Decode(document)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", action, err)
+		}
+		if reply != nil { // An empty page has null for its list, and so is no known reply.
+			replies = append(replies, reply)
+		}
+	}
+	return replies, nil
+}
+
+func classify(action string, err error) error {
+	failed := &cloudreply.CallError{Action: "ec2:" + action, Detail: describe(err)}
+	refusal, refused := errors.AsType[smithy.APIError](err)
+	if !refused {
+		return failed
+	}
+	is := func(codes ...string) bool { return slices.Contains(codes, refusal.ErrorCode()) }
+	switch {
+	case is("UnauthorizedOperation", "AccessDenied", "AccessDeniedException"):
+		failed.Fault, failed.Detail = cloudreply.Denied, refusal.ErrorCode() // The message is mostly an encoded blob.
+	case is("AuthFailure", "RequestExpired", "ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId", "SignatureDoesNotMatch"):
+		failed.Fault, failed.Detail = cloudreply.Unauthenticated, "the credentials are expired or invalid ("+refusal.ErrorCode()+")"
+	case is("RequestLimitExceeded", "Throttling"):
+		failed.Fault = cloudreply.Throttled
+	}
+	return failed
+}
+
+// describe leaves out the SDK's wrapping and request IDs, so that one fault always reads the same.
+func describe(err error) string {
+	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
+		return refusal.ErrorCode() + ": " + refusal.ErrorMessage()
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return "no answer in time"
+	}
+	for {
+		inner := errors.Unwrap(err)
+		if inner == nil || len(err.Error()) < 120 {
+			return err.Error()
+		}
+		err = inner
+	}
+}

@@ -1,0 +1,98 @@
+package cloud
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/test/fakecloud"
+)
+
+func writeFile(t *testing.T, path, content string) string {
+	t.Helper()
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestAWSWithoutCredentials(t *testing.T) {
+	w := newWorld(t, snapshot.AWS)
+	for _, name := range []string{"ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "WEB_IDENTITY_TOKEN_FILE", "CONTAINER_CREDENTIALS_FULL_URI", "CONTAINER_CREDENTIALS_RELATIVE_URI"} {
+		t.Setenv("AWS_"+name, "")
+	}
+	w.expectOnlyGap(t, Options{}, "no credentials were found")
+
+	// A loopback stand-in for the metadata service that a laptop cannot reach.
+	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	defer silent.Close()
+	t.Setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", silent.URL)
+	t.Setenv("AWS_EC2_METADATA_DISABLED", "false")
+	w.expectOnlyGap(t, Options{}, "no credentials were found")
+	if w.Calls("") > 0 {
+		t.Error("EC2 was called without credentials")
+	}
+}
+
+func TestAWSProfileAndServiceEndpoint(t *testing.T) {
+	w := newWorld(t, snapshot.AWS)
+	general := fakecloud.NewAWS(t, snapshot.Cloud{Account: "444455556666"})
+	t.Setenv("AWS_ENDPOINT_URL", general.URL)
+	t.Setenv("AWS_ENDPOINT_URL_EC2", w.URL)
+	t.Setenv("AWS_ACCESS_KEY_ID", "")
+	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", writeFile(t, filepath.Join(t.TempDir(), "keys"), "[prod]\naws_access_key_id=a\naws_secret_access_key=b\n"))
+	w.cloud.Account = "444455556666" // The caller's, where the subnets are shared from another.
+	w.expectAll(t, Options{Profile: "prod"})
+}
+
+func TestTencentCredentials(t *testing.T) {
+	w := newWorld(t, snapshot.Tencent)
+	home := t.TempDir()
+	t.Setenv("HOME", home)
+	t.Setenv("TENCENTCLOUD_SECRET_ID", "")
+	w.expectOnlyGap(t, Options{}, "no credentials were found")
+
+	writeFile(t, filepath.Join(home, ".tccli", "prod.credential"), `{"secretId":"a","secretKey":"b"}`)
+	w.expectAll(t, Options{Profile: "prod"})
+
+	t.Setenv("TKE_WEB_IDENTITY_TOKEN_FILE", writeFile(t, filepath.Join(home, "token"), "dummy\n"))
+	w.expectAll(t, Options{})
+	if w.Calls("AssumeRoleWithWebIdentity") != 1 {
+		t.Error("the service account's role was not assumed")
+	}
+}
+
+func TestTencentFindsItsClusterAmongOthers(t *testing.T) {
+	w := newWorld(t, snapshot.Tencent)
+	w.AddCluster("cls-neighbor", "vpc-1")
+	w.expectAll(t, Options{})
+
+	w.Fail("DescribeClusterInstances", fakecloud.Denied, 0)
+	if got := Read(t.Context(), Options{}, w.cluster); got.Cloud.TKE != nil || len(got.Gaps) != 1 || got.Gaps[0].Remedy != "Name the cluster with --tke-cluster." {
+		t.Errorf("guessed %+v, with gaps %v", got.Cloud.TKE, got.Gaps)
+	}
+	w.expectAll(t, Options{TKECluster: "cls-own00000"})
+	w.cluster.Source.Context = "cls-own00000-100011112222-context-default"
+	w.expectAll(t, Options{})
+}
+
+func TestTencentRereadsAListThatShifted(t *testing.T) {
+	w := newWorld(t, snapshot.Tencent)
+	before := w.cloud
+	before.Subnets = slices.Insert(slices.Clone(before.Subnets), 0, &snapshot.Subnet{ID: "subnet-doomed", VPC: "vpc-1"})
+	w.Set(before)
+	w.SetPageSize(3)
+	w.OnCall(func(action string) {
+		if action == "DescribeSubnets" && w.Calls(action) == 1 {
+			w.Set(w.cloud)
+		}
+	})
+	w.expectAll(t, Options{})
+}

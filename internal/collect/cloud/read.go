@@ -1,0 +1,210 @@
+// Package cloud reads the cloud account of a live cluster. What cannot be read becomes a gap, never an error.
+package cloud
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/podberth/podberth/internal/collect/aws"
+	"github.com/podberth/podberth/internal/collect/cloudreply"
+	"github.com/podberth/podberth/internal/collect/tencent"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+const (
+	defaultPatience = 15 * time.Second
+	// deadline ends a reading whose every page is slow.
+	deadline = 3 * time.Minute
+	// sideBySide is low because the CNI draws on the same rate limits.
+	sideBySide = 4
+)
+
+// account is one region of one cloud account.
+type account interface {
+	Region() string
+	Account(context.Context) string
+	Locate(ctx context.Context, machines []*snapshot.Node) (vpcs []string, err error)
+	Subnets(ctx context.Context, vpcs []string) ([]*cloudreply.Reply, error)
+	Interfaces(ctx context.Context, vpcs []string) ([]*cloudreply.Reply, error)
+	Details(cluster *snapshot.Snapshot, vpcs []string, known *snapshot.Cloud) []cloudreply.Call
+}
+
+// Read reads the cluster's VPC. Of the cluster it needs only Nodes and Source, and they need not be sealed.
+func Read(ctx context.Context, options Options, cluster *snapshot.Snapshot) *cloudreply.Evidence {
+	provider := options.ProviderFor(cluster.Nodes)
+	if provider == "" {
+		if options.Provider != None && options.VPC != "" {
+			return unread("The VPC was not read: no node names its cloud", "Pass --cloud=aws or --cloud=tencent.")
+		}
+		return &cloudreply.Evidence{}
+	}
+	ctx, cancel := context.WithTimeout(ctx, deadline)
+	defer cancel()
+	r := reading{options: options, provider: provider, cluster: cluster, machines: liveliestFirst(cloudreply.Machines(cluster.Nodes, provider))}
+	evidence, err := r.run(ctx)
+	if err != nil {
+		return &cloudreply.Evidence{Gaps: []snapshot.Gap{cloudreply.GapFor(provider, snapshot.KindCloud, err)}}
+	}
+	return evidence
+}
+
+func unread(summary, remedy string) *cloudreply.Evidence {
+	return &cloudreply.Evidence{Gaps: []snapshot.Gap{{Kind: snapshot.KindCloud, Summary: summary, Remedy: remedy, MayHideCause: true}}}
+}
+
+// liveliestFirst puts first the nodes whose instances most surely still exist.
+func liveliestFirst(machines []*snapshot.Node) []*snapshot.Node {
+	rank := func(node *snapshot.Node) int {
+		if node.Ready().IsTrue() {
+			return 0
+		}
+		return 1
+	}
+	slices.SortFunc(machines, func(a, b *snapshot.Node) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Name, b.Name))
+	})
+	return machines
+}
+
+type reading struct {
+	options  Options
+	provider snapshot.Provider
+	cluster  *snapshot.Snapshot
+	machines []*snapshot.Node
+	evidence cloudreply.Evidence
+}
+
+func (r *reading) connect(ctx context.Context) (account, error) {
+	o, patience := r.options, cmp.Or(r.options.Patience, defaultPatience)
+	if r.provider == snapshot.AWS {
+		return aws.Connect(ctx, o.Profile, cmp.Or(o.Region, commonest(r.cluster.Nodes, aws.RegionOf)), patience)
+	}
+	return tencent.Connect(ctx, o.Profile, cmp.Or(o.Region, commonest(r.cluster.Nodes, tencent.RegionOf)), o.TKECluster, patience)
+}
+
+func (r *reading) run(ctx context.Context) (*cloudreply.Evidence, error) {
+	source, err := r.connect(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case source.Region() == "":
+		return unread("The cloud was not read: no node names its region", "Pass --region."), nil
+	case len(r.machines) == 0 && r.options.VPC == "":
+		return unread("The cloud was not read: no node names an instance by which to find the VPC", "Pass --vpc."), nil
+	}
+	identityCtx, stopAsking := context.WithCancel(ctx)
+	defer stopAsking()
+	identity := make(chan string, 1)
+	go func() { identity <- source.Account(identityCtx) }()
+
+	vpcs := []string{r.options.VPC}
+	if r.options.VPC == "" {
+		if vpcs, err = source.Locate(ctx, r.machines); err != nil {
+			return nil, err
+		}
+	}
+	if len(vpcs) > 0 {
+		err = r.gather(ctx, []cloudreply.Call{
+			{Kind: snapshot.KindSubnet, Read: func(ctx context.Context) ([]*cloudreply.Reply, error) { return source.Subnets(ctx, vpcs) }},
+			{Kind: snapshot.KindInterface, Read: func(ctx context.Context) ([]*cloudreply.Reply, error) { return source.Interfaces(ctx, vpcs) }},
+		})
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case len(vpcs) == 0 || r.isForeign():
+		return r.foreign(<-identity, source.Region()), nil
+	case len(r.evidence.Coverage) == 0: // Neither list could be read, and details alone are of no use.
+		return &cloudreply.Evidence{Gaps: r.evidence.Gaps}, nil
+	}
+	if err := r.gather(ctx, source.Details(r.cluster, vpcs, &r.evidence.Cloud)); err != nil {
+		return nil, err
+	}
+	r.evidence.CoverPodSubnets()
+	found := &r.evidence.Cloud
+	found.Provider, found.Region, found.Account = r.provider, source.Region(), cmp.Or(<-identity, found.Account)
+	return &r.evidence, nil
+}
+
+// gather makes calls side by side. A failure is a gap, except that bad credentials end the whole reading.
+func (r *reading) gather(ctx context.Context, calls []cloudreply.Call) error {
+	results := make([][]*cloudreply.Reply, len(calls))
+	done := make([]bool, len(calls))
+	var failures sync.Map // by kind, so that a refusal is not asked for again and again
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(sideBySide)
+	for i, call := range calls {
+		group.Go(func() error {
+			if _, failed := failures.Load(call.Kind); failed {
+				return nil
+			}
+			replies, err := call.Read(ctx)
+			switch {
+			case err == nil:
+				results[i], done[i] = replies, true
+			case cloudreply.AsCallError(err).Fault == cloudreply.Unauthenticated:
+				return err
+			default:
+				failures.LoadOrStore(call.Kind, err)
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for i, call := range calls {
+		for _, reply := range results[i] {
+			reply.AddTo(&r.evidence.Cloud)
+		}
+		// Only some instance types are asked for, and TKE may answer without naming its pod subnets.
+		if done[i] && call.Kind != snapshot.KindInstanceType && call.Kind != snapshot.KindPodSubnets {
+			r.evidence.Coverage = append(r.evidence.Coverage, snapshot.Listing{Kind: call.Kind, Subnet: call.Subnet})
+		}
+		failure, _ := failures.LoadAndDelete(call.Kind)
+		if err, failed := failure.(error); failed {
+			r.evidence.Gaps = append(r.evidence.Gaps, cloudreply.GapFor(r.provider, call.Kind, err))
+		}
+	}
+	return nil
+}
+
+// isForeign reports that what was read cannot be this cluster's VPC.
+func (r *reading) isForeign() bool {
+	found, covers := &r.evidence.Cloud, r.evidence.Coverage.Touches
+	switch {
+	case covers(snapshot.KindSubnet) && len(found.Subnets) == 0:
+		return true
+	case covers(snapshot.KindInterface) && len(r.machines) > 0:
+		return len(cloudreply.VPCsOf(r.machines, found.Interfaces)) == 0
+	}
+	// With no instances to match, the nodes' addresses must at least lie in the subnets.
+	var judged bool
+	for _, node := range r.cluster.Nodes {
+		for _, address := range node.InternalIPs {
+			if slices.ContainsFunc(found.Subnets, func(s *snapshot.Subnet) bool { return s.CIDR.Contains(address) }) {
+				return false
+			}
+			judged = judged || address.Is4()
+		}
+	}
+	return judged && covers(snapshot.KindSubnet)
+}
+
+func (r *reading) foreign(identity, region string) *cloudreply.Evidence {
+	place := "this account"
+	if identity != "" {
+		place = "account " + identity
+	}
+	if r.options.VPC != "" {
+		place = r.options.VPC + " of " + place
+	}
+	return unread(fmt.Sprintf("The cloud was not read: none of the cluster's nodes is in %s, in %s", place, region),
+		"Choose the cluster's own account, region and VPC with --profile, --region and --vpc.")
+}

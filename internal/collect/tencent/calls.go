@@ -1,0 +1,134 @@
+package tencent
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/podberth/podberth/internal/collect/cloudreply"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+const (
+	pageSize        = 100
+	maxFilterValues = 5
+	// sampledMachines bounds the search for the cluster's VPC.
+	sampledMachines = 20
+	// maxShapes bounds the calls for pod limits, one for each instance type in each zone.
+	maxShapes = 40
+	rereads   = 3
+)
+
+type filter struct {
+	Name   string
+	Values []string
+}
+
+// list reads every page. Offsets skip a row when another is deleted meanwhile, so a list that changed is read again.
+func (c *Client) list(ctx context.Context, what action, filters ...filter) ([]*cloudreply.Reply, error) {
+	for range rereads {
+		replies, steady, err := c.listOnce(ctx, what, filters)
+		if err != nil || steady {
+			return replies, err
+		}
+	}
+	return nil, &cloudreply.CallError{Action: what.service + ":" + what.name, Detail: "the list kept changing while it was read"}
+}
+
+func (c *Client) listOnce(ctx context.Context, what action, filters []filter) (replies []*cloudreply.Reply, steady bool, err error) {
+	seen := map[string]bool{}
+	for offset := 0; ; {
+		parameters := struct {
+			Filters       []filter `json:",omitempty"`
+			Offset, Limit any
+		}{filters, offset, pageSize}
+		if what == vpc("DescribeSubnets") || what == vpc("DescribeVpcs") { // These two want their numbers as strings.
+			parameters.Offset, parameters.Limit = strconv.Itoa(offset), strconv.Itoa(pageSize)
+		}
+		reply, err := c.read(ctx, what, parameters)
+		if err != nil {
+			return nil, false, err
+		}
+		replies = append(replies, reply)
+		if reply.Total != replies[0].Total {
+			return nil, false, nil
+		}
+		for _, id := range reply.IDs {
+			seen[id] = true
+		}
+		if offset += len(reply.IDs); offset >= reply.Total || len(reply.IDs) == 0 {
+			return replies, len(seen) >= reply.Total, nil
+		}
+	}
+}
+
+func (c *Client) read(ctx context.Context, what action, parameters any) (*cloudreply.Reply, error) {
+	body, err := c.call(ctx, what, parameters)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := cloudreply.Decode(body)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", what.name, err)
+	case reply == nil:
+		return nil, fmt.Errorf("%s: the reply lacks what was asked for", what.name)
+	}
+	return reply, nil
+}
+
+func instanceIDs(machines []*snapshot.Node) (ids []string) {
+	for _, node := range machines[:min(len(machines), sampledMachines)] {
+		ids = append(ids, node.InstanceID())
+	}
+	return ids
+}
+
+// Locate returns the VPCs of the first few machines. It returns none if this account and region has none of them.
+func (c *Client) Locate(ctx context.Context, machines []*snapshot.Node) ([]string, error) {
+	for instances := range slices.Chunk(instanceIDs(machines), maxFilterValues) {
+		replies, err := c.list(ctx, vpc("DescribeNetworkInterfaces"), filter{"attachment.instance-id", instances})
+		if err != nil {
+			return nil, err
+		}
+		if vpcs := cloudreply.VPCsOf(machines, replies[0].Interfaces); len(vpcs) > 0 {
+			return vpcs, nil
+		}
+	}
+	return nil, nil
+}
+
+// Subnets lists the subnets of some VPCs.
+func (c *Client) Subnets(ctx context.Context, vpcs []string) ([]*cloudreply.Reply, error) {
+	return c.list(ctx, vpc("DescribeSubnets"), filter{"vpc-id", vpcs})
+}
+
+// Interfaces lists the interfaces of some VPCs.
+func (c *Client) Interfaces(ctx context.Context, vpcs []string) ([]*cloudreply.Reply, error) {
+	return c.list(ctx, vpc("DescribeNetworkInterfaces"), filter{"vpc-id", vpcs})
+}
+
+// Details returns the calls that remain once the subnets and interfaces are known.
+func (c *Client) Details(cluster *snapshot.Snapshot, vpcs []string, _ *snapshot.Cloud) []cloudreply.Call {
+	calls := []cloudreply.Call{
+		{Kind: snapshot.KindPodSubnets, Read: func(ctx context.Context) ([]*cloudreply.Reply, error) { return c.settings(ctx, cluster, vpcs) }},
+		{Kind: snapshot.KindVPC, Read: func(ctx context.Context) ([]*cloudreply.Reply, error) {
+			return c.list(ctx, vpc("DescribeVpcs"), filter{"vpc-id", vpcs})
+		}},
+	}
+	type shape struct{ Zone, InstanceType string }
+	var shapes []shape
+	for _, node := range cloudreply.Machines(cluster.Nodes, snapshot.Tencent) {
+		s := shape{node.Zone(), node.InstanceType()}
+		if RegionOf(node) == "" || s.InstanceType == "" || slices.Contains(shapes, s) || len(shapes) == maxShapes {
+			continue
+		}
+		shapes = append(shapes, s)
+		calls = append(calls, cloudreply.Call{Kind: snapshot.KindInstanceType, Read: func(ctx context.Context) ([]*cloudreply.Reply, error) {
+			reply, err := c.read(ctx, tke("DescribeVpcCniPodLimits"), s)
+			return []*cloudreply.Reply{reply}, err
+		}})
+	}
+	return calls
+}
