@@ -1,0 +1,79 @@
+package eviction
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+
+	"github.com/podberth/podberth/internal/backend"
+	"github.com/podberth/podberth/internal/eviction/keeper"
+)
+
+// ConnectOptions are a command's choices.
+type ConnectOptions struct {
+	// Namespace limits the client to one namespace, which needs no rights beyond it. "" means all.
+	Namespace string
+	// RunJobs lets an engine in this process create migration Jobs.
+	RunJobs bool
+}
+
+// Connect returns a client of the running controller's backend or, with no controller, of an engine
+// in this process. Both last until ctx ends, which withdraws nothing.
+func Connect(ctx context.Context, config *rest.Config, options ConnectOptions) (*Client, error) {
+	controller, err := backend.Discover(ctx, config, options.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	kube, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("connect to the cluster: %w", err)
+	}
+	var note string
+	if controller.Unanswered {
+		note = "Nothing picked up a trial request, so no podberth controller is doing eviction work."
+	}
+	if controller.API != backend.InProcess {
+		store, err := newServer(config, controller.API, options.Namespace)
+		if err == nil {
+			err = store.Start(ctx)
+		}
+		if err == nil {
+			return &Client{backend: store, pods: keeper.Keeper{Kube: kube}, underKubernetes: func() bool { return controller.Kubernetes }}, nil
+		}
+		if !apierrors.IsForbidden(err) {
+			return nil, err
+		}
+		note = "A controller runs, but you may not use its requests; the role podberth-requester grants that."
+	}
+	client := InProcess(ctx, kube, options.RunJobs)
+	client.note = note
+	return client, nil
+}
+
+// InProcess starts an engine in this process, until ctx ends, and returns its client.
+func InProcess(ctx context.Context, kube kubernetes.Interface, runJobs bool) *Client {
+	engine := NewEngine(Options{Kube: kube, Backend: backend.NewMemory(clock.RealClock{}), Clock: clock.RealClock{}, RunJobs: runJobs})
+	go func() {
+		if err := engine.Run(ctx); err != nil {
+			logr.FromContextOrDiscard(ctx).Error(err, "The eviction engine stopped")
+		}
+	}()
+	return engine.Client()
+}
+
+// Note says why Connect chose to work in process where the user might expect otherwise, or "".
+func (c *Client) Note() string { return c.note }
+
+func newServer(config *rest.Config, api backend.API, namespace string) (*backend.Server, error) {
+	client, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("connect to the cluster: %w", err)
+	}
+	return backend.NewServer(client, api, namespace), nil
+}

@@ -1,0 +1,89 @@
+package eviction
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/utils/clock"
+
+	"github.com/podberth/podberth/internal/backend"
+	"github.com/podberth/podberth/internal/eviction/job"
+	"github.com/podberth/podberth/internal/eviction/keeper"
+	"github.com/podberth/podberth/internal/eviction/protocol"
+	"github.com/podberth/podberth/internal/eviction/surge"
+)
+
+const undoRetry = 2 * time.Second
+
+// RollBack undoes what the built-in responders did to a pod, from its record alone: it stops the
+// migration Job and rolls back the surge. It is safe to repeat, and needs no engine. While it cannot
+// finish, it returns what it waits for, and should be called again.
+func RollBack(ctx context.Context, kube kubernetes.Interface, target backend.Target) (waiting string, err error) {
+	writer := keeper.Keeper{Kube: kube, Clock: clock.RealClock{}, API: backend.InProcess}
+	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		pod, found, err := writer.Read(ctx, target)
+		if found {
+			waiting, err = rollBack(ctx, writer, pod)
+		}
+		return err
+	})
+	return waiting, err
+}
+
+func rollBack(ctx context.Context, writer keeper.Keeper, pod *keeper.Pod) (waiting string, err error) {
+	if err := (job.Runner{Keeper: writer}).Stop(ctx, pod); err != nil {
+		return "", err
+	}
+	return surge.Surger{Keeper: writer}.RollBack(ctx, pod)
+}
+
+// undo rolls back a pod that no request wants, unless another engine is at work on it.
+func (e *Engine) undo(ctx context.Context, t *task) error {
+	if !t.wasWanted && (e.recorded == nil || len(e.recorded.In(string(t.target.UID))) == 0) {
+		return nil
+	}
+	pod, found, err := e.keeper.Read(ctx, t.target)
+	now := e.options.Clock.Now()
+	switch {
+	case err != nil:
+		return err
+	case !found || pod.Record.IsEmpty():
+	case pod.Record.Keeper != string(e.keeper.API) && !pod.Record.IsAbandoned(now):
+		t.wakeAt(pod.Record.ExpiresAt.Add(time.Second))
+	default:
+		waiting, err := rollBack(ctx, e.keeper, pod)
+		if err != nil {
+			return wrap(err, "roll back")
+		}
+		if waiting != "" {
+			t.log.V(1).Info("The rollback waits", "message", waiting)
+			t.wakeAt(now.Add(undoRetry))
+			return nil
+		}
+		t.log.Info("Rolled back, since no request wants the pod evicted")
+	}
+	t.wasWanted, t.adopted = false, false
+	return nil
+}
+
+// renewRecord keeps the record of a wanted pod from looking abandoned.
+func (e *Engine) renewRecord(ctx context.Context, t *task, world protocol.World) error {
+	if world.Pod == nil || world.Pod.DeletionTimestamp != nil || protocol.IsTerminal(world.Pod) {
+		return nil
+	}
+	pod, err := keeper.Decode(world.Pod)
+	if err != nil || pod.Record.IsEmpty() {
+		return nil //nolint:nilerr // The active responder reports a damaged record.
+	}
+	// Adopting only once keeps two engines from taking a record back and forth.
+	adopt := !t.adopted && pod.Record.Keeper != string(e.keeper.API)
+	if due := e.keeper.RenewAt(pod.Record); !adopt && world.Now.Before(due) {
+		t.wakeAt(due)
+		return nil
+	}
+	err = e.keeper.Save(ctx, pod, keeper.Change{})
+	t.adopted = t.adopted || err == nil
+	return err
+}
