@@ -40,6 +40,8 @@ type Identity struct {
 	Config     *rest.Config
 	Client     kubernetes.Interface
 	Kubeconfig string
+
+	namespace string
 }
 
 // User returns a user without rights, whose context points at namespace.
@@ -121,7 +123,7 @@ func newIdentity(name, namespace string, cluster *clientcmdapi.Cluster, auth *cl
 		Contexts:       map[string]*clientcmdapi.Context{"lab": {Cluster: "lab", AuthInfo: "lab", Namespace: namespace}},
 		CurrentContext: "lab",
 	}
-	identity := Identity{Name: name, Kubeconfig: dir + "/kubeconfig"}
+	identity := Identity{Name: name, Kubeconfig: dir + "/kubeconfig", namespace: namespace}
 	if err := clientcmd.WriteToFile(kubeconfig, identity.Kubeconfig); err != nil {
 		return Identity{}, err
 	}

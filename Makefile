@@ -1,0 +1,46 @@
+# docs/development.md describes these targets.
+
+# Each package with lab tests runs its own control plane, so few run at once.
+PARALLEL  ?= 2
+TESTFLAGS ?=
+PACKAGES  ?= ./...
+
+.PHONY: build test test-short lab lab-binaries lint generate check-generated bench dist
+
+build:
+	go build -o bin/podberth ./cmd/podberth
+
+test: lab-binaries
+	go test -p $(PARALLEL) -timeout 45m $(TESTFLAGS) $(PACKAGES)
+
+test-short:
+	go test -short $(TESTFLAGS) $(PACKAGES)
+
+lab-binaries:
+	@go run ./test/lab/cmd/build
+
+lab: lab-binaries build
+	@go test -c -o bin/lab ./test/e2e
+	@bin/lab -test.run '^TestServeLab$$' -test.timeout 0 -serve
+
+lint:
+	golangci-lint run ./...
+	go vet ./...
+
+generate:
+	go generate ./...
+
+# Compares the tree before and after, so that uncommitted work does not fail it.
+fingerprint = git ls-files -z --cached --others --exclude-standard | xargs -0 cksum 2>/dev/null
+check-generated:
+	@before=$$(mktemp) && trap 'rm -f "$$before"' EXIT && { $(fingerprint) >"$$before"; true; } && \
+	go generate ./... && \
+	{ $(fingerprint) | diff "$$before" - || { echo 'Generated files were out of date: commit what make generate writes.' >&2; exit 1; }; }
+
+# One package at a time, so that no benchmark disturbs another.
+BENCH ?= .
+bench: lab-binaries
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 2h $(PACKAGES) | grep -Ev '^(\?|ok|PASS|goos|goarch)'
+
+dist:
+	go run ./internal/cmd/dist $(DISTFLAGS)
