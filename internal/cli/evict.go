@@ -1,6 +1,128 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
-// Not built yet.
-func newEvictCommand(*app) *cobra.Command { return &cobra.Command{Use: "evict", Hidden: true} }
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/podberth/podberth/internal/eviction/command"
+	"github.com/podberth/podberth/internal/eviction/protocol"
+	"github.com/podberth/podberth/internal/report"
+)
+
+type evictOptions struct {
+	command.Options
+	withdraw bool
+	output   *outputFlag
+}
+
+func newEvictCommand(app *app) *cobra.Command {
+	o := &evictOptions{}
+	cmd := &cobra.Command{
+		Use:   "evict POD",
+		Short: "Ask for a pod's graceful eviction, and follow it",
+		Long: `Ask for a pod's eviction and follow it: each responder that the pod names takes its
+turn, and the ordinary eviction comes last, within the pod's budget.
+
+With a podberth controller the request is stored in the cluster. Without one this
+command does the work itself, and nothing needs installing.
+
+Exits 0 when the pod is gone and 1 when it is not. A timeout or Ctrl-C withdraws
+the request and undoes what was done for it.`,
+		Example: `  podberth evict db-0 -n shop
+  podberth evict web-7d4b9c-x2x8q --surge --timeout 10m
+  podberth evict db-0 --requester example.com/upgrade --wait=false
+  podberth evict db-0 --requester example.com/upgrade --withdraw`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("name one pod, as in 'podberth evict web-0 -n shop'; 'podberth drain' empties a node")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := o.complete(app, args[0]); err != nil {
+				return err
+			}
+			return o.run(cmd.Context(), app)
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&o.Surge, "surge", false, "Bring up the replacement on another node first; a pod that cannot surge is left alone")
+	flags.StringVar(&o.Requester, "requester", "podberth.dev/evict", "Who asks, as a domain-prefixed name; each requester withdraws only its own request")
+	flags.BoolVar(&o.withdraw, "withdraw", false, "Take the request back, and roll back a surge or stop a Job that nobody else wants")
+	flags.DurationVar(&o.Timeout, "timeout", 0, "Withdraw the request if the pod is not gone by then; 0 waits for ever")
+	flags.BoolVar(&o.Wait, "wait", true, "Follow the eviction; false returns once a controller has the request")
+	flags.BoolVar(&o.RunJobs, "run-jobs", false, "With no controller, run the migration Job that the pod names, as you")
+	o.output = addOutputFlag(cmd)
+	return cmd
+}
+
+func (o *evictOptions) complete(app *app, argument string) error {
+	switch err := protocol.ValidateName(o.Requester); {
+	case err != nil:
+		return fmt.Errorf("--requester: %w", err)
+	case o.Timeout < 0:
+		return fmt.Errorf("--timeout is %s: use a positive duration, or 0 for none", o.Timeout)
+	case o.withdraw && (o.Surge || o.RunJobs):
+		return errors.New("--withdraw takes a request back, and cannot go with --surge or --run-jobs")
+	case !o.Wait && !o.withdraw && o.Timeout > 0:
+		return errors.New("--timeout needs the command to wait: leave out --wait=false, or withdraw the request later with --withdraw")
+	}
+	var err error
+	if o.Namespace, o.Pod, err = parsePodArgument(argument); err != nil {
+		return err
+	}
+	if chosen := *app.kubeFlags.Namespace; o.Namespace != "" && chosen != "" && chosen != o.Namespace {
+		return fmt.Errorf("%s is not in the namespace %s that -n names: leave out one of the two", argument, chosen)
+	}
+	if o.Config, err = app.restConfig(); err == nil && o.Namespace == "" {
+		o.Namespace, err = app.namespace()
+	}
+	return err
+}
+
+// parsePodArgument reads NAME, pod/NAME as kubectl prints it, or Pod/NAMESPACE/NAME as we do.
+func parsePodArgument(argument string) (namespace, name string, err error) {
+	parts := strings.Split(argument, "/")
+	name = parts[len(parts)-1]
+	isPod := len(parts) == 1 || len(parts) <= 3 && slices.Contains([]string{"pod", "pods", "po"}, strings.ToLower(parts[0]))
+	if len(parts) == 3 {
+		namespace = parts[1]
+		isPod = isPod && len(validation.IsDNS1123Label(namespace)) == 0
+	}
+	if !isPod || len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return "", "", fmt.Errorf("%q is not a pod: write NAME, pod/NAME or pod/NAMESPACE/NAME", argument)
+	}
+	return namespace, name, nil
+}
+
+func (o *evictOptions) run(ctx context.Context, app *app) error {
+	out := app.Out
+	if o.output.format.IsData() {
+		out = app.progress()
+	}
+	o.Clock = app.clock
+	o.Updated = func(entry command.Entry) { report.EvictionEntry(out, app.terminal(), entry) }
+	do := command.Evict
+	if o.withdraw {
+		do = command.Withdraw
+	}
+	result, err := do(ctx, o.Options)
+	if err != nil {
+		return err
+	}
+	if !o.output.format.IsData() {
+		report.EvictionResult(app.Out, app.terminal(), result)
+	} else if err := report.Data(app.Out, o.output.format, result); err != nil {
+		return err
+	}
+	if !result.Reached {
+		return exitWith(exitNotReached)
+	}
+	return nil
+}

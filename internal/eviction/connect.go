@@ -39,10 +39,7 @@ func Connect(ctx context.Context, config *rest.Config, options ConnectOptions) (
 		note = "Nothing picked up a trial request, so no podberth controller is doing eviction work."
 	}
 	if controller.API != backend.InProcess {
-		store, err := newServer(config, controller.API, options.Namespace)
-		if err == nil {
-			err = store.Start(ctx)
-		}
+		store, err := startServer(ctx, config, controller.API, options.Namespace)
 		if err == nil {
 			return &Client{backend: store, pods: keeper.Keeper{Kube: kube}, underKubernetes: func() bool { return controller.Kubernetes }}, nil
 		}
@@ -54,6 +51,20 @@ func Connect(ctx context.Context, config *rest.Config, options ConnectOptions) (
 	client := InProcess(ctx, kube, options.RunJobs)
 	client.note = note
 	return client, nil
+}
+
+// ConnectStored returns a client of each backend that is served and may be read, whether or not a controller runs.
+func ConnectStored(ctx context.Context, config *rest.Config, namespace string) ([]*Client, error) {
+	var clients []*Client
+	for _, api := range []backend.API{backend.CRD, backend.Native} {
+		store, err := startServer(ctx, config, api, namespace)
+		if err == nil {
+			clients = append(clients, NewClient(store))
+		} else if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+			return nil, err
+		}
+	}
+	return clients, nil
 }
 
 // InProcess starts an engine in this process, until ctx ends, and returns its client.
@@ -70,10 +81,11 @@ func InProcess(ctx context.Context, kube kubernetes.Interface, runJobs bool) *Cl
 // Note says why Connect chose to work in process where the user might expect otherwise, or "".
 func (c *Client) Note() string { return c.note }
 
-func newServer(config *rest.Config, api backend.API, namespace string) (*backend.Server, error) {
+func startServer(ctx context.Context, config *rest.Config, api backend.API, namespace string) (*backend.Server, error) {
 	client, err := dynamic.NewForConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("connect to the cluster: %w", err)
 	}
-	return backend.NewServer(client, api, namespace), nil
+	store := backend.NewServer(client, api, namespace)
+	return store, store.Start(ctx)
 }

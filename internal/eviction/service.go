@@ -46,11 +46,8 @@ func NewService(ctx context.Context, config *rest.Config, options ServiceOptions
 	if err != nil {
 		return nil, fmt.Errorf("connect to the cluster: %w", err)
 	}
-	store, err := newServer(config, options.API, "")
-	if err != nil {
-		return nil, err
-	}
-	if err := store.Start(ctx); apierrors.IsNotFound(err) {
+	store, err := startServer(ctx, config, options.API, "")
+	if apierrors.IsNotFound(err) {
 		return nil, notServed(options.API)
 	} else if err != nil {
 		return nil, err
@@ -99,16 +96,14 @@ func (s *Service) checkOtherBackend(ctx context.Context) error {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	store, err := newServer(s.config, other, "")
-	if err != nil {
-		return err
-	}
-	if err := store.Start(ctx); apierrors.IsNotFound(err) {
+	store, err := startServer(ctx, s.config, other, "")
+	switch {
+	case apierrors.IsNotFound(err):
 		return nil
-	} else if apierrors.IsForbidden(err) {
+	case apierrors.IsForbidden(err):
 		logr.FromContextOrDiscard(ctx).Info("Could not check the other backend for live requests", "error", err.Error())
 		return nil
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	var live []string

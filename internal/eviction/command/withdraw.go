@@ -1,0 +1,137 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/podberth/podberth/internal/backend"
+	"github.com/podberth/podberth/internal/eviction"
+	"github.com/podberth/podberth/internal/eviction/record"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// Withdraw takes back the requester's request, and undoes what was done for the pod unless others
+// still want it evicted. It needs no controller, so it looks in every backend that is served.
+func Withdraw(ctx context.Context, options Options) (Result, error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	r, err := begin(ctx, options)
+	if err != nil {
+		return Result{}, err
+	}
+	clients, err := eviction.ConnectStored(ctx, options.Config, options.Namespace)
+	if err != nil {
+		return Result{}, err
+	}
+	summary := fmt.Sprintf("No request of %s is stored; a command that runs without a controller holds its own, until Ctrl-C.", r.Requester)
+	var others []string
+	for _, r.client = range clients {
+		if slices.Contains(r.client.Requesters(r.request.Target), r.Requester) {
+			if err := r.client.Withdraw(ctx, r.request); err != nil {
+				return Result{}, err
+			}
+			r.result.Backend, summary = new(r.client.API()), "The request is withdrawn."
+			r.awaitAcknowledgement(ctx, acknowledgeTimeout)
+		}
+		others = append(others, r.client.Requesters(r.request.Target)...)
+	}
+	if len(others) > 0 {
+		r.end(Withdrawn, "%s %s", summary, stillWanted(others))
+		r.result.Reached = true
+		return r.result, nil
+	}
+	waiting, err := r.rollBack(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	if _, recorded := r.pod.Labels[record.Key]; recorded && waiting == "" {
+		summary = "The request is withdrawn, and what was done for it is rolled back."
+	}
+	aftermath, intact := r.aftermath(ctx)
+	r.end(Withdrawn, "%s %s", summary, cmp.Or(waiting, aftermath))
+	r.result.Reached = intact
+	return r.result, nil
+}
+
+// acknowledgeTimeout gives a controller the first go at a rollback, without depending on there being one.
+const acknowledgeTimeout = 3 * time.Second
+
+// rollBack returns what it still waits for when its time is up.
+func (r *run) rollBack(ctx context.Context) (waiting string, err error) {
+	err = wait.PollUntilContextTimeout(ctx, time.Second, cmp.Or(r.Timeout, cleanUpTimeout), true, func(context.Context) (bool, error) {
+		var err error
+		waiting, err = eviction.RollBack(ctx, r.pods.Kube, r.request.Target)
+		r.say(eviction.Progress{Message: waiting})
+		return waiting == "", err
+	})
+	if wait.Interrupted(err) && waiting != "" {
+		return waiting + " " + r.unfinished(), nil
+	}
+	return "", err
+}
+
+// giveUp withdraws the command's own request, and says what became of the pod.
+func (r *run) giveUp(ctx context.Context, outcome Outcome, reason string) Result {
+	ctx, cancel := context.WithTimeout(ctx, cleanUpTimeout)
+	defer cancel()
+	withdraw := r.client.Withdraw
+	if outcome == NotPickedUp {
+		withdraw = r.client.Delete
+	}
+	if err := withdraw(ctx, r.request); err != nil {
+		return r.end(outcome, "%s The request still stands (%v); withdraw it with: %s", reason, err, r.withdrawCommand())
+	}
+	r.awaitAcknowledgement(ctx, pickUpTimeout)
+	if _, found, err := r.pods.Get(ctx, r.request.Target); !found && err == nil {
+		return r.end(Evicted, goneMessage)
+	}
+	aftermath, _ := r.aftermath(ctx)
+	if others := r.client.Requesters(r.request.Target); len(others) > 0 && outcome != NotPickedUp {
+		aftermath = stillWanted(others)
+	}
+	return r.end(outcome, "%s The request is withdrawn. %s", reason, aftermath)
+}
+
+// awaitAcknowledgement waits for the engine to see a withdrawal, which it does after any rollback.
+func (r *run) awaitAcknowledgement(ctx context.Context, timeout time.Duration) {
+	// Its absence is no error: aftermath reads the pod itself.
+	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, timeout, true, func(context.Context) (bool, error) {
+		return r.client.Progress(r.request).State != eviction.Pending, nil
+	})
+}
+
+// aftermath describes the pod after a withdrawal, and reports whether it is as it was before.
+func (r *run) aftermath(ctx context.Context) (message string, intact bool) {
+	pod, found, err := r.pods.Read(ctx, r.request.Target)
+	switch {
+	case err != nil:
+		return fmt.Sprintf("What became of the pod is unknown: %v", err), false
+	case !found:
+		return goneMessage, false
+	case pod.DeletionTimestamp != nil:
+		return "The pod had been evicted already, and is still stopping.", false
+	case !pod.Record.IsEmpty():
+		return r.unfinished(), false
+	}
+	return "The pod stays.", true
+}
+
+func (r *run) unfinished() string {
+	if r.result.Backend != nil && *r.result.Backend != backend.InProcess {
+		return "The rollback is not finished; the controller finishes it, and so does: " + r.withdrawCommand()
+	}
+	return "The rollback is not finished; finish it with: " + r.withdrawCommand()
+}
+
+func (r *run) withdrawCommand() string {
+	return text.Command("podberth evict %s -n %s --requester %s --withdraw", r.Pod, r.Namespace, r.Requester)
+}
+
+func stillWanted(requesters []string) string {
+	return fmt.Sprintf("The eviction goes on for %s.", text.List(requesters, 5))
+}
