@@ -89,11 +89,7 @@ func Shared(t testing.TB, options Options) *Lab {
 
 func start(t testing.TB, options Options) *Lab {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("needs the lab, which -short leaves out")
-	}
-	programs, err := findPrograms()
-	must(t, err)
+	programs := needPrograms(t)
 	if options.NativeEviction && programs.version.LessThan(version.MajorMinor(1, 37)) {
 		t.Skipf("Kubernetes %s has no native eviction API", programs.version)
 	}
@@ -105,6 +101,22 @@ func start(t testing.TB, options Options) *Lab {
 		t.Fatalf("start the lab: %v", err)
 	}
 	return lab
+}
+
+func needPrograms(t testing.TB) programs {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("needs the lab, which -short leaves out")
+	}
+	programs, err := findPrograms()
+	must(t, err)
+	return programs
+}
+
+// KubectlPath is the lab's kubectl, for a test that needs no cluster.
+func KubectlPath(t testing.TB) string {
+	t.Helper()
+	return needPrograms(t).paths["kubectl"]
 }
 
 // Version is the version of Kubernetes that the lab runs.

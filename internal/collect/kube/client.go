@@ -36,6 +36,7 @@ type Reader struct {
 
 	stallLimit time.Duration
 	firstPause time.Duration
+	pageSize   int
 	hasStalled atomic.Bool
 	// lastLook is when the latest Read began, on our own clock.
 	lastLook atomic.Pointer[time.Time]
@@ -51,7 +52,7 @@ func NewReader(config *rest.Config) (*Reader, error) {
 	if err != nil {
 		return nil, fmt.Errorf("prepare the connection: %w", err)
 	}
-	reader := &Reader{client: client, base: base, slots: make(chan struct{}, sideBySide), stallLimit: stallLimit, firstPause: 200 * time.Millisecond}
+	reader := &Reader{client: client, base: base, slots: make(chan struct{}, sideBySide), stallLimit: stallLimit, firstPause: 200 * time.Millisecond, pageSize: PageSize}
 	if config.Timeout > 0 {
 		reader.stallLimit = config.Timeout
 	}

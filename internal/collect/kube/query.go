@@ -84,7 +84,7 @@ func (r *Reader) fetch(ctx context.Context, q query) ([]snapshot.Fact, error) {
 	if q.name != "" {
 		return r.fetchOne(ctx, q)
 	}
-	facts, err := r.fetchPages(ctx, q, PageSize)
+	facts, err := r.fetchPages(ctx, q, r.pageSize)
 	if statusOf(err) == http.StatusGone {
 		// The pages' revision was compacted away. One long reply cannot expire.
 		return r.fetchPages(ctx, q, 0)

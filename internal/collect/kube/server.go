@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 )
 
-
 // server is what an API server says of itself.
 type server struct {
 	version string
