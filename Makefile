@@ -43,4 +43,4 @@ bench: lab-binaries
 	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 2h $(PACKAGES) | grep -Ev '^(\?|ok|PASS|goos|goarch)'
 
 dist:
-	go run ./internal/cmd/dist $(DISTFLAGS)
+	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" go run ./internal/cmd/dist $(DISTFLAGS)
