@@ -121,6 +121,8 @@ func Account(s *snapshot.Snapshot, subnet *snapshot.Subnet) *Map {
 		}
 	}
 	m.total()
+	// A saved list shows nothing of an empty subnet, and the cloud's count says as much.
+	m.Known = m.Known || subnet.Available == m.Total-m.CloudKept
 	if tencent {
 		m.Blocks, m.Delegable, m.Free, m.FreeReserved = nil, 0, 0, 0
 	}

@@ -1,0 +1,151 @@
+package capacity
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+// Answer is the reply to a question that the evidence may not settle.
+type Answer string
+
+// The answers.
+const (
+	Yes     Answer = "yes"
+	No      Answer = "no"
+	Unknown Answer = "unknown"
+)
+
+// unbounded is a count so large that it can only have come from plenty.
+const unbounded = plenty >> 10
+
+// Fit is how many more pods or nodes can get addresses: between Least and Most, which differ where evidence is missing.
+type Fit struct {
+	Least, Most int
+	// LimitedBy is the limit that binds first.
+	LimitedBy cni.Limit
+}
+
+// Number returns the count, if the evidence settles it.
+func (f Fit) Number() cni.Number {
+	if f.Least != f.Most {
+		return cni.Number{}
+	}
+	return f.AtMost()
+}
+
+// AtMost returns the ceiling that the known limits set.
+func (f Fit) AtMost() cni.Number {
+	if f.Most >= unbounded {
+		return cni.Number{}
+	}
+	return cni.Known(f.Most)
+}
+
+// Holds says whether n more fit.
+func (f Fit) Holds(n int) Answer {
+	switch {
+	case n <= f.Least:
+		return Yes
+	case n > f.Most && f.AtMost().Known:
+		return No
+	}
+	return Unknown
+}
+
+// measure runs a count in the worst and in the best world.
+func (m *Model) measure(count func(*world) (int, cni.Limit)) Fit {
+	least, _ := count(m.newWorld(false))
+	most, limit := count(m.newWorld(true))
+	if least >= most && most < unbounded {
+		return Fit{Least: most, Most: most, LimitedBy: limit}
+	}
+	return Fit{Least: min(least, most), Most: most, LimitedBy: LimitUnknown}
+}
+
+// PodsThatFit returns how many more pods can get an address on some of the nodes, if nothing else grows.
+// Pods that already wait on those nodes go first.
+func (m *Model) PodsThatFit(keep func(*snapshot.Node) bool) Fit { return m.podsThatFit(m.where(keep)) }
+
+func (m *Model) podsThatFit(sites []*site) Fit {
+	if len(sites) == 0 && !m.snapshot.Coverage.Covers(snapshot.KindNode, "") {
+		return Fit{Most: plenty, LimitedBy: LimitUnknown}
+	}
+	return m.measure(func(w *world) (int, cni.Limit) { return w.fill(w.hostsOf(sites), plenty) })
+}
+
+func (w *world) hostsOf(sites []*site) []*host {
+	hosts := make([]*host, len(sites))
+	for i, st := range sites {
+		hosts[i] = w.host(st)
+	}
+	return hosts
+}
+
+// fill places at most n pods. It returns how many, and the limit that binds.
+func (w *world) fill(hosts []*host, n int) (int, cni.Limit) {
+	placed := 0
+	for _, h := range hosts {
+		w.add(h, 0)
+	}
+	// Warm addresses serve only the node that holds them, so they are used before any pool is.
+	for _, h := range hosts {
+		if h.closed == "" {
+			warm := max(0, min(n-placed, h.room, h.held-h.demand))
+			h.demand, h.room, placed = h.demand+warm, h.room-warm, placed+warm
+		}
+	}
+	// Nodes with the most room go first, since they waste the least of a block or an interface.
+	hosts = slices.Clone(hosts)
+	slices.SortStableFunc(hosts, func(a, b *host) int { return cmp.Compare(b.room, a.room) })
+	stops := map[cni.Limit]int{}
+	for _, h := range hosts {
+		added, limit := w.add(h, n-placed)
+		placed += added
+		stops[limit]++
+	}
+	return placed, binding(stops)
+}
+
+// binding picks among the limits at which nodes stopped: a pool's first, then the commonest among nodes that take pods.
+func binding(stops map[cni.Limit]int) cni.Limit {
+	if len(stops) == 0 {
+		return LimitNoNodes
+	}
+	rank := func(limit cni.Limit) int {
+		switch {
+		case isShared(limit):
+			return 2
+		case limit == LimitCordoned || limit == LimitNotReady || limit == LimitAgentDown:
+			return 0
+		}
+		return 1
+	}
+	return slices.MaxFunc(slices.Sorted(maps.Keys(stops)), func(a, b cni.Limit) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(stops[a], stops[b]))
+	})
+}
+
+// Placer books addresses one pod at a time, for a caller that chooses the nodes itself.
+type Placer struct{ worst, best *world }
+
+// Placer returns a placer with nothing booked.
+func (m *Model) Placer() *Placer { return &Placer{worst: m.newWorld(false), best: m.newWorld(true)} }
+
+// Place books an address for one more pod on a node, unless the answer is No.
+func (p *Placer) Place(node *snapshot.Node) Answer {
+	st := p.best.model.siteOf[node.Name]
+	if st == nil {
+		return Unknown
+	}
+	if added, _ := p.best.add(p.best.host(st), 1); added == 0 {
+		return No
+	}
+	if added, _ := p.worst.add(p.worst.host(st), 1); added == 0 {
+		return Unknown
+	}
+	return Yes
+}

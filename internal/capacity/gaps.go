@@ -1,0 +1,64 @@
+package capacity
+
+import (
+	"slices"
+
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// irrelevant are the kinds of evidence that no count rests on.
+var irrelevant = []snapshot.Kind{
+	snapshot.KindEvent, snapshot.KindLease, snapshot.KindLog, snapshot.KindService, snapshot.KindEndpoints, snapshot.KindEndpointSlice,
+	snapshot.KindDeployment, snapshot.KindReplicaSet, snapshot.KindStatefulSet, snapshot.KindJob, snapshot.KindBudget,
+	snapshot.KindMutatingWebhook, snapshot.KindValidatingWebhook, snapshot.KindRouteTable, snapshot.KindServiceCIDR,
+}
+
+// Gaps returns the missing evidence that bears on the counts, each with what to pass.
+func (m *Model) Gaps() []snapshot.Gap {
+	gaps := slices.DeleteFunc(slices.Concat(m.snapshot.Gaps, m.network.Gaps()), func(gap snapshot.Gap) bool {
+		return slices.Contains(irrelevant, gap.Kind)
+	})
+	add := func(applies bool, gap snapshot.Gap) {
+		if applies && !slices.ContainsFunc(gaps, func(other snapshot.Gap) bool { return other.Kind == gap.Kind }) {
+			gaps = append(gaps, gap)
+		}
+	}
+	var types, unserved []string
+	for _, st := range m.sites {
+		switch {
+		case m.network.For(st.node) == nil:
+			unserved = append(unserved, st.node.Name)
+		case st.ENI != nil && !st.hasShape() && !slices.Contains(types, st.node.InstanceType()):
+			types = append(types, st.node.InstanceType())
+		}
+	}
+	add(len(m.snapshot.Nodes) == 0 && !m.snapshot.Coverage.Covers(snapshot.KindNode, ""), snapshot.Gap{
+		Kind: snapshot.KindNode, Summary: "No nodes were read, so only the subnets can be counted.", Remedy: "Add this file with -f.", Command: saveCluster,
+	})
+	add(slices.ContainsFunc(m.sites, func(st *site) bool { return !m.snapshot.Coverage.CoversPodsOn(st.node.Name) }), snapshot.Gap{
+		Kind: snapshot.KindPod, Summary: "Pods were not read in every namespace, so the addresses in use are not known.",
+		Remedy: "Leave -n out, or add this file with -f.", Command: saveCluster,
+	})
+	add(len(types) > 0, unknownTypes(types))
+	add(len(unserved) > 0, snapshot.Gap{
+		Kind: snapshot.KindDaemonSet, Summary: "The CNI of " + text.List(unserved, 2) + " is not one that podberth can count, so only max-pods is known.",
+		Remedy: "If its agent is missing from the evidence, add this file with -f.", Command: saveCluster,
+	})
+	return gaps
+}
+
+const saveCluster = "kubectl get nodes,pods,daemonsets -A -o yaml > cluster.yaml"
+
+func unknownTypes(types []string) snapshot.Gap {
+	if types = slices.DeleteFunc(types, func(name string) bool { return name == "" }); len(types) == 0 {
+		return snapshot.Gap{
+			Kind: snapshot.KindInstanceType, Summary: "Some nodes have no instance-type label, so their limits are unknown.",
+			Remedy: "Pass the nodes as YAML or JSON, with their labels.", Command: saveCluster,
+		}
+	}
+	return snapshot.Gap{
+		Kind: snapshot.KindInstanceType, Summary: "The limits of instance type " + text.List(types, 3) + " are unknown.",
+		Remedy: "Add this file with -f.", Command: "aws ec2 describe-instance-types --instance-types " + words(types) + " > types.json",
+	}
+}

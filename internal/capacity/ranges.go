@@ -1,0 +1,197 @@
+package capacity
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/podberth/podberth/internal/blocks"
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/hostlocal"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// takenRange is address space that a new pod range must stay out of.
+type takenRange struct {
+	cidr netip.Prefix
+	what string
+	// subnet is set for a cloud subnet, and isAddress for a node's own address.
+	subnet    *snapshot.Subnet
+	isAddress bool
+}
+
+// takenRanges returns the node, pod and Service ranges, and whether the Service range is among them.
+func (m *Model) takenRanges() (taken []takenRange, servicesKnown bool) {
+	s, vpc := m.snapshot, m.vpc()
+	add := func(what string, cidrs ...netip.Prefix) {
+		for _, cidr := range cni.IPv4(cidrs) {
+			taken = append(taken, takenRange{cidr: cidr, what: what})
+		}
+	}
+	for _, subnet := range s.Cloud.Subnets {
+		if subnet.CIDR.IsValid() && (vpc == "" || subnet.VPC == "" || subnet.VPC == vpc) {
+			taken = append(taken, takenRange{cidr: subnet.CIDR, what: subnet.ID, subnet: subnet})
+		}
+	}
+	add("the pod range", s.PodRanges...)
+	for _, id := range slices.Sorted(maps.Keys(m.pools)) {
+		if pool := m.pools[id]; pool.Map == nil {
+			add("the pod range", pool.CIDRs...)
+		}
+	}
+	for _, pool := range s.IPPools {
+		if m.pools[pool.Name] == nil {
+			add(string(pool.Kind)+" "+pool.Name, pool.CIDRs...)
+		}
+	}
+	before := len(taken)
+	for _, serviceRange := range s.ServiceRanges {
+		add("the Service range", serviceRange.CIDRs...)
+	}
+	for _, pod := range slices.Concat(s.PodsOfRole(snapshot.APIServer), s.PodsOfRole(snapshot.ControllerManager)) {
+		if len(taken) == before {
+			add("the Service range", hostlocal.ParseRanges(pod.Component.Settings["--service-cluster-ip-range"])...)
+		}
+	}
+	if s.Cloud.TKE != nil {
+		add("the Service range", s.Cloud.TKE.ServiceRange)
+	}
+	if servicesKnown = len(taken) > before; s.Cloud.TKE != nil {
+		add("the pod range", s.Cloud.TKE.PodRange)
+	}
+	for _, service := range s.Services {
+		for _, address := range service.ClusterIPs {
+			if !servicesKnown {
+				add("Service "+service.Key.String()+" at", netip.PrefixFrom(address, 32))
+			}
+		}
+	}
+	for _, node := range s.Nodes {
+		add("the range of "+node.Name, node.PodCIDRs...)
+		for _, address := range node.InternalIPs {
+			taken = append(taken, takenRange{cidr: netip.PrefixFrom(address, 32), what: "node " + node.Name + " at", isAddress: true})
+		}
+	}
+	return taken, servicesKnown
+}
+
+// likelyServiceRanges returns the surroundings of the known Services or, with none, the usual defaults.
+func (m *Model) likelyServiceRanges() []netip.Prefix {
+	var addresses []netip.Addr
+	for _, service := range m.snapshot.Services {
+		addresses = append(addresses, service.ClusterIPs...)
+	}
+	if near := surroundings(addresses); len(near) > 0 {
+		return near
+	}
+	if m.snapshot.Cloud.Provider == snapshot.AWS {
+		// EKS takes whichever of the two is clear of the VPC.
+		defaults := []netip.Prefix{netip.MustParsePrefix("10.100.0.0/16"), netip.MustParsePrefix("172.20.0.0/16")}
+		return slices.DeleteFunc(defaults, func(cidr netip.Prefix) bool { return slices.ContainsFunc(m.likelyVPCRanges(), cidr.Overlaps) })
+	}
+	return []netip.Prefix{netip.MustParsePrefix("10.96.0.0/12")}
+}
+
+// surroundings returns the /16s that hold some addresses.
+func surroundings(addresses []netip.Addr) []netip.Prefix {
+	var near []netip.Prefix
+	for _, address := range addresses {
+		if address.Is4() {
+			near = append(near, netip.PrefixFrom(address, largestBits).Masked())
+		}
+	}
+	slices.SortFunc(near, netip.Prefix.Compare)
+	return slices.Compact(near)
+}
+
+// usesCloudSubnets reports that pods get their addresses from AWS's or Tencent's subnets.
+func (m *Model) usesCloudSubnets() bool {
+	if len(m.sites) == 0 {
+		return len(m.snapshot.Cloud.Subnets) > 0
+	}
+	return slices.ContainsFunc(m.sites, func(st *site) bool {
+		return st.ENI != nil || st.Step == 1 && st.LimitedBy == cni.LimitENISlots
+	})
+}
+
+// vpc returns the VPC of the nodes or, where that cannot be told, the only one. It may be "".
+func (m *Model) vpc() string {
+	s := m.snapshot
+	if homes := slices.Sorted(maps.Keys(m.sitesByHome())); len(homes) > 0 {
+		return s.Subnet(homes[0]).VPC
+	}
+	if len(s.Cloud.Subnets) == 0 || slices.ContainsFunc(s.Cloud.Subnets, func(subnet *snapshot.Subnet) bool { return subnet.VPC != s.Cloud.Subnets[0].VPC }) {
+		return ""
+	}
+	return s.Cloud.Subnets[0].VPC
+}
+
+func (m *Model) isInVPC(subnet *snapshot.Subnet) bool {
+	vpc := m.vpc()
+	return vpc == "" || subnet.VPC == "" || subnet.VPC == vpc
+}
+
+// vpcRanges returns the VPC's ranges, from the VPC itself or from its local routes. There are none when neither was read.
+func (m *Model) vpcRanges() []netip.Prefix {
+	id := m.vpc()
+	for _, vpc := range m.snapshot.Cloud.VPCs {
+		if vpc.ID == id {
+			return cni.IPv4(vpc.CIDRs)
+		}
+	}
+	var ranges []netip.Prefix
+	for _, table := range m.snapshot.Cloud.RouteTables {
+		for _, route := range table.Routes {
+			if table.VPC == id && route.Target == "local" && !slices.Contains(ranges, route.Destination) {
+				ranges = append(ranges, route.Destination)
+			}
+		}
+	}
+	return ranges
+}
+
+// likelyVPCRanges returns the /16s around the VPC's subnets.
+func (m *Model) likelyVPCRanges() []netip.Prefix {
+	var addresses []netip.Addr
+	vpc := m.vpc()
+	for _, subnet := range m.snapshot.Cloud.Subnets {
+		if vpc == "" || subnet.VPC == vpc {
+			addresses = append(addresses, subnet.CIDR.Addr())
+		}
+	}
+	return surroundings(addresses)
+}
+
+func (m *Model) describeVPCCommand() string {
+	if m.snapshot.Cloud.Provider == snapshot.Tencent {
+		return text.Command("tccli vpc DescribeVpcs --VpcIds %s > vpcs.json", jsonList(m.vpc()))
+	}
+	return text.Command("aws ec2 describe-vpcs --vpc-ids %s > vpcs.json", m.vpc())
+}
+
+func containsRange(ranges []netip.Prefix, cidr netip.Prefix) bool {
+	return slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Bits() <= cidr.Bits() && r.Contains(cidr.Addr()) })
+}
+
+func cidrStrings(cidrs []netip.Prefix) []string {
+	listed := make([]string, len(cidrs))
+	for i, cidr := range cidrs {
+		listed[i] = cidr.String()
+	}
+	return listed
+}
+
+// firstFree returns the lowest range of a size that lies in one of some spaces and overlaps nothing to avoid.
+func firstFree(spaces, avoid []netip.Prefix, bits int) (netip.Prefix, bool) {
+	size := uint64(1) << (32 - bits)
+	for _, space := range spaces {
+		first := uint64(blocks.Number(space.Masked().Addr()))
+		for start := first; space.Bits() <= bits && start < first+uint64(cni.Size(space)); start += size {
+			if cidr := netip.PrefixFrom(blocks.Address(uint32(start)), bits); !slices.ContainsFunc(avoid, cidr.Overlaps) { //nolint:gosec // It lies in an IPv4 range.
+				return cidr, true
+			}
+		}
+	}
+	return netip.Prefix{}, false
+}

@@ -1,0 +1,280 @@
+package capacity
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/eni"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+const (
+	prefixSetting = "ENABLE_PREFIX_DELEGATION"
+	// maxWarm is more than any node holds.
+	maxWarm = 1 << 16
+)
+
+var (
+	awsSettings = []string{prefixSetting, "WARM_ENI_TARGET", "WARM_PREFIX_TARGET", "WARM_IP_TARGET", "MINIMUM_IP_TARGET"}
+	// warmSettings are the other allocators' numbers of warm addresses, with the agent that each belongs to.
+	warmSettings = map[string]string{"ip-min-warm-target": "TKE VPC-CNI", "pre-allocate": "Cilium (eni)"}
+)
+
+// SettingNames returns the settings that a what-if can change.
+func SettingNames() []string {
+	return slices.Concat(awsSettings, slices.Sorted(maps.Keys(warmSettings)))
+}
+
+// ParseSettings reads NAME=VALUE pairs.
+func ParseSettings(pairs []string) (snapshot.Settings, error) {
+	settings := snapshot.Settings{}
+	for _, pair := range pairs {
+		name, value, _ := strings.Cut(pair, "=")
+		if !slices.Contains(SettingNames(), name) {
+			return nil, fmt.Errorf("%q is not a setting that podberth can try: pass NAME=VALUE with one of %s", name, strings.Join(SettingNames(), ", "))
+		}
+		if name == prefixSetting {
+			on, err := strconv.ParseBool(value)
+			if err != nil {
+				return nil, fmt.Errorf("%q is no value for %s: pass true or false", value, name)
+			}
+			settings[name] = strconv.FormatBool(on)
+			continue
+		}
+		number, err := strconv.Atoi(value)
+		if err != nil || number < 0 || number > maxWarm {
+			return nil, fmt.Errorf("%q is no value for %s: pass a whole number from 0 to %d", value, name, maxWarm)
+		}
+		settings[name] = strconv.Itoa(number)
+	}
+	return settings, nil
+}
+
+// withSettings returns the cluster as it is once its agents restart with new settings. It may answer No at once.
+func (m *Model) withSettings(change *Change, v *Verdict, detect func(*snapshot.Snapshot) *cni.Network) (*Model, error) {
+	var allocators []string
+	for _, allocator := range m.network.Allocators() {
+		allocators = append(allocators, allocator.Name())
+	}
+	forAWS := false
+	for _, name := range slices.Sorted(maps.Keys(change.Settings)) {
+		owner, other := warmSettings[name]
+		switch {
+		case other && !slices.Contains(allocators, owner):
+			return nil, fmt.Errorf("%s is a setting of %s, which this cluster does not run", name, owner)
+		case !other && !m.awsNodes.Exist():
+			return nil, fmt.Errorf("%s is a setting of the AWS VPC CNI, and the evidence shows no aws-node. If the cluster runs it, pass it with -f:\n%s", name, saveCluster)
+		}
+		forAWS = forAWS || !other
+	}
+	if !forAWS {
+		return m, nil
+	}
+	merged := maps.Clone(m.awsNodes.Component(m.inZone(change.Zone)[0].node).Settings)
+	change.Settings = maps.Clone(change.Settings)
+	if merged == nil {
+		merged = snapshot.Settings{}
+	}
+	maps.Copy(merged, change.Settings)
+	if lacksPrefixTarget(eni.ParseConfig(merged)) {
+		if _, given := change.Settings["WARM_PREFIX_TARGET"]; given {
+			v.Answer, v.LimitedBy, v.Reason = No, cni.LimitWarmTargets, "aws-node refuses to start with prefix delegation and no warm target above 0."
+			return m, nil
+		}
+		change.Settings["WARM_PREFIX_TARGET"] = "1"
+		v.notef("This assumes WARM_PREFIX_TARGET=1 too: with prefix delegation, aws-node refuses to start without a warm target.")
+	}
+	after := New(detect(m.restarted(change.Settings)))
+	if change.Settings.IsOn(prefixSetting) {
+		after.noteSingleAddressNodes(change.Zone, v)
+	}
+	return after, nil
+}
+
+func (m *Model) noteSingleAddressNodes(zone string, v *Verdict) {
+	var types []string
+	sites, behind := m.inZone(zone), 0
+	for _, st := range sites {
+		if st.hasShape() && !st.ENI.Shape.SupportsPrefixes {
+			types, behind = append(types, st.node.InstanceType()), behind+1
+		}
+	}
+	slices.Sort(types)
+	switch listed := text.List(slices.Compact(types), 3); {
+	case behind == len(sites):
+		v.Answer, v.LimitedBy, v.Reason = No, cni.LimitENISlots, "No node would use prefixes: they need Nitro or bare metal, and the nodes are "+listed+"."
+	case behind > 0:
+		v.notef("%s of type %s cannot have prefixes, and would keep using single addresses.", text.Count(behind, "node"), listed)
+	}
+}
+
+// restarted returns a copy of the evidence in which aws-node has new settings.
+func (m *Model) restarted(settings snapshot.Settings) *snapshot.Snapshot {
+	reconfigure := func(component *snapshot.Component) *snapshot.Component {
+		changed := *component
+		changed.Settings = snapshot.Settings{}
+		maps.Copy(changed.Settings, component.Settings)
+		maps.Copy(changed.Settings, settings)
+		return &changed
+	}
+	s := *m.snapshot
+	s.Pods, s.Workloads = slices.Clone(s.Pods), slices.Clone(s.Workloads)
+	for i, pod := range s.Pods {
+		if pod.Component != nil && pod.Component.Role == snapshot.AWSNode {
+			changed := *pod
+			changed.Component, s.Pods[i] = reconfigure(pod.Component), &changed
+		}
+	}
+	for i, workload := range s.Workloads {
+		if workload.Component != nil && workload.Component.Role == snapshot.AWSNode {
+			changed := *workload
+			changed.Component, s.Workloads[i] = reconfigure(workload.Component), &changed
+		}
+	}
+	if settings.IsOn(prefixSetting) {
+		m.returnUnusedSingles(&s.Cloud)
+	}
+	s.Seal()
+	return &s
+}
+
+// returnUnusedSingles does what ipamd does when it starts in prefix mode.
+func (m *Model) returnUnusedSingles(cloud *snapshot.Cloud) {
+	returned := map[string]int{}
+	cloud.Interfaces, cloud.Subnets = slices.Clone(cloud.Interfaces), slices.Clone(cloud.Subnets)
+	for i, attached := range cloud.Interfaces {
+		node := m.snapshot.NodeOfInstance(attached.Instance)
+		if node == nil || m.siteOf[node.Name] == nil {
+			continue
+		}
+		if st := m.siteOf[node.Name]; !st.hasShape() || !st.ENI.Shape.SupportsPrefixes || !st.InUse.Known || st.usesPrefixes() || node.IsWindows() {
+			continue
+		}
+		changed := *attached
+		changed.Secondaries = slices.DeleteFunc(slices.Clone(attached.Secondaries), func(address netip.Addr) bool {
+			return !slices.ContainsFunc(m.snapshot.PodsOn(node.Name), func(pod *snapshot.Pod) bool { return pod.HoldsAddress() && slices.Contains(pod.IPs, address) })
+		})
+		returned[attached.Subnet] += len(attached.Secondaries) - len(changed.Secondaries)
+		cloud.Interfaces[i] = &changed
+	}
+	for i, subnet := range cloud.Subnets {
+		changed := *subnet
+		changed.Available += returned[subnet.ID]
+		cloud.Subnets[i] = &changed
+	}
+}
+
+// tally is how new settings move addresses between nodes and their pools.
+type tally struct {
+	prefixes, freeBlocks int
+	taken, returned      int
+}
+
+func (t tally) describe() string {
+	var parts []string
+	if t.prefixes > 0 {
+		part := fmt.Sprintf("For today's pods, nodes would need %s", text.Count(t.prefixes, "more /28 block"))
+		if t.freeBlocks < unbounded {
+			part += fmt.Sprintf(", and their subnets would have %d free", t.freeBlocks)
+		}
+		parts = append(parts, part+".")
+	}
+	if t.taken > 0 {
+		parts = append(parts, fmt.Sprintf("Nodes would need %s.", text.Count(t.taken, "more address")))
+	}
+	if t.returned > 0 {
+		parts = append(parts, fmt.Sprintf("Nodes would return up to %s.", text.Count(t.returned, "address")))
+	}
+	return strings.Join(parts, " ")
+}
+
+// retarget moves each node to what it holds under new settings: first those that shrink, then those that grow.
+func (w *world) retarget(sites []*site, before *Model, settings snapshot.Settings) (result outcome) {
+	stops, targets := map[cni.Limit]int{}, make([]int, len(sites))
+	var subnets []string
+	for i, st := range sites {
+		h := w.host(st)
+		targets[i] = w.newTarget(st, before.siteOf[st.node.Name], settings)
+		switch lacking := targets[i] - h.held; {
+		case !st.Held.Known && w.hopeful:
+		case lacking < 0:
+			result.tally.returned += w.release(st, -lacking)
+		case h.step > 1:
+			result.tally.prefixes += ceilDiv(lacking, h.step)
+			subnets = append(subnets, w.model.poolsOf(st)...)
+		default:
+			result.tally.taken += lacking
+		}
+	}
+	slices.Sort(subnets)
+	for _, id := range slices.Compact(subnets) {
+		result.tally.freeBlocks += w.supply(id).blocks + w.supply(id).reserved
+	}
+	for i, st := range sites {
+		limit := w.grow(w.host(st), targets[i])
+		switch {
+		case st.ENI != nil && st.ENI.Config.CapsPool() && st.hasShape() && st.ENI.Config.Holding(st.ENI.Shape, 0).Addresses < st.demand():
+			limit = cni.LimitWarmTargets
+		case !w.hopeful && (!st.InUse.Known || st.ENI != nil && !st.hasShape()):
+			limit = LimitUnknown
+		case !isShared(limit) && limit != LimitUnknown:
+			continue // A node at its own limit stops short of any target, and is none the worse for it.
+		}
+		stops[limit]++
+		result.starved = append(result.starved, st)
+	}
+	if len(stops) > 0 {
+		result.limit = binding(stops)
+	}
+	return result
+}
+
+// newTarget returns the addresses that a node will hold under new settings, once its pods have been replaced.
+func (w *world) newTarget(st, was *site, settings snapshot.Settings) int {
+	h := w.host(st)
+	if h.slots == nil {
+		for name := range warmSettings {
+			if warm, err := strconv.Atoi(settings[name]); err == nil {
+				return min(h.limit, h.demand+warm)
+			}
+		}
+		return h.held
+	}
+	// Single addresses keep their slots and their place in the subnet while the same pods move into prefixes.
+	if st.usesPrefixes() && !was.usesPrefixes() {
+		return min(h.held, st.InUse.Value) + h.warmTarget()
+	}
+	return max(h.warmTarget(), min(h.demand, h.held))
+}
+
+// release returns a node's surplus to its pool, and says how many addresses that was.
+// Without address targets, ipamd returns single addresses only by whole interfaces.
+func (w *world) release(st *site, surplus int) int {
+	h, unit := w.host(st), max(1, st.Step)
+	if h.slots != nil && unit == 1 && !h.slots.config.HasIPTargets() {
+		unit = eni.Slots(h.slots.shape)
+	}
+	pools := w.model.poolsOf(st)
+	if surplus -= surplus % unit; len(pools) == 0 {
+		return 0
+	}
+	home := pools[0]
+	if st.ENI != nil && !st.ENI.Config.CustomNetworking {
+		home = cmp.Or(st.ENI.NodeSubnet, home)
+	}
+	s := w.supply(home)
+	if s.addresses += surplus; h.step > 1 {
+		s.blocks += surplus / h.step
+	}
+	if h.held -= surplus; h.slots != nil {
+		h.slots.open = append(h.slots.open, opening{home, surplus / h.step})
+	}
+	return surplus
+}

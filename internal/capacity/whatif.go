@@ -1,0 +1,278 @@
+package capacity
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/eni"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// Change is a what-if question. Its parts apply together: first the settings, then the nodes, then the pods.
+type Change struct {
+	// Zone narrows the question. Without it, pods and nodes may go to any zone.
+	Zone     string
+	Settings snapshot.Settings
+	Nodes    int
+	// InstanceType is that of the new nodes; by default, the commonest where they go.
+	InstanceType string
+	// PodsPerNode is how many pods each new node runs; by default, as many as nodes do now.
+	PodsPerNode cni.Number
+	Pods        int
+}
+
+// Verdict is the answer to a what-if question.
+type Verdict struct {
+	Question  string    `json:"question"`
+	Answer    Answer    `json:"answer"`
+	Reason    string    `json:"reason"`
+	LimitedBy cni.Limit `json:"limitedBy"`
+	Notes     []string  `json:"notes"`
+	// Subnet is the range that was checked or proposed, with its Checks.
+	Subnet string         `json:"subnet"`
+	Checks []Check        `json:"checks"`
+	Steps  []finding.Step `json:"steps"`
+}
+
+func (v *Verdict) notef(format string, args ...any) {
+	v.Notes = append(v.Notes, fmt.Sprintf(format, args...))
+}
+
+// outcome is how a change went in one world.
+type outcome struct {
+	// starved are the nodes that could not reach their new targets.
+	starved     []*site
+	nodes, pods int
+	// limit is what stopped the change, or "".
+	limit cni.Limit
+	tally tally
+}
+
+// WhatIf answers whether a change fits. Detect finds the allocators of a snapshot that has the new settings.
+func (m *Model) WhatIf(change Change, detect func(*snapshot.Snapshot) *cni.Network) (*Verdict, error) {
+	if err := m.checkZone(change.Zone); err != nil {
+		return nil, err
+	}
+	v := &Verdict{Question: change.question(), Answer: Unknown}
+	if len(m.inZone(change.Zone)) == 0 {
+		v.Reason = "No node" + within(change.Zone) + " was read, so nothing shows which subnets and settings apply."
+		if change.Nodes == 0 && change.Pods > 0 && m.snapshot.Coverage.Covers(snapshot.KindNode, "") {
+			v.Answer, v.LimitedBy, v.Reason = No, LimitNoNodes, "There is no node"+within(change.Zone)+"."
+		}
+		return v, nil
+	}
+	before := m
+	if len(change.Settings) > 0 {
+		var err error
+		if m, err = m.withSettings(&change, v, detect); err != nil || v.Answer == No {
+			return v, err
+		}
+	}
+	blueprints := m.blueprintsFor(change)
+	if i := slices.IndexFunc(blueprints, func(b blueprint) bool { return b.like.ENI != nil && eni.Slots(b.shape) == 0 }); i >= 0 {
+		gap := unknownTypes([]string{blueprints[i].instanceType})
+		v.Reason, v.Steps = gap.Summary, []finding.Step{finding.Read("Check the name, or ask EC2 and pass its answer with -f", gap.Command)}
+		return v, nil
+	}
+	worst, best := m.try(change, before, blueprints, false), m.try(change, before, blueprints, true)
+	switch {
+	case worst.limit == "":
+		v.Answer, v.Reason = Yes, m.whyYes(change, blueprints, worst)
+	case best.limit != "" && best.limit != LimitUnknown:
+		v.Answer, v.LimitedBy, v.Reason = No, best.limit, m.whyNot(change, best, worst.nodes == best.nodes && worst.pods == best.pods)
+		v.Steps = m.remedies(best.limit, change.Zone)
+	default:
+		v.Reason = "The limits that are known allow it, but the evidence does not show them all."
+	}
+	m.addNotes(v, change, blueprints)
+	if v.Answer == Yes && len(change.Settings) > 0 && m.awsNodes.Exist() {
+		v.Steps = append(v.Steps, setEnv("Apply it, in every zone; set it in the add-on or chart too, or that will undo it", assignments(change.Settings)...))
+	}
+	return v, nil
+}
+
+func (c Change) question() string {
+	var parts []string
+	if len(c.Settings) > 0 {
+		parts = append(parts, "set "+strings.Join(assignments(c.Settings), " "))
+	}
+	if c.Nodes > 0 {
+		parts = append(parts, "add "+text.Count(c.Nodes, strings.TrimSpace(c.InstanceType+" node")))
+	}
+	if c.Pods > 0 {
+		parts = append(parts, "add "+text.Count(c.Pods, "pod"))
+	}
+	return text.List(parts, len(parts)) + within(c.Zone)
+}
+
+func assignments(settings snapshot.Settings) []string {
+	var list []string
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		list = append(list, name+"="+settings[name])
+	}
+	return list
+}
+
+func within(zone string) string {
+	if zone == "" {
+		return ""
+	}
+	return " in " + zone
+}
+
+func (m *Model) blueprintsFor(change Change) []blueprint {
+	if change.Nodes == 0 {
+		return nil
+	}
+	blueprints := m.blueprints(m.inZone(change.Zone), change.InstanceType)
+	for i := range blueprints {
+		switch {
+		case change.PodsPerNode.Known:
+			blueprints[i].pods = change.PodsPerNode.Value
+		case change.Pods > 0:
+			blueprints[i].pods = 0 // The added pods are their load.
+		}
+	}
+	return blueprints
+}
+
+func (m *Model) try(change Change, before *Model, blueprints []blueprint, hopeful bool) (result outcome) {
+	w, sites := m.newWorld(hopeful), m.inZone(change.Zone)
+	if len(change.Settings) > 0 {
+		if result = w.retarget(sites, before, change.Settings); result.limit != "" {
+			return result
+		}
+	}
+	hosts, stops := w.hostsOf(sites), map[cni.Limit]int{}
+	// Nodes go to each place in turn, as an autoscaling group spreads them.
+	for places, next := slices.Clone(blueprints), 0; result.nodes < change.Nodes; {
+		if len(places) == 0 {
+			result.limit = binding(stops)
+			return result
+		}
+		next %= len(places)
+		if h, limit := w.launch(places[next]); limit != "" {
+			stops[limit]++
+			places = slices.Delete(places, next, next+1)
+		} else {
+			hosts, result.nodes, next = append(hosts, h), result.nodes+1, next+1
+		}
+	}
+	if change.Pods > 0 {
+		var limit cni.Limit
+		if result.pods, limit = w.fill(hosts, change.Pods); result.pods < change.Pods {
+			result.limit = limit
+		}
+	}
+	return result
+}
+
+func (m *Model) whyYes(change Change, blueprints []blueprint, worst outcome) string {
+	asksOne := len(change.Settings) == 0 && (change.Nodes == 0 || change.Pods == 0)
+	switch {
+	case asksOne && change.Pods > 0:
+		return describeFit(m.podsThatFit(m.inZone(change.Zone)), "more pod")
+	case asksOne:
+		return describeFit(m.copiesThatFit(blueprints), "more node")
+	case len(change.Settings) > 0 && change.Nodes+change.Pods == 0:
+		return "Every node can reach its new target. " + worst.tally.describe()
+	}
+	return strings.TrimSpace("There are addresses for all of it. " + worst.tally.describe())
+}
+
+func describeFit(fit Fit, noun string) string {
+	if !fit.Number().Known {
+		return fmt.Sprintf("At least %s can get addresses.", text.Count(fit.Least, noun))
+	}
+	return fmt.Sprintf("%s can get addresses, limited by %s.", text.Count(fit.Least, noun), Describe(fit.LimitedBy))
+}
+
+func (m *Model) whyNot(change Change, best outcome, exact bool) string {
+	only := "Only"
+	if !exact {
+		only = "At most"
+	}
+	shortfall := func(got, asked int, noun string) string {
+		if got == 0 {
+			return fmt.Sprintf("No further %s can get addresses, limited by %s.", noun, Describe(best.limit))
+		}
+		return fmt.Sprintf("%s %d of the %s can get addresses, limited by %s.", only, got, text.Count(asked, noun), Describe(best.limit))
+	}
+	switch {
+	case len(best.starved) > 0:
+		var names []string
+		for _, st := range best.starved {
+			names = append(names, st.node.Name)
+		}
+		return strings.TrimSpace(fmt.Sprintf("%s would be short of addresses, limited by %s. %s", text.List(names, 2), Describe(best.limit), best.tally.describe()))
+	case best.nodes < change.Nodes:
+		return shortfall(best.nodes, change.Nodes, "node")
+	}
+	return shortfall(best.pods, change.Pods, "pod")
+}
+
+func (m *Model) addNotes(v *Verdict, change Change, blueprints []blueprint) {
+	var loads, full []string
+	byZone := map[string][]blueprint{}
+	for _, b := range blueprints {
+		byZone[b.like.node.Zone()] = append(byZone[b.like.node.Zone()], b)
+		if load := fmt.Sprintf("%s with %s", cmp.Or(b.instanceType, "a node"), text.Count(b.pods, "pod")); !slices.Contains(loads, load) {
+			loads = append(loads, load)
+		}
+	}
+	if len(loads) > 0 && change.Pods == 0 && !change.PodsPerNode.Known {
+		v.notef("A new node counts as %s, as nodes run now; --pods-per-node changes that.", strings.Join(loads[:min(3, len(loads))], " or "))
+	}
+	for _, zone := range slices.Sorted(maps.Keys(byZone)) {
+		if fit := m.copiesThatFit(byZone[zone]); len(byZone) > 1 && fit.Holds(ceilDiv(change.Nodes, len(byZone))) == No {
+			full = append(full, fmt.Sprintf("%s takes %d", zone, fit.Most))
+		}
+	}
+	if v.Answer == Yes && len(full) > 0 {
+		v.notef("They do not fit if spread evenly, since %s. Steer them to the other zones.", text.List(full, 4))
+	}
+	users := m.sitesByPool()
+	for _, id := range slices.Sorted(maps.Keys(users)) {
+		pool := m.pools[id]
+		inZone := change.Zone == "" || pool.Zone == change.Zone
+		if v.Answer != Yes || !inZone || pool.Map == nil || !slices.ContainsFunc(users[id], (*site).usesPrefixes) {
+			continue
+		}
+		if pool.Map.Unattributed > 0 {
+			v.notef("%s has %s that no listed interface holds, and each may spoil a block.", id, text.Count(pool.Map.Unattributed, "used address"))
+		}
+		if len(change.Settings) > 0 && pool.CIDRs[0].Bits() > prefixFloorBits {
+			v.notef("%s is smaller than /24, and will soon run out of blocks.", pool.Describe())
+		}
+	}
+}
+
+// remedies returns the next steps against a limit.
+func (m *Model) remedies(limit cni.Limit, zone string) []finding.Step {
+	var steps []finding.Step
+	users := m.sitesByPool()
+	for _, id := range slices.Sorted(maps.Keys(users)) {
+		pool := m.pools[id]
+		if zone != "" && pool.Zone != zone || pool.Map == nil || !pool.Map.Known {
+			continue
+		}
+		if limit == cni.LimitSubnetBlocks && pool.Free.Value/eni.PrefixSize > pool.FreeBlocks.Value {
+			steps = append(steps, finding.Read("See what freeing blocks would cost", text.Command("podberth defrag --subnet %s", id)))
+		}
+	}
+	switch {
+	case isShared(limit) && m.provisioner() != nil:
+		steps = append(steps, proposeStep(zone))
+	case limit == LimitNotReady || limit == LimitAgentDown || isShared(limit):
+		steps = append(steps, finding.Read("Find out why", "podberth diagnose"))
+	case limit != cni.LimitWarmTargets:
+		steps = append(steps, finding.Read("See whether more nodes would get addresses", capacityCommand(" --add-nodes 1", zone)))
+	}
+	return steps
+}
