@@ -1,152 +1,132 @@
-// Package files fills a snapshot from saved evidence, which it recognises by content.
+// Package files fills a snapshot from saved evidence, which it recognises by content and never by name.
+//
+// A path is unpacked (source.go) into texts, which are cleaned (window.go) and split into documents, pasted
+// output and log lines (scan.go). The items of a list are decoded side by side as they stream past (decode.go).
+// What a list proves (coverage.go) and whose a log is (logs.go) are settled when everything has been read.
 package files
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
-	"path"
-	"strings"
+	"time"
 
-	"sigs.k8s.io/yaml"
-
+	"github.com/podberth/podberth/internal/archive"
 	"github.com/podberth/podberth/internal/collect/cloudreply"
-	"github.com/podberth/podberth/internal/collect/project"
+	"github.com/podberth/podberth/internal/collect/files/pasted"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-type reader struct {
-	snap  *snapshot.Snapshot
-	texts []text
-	notes []string
+// Stdin is the path that stands for standard input.
+const Stdin = "-"
 
-	replies cloudreply.Saved
-}
-
-type text struct{ name, content string }
-
-// Read adds the evidence in files, folders and "-" to a snapshot, which the caller then seals.
-// The notes say what was skipped.
-func Read(_ context.Context, snap *snapshot.Snapshot, paths []string, stdin io.Reader) (notes []string, err error) {
-	r := &reader{snap: snap}
-	for _, name := range paths {
-		var content []byte
-		if name == "-" {
-			content, err = io.ReadAll(stdin)
-		} else if info, statErr := os.Stat(name); statErr == nil && info.IsDir() {
-			err = r.walk(os.DirFS(name))
-		} else {
-			content, err = os.ReadFile(name)
+// Read adds the evidence in files, folders and standard input to a snapshot, which the caller then seals.
+// An ObservedAt that is already set is kept. The notes say what was skipped.
+func Read(ctx context.Context, snap *snapshot.Snapshot, paths []string, stdin io.Reader) (notes []string, err error) {
+	r := newReader(ctx, snap)
+	seen := map[string]bool{}
+	for _, path := range paths {
+		if seen[path] {
+			continue
 		}
-		if err == nil && content != nil {
-			err = r.file(name, content)
-		}
-		if err != nil {
+		seen[path] = true
+		if err := r.readPath(path, stdin); err != nil {
 			return nil, err
 		}
 	}
-	return r.finish(), nil
+	return r.finish()
 }
 
 // ReadFS is Read for every file of a file system.
-func ReadFS(_ context.Context, snap *snapshot.Snapshot, fsys fs.FS) (notes []string, err error) {
-	r := &reader{snap: snap}
-	if err := r.walk(fsys); err != nil {
+func ReadFS(ctx context.Context, snap *snapshot.Snapshot, fsys fs.FS) (notes []string, err error) {
+	r := newReader(ctx, snap)
+	if err := r.readFolder(r.newInput("."), fsys, "."); err != nil {
 		return nil, err
 	}
-	return r.finish(), nil
+	return r.finish()
 }
 
-func (r *reader) walk(fsys fs.FS) error {
-	return fs.WalkDir(fsys, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		content, err := fs.ReadFile(fsys, name)
-		if err != nil {
-			return err
-		}
-		return r.file(name, content)
-	})
+// reader is the state of one Read.
+type reader struct {
+	ctx    context.Context //nolint:containedctx // It lives for one call.
+	snap   *snapshot.Snapshot
+	limits limits
+	budget budget
+	ledger
+
+	decoder  decoder
+	shared   sharer
+	lists    []*list
+	logs     logBook
+	pasted   pasted.Text
+	replies  cloudreply.Saved
+	archives []*snapshot.Snapshot
 }
 
-type header struct {
-	APIVersion, Kind string
-	Items            []json.RawMessage
+func newReader(ctx context.Context, snap *snapshot.Snapshot) *reader {
+	r := &reader{ctx: ctx, snap: snap, limits: defaultLimits, shared: newSharer()}
+	r.decoder.accept = r.accept
+	r.logs.snap = snap
+	return r
 }
 
-func (r *reader) file(name string, content []byte) error {
-	for part := range bytes.SplitSeq(content, []byte("\n---\n")) {
-		var head header
-		document, err := yaml.YAMLToJSON(part)
-		if err != nil || json.Unmarshal(document, &head) != nil {
-			r.texts = append(r.texts, text{name, string(part)})
-			continue
-		}
-		if head.Kind == "" {
-			if err := r.cloud(name, document); err != nil {
-				return fmt.Errorf("%s: %w", name, err)
-			}
-			continue
-		}
-		items := head.Items
-		if !strings.HasSuffix(head.Kind, "List") {
-			items = []json.RawMessage{document}
-		}
-		shown, namespaces := map[snapshot.Listing]bool{}, map[string]bool{}
-		for _, item := range items {
-			var own struct{ APIVersion, Kind string }
-			own.APIVersion, own.Kind = head.APIVersion, strings.TrimSuffix(head.Kind, "List")
-			if err := json.Unmarshal(item, &own); err != nil {
-				return fmt.Errorf("%s: %w", name, err)
-			}
-			resource, known := project.ResourceFor(own.APIVersion, own.Kind)
-			if !known {
-				continue
-			}
-			object := resource.New()
-			if err := json.Unmarshal(item, object); err != nil {
-				return fmt.Errorf("%s: %w", name, err)
-			}
-			r.snap.Add(resource.Fact(object))
-			shown[snapshot.Listing{Kind: resource.Kind, Namespace: object.GetNamespace()}] = true
-			if resource.Namespaced {
-				namespaces[object.GetNamespace()] = true
-			}
-		}
-		for listing := range shown {
-			if listing.Wide = listing.Namespace != "" && len(namespaces) > 1; head.Items != nil {
-				r.snap.Coverage = append(r.snap.Coverage, listing)
-			}
-		}
+func (r *reader) finish() ([]string, error) {
+	r.coverLists()
+	for _, saved := range r.archives {
+		archive.Merge(r.snap, saved)
 	}
-	return nil
-}
-
-func (r *reader) cloud(name string, document []byte) error {
-	if isReply, err := r.replies.Add(name, document); isReply || err != nil {
-		return err
-	}
-	r.notes = append(r.notes, "skipped "+name+": it holds no evidence that podberth reads")
-	return nil
-}
-
-func (r *reader) finish() []string {
-	for _, t := range r.texts {
-		for _, pod := range r.snap.Pods {
-			if pod.Component != nil && strings.HasPrefix(path.Base(t.name), pod.Name) {
-				log := &snapshot.Log{Pod: pod.Key, Node: pod.Node}
-				for line := range strings.Lines(t.content) {
-					project.AddLogLine(log, line)
-				}
-				r.snap.Logs = append(r.snap.Logs, log)
-			}
-		}
-	}
+	r.setClock()
+	r.pasted.Fill(r.snap)
+	r.fillLogs()
 	r.replies.Fill(r.snap)
-	return r.notes
+	return r.report()
+}
+
+// standInClock dates pasted ages when nothing in the evidence has a date.
+var standInClock = time.Date(2000, time.January, 1, 12, 0, 0, 0, time.UTC)
+
+// setClock sets "now" where sealing could not work it out: from archives, pasted text and logs.
+func (r *reader) setClock() {
+	snap := r.snap
+	hasObjects := r.budget.objects > 0
+	if !snap.ObservedAt.IsZero() || hasObjects && len(r.archives) == 0 && r.pasted.Found() == 0 {
+		return
+	}
+	var now time.Time
+	guessed := true
+	consider := func(at time.Time, isGuess bool) {
+		now, guessed = snapshot.Latest(now, at), guessed && isGuess
+	}
+	if hasObjects {
+		snap.Seal()
+		consider(snap.ObservedAt, snap.ClockGuessed)
+	}
+	for _, saved := range r.archives {
+		consider(saved.ObservedAt, saved.ClockGuessed)
+	}
+	consider(r.pasted.Clock())
+	if guessed {
+		consider(r.logs.newest(), true)
+	}
+	if now.IsZero() && r.pasted.Found() > 0 {
+		now = standInClock
+	}
+	snap.ObservedAt, snap.ClockGuessed = now, guessed
+}
+
+// faultError is something wrong at a place in a file.
+type faultError struct {
+	file         string
+	line, column int
+	reason       string
+}
+
+func (e *faultError) Error() string { return e.file + ": " + e.where() }
+
+func (e *faultError) where() string {
+	if e.column > 0 {
+		return fmt.Sprintf("line %d, column %d: %s", e.line, e.column, e.reason)
+	}
+	return fmt.Sprintf("line %d: %s", e.line, e.reason)
 }

@@ -1,0 +1,143 @@
+package files
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/podberth/podberth/internal/text"
+)
+
+const (
+	// maxNotes keeps a folder of unrelated files from burying the report.
+	maxNotes = 10
+
+	whatToPass = "Pass the output of `kubectl get nodes,pods,events,daemonsets -A -o yaml`, `kubectl describe pod`, `kubectl get events`,\n" +
+		"`kubectl cluster-info dump`, `aws ec2 describe-*` or `tccli`, a CNI's log, or an archive from `podberth snapshot`."
+)
+
+// input is one path that the user gave.
+type input struct {
+	name  string
+	files []*file
+}
+
+// file is one text within an input, and what came of it.
+type file struct {
+	name string
+	// alone marks a file that was named itself, and not found in a folder or archive.
+	alone bool
+	// understood is set when something in it was recognised, and useful when that was evidence.
+	understood, useful bool
+	// problem is the best explanation of why it gave nothing.
+	problem string
+	// failure quotes an error that was saved with the output.
+	failure string
+	// strays counts the lines that were part of nothing.
+	strays, firstStray int
+}
+
+func (f *file) markUseful() { f.understood, f.useful = true, true }
+
+func (f *file) fault(line int, format string, args ...any) *faultError {
+	return &faultError{file: f.name, line: line, reason: fmt.Sprintf(format, args...)}
+}
+
+func (f *file) whySkipped() string {
+	return cmp.Or(f.failure, f.problem, "it holds no evidence that podberth reads")
+}
+
+// ledger accounts for all that was passed, so that nothing is dropped silently.
+type ledger struct {
+	inputs       []*input
+	notes        []string
+	unusedKinds  map[string]bool
+	workloadLogs int
+}
+
+func (l *ledger) newInput(name string) *input {
+	in := &input{name: name}
+	l.inputs = append(l.inputs, in)
+	return in
+}
+
+func (in *input) newFile(name string) *file {
+	f := &file{name: name, alone: name == in.name}
+	in.files = append(in.files, f)
+	return f
+}
+
+func (l *ledger) note(format string, args ...any) {
+	l.notes = append(l.notes, fmt.Sprintf(format, args...))
+}
+
+func (l *ledger) skipKind(f *file, kind string) {
+	if l.unusedKinds == nil {
+		l.unusedKinds = map[string]bool{}
+	}
+	l.unusedKinds[text.Shorten(kind, 60)] = true
+	f.understood = true
+	f.problem = cmp.Or(f.problem, "it holds only objects that no check reads, such as a "+text.Shorten(kind, 60))
+}
+
+// report returns the notes, or an error when an input gave nothing.
+func (l *ledger) report() ([]string, error) {
+	useful := false
+	for _, in := range l.inputs {
+		if !slices.ContainsFunc(in.files, func(f *file) bool { return f.understood }) {
+			return nil, in.unreadable()
+		}
+		for _, f := range in.files {
+			useful = useful || f.useful
+			switch {
+			case !f.understood:
+				l.note("skipped %s: %s", f.name, f.whySkipped())
+			case f.failure != "":
+				l.note("%s: %s", f.name, f.failure)
+			case f.strays > 0:
+				l.note("%s: skipped %s of other text, from line %d", f.name, text.Count(f.strays, "line"), f.firstStray)
+			}
+		}
+	}
+	if !useful && len(l.inputs) > 0 {
+		return nil, l.inputs[0].unreadable()
+	}
+	if more := len(l.notes) - maxNotes; more > 1 {
+		l.notes = append(l.notes[:maxNotes], fmt.Sprintf("and %d more notes on skipped input", more))
+	}
+	if len(l.unusedKinds) > 0 {
+		l.note("skipped kinds that no check reads: %s", text.List(slices.Sorted(maps.Keys(l.unusedKinds)), maxNotes))
+	}
+	if l.workloadLogs > 0 {
+		l.note("skipped %s of ordinary workloads", text.Count(l.workloadLogs, "log"))
+	}
+	for i, note := range l.notes {
+		l.notes[i] = text.Clean(note)
+	}
+	return l.notes, nil
+}
+
+func (in *input) unreadable() error {
+	var reason string
+	switch len(in.files) {
+	case 0:
+		reason = in.name + ": it has no files"
+	case 1:
+		reason = in.files[0].name + ": " + in.files[0].whySkipped()
+	default:
+		reason = fmt.Sprintf("%s: none of its %d files holds evidence", in.name, len(in.files))
+		if i := slices.IndexFunc(in.files, func(f *file) bool { return f.problem != "" }); i >= 0 {
+			reason += fmt.Sprintf(" (%s: %s)", in.files[i].name, in.files[i].problem)
+		}
+	}
+	return errors.New(text.Clean(reason) + "\n" + whatToPass)
+}
+
+func (f *file) addStrays(first, count int) {
+	if f.strays == 0 || first < f.firstStray {
+		f.firstStray = first
+	}
+	f.strays += count
+}

@@ -1,0 +1,248 @@
+package files
+
+import (
+	"bytes"
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podberth/podberth/internal/collect/project"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+// logText is lines that may be a log. Whose it is may be known only when everything has been read.
+type logText struct {
+	file *file
+	// pod is what the text itself says, and may lack its namespace.
+	pod              snapshot.Key
+	lines, firstLine int
+	// all is for a component's log, and network for one that is known only by its content.
+	all, network snapshot.Log
+	isNetwork    bool
+}
+
+var (
+	// signatures are what only a CNI, an IPAM or the kubelet speaking of them writes. They are in lower case.
+	signatures = []string{
+		"ipamd", "awsutils", "datastore/data_store.go", "routed-eni", "aws-cni", "eni config", "eniconfig", "vpc-cni", "tke-eni", "tke-route-eni", "eni-ip",
+		"insufficientcidrblocks", "insufficientfreeaddresses", "privateipaddresslimitexceeded", "attach ips/prefixes", "no available ip/prefix",
+		"failed to assign an ip address", "network for sandbox", "networkpluginnotready", "plugin type=", "cni plugin", "cni config",
+		"no ip addresses available in range", "pod cidr not assigned", "podcidr not available", "/run/flannel/", "kubernetes subnet manager",
+		"subsys=ipam", "subsys=daemon", "subsys=cilium", "module=agent.", "module=operator.", "postipamfailure",
+		"felix/", "startup/startup.go", "ipam/ipam.go", "ipam_plugin.go", "calico/node", "azure-vnet", "azure cns", "terway",
+		"route_controller.go", "range_allocator.go", "cidr allocation failed", "could not create route",
+	}
+	networkWord = regexp.MustCompile(`\b(eni|enis|cni|ipam|ips?|ipv4|ec2|bgp|bird|pool|prefix(es)?|routes?)\b|cidr|subnet|sandbox|network|unauthorizedoperation|limitexceeded`)
+	// logShape tells a log from notes that quote one.
+	logShape     = regexp.MustCompile(`\d\d:\d\d:\d\d|level[="]|rpc error: code|plugin type=`)
+	prefixedLine = regexp.MustCompile(`^\[pod/([^/\]]+)/[^\]]*\] ?`)
+)
+
+func podPrefix(line string) []string {
+	if !strings.HasPrefix(line, "[pod/") {
+		return nil
+	}
+	return prefixedLine.FindStringSubmatch(line)
+}
+
+func (t *logText) add(line string, number int) {
+	if t.lines++; t.lines == 1 {
+		t.firstLine = number
+	}
+	var kept snapshot.Log
+	project.AddLogLine(&kept, line)
+	if len(kept.Lines) == 0 && t.isNetwork {
+		return
+	}
+	lower := strings.ToLower(line)
+	signed := slices.ContainsFunc(signatures, func(signature string) bool { return strings.Contains(lower, signature) })
+	t.isNetwork = t.isNetwork || signed && (t.file.alone || logShape.MatchString(line))
+	if len(kept.Lines) > 0 {
+		project.AddLogLine(&t.all, line)
+		if signed || networkWord.MatchString(lower) {
+			project.AddLogLine(&t.network, line)
+		}
+	}
+}
+
+const (
+	logStart = "==== START logs for "
+	logEnd   = "==== END logs for "
+)
+
+var dumpedPod = regexp.MustCompile(`([^\s/]+)/([^\s/]+) ====$`)
+
+// readDumpedLog reads one container's log from a dump. Whatever it printed, objects included, is only its log.
+func (s *scanner) readDumpedLog(marker string) error {
+	if err := s.decoder.drain(); err != nil {
+		return err
+	}
+	var key snapshot.Key
+	if match := dumpedPod.FindStringSubmatch(marker); match != nil {
+		key = snapshot.Key{Namespace: match[1], Name: match[2]}
+	}
+	var log *logText
+	if pod := s.logs.find(key); pod == nil || pod.Component != nil {
+		log = s.logs.open(s.file, key)
+	} else {
+		s.workloadLogs++
+	}
+	s.file.understood = true
+	start := s.in.line
+	s.in.advance(len(s.in.lineAt(0)))
+	for {
+		raw := s.in.lineAt(0)
+		if len(raw) == 0 {
+			return s.file.fault(s.in.line, "the log that begins on line %d has no END marker: the file is cut off; save it again", start)
+		}
+		// The marker follows on the same line when the log does not end in a line feed.
+		line, _, ended := bytes.Cut(raw, []byte(logEnd))
+		if log != nil {
+			log.add(string(line), s.in.line)
+		}
+		if s.in.advance(len(raw)); ended {
+			return nil
+		}
+	}
+}
+
+// logBook holds the possible logs, and finds their owners.
+type logBook struct {
+	snap  *snapshot.Snapshot
+	texts []*logText
+	// pods has the first indexed pods of the snapshot, by name.
+	pods    map[string][]*snapshot.Pod
+	indexed int
+	nodes   map[string]string
+}
+
+func (b *logBook) open(f *file, pod snapshot.Key) *logText {
+	t := &logText{file: f, pod: pod}
+	b.texts = append(b.texts, t)
+	return t
+}
+
+func (b *logBook) newest() (at time.Time) {
+	for _, t := range b.texts {
+		for _, line := range t.network.Lines {
+			if t.isNetwork {
+				at = snapshot.Latest(at, line.At)
+			}
+		}
+	}
+	return at
+}
+
+func (b *logBook) named(name string) []*snapshot.Pod {
+	if b.pods == nil {
+		b.pods, b.indexed = map[string][]*snapshot.Pod{}, 0
+	}
+	for ; b.indexed < len(b.snap.Pods); b.indexed++ {
+		pod := b.snap.Pods[b.indexed]
+		b.pods[pod.Name] = append(b.pods[pod.Name], pod)
+	}
+	return b.pods[name]
+}
+
+// find returns a pod, in any namespace if the key has none.
+func (b *logBook) find(key snapshot.Key) *snapshot.Pod {
+	for _, pod := range b.named(key.Name) {
+		if key.Namespace == "" || key.Namespace == pod.Namespace {
+			return pod
+		}
+	}
+	return nil
+}
+
+// podInPath returns the pod that the end of a path names. Names such as "logs" are too common further up.
+func (b *logBook) podInPath(name string) *snapshot.Pod {
+	for _, candidate := range namesIn(name, 3) {
+		if pods := b.named(candidate); len(pods) > 0 {
+			return pods[max(0, slices.IndexFunc(pods, func(pod *snapshot.Pod) bool { return strings.Contains(name, pod.Namespace) }))]
+		}
+	}
+	return nil
+}
+
+func (b *logBook) nodeInPath(name string) string {
+	if b.nodes == nil {
+		b.nodes = map[string]string{}
+		for _, node := range b.snap.Nodes {
+			host, _, _ := strings.Cut(node.Name, ".")
+			if strings.Trim(host, "0123456789") != "" {
+				b.nodes[host] = node.Name
+			}
+			b.nodes[node.InstanceID()] = node.Name
+		}
+		for _, node := range b.snap.Nodes {
+			b.nodes[node.Name] = node.Name
+		}
+	}
+	for _, candidate := range namesIn(name, 8) {
+		if node := b.nodes[candidate]; node != "" {
+			return node
+		}
+	}
+	return ""
+}
+
+var pathWord = regexp.MustCompile(`[A-Za-z0-9]+`)
+
+// namesIn returns each run of words in the last parts of a path: the last part's first, and the longest first.
+func namesIn(path string, parts int) []string {
+	var names []string
+	all := strings.Split(path, "/")
+	for _, part := range slices.Backward(all[max(0, len(all)-parts):]) {
+		words := pathWord.FindAllStringIndex(part, 40)
+		for length := len(words); length > 0; length-- {
+			for first := 0; first+length <= len(words); first++ {
+				names = append(names, part[words[first][0]:words[first+length-1][1]])
+			}
+		}
+	}
+	return names
+}
+
+// isComponentName reports the name of a networking component's pod.
+func isComponentName(pod string) bool {
+	for name := pod; strings.Contains(name, "-"); {
+		name = name[:strings.LastIndex(name, "-")]
+		if project.RoleOf(&metav1.ObjectMeta{Name: name}, true) != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// fillLogs keeps the logs of networking components, and accounts for the rest.
+func (r *reader) fillLogs() {
+	r.logs.pods = nil // Sealing may have reordered them.
+	for _, t := range r.logs.texts {
+		pod := r.logs.find(t.pod)
+		if t.pod.Name == "" && (!t.file.useful || t.isNetwork) {
+			pod = r.logs.podInPath(t.file.name)
+		}
+		var log snapshot.Log
+		switch {
+		case pod != nil && pod.Component != nil:
+			log = snapshot.Log{Pod: pod.Key, Node: pod.Node, Lines: t.all.Lines}
+		case pod == nil && t.pod.Name != "" && isComponentName(t.pod.Name):
+			log = snapshot.Log{Pod: t.pod, Lines: t.all.Lines}
+		case pod == nil && t.isNetwork:
+			log = snapshot.Log{Pod: t.pod, Node: r.logs.nodeInPath(t.file.name), Lines: t.network.Lines}
+		case t.pod.Name != "" || pod != nil && !t.file.useful:
+			r.workloadLogs++
+			t.file.understood, t.file.problem = true, cmp.Or(t.file.problem, "it is the log of an ordinary workload")
+			continue
+		default:
+			t.file.addStrays(t.firstLine, t.lines)
+			continue
+		}
+		r.snap.Logs = append(r.snap.Logs, &log)
+		t.file.markUseful()
+	}
+}

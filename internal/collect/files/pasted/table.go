@@ -1,0 +1,147 @@
+package pasted
+
+import (
+	"cmp"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podberth/podberth/internal/collect/project"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+// event is one row of a table of events.
+type event struct {
+	about                      corev1.ObjectReference
+	eventType, reason, message string
+	source, host               string
+	count                      int32
+	firstAge, lastAge          time.Duration
+}
+
+// table is the rows of `kubectl get events`, `kubectl events` or a description's Events.
+// Rows are told by their shape and not by columns, since pasting often loses the heading or the spacing.
+type table struct {
+	namespace string
+	// rows are each a line and the lines that it wrapped onto.
+	rows [][]string
+}
+
+const (
+	agesPattern = `(` + agePattern + `)(?: \(x(\d+) over (` + agePattern + `)\))?`
+	// sourcePattern is a component and perhaps its host.
+	sourcePattern = `([a-z][\w./-]*)(?:, (\S+))?`
+	// maxWrapped is more lines than the longest message takes on a narrow screen.
+	maxWrapped = 30
+)
+
+var (
+	heading      = regexp.MustCompile(`^\s*(Events:$|Type\s+Reason\s+Age\s|(NAMESPACE\s+)?LAST SEEN\s+TYPE\s+REASON\s|-+\s+-+\s+-+)`)
+	listedRow    = regexp.MustCompile(`^\s*(?:([a-z0-9][a-z0-9-]*)\s+)?` + agesPattern + `\s+(Normal|Warning)\s+(\S+)\s+([\w.]+)/(\S+)\s*(.*)$`)
+	describedRow = regexp.MustCompile(`^\s*(Normal|Warning)\s+(\S+)\s+` + agesPattern + `(?:\s+` + sourcePattern + `\s)?\s*(.*)$`)
+	// rowStart is enough to know a row that wrapped before its object.
+	rowStart = regexp.MustCompile(`^\s*(?:[a-z0-9][a-z0-9-]*\s+)?` + agesPattern + `\s+(Normal|Warning)\s+[A-Z]`)
+	// -o wide puts two columns before the message and three after it.
+	wideHead = regexp.MustCompile(`^(?:spec\.\S+\s+)?(?:` + sourcePattern + `\s+)?`)
+	wideTail = regexp.MustCompile(`\s+(` + agePattern + `)\s+(\d+)\s+\S+\.[0-9a-f]{6,}$`)
+	// otherOutput begins something that is not the rest of a message.
+	otherOutput = regexp.MustCompile(`^\s*(\{|\[pod/|==== |apiVersion:|kind:|NAME(SPACE)?\s|\d{4}-\d\d-\d\d|[IWEF]\d{4} |time=|level=|\w{3} +\d+ \d\d:\d\d:)`)
+)
+
+func (t *table) take(line string) bool {
+	last := len(t.rows) - 1
+	switch {
+	case describedRow.MatchString(line) || rowStart.MatchString(line):
+		t.rows = append(t.rows, []string{line})
+	case last < 0:
+		return line == "" || heading.MatchString(line)
+	case line == "" || heading.MatchString(line) || otherOutput.MatchString(line) || len(t.rows[last]) > maxWrapped:
+		return false
+	default:
+		t.rows[last] = append(t.rows[last], line)
+	}
+	return true
+}
+
+func (t *table) events() []*event {
+	width := t.wrapWidth()
+	events := make([]*event, 0, len(t.rows))
+	for _, lines := range t.rows {
+		var row strings.Builder
+		for _, line := range lines {
+			// A terminal breaks lines anywhere, and an editor between words.
+			if row.WriteString(line); len(line) != width {
+				row.WriteByte(' ')
+			}
+		}
+		if e := parseRow(strings.TrimRight(row.String(), " "), t.namespace); e != nil {
+			events = append(events, e)
+		}
+	}
+	return events
+}
+
+// wrapWidth returns the width of the terminal that broke the rows, or -1. A terminal fills most of the lines that it breaks.
+func (t *table) wrapWidth() int {
+	const narrowest = 60
+	lengths := map[int]int{}
+	width, broken := narrowest, 0
+	for _, lines := range t.rows {
+		for _, line := range lines[:len(lines)-1] {
+			lengths[len(line)]++
+			width, broken = max(width, len(line)), broken+1
+		}
+	}
+	if 2*lengths[width] < broken {
+		return -1
+	}
+	return width
+}
+
+func parseRow(row, namespace string) *event {
+	e := &event{about: corev1.ObjectReference{Kind: string(snapshot.KindPod), Namespace: namespace}}
+	if m := describedRow.FindStringSubmatch(row); m != nil {
+		e.eventType, e.reason, e.source, e.host, e.message = m[1], m[2], m[6], m[7], m[8]
+		e.setAges(m[3], m[4], m[5])
+		return e
+	}
+	m := listedRow.FindStringSubmatch(row)
+	if m == nil {
+		return nil
+	}
+	e.about = corev1.ObjectReference{Kind: kindNamed(m[7]), Namespace: cmp.Or(m[1], namespace), Name: m[8]}
+	e.eventType, e.reason, e.message = m[5], m[6], m[9]
+	e.setAges(m[2], m[3], m[4])
+	if tail := wideTail.FindStringSubmatch(e.message); tail != nil {
+		e.setAges(m[2], tail[2], tail[1])
+		e.message = strings.TrimSuffix(e.message, tail[0])
+		head := wideHead.FindStringSubmatch(e.message)
+		e.source, e.host, e.message = head[1], head[2], e.message[len(head[0]):]
+	}
+	if e.about.Kind == string(snapshot.KindNode) {
+		e.about.Namespace = ""
+	}
+	return e
+}
+
+func (e *event) setAges(last, count, first string) {
+	n, _ := strconv.ParseInt(count, 10, 32) // An event that happened once has no count.
+	e.count, e.lastAge = int32(n), parseAge(last)
+	e.firstAge = max(e.lastAge, parseAge(first))
+}
+
+// kindNamed restores the capitals that `kubectl get events` drops.
+func kindNamed(name string) string {
+	for _, resource := range project.Resources() {
+		if strings.EqualFold(string(resource.Kind), name) {
+			return string(resource.Kind)
+		}
+	}
+	if strings.EqualFold(name, "NodeClaim") {
+		return "NodeClaim"
+	}
+	return strings.ToUpper(name[:1]) + name[1:]
+}

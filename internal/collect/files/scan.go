@@ -1,0 +1,148 @@
+package files
+
+import (
+	"bytes"
+	"cmp"
+	"regexp"
+	"strings"
+
+	"github.com/podberth/podberth/internal/text"
+)
+
+// scanner splits one text into JSON and YAML documents, pasted output and log lines, in any mixture.
+type scanner struct {
+	*reader
+	file *file
+	in   *window
+	// depth counts the lists that this text is within.
+	depth int
+	// command is the last command line that the text showed.
+	command command
+	// log takes the lines that are nothing else, and prefixed has the logs of `kubectl logs --prefix`.
+	log      *logText
+	prefixed map[string]*logText
+}
+
+func (s *scanner) run() error {
+	found, others := s.pasted.Found(), s.pasted.Others()
+	var err error
+	for err == nil && len(s.in.peek(1)) > 0 {
+		err = s.next()
+	}
+	// A failed read explains whatever fault followed from it.
+	if drained := s.decoder.drain(); s.in.err != nil {
+		return describe(s.file.name, s.in.err)
+	} else if err == nil {
+		err = drained
+	}
+	s.pasted.End()
+	if s.pasted.Found() > found {
+		s.file.markUseful()
+	}
+	if n := s.pasted.Others() - others; n > 0 && s.file.useful {
+		s.note("%s: skipped %s of neither a pod nor a node; save those objects with -o yaml", s.file.name, text.Count(n, "description"))
+	} else if n > 0 {
+		s.file.problem = "only pods and nodes are read from `kubectl describe`; save other objects with -o yaml"
+	}
+	return err
+}
+
+func (s *scanner) next() error {
+	// JSON may be one line of any length, so it is told by its beginning.
+	if head := s.in.peek(sniffLength); !s.pasted.IsOpen() && startsJSON(head) {
+		return s.readJSON()
+	}
+	raw := s.in.lineAt(0)
+	line := strings.TrimRight(string(raw), " \t\n")
+	if s.readFrame(line) || s.pasted.Continue(line) {
+		s.in.advance(len(raw))
+		return nil
+	}
+	switch head := s.in.peek(sniffLength); {
+	case startsJSON(head):
+		return s.readJSON()
+	case startsFlow(head):
+		return s.readFlow()
+	case startsYAML(line):
+		return s.readYAML()
+	case strings.HasPrefix(line, logStart):
+		return s.readDumpedLog(line)
+	case !s.pasted.Begin(line, s.command.namespace):
+		s.readLoose(line, s.in.line)
+	}
+	s.in.advance(len(raw))
+	return nil
+}
+
+var (
+	jsonStart   = regexp.MustCompile(`^[ \t]*(\[\s*)?\{\s*("|\}|$)`)
+	jsonLogLine = regexp.MustCompile(`^[ \t]*\{ ?"(level|ts|time|@?timestamp|msg|message|log|logger|severity|caller|stream)":`)
+	// kubectl's KYAML is flow style with bare keys.
+	flowStart = regexp.MustCompile(`^[ \t]*\{\s*(apiVersion|kind|addressType|action): `)
+)
+
+func opens(head []byte, brackets string) bool {
+	head = bytes.TrimLeft(head, " \t")
+	return len(head) > 0 && strings.IndexByte(brackets, head[0]) >= 0
+}
+
+func startsJSON(head []byte) bool {
+	return opens(head, "{[") && !jsonLogLine.Match(head) && jsonStart.Match(head)
+}
+
+func startsFlow(head []byte) bool { return opens(head, "{") && flowStart.Match(head) }
+
+var (
+	// frameLine is a fence, a document marker, an empty prompt, or a remark of kubectl's.
+	frameLine = regexp.MustCompile("^(\\s*(```|~~~)[\\w `~-]*$|(---|\\.\\.\\.)( +#.*)?$|%YAML |(\\S+@\\S+ ?\\S* ?|PS .*)?[$#>%]$|" +
+		`Warning: |Cluster info dumped to |No resources found|[WIE]\d{4} [\d:.]+ +\d+ (warnings|memcache|request)\.go:)`)
+	// toolError is what kubectl, aws and tccli print in place of output.
+	toolError = regexp.MustCompile(`^(Error from server|error: (the server|You must be|unable|unknown)|Unable to (connect to the server|locate credentials)|` +
+		`The connection to the server|(aws: \[ERROR\]: )?An error occurred \(|\[TencentCloudSDKException\])`)
+)
+
+func isFrame(line string) bool { return frameLine.MatchString(line) || toolError.MatchString(line) }
+
+// readFrame takes a line that is about the evidence and not part of it.
+func (s *scanner) readFrame(line string) bool {
+	if typed, ok := parseCommand(line); ok {
+		s.command, s.log = typed, nil
+	} else if len(line) > sniffLength || line != "" && line[0]-'0' <= 9 || !isFrame(line) {
+		return false
+	}
+	if toolError.MatchString(line) {
+		s.noteFailure(line)
+	}
+	s.pasted.End()
+	return true
+}
+
+func (s *scanner) noteFailure(message string) {
+	s.file.failure = cmp.Or(s.file.failure, "it holds an error in place of output: "+text.Shorten(message, 300))
+}
+
+// readLoose takes a line that is part of no document or table.
+func (s *scanner) readLoose(line string, number int) {
+	if trimmed := strings.TrimSpace(line); trimmed == "" || trimmed[0] == '#' {
+		return
+	}
+	if match := podPrefix(line); match != nil {
+		if s.prefixed == nil {
+			s.prefixed = map[string]*logText{}
+		}
+		if s.prefixed[match[1]] == nil {
+			s.prefixed[match[1]] = s.logs.open(s.file, s.command.podNamed(match[1]))
+		}
+		s.prefixed[match[1]].add(line[len(match[0]):], number)
+		return
+	}
+	if s.log == nil {
+		s.log = s.logs.open(s.file, s.command.podNamed(s.command.logsOf))
+	}
+	if s.log.lines == 0 && getTable.MatchString(line) {
+		s.file.problem = "it is one of kubectl's tables, which leave out what podberth needs; add -o yaml, or use `kubectl describe`"
+	}
+	s.log.add(line, number)
+}
+
+var getTable = regexp.MustCompile(`^\s*(NAMESPACE\s+)?NAME\s+[A-Z]`)

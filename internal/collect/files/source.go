@@ -1,0 +1,247 @@
+package files
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bufio"
+	"bytes"
+	"compress/bzip2"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/podberth/podberth/internal/archive"
+)
+
+// sniffLength is enough to tell any format by its beginning.
+const sniffLength = 1024
+
+func (r *reader) readPath(name string, stdin io.Reader) error {
+	if name == Stdin {
+		return r.readStored(r.newInput("standard input"), "standard input", stdin)
+	}
+	opened, err := os.Open(name) //nolint:gosec // Reading the user's paths is the job.
+	if err != nil {
+		return describe(name, err)
+	}
+	defer opened.Close()
+	info, err := opened.Stat()
+	if err != nil {
+		return describe(name, err)
+	}
+	in := r.newInput(filepath.ToSlash(name))
+	if info.IsDir() {
+		return r.readFolder(in, os.DirFS(name), ".")
+	}
+	return r.readStored(in, in.name, opened)
+}
+
+// describe words an error of reading or unpacking a file.
+func describe(name string, err error) error {
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failed.Err
+	}
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return fmt.Errorf("%s: the archive is cut off; copy or save it again", name)
+	case errors.Is(err, zip.ErrFormat):
+		return fmt.Errorf("%s: the zip file is cut off or damaged; copy it again", name)
+	}
+	return fmt.Errorf("%s: %w", name, err)
+}
+
+// readFolder reads files before folders, so that a dump's pods are known by the time that their logs come.
+func (r *reader) readFolder(in *input, fsys fs.FS, folder string) error {
+	entries, err := fs.ReadDir(fsys, folder)
+	if err != nil {
+		return describe(path.Join(in.name, folder), err)
+	}
+	var folders []string
+	for _, entry := range entries {
+		inner := path.Join(folder, entry.Name())
+		if entry.IsDir() && entry.Name() != ".git" {
+			folders = append(folders, inner)
+		} else if err := r.readEntry(in, fsys, inner); err != nil {
+			return err
+		}
+	}
+	for _, inner := range folders {
+		if err := r.readFolder(in, fsys, inner); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) readEntry(in *input, fsys fs.FS, inner string) error {
+	name := path.Join(in.name, inner)
+	// Opening a pipe would block, and following a link to a folder could go round in circles.
+	if info, err := fs.Stat(fsys, inner); err != nil || !info.Mode().IsRegular() {
+		in.newFile(name).problem = "it is not a regular file"
+		return r.countFile(name)
+	}
+	opened, err := fsys.Open(inner)
+	if err != nil {
+		return describe(name, err)
+	}
+	defer opened.Close()
+	return r.readStored(in, name, opened)
+}
+
+// readStored reads a file as it lies on the disk or comes down a pipe.
+func (r *reader) readStored(in *input, name string, source io.Reader) error {
+	r.budget.stored, r.budget.unpacked = 0, 0
+	if opened, ok := source.(*os.File); ok {
+		head := make([]byte, len(zipMagic))
+		if info, err := opened.Stat(); err == nil && info.Mode().IsRegular() {
+			if _, err := opened.ReadAt(head, 0); err == nil && string(head) == zipMagic {
+				r.budget.stored = info.Size()
+				return r.readZip(in, name, opened, info.Size(), 0)
+			}
+			if info.Size() > r.limits.text {
+				return describe(name, r.countText(info.Size()))
+			}
+		}
+	}
+	return r.readStream(in, name, meter{source, r.countStored}, 0)
+}
+
+const zipMagic = "PK\x03\x04"
+
+var otherPackers = map[string]string{"\xfd7zXZ": "xz", "\x28\xb5\x2f\xfd": "zstd", "7z\xbc\xaf": "7-Zip", "Rar!\x1a": "RAR"}
+
+// readStream unpacks whatever a stream is packed in. Its depth is the number of layers around it.
+func (r *reader) readStream(in *input, name string, source io.Reader, depth int) error {
+	if err := r.countFile(name); err != nil {
+		return err
+	}
+	if depth > 2*r.limits.nesting+1 { // A .tar.gz is two layers.
+		return fmt.Errorf("%s: archives nest more than %d deep, which is the limit; unpack it yourself", name, r.limits.nesting)
+	}
+	stream := bufio.NewReaderSize(source, sniffLength)
+	head, err := stream.Peek(sniffLength)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return describe(name, err)
+	}
+	starts := func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }
+	switch {
+	case starts("\x1f\x8b"):
+		unpacked, err := gzip.NewReader(stream)
+		if err != nil {
+			return describe(name, err)
+		}
+		return r.readStream(in, name, meter{unpacked, r.countUnpacked}, depth+1)
+	case starts("BZh") && bytes.Index(head, []byte("1AY&SY")) == 4:
+		return r.readStream(in, name, meter{bzip2.NewReader(stream), r.countUnpacked}, depth+1)
+	case starts(zipMagic):
+		return r.holdZip(in, name, stream, depth)
+	case len(head) >= 512 && slices.Contains([]string{"ustar\x00", "ustar "}, string(head[257:263])):
+		return r.readTar(in, name, stream, depth)
+	}
+	f := in.newFile(name)
+	for magic, packer := range otherPackers {
+		if starts(magic) {
+			f.problem = "it is packed with " + packer + "; unpack it first"
+			return nil
+		}
+	}
+	return r.readText(f, head, meter{stream, r.countText})
+}
+
+func (r *reader) readText(f *file, head []byte, source io.Reader) error {
+	decoded, isText := decodeText(head, source)
+	if len(head) == 0 {
+		f.problem = "it is empty"
+		return nil
+	}
+	if !isText {
+		f.problem = "it is not text"
+		return nil
+	}
+	in := newWindow(decoded, int(r.limits.value))
+	if archive.Begins(in.peek(sniffLength)) {
+		saved, err := archive.Decode(in)
+		if err != nil {
+			return describe(f.name, err)
+		}
+		r.archives = append(r.archives, saved)
+		f.markUseful()
+		return nil
+	}
+	return (&scanner{reader: r, file: f, in: in}).run()
+}
+
+func (r *reader) readTar(in *input, name string, source io.Reader, depth int) error {
+	for entries := tar.NewReader(source); ; {
+		header, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return describe(name, err)
+		}
+		inner := path.Join(name, path.Clean("/"+header.Name))
+		switch header.Typeflag {
+		case tar.TypeDir, tar.TypeXGlobalHeader:
+		case tar.TypeReg:
+			if err := r.readStream(in, inner, entries, depth+1); err != nil {
+				return err
+			}
+		default:
+			in.newFile(inner).problem = "it is not a regular file"
+		}
+	}
+	// A compressor's checksum comes after the last entry.
+	if _, err := io.Copy(io.Discard, source); err != nil {
+		return describe(name, err)
+	}
+	return nil
+}
+
+// holdZip reads a zip file into memory, since its index is at its end.
+func (r *reader) holdZip(in *input, name string, source io.Reader, depth int) error {
+	content, err := io.ReadAll(io.LimitReader(source, r.limits.held+1))
+	if err != nil {
+		return describe(name, err)
+	}
+	if int64(len(content)) > r.limits.held {
+		return fmt.Errorf("%s: a zip file in a pipe or an archive may have %s at most; pass it as a file", name, size(r.limits.held))
+	}
+	return r.readZip(in, name, bytes.NewReader(content), int64(len(content)), depth)
+}
+
+func (r *reader) readZip(in *input, name string, source io.ReaderAt, length int64, depth int) error {
+	entries, err := zip.NewReader(source, length)
+	if err != nil {
+		return describe(name, err)
+	}
+	for _, entry := range entries.File {
+		if entry.FileInfo().IsDir() {
+			continue
+		}
+		if err := r.readZipEntry(in, path.Join(name, path.Clean("/"+strings.ReplaceAll(entry.Name, `\`, "/"))), entry, depth+2); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) readZipEntry(in *input, name string, entry *zip.File, depth int) error {
+	const encrypted = 1
+	if entry.Flags&encrypted != 0 {
+		return fmt.Errorf("%s: it is encrypted; unpack it first", name)
+	}
+	opened, err := entry.Open()
+	if err != nil {
+		return describe(name, err)
+	}
+	defer opened.Close()
+	return r.readStream(in, name, meter{opened, r.countUnpacked}, depth)
+}
