@@ -58,7 +58,7 @@ func Run(ctx context.Context, config *rest.Config, options Options, respond Func
 		err := w.store.StartAsResponder(ctx, options.Name)
 		switch {
 		case ctx.Err() != nil:
-			return nil //nolint:nilerr // Being stopped is no failure.
+			return nil
 		case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
 			unavailable = append(unavailable, err)
 		case err != nil:

@@ -325,10 +325,7 @@ spec:
             - message: only the Active responder's entry may change
               rule: '!has(oldSelf.responders) || size(oldSelf.responders) == 0 ||
                 !has(self.responders) || self.responders.all(r, self.targetResponders.exists(t,
-                t.name == r.name && t.state == ''Active'') || oldSelf.responders.exists(o,
-                o.name == r.name && o.?startTime == r.?startTime && o.?heartbeatTime
-                == r.?heartbeatTime && o.?expectedCompletionTime == r.?expectedCompletionTime
-                && o.?completionTime == r.?completionTime && o.?message == r.?message))'
+                t.name == r.name && t.state == ''Active'') || r in oldSelf.responders)'
             - message: no responder can be Active once the eviction has ended
               rule: '!has(self.targetResponders) || !has(self.conditions) || self.targetResponders.all(t,
                 t.state != ''Active'') || !self.conditions.exists(c, c.type in [''Failed'',

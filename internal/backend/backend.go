@@ -97,6 +97,8 @@ type Store[T metav1.Object] interface {
 // Backend is where requests and evictions are kept.
 type Backend interface {
 	API() API
+	// Namespace is the one that is cached, or "" for all.
+	Namespace() string
 	// Start fills the caches and keeps them fresh until ctx ends.
 	Start(ctx context.Context) error
 	// Subscribe reports each pod whose requests or evictions change. changed must not block.

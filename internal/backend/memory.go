@@ -43,6 +43,7 @@ func NewMemory(clock clock.PassiveClock) Backend {
 }
 
 func (*memory) API() API                                      { return InProcess }
+func (*memory) Namespace() string                             { return "" }
 func (*memory) Start(context.Context) error                   { return nil }
 func (m *memory) Requests() Store[*lifecycle.EvictionRequest] { return m.requests }
 func (m *memory) Evictions() Store[*lifecycle.Eviction]       { return m.evictions }

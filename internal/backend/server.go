@@ -43,6 +43,9 @@ func NewServer(client dynamic.Interface, api API, namespace string) *Server {
 // API implements Backend.
 func (s *Server) API() API { return s.api }
 
+// Namespace implements Backend.
+func (s *Server) Namespace() string { return s.requests.namespace }
+
 // Requests implements Backend.
 func (s *Server) Requests() Store[*lifecycle.EvictionRequest] { return s.requests }
 

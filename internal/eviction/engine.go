@@ -40,8 +40,6 @@ type Options struct {
 	HeartbeatDeadline time.Duration
 	// RunJobs lets the podberth.dev/job responder create Jobs.
 	RunJobs bool
-	// Sweep has the engine find and undo, in every namespace, work that nobody asks for any more.
-	Sweep bool
 	// Kubernetes leaves the protocol to Kubernetes' own controller from the start.
 	Kubernetes bool
 }
@@ -55,7 +53,7 @@ type Engine struct {
 	jobs    job.Runner
 	budgets *budgets
 	queue   workqueue.TypedRateLimitingInterface[backend.Target]
-	// recorded holds the pods that carry a record. It is nil unless the engine sweeps.
+	// recorded holds the pods that carry a record. It is nil in a command.
 	recorded    *mirror.Mirror[*corev1.Pod]
 	respondOnly atomic.Bool
 
@@ -97,9 +95,10 @@ func (e *Engine) Run(ctx context.Context) error {
 		e.noticeKubernetes(ctx, eviction)
 		e.queue.Add(backend.EvictionTarget(eviction))
 	}
-	if e.options.Sweep {
+	if store.API() != backend.InProcess {
+		// A controller also undoes work that nobody asks for any more. A command minds its own pods.
 		var err error
-		e.recorded, err = mirror.Start(ctx, e.options.Kube.CoreV1().Pods(""), mirror.Options[*corev1.Pod]{
+		e.recorded, err = mirror.Start(ctx, e.options.Kube.CoreV1().Pods(store.Namespace()), mirror.Options[*corev1.Pod]{
 			Labels: record.Key, Example: &corev1.Pod{},
 			Group:   func(pod *corev1.Pod) string { return string(pod.UID) },
 			Changed: func(pod *corev1.Pod) { e.queue.Add(backend.TargetOf(pod)) },

@@ -58,7 +58,7 @@ func NewService(ctx context.Context, config *rest.Config, options ServiceOptions
 	}
 	s := &Service{config: config, options: options, engine: NewEngine(Options{
 		Kube: kube, Backend: store, Clock: options.Clock, HeartbeatDeadline: options.HeartbeatDeadline,
-		RunJobs: true, Sweep: true, Kubernetes: underKubernetes,
+		RunJobs: true, Kubernetes: underKubernetes,
 	})}
 	s.announcer = backend.Announcer{Kube: kube, Clock: options.Clock, Self: func() backend.Controller {
 		return backend.Controller{API: options.API, Holder: options.Identity, Kubernetes: s.engine.RespondsOnly()}

@@ -75,7 +75,7 @@ func (e *Engine) renewRecord(ctx context.Context, t *task, world protocol.World)
 	}
 	pod, err := keeper.Decode(world.Pod)
 	if err != nil || pod.Record.IsEmpty() {
-		return nil //nolint:nilerr // The active responder reports a damaged record.
+		return nil // the active responder reports a damaged record
 	}
 	// Adopting only once keeps two engines from taking a record back and forth.
 	adopt := !t.adopted && pod.Record.Keeper != string(e.keeper.API)

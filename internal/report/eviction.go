@@ -11,7 +11,7 @@ import (
 
 // EvictionEntry writes one line of an eviction in progress. It is not wrapped, so that logs can be searched.
 func EvictionEntry(w io.Writer, terminal Terminal, entry command.Entry) {
-	line := terminal.Paint(Faint, entry.At.Local().Format(time.TimeOnly)) + "  " //nolint:gosmopolitan // It is read at the user's terminal.
+	line := terminal.Paint(Faint, entry.At.Local().Format(time.TimeOnly)) + "  "
 	if entry.Responder != "" {
 		line += terminal.Paint(Strong, text.Clean(entry.Responder)) + "  "
 	}

@@ -98,9 +98,7 @@ files:
           message: an Active responder needs a startTime, and a Completed one a completionTime
         - rule: >-
             !has(oldSelf.responders) || size(oldSelf.responders) == 0 || !has(self.responders) || self.responders.all(r,
-            self.targetResponders.exists(t, t.name == r.name && t.state == 'Active') ||
-            oldSelf.responders.exists(o, o.name == r.name && o.?startTime == r.?startTime && o.?heartbeatTime == r.?heartbeatTime &&
-            o.?expectedCompletionTime == r.?expectedCompletionTime && o.?completionTime == r.?completionTime && o.?message == r.?message))
+            self.targetResponders.exists(t, t.name == r.name && t.state == 'Active') || r in oldSelf.responders)
           message: only the Active responder's entry may change
         - rule: >-
             !has(self.targetResponders) || !has(self.conditions) || self.targetResponders.all(t, t.state != 'Active') ||

@@ -130,11 +130,11 @@ func (s Surger) placeAgain(ctx context.Context, pod *keeper.Pod, misplaced *core
 		podutils.IsPodReady(misplaced) && !podutils.IsPodReady(pod.Pod) {
 		return report, nil
 	}
-	surge.Misplaced++
-	if err := s.Save(ctx, pod, keeper.Change{}); err != nil {
+	if err := s.deleteReplacement(ctx, misplaced); err != nil {
 		return report, err
 	}
-	return report, s.deleteReplacement(ctx, misplaced)
+	surge.Misplaced++
+	return report, s.Save(ctx, pod, keeper.Change{})
 }
 
 // deleteReplacement removes a pod that only our surge brought about, and that no budget counted on.
