@@ -119,7 +119,9 @@ func isMadeByCNI(eni *snapshot.Interface) bool {
 }
 
 // OutlivesNode reports an attached interface that stays, with its addresses, when its instance is terminated.
-func OutlivesNode(eni *snapshot.Interface) bool { return eni.Instance != "" && !eni.DeleteOnTermination }
+func OutlivesNode(eni *snapshot.Interface) bool {
+	return eni.Instance != "" && !eni.DeleteOnTermination
+}
 
 // ClusterName returns the EKS cluster's name, or "" when the evidence does not give it.
 func ClusterName(s *snapshot.Snapshot) string {

@@ -104,7 +104,7 @@ func (n *Network) Gaps() []snapshot.Gap {
 	for _, allocator := range n.Allocators() {
 		for _, gap := range allocator.Gaps() {
 			covers := func(other snapshot.Gap) bool {
-				return other.Kind == gap.Kind || other.Kind == snapshot.KindCloud && other.MayHideCause && isCloudKind(gap.Kind)
+				return other.Kind == gap.Kind || other.Kind == snapshot.KindCloud && other.MayHideCause && gap.Kind.IsOfCloud()
 			}
 			if !slices.ContainsFunc(n.Snapshot.Gaps, covers) && !slices.ContainsFunc(gaps, covers) {
 				gaps = append(gaps, gap)
@@ -112,10 +112,4 @@ func (n *Network) Gaps() []snapshot.Gap {
 		}
 	}
 	return gaps
-}
-
-func isCloudKind(kind snapshot.Kind) bool {
-	return slices.Contains([]snapshot.Kind{
-		snapshot.KindSubnet, snapshot.KindInterface, snapshot.KindReservation, snapshot.KindPodSubnets,
-	}, kind)
 }

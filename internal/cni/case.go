@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -71,8 +72,13 @@ func (c *Case) IsHarmed() bool { return c.Waits() || c.Unnetworked || c.Agent.Is
 func (c *Case) IsExplained() bool { return len(c.Findings) > 0 || c.IPAMBlame != "" }
 
 // IsSettled reports a node that is past start-up, or has symptoms that are.
-func (c *Case) IsSettled() bool {
-	return c.Persistent || !c.Node.Created.IsZero() && c.Snapshot.Age(c.Node.Created) >= NodeStartUp
+func (c *Case) IsSettled() bool { return c.Persistent || !c.Node.Created.IsZero() && !c.IsJoining() }
+
+// IsJoining reports a node that is known to have registered only just now.
+func (c *Case) IsJoining() bool {
+	isRecent := func(at time.Time) bool { return c.Snapshot.Age(at) < NodeStartUp }
+	since := c.Node.Ready().Since
+	return isRecent(c.Node.Created) && (since.IsZero() || isRecent(since))
 }
 
 // NodeName returns the node's name, or a placeholder to fill in.

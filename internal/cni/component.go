@@ -2,6 +2,7 @@ package cni
 
 import (
 	"slices"
+	"time"
 
 	"github.com/podberth/podberth/internal/snapshot"
 )
@@ -12,6 +13,8 @@ type Agents struct {
 	daemonSets []*snapshot.Workload
 	selectors  []func(*snapshot.Node) bool
 	sample     *snapshot.Component
+	namespace  string
+	newestPod  time.Time
 }
 
 // NewAgents indexes the pods and DaemonSets of some roles.
@@ -23,12 +26,12 @@ func NewAgents(s *snapshot.Snapshot, roles ...snapshot.Role) *Agents {
 			if other := a.pods[node]; other == nil || supersedes(pod, other) {
 				a.pods[node] = pod
 			}
-			a.sample = pod.Component
+			a.sample, a.namespace, a.newestPod = pod.Component, pod.Namespace, snapshot.Latest(a.newestPod, pod.Created)
 		}
 		for _, daemonSet := range s.WorkloadsOfRole(role) {
 			a.daemonSets = append(a.daemonSets, daemonSet)
 			a.selectors = append(a.selectors, daemonSet.Placement.Selector())
-			a.sample = daemonSet.Component
+			a.sample, a.namespace = daemonSet.Component, daemonSet.Namespace
 		}
 	}
 	return a
@@ -59,6 +62,12 @@ func intendedNode(pod *snapshot.Pod) string {
 
 // Exist reports whether the evidence shows any such agent.
 func (a *Agents) Exist() bool { return a.sample != nil }
+
+// Namespace returns where the agent runs.
+func (a *Agents) Namespace() string { return a.namespace }
+
+// NewestPod returns when the agent's newest pod was created, or zero.
+func (a *Agents) NewestPod() time.Time { return a.newestPod }
 
 // Pod returns the agent's pod on a node, or nil.
 func (a *Agents) Pod(node *snapshot.Node) *snapshot.Pod { return a.pods[node.Name] }

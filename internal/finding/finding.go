@@ -58,9 +58,12 @@ type Finding struct {
 	Evidence []Evidence `json:"evidence"`
 	RuledOut []string   `json:"ruledOut"`
 	// Nodes are the nodes that this cause keeps from networking pods.
-	Nodes    []string  `json:"nodes"`
+	Nodes []string `json:"nodes"`
+	// Affected lists the pods that it harms; of the unscheduled ones, the first few hundred.
 	Affected []Subject `json:"affected"`
-	Steps    []Step    `json:"steps"`
+	// Waiting counts all pods that wait for a network because of it.
+	Waiting int    `json:"podsWaiting"`
+	Steps   []Step `json:"steps"`
 	// Repairs are what fix and the controller may do about it.
 	Repairs []Repair `json:"repairs"`
 }

@@ -86,6 +86,16 @@ func (p *Page) Hang(label string, tone Tone, content string) {
 	}
 }
 
+// Item is Hang for one of several paragraphs in a column: its later lines are indented further, to set it off from the next.
+func (p *Page) Item(label, content string) {
+	label = text.Clean(label)
+	indent := ansi.StringWidth(label)
+	for _, line := range wrap(text.Clean(content), p.Width-indent-2) {
+		p.Painted(label + line)
+		label = strings.Repeat(" ", indent+2)
+	}
+}
+
 // Command adds a command on one line, however long, so that it can be copied whole.
 func (p *Page) Command(indent int, command string) {
 	p.Painted(strings.Repeat(" ", indent) + p.Paint(Code, text.Clean(command)))

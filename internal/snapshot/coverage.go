@@ -42,6 +42,13 @@ func (c Coverage) CoversPodsOn(node string) bool {
 	})
 }
 
+// CoversAllPodsOn is CoversPodsOn without trust in a Wide list, for proving that a pod is absent.
+func (c Coverage) CoversAllPodsOn(node string) bool {
+	return slices.ContainsFunc(c, func(l Listing) bool {
+		return l.Kind == KindPod && l.Namespace == "" && (l.Node == "" || l.Node == node)
+	})
+}
+
 // CoversSubnet reports whether all interfaces or all reservations of a subnet were read.
 func (c Coverage) CoversSubnet(kind Kind, subnet string) bool {
 	return slices.ContainsFunc(c, func(l Listing) bool { return l.Kind == kind && (l.Subnet == "" || l.Subnet == subnet) })

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -56,6 +57,11 @@ const (
 	KindPodSubnets   Kind = "PodSubnets" // TKE's list of the cluster's pod subnets
 	KindVPC          Kind = "VPC"
 )
+
+// IsOfCloud reports evidence that comes from the cloud account.
+func (k Kind) IsOfCloud() bool {
+	return slices.Contains([]Kind{KindCloud, KindSubnet, KindInterface, KindReservation, KindInstanceType, KindRouteTable, KindPodSubnets, KindVPC}, k)
+}
 
 // Key names an object within its kind.
 type Key struct{ Namespace, Name string }

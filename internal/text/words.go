@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 )
 
 // Count returns "1 pod" or "2 pods".
@@ -59,4 +61,13 @@ func Shorten(s string, limit int) string {
 		return string(runes)
 	}
 	return string(runes[:limit-1]) + "…"
+}
+
+// Sentence gives a clause its capital letter.
+func Sentence(clause string) string {
+	first, size := utf8.DecodeRuneInString(clause)
+	if size == 0 {
+		return clause
+	}
+	return string(unicode.ToUpper(first)) + clause[size:]
 }

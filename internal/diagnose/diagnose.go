@@ -1,0 +1,127 @@
+// Package diagnose names the causes of missing pod addresses, missing networks and stale endpoints.
+// It is pure: a snapshot in, a result out.
+package diagnose
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/allocators"
+	"github.com/podberth/podberth/internal/disruption"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+// Options narrow a diagnosis.
+type Options struct {
+	// Target is the one Pod, Node, Service or Deployment to walk the checks for.
+	// Without a namespace it is found by name.
+	Target snapshot.Ref
+	// Namespace keeps only what bears on that namespace.
+	Namespace string
+	// CheckManifests accepts evidence that shows no running cluster, as in CI.
+	CheckManifests bool
+}
+
+// analysis is one run over one snapshot.
+type analysis struct {
+	snapshot   *snapshot.Snapshot
+	network    *cni.Network
+	disruption *disruption.Cluster
+
+	cases       []*nodeCase
+	caseOf      map[string]*nodeCase
+	agents      []*cni.Agents
+	outages     map[snapshot.Role]*outage
+	queues      []*queue
+	others      map[*snapshot.Pod]string
+	logsOf      map[snapshot.Key][]cni.Message
+	newestLease time.Time
+	holders     map[netip.Addr]*snapshot.Pod
+	unreadPods  []*snapshot.Pod
+	findings    ledger
+	undecided   []Undecided
+	notes       []note
+	// suspects are the Services with a mismatch, however fresh.
+	suspects []snapshot.Key
+}
+
+// note is a remark that is neither a finding nor a risk.
+type note struct {
+	about finding.Subject
+	text  string
+}
+
+// Run diagnoses a sealed snapshot. It fails only when the target is not in the evidence.
+func Run(s *snapshot.Snapshot, options Options) (*Diagnosis, error) {
+	return RunOn(allocators.Detect(s), options)
+}
+
+// RunOn is Run for a caller that has detected the allocators already.
+func RunOn(network *cni.Network, options Options) (*Diagnosis, error) {
+	s := network.Snapshot
+	a := &analysis{
+		snapshot: s, network: network, disruption: disruption.In(s),
+		caseOf: map[string]*nodeCase{}, outages: map[snapshot.Role]*outage{},
+		others: map[*snapshot.Pod]string{}, logsOf: map[snapshot.Key][]cni.Message{},
+	}
+	a.openCases()
+	a.sortPods()
+	a.findOutages()
+	for _, c := range a.cases {
+		a.examine(c)
+	}
+	a.countUnscheduled()
+	a.checkScaleUps()
+	a.checkWebhooks()
+	a.checkEndpoints()
+	a.checkDrains()
+
+	view, err := a.newView(options)
+	if err != nil {
+		return nil, err
+	}
+	return a.result(view), nil
+}
+
+func (a *analysis) result(v *view) *Diagnosis {
+	s := a.snapshot
+	d := &Diagnosis{
+		APIVersion: finding.APIVersion, Kind: "Diagnosis", ObservedAt: s.ObservedAt,
+		Scope: Scope{
+			Context: s.Source.Context, Demo: s.Source.Demo, Cloud: s.Cloud.Provider, Account: s.Cloud.Account,
+			Namespace: v.Namespace, NodesRead: len(s.Nodes), PodsRead: len(s.Pods),
+		},
+	}
+	for _, allocator := range a.network.Allocators() {
+		d.Scope.Allocators = append(d.Scope.Allocators, allocator.Name())
+	}
+	for _, f := range a.findings.close() {
+		if v.showsFinding(&f) {
+			d.Findings = append(d.Findings, f)
+		}
+	}
+	for _, risk := range a.risks() {
+		if v.showsRisk(&risk) {
+			d.Risks = append(d.Risks, risk)
+		}
+	}
+	for _, undecided := range a.undecided {
+		if v.showsUndecided(undecided) {
+			d.Undecided = append(d.Undecided, undecided)
+		}
+	}
+	for _, n := range a.notes {
+		if v.shows(n.about) {
+			d.Notes = append(d.Notes, n.text)
+		}
+	}
+	d.OtherPods = a.countOthers(v)
+	d.Gaps = a.gaps(v)
+	d.Wishes = a.wishes(v)
+	if v.hasTarget() {
+		d.Scope.Target, d.Checks = v.Target.Subject(), a.walk(v, d)
+	}
+	return d
+}

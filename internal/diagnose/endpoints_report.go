@@ -1,0 +1,195 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// shownFaults bounds the entries that one finding quotes.
+const shownFaults = 4
+
+var faultWords = map[faultKind]struct{ variant, summary string }{
+	orphanSlice:     {"orphan-slice", "An EndpointSlice that outlived its Service still lists ready addresses."},
+	leftoverMirror:  {"leftover-mirror", "A mirrored EndpointSlice that nothing maintains still sends traffic to old addresses."},
+	selectorRemoved: {"selector-removed", "The Service lost its selector, but its old EndpointSlice still routes traffic and is never updated."},
+	terminalPod:     {"terminal-pod", "Traffic is routed to a pod that has ended."},
+	gonePod:         {"pod-gone", "Traffic is routed to an address that its pod no longer has."},
+	deadNode:        {"dead-node", "Traffic is routed to a pod on a dead node."},
+	dyingNode:       {"node-shutting-down", "Traffic is routed to a pod that a node shutdown is killing."},
+	outOfDate:       {"out-of-date", "The endpoints missed a change, and route traffic to a pod that should get none."},
+	noController:    {"controller-stuck", "The EndpointSlice controller is not keeping the Service up to date."},
+	stuckUnready:    {"stuck-unready", "A healthy pod gets no traffic: it was marked unready while its node was away, and never restored."},
+}
+
+func serviceSubject(namespace, name string) finding.Subject {
+	return finding.About(string(snapshot.KindService), namespace, name)
+}
+
+// reportEndpoints makes one finding of a Service's faults, leaving out what may be only propagation lag.
+func (a *analysis) reportEndpoints(service snapshot.Key, faults []endpointFault) {
+	s, subject := a.snapshot, serviceSubject(service.Namespace, service.Name)
+	a.suspects = append(a.suspects, service)
+	rechecked := slices.Contains(s.Rechecked, service)
+	faults = slices.DeleteFunc(faults, func(fault endpointFault) bool {
+		// The node controller takes longer over a node's pods than a second look waits.
+		seenTwice := rechecked && (fault.kind != deadNode && fault.kind != dyingNode || a.hasLasted(fault.changed, propagation/4))
+		return !seenTwice && !s.ClockGuessed && !a.hasLasted(fault.changed, propagation)
+	})
+	if len(faults) == 0 {
+		a.notes = append(a.notes, note{subject, fmt.Sprintf("The endpoints of %s lag a change that is under a minute old. Look again if traffic fails.", service)})
+		return
+	}
+	slices.SortStableFunc(faults, func(x, y endpointFault) int { return cmp.Compare(x.kind, y.kind) })
+	kind := faults[0].kind
+	f := newFinding(finding.StaleEndpoint, faultWords[kind].variant, subject, "%s", faultWords[kind].summary)
+	if len(faults) == 1 && kind == selectorRemoved || !rechecked && !a.hasLasted(faults[0].changed, propagation) {
+		f.Confidence = finding.Likely
+	}
+	a.describeEndpoints(f, faults)
+	if !slices.ContainsFunc(faults, func(fault endpointFault) bool { return fault.kind == outOfDate }) && kind > selectorRemoved && kind < noController {
+		f.RuledOut = append(f.RuledOut, "graceful termination", "publishNotReadyAddresses")
+	}
+	if f.Confidence == finding.Confirmed {
+		f.RuledOut = append(f.RuledOut, "propagation lag")
+	}
+	if event := a.wedgeEvent(snapshot.Ref{Kind: snapshot.KindService, Key: service}); event != nil {
+		f.Add(finding.FromEvent, `%s: "%s"`, event.Reason, text.Shorten(event.Message, 140))
+		faults = append(faults, endpointFault{kind: noController})
+	}
+	a.adviseEndpoints(f, service, faults)
+	a.findings.add(f)
+}
+
+func (a *analysis) describeEndpoints(f *finding.Finding, faults []endpointFault) {
+	// An entry usually stands in both a slice and the Endpoints; it is quoted once.
+	described := map[snapshot.Endpoint]bool{}
+	for _, fault := range faults {
+		if fault.endpoint.Pod.Name == "" {
+			f.Add(finding.FromState, "EndpointSlice %s %s", fault.set.Name, fault.why)
+			continue
+		}
+		f.Affected = append(f.Affected, fault.endpoint.Pod.Subject())
+		key := snapshot.Endpoint{Address: fault.endpoint.Address, Pod: fault.endpoint.Pod}
+		if described[key] {
+			continue
+		}
+		if described[key] = true; len(described) > shownFaults {
+			continue
+		}
+		f.Add(finding.FromState, "pod %s %s", fault.endpoint.Pod.Name, fault.why)
+		if !fault.endpoint.Ready {
+			continue
+		}
+		var where []string
+		for _, other := range faults {
+			if other.set != nil && other.endpoint.Address == key.Address && other.endpoint.Pod == key.Pod {
+				where = append(where, string(other.set.Kind)+" "+other.set.Name)
+			}
+		}
+		f.Add(finding.FromState, "%s is ready in %s", key.Address, text.List(slices.Compact(where), 2))
+		if heir := a.heirOf(key.Address, fault); heir != nil {
+			f.Add(finding.FromState, "%s now belongs to pod %s, which gets this Service's traffic", key.Address, heir.Key)
+			if !strings.Contains(f.Summary, "another pod") {
+				f.Summary += " Its address now belongs to another pod."
+			}
+		}
+	}
+	if len(described) > shownFaults {
+		f.Add(finding.FromState, "and %d more", len(described)-shownFaults)
+	}
+}
+
+// heirOf returns the live pod that has taken over a dead entry's address, or nil.
+func (a *analysis) heirOf(address netip.Addr, fault endpointFault) *snapshot.Pod {
+	if fault.kind > gonePod {
+		return nil
+	}
+	if a.holders == nil {
+		a.holders = map[netip.Addr]*snapshot.Pod{}
+		for _, pod := range a.snapshot.Pods {
+			for _, ip := range pod.IPs {
+				if pod.HoldsAddress() {
+					a.holders[ip] = pod
+				}
+			}
+		}
+	}
+	if heir := a.holders[address]; heir != nil && heir.Key != fault.endpoint.Pod.Key {
+		return heir
+	}
+	return nil
+}
+
+// adviseEndpoints adds the repairs and their steps, gentlest first.
+func (a *analysis) adviseEndpoints(f *finding.Finding, key snapshot.Key, faults []endpointFault) {
+	service := a.snapshot.Service(key)
+	abandoned := service != nil && len(service.Selector) == 0
+	fix := text.Command("podberth fix -n %s %s", key.Namespace, "svc/"+key.Name)
+	propose := func(action finding.Action, target snapshot.Ref, step finding.Step) {
+		repair := repairOf(action, target)
+		if slices.Contains(f.Repairs, repair) {
+			return
+		}
+		if !slices.ContainsFunc(f.Repairs, func(other finding.Repair) bool { return other.Action == action }) {
+			f.Steps = append(f.Steps, step)
+		}
+		f.Repairs = append(f.Repairs, repair)
+	}
+	advise := func(step finding.Step) {
+		if !slices.Contains(f.Steps, step) {
+			f.Steps = append(f.Steps, step)
+		}
+	}
+	remove := func(what string, object snapshot.Ref, disrupts string) finding.Step {
+		return finding.Cluster(what, text.Command("kubectl -n %s delete %s %s", object.Namespace, strings.ToLower(string(object.Kind)), object.Name), disrupts)
+	}
+	leftovers := map[*snapshot.EndpointSet]bool{}
+	var lastResorts []*snapshot.EndpointSet
+	for _, fault := range faults {
+		switch fault.kind {
+		case orphanSlice, leftoverMirror, selectorRemoved:
+			leftovers[fault.set] = true
+			propose(finding.DeleteEndpointSlice, fault.set.Ref, remove("Delete the leftover slice", fault.set.Ref, "traffic to the addresses in it"))
+		case terminalPod, gonePod, outOfDate:
+			if leftovers[fault.set] {
+				continue
+			}
+			if abandoned {
+				advise(remove("Nothing maintains these Endpoints: correct them, or delete them", fault.set.Ref, "all traffic to the Service"))
+				continue
+			}
+			target := snapshot.Ref{Kind: snapshot.KindService, Key: key}
+			if service != nil {
+				target = service.Ref
+			}
+			propose(finding.NudgeService, target, finding.Cluster("Now: nudge the Service, so that its controllers look again", fix, finding.Nothing))
+			if fault.kind == terminalPod && fault.pod.Controller.Kind != snapshot.KindJob {
+				propose(finding.DeleteTerminalPod, fault.pod.Ref, remove("If the entry stays, delete the dead pod", fault.pod.Ref, "its logs are lost"))
+			}
+			if fault.set.Kind == snapshot.KindEndpoints && fault.kind != terminalPod {
+				lastResorts = append(lastResorts, fault.set)
+			}
+		case deadNode:
+			propose(finding.MarkPodUnready, fault.pod.Ref, finding.Cluster("Now, if the node is really down: mark its pod unready; a nudge cannot help",
+				fix+" --mark-unready", "the pod gets no traffic until its kubelet is back"))
+		case dyingNode:
+			advise(finding.Read("The entry goes when the pod has stopped. Next time, drain before the shutdown; this shows who is shutting down", "podberth status"))
+		case stuckUnready:
+			advise(finding.Cluster("Replace the pod; or restart its node's kubelet, which then reports it anew",
+				text.Command("podberth evict -n %s %s", fault.pod.Namespace, fault.pod.Name), "one pod that gets no traffic"))
+		case noController:
+			advise(finding.Read("Find the leading kube-controller-manager, check that its endpointslice controller is on, and restart it",
+				"kubectl -n kube-system get lease kube-controller-manager"))
+		}
+	}
+	for _, set := range lastResorts {
+		propose(finding.DeleteEndpoints, set.Ref, remove("If the Endpoints stay wrong, delete them; they are made anew", set.Ref, "a moment's traffic, for whatever reads Endpoints"))
+	}
+}

@@ -1,0 +1,113 @@
+package diagnose
+
+import (
+	"regexp"
+	"slices"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// What clouds answer, in lower case.
+var (
+	denied = []string{
+		"missingiampermissions", "unauthorizedoperation", "accessdenied", "authfailure", "nocredentialproviders", "webidentityerr",
+		"invalididentitytoken", "expiredtoken", "not authorized to perform", "failed to refresh cached credentials", "authorizationfailed", "forbidden.ram",
+	}
+	throttled = []string{"requestlimitexceeded", "throttlingexception", "throttling:", "rate exceeded"}
+	overQuota = []string{"networkinterfacelimitexceeded", "enilimit", "quotaexceeded", "limitexceeded.", "networkaddressusage"}
+
+	deniedAction = regexp.MustCompile(`\b(ec2|vpc|cvm|sts):[A-Z]\w+`)
+)
+
+// checkCloudCalls finds a CNI whose cloud calls fail.
+func checkCloudCalls(c *nodeCase) {
+	if !c.IsHarmed() {
+		return
+	}
+	find := func(phrases []string) (cni.Message, bool) {
+		// The route controller's calls are not the CNI's.
+		i := slices.IndexFunc(c.Messages, func(m cni.Message) bool { return m.Reason != "FailedToCreateRoute" && m.Says(phrases...) })
+		if i < 0 {
+			return cni.Message{}, false
+		}
+		return c.Messages[i], true
+	}
+	fail := func(variant, summary string, message cni.Message, phrases []string, steps ...finding.Step) {
+		f := c.Fail(cni.CloudAPI, finding.CloudAPIError, variant, c.Subject(), "%s", summary)
+		f.Evidence = append(f.Evidence, message.Evidence(phrases...))
+		f.Steps = steps
+		if c.Agent.IsDown() {
+			f.Steps = append(f.Steps, c.RestartAgent("Then restart the agent, to skip its back-off")...)
+		}
+		c.AgentExplained = true
+	}
+	tencent := c.Node.Provider() == snapshot.Tencent
+	if message, found := find(denied); found {
+		summary := "The cloud denies the CNI's calls, so the node gets no addresses."
+		if action := deniedAction.FindString(message.Text); action != "" {
+			summary = "The CNI's role may not call " + action + ", so the node gets no addresses."
+		}
+		fail("denied", summary, message, denied, grantSteps(tencent)...)
+	} else if message, found := find(overQuota); found {
+		step := finding.Read("See the interface quota, then raise it or delete unused interfaces",
+			"aws service-quotas get-service-quota --service-code vpc --quota-code L-DF5E4CA3")
+		if tencent {
+			step.Command = text.Command("tccli vpc DescribeNetworkInterfaceLimit --InstanceId %s", c.Node.InstanceID())
+		}
+		fail("quota", "The account's quota of interfaces or addresses is used up.", message, overQuota, step)
+	} else if message, found := find(throttled); found && !c.IsExplained() && c.Persistent {
+		// Retrying against a full subnet gets throttled too, so this stands only alone.
+		step := finding.Cluster("Make fewer calls: without address targets, a node takes a whole interface at a time",
+			"kubectl -n kube-system set env daemonset/aws-node -c aws-node WARM_IP_TARGET- MINIMUM_IP_TARGET-", "restarts aws-node; nodes then hold more addresses")
+		if c.Agent.Role != snapshot.AWSNode || c.Agent.Pod == nil || c.Agent.Pod.Component.Settings["WARM_IP_TARGET"] == "" {
+			step = finding.Read("Find what else uses up the account's rate limit, and slow it",
+				"aws cloudtrail lookup-events --lookup-attributes AttributeKey=EventSource,AttributeValue=ec2.amazonaws.com --max-items 200")
+		}
+		if tencent {
+			step = finding.Read("See which calls are throttled, and ask for a higher limit", "kubectl -n kube-system logs deployment/tke-eni-ipamd --tail=200")
+		}
+		fail("throttled", "The cloud throttles the CNI's calls, so addresses come too slowly.", message, throttled, step)
+	}
+}
+
+func grantSteps(tencent bool) []finding.Step {
+	if tencent {
+		return []finding.Step{finding.Read("Check that ipamd's role still has QcloudAccessForIPAMDofTKERole",
+			"tccli cam ListAttachedRolePolicies --RoleName IPAMDofTKE_QCSRole --Page 1 --Rp 50")}
+	}
+	return []finding.Step{
+		finding.Read("Find the CNI's role: its service account's, or else the node's", "kubectl -n kube-system get serviceaccount aws-node -o yaml"),
+		finding.Cloud("Grant it what the CNI needs",
+			"aws iam attach-role-policy --role-name ROLE --policy-arn arn:aws:iam::aws:policy/AmazonEKS_CNI_Policy", finding.Nothing),
+	}
+}
+
+// knownError is a message that names its cause under an allocator that we do not count for.
+type knownError struct {
+	phrases []string
+	topic   cni.Topic
+	summary string
+}
+
+var knownErrors = []knownError{
+	{[]string{"invalidvswitchid.ipnotenough", "no available vswitch"}, cni.SubnetAddresses, "The cloud says that the node's vSwitch has no free address."},
+	{[]string{"eniperinstancelimitexceeded"}, cni.NodeLimit, "The cloud says that the node can attach no more interfaces."},
+	{
+		[]string{"no ip addresses available in range", "could not allocate ip in range", "no available address", "noavailableaddress"},
+		cni.PoolSpace, "The CNI says that its range is full: of pods, or of leases for pods that are gone.",
+	},
+}
+
+func checkKnownErrors(c *nodeCase) {
+	for _, known := range knownErrors {
+		if len(c.Stuck) == 0 || c.IsExplained() || c.Result(known.topic) != "" || !c.Heard(known.phrases...) {
+			continue
+		}
+		f := c.Suspect(known.topic, known.topic.Code(), "by-message", c.Subject(), "%s", known.summary)
+		c.Cite(f, known.phrases...)
+		f.Steps = append(f.Steps, finding.Read("See the CNI's configuration, which names its ranges", c.OnHost("cat /etc/cni/net.d/*")))
+	}
+}

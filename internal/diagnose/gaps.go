@@ -1,0 +1,79 @@
+package diagnose
+
+import (
+	"slices"
+
+	"github.com/podberth/podberth/internal/cni/hostlocal"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+const saveCluster = "kubectl get nodes,pods,events,daemonsets,deployments,replicasets,statefulsets,services,endpointslices,endpoints,pdb -A -o yaml > cluster.yaml"
+
+// gaps returns what the collectors could not read, and what the evidence simply does not hold.
+func (a *analysis) gaps(v *view) []snapshot.Gap {
+	s := a.snapshot
+	gaps := slices.Clone(s.Gaps)
+	if len(s.Nodes)+len(s.Pods)+len(s.Events)+len(s.EndpointSets)+len(s.Logs) == 0 && s.Source.Context == "" {
+		return append(gaps, snapshot.Gap{
+			Kind: snapshot.KindNode, Summary: "The evidence shows no running cluster, so only settings were checked.",
+			Remedy: "To diagnose an incident, add this file with -f.", Command: saveCluster, MayHideCause: !v.CheckManifests || len(s.Workloads)+len(s.Budgets) == 0,
+		})
+	}
+	if missing := a.missingKinds(v); len(missing) > 0 {
+		var names []string
+		for _, kind := range missing {
+			names = append(names, string(kind)+"s")
+		}
+		gaps = append(gaps, snapshot.Gap{
+			Kind: missing[0], Summary: "The evidence has no complete list of " + text.List(names, 5) + ".",
+			Remedy: "Add this file with -f.", Command: saveCluster, MayHideCause: true,
+		})
+	}
+	needsAddresses := !v.hasTarget() || slices.ContainsFunc(a.cases, func(c *nodeCase) bool { return v.waitsOn[c.Node.Name] })
+	if needsAddresses {
+		gaps = append(gaps, a.network.Gaps()...)
+	} else {
+		// The cloud has nothing to say about pods that have their addresses.
+		for i, gap := range gaps {
+			gaps[i].MayHideCause = gap.MayHideCause && !gap.Kind.IsOfCloud()
+		}
+	}
+	if needsAddresses && slices.ContainsFunc(s.Nodes, a.hasUnknownCNI) {
+		gaps = append(gaps, snapshot.Gap{
+			Kind: "CNI", Summary: "The CNI is not one that podberth recognises, so only the generic checks ran.",
+			Remedy: "If pods wait, read its agent's log.",
+		})
+	}
+	return gaps
+}
+
+func (a *analysis) hasUnknownCNI(node *snapshot.Node) bool {
+	allocator := a.network.For(node)
+	return !node.IsVirtual() && (allocator == nil || allocator.Name() == hostlocal.Assumed)
+}
+
+// missingKinds returns the kinds without which a cause could go unseen, and for which no collector has named a gap.
+func (a *analysis) missingKinds(v *view) []snapshot.Kind {
+	s := a.snapshot
+	has := func(kind snapshot.Kind) bool {
+		return s.Coverage.Spans(kind) || v.Namespace != "" && s.Coverage.Covers(kind, v.Namespace) || v.hasTarget() && s.Coverage.Touches(kind)
+	}
+	var missing []snapshot.Kind
+	need := func(kind snapshot.Kind, present bool) {
+		if !present && !slices.ContainsFunc(s.Gaps, func(gap snapshot.Gap) bool { return gap.Kind == kind && gap.MayHideCause }) {
+			missing = append(missing, kind)
+		}
+	}
+	need(snapshot.KindNode, s.Coverage.Covers(snapshot.KindNode, "") || v.Target.Kind == snapshot.KindNode && s.Node(v.Target.Name) != nil)
+	need(snapshot.KindPod, has(snapshot.KindPod))
+	// A quiet namespace has no events, so any list of them will do.
+	need(snapshot.KindEvent, s.Coverage.Touches(snapshot.KindEvent) || v.hasTarget() && s.Source.Context != "")
+	if !v.hasTarget() || v.Target.Kind == snapshot.KindService {
+		need(snapshot.KindEndpointSlice, has(snapshot.KindEndpointSlice) || has(snapshot.KindEndpoints))
+	}
+	if !v.hasTarget() && slices.ContainsFunc(s.Nodes, a.disruption.IsBeingEmptied) {
+		need(snapshot.KindBudget, s.Coverage.Touches(snapshot.KindBudget))
+	}
+	return missing
+}

@@ -1,0 +1,145 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// unscheduledLimit bounds the unscheduled pods that one finding lists, since each of thousands of nodes may refuse them all.
+const unscheduledLimit = 200
+
+// ledger gathers findings, one per code and subject, however many nodes lead to it.
+type ledger struct {
+	entries []*entry
+	byKey   map[entryKey]*entry
+}
+
+type entryKey struct {
+	code    finding.Code
+	subject finding.Subject
+}
+
+type entry struct {
+	finding.Finding
+	cases []*nodeCase
+}
+
+// add records a finding. A second one with the same code and subject replaces the first only if it is surer.
+func (l *ledger) add(f *finding.Finding) *entry {
+	key := entryKey{f.Code, f.Subject}
+	e := l.byKey[key]
+	if e == nil {
+		if l.byKey == nil {
+			l.byKey = map[entryKey]*entry{}
+		}
+		e = &entry{Finding: *f}
+		l.byKey[key], l.entries = e, append(l.entries, e)
+	} else if e.Confidence == finding.Likely && f.Confidence == finding.Confirmed {
+		e.Finding = *f
+	}
+	return e
+}
+
+// harms records that the entry's cause lies behind a node's symptoms.
+func (e *entry) harms(c *nodeCase) {
+	if len(e.cases) == 0 || e.cases[len(e.cases)-1] != c {
+		e.cases = append(e.cases, c)
+	}
+}
+
+// close returns the findings in clearing order, with their victims and first aid.
+func (l *ledger) close() []finding.Finding {
+	findings := make([]finding.Finding, 0, len(l.entries))
+	for _, e := range l.entries {
+		e.listVictims()
+		e.addFirstAid()
+		findings = append(findings, e.Finding)
+	}
+	finding.Sort(findings)
+	return findings
+}
+
+func (e *entry) listVictims() {
+	var queues []*cni.Queue
+	seen := map[*cni.Queue]bool{}
+	for _, c := range e.cases {
+		if c.Node.Name != "" {
+			e.Nodes = append(e.Nodes, c.Node.Name)
+		}
+		if c.Node.Zone() != e.Zone && len(e.cases) > 1 {
+			e.Zone = ""
+		}
+		e.Affected = append(e.Affected, subjects(c.Stuck)...)
+		e.Waiting += len(c.Stuck)
+		for _, queue := range slices.Concat(c.Refused, c.barred) {
+			if !seen[queue] {
+				seen[queue], queues = true, append(queues, queue)
+			}
+		}
+	}
+	room := unscheduledLimit
+	for _, queue := range queues {
+		listed := min(room, len(queue.Pods))
+		e.Affected = append(e.Affected, subjects(queue.Pods[:listed])...)
+		e.Waiting += len(queue.Pods)
+		room -= listed
+	}
+	slices.Sort(e.Affected)
+	e.Affected = slices.Compact(e.Affected)
+}
+
+// addFirstAid puts first what helps at once: no more pods to a node that cannot network them, and a new start for those that are there.
+func (e *entry) addFirstAid() {
+	var nodes []*snapshot.Node
+	var recreate []finding.Repair
+	for _, c := range e.cases {
+		movable := slices.DeleteFunc(slices.Clone(c.Stuck), func(pod *snapshot.Pod) bool {
+			return pod.Controller.Name == "" || pod.IsDaemon() || pod.IsMirror()
+		})
+		if len(c.Stuck) == 0 || c.isDown || c.Node.Kind == "" {
+			continue
+		}
+		nodes = append(nodes, c.Node)
+		if !c.Node.Unschedulable {
+			e.Repairs = append(e.Repairs, repairOf(finding.CordonNode, c.Node.Ref))
+		}
+		for _, pod := range movable {
+			recreate = append(recreate, repairOf(finding.RecreatePod, pod.Ref))
+		}
+	}
+	if e.Repairs = append(e.Repairs, recreate...); len(nodes) == 0 {
+		return
+	}
+	command := text.Command("podberth fix %s", "node/"+nodes[0].Name)
+	if len(nodes) > 1 {
+		command = text.Command("podberth fix --only %s", string(e.Code))
+	}
+	advice := "Now: stop sending pods there"
+	if len(recreate) > 0 {
+		advice += fmt.Sprintf(", and restart the %d that %s elsewhere", len(recreate), text.Agree(len(recreate), "waits", "wait"))
+	}
+	step := finding.Cluster(advice, command, "cordons "+text.Count(len(nodes), "node")+", and only if others have room")
+	e.Steps = slices.Insert(slices.Clone(e.Steps), 0, step)
+}
+
+func repairOf(action finding.Action, target snapshot.Ref) finding.Repair {
+	return finding.Repair{Action: action, Target: target.Subject(), UID: target.UID}
+}
+
+func subjects(pods []*snapshot.Pod) []finding.Subject {
+	names := make([]finding.Subject, len(pods))
+	for i, pod := range pods {
+		names[i] = pod.Subject()
+	}
+	return names
+}
+
+// newFinding returns a confirmed finding that no one node's case leads to.
+func newFinding(code finding.Code, variant string, subject finding.Subject, format string, args ...any) *finding.Finding {
+	return &finding.Finding{Code: code, Variant: variant, Subject: subject, Confidence: finding.Confirmed, Summary: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,185 @@
+package diagnose
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+// sandboxWrappers are what runtimes put before the plugin's own error.
+var sandboxWrappers = []string{"failed (add): ", `" network: `, `to CNI network "`, `for sandbox "`}
+
+// gist returns the plugin's part of a sandbox error, which is the same for every pod and retry.
+func gist(message string) string {
+	for _, wrapper := range sandboxWrappers {
+		if _, after, found := strings.Cut(message, wrapper); found {
+			if strings.HasSuffix(wrapper, `"`) {
+				_, after, _ = strings.Cut(after, `": `)
+			}
+			if after != "" {
+				return strings.TrimPrefix(after, "add cmd: ")
+			}
+		}
+	}
+	return message
+}
+
+// isNetworkEvent reports an event about a node that says that its network could not be set up.
+func isNetworkEvent(event *snapshot.Event) bool {
+	return slices.Contains([]string{"CIDRNotAvailable", "CIDRAssignmentFailed", "FailedToCreateRoute"}, event.Reason)
+}
+
+// readLogs turns logs into messages. One that names no pod goes to the node that it names or mentions.
+func (a *analysis) readLogs() {
+	s := a.snapshot
+	for _, log := range s.Logs {
+		var messages []cni.Message
+		newest := s.ObservedAt
+		if pod := s.Pod(log.Pod); pod != nil && !pod.IsReady() && len(log.Lines) > 0 {
+			// A crashed agent's last words stay true until it next starts.
+			newest = log.Lines[len(log.Lines)-1].At
+		}
+		for _, line := range slices.Backward(log.Lines) {
+			if line.At.IsZero() || newest.Sub(line.At) < eventLife {
+				message := cni.NewMessage(finding.FromLog, "", line.Text)
+				message.From, message.First, message.Last = log.Pod.Name, line.At, line.At
+				if message.From == "" {
+					message.From = "the CNI"
+				}
+				messages = append(messages, message)
+			}
+		}
+		if s.Pod(log.Pod) != nil {
+			a.logsOf[log.Pod] = append(a.logsOf[log.Pod], messages...)
+			continue
+		}
+		key := snapshot.Key{Name: a.nodeOfLog(log)}
+		a.logsOf[key] = append(a.logsOf[key], messages...)
+		if len(messages) > 0 && len(s.Nodes)+len(s.Pods)+len(s.Events) == 0 {
+			// The log is all there is, so its errors are the symptom.
+			c := a.caseFor(key.Name)
+			c.Unnetworked, c.Persistent = true, true
+		}
+	}
+}
+
+func (a *analysis) nodeOfLog(log *snapshot.Log) string {
+	if log.Node != "" {
+		return log.Node
+	}
+	s := a.snapshot
+	instanceOf := make(map[string]string, len(s.Cloud.Interfaces))
+	for _, eni := range s.Cloud.Interfaces {
+		instanceOf[eni.ID] = eni.Instance
+	}
+	for _, line := range log.Lines {
+		for word := range strings.FieldsFuncSeq(line.Text, func(r rune) bool { return strings.ContainsRune(` "':,=\/()[]`, r) }) {
+			if node := s.NodeOfInstance(instanceOf[word]); node != nil {
+				return node.Name
+			}
+			if node := s.NodeOfInstance(word); node != nil && strings.Contains(word, "-") {
+				return node.Name
+			}
+			if s.Node(word) != nil && (strings.Contains(line.Text, `"`+word+`"`) || strings.Contains(word, "-")) {
+				return word
+			}
+		}
+	}
+	return ""
+}
+
+// gatherMessages collects what has lately been said about a node, its waiting pods and its agents.
+func (a *analysis) gatherMessages(c *nodeCase) {
+	s := a.snapshot
+	var folder messageFolder
+	for _, pod := range c.Stuck {
+		for _, event := range s.EventsAbout(pod.Ref) {
+			if isNetworkFailure(event) {
+				folder.add(event, true)
+			}
+		}
+	}
+	for _, queue := range c.Refused[:min(len(c.Refused), 3)] {
+		for _, event := range s.EventsAbout(queue.Pods[0].Ref) {
+			if event.Warning && (event.Reason != "FailedScheduling" || strings.Contains(strings.ToLower(event.Message), "enilimit")) {
+				folder.add(event, false)
+			}
+		}
+	}
+	node := snapshot.Ref{Kind: snapshot.KindNode, Key: c.Node.Key, UID: c.Node.UID}
+	for _, event := range slices.Concat(s.EventsAbout(node), s.EventsAbout(snapshot.Ref{Kind: snapshot.KindNodeENIConfig, Key: c.Node.Key})) {
+		if (event.Warning || isNetworkEvent(event)) && s.Age(event.Last) < eventLife {
+			folder.add(event, false)
+		}
+	}
+	c.Messages = folder.newestFirst()
+	for _, agents := range a.agents {
+		if pod := agents.Pod(c.Node); pod != nil {
+			c.Messages = append(c.Messages, a.messagesOf(pod)...)
+		}
+	}
+	c.Messages = append(c.Messages, a.logsOf[c.Node.Key]...)
+	// A log that names no node could be any one's. It counts only where one node alone has waiting pods.
+	if c.Node.Name != "" && len(a.logsOf[snapshot.Key{}]) > 0 && a.isOnlyVictim(c) {
+		c.Messages = append(c.Messages, a.logsOf[snapshot.Key{}]...)
+	}
+}
+
+func (a *analysis) isOnlyVictim(c *nodeCase) bool {
+	suffers := func(other *nodeCase) bool { return len(other.Stuck) > 0 || networkSymptom(other.Node) != "" }
+	return suffers(c) && !slices.ContainsFunc(a.cases, func(other *nodeCase) bool { return other != c && suffers(other) })
+}
+
+// messagesOf returns a component's recent warnings, last words and log.
+func (a *analysis) messagesOf(pod *snapshot.Pod) []cni.Message {
+	var folder messageFolder
+	for _, event := range a.snapshot.EventsAbout(pod.Ref) {
+		if (event.Warning || event.Reason == "SandboxChanged") && event.Reason != "BackOff" && (!pod.IsReady() || a.snapshot.Age(event.Last) < eventLife) {
+			folder.add(event, false)
+		}
+	}
+	messages := folder.newestFirst()
+	for _, container := range pod.Containers {
+		if exit := container.LastExit; exit != nil && exit.Message != "" && !container.Ready {
+			message := cni.NewMessage(finding.FromState, "", exit.Message)
+			message.From = container.Name + " ended with"
+			messages = append(messages, message)
+		}
+	}
+	return append(messages, a.logsOf[pod.Key]...)
+}
+
+// messageFolder folds events that say the same into one message.
+type messageFolder struct{ messages []cni.Message }
+
+// foldLimit bounds the distinct messages of one node, for plugins that put a unique ID in each.
+const foldLimit = 20
+
+func (f *messageFolder) add(event *snapshot.Event, sandbox bool) {
+	content := strings.TrimPrefix(event.Message, "(combined from similar events): ")
+	if sandbox {
+		content = gist(content)
+	}
+	i := slices.IndexFunc(f.messages, func(m cni.Message) bool { return m.Reason == event.Reason && m.Text == content })
+	if i < 0 {
+		message := cni.NewMessage(finding.FromEvent, event.Reason, content)
+		message.Sandbox, message.Count, message.First, message.Last = sandbox, event.Count, event.First, event.Last
+		if f.messages = append(f.messages, message); len(f.messages) > foldLimit {
+			f.messages = f.newestFirst()[:foldLimit]
+		}
+		return
+	}
+	m := &f.messages[i]
+	m.Count, m.Last = m.Count+event.Count, snapshot.Latest(m.Last, event.Last)
+	if event.First.Before(m.First) {
+		m.First = event.First
+	}
+}
+
+func (f *messageFolder) newestFirst() []cni.Message {
+	slices.SortStableFunc(f.messages, func(a, b cni.Message) int { return b.Last.Compare(a.Last) })
+	return f.messages
+}

@@ -1,0 +1,193 @@
+package diagnose
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+const (
+	// eventLife is how long an event counts as news of an object that was not itself read.
+	eventLife = 15 * time.Minute
+	// repeatedFailures is more retries than a warm-up takes.
+	repeatedFailures = 5
+
+	reasonStarting = "still starting"
+	reasonSilent   = "no sandbox yet, and no event says why"
+)
+
+var (
+	imageFailures   = []string{"sandbox image", "pull image", "pulling image", "pull and unpack"}
+	networkFailures = []string{"network", "Network", "cni", "CNI", "IP address", "plugin type", "IPAM", "ipam"}
+)
+
+// sortPods sorts the pods that have not started into those without a network, the unscheduled and the rest.
+func (a *analysis) sortPods() {
+	var unscheduled []*snapshot.Pod
+	a.unreadPods = a.podsKnownByEvents()
+	for _, pod := range slices.Concat(a.snapshot.Pods, a.unreadPods) {
+		switch {
+		case pod.Phase == "" || pod.IsTerminal() || pod.IsDeleting() || pod.IsReady() || isNetworkPart(pod):
+		case pod.Node == "" && pod.Conditions.Get(string(corev1.PodScheduled)).Status != corev1.ConditionTrue:
+			unscheduled = append(unscheduled, pod)
+		default:
+			a.sortBound(pod)
+		}
+	}
+	a.sortUnscheduled(unscheduled)
+}
+
+// isNetworkPart reports a pod whose own state is judged as a CNI agent's or an IPAM controller's.
+func isNetworkPart(pod *snapshot.Pod) bool {
+	return pod.Component != nil && pod.HostNetwork && pod.Component.Role != snapshot.Autoscaler
+}
+
+func (a *analysis) sortBound(pod *snapshot.Pod) {
+	last := a.lastObstacle(pod)
+	started := latestStart(pod)
+	switch {
+	case last != nil && isNetworkFailure(last) && !pod.HostNetwork && (!pod.HoldsAddress() || pod.Phase == corev1.PodRunning && a.failsSince(pod, last, started)):
+		a.addStuck(pod, last)
+	case pod.Phase != corev1.PodPending:
+	case pod.HoldsAddress() || pod.HostNetwork || !started.IsZero():
+		a.others[pod] = waitingReason(pod)
+	case last != nil:
+		a.others[pod] = obstacleReason(last)
+	case waitingReason(pod) != reasonStarting:
+		a.others[pod] = waitingReason(pod)
+	default:
+		// Events expire, so a pod without one is judged by its node's state.
+		a.addStuck(pod, nil)
+	}
+}
+
+// failsSince reports a running pod that has lost its sandbox, as after a reboot, and cannot get another.
+func (a *analysis) failsSince(pod *snapshot.Pod, last *snapshot.Event, started time.Time) bool {
+	return last.Last.After(started) && a.snapshot.Age(last.Last) < eventLife && !pod.Conditions.Get(string(corev1.PodReadyToStartContainers)).IsTrue()
+}
+
+func (a *analysis) addStuck(pod *snapshot.Pod, last *snapshot.Event) {
+	if pod.Node != "" && a.snapshot.Node(pod.Node) == nil && !a.isUnread(pod.Node) {
+		a.others[pod] = "its node is gone"
+		return
+	}
+	c := a.caseFor(pod.Node)
+	c.Stuck = append(c.Stuck, pod)
+	since := cmp.Or(pod.Conditions.Get(string(corev1.PodScheduled)).Since, pod.Created)
+	c.Persistent = c.Persistent || !since.IsZero() && a.hasLasted(since, cni.PodStartUp) ||
+		last != nil && (last.Count >= repeatedFailures || a.hasLasted(last.First, cni.PodStartUp))
+}
+
+// lastObstacle returns the newest event that says why a bound pod does not start, unless it has got further since.
+func (a *analysis) lastObstacle(pod *snapshot.Pod) *snapshot.Event {
+	for _, event := range slices.Backward(a.snapshot.EventsAbout(pod.Ref)) {
+		switch event.Reason {
+		case "FailedCreatePodSandBox", "NetworkNotReady", "FailedMount", "FailedAttachVolume", "FailedMapVolume",
+			"BranchAllocationFailed", "ResourceAllocationFailed", "AllocIPFailed":
+			return event
+		case "Pulling", "Pulled", "Created", "Started":
+			return nil
+		}
+	}
+	return nil
+}
+
+func isNetworkFailure(event *snapshot.Event) bool {
+	switch event.Reason {
+	case "FailedCreatePodSandBox":
+		return !containsAny(event.Message, imageFailures) && containsAny(event.Message, networkFailures)
+	case "NetworkNotReady", "BranchAllocationFailed", "ResourceAllocationFailed", "AllocIPFailed":
+		return true
+	}
+	return false
+}
+
+func obstacleReason(event *snapshot.Event) string {
+	switch {
+	case event.Reason != "FailedCreatePodSandBox":
+		return "volumes"
+	case containsAny(event.Message, imageFailures):
+		return "the sandbox image cannot be pulled"
+	}
+	return "the container runtime fails"
+}
+
+func waitingReason(pod *snapshot.Pod) string {
+	for _, container := range pod.Containers {
+		switch container.Waiting {
+		case "", "ContainerCreating", "PodInitializing":
+		case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull":
+			return "an image cannot be pulled"
+		default:
+			return container.Waiting
+		}
+	}
+	return reasonStarting
+}
+
+func latestStart(pod *snapshot.Pod) (at time.Time) {
+	for _, container := range pod.Containers {
+		at = snapshot.Latest(at, container.Started)
+	}
+	return at
+}
+
+// podsKnownByEvents stands in for pods that were not read, but whose events say that they wait.
+func (a *analysis) podsKnownByEvents() []*snapshot.Pod {
+	s := a.snapshot
+	var pods []*snapshot.Pod
+	seen := map[snapshot.Key]bool{}
+	for _, event := range s.Events {
+		key := event.About.Key
+		if event.About.Kind != snapshot.KindPod || !event.Warning || seen[key] || s.Pod(key) != nil || s.Coverage.Covers(snapshot.KindPod, key.Namespace) ||
+			event.Host != "" && s.Coverage.CoversPodsOn(event.Host) {
+			continue
+		}
+		seen[key] = true
+		pod := &snapshot.Pod{Meta: snapshot.Meta{Ref: event.About}, Phase: corev1.PodPending}
+		events := s.EventsAbout(pod.Ref)
+		newest := events[len(events)-1]
+		pod.Created = events[0].First
+		switch last := a.lastObstacle(pod); {
+		case s.Age(newest.Last) > eventLife:
+		case last != nil && last == newest:
+			pod.Node = cmp.Or(last.Host, assignedNode(events))
+			pod.Conditions = snapshot.Conditions{{Type: string(corev1.PodScheduled), Status: corev1.ConditionTrue}}
+			pods = append(pods, pod)
+		case newest.Reason == "FailedScheduling" || strings.HasSuffix(newest.Reason, "ScaleUp"):
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
+func assignedNode(events []*snapshot.Event) string {
+	for _, event := range events {
+		if _, node, found := strings.Cut(event.Message, " to "); found && event.Reason == "Scheduled" {
+			return node
+		}
+	}
+	return ""
+}
+
+func (a *analysis) countOthers(v *view) []OtherPods {
+	counts := map[string]int{}
+	for pod, reason := range a.others {
+		if v.showsPod(pod) {
+			counts[reason]++
+		}
+	}
+	var others []OtherPods
+	for _, reason := range slices.Sorted(maps.Keys(counts)) {
+		others = append(others, OtherPods{Reason: reason, Count: counts[reason]})
+	}
+	slices.SortStableFunc(others, func(x, y OtherPods) int { return y.Count - x.Count })
+	return others
+}

@@ -1,0 +1,67 @@
+package diagnose
+
+import (
+	"slices"
+	"time"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+// Diagnosis is the result. Its JSON form is part of the public contract.
+type Diagnosis struct {
+	APIVersion string    `json:"apiVersion"`
+	Kind       string    `json:"kind"`
+	ObservedAt time.Time `json:"observedAt"`
+	Scope      Scope     `json:"scope"`
+	// Checks is the walk for the one object that was asked about.
+	Checks    []cni.Check       `json:"checks"`
+	Findings  []finding.Finding `json:"findings"`
+	Undecided []Undecided       `json:"undecided"`
+	Risks     []finding.Finding `json:"risks"`
+	OtherPods []OtherPods       `json:"otherPods"`
+	Notes     []string          `json:"notes"`
+	Gaps      []snapshot.Gap    `json:"gaps"`
+
+	// Wishes is what a live caller should fetch before it diagnoses again.
+	Wishes snapshot.Wishes `json:"-"`
+}
+
+// Scope says what was examined.
+type Scope struct {
+	Context    string            `json:"context"`
+	Demo       bool              `json:"demo"`
+	Cloud      snapshot.Provider `json:"cloud"`
+	Account    string            `json:"account"`
+	Namespace  string            `json:"namespace"`
+	Target     finding.Subject   `json:"target"`
+	Allocators []string          `json:"allocators"`
+	NodesRead  int               `json:"nodesRead"`
+	PodsRead   int               `json:"podsRead"`
+}
+
+// Undecided is harm whose cause the evidence does not settle.
+type Undecided struct {
+	Subject finding.Subject `json:"subject"`
+	Zone    string          `json:"zone"`
+	// Summary and Evidence are what is proven.
+	Summary  string             `json:"summary"`
+	Evidence []finding.Evidence `json:"evidence"`
+	RuledOut []string           `json:"ruledOut"`
+	// Possible are the causes that remain, and Steps would tell them apart.
+	Possible []finding.Code    `json:"possible"`
+	Affected []finding.Subject `json:"affected"`
+	Steps    []finding.Step    `json:"steps"`
+}
+
+// OtherPods counts the pods that are stuck for one reason outside our field.
+type OtherPods struct {
+	Reason string `json:"reason"`
+	Count  int    `json:"count"`
+}
+
+// IsInconclusive reports that a cause may exist which the diagnosis does not name.
+func (d *Diagnosis) IsInconclusive() bool {
+	return len(d.Undecided) > 0 || slices.ContainsFunc(d.Gaps, func(gap snapshot.Gap) bool { return gap.MayHideCause })
+}

@@ -1,0 +1,111 @@
+package diagnose
+
+import (
+	"slices"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// leaveUndecided reports symptoms that no finding explains: what is proven, what remains possible, and how to tell.
+func (a *analysis) leaveUndecided(c *nodeCase) {
+	possible := possibleCauses(c)
+	failing := slices.ContainsFunc(c.Messages, func(m cni.Message) bool { return m.Sandbox })
+	// A fragment of evidence cannot show that a failure is only a blip.
+	partial := !a.snapshot.Coverage.Touches(snapshot.KindPod)
+	silent := !failing && !c.Unnetworked && len(c.Refused) == 0
+	if !c.Persistent && !partial || silent && len(possible) == 0 {
+		reason := reasonStarting
+		if c.Persistent {
+			reason = reasonSilent
+		}
+		for _, pod := range c.Stuck {
+			a.others[pod] = reason
+		}
+		return
+	}
+	c.accountsForPods = true
+	if len(possible) == 0 {
+		possible = []finding.Code{finding.CNIConfigInvalid}
+	}
+	// A ledger entry knows how to list a node's symptoms and victims.
+	e := entry{cases: []*nodeCase{c}}
+	addSymptoms(c, &e.Finding)
+	if i := slices.IndexFunc(c.Messages, func(m cni.Message) bool { return !m.Sandbox }); i >= 0 && len(e.Evidence) == 0 {
+		e.Evidence = append(e.Evidence, c.Messages[i].Evidence("error", "fail"))
+	}
+	e.listVictims()
+	summary := "The node has no working pod network."
+	switch {
+	case len(c.Stuck) > 0 && silent:
+		summary = text.Count(len(c.Stuck), "pod") + " " + text.Agree(len(c.Stuck), "has", "have") + " no sandbox, and no event says why."
+	case len(c.Stuck) > 0:
+		summary = "The CNI fails to give " + text.Count(len(c.Stuck), "pod") + " a network."
+	case len(c.Refused) > 0:
+		summary = "The scheduler finds no " + string(c.Refused[0].Resource) + " for " + text.Count(e.Waiting, "pod") + "."
+	case c.Node.Kind == "":
+		summary = "The CNI reports errors."
+	}
+	subject := c.Subject()
+	if c.Node.Name == "" && len(e.Affected) > 0 {
+		subject = e.Affected[0]
+	}
+	a.undecided = append(a.undecided, Undecided{
+		Subject: subject, Zone: c.Node.Zone(), Summary: summary, Evidence: e.Evidence, RuledOut: ruledOut(c),
+		Possible: possible, Affected: e.Affected, Steps: a.settlingSteps(c, possible),
+	})
+}
+
+func possibleCauses(c *nodeCase) []finding.Code {
+	var codes []finding.Code
+	for _, check := range c.Checks {
+		if check.Result != cni.Unknown {
+			continue
+		}
+		// Failing cloud calls are never ruled out, so they alone are no reason to suspect a pod with no event.
+		if check.Topic == cni.CloudAPI && len(codes) == 0 && len(c.Messages) == 0 && len(c.Refused) == 0 {
+			continue
+		}
+		codes = append(codes, check.Topic.Code())
+		if check.Topic == cni.NodeNetwork {
+			codes = append(codes, finding.NetworkConditionStale)
+		}
+	}
+	return codes
+}
+
+func (a *analysis) settlingSteps(c *nodeCase, possible []finding.Code) []finding.Step {
+	s := a.snapshot
+	var steps []finding.Step
+	if !s.Coverage.Covers(snapshot.KindNode, "") || !s.Coverage.CoversPodsOn(c.Node.Name) {
+		steps = append(steps, finding.Read("Diagnose the live cluster or, if someone else must, have them save this for -f", saveCluster))
+	}
+	allocator := a.network.For(c.Node)
+	if allocator == nil {
+		return append(steps, a.hostSteps(c)...)
+	}
+	for _, gap := range allocator.Gaps() {
+		if gap.MayHideCause && gap.Command != "" {
+			steps = append(steps, finding.Read("Save this too, and add it with -f", gap.Command))
+		}
+	}
+	for _, role := range allocator.Controllers() {
+		if pods := s.PodsOfRole(role); len(pods) > 0 {
+			return append(steps, cni.PodLog("See what "+string(role)+" says", pods[0]))
+		}
+	}
+	if slices.Contains(possible, finding.CloudAPIError) && (c.Agent.Role == snapshot.AWSNode || c.Heard("failed to assign an ip")) {
+		return append(steps, c.HostLog("Read EC2's answers in ipamd's log; -f takes it too", "aws-routed-eni/ipamd.log"))
+	}
+	return append(steps, a.hostSteps(c)...)
+}
+
+func (a *analysis) hostSteps(c *nodeCase) []finding.Step {
+	steps := []finding.Step{c.InspectCNIFiles()}
+	if c.Agent.Pod != nil {
+		steps = slices.Insert(steps, 0, cni.PodLog("See what the agent says", c.Agent.Pod))
+	}
+	return steps
+}

@@ -1,0 +1,166 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// view is the part of the cluster that the user asked about.
+type view struct {
+	Options
+	// pods are those of the target, and subjects everything that stands for it.
+	pods     []*snapshot.Pod
+	subjects map[finding.Subject]bool
+	// waitsOn are the nodes of which the target needs an address, and runsOn those where its pods have one.
+	waitsOn, runsOn map[string]bool
+}
+
+func (v *view) hasTarget() bool { return v.Target.Kind != "" }
+
+func (v *view) isWhole() bool { return !v.hasTarget() && v.Namespace == "" }
+
+func (a *analysis) newView(options Options) (*view, error) {
+	v := &view{Options: options, subjects: map[finding.Subject]bool{}, waitsOn: map[string]bool{}, runsOn: map[string]bool{}}
+	s := a.snapshot
+	switch {
+	case v.isWhole():
+		return v, nil
+	case !v.hasTarget():
+		v.pods = s.PodsIn(v.Namespace)
+	default:
+		var err error
+		if v.Target, err = a.resolve(v.Target); err != nil {
+			return nil, err
+		}
+		v.Namespace, v.pods = v.Target.Namespace, a.podsOf(v.Target)
+		v.subjects[v.Target.Subject()] = true
+	}
+	if v.Target.Kind == snapshot.KindNode {
+		v.waitsOn[v.Target.Name] = true
+	}
+	for _, pod := range v.pods {
+		v.subjects[pod.Subject()], v.subjects[pod.Controller.Subject()] = true, true
+		if pod.Node != "" && !pod.IsTerminal() {
+			v.runsOn[pod.Node] = true
+		}
+		for _, budget := range a.disruption.BudgetsOf(pod) {
+			v.subjects[budget.Subject()] = true
+		}
+	}
+	ours := func(pod *snapshot.Pod) bool { return v.subjects[pod.Subject()] }
+	for _, c := range a.cases {
+		v.waitsOn[c.Node.Name] = v.waitsOn[c.Node.Name] || slices.ContainsFunc(c.Stuck, ours)
+	}
+	for _, q := range a.queues {
+		if slices.ContainsFunc(q.Pods, ours) {
+			for _, c := range q.cases {
+				v.waitsOn[c.Node.Name] = true
+			}
+		}
+	}
+	return v, nil
+}
+
+// resolve finds the target in the evidence, by name alone if it has no namespace.
+func (a *analysis) resolve(target snapshot.Ref) (snapshot.Ref, error) {
+	s := a.snapshot
+	var found []snapshot.Key
+	consider := func(kind snapshot.Kind, key snapshot.Key) {
+		if kind == target.Kind && key.Name == target.Name && (target.Namespace == "" || key.Namespace == target.Namespace) && !slices.Contains(found, key) {
+			found = append(found, key)
+		}
+	}
+	for _, c := range a.cases {
+		consider(snapshot.KindNode, c.Node.Key)
+	}
+	for _, pod := range slices.Concat(s.Pods, a.unreadPods) {
+		consider(pod.Kind, pod.Key)
+	}
+	for _, service := range s.Services {
+		consider(service.Kind, service.Key)
+	}
+	for _, set := range s.EndpointSets {
+		consider(snapshot.KindService, snapshot.Key{Namespace: set.Namespace, Name: set.Service})
+	}
+	for _, workload := range s.Workloads {
+		consider(workload.Kind, workload.Key)
+	}
+	kind := strings.ToLower(string(target.Kind))
+	switch {
+	case len(found) == 1:
+		return snapshot.Ref{Kind: target.Kind, Key: found[0]}, nil
+	case len(found) > 1:
+		var namespaces []string
+		for _, key := range found {
+			namespaces = append(namespaces, key.Namespace)
+		}
+		return target, fmt.Errorf("%s %q exists in %s: choose one with -n", kind, target.Name, text.List(namespaces, 5))
+	}
+	if i := slices.IndexFunc(s.Gaps, func(gap snapshot.Gap) bool { return gap.Kind == target.Kind }); i >= 0 {
+		return target, fmt.Errorf("%s %q could not be read. %s %s", kind, target.Name, s.Gaps[i].Summary, s.Gaps[i].Remedy)
+	}
+	if target.Namespace != "" {
+		return target, fmt.Errorf("%s %q was not found in namespace %s: check the name, or pass its namespace with -n", kind, target.Name, target.Namespace)
+	}
+	return target, fmt.Errorf("%s %q was not found: check the name, or run diagnose without it", kind, target.Name)
+}
+
+func (a *analysis) podsOf(target snapshot.Ref) []*snapshot.Pod {
+	s := a.snapshot
+	switch target.Kind {
+	case snapshot.KindNode:
+		return s.PodsOn(target.Name)
+	case snapshot.KindService:
+		if service := s.Service(target.Key); service != nil {
+			return a.selectedBy(service)
+		}
+		return nil
+	case snapshot.KindPod:
+		return slices.DeleteFunc(slices.Concat(s.PodsIn(target.Namespace), a.unreadPods), func(pod *snapshot.Pod) bool { return pod.Key != target.Key })
+	default:
+		selector, err := metav1.LabelSelectorAsSelector(s.Workload(target.Kind, target.Key).Selector)
+		if err != nil {
+			return nil // The API server accepts no such selector, so it selects nothing.
+		}
+		return slices.DeleteFunc(slices.Clone(s.PodsIn(target.Namespace)), func(pod *snapshot.Pod) bool { return !selector.Matches(labels.Set(pod.Labels)) })
+	}
+}
+
+func (v *view) shows(subject finding.Subject) bool {
+	if v.isWhole() || v.subjects[subject] {
+		return true
+	}
+	kind, namespace, name := subject.Split()
+	return !v.hasTarget() && namespace == v.Namespace || kind == string(snapshot.KindNode) && v.waitsOn[name]
+}
+
+func (v *view) showsPod(pod *snapshot.Pod) bool { return v.shows(pod.Subject()) }
+
+// harmsRunningPods are the causes that reach a pod which already has its address.
+var harmsRunningPods = []finding.Code{finding.NodeNotReady, finding.ShutdownInterrupted, finding.CNIAgentDown, finding.RouteMissing}
+
+func (v *view) showsFinding(f *finding.Finding) bool {
+	if f.Code == finding.DrainBlocked && v.hasTarget() {
+		return slices.ContainsFunc(f.Affected, v.shows)
+	}
+	return v.shows(f.Subject) || slices.ContainsFunc(f.Affected, v.shows) || slices.ContainsFunc(f.Nodes, func(node string) bool {
+		return v.waitsOn[node] || v.runsOn[node] && slices.Contains(harmsRunningPods, f.Code)
+	})
+}
+
+func (v *view) showsRisk(risk *finding.Finding) bool {
+	_, namespace, _ := risk.Subject.Split()
+	return v.shows(risk.Subject) || !v.hasTarget() && namespace == ""
+}
+
+func (v *view) showsUndecided(u Undecided) bool {
+	return v.shows(u.Subject) || slices.ContainsFunc(u.Affected, v.shows)
+}
