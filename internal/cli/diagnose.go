@@ -98,7 +98,7 @@ func (c *diagnoseCommand) run(ctx context.Context, args []string) (err error) {
 func diagnoseFully(ctx context.Context, evidence *collect.Evidence, options diagnose.Options) (*diagnose.Diagnosis, *cni.Network, error) {
 	network := allocators.Detect(evidence.Snapshot)
 	diagnosis, err := diagnose.RunOn(network, options)
-	if err != nil || diagnosis.Wishes.IsEmpty() || !evidence.IsLive() {
+	if err != nil || diagnosis.Wishes.IsEmpty() || evidence.Snapshot.Source.Context == "" {
 		return diagnosis, network, err
 	}
 	evidence.Fulfil(ctx, diagnosis.Wishes)

@@ -15,6 +15,7 @@ import (
 	"github.com/podberth/podberth/internal/collect"
 	"github.com/podberth/podberth/internal/collect/cloud"
 	"github.com/podberth/podberth/internal/collect/kube"
+	"github.com/podberth/podberth/internal/demo"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -107,6 +108,9 @@ func (e *evidenceFlags) request() (collect.Request, error) {
 	}
 	if namespace := *e.app.kubeFlags.Namespace; namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0 {
 		return request, fmt.Errorf("-n %q is not a namespace's name", namespace)
+	}
+	if e.demo {
+		request.Demo = demo.Files()
 	}
 	if !e.readsCluster() {
 		return request, nil

@@ -120,7 +120,7 @@ func (a *analysis) isStalled(daemonSet *snapshot.Workload, agents *cni.Agents) b
 // untolerated returns the taints that keep a DaemonSet off a node, beyond those that its controller tolerates for it.
 func untolerated(daemonSet *snapshot.Workload, node *snapshot.Node) []corev1.Taint {
 	return slices.DeleteFunc(daemonSet.Placement.Untolerated(node), func(t corev1.Taint) bool {
-		return t.Key == corev1.TaintNodeNetworkUnavailable && daemonSet.HostNetwork || t.Effect == corev1.TaintEffectNoExecute && slices.Contains(networkTaints, t.Key) ||
+		return t.Key == corev1.TaintNodeNetworkUnavailable && daemonSet.HostNetwork || t.Effect == corev1.TaintEffectNoExecute && IsNetworkTaint(t.Key) ||
 			slices.Contains([]string{corev1.TaintNodeUnschedulable, corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure, corev1.TaintNodePIDPressure}, t.Key)
 	})
 }

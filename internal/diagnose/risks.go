@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/podberth/podberth/internal/capacity"
 	"github.com/podberth/podberth/internal/disruption"
 	"github.com/podberth/podberth/internal/eviction/record"
 	"github.com/podberth/podberth/internal/finding"
@@ -26,7 +27,7 @@ const (
 
 // risks returns what has harmed nothing yet, without what a finding already says.
 func (a *analysis) risks() []finding.Finding {
-	risks := slices.Concat(a.driftRisks(), a.budgetRisks(), a.cordonRisks(), a.surgeRisks(), a.versionRisks())
+	risks := slices.Concat(capacity.Risks(a.network), a.driftRisks(), a.budgetRisks(), a.cordonRisks(), a.surgeRisks(), a.versionRisks())
 	risks = slices.DeleteFunc(risks, func(risk finding.Finding) bool {
 		return slices.ContainsFunc(supersededBy[risk.Code], func(code finding.Code) bool { return a.findings.byKey[entryKey{code, risk.Subject}] != nil })
 	})

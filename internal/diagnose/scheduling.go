@@ -21,6 +21,9 @@ var networkTaints = []string{
 	"tke.cloud.tencent.com/direct-eni-unavailable", "tke.cloud.tencent.com/uninitialized",
 }
 
+// IsNetworkTaint reports a taint that stands for a node's health or network.
+func IsNetworkTaint(key string) bool { return slices.Contains(networkTaints, key) }
+
 var (
 	insufficient = regexp.MustCompile(`Insufficient ([\w./-]*\w)`)
 	// extenderRefusal is how TKE's scheduler extender says no; its spelling varies.
@@ -96,7 +99,7 @@ func (a *analysis) findCandidates(q *queue, free freeResources) {
 			continue
 		}
 		taints := pod.Placement.Untolerated(node)
-		otherTaint := slices.ContainsFunc(taints, func(t corev1.Taint) bool { return !slices.Contains(networkTaints, t.Key) })
+		otherTaint := slices.ContainsFunc(taints, func(t corev1.Taint) bool { return !IsNetworkTaint(t.Key) })
 		if otherTaint || !short && len(taints) == 0 || node.Unschedulable || !selects(node) || !free.fitsCompute(node, pod) {
 			continue
 		}

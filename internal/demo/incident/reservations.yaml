@@ -1,0 +1,2 @@
+SubnetIpv4CidrReservations: []
+SubnetIpv6CidrReservations: []
