@@ -214,9 +214,11 @@ func TestTargetReadsOnlyWhatItNeeds(t *testing.T) {
 	l := stillLab(t)
 	ns, other := l.Namespace(t), l.Namespace(t)
 	waiting := lab.Pod(other, "waiting", lab.OnNodes(corev1.LabelHostname, "b"))
-	l.Create(t, lab.Node("a"), lab.Node("b"), lab.Deployment(ns, "web", 1), lab.Service(ns, "web"), lab.Deployment(metav1.NamespaceSystem, "tke-eni-ipamd", 1),
+	ipamd := lab.Deployment(metav1.NamespaceSystem, "tke-eni-ipamd", 1)
+	l.Create(t, lab.Node("a"), lab.Node("b"), lab.Deployment(ns, "web", 1), lab.Service(ns, "web"), ipamd,
 		lab.Pod(ns, "web", lab.BoundTo("a")), lab.Pod(other, "neighbour", lab.BoundTo("a")), lab.Pod(other, "stranger", lab.BoundTo("b")),
 		lab.Pod(metav1.NamespaceSystem, "tke-eni-ipamd", lab.BoundTo("c")), waiting)
+	l.UpdateStatus(t, ipamd, func() { ipamd.Status.Replicas, ipamd.Status.ReadyReplicas = 1, 1 })
 	l.UpdateStatus(t, waiting, func() {
 		waiting.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "1 Insufficient tke.cloud.tencent.com/eni-ip."}}
 	})

@@ -167,6 +167,13 @@ func agrees(endpoint snapshot.Endpoint, pod *snapshot.Pod) bool {
 		slices.Contains(pod.IPs, endpoint.Address) && endpoint.Serving == pod.IsReady() && endpoint.Terminating == pod.IsDeleting()
 }
 
+func sameState(a, b *snapshot.Pod) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.UID == b.UID && a.IsReady() == b.IsReady() && a.IsDeleting() == b.IsDeleting()
+}
+
 func (l *secondLook) holderQueries() []query {
 	var queries []query
 	addresses := distinct(slices.Concat(slices.Collect(maps.Values(l.disputed))...))
@@ -195,10 +202,12 @@ func (l *secondLook) apply(snap, second *snapshot.Snapshot) {
 		}
 	}
 	for _, set := range l.sets {
-		// An entry that is new since the first look and already wrong was seen wrong only once.
+		// A wrong entry that is new, or whose pod has changed meanwhile, was seen so only once.
 		set.Endpoints = slices.DeleteFunc(set.Endpoints, func(endpoint snapshot.Endpoint) bool {
 			_, disputed := l.disputed[endpoint.Pod.Key]
-			return disputed && !l.before[entry{serviceOf(set), endpoint}] && !agrees(endpoint, second.Pod(endpoint.Pod.Key))
+			pod := second.Pod(endpoint.Pod.Key)
+			seenTwice := l.before[entry{serviceOf(set), endpoint}] && sameState(snap.Pod(endpoint.Pod.Key), pod)
+			return disputed && !seenTwice && !agrees(endpoint, pod)
 		})
 	}
 	snap.Pods = pods

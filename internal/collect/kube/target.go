@@ -89,7 +89,10 @@ func neighbours(known *snapshot.Snapshot, target snapshot.Ref) []query {
 		if workload.Component == nil || workload.Kind == snapshot.KindReplicaSet || workload.Component.Role.IsAgent() && !unscheduled {
 			continue
 		}
-		if selector, err := metav1.LabelSelectorAsSelector(workload.Selector); err == nil && selector.String() != "" {
+		if workload.Kind == snapshot.KindDeployment && workload.Ready == 0 && workload.Replicas > 0 {
+			// Only a whole namespace can show that a controller has no pod at all.
+			queries = append(queries, pods.in(workload.Namespace))
+		} else if selector, err := metav1.LabelSelectorAsSelector(workload.Selector); err == nil && selector.String() != "" {
 			queries = append(queries, pods.in(workload.Namespace).withLabels(selector.String()))
 		}
 	}
