@@ -169,6 +169,21 @@ func (r *Running) PID() int { return r.process.cmd.Process.Pid }
 // Exited reports whether the command has ended.
 func (r *Running) Exited() bool { return r.process.exited() }
 
+// PeakMemory waits for the command, and returns the most bytes that it had
+// resident, or 0 without /proc. It polls, because the figure that wait gives is
+// never below the parent's own.
+func (r *Running) PeakMemory() (peak int64) {
+	for ; !r.Exited(); time.Sleep(time.Millisecond) {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.PID()))
+		_, line, _ := strings.Cut(string(status), "VmHWM:")
+		var kibibytes int64
+		if _, err := fmt.Sscan(line, &kibibytes); err == nil {
+			peak = kibibytes << 10
+		}
+	}
+	return peak
+}
+
 // Kill is kill -9, and returns once the process is gone.
 func (r *Running) Kill() { r.process.kill() }
 

@@ -29,7 +29,7 @@ func (l *Lab) launch(ctx context.Context) error {
 		l.ports = append(l.ports, port)
 	}
 	etcdClients, etcdPeers, api := "http://"+l.ports[0].address(), "http://"+l.ports[1].address(), l.ports[2]
-	l.server = "https://" + api.address()
+	l.etcd, l.server = etcdClients, "https://"+api.address()
 	if err := l.writeCredentials(); err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (l *Lab) launch(ctx context.Context) error {
 		return err
 	}
 
-	l.apiServerArgs = l.apiServerFlags(etcdClients, api.number)
+	l.apiServerArgs = l.apiServerFlags(api.number)
 	if err := l.launchAPIServer(ctx); err != nil {
 		return err
 	}
@@ -62,14 +62,14 @@ func (l *Lab) launch(ctx context.Context) error {
 	return l.launchControllers(ctx)
 }
 
-func (l *Lab) apiServerFlags(etcd string, port int) []string {
+func (l *Lab) apiServerFlags(port int) []string {
 	// Without this plugin a new node is schedulable at once.
 	disabledAdmission := "TaintNodesByCondition"
 	if l.options.APIOnly {
 		disabledAdmission += ",ServiceAccount"
 	}
 	flags := []string{
-		"--etcd-servers=" + etcd,
+		"--etcd-servers=" + l.etcd,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port=" + strconv.Itoa(port),
 		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=172.20.0.0/16",
 		"--tls-cert-file=" + l.path(servingCertFile), "--tls-private-key-file=" + l.path(servingKeyFile),

@@ -42,6 +42,7 @@ type Lab struct {
 	options   Options
 	shared    bool
 	dir       string
+	etcd      string
 	server    string
 	authority *authority
 	programs  programs

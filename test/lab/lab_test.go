@@ -2,6 +2,7 @@ package lab_test
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podberth/podberth/test/lab"
@@ -72,6 +74,18 @@ func TestNativeEvictionSurvivesARestart(t *testing.T) {
 	l.Kubectl("get", "evictionrequests.lifecycle.k8s.io").Expect(t, 0)
 	if served, err := l.Client.Discovery().ServerVersion(); err != nil || served.GitVersion != "v"+l.Version().String() {
 		t.Errorf("the server's version is %v (%v), want %s", served, err, l.Version())
+	}
+}
+
+func TestRestoredObjectsKeepTheirAgeAndStatus(t *testing.T) {
+	l := lab.Start(t, lab.Options{APIOnly: true})
+	born := metav1.NewTime(time.Now().Add(-time.Hour).Truncate(time.Second))
+	node, pod := lab.Node("old"), lab.Pod("default", "old")
+	node.CreationTimestamp, pod.Status.Phase = born, corev1.PodFailed
+	l.Restore(t, slices.Values([]runtime.Object{node, pod, lab.Service("default", "old")}))
+	got := l.Kubectl("get", "node,pod,service", "old", "-o", "jsonpath={.items[0].metadata.creationTimestamp} {.items[1].status.phase} {.items[2].kind}").Expect(t, 0)
+	if want := born.UTC().Format(time.RFC3339) + " Failed Service"; got.Stdout != want {
+		t.Errorf("got %q, want %q", got.Stdout, want)
 	}
 }
 

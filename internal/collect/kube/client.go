@@ -52,7 +52,7 @@ func NewReader(config *rest.Config) (*Reader, error) {
 	if err != nil {
 		return nil, fmt.Errorf("prepare the connection: %w", err)
 	}
-	reader := &Reader{client: client, base: base, slots: make(chan struct{}, sideBySide), stallLimit: stallLimit, firstPause: 200 * time.Millisecond, pageSize: PageSize}
+	reader := &Reader{client: client, base: base, slots: make(chan struct{}, sideBySide), stallLimit: stallLimit, firstPause: 200 * time.Millisecond, pageSize: pageSize}
 	if config.Timeout > 0 {
 		reader.stallLimit = config.Timeout
 	}

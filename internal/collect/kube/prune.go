@@ -29,6 +29,9 @@ func unusedFields(kind snapshot.Kind) fieldSet {
 		// Image, imageID, containerID, volumeMounts, user.
 		containerStatus := fieldSet{6: nil, 7: nil, 8: nil, 12: nil, 13: nil}
 		return fieldSet{metadata: withoutManagedFields, spec: podSpec, status: {8: containerStatus, 10: containerStatus}}
+	case snapshot.KindDeployment, snapshot.KindReplicaSet, snapshot.KindStatefulSet:
+		const template = 3
+		return fieldSet{metadata: withoutManagedFields, spec: {template: {spec: podSpec}}}
 	default:
 		return fieldSet{metadata: withoutManagedFields}
 	}

@@ -15,8 +15,9 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-// PageSize is how many objects are asked for at a time.
-const PageSize = 1000
+// pageSize is above kubectl's 500: each page costs a round trip, and the server a walk
+// over all the objects that follow it.
+const pageSize = 2500
 
 // query names some objects of one kind.
 type query struct {

@@ -11,8 +11,13 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-// secondLookAfter is how long the endpoint controllers get to catch up with the first look.
-const secondLookAfter = 1500 * time.Millisecond
+// The endpoint controllers get this long after the first look to catch up, and
+// longer for a Service that has changed recently.
+const (
+	quietPause    = time.Second
+	changingPause = 3 * time.Second
+	recently      = 10 * time.Second
+)
 
 // recheck looks at some Services again, and leaves in the snapshot only those
 // mismatches between endpoints and pods that both looks saw. A rollout makes new
@@ -21,7 +26,10 @@ func (r *Reader) recheck(ctx context.Context, snap *snapshot.Snapshot, services 
 	if len(services) == 0 {
 		return
 	}
-	wait := secondLookAfter
+	wait := quietPause
+	if hasChangedRecently(snap, services) {
+		wait = changingPause
+	}
 	if began := r.lastLook.Load(); began != nil {
 		wait -= time.Since(*began)
 	}
@@ -47,6 +55,24 @@ func (r *Reader) recheck(ctx context.Context, snap *snapshot.Snapshot, services 
 	}
 	second.snap.Seal()
 	look.apply(snap, second.snap)
+}
+
+func hasChangedRecently(snap *snapshot.Snapshot, services []snapshot.Key) bool {
+	for _, set := range snap.EndpointSets {
+		if !slices.Contains(services, serviceOf(set)) {
+			continue
+		}
+		changed := set.LastChange
+		for _, endpoint := range set.Endpoints {
+			if pod := snap.Pod(endpoint.Pod.Key); pod != nil {
+				changed = snapshot.Latest(changed, pod.Ready().Since, pod.DeletionBegan())
+			}
+		}
+		if snap.Age(changed) < recently {
+			return true
+		}
+	}
+	return false
 }
 
 // serviceQueries reads by name while that takes fewer calls than listing again.

@@ -122,7 +122,7 @@ func TestSecondLookAtManyServicesListsInsteadOfAskingForEach(t *testing.T) {
 	}
 	proxy := l.Proxy(t, l.Identity)
 	reader := readerFor(t, proxy.Identity)
-	reader.pageSize = PageSize
+	reader.pageSize = pageSize
 	snap := read(t, reader, Scope{})
 	before := len(proxy.Requests(lab.Everything))
 	reader.Fulfil(t.Context(), snap, wishes)
