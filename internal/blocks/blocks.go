@@ -42,7 +42,7 @@ type Hold struct {
 // CanMove reports a hold that the cluster's operator can end, by replacing a node or deleting what the CNI left.
 func (h Hold) CanMove() bool {
 	if h.Owner.Kind == NodeOwner {
-		return !OutlivesNode(h.Interface) || isMadeByCNI(h.Interface)
+		return !OutlivesNode(h.Interface) || IsMadeByCNI(h.Interface)
 	}
 	return h.Owner.Kind == LeakedOwner
 }
@@ -65,9 +65,6 @@ func (b *Block) Used() int { return bits.OnesCount16(b.held | b.kept) }
 
 // IsEnd reports the first or last block, of which the cloud keeps some addresses.
 func (b *Block) IsEnd() bool { return b.kept != 0 }
-
-// CloudKeeps reports one of the addresses that the cloud keeps in every subnet. Offset is within the block.
-func (b *Block) CloudKeeps(offset int) bool { return b.kept>>offset&1 != 0 }
 
 // Map is the account of one subnet.
 type Map struct {
@@ -103,7 +100,7 @@ func Account(s *snapshot.Snapshot, subnet *snapshot.Subnet) *Map {
 	m.Total = 1 << (32 - subnet.CIDR.Bits())
 	m.Blocks = make([]Block, max(1, m.Total/Size))
 	for i := range m.Blocks {
-		m.Blocks[i].CIDR = netip.PrefixFrom(Address(Number(subnet.CIDR.Masked().Addr())+uint32(i*Size)), Bits)
+		m.Blocks[i].CIDR = netip.PrefixFrom(offsetFrom(subnet.CIDR.Masked().Addr(), i*Size), Bits)
 	}
 	tencent := s.Cloud.Provider == snapshot.Tencent
 	m.Blocks[0].kept = 0b1111
@@ -226,6 +223,10 @@ func (m *Map) BlockOf(address netip.Addr) *Block {
 func Number(address netip.Addr) uint32 {
 	bytes := address.As4()
 	return binary.BigEndian.Uint32(bytes[:])
+}
+
+func offsetFrom(address netip.Addr, offset int) netip.Addr {
+	return Address(Number(address) + uint32(offset)) //nolint:gosec // An offset into a subnet.
 }
 
 // Address is the reverse of Number.

@@ -100,7 +100,7 @@ func interfaceByID(s *snapshot.Snapshot, id string) *snapshot.Interface {
 // IsLeaked applies ipamd's rule: the VPC CNI made the interface over five minutes ago, and it is attached to nothing.
 // An interface that is tagged for another cluster is not ours to judge.
 func IsLeaked(s *snapshot.Snapshot, eni *snapshot.Interface) bool {
-	if eni.Attached || eni.Instance != "" || eni.Managed || !isMadeByCNI(eni) {
+	if eni.Attached || eni.Instance != "" || eni.Managed || !IsMadeByCNI(eni) {
 		return false
 	}
 	created := eni.Created
@@ -114,7 +114,8 @@ func IsLeaked(s *snapshot.Snapshot, eni *snapshot.Interface) bool {
 	return theirs == "" || ours == "" || theirs == ours
 }
 
-func isMadeByCNI(eni *snapshot.Interface) bool {
+// IsMadeByCNI reports an interface that the VPC CNI created.
+func IsMadeByCNI(eni *snapshot.Interface) bool {
 	return strings.HasPrefix(eni.Description, cniDescription) && eni.Tags[instanceTag] != ""
 }
 

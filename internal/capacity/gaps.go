@@ -59,6 +59,6 @@ func unknownTypes(types []string) snapshot.Gap {
 	}
 	return snapshot.Gap{
 		Kind: snapshot.KindInstanceType, Summary: "The limits of instance type " + text.List(types, 3) + " are unknown.",
-		Remedy: "Add this file with -f.", Command: "aws ec2 describe-instance-types --instance-types " + words(types) + " > types.json",
+		Remedy: "Add this file with -f.", Command: "aws ec2 describe-instance-types --instance-types " + text.Words(types) + " > types.json",
 	}
 }

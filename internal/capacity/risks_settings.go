@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/eni"
@@ -176,13 +175,8 @@ func leanSteps() []finding.Step {
 }
 
 func setEnv(what string, assignments ...string) finding.Step {
-	return finding.Cluster(what, "kubectl -n kube-system set env daemonset/aws-node -c aws-node "+words(assignments),
+	return finding.Cluster(what, "kubectl -n kube-system set env daemonset/aws-node -c aws-node "+text.Words(assignments),
 		"restarts aws-node on every node; running pods keep their addresses")
-}
-
-// words joins quoted words of a command.
-func words(list []string) string {
-	return text.Command(strings.TrimSpace(strings.Repeat("%s ", len(list))), list...)
 }
 
 // manifestRisks judges aws-node's settings alone, for evidence that has no nodes.

@@ -1,6 +1,138 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"errors"
+	"fmt"
+	"strings"
 
-// Not built yet.
-func newCapacityCommand(*app) *cobra.Command { return &cobra.Command{Use: "capacity", Hidden: true} }
+	"github.com/spf13/cobra"
+
+	"github.com/podberth/podberth/internal/capacity"
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/allocators"
+	"github.com/podberth/podberth/internal/report"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+// mostNodesToAdd and mostPodsToAdd are far beyond any cluster. They keep a slip of the finger from running for minutes.
+const (
+	mostNodesToAdd = 100_000
+	mostPodsToAdd  = 1_000_000
+)
+
+type capacityOptions struct {
+	*app
+	evidence *evidenceFlags
+	output   *outputFlag
+
+	change    capacity.Change
+	settings  []string
+	addSubnet string
+	propose   bool
+	allNodes  bool
+}
+
+func newCapacityCommand(app *app) *cobra.Command {
+	o := &capacityOptions{app: app}
+	cmd := &cobra.Command{
+		Use:   "capacity",
+		Short: "Show how many more pods and nodes can get addresses, and answer what-if questions",
+		Long: `Show how many more pods can get an address in each zone, subnet, node pool and node,
+which limit binds first, and how many more nodes fit. It counts addresses, not CPU or memory.
+
+A what-if exits 0 for yes, 1 for no, and 3 when the evidence does not settle it.`,
+		Example: `  podberth capacity
+  podberth capacity --add-pods 200 --zone eu-west-1a
+  podberth capacity --add-nodes 6 --instance-type m6i.2xlarge
+  podberth capacity --set ENABLE_PREFIX_DELEGATION=true
+  podberth capacity --add-subnet 100.64.0.0/22 --zone eu-west-1a
+  podberth capacity --propose-subnet --zone eu-west-1a
+  podberth capacity -f evidence/ -o html > capacity.html`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := o.complete(cmd); err != nil {
+				return err
+			}
+			return o.run(cmd)
+		},
+	}
+	o.evidence, o.output = addEvidenceFlags(app, cmd), addOutputFlag(cmd, report.HTML)
+	flags := cmd.Flags()
+	flags.StringVar(&o.change.Zone, "zone", "", "Look at this `ZONE` only")
+	flags.BoolVar(&o.allNodes, "nodes", false, "List every node, not only the tightest")
+	flags.IntVar(&o.change.Pods, "add-pods", 0, "Ask whether `N` more pods can get addresses")
+	flags.IntVar(&o.change.Nodes, "add-nodes", 0, "Ask whether `N` more nodes can get addresses")
+	flags.StringVar(&o.change.InstanceType, "instance-type", "", "The `TYPE` of the added nodes (default: the commonest where they go)")
+	flags.IntVar(&o.change.PodsPerNode.Value, "pods-per-node", 0, "How many pods each added node runs (default: as many as nodes do now)")
+	flags.StringArrayVar(&o.settings, "set", nil, "Ask whether a CNI setting fits, as `NAME=VALUE` (repeatable): "+strings.Join(capacity.SettingNames(), ", "))
+	flags.StringVar(&o.addSubnet, "add-subnet", "", "Check a proposed pod subnet, given as a `CIDR|ID`")
+	flags.BoolVar(&o.propose, "propose-subnet", false, "Find a free range for a pod subnet, and print the commands that add it")
+	return cmd
+}
+
+func (o *capacityOptions) complete(cmd *cobra.Command) (err error) {
+	given := cmd.Flags().Changed
+	o.change.PodsPerNode.Known = given("pods-per-node")
+	switch asksSubnet := given("add-subnet") || o.propose; {
+	case given("add-pods") && (o.change.Pods < 1 || o.change.Pods > mostPodsToAdd):
+		return fmt.Errorf("pass --add-pods with a number from 1 to %d", mostPodsToAdd)
+	case given("add-nodes") && (o.change.Nodes < 1 || o.change.Nodes > mostNodesToAdd):
+		return fmt.Errorf("pass --add-nodes with a number from 1 to %d", mostNodesToAdd)
+	case o.change.PodsPerNode.Value < 0 || o.change.PodsPerNode.Value > mostPodsToAdd:
+		return fmt.Errorf("pass --pods-per-node with a number from 0 to %d", mostPodsToAdd)
+	case !given("add-nodes") && (given("instance-type") || given("pods-per-node")):
+		return errors.New("--instance-type and --pods-per-node describe added nodes: pass --add-nodes N too")
+	case given("add-subnet") && o.propose:
+		return errors.New("--add-subnet checks a range and --propose-subnet finds one: pass only one of them")
+	case asksSubnet && (given("add-nodes") || given("set")):
+		return errors.New("a subnet is sized by today's nodes and --add-pods: leave out --add-nodes and --set")
+	}
+	if o.change.Settings, err = capacity.ParseSettings(o.settings); err != nil {
+		return fmt.Errorf("--set: %w", err)
+	}
+	return nil
+}
+
+func (o *capacityOptions) run(cmd *cobra.Command) error {
+	network, err := loadNetwork(cmd, o.evidence)
+	if err != nil {
+		return err
+	}
+	model := capacity.New(network)
+	result, err := model.Report(o.change.Zone)
+	if err != nil {
+		return err
+	}
+	switch change := o.change; {
+	case o.propose:
+		result.WhatIf, err = model.ProposeSubnet(change.Zone, change.Pods)
+	case cmd.Flags().Changed("add-subnet"):
+		result.WhatIf, err = model.CheckSubnet(o.addSubnet, change.Zone, change.Pods)
+	case change.Pods+change.Nodes+len(change.Settings) > 0:
+		result.WhatIf, err = model.WhatIf(change, allocators.Detect)
+	}
+	if err != nil {
+		return err
+	}
+	switch {
+	case o.output.format.IsData():
+		err = report.Data(o.Out, o.output.format, result)
+	case o.output.format == report.HTML:
+		err = report.WriteHTML(o.Out, report.Dossier{Title: "Capacity", Network: network, Capacity: result})
+	default:
+		err = report.Capacity(o.Out, o.terminal(), network.Snapshot, result, o.allNodes)
+	}
+	if err != nil || result.WhatIf == nil || o.evidence.demo {
+		return err
+	}
+	return exitWith(map[capacity.Answer]int{capacity.Yes: exitOK, capacity.No: exitNotReached, capacity.Unknown: exitGap}[result.WhatIf.Answer])
+}
+
+// loadNetwork reads the whole cluster's evidence and detects its allocators.
+func loadNetwork(cmd *cobra.Command, flags *evidenceFlags) (*cni.Network, error) {
+	evidence, err := flags.load(cmd.Context(), snapshot.Ref{})
+	if err != nil {
+		return nil, err
+	}
+	return allocators.Detect(evidence.Snapshot), nil
+}

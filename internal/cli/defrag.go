@@ -1,6 +1,86 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"errors"
+	"fmt"
 
-// Not built yet.
-func newDefragCommand(*app) *cobra.Command { return &cobra.Command{Use: "defrag", Hidden: true} }
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/podberth/podberth/internal/defrag"
+	"github.com/podberth/podberth/internal/report"
+)
+
+type defragOptions struct {
+	*app
+	evidence *evidenceFlags
+	output   *outputFlag
+	request  defrag.Request
+	keep     []string
+}
+
+func newDefragCommand(app *app) *cobra.Command {
+	o := &defragOptions{app: app}
+	cmd := &cobra.Command{
+		Use:   "defrag",
+		Short: "Plan the cheapest nodes to replace so that a subnet has free /28 blocks",
+		Long: `Choose the nodes to replace so that enough /28 blocks of an AWS subnet are free, moving the
+fewest pods, and print the steps with their commands. It changes nothing itself.
+
+It exits 1 when the target cannot be reached, and then says what the most is and what pins the rest.`,
+		Example: `  podberth defrag
+  podberth defrag --subnet subnet-0436f2e3 --blocks 8
+  podberth defrag --blocks 8 --keep workload=database
+  podberth defrag -f evidence/ --blocks 8 -o json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := o.complete(cmd); err != nil {
+				return err
+			}
+			return o.run(cmd)
+		},
+	}
+	o.evidence, o.output = addEvidenceFlags(app, cmd), addOutputFlag(cmd, report.HTML)
+	flags := cmd.Flags()
+	flags.StringVar(&o.request.Subnet, "subnet", "", "The subnet's `ID`, name or CIDR (default: the only fragmented one)")
+	flags.IntVar(&o.request.Blocks, "blocks", 0, "How many blocks, `N`, must be free afterwards (default: what the waiting pods need)")
+	flags.StringArrayVar(&o.keep, "keep", nil, "Never replace the nodes that this label `SELECTOR` matches (repeatable)")
+	return cmd
+}
+
+func (o *defragOptions) complete(cmd *cobra.Command) error {
+	if cmd.Flags().Changed("blocks") && o.request.Blocks < 1 {
+		return errors.New("pass --blocks with a number from 1 up, or leave it out to aim at what the waiting pods need")
+	}
+	for _, typed := range o.keep {
+		selector, err := labels.Parse(typed)
+		if err != nil || selector.Empty() {
+			return fmt.Errorf("--keep %q is not a label selector: pass one such as workload=database or kubernetes.io/hostname=NODE", typed)
+		}
+		o.request.Keep = append(o.request.Keep, selector)
+	}
+	return nil
+}
+
+func (o *defragOptions) run(cmd *cobra.Command) error {
+	network, err := loadNetwork(cmd, o.evidence)
+	if err != nil {
+		return err
+	}
+	plan, err := defrag.Make(network, o.request)
+	if err != nil {
+		return err
+	}
+	switch {
+	case o.output.format.IsData():
+		err = report.Data(o.Out, o.output.format, plan)
+	case o.output.format == report.HTML:
+		err = report.WriteHTML(o.Out, report.Dossier{Title: "Defragmentation plan", Network: network, Plan: plan})
+	default:
+		err = report.Defrag(o.Out, o.terminal(), network.Snapshot, plan)
+	}
+	if err != nil || plan.Feasible || o.evidence.demo {
+		return err
+	}
+	return exitWith(exitNotReached)
+}

@@ -116,8 +116,9 @@ func (c *diagnoseCommand) print(diagnosis *diagnose.Diagnosis, network *cni.Netw
 		return report.Diagnosis(c.Out, c.terminal(), diagnosis, c.details || c.failOn == failOnRisk)
 	case report.Markdown:
 		return report.DiagnosisMarkdown(c.Out, diagnosis)
+	case report.HTML:
+		return report.DiagnosisHTML(c.Out, diagnosis, network)
 	default:
-		_ = network
 		return report.Data(c.Out, c.output.format, diagnosis)
 	}
 }

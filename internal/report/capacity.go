@@ -1,0 +1,257 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/podberth/podberth/internal/capacity"
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+const (
+	tightestNodes = 10
+	onlyAddresses = "This counts addresses, not CPU or memory."
+)
+
+// Capacity writes the headroom, or the answer to a what-if. It lists only the tightest nodes unless allNodes is set.
+func Capacity(w io.Writer, terminal Terminal, s *snapshot.Snapshot, r *capacity.Report, allNodes bool) error {
+	page := NewPage(terminal)
+	page.Line(Faint, evidenceLine(s, r.Allocators...))
+	page.Blank()
+	if r.WhatIf != nil {
+		page.whatIf(r.WhatIf)
+	} else {
+		page.Line(Strong, headroomSentence(r))
+		page.Line(Faint, onlyAddresses+" Each row assumes that nothing else grows.")
+	}
+	if r.WhatIf == nil || r.WhatIf.Subnet == "" {
+		page.groups("ZONE", r.Zones)
+		page.subnets(r.Subnets)
+		page.pools(r.Pools)
+	}
+	if r.WhatIf == nil || allNodes {
+		page.groups("NODE POOL", r.NodePools)
+		page.nodeRooms(r.Nodes, allNodes)
+	}
+	if r.WhatIf != nil {
+		page.nextSteps(r.WhatIf.Steps)
+	}
+	page.missingEvidence(r.Gaps)
+	_, err := page.WriteTo(w)
+	return err
+}
+
+func headroomSentence(r *capacity.Report) string {
+	total, place := r.Total, ""
+	if r.Zone != "" {
+		place = " in " + r.Zone
+	}
+	var sentence string
+	switch {
+	case total.NodeCount == 0:
+		return "The evidence shows no node" + place + "."
+	case total.PodsThatFit.Known:
+		sentence = fmt.Sprintf("%s%s can get an address, limited by %s.", text.Count(total.PodsAtLeast, "more pod"), place, capacity.Describe(total.LimitedBy))
+	case total.PodsAtMost.Known:
+		sentence = fmt.Sprintf("Between %d and %s more pods%s can get an address; the evidence does not settle it.", total.PodsAtLeast, total.PodsAtMost, place)
+	default:
+		sentence = "How many more pods" + place + " can get an address is unknown."
+	}
+	if nodes := total.NodesThatFit; nodes.Known {
+		sentence += fmt.Sprintf(" %s %s, limited by %s.", text.Count(nodes.Value, "more node"), text.Agree(nodes.Value, "fits", "fit"), capacity.Describe(total.NodesLimitedBy))
+	}
+	if total.PodsWaiting > 0 {
+		sentence += fmt.Sprintf(" %s on nodes %s no address yet.", text.Count(total.PodsWaiting, "pod"), text.Agree(total.PodsWaiting, "has", "have"))
+	}
+	return sentence
+}
+
+func (p *Page) whatIf(v *capacity.Verdict) {
+	mark, tone := "? Unknown", Warn
+	switch v.Answer {
+	case capacity.Yes:
+		mark, tone = "✓ Yes", Good
+	case capacity.No:
+		mark, tone = "✗ No", Bad
+	case capacity.Unknown:
+	}
+	p.Line(tone, mark+": "+v.Question)
+	p.Hang("  ", Strong, v.Reason)
+	for _, note := range v.Notes {
+		p.Hang("  ", Plain, note)
+	}
+	if len(v.Checks) == 0 {
+		p.Hang("  ", Faint, onlyAddresses)
+		return
+	}
+	p.Blank()
+	for _, check := range v.Checks {
+		tone := map[cni.Result]Tone{cni.Failed: Bad, cni.Unknown: Warn}[check.Result]
+		p.Hang("  "+pad(string(check.Result), 9)+pad(check.Name, 9), tone, check.Detail)
+	}
+}
+
+func morePods(room capacity.Room) string {
+	if !room.PodsThatFit.Known && room.PodsAtMost.Known {
+		return fmt.Sprintf("%d to %s", room.PodsAtLeast, room.PodsAtMost)
+	}
+	return room.PodsThatFit.String()
+}
+
+func groupRows(heading string, groups []capacity.Group) [][]string {
+	rows := [][]string{{heading, "NODES", "IN USE", "WARM", "MORE PODS", "LIMITED BY", "MORE NODES"}}
+	for _, g := range groups {
+		rows = append(rows, []string{
+			cmp.Or(g.Name, "(none)"), strconv.Itoa(g.NodeCount), g.AddressesInUse.String(), g.AddressesWarm.String(),
+			morePods(g.Room), capacity.Describe(g.LimitedBy), g.NodesThatFit.String(),
+		})
+	}
+	return rows
+}
+
+func (p *Page) groups(heading string, groups []capacity.Group) {
+	if len(groups) > 0 {
+		p.Blank()
+		p.Table(0, groupRows(heading, groups))
+	}
+}
+
+func roomSentence(room capacity.Room, growth capacity.Growth) string {
+	if room.LimitedBy == capacity.LimitNoNodes || !room.PodsThatFit.Known && !room.PodsAtMost.Known {
+		return ""
+	}
+	pods, nodes := morePods(room), growth.NodesThatFit.String()
+	if room.PodsThatFit.Known {
+		pods += " (" + capacity.Describe(room.LimitedBy) + ")"
+	}
+	if growth.NodesThatFit.Known {
+		nodes += " (" + capacity.Describe(growth.NodesLimitedBy) + ")"
+	}
+	return "More pods: " + pods + ". More nodes: " + nodes + "."
+}
+
+// subnetsInUse leaves out the subnets that the cluster does not use, unless it uses none.
+func subnetsInUse(subnets []capacity.Subnet) []capacity.Subnet {
+	used := slices.DeleteFunc(slices.Clone(subnets), func(subnet capacity.Subnet) bool { return subnet.Role == capacity.Unused })
+	if len(used) == 0 {
+		used = slices.Clone(subnets)
+	}
+	slices.SortStableFunc(used, func(a, b capacity.Subnet) int { return strings.Compare(a.Zone, b.Zone) })
+	return used
+}
+
+func (p *Page) subnets(subnets []capacity.Subnet) {
+	shown := subnetsInUse(subnets)
+	for _, subnet := range shown {
+		p.Blank()
+		role := ""
+		if subnet.Role != capacity.Unused {
+			role = "for " + string(subnet.Role)
+		}
+		p.Line(Strong, strings.Join([]string{subnet.ID, subnet.CIDR.String(), subnet.Zone, role}, "  "))
+		free := "Free addresses: " + subnet.FreeAddresses.String() + "."
+		if subnet.DelegableBlocks.Known {
+			free += fmt.Sprintf(" Free /28 blocks: %s of %s.", subnet.FreeBlocks, subnet.DelegableBlocks)
+		}
+		p.details(free, takenSentence(subnet), roomSentence(subnet.Room, subnet.Growth))
+	}
+	if hidden := len(subnets) - len(shown); hidden > 0 {
+		p.Blank()
+		p.Line(Faint, fmt.Sprintf("The cluster does not use the %s, which -o json lists.", text.Count(hidden, "other subnet")))
+	}
+}
+
+func (p *Page) details(lines ...string) {
+	for _, line := range lines {
+		if line != "" {
+			p.Hang("  ", Plain, line)
+		}
+	}
+}
+
+func takenSentence(subnet capacity.Subnet) string {
+	if !subnet.Primaries.Known {
+		return ""
+	}
+	others := "other interfaces"
+	if subnet.Leaked.Value > 0 {
+		others += " (" + subnet.Leaked.String() + " leaked)"
+	}
+	var parts []string
+	for _, part := range []struct {
+		count cni.Number
+		what  string
+	}{
+		{subnet.AddressesInUse, "in use"}, {subnet.AddressesWarm, "warm"}, {subnet.Primaries, "ENI primary"},
+		{subnet.Others, "on " + others}, {cni.Known(subnet.Reserved), "reserved"}, {subnet.Unattributed, "unattributed"},
+	} {
+		if part.count != cni.Known(0) {
+			parts = append(parts, part.count.String()+" "+part.what)
+		}
+	}
+	sentence := "Taken: " + strings.Join(parts, ", ") + "."
+	if subnet.Overcounted.Value > 0 {
+		sentence += fmt.Sprintf(" That is %s more than the cloud counts; the lists may be of different times.", subnet.Overcounted)
+	}
+	return sentence
+}
+
+func (p *Page) pools(pools []capacity.Pool) {
+	for _, pool := range pools {
+		p.Blank()
+		heading := pool.Name
+		for _, cidr := range pool.CIDRs {
+			heading += "  " + cidr.String()
+		}
+		p.Line(Strong, heading)
+		p.details(poolSentence(pool), roomSentence(pool.Room, pool.Growth))
+	}
+}
+
+func poolSentence(pool capacity.Pool) string {
+	unit := "blocks"
+	if pool.Kind == cni.ClusterRange {
+		unit = "node ranges"
+	}
+	if !pool.Blocks.Known {
+		return "Its size is unknown."
+	}
+	return fmt.Sprintf("Free %s of %d addresses: %s of %s.", unit, pool.BlockSize, pool.FreeBlocks, pool.Blocks)
+}
+
+func (p *Page) nodeRooms(nodes []capacity.Node, all bool) {
+	if len(nodes) == 0 {
+		return
+	}
+	shown := slices.Clone(nodes)
+	slices.SortStableFunc(shown, func(a, b capacity.Node) int { return cmp.Or(a.PodsAtLeast-b.PodsAtLeast, b.PodsWaiting-a.PodsWaiting) })
+	if !all {
+		shown = shown[:min(len(shown), tightestNodes)]
+	}
+	rows := [][]string{{"NODE", "IN USE", "WARM", "LIMIT", "MAX-PODS", "MORE PODS", "LIMITED BY"}}
+	for _, node := range shown {
+		rows = append(rows, []string{
+			withoutDomain(node.Name), node.AddressesInUse.String(), node.AddressesWarm.String(), node.AddressLimit.String(),
+			node.MaxPods.String(), morePods(node.Room), capacity.Describe(node.LimitedBy),
+		})
+	}
+	p.Blank()
+	p.Table(0, rows)
+	if len(shown) < len(nodes) {
+		p.Line(Faint, fmt.Sprintf("These are the %d tightest of %d nodes; --nodes lists them all.", len(shown), len(nodes)))
+	}
+}
+
+// withoutDomain cuts the domain that EC2 gives every host, which tells none apart.
+func withoutDomain(name string) string {
+	if host, _, _ := strings.Cut(name, "."); strings.HasSuffix(name, ".compute.internal") || strings.HasSuffix(name, ".ec2.internal") {
+		return host
+	}
+	return name
+}

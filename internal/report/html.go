@@ -1,0 +1,247 @@
+package report
+
+import (
+	"bytes"
+	"cmp"
+	_ "embed"
+	"fmt"
+	"html/template"
+	"io"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/podberth/podberth/internal/blocks"
+	"github.com/podberth/podberth/internal/capacity"
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/defrag"
+	"github.com/podberth/podberth/internal/diagnose"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+var (
+	//go:embed html.tmpl
+	htmlSource string
+	//go:embed html.css
+	htmlStyle string
+)
+
+// The template escapes markup by itself. Text from the cluster also goes through clean, for direction overrides and controls.
+var htmlTemplate = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("report").Funcs(template.FuncMap{
+		"clean":   func(value any) string { return text.Clean(fmt.Sprint(value)) },
+		"count":   text.Count,
+		"stepTag": stepTag,
+		"style":   func() template.CSS { return template.CSS(htmlStyle) }, //nolint:gosec // Our own embedded file.
+	}).Parse(htmlSource))
+})
+
+// Dossier is what goes into an HTML report. Each command gives its own result, and the other parts are worked out.
+type Dossier struct {
+	Title     string
+	Network   *cni.Network
+	Diagnosis *diagnose.Diagnosis
+	Capacity  *capacity.Report
+	Subnets   []*blocks.Map
+	Plan      *defrag.Plan
+}
+
+// DiagnosisHTML writes a diagnosis as an HTML report.
+func DiagnosisHTML(w io.Writer, d *diagnose.Diagnosis, network *cni.Network) error {
+	return WriteHTML(w, Dossier{Title: "Diagnosis", Network: network, Diagnosis: d})
+}
+
+type htmlPage struct {
+	Title, Evidence, Verdict, OtherPods, Headroom string
+	WhatIf                                        *capacity.Verdict
+	// FindingsFirst is false where the reader asked about something else.
+	FindingsFirst              bool
+	Diagnosis                  *diagnose.Diagnosis
+	Findings, Undecided, Risks []htmlEntry
+	Zones                      []htmlZone
+	NodePools, Pools           [][]string
+	Subnets                    []htmlSubnet
+	Legend                     []htmlLegend
+	Gaps                       []snapshot.Gap
+}
+
+// htmlEntry is the findings that share a code and variant. The first stands for them all.
+type htmlEntry struct {
+	finding.Finding
+	Title, Lead, Where, Pods, Possible string
+}
+
+type htmlZone struct {
+	Cells []string
+	// InUse, Warm and More are the proportions of the zone's bar. Warm addresses that pods can take are part of More too, so it has only the rest.
+	InUse, Warm, More int
+}
+
+type htmlLegend struct {
+	Kind            blocks.Kind
+	Letter, Meaning string
+}
+
+type htmlSubnet struct {
+	*blocks.Picture
+	Free, Taken string
+	Rows        []htmlRow
+	Spoilers    [][]string
+	Plan        *htmlPlan
+}
+
+type htmlRow struct {
+	Address netip.Addr
+	// Run is set for several rows of free blocks.
+	Run   string
+	Cells []htmlCell
+}
+
+type htmlCell struct {
+	blocks.BlockPicture
+	Label  string
+	InPlan bool
+}
+
+type htmlPlan struct {
+	*defrag.Plan
+	Sentence string
+	Sections []planSection
+}
+
+// WriteHTML writes one self-contained page, which runs no script and loads nothing.
+func WriteHTML(w io.Writer, d Dossier) error {
+	page := htmlPage{Title: d.Title, FindingsFirst: d.Diagnosis != nil}
+	if err := d.complete(); err != nil {
+		return err
+	}
+	page.Evidence, page.Diagnosis, page.WhatIf = scopeLine(d.Diagnosis), d.Diagnosis, d.Capacity.WhatIf
+	page.Findings, page.Risks, page.Verdict = htmlEntries(d.Diagnosis.Findings), htmlEntries(d.Diagnosis.Risks), verdict(d.Diagnosis)
+	page.Undecided, page.OtherPods = htmlEntries(undecidedAsFindings(d.Diagnosis.Undecided)), otherPodsLine(d.Diagnosis.OtherPods)
+	page.addHeadroom(d.Capacity)
+	for _, account := range d.Subnets {
+		page.Subnets = append(page.Subnets, d.htmlSubnet(account))
+	}
+	for _, kind := range kindOrder {
+		page.Legend = append(page.Legend, htmlLegend{Kind: kind, Letter: strings.Trim(kindLetters[kind], "."), Meaning: kindMeanings[kind]})
+	}
+	for _, gap := range slices.Concat(d.Diagnosis.Gaps, d.Capacity.Gaps) {
+		if !slices.ContainsFunc(page.Gaps, func(other snapshot.Gap) bool { return other.Summary == gap.Summary }) {
+			page.Gaps = append(page.Gaps, gap)
+		}
+	}
+	var out bytes.Buffer
+	if err := htmlTemplate().Execute(&out, page); err != nil {
+		return fmt.Errorf("render the page: %w", err)
+	}
+	_, err := out.WriteTo(w)
+	return err
+}
+
+func (d *Dossier) complete() (err error) {
+	model := capacity.New(d.Network)
+	if d.Diagnosis == nil {
+		if d.Diagnosis, err = diagnose.RunOn(d.Network, diagnose.Options{}); err != nil {
+			return err
+		}
+	}
+	if d.Capacity == nil {
+		if d.Capacity, err = model.Report(""); err != nil {
+			return err
+		}
+	}
+	if d.Plan != nil {
+		d.Subnets, err = model.Accounts(d.Plan.Subnet, netip.Prefix{})
+		return err
+	}
+	if d.Subnets == nil {
+		d.Subnets = slices.DeleteFunc(model.SubnetsInUse(), func(m *blocks.Map) bool {
+			return !m.Known || len(m.Blocks) == 0 || d.Capacity.Zone != "" && m.Subnet.Zone != d.Capacity.Zone
+		})
+		slices.SortStableFunc(d.Subnets, func(a, b *blocks.Map) int { return cmp.Compare(a.Free, b.Free) })
+	}
+	return nil
+}
+
+func htmlEntries(findings []finding.Finding) []htmlEntry {
+	const listed = 40
+	return mapped(groupFindings(findings), func(g *findingGroup) htmlEntry {
+		entry := htmlEntry{Finding: g.Finding, Title: g.title(), Lead: g.summary(), Where: g.members(listed), Pods: text.List(g.pods, listed)}
+		if entry.Title = strings.TrimPrefix(entry.Title, string(g.Code)); g.Code == undecidedTitle {
+			entry.Possible = g.Variant
+		}
+		return entry
+	})
+}
+
+func (page *htmlPage) addHeadroom(r *capacity.Report) {
+	page.Headroom = headroomSentence(r)
+	for i, row := range groupRows("", r.Zones)[1:] {
+		zone := r.Zones[i]
+		warm := zone.AddressesWarm.Value
+		page.Zones = append(page.Zones, htmlZone{Cells: row, InUse: zone.AddressesInUse.Value, Warm: warm, More: max(0, zone.PodsAtLeast-warm)})
+	}
+	if len(r.NodePools) > 0 {
+		page.NodePools = groupRows("NODE POOL", r.NodePools)
+	}
+	for _, pool := range r.Pools {
+		if page.Pools == nil {
+			page.Pools = [][]string{{"POOL", "RANGES", "ROOM"}}
+		}
+		page.Pools = append(page.Pools, []string{pool.Name, strings.Join(mapped(pool.CIDRs, netip.Prefix.String), " "), poolSentence(pool)})
+	}
+	for _, subnet := range subnetsInUse(r.Subnets) {
+		if subnet.FreeBlocks.Known {
+			continue // It gets a map.
+		}
+		if page.Pools == nil {
+			page.Pools = [][]string{{"SUBNET", "RANGE", "ROOM"}}
+		}
+		page.Pools = append(page.Pools, []string{subnet.ID, subnet.CIDR.String() + " " + subnet.Zone, "Free addresses: " + subnet.FreeAddresses.String() + ". " + takenSentence(subnet)})
+	}
+}
+
+func (d *Dossier) htmlSubnet(account *blocks.Map) htmlSubnet {
+	picture := blocks.Draw(d.Network.Snapshot, account, netip.Prefix{})
+	subnet := htmlSubnet{Picture: picture, Free: freeSentence(picture)}
+	if i := slices.IndexFunc(d.Capacity.Subnets, func(row capacity.Subnet) bool { return row.ID == picture.ID }); i >= 0 {
+		subnet.Taken = takenSentence(d.Capacity.Subnets[i])
+	}
+	if len(picture.Spoilers) > 0 {
+		subnet.Spoilers = spoilerRows(picture.Spoilers)
+	}
+	inPlan := map[netip.Prefix]bool{}
+	if plan := d.planFor(account); plan != nil {
+		subnet.Plan = &htmlPlan{Plan: plan, Sentence: planSentence(plan), Sections: planSections(plan)}
+		for _, cidr := range plan.Freed {
+			inPlan[cidr] = true
+		}
+	}
+	for _, row := range gridRows(picture.Blocks, rowBlocks) {
+		drawn := htmlRow{Address: row.blocks[0].CIDR.Addr()}
+		if row.isRun {
+			drawn.Run, row.blocks = row.runSentence(), nil
+		}
+		for _, block := range row.blocks {
+			drawn.Cells = append(drawn.Cells, htmlCell{BlockPicture: block, Label: strings.Trim(gridCell(block), "."), InPlan: inPlan[block.CIDR]})
+		}
+		subnet.Rows = append(subnet.Rows, drawn)
+	}
+	return subnet
+}
+
+// planFor returns the command's own plan, or else one for a subnet that is short of the prefixes that its nodes use. It may be nil.
+func (d *Dossier) planFor(account *blocks.Map) *defrag.Plan {
+	if d.Plan != nil || !account.IsFragmented() {
+		return d.Plan
+	}
+	// Where the evidence allows no plan, the page's gaps say what is missing.
+	plan, err := defrag.Make(d.Network, defrag.Request{Subnet: account.Subnet.ID, Sketch: true})
+	if err != nil || len(plan.Freed) == 0 || !slices.ContainsFunc(d.Capacity.Nodes, func(node capacity.Node) bool { return strings.Contains(node.Mode, "prefix") }) {
+		return nil
+	}
+	return plan
+}

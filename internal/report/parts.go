@@ -1,0 +1,42 @@
+package report
+
+import (
+	"fmt"
+
+	"github.com/podberth/podberth/internal/diagnose"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+// evidenceLine names the cluster and the cloud account that a report is about, as a diagnosis does.
+func evidenceLine(s *snapshot.Snapshot, allocators ...string) string {
+	return scopeLine(&diagnose.Diagnosis{ObservedAt: s.ObservedAt, Scope: diagnose.Scope{
+		Context: s.Source.Context, Demo: s.Source.Demo, Cloud: s.Cloud.Provider, Account: s.Cloud.Account,
+		Allocators: allocators, NodesRead: len(s.Nodes), PodsRead: len(s.Pods),
+	}})
+}
+
+func (p *Page) nextSteps(steps []finding.Step) {
+	if len(steps) == 0 {
+		return
+	}
+	p.Blank()
+	p.Line(Strong, "Next")
+	for i, step := range steps {
+		number := fmt.Sprintf("  %d. ", i+1)
+		p.Hang(number, Plain, step.Text+" "+stepTag(step))
+		p.Command(len(number), step.Command)
+	}
+}
+
+func (p *Page) missingEvidence(gaps []snapshot.Gap) {
+	if len(gaps) > 0 {
+		p.Blank()
+	}
+	for _, gap := range gaps {
+		p.Hang("? gap  ", Plain, gap.Summary+" "+gap.Remedy)
+		if gap.Command != "" {
+			p.Command(len("? gap  "), gap.Command)
+		}
+	}
+}
