@@ -1,2 +1,0 @@
-SubnetIpv4CidrReservations: []
-SubnetIpv6CidrReservations: []
