@@ -163,7 +163,8 @@ func IsAddressResource(name corev1.ResourceName) bool {
 // Requested sums what a node's unfinished pods request of a resource.
 func Requested(s *snapshot.Snapshot, node *snapshot.Node, name corev1.ResourceName) Number {
 	if !s.Coverage.CoversPodsOn(node.Name) || node.Name == "" {
-		return Number{}
+		amount, summed := node.Allocated[name]
+		return Number{Value: int(amount), Known: summed}
 	}
 	var sum int64
 	for _, pod := range s.PodsOn(node.Name) {

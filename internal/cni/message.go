@@ -2,6 +2,7 @@ package cni
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -41,45 +42,57 @@ func (m Message) Says(phrases ...string) bool {
 
 // Evidence quotes the message, around the first of some phrases if it is long.
 func (m Message) Evidence(phrases ...string) finding.Evidence {
-	quote := `"` + excerpt(m.Text, phrases) + `"`
+	quote := `"` + excerpt(m.Text, m.Source == finding.FromLog, phrases) + `"`
 	switch {
 	case m.Source == finding.FromLog:
 		quote = m.From + " logs " + quote
 	case m.Source == finding.FromState:
 		quote = m.From + " " + quote
+	case m.Text == "":
+		quote = m.Reason
 	case !m.Sandbox:
 		quote = m.Reason + ": " + quote
 	}
 	if m.Source == finding.FromEvent && m.Count > 1 {
 		quote += fmt.Sprintf(", %d times", m.Count)
-		if span := m.Last.Sub(m.First); span > 0 {
+		if span := m.Last.Sub(m.First); span >= time.Minute {
 			quote += " in " + text.Duration(span)
 		}
 	}
 	return finding.Evidence{Source: m.Source, Text: quote}
 }
 
-func excerpt(content string, phrases []string) string {
+// clauseStarts are what comes before a clause in plain, klog, logfmt and JSON lines.
+var clauseStarts = []string{": ", "] ", `="`, `":"`}
+
+// excerpt returns the part of a log line or long message that begins with the clause which holds a phrase.
+func excerpt(content string, isLog bool, phrases []string) string {
 	folded := strings.ToLower(content)
 	for _, phrase := range phrases {
-		at := strings.Index(folded, phrase)
-		if at < 0 || len(content) <= quoteLimit || len(folded) != len(content) {
+		at := strings.LastIndex(folded, phrase)
+		if at < 0 || len(content) <= quoteLimit && !isLog || len(folded) != len(content) {
 			continue
 		}
-		// Begin at the clause that holds the phrase.
-		start := strings.LastIndexAny(content[:at], `:"]`) + 1
+		start := 0
+		for _, marker := range clauseStarts {
+			if i := strings.LastIndex(content[:at], marker); i >= 0 {
+				start = max(start, i+len(marker))
+			}
+		}
+		quoted := start > 0 && content[start-1] == '"'
 		if at-start > quoteLimit/2 {
 			start = at
 		}
-		content = content[start:]
-		if end := strings.Index(content, `"}`); end > 0 {
-			content = content[:end]
+		content, _, _ = strings.Cut(content[start:], `\n`)
+		if end := closingQuote.FindStringIndex(content); end != nil && (quoted || strings.HasSuffix(content, `"}`)) {
+			content = content[:end[0]+1]
 		}
-		content, _, _ = strings.Cut(content, `\n`)
 		break
 	}
 	return text.Shorten(content, quoteLimit)
 }
+
+var closingQuote = regexp.MustCompile(`[^\\]"([ ,}]|$)`)
 
 // Find returns the newest message that holds any of some lower-case phrases.
 func (c *Case) Find(phrases ...string) (Message, bool) {

@@ -54,7 +54,7 @@ func (a *analysis) checkConfiguration(c *nodeCase) {
 	case c.Heard(staleBridge...):
 		f := fail("stale-bridge", "The node's bridge still has an address from an earlier pod range.", staleBridge)
 		f.Steps = append(f.Steps, finding.Read("Compare the bridge with the node's range", c.OnHost("ip -4 addr show type bridge")),
-			c.Drain("Drain the node"), finding.Host("Delete the bridge; the plugin makes it anew", c.OnHost("sudo ip link delete cni0"), "pods still on the bridge"))
+			c.Drain("Drain the node"), finding.Host("Delete the bridge; the plugin makes it anew", c.OnHost("sudo ip link delete cni0"), "cuts off pods still on the bridge"))
 	case c.Heard(brokenConfig...):
 		f := fail("invalid-file", "The runtime or the plugin rejects the node's CNI configuration.", brokenConfig)
 		f.Steps = append(f.Steps, finding.Read("Read the file in force: the first by name", c.OnHost("ls /etc/cni/net.d; sudo head -60 /etc/cni/net.d/*")))

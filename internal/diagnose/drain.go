@@ -57,14 +57,15 @@ func (a *analysis) failDrain(node *snapshot.Node, pod *snapshot.Pod, verdict dis
 	}
 	f.Zone = node.Zone()
 	if activities := a.disruption.Activities(node); len(activities) > 0 {
-		f.Add(finding.FromState, "%s has had %s%s, and still runs %s", node.Name, activities[0].Marker, a.since(activities[0].Since), pod.Name)
+		f.Add(finding.FromState, "%s is being emptied (%s%s), and still runs %s", node.Name, activities[0].Marker, a.since(activities[0].Since), pod.Name)
 	}
 	for _, b := range verdict.Budgets {
-		f.Add(finding.FromState, "budget %s has %d healthy pods, needs %d and allows %s", b.Name, b.CurrentHealthy, b.DesiredHealthy, text.Count(b.DisruptionsAllowed, "disruption"))
+		f.Add(finding.FromState, "budget %s has %s, needs %d and allows %s",
+			b.Name, text.Count(b.CurrentHealthy, "healthy pod"), b.DesiredHealthy, text.Count(b.DisruptionsAllowed, "disruption"))
 	}
 	if verdict.Obstacle == disruption.NeverOpens && a.disruption.Owner(pod).Kind == snapshot.KindDeployment {
 		f.Steps = append(f.Steps, finding.Cluster("Now: start the replacement first, which lets the budget open",
-			text.Command("podberth evict -n %s %s --surge", pod.Namespace, pod.Name), "nothing; one more pod runs for a moment"))
+			text.Command("podberth evict -n %s %s --surge", pod.Namespace, pod.Name), "moves 1 pod, with no outage"))
 	}
 	f.Steps = append(f.Steps, budgetStep(verdict.Remedy, verdict.Obstacle, budget))
 	e := a.findings.add(f)

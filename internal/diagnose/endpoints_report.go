@@ -156,13 +156,13 @@ func (a *analysis) adviseEndpoints(f *finding.Finding, key snapshot.Key, faults 
 		switch fault.kind {
 		case orphanSlice, leftoverMirror, selectorRemoved:
 			leftovers[fault.set] = true
-			propose(finding.DeleteEndpointSlice, fault.set.Ref, remove("Delete the leftover slice", fault.set.Ref, "traffic to the addresses in it"))
+			propose(finding.DeleteEndpointSlice, fault.set.Ref, remove("Delete the leftover slice", fault.set.Ref, "ends traffic to the addresses in it"))
 		case terminalPod, gonePod, outOfDate:
 			if leftovers[fault.set] {
 				continue
 			}
 			if abandoned {
-				advise(remove("Nothing maintains these Endpoints: correct them, or delete them", fault.set.Ref, "all traffic to the Service"))
+				advise(remove("Nothing maintains these Endpoints: correct them, or delete them", fault.set.Ref, "ends all traffic to the Service"))
 				continue
 			}
 			target := snapshot.Ref{Kind: snapshot.KindService, Key: key}
@@ -183,13 +183,13 @@ func (a *analysis) adviseEndpoints(f *finding.Finding, key snapshot.Key, faults 
 			advise(finding.Read("The entry goes when the pod has stopped. Next time, drain before the shutdown; this shows who is shutting down", "podberth status"))
 		case stuckUnready:
 			advise(finding.Cluster("Replace the pod; or restart its node's kubelet, which then reports it anew",
-				text.Command("podberth evict -n %s %s", fault.pod.Namespace, fault.pod.Name), "one pod that gets no traffic"))
+				text.Command("podberth evict -n %s %s", fault.pod.Namespace, fault.pod.Name), "restarts a pod that gets no traffic"))
 		case noController:
 			advise(finding.Read("Find the leading kube-controller-manager, check that its endpointslice controller is on, and restart it",
 				"kubectl -n kube-system get lease kube-controller-manager"))
 		}
 	}
 	for _, set := range lastResorts {
-		propose(finding.DeleteEndpoints, set.Ref, remove("If the Endpoints stay wrong, delete them; they are made anew", set.Ref, "a moment's traffic, for whatever reads Endpoints"))
+		propose(finding.DeleteEndpoints, set.Ref, remove("If the Endpoints stay wrong, delete them; they are made anew", set.Ref, "whatever reads Endpoints sees none for a moment"))
 	}
 }

@@ -19,6 +19,7 @@ var (
 	throttled = []string{"requestlimitexceeded", "throttlingexception", "throttling:", "rate exceeded"}
 	overQuota = []string{"networkinterfacelimitexceeded", "enilimit", "quotaexceeded", "limitexceeded.", "networkaddressusage"}
 
+	vSwitchID    = regexp.MustCompile(`vsw-\w+`)
 	deniedAction = regexp.MustCompile(`\b(ec2|vpc|cvm|sts):[A-Z]\w+`)
 )
 
@@ -51,7 +52,7 @@ func checkCloudCalls(c *nodeCase) {
 			summary = "The CNI's role may not call " + action + ", so the node gets no addresses."
 		}
 		fail("denied", summary, message, denied, grantSteps(tencent)...)
-	} else if message, found := find(overQuota); found {
+	} else if message, found := find(overQuota); found && (message.Reason != "FailedScheduling" || !c.IsExplained()) {
 		step := finding.Read("See the interface quota, then raise it or delete unused interfaces",
 			"aws service-quotas get-service-quota --service-code vpc --quota-code L-DF5E4CA3")
 		if tencent {
@@ -106,7 +107,11 @@ func checkKnownErrors(c *nodeCase) {
 		if len(c.Stuck) == 0 || c.IsExplained() || c.Result(known.topic) != "" || !c.Heard(known.phrases...) {
 			continue
 		}
+		message, _ := c.Find(known.phrases...)
 		f := c.Suspect(known.topic, known.topic.Code(), "by-message", c.Subject(), "%s", known.summary)
+		if known.topic == cni.SubnetAddresses {
+			f.Subject = c.SubnetSubject(vSwitchID.FindString(message.Text))
+		}
 		c.Cite(f, known.phrases...)
 		f.Steps = append(f.Steps, finding.Read("See the CNI's configuration, which names its ranges", c.OnHost("cat /etc/cni/net.d/*")))
 	}

@@ -101,7 +101,7 @@ func (a *analysis) failHealth(c *nodeCase, silence time.Duration) *finding.Findi
 	}
 	kubelet := finding.Read("See whether the kubelet and the runtime run, and what they say",
 		c.OnHost("systemctl status kubelet containerd; sudo journalctl -u kubelet -n 50 --no-pager"))
-	reboot := finding.Host("Last: reboot or replace the machine", c.OnHost("sudo systemctl reboot"), "every pod still on the node")
+	reboot := finding.Host("Last: reboot or replace the machine", c.OnHost("sudo systemctl reboot"), "stops every pod still on the node")
 
 	if disruption.AnnouncesShutdown(node) {
 		f := fail("shutting-down", "The node is shutting down, and its kubelet is stopping pods without regard to budgets.")

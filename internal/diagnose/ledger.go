@@ -121,9 +121,9 @@ func (e *entry) addFirstAid() {
 	}
 	advice := "Now: stop sending pods there"
 	if len(recreate) > 0 {
-		advice += fmt.Sprintf(", and restart the %d that %s elsewhere", len(recreate), text.Agree(len(recreate), "waits", "wait"))
+		advice += ", and move " + text.Count(len(recreate), "stuck pod")
 	}
-	step := finding.Cluster(advice, command, "cordons "+text.Count(len(nodes), "node")+", and only if others have room")
+	step := finding.Cluster(advice, command, "cordons "+text.Count(len(nodes), "node")+", if others have room")
 	e.Steps = slices.Insert(slices.Clone(e.Steps), 0, step)
 }
 

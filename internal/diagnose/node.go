@@ -1,6 +1,8 @@
 package diagnose
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -112,6 +114,7 @@ func (a *analysis) examine(c *nodeCase) {
 		}
 	}
 	a.conclude(c, outages)
+	a.noteUsedUp(c)
 }
 
 // conclude files a node's findings, or the question that remains.
@@ -141,6 +144,17 @@ func (a *analysis) conclude(c *nodeCase, outages []*outage) {
 		a.leaveUndecided(c)
 	}
 	c.accountsForPods = c.accountsForPods || c.IsExplained()
+}
+
+// noteUsedUp says what a described node proves by itself, since the pods that may wait for it are not in view.
+func (a *analysis) noteUsedUp(c *nodeCase) {
+	for _, name := range slices.Sorted(maps.Keys(c.Node.Allocated)) {
+		requested, offered := c.Node.Allocated[name], c.Node.Allocatable[name]
+		if cni.IsAddressResource(name) && requested > 0 && requested >= offered && !c.IsExplained() {
+			a.notes = append(a.notes, note{c.Subject(), fmt.Sprintf("Pods request all %d allocatable %s of %s, whose capacity is %d. The next pod that needs one there must wait.",
+				offered, name, c.NodeName(), c.Node.Capacity[name])})
+		}
+	}
 }
 
 func ruledOut(c *nodeCase) []string {

@@ -28,8 +28,9 @@ const (
 // risks returns what has harmed nothing yet, without what a finding already says.
 func (a *analysis) risks() []finding.Finding {
 	risks := slices.Concat(capacity.Risks(a.network), a.driftRisks(), a.budgetRisks(), a.cordonRisks(), a.surgeRisks(), a.versionRisks())
+	outOfRanges := slices.ContainsFunc(a.findings.entries, func(e *entry) bool { return e.Code == finding.ClusterCIDRExhausted })
 	risks = slices.DeleteFunc(risks, func(risk finding.Finding) bool {
-		return slices.ContainsFunc(supersededBy[risk.Code], func(code finding.Code) bool { return a.findings.byKey[entryKey{code, risk.Subject}] != nil })
+		return outOfRanges && risk.Code == finding.HeadroomLow && risk.Zone == "" || slices.ContainsFunc(supersededBy[risk.Code], func(code finding.Code) bool { return a.findings.byKey[entryKey{code, risk.Subject}] != nil })
 	})
 	finding.Sort(risks)
 	return risks

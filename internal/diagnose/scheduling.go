@@ -135,6 +135,9 @@ func (f freeResources) left(node *snapshot.Node, name corev1.ResourceName) int64
 				}
 			}
 		}
+		if !f.snapshot.Coverage.CoversPodsOn(node.Name) && node.Allocated != nil {
+			used = node.Allocated
+		}
 		f.used[node] = used
 	}
 	return node.Allocatable[name] - used[name]
@@ -142,7 +145,7 @@ func (f freeResources) left(node *snapshot.Node, name corev1.ResourceName) int64
 
 // has reports that a node is known to have an amount to spare.
 func (f freeResources) has(node *snapshot.Node, name corev1.ResourceName, amount int64) bool {
-	return f.left(node, name) >= amount && f.snapshot.Coverage.CoversPodsOn(node.Name)
+	return f.left(node, name) >= amount && (node.Allocated != nil || f.snapshot.Coverage.CoversPodsOn(node.Name))
 }
 
 // fitsCompute reports that an address is all that the node might lack.

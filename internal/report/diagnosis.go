@@ -48,7 +48,7 @@ func Diagnosis(w io.Writer, terminal Terminal, d *diagnose.Diagnosis, details bo
 	p.entries(groups)
 	p.risks(groupFindings(d.Risks))
 	p.remarks(d)
-	p.gaps(d.Gaps)
+	p.gaps(d.Gaps, len(groups) > 0)
 	p.closing(groups)
 	_, err := p.WriteTo(w)
 	return err
@@ -165,7 +165,8 @@ func (p *diagnosisPage) risks(groups []*findingGroup) {
 			continue
 		}
 		p.abridged = true
-		p.Hang("! ", Warn, "risk "+group.title()+": "+group.Summary)
+		p.Hang("! ", Warn, "risk "+group.title())
+		p.Hang("  ", Plain, group.Summary)
 	}
 }
 
@@ -184,8 +185,12 @@ func (p *diagnosisPage) remarks(d *diagnose.Diagnosis) {
 }
 
 // gaps lists first those that may hide a cause. Beyond a few, only their kinds are named.
-func (p *diagnosisPage) gaps(gaps []snapshot.Gap) {
-	gaps = slices.Clone(gaps)
+func (p *diagnosisPage) gaps(all []snapshot.Gap, inIncident bool) {
+	// In an incident, a lookup that would only add detail is not worth its line.
+	gaps := slices.DeleteFunc(slices.Clone(all), func(gap snapshot.Gap) bool {
+		return inIncident && !p.details && !gap.MayHideCause && gap.Command != ""
+	})
+	p.abridged = p.abridged || len(gaps) < len(all)
 	slices.SortStableFunc(gaps, func(a, b snapshot.Gap) int {
 		weight := map[bool]int{true: 0, false: 1}
 		return weight[a.MayHideCause] - weight[b.MayHideCause]

@@ -52,6 +52,7 @@ type IPAMConfig struct {
 }
 
 // NodeIPAM is an allocator's record of one node: a CiliumNode, NodeNetworkConfig or NodeENIConfig.
+// Azure's ClusterSubnetState is one too, with only an Error, for the subnet of its name.
 type NodeIPAM struct {
 	Meta
 	PodCIDRs []netip.Prefix

@@ -40,6 +40,7 @@ const (
 	KindCiliumNode        Kind = "CiliumNode"
 	KindCiliumPodIPPool   Kind = "CiliumPodIPPool"
 	KindNodeNetworkConfig Kind = "NodeNetworkConfig"
+	KindSubnetState       Kind = "ClusterSubnetState"
 	KindNodeENIConfig     Kind = "NodeENIConfig"
 	KindVpcIP             Kind = "VpcIP"
 	KindVpcIPClaim        Kind = "VpcIPClaim"

@@ -15,14 +15,16 @@ type Node struct {
 	ProviderID    string
 	Unschedulable bool
 	// CordonedBy is the field manager that set Unschedulable, and CordonedAt its last write.
-	CordonedBy     string
-	CordonedAt     time.Time
-	Finalizers     []string
-	Taints         []corev1.Taint
-	PodCIDRs       []netip.Prefix
-	InternalIPs    []netip.Addr
-	Capacity       Resources
-	Allocatable    Resources
+	CordonedBy  string
+	CordonedAt  time.Time
+	Finalizers  []string
+	Taints      []corev1.Taint
+	PodCIDRs    []netip.Prefix
+	InternalIPs []netip.Addr
+	Capacity    Resources
+	Allocatable Resources
+	// Allocated is what its pods request, as kubectl describe sums it. It is nil for a node from any other source.
+	Allocated      Resources
 	Conditions     Conditions
 	KubeletVersion string
 	BootID         string

@@ -167,6 +167,8 @@ func (q inquiry) holding() string {
 	}
 	if q.held > 0 {
 		has += " for " + text.Count(q.inUse.Value, "pod")
+	} else if q.config.Prefixes {
+		has = "no prefix"
 	}
 	if len(q.sources()) > 0 && q.limit().Known {
 		has += " and has free slots"
@@ -188,8 +190,8 @@ func (q inquiry) failFragmented(pool *cni.Pool) *finding.Finding {
 		f.Add(finding.FromState, "aws-node has ENABLE_PREFIX_DELEGATION=true")
 	}
 	if pool.Map.Known && pool.Blocks.Value > 0 {
-		f.Steps = append(f.Steps, finding.Cloud("Free blocks by replacing the cheapest nodes; this prints the plan",
-			text.Command("podberth defrag --subnet %s", pool.ID), "the pods on those nodes"))
+		f.Steps = append(f.Steps, finding.Cloud("Plan which nodes to replace to free a block",
+			text.Command("podberth defrag --subnet %s", pool.ID), "moves their pods"))
 	}
 	f.Steps = append(f.Steps, cni.ProposeSubnet("For good: add a pod subnet of /24 or larger", pool.Zone))
 	return f

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
@@ -29,6 +30,8 @@ var (
 type allocator struct {
 	snapshot *snapshot.Snapshot
 	records  map[string]*snapshot.NodeIPAM
+	// exhausted are the ClusterSubnetStates that say so. Each name begins with its subnet's.
+	exhausted []string
 }
 
 // Detect recognises Azure CNI by its components, its node records, or Azure nodes that have no range.
@@ -37,6 +40,9 @@ func Detect(s *snapshot.Snapshot) cni.Allocator {
 	for _, record := range s.NodeIPAMs {
 		if record.Kind == snapshot.KindNodeNetworkConfig {
 			a.records[record.Name] = record
+		}
+		if record.Kind == snapshot.KindSubnetState {
+			a.exhausted = append(a.exhausted, record.Name)
 		}
 	}
 	labelled := slices.ContainsFunc(s.Nodes, func(n *snapshot.Node) bool { return n.Labels["kubernetes.azure.com/podnetwork-type"] != "" })
@@ -96,15 +102,27 @@ func (a *allocator) Pools() []*cni.Pool {
 		if record.SubnetCIDR.IsValid() {
 			pools[i].CIDRs, pools[i].Size = []netip.Prefix{record.SubnetCIDR}, cni.Known(cni.Size(record.SubnetCIDR)-reservedAddresses)
 		}
-		if saysFull(record) {
+		if a.whyFull(record) != "" {
 			pools[i].Free = cni.Known(0)
 		}
 	}
 	return pools
 }
 
-func saysFull(record *snapshot.NodeIPAM) bool {
-	return record != nil && cni.NewMessage(finding.FromState, "", record.Error).Says(subnetFull...)
+// whyFull returns how Azure says that a node's pod subnet is full, or "".
+func (a *allocator) whyFull(record *snapshot.NodeIPAM) string {
+	if record == nil || record.Overlay {
+		return ""
+	}
+	if cni.NewMessage(finding.FromState, "", record.Error).Says(subnetFull...) {
+		return "NodeNetworkConfig " + record.Name + " has status " + record.Error
+	}
+	for _, name := range a.exhausted {
+		if subnet := strings.ToLower(record.Subnet); subnet != "" && (name == subnet || strings.HasPrefix(name, subnet+"_") || strings.HasPrefix(name, subnet+"-")) {
+			return "ClusterSubnetState " + name + " is exhausted"
+		}
+	}
+	return ""
 }
 
 func (a *allocator) Gaps() []snapshot.Gap {
@@ -125,8 +143,8 @@ func (a *allocator) Explain(c *cni.Case) {
 	unused := count.Held.Value - count.InUse.Value - max(2, count.Held.Value/20)
 
 	switch {
-	case (saysFull(record) || c.Heard(subnetFull...)) && (short || count.Held == cni.Known(0)):
-		failSubnet(c, record)
+	case (a.whyFull(record) != "" || c.Heard(subnetFull...)) && (short || count.Held == cni.Known(0)):
+		a.failSubnet(c, record)
 	case record != nil && !record.Overlay && record.Requested > record.Held:
 		c.Unsure(cni.SubnetAddresses, "the node asks for %d addresses and has %d; Azure's subnet is not read", record.Requested, record.Held)
 	case record == nil && (a.isDynamic(c.Node) || count.Mode == ""):
@@ -150,12 +168,12 @@ func (a *allocator) Explain(c *cni.Case) {
 	c.CheckResources()
 }
 
-func failSubnet(c *cni.Case, record *snapshot.NodeIPAM) {
+func (a *allocator) failSubnet(c *cni.Case, record *snapshot.NodeIPAM) {
 	record = cmp.Or(record, &snapshot.NodeIPAM{})
 	f := c.Fail(cni.SubnetAddresses, finding.SubnetExhausted, "azure", c.SubnetSubject(record.Subnet), "Azure reports that the pod subnet is full.")
 	f.Zone = ""
-	if saysFull(record) {
-		f.Add(finding.FromState, "NodeNetworkConfig %s has status %s; it asks for %d addresses and has %d", record.Name, record.Error, record.Requested, record.Held)
+	if why := a.whyFull(record); why != "" {
+		f.Add(finding.FromState, "%s; the node asks for %d addresses and has %d", why, record.Requested, record.Held)
 	}
 	c.Cite(f, slices.Concat(subnetFull, noAddress)...)
 	f.Steps = append(f.Steps, AddPoolInNewSubnet())
@@ -179,5 +197,5 @@ func failLeak(c *cni.Case, count cni.Count) {
 		f.Steps = append(f.Steps, c.RestartAgent("Restart azure-cns, which rebuilds its records")...)
 	}
 	f.Steps = append(f.Steps, c.Drain("Drain the node"),
-		finding.Host("Last: reboot it, which clears the CNI's state", c.OnHost("sudo systemctl reboot"), "every pod still on the node"))
+		finding.Host("Last: reboot it, which clears the CNI's state", c.OnHost("sudo systemctl reboot"), "stops every pod still on the node"))
 }

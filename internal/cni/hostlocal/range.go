@@ -175,7 +175,8 @@ func failLeases(c *cni.Case, r Range) {
 	f.Steps = append(f.Steps,
 		finding.Read("Compare the leases with the running sandboxes", c.OnHost("sudo ls /var/lib/cni/networks/*/ | wc -l; sudo crictl pods -q | wc -l")),
 		c.Drain("Drain the node, so that no sandbox starts meanwhile"),
-		finding.Host("Remove the leases whose sandbox is gone, and release the node", c.OnHost(
-			`live=$(sudo crictl pods -q) && for f in /var/lib/cni/networks/*/[0-9]*; do `+
-				`echo "$live" | grep -qF "$(sudo head -c 64 "$f")" || sudo rm "$f"; done`), finding.Nothing))
+		finding.Host("Remove the leases whose sandbox is gone", c.OnHost(
+			`live=$(sudo crictl pods -q) && [ -n "$live" ] && for f in /var/lib/cni/networks/*/[0-9]*; do `+
+				`echo "$live" | grep -qF "$(sudo head -c 64 "$f")" || sudo rm "$f"; done`), finding.Nothing),
+		finding.Cluster("Put the node back", text.Command("podberth release %s", c.NodeName()), finding.Nothing))
 }

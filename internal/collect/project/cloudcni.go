@@ -58,6 +58,20 @@ func azureNode(object *azureNodeObject) *snapshot.NodeIPAM {
 	return node
 }
 
+type azureSubnetObject struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Status            struct {
+		Exhausted bool `json:"exhausted"`
+	} `json:"status"`
+}
+
+func azureSubnet(object *azureSubnetObject) *snapshot.NodeIPAM {
+	if !object.Status.Exhausted {
+		return nil
+	}
+	return &snapshot.NodeIPAM{Meta: meta(snapshot.KindSubnetState, &object.ObjectMeta), Error: "exhausted"}
+}
+
 // TKE publishes no schema for its resources, so only a few fields are read, and none is required.
 type tkeNodeObject struct {
 	metav1.ObjectMeta `json:"metadata"`

@@ -70,6 +70,27 @@ func RoleOf(object *metav1.ObjectMeta, daemon bool) snapshot.Role {
 	return ""
 }
 
+// podRole lets a pod with no controller be an agent too, as a static pod or one that was saved without its owner.
+func podRole(object *corev1.Pod, pod *snapshot.Pod) snapshot.Role {
+	unowned := (pod.Controller.Name == "" || pod.IsMirror()) && (pod.HostNetwork || pod.Namespace == metav1.NamespaceSystem)
+	role := RoleOf(&object.ObjectMeta, pod.IsDaemon() || unowned)
+	if role == "" && pod.IsDaemon() && isUnknownAgent(pod.Controller.Name, &object.Spec) {
+		return snapshot.OtherAgent
+	}
+	return role
+}
+
+var (
+	cniInName = regexp.MustCompile(`(^|-)cni(-|$)`)
+	// notTheNetwork are DaemonSets with "cni" in their names that only watch it, or chain a mesh behind it.
+	notTheNetwork = regexp.MustCompile(`monitor|metrics|exporter|istio|linkerd|kuma|consul|sriov`)
+)
+
+// isUnknownAgent recognises by its name the DaemonSet of a CNI that is in no table of ours.
+func isUnknownAgent(daemonSet string, spec *corev1.PodSpec) bool {
+	return spec.HostNetwork && cniInName.MatchString(daemonSet) && !notTheNetwork.MatchString(daemonSet)
+}
+
 func component(role snapshot.Role, spec *corev1.PodSpec) *snapshot.Component {
 	if role == "" {
 		return nil

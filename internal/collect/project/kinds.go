@@ -100,6 +100,7 @@ var resources = []Resource{
 	resource[ciliumNodeObject]("cilium.io/v2", "ciliumnodes", snapshot.KindCiliumNode, custom, ciliumNode),
 	resource[ciliumPoolObject]("cilium.io/v2alpha1", "ciliumpodippools", snapshot.KindCiliumPodIPPool, custom, ciliumPool),
 	resource[azureNodeObject]("acn.azure.com/v1alpha", "nodenetworkconfigs", snapshot.KindNodeNetworkConfig, custom|namespaced, azureNode),
+	resource[azureSubnetObject]("acn.azure.com/v1alpha1", "clustersubnetstates", snapshot.KindSubnetState, custom|namespaced, azureSubnet),
 	resource[tkeNodeObject](tkeAPI, "nodeeniconfigs", snapshot.KindNodeENIConfig, custom, tkeNode),
 	resource[tkeAddressObject](tkeAPI, "vpcips", snapshot.KindVpcIP, custom, tkeAddress),
 	resource[metav1.PartialObjectMetadata](tkeAPI, "vpcipclaims", snapshot.KindVpcIPClaim, custom|namespaced, tkeClaim),

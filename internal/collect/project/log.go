@@ -2,6 +2,8 @@ package project
 
 import (
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/podberth/podberth/internal/snapshot"
@@ -12,14 +14,18 @@ import (
 const logLineLimit = 200
 
 var (
-	troubleLine = regexp.MustCompile(`(?i)error|fail|warn|fatal|panic|unable|cannot|could not|denied|unauthorized|insufficient|exceed|exhaust|` +
-		`no (available|more|free|ips?)|not (available|assigned|enough|found|supported)|no remaining|throttl|is full|out of date`)
+	troubleWords = []string{
+		"error", "fail", "warn", "fatal", "panic", "unable", "cannot", "could not", "denied", "unauthorized", "insufficient", "exceed", "exhaust",
+		"no available", "no more", "no free", "no ip", "no remaining", "not available", "not assigned", "not enough", "not found", "not supported",
+		"throttl", "is full", "out of date",
+	}
 	lineTime = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)`)
 )
 
 // AddLogLine appends a line of a networking component's log if it speaks of trouble, dropping the oldest beyond a limit.
 func AddLogLine(log *snapshot.Log, line string) {
-	if !troubleLine.MatchString(line) {
+	folded := strings.ToLower(line)
+	if !slices.ContainsFunc(troubleWords, func(word string) bool { return strings.Contains(folded, word) }) {
 		return
 	}
 	kept := snapshot.LogLine{Text: text.Shorten(line, messageLimit)}

@@ -34,7 +34,7 @@ func Pod(object *corev1.Pod) *snapshot.Pod {
 		ips = append(ips, ip.IP)
 	}
 	pod.IPs = addresses(ips...)
-	pod.Component = component(RoleOf(&object.ObjectMeta, pod.IsDaemon()), spec)
+	pod.Component = component(podRole(object, pod), spec)
 
 	settled := status.Phase == corev1.PodRunning && slices.ContainsFunc(status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue

@@ -19,6 +19,9 @@ func workload(kind snapshot.Kind, object *metav1.ObjectMeta, selector *metav1.La
 	if role == "" {
 		role = RoleOf(&template.ObjectMeta, kind == snapshot.KindDaemonSet)
 	}
+	if role == "" && kind == snapshot.KindDaemonSet && isUnknownAgent(object.Name, &template.Spec) {
+		role = snapshot.OtherAgent
+	}
 	return &snapshot.Workload{
 		Meta: meta(kind, object), Selector: selector, HostNetwork: template.Spec.HostNetwork, Component: component(role, &template.Spec),
 	}
