@@ -97,7 +97,7 @@ var knownErrors = []knownError{
 	{[]string{"invalidvswitchid.ipnotenough", "no available vswitch"}, cni.SubnetAddresses, "The cloud says that the node's vSwitch has no free address."},
 	{[]string{"eniperinstancelimitexceeded"}, cni.NodeLimit, "The cloud says that the node can attach no more interfaces."},
 	{
-		[]string{"no ip addresses available in range", "could not allocate ip in range", "no available address", "noavailableaddress"},
+		[]string{"no ip addresses available in range", "could not allocate ip in range", "noavailableaddress"},
 		cni.PoolSpace, "The CNI says that its range is full: of pods, or of leases for pods that are gone.",
 	},
 }

@@ -1,0 +1,116 @@
+package diagnose_test
+
+import (
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+func cidrs(values ...string) []netip.Prefix {
+	var parsed []netip.Prefix
+	for _, value := range values {
+		parsed = append(parsed, netip.MustParsePrefix(value))
+	}
+	return parsed
+}
+
+func TestNodeRanges(t *testing.T) {
+	runVariations(t, []variation{
+		{"a full cluster range shows without its event", "cluster-cidr-too-small", func(i incident) { i.Events = without(i.Events, "hazel") },
+			[]string{"cluster-cidr-exhausted/node-without-range Node/hazel"}},
+		{"a full node range shows without events", "node-cidr-full", func(i incident) { i.Events = nil }, []string{"pool-exhausted/node-range Node/dogwood"}},
+		{"few pods prove no leak unless all were read", "k3s-host-local-leak", func(i incident) { i.forget(snapshot.KindPod) },
+			[]string{"pool-exhausted/by-message Node/ibis"}},
+		{"GKE has no range for a new node", "lookalike-insufficient-cpu", func(i incident) {
+			i.event(i.pod("builder").Ref, "FailedScaleUp", "Node scale up in zones x associated with this pod failed: IP space exhausted.")
+		}, []string{"cluster-cidr-exhausted/scale-up Pod/ci/builder"}},
+		{"AKS has no room for a new node", "lookalike-insufficient-cpu", func(i incident) {
+			i.event(i.pod("builder").Ref, "FailedScaleUp", `Code="SubnetIsFull" Message="Subnet aks-nodes with address prefix 10.0.0.0/24 does not have enough capacity"`)
+		}, []string{"subnet-exhausted/scale-up Subnet/aks-nodes"}},
+		{"flannel's network does not hold the node's range", "flannel-no-pod-cidr", func(i incident) {
+			i.node("fir").PodCIDRs, i.Logs = cidrs("10.9.0.0/24"), nil
+			i.Add(&snapshot.ConfigMap{Meta: meta(snapshot.KindConfigMap, "kube-flannel", "kube-flannel-cfg"), Settings: snapshot.Settings{"podRange": "10.244.0.0/16"}})
+		}, []string{"cni-config-invalid/flannel-network Node/fir"}},
+	})
+}
+
+func TestCalico(t *testing.T) {
+	// Bookings younger than Calico's own grace are not leaks.
+	renew := func(i incident) {
+		for _, block := range i.IPAMBlocks {
+			for n := range block.Allocations {
+				block.Allocations[n].At = i.ago(time.Minute)
+			}
+		}
+	}
+	runVariations(t, []variation{
+		{"a pool that is really full", "calico-pool-leaked", renew, []string{"pool-exhausted/calico-pool IPPool/dc1-a"}},
+		{"unread pods are not gone", "calico-pool-leaked", func(i incident) { i.forget(snapshot.KindPod) }, []string{"pool-exhausted/calico-pool"}},
+		{"the node may use another pool", "calico-pool-leaked", func(i incident) { i.IPPools[1].NodeSelector = "all()" }, []string{"?"}},
+		{"no pool selects the node", "calico-pool-leaked", func(i incident) { i.IPPools[0].Disabled = true }, []string{"cni-config-invalid/no-pool Node/quince"}},
+		{"the block limit", "calico-pool-leaked", func(i incident) {
+			renew(i)
+			i.IPPools[0].CIDRs = cidrs("10.233.64.0/24")
+			i.Add(&snapshot.IPAMConfig{Meta: meta(snapshot.KindIPAMConfig, "", "default"), StrictAffinity: true, MaxBlocksPerHost: 1})
+		}, []string{"node-ip-limit/block-limit Node/quince"}},
+		{"only the message", "calico-pool-leaked", func(i incident) {
+			i.IPAMBlocks, i.IPPools = nil, nil
+			i.forget(snapshot.KindIPAMBlock, snapshot.KindIPPool)
+		}, []string{"pool-exhausted/by-message Node/quince"}},
+	})
+}
+
+func TestCilium(t *testing.T) {
+	teak := func(i incident) *snapshot.NodeIPAM { return all(i, i.NodeIPAMs, "teak")[0] }
+	setMode := func(i incident, mode string) {
+		i.ConfigMap("cilium-config")["ipam"], teak(i).Error, i.Logs = mode, "", nil
+	}
+	runVariations(t, []variation{
+		{"the count is enough without the operator's error", "cilium-cluster-pool-full", func(i incident) { teak(i).Error = "" },
+			[]string{"cluster-cidr-exhausted/node-without-range Node/teak"}},
+		{"a healthy operator that assigns nothing", "cilium-cluster-pool-full", func(i incident) {
+			teak(i).Error, i.ConfigMap("cilium-config")["cluster-pool-ipv4-cidr"] = "", "10.38.0.0/16"
+		}, []string{"pod-cidr-missing/cilium Node/teak"}},
+		{"an agent that fails with its range in place", "cilium-cluster-pool-full", func(i incident) {
+			setMode(i, "cluster-pool")
+			teak(i).PodCIDRs = cidrs("10.38.2.0/24")
+		}, []string{"cni-agent-down/crash-loop Node/teak"}},
+		{"a full multi-pool", "cilium-cluster-pool-full", func(i incident) {
+			setMode(i, "multi-pool")
+			i.Add(&snapshot.IPPool{Meta: meta(snapshot.KindCiliumPodIPPool, "", "default"), CIDRs: cidrs("10.38.0.0/23"), BlockBits: 24})
+		}, []string{"pool-exhausted/cilium-pool CiliumPodIPPool/default"}},
+		{"ENI mode in a full subnet", "aws-subnet-full", func(i incident) {
+			for _, pod := range i.PodsOfRole(snapshot.AWSNode) {
+				pod.Component.Role = snapshot.Cilium
+			}
+			i.Workloads = without(i.Workloads, "aws-node")
+			i.Add(&snapshot.ConfigMap{Meta: meta(snapshot.KindConfigMap, "kube-system", "cilium-config"), Settings: snapshot.Settings{"ipam": "eni"}})
+			i.Add(&snapshot.NodeIPAM{Meta: meta(snapshot.KindCiliumNode, "", i.node("ip-10-61-4-15").Name), Held: 6})
+			i.sandboxSays("[POST /ipam][502] postIpamFailure No more IPs available")
+		}, []string{exhausted}},
+	})
+}
+
+func TestAzure(t *testing.T) {
+	const node = "k8s-work-52810764-vmss000001"
+	record := func(i incident, change func(*snapshot.NodeIPAM)) {
+		r := &snapshot.NodeIPAM{Meta: meta(snapshot.KindNodeNetworkConfig, "kube-system", node), Subnet: "pods", Requested: 16, Held: 5, Max: 250}
+		change(r)
+		i.Add(r)
+	}
+	runVariations(t, []variation{
+		{"the node's record says that the subnet is full", "azure-cni-leak", func(i incident) {
+			record(i, func(r *snapshot.NodeIPAM) { r.Error = "NCUpdateSubnetFullError" })
+		}, []string{"subnet-exhausted/azure Subnet/pods"}},
+		{"the subnet's state says so", "azure-cni-leak", func(i incident) {
+			record(i, func(*snapshot.NodeIPAM) {})
+			i.Add(&snapshot.NodeIPAM{Meta: meta(snapshot.KindSubnetState, "kube-system", "pods"), Error: "exhausted"})
+		}, []string{"subnet-exhausted/azure Subnet/pods"}},
+		{"the node is at its maximum", "azure-cni-leak", func(i incident) {
+			record(i, func(r *snapshot.NodeIPAM) { r.Requested, r.Max = 5, 5 })
+		}, []string{"node-ip-limit/azure Node/" + node}},
+		{"a request that is not met settles nothing", "azure-cni-leak", func(i incident) { record(i, func(*snapshot.NodeIPAM) {}) }, []string{"?"}},
+	})
+}
