@@ -94,7 +94,10 @@ func (r *run) giveUp(ctx context.Context, outcome Outcome, reason string) Result
 	if others := r.client.Requesters(r.request.Target); len(others) > 0 && outcome != NotPickedUp {
 		aftermath = stillWanted(others)
 	}
-	return r.end(outcome, "%s The request is withdrawn. %s", reason, aftermath)
+	if outcome != Withdrawn {
+		reason += " The request is withdrawn."
+	}
+	return r.end(outcome, "%s %s", reason, aftermath)
 }
 
 // awaitAcknowledgement waits for the engine to see a withdrawal, which it does after any rollback.

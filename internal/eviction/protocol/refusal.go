@@ -19,6 +19,9 @@ func Refusal(pod *corev1.Pod, builtInOnly bool) string {
 	if pod == nil {
 		return PodMissing
 	}
+	if IsTerminal(pod) {
+		return "" // there is nothing left to refuse
+	}
 	if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror {
 		return "This is a mirror pod, which its kubelet runs from a file: remove that file from the node instead."
 	}
@@ -33,7 +36,7 @@ func Refusal(pod *corev1.Pod, builtInOnly bool) string {
 		return fmt.Sprintf("The pod is held because %v.", err)
 	}
 	for _, responder := range responders {
-		if builtInOnly && !IsBuiltIn(responder.Name) && !IsTerminal(pod) {
+		if builtInOnly && !IsBuiltIn(responder.Name) {
 			return fmt.Sprintf("The pod is held for its responder %s, which can only take part through a controller: "+
 				"run podberth install and podberth controller.", responder.Name)
 		}

@@ -147,11 +147,11 @@ func (w World) nextAttempt() (due time.Time, needed bool) {
 	switch {
 	case !result.failed:
 		return due, false
-	case result.reason == lifecycle.EvictionConditionReasonCanceledDueToNoRequesters:
-		return due, true
 	case result.reason == lifecycle.EvictionConditionReasonEvictionInvalid:
 		// A refusal stands for as long as its cause does.
 		return due, Refusal(w.Pod, w.BuiltInOnly) == "" || w.Pod == nil && result.message != PodMissing
+	case result.reason == lifecycle.EvictionConditionReasonCanceledDueToNoRequesters, w.Pod == nil, IsTerminal(w.Pod):
+		return due, true
 	}
 	failures := 0
 	for _, eviction := range w.Evictions {

@@ -86,8 +86,11 @@ func (s Surger) condemnReplacement(ctx context.Context, pod *keeper.Pod, f famil
 	if health(pod.Pod) < health(victim) {
 		return nil // the old pod has broken meanwhile, and the one that works should stay
 	}
-	cost := map[string]*string{corev1.PodDeletionCost: new(strconv.Itoa(math.MinInt32))}
-	_, err := s.Patch(ctx, victim, keeper.Change{Annotations: cost})
+	lowest := strconv.Itoa(math.MinInt32)
+	if victim.Annotations[corev1.PodDeletionCost] == lowest {
+		return nil
+	}
+	_, err := s.Patch(ctx, victim, keeper.Change{Annotations: map[string]*string{corev1.PodDeletionCost: &lowest}})
 	return err
 }
 
