@@ -134,7 +134,7 @@ func ownedBy(kind, name string) []metav1.OwnerReference {
 
 func address(network string, offset int) string {
 	base := netip.MustParseAddr(network).As4()
-	return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, binary.BigEndian.Uint32(base[:])+uint32(offset)))).String() //nolint:gosec // Offsets are small.
+	return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, binary.BigEndian.Uint32(base[:])+uint32(offset)))).String()
 }
 
 func nodeName(node int) string    { return fmt.Sprintf("worker-%04d", node) }

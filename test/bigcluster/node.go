@@ -108,7 +108,7 @@ func daemonTemplate(i int) corev1.PodTemplateSpec {
 }
 
 func (c Cluster) daemonSet(i int) runtime.Object {
-	template, nodes := daemonTemplate(i), int32(c.Nodes) //nolint:gosec // Clusters are smaller.
+	template, nodes := daemonTemplate(i), int32(c.Nodes)
 	ready := nodes - 1
 	for node := firstBrokenNode; i == flannel && c.isBroken(node); node++ {
 		ready--

@@ -43,7 +43,7 @@ func (d *decoder) addJSON(next item, text []byte) (int, error) {
 	b := d.current()
 	value, err := prune.Value(b.pruned, text, unusedFields)
 	if err != nil {
-		return 0, err //nolint:wrapcheck // The caller places it.
+		return 0, err
 	}
 	next.setPruned(value, len(b.pruned))
 	b.pruned = value.JSON

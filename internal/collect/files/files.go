@@ -49,7 +49,7 @@ func ReadFS(ctx context.Context, snap *snapshot.Snapshot, fsys fs.FS) (notes []s
 
 // reader is the state of one Read.
 type reader struct {
-	ctx    context.Context //nolint:containedctx // It lives for one call.
+	ctx    context.Context
 	snap   *snapshot.Snapshot
 	limits limits
 	budget budget

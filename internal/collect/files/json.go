@@ -135,7 +135,7 @@ func (s *scanner) parseValue(buffer []byte) ([]byte, error) {
 		if err == nil {
 			buffer = value.JSON
 		}
-		return value.Length, err //nolint:wrapcheck // consume places it.
+		return value.Length, err
 	})
 	return buffer, err
 }

@@ -49,19 +49,19 @@ func (m meter) Read(p []byte) (int, error) {
 	if refusal := m.count(int64(n)); refusal != nil {
 		return 0, refusal
 	}
-	return n, err //nolint:wrapcheck // io.EOF must stay itself.
+	return n, err
 }
 
 func (r *reader) countStored(n int64) error {
 	r.budget.stored += n
-	return r.ctx.Err() //nolint:wrapcheck // The caller names the file.
+	return r.ctx.Err()
 }
 
 func (r *reader) countUnpacked(n int64) error {
 	if r.budget.unpacked += n; r.budget.unpacked > max(r.limits.freeExpansion, r.limits.expansion*r.budget.stored) {
 		return fmt.Errorf("it unpacks to more than %d times its size, which is the limit; unpack it yourself if you trust it", r.limits.expansion)
 	}
-	return r.ctx.Err() //nolint:wrapcheck // The caller names the file.
+	return r.ctx.Err()
 }
 
 func (r *reader) countText(n int64) error {
@@ -75,5 +75,5 @@ func (r *reader) countFile(name string) error {
 	if r.budget.files++; r.budget.files > r.limits.files {
 		return fmt.Errorf("%s: there are more than %d files, which is the limit; pass the evidence alone", name, r.limits.files)
 	}
-	return r.ctx.Err() //nolint:wrapcheck // An interrupt needs no context.
+	return r.ctx.Err()
 }

@@ -27,7 +27,7 @@ func (r *reader) readPath(name string, stdin io.Reader) error {
 	if name == Stdin {
 		return r.readStored(r.newInput("standard input"), "standard input", stdin)
 	}
-	opened, err := os.Open(name) //nolint:gosec // Reading the user's paths is the job.
+	opened, err := os.Open(name)
 	if err != nil {
 		return describe(name, err)
 	}
@@ -165,17 +165,25 @@ func (r *reader) readText(f *file, head []byte, source io.Reader) error {
 		f.problem = "it is not text"
 		return nil
 	}
+	// Cleaning could change a stored message, so an archive is cleaned only if some tool has rewritten it.
+	if archive.Begins(head) {
+		return r.readArchive(f, source)
+	}
 	in := newWindow(decoded, int(r.limits.value))
 	if archive.Begins(in.peek(sniffLength)) {
-		saved, err := archive.Decode(in)
-		if err != nil {
-			return describe(f.name, err)
-		}
-		r.archives = append(r.archives, saved)
-		f.markUseful()
-		return nil
+		return r.readArchive(f, in)
 	}
 	return (&scanner{reader: r, file: f, in: in}).run()
+}
+
+func (r *reader) readArchive(f *file, source io.Reader) error {
+	saved, err := archive.Decode(source)
+	if err != nil {
+		return describe(f.name, err)
+	}
+	r.archives = append(r.archives, saved)
+	f.markUseful()
+	return nil
 }
 
 func (r *reader) readTar(in *input, name string, source io.Reader, depth int) error {

@@ -66,7 +66,7 @@ func (w *window) more() bool {
 
 // peek returns the next n bytes, or all that are left.
 func (w *window) peek(n int) []byte {
-	for w.end-w.start < n && w.more() { //nolint:revive // The condition does the work.
+	for w.end-w.start < n && w.more() {
 	}
 	return w.buffer[w.start:min(w.start+n, w.end)]
 }

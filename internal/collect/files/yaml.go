@@ -189,6 +189,9 @@ func hasIndicator(text []byte, sign byte) bool {
 
 func (s *scanner) takeYAML(d *yamlDocument) error {
 	if d.list == nil && !d.isEvidence() {
+		if contains(d.text, "resourceVersion") && contains(d.text, "creationTimestamp") && contains(d.text, "apiVersion") {
+			return s.file.fault(d.line, "this is the middle of some Kubernetes output: its beginning is cut off, or it is nested in other text")
+		}
 		s.replay(d.text, d.line)
 		return nil
 	}
