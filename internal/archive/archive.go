@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"reflect"
 	"regexp"
 
@@ -57,24 +55,6 @@ func Encode(w io.Writer, snap *snapshot.Snapshot) error {
 		json.Deterministic(true), json.OmitZeroStructFields(true), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	if err = errors.Join(err, packed.Close(), buffered.Flush()); err != nil {
 		return fmt.Errorf("write the archive: %w", err)
-	}
-	return nil
-}
-
-// Save writes a sealed snapshot to a file that only its owner can read. The file is either whole or as it was before.
-func Save(path string, snap *snapshot.Snapshot) error {
-	temporary, err := os.CreateTemp(filepath.Dir(path), ".podberth-*")
-	if err == nil {
-		defer os.Remove(temporary.Name()) //nolint:errcheck // It is gone once it is renamed.
-		if err = errors.Join(Encode(temporary, snap), temporary.Sync(), temporary.Close()); err == nil {
-			err = os.Rename(temporary.Name(), path)
-		}
-	}
-	if failed, ok := errors.AsType[*os.PathError](err); ok {
-		err = failed.Err // Its path is the temporary one.
-	}
-	if err != nil {
-		return fmt.Errorf("save %s: %w", path, err)
 	}
 	return nil
 }

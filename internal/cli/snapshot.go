@@ -1,6 +1,99 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"errors"
+	"os"
 
-// Not built yet.
-func newSnapshotCommand(*app) *cobra.Command { return &cobra.Command{Use: "snapshot", Hidden: true} }
+	"github.com/spf13/cobra"
+
+	"github.com/podberth/podberth/internal/archive"
+	"github.com/podberth/podberth/internal/diagnose"
+	"github.com/podberth/podberth/internal/report"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+type snapshotCommand struct {
+	*app
+	evidence *evidenceFlags
+	output   *outputFlag
+}
+
+func newSnapshotCommand(app *app) *cobra.Command {
+	c := &snapshotCommand{app: app}
+	cmd := &cobra.Command{
+		Use:   "snapshot FILE",
+		Short: "Save the evidence, without secrets, for later or for someone else",
+		Long: `Save the evidence in a small archive that -f reads back to the same diagnosis,
+capacity, map or plan. It holds only the fields that podberth uses: no Secrets,
+and no workload's environment values, arguments, logs or unrelated annotations.
+
+FILE is gzipped JSON that only you can read; - is standard output. It may replace
+an earlier archive, but no other file.`,
+		Example: `  # The cluster and its cloud account, before you change anything
+  podberth snapshot incident.json.gz
+
+  # Later, or on another machine
+  podberth diagnose -f incident.json.gz
+
+  # Cut a dump down to what podberth uses, before passing it on
+  podberth snapshot -f dump/ -f subnets.json incident.json.gz`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 || args[0] == "" {
+				return errors.New("name one file to save, as in: podberth snapshot incident.json.gz")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
+	}
+	c.evidence = addEvidenceFlags(app, cmd)
+	c.output = addOutputFlag(cmd)
+	return cmd
+}
+
+func (c *snapshotCommand) run(ctx context.Context, path string) error {
+	toStdout := path == "-" || c.isStdout(path)
+	if out, ok := c.Out.(*os.File); ok && toStdout && isTerminal(out) {
+		return errors.New("an archive is binary: name a file, or redirect standard output")
+	}
+	if !toStdout {
+		if err := archive.CheckPath(path); err != nil {
+			return err
+		}
+	}
+	evidence, err := c.evidence.load(ctx, snapshot.Ref{})
+	if err != nil {
+		return err
+	}
+	// The diagnosis fetches the logs and second looks that it needs, which a reader of the archive could not.
+	diagnosis, _, err := diagnoseFully(ctx, evidence, diagnose.Options{Namespace: c.evidence.namespace()})
+	if err != nil {
+		return err
+	}
+	saved := report.NewSavedSnapshot(evidence.Snapshot)
+	saved.File, saved.ArchiveVersion, saved.Namespace, saved.Gaps = path, archive.Version, c.evidence.namespace(), diagnosis.Gaps
+	summary := c.Out
+	if toStdout {
+		summary, err = c.ErrOut, archive.Encode(c.Out, evidence.Snapshot)
+	} else {
+		err = archive.Save(path, evidence.Snapshot)
+	}
+	switch {
+	case err != nil:
+		return err
+	case c.output.format.IsData():
+		return report.Data(summary, c.output.format, saved)
+	}
+	return report.Snapshot(summary, c.terminal(), saved)
+}
+
+// isStdout reports another name for standard output, such as /dev/stdout, where the summary would spoil the archive.
+func (c *snapshotCommand) isStdout(path string) bool {
+	out, ok := c.Out.(*os.File)
+	if !ok {
+		return false
+	}
+	own, ownErr := out.Stat()
+	named, namedErr := os.Stat(path)
+	return ownErr == nil && namedErr == nil && os.SameFile(own, named)
+}

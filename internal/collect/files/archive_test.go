@@ -41,7 +41,7 @@ func TestFilesAddToAnArchive(t *testing.T) {
 	expectSame(t, want.Snapshot, readPaths(t, folder{"a": saved, "b": subnetsJSON, "worker-0002.log": ipamdLog}.save(t)).Snapshot)
 
 	later := readPaths(t, folder{"a": saved, "b": testdata("describe-node.txt")}.save(t))
-	expectSame(t, "2026-12-25T07:17:31Z", later.ObservedAt.Format(time.RFC3339))
+	expectSame(t, "2026-12-25T07:17:33Z", later.ObservedAt.Format(time.RFC3339))
 }
 
 func TestAnArchiveHoldsNothingOfAWorkloadsOwn(t *testing.T) {

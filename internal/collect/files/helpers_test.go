@@ -35,7 +35,7 @@ func check(err error) { must(0, err) }
 // sample is a small cluster as kubectl's JSON and, through kubectl's own library, its YAML.
 var sampleJSON, sampleYAML = func() (string, string) {
 	var out bytes.Buffer
-	check(bigcluster.Cluster{Nodes: 4, Pods: 24}.Write(&out, bigcluster.Form{ManagedFields: true}))
+	check(bigcluster.Cluster{Nodes: 4, Pods: 24}.Write(&out, bigcluster.Form{}))
 	return out.String(), string(must(yaml.JSONToYAML(out.Bytes())))
 }()
 

@@ -28,7 +28,7 @@ func TestTheClockOfPastedText(t *testing.T) {
 	}{
 		"ages alone":    {events, "2000-01-01T12:00:00Z", true},
 		"a log's time":  {events + "\n" + ipamdLog, "2026-03-01T04:12:00Z", true},
-		"a node's":      {events + testdata("describe-node.txt"), "2026-12-25T07:17:31Z", false},
+		"a node's":      {events + testdata("describe-node.txt"), "2026-12-25T07:17:33Z", false},
 		"other objects": {"5m Warning FailedMount pod/web No volume\n" + sampleYAML, "2026-03-01T04:29:59Z", false},
 	} {
 		if got := readText(t, test.text); got.ObservedAt.Format(time.RFC3339) != test.want || got.ClockGuessed != test.guessed {

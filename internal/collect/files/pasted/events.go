@@ -94,7 +94,7 @@ func addEvents(snap *snapshot.Snapshot, events []*event) {
 	}
 	// Of two rows for one event, the one with a count says more.
 	slices.SortStableFunc(events, func(a, b *event) int { return cmp.Compare(b.count, a.count) })
-	for i, e := range events {
+	for _, e := range events {
 		places.complete(e)
 		id := identity{e.about.Kind, e.about.Namespace, e.about.Name, e.reason, ""}
 		hasReal := seen[id]
@@ -103,7 +103,7 @@ func addEvents(snap *snapshot.Snapshot, events []*event) {
 		}
 		seen[id] = true
 		fact := project.Event(&corev1.Event{
-			ObjectMeta:     metav1.ObjectMeta{Namespace: e.about.Namespace, Name: fmt.Sprintf("%s.pasted-%d", e.about.Name, i)},
+			ObjectMeta:     metav1.ObjectMeta{Namespace: e.about.Namespace, Name: fmt.Sprintf("%s.pasted-%d", e.about.Name, len(seen))},
 			InvolvedObject: e.about, Type: e.eventType, Reason: e.reason, Message: e.message, Count: e.count,
 			Source:         corev1.EventSource{Component: e.source, Host: e.host},
 			FirstTimestamp: metav1.NewTime(snap.ObservedAt.Add(-e.firstAge)), LastTimestamp: metav1.NewTime(snap.ObservedAt.Add(-e.lastAge)),

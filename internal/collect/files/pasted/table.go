@@ -40,6 +40,7 @@ const (
 
 var (
 	heading      = regexp.MustCompile(`^\s*(Events:$|Type\s+Reason\s+Age\s|(NAMESPACE\s+)?LAST SEEN\s+TYPE\s+REASON\s|-+\s+-+\s+-+)`)
+	headingRest  = regexp.MustCompile(`^([ A-Z-]*|(.*From)? *M?e?s*a?g?e)$`)
 	listedRow    = regexp.MustCompile(`^\s*(?:([a-z0-9][a-z0-9-]*)\s+)?` + agesPattern + `\s+(Normal|Warning)\s+(\S+)\s+([\w.]+)/(\S+)\s*(.*)$`)
 	describedRow = regexp.MustCompile(`^\s*(Normal|Warning)\s+(\S+)\s+` + agesPattern + `(?:\s+` + sourcePattern + `\s)?\s*(.*)$`)
 	// rowStart is enough to know a row that wrapped before its object.
@@ -57,7 +58,7 @@ func (t *table) take(line string) bool {
 	case describedRow.MatchString(line) || rowStart.MatchString(line):
 		t.rows = append(t.rows, []string{line})
 	case last < 0:
-		return line == "" || heading.MatchString(line)
+		return heading.MatchString(line) || headingRest.MatchString(line)
 	case line == "" || heading.MatchString(line) || otherOutput.MatchString(line) || len(t.rows[last]) > maxWrapped:
 		return false
 	default:
