@@ -27,6 +27,8 @@ const (
 type diagnosisPage struct {
 	*Page
 	details bool
+	// inIncident means that there are findings or open questions.
+	inIncident bool
 	// abridged records that something was left out.
 	abridged bool
 }
@@ -45,10 +47,11 @@ func Diagnosis(w io.Writer, terminal Terminal, d *diagnose.Diagnosis, details bo
 		}
 	}
 	groups := slices.Concat(groupFindings(d.Findings), groupFindings(undecidedAsFindings(d.Undecided)))
+	p.inIncident = len(groups) > 0
 	p.entries(groups)
 	p.risks(groupFindings(d.Risks))
 	p.remarks(d)
-	p.gaps(d.Gaps, len(groups) > 0)
+	p.gaps(d.Gaps)
 	p.closing(groups)
 	_, err := p.WriteTo(w)
 	return err
@@ -185,10 +188,10 @@ func (p *diagnosisPage) remarks(d *diagnose.Diagnosis) {
 }
 
 // gaps lists first those that may hide a cause. Beyond a few, only their kinds are named.
-func (p *diagnosisPage) gaps(all []snapshot.Gap, inIncident bool) {
+func (p *diagnosisPage) gaps(all []snapshot.Gap) {
 	// In an incident, a lookup that would only add detail is not worth its line.
 	gaps := slices.DeleteFunc(slices.Clone(all), func(gap snapshot.Gap) bool {
-		return inIncident && !p.details && !gap.MayHideCause && gap.Command != ""
+		return p.inIncident && !p.details && !gap.MayHideCause && gap.Command != ""
 	})
 	p.abridged = p.abridged || len(gaps) < len(all)
 	slices.SortStableFunc(gaps, func(a, b snapshot.Gap) int {

@@ -1,6 +1,10 @@
 package snapshot
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
 
 // Listing records that every object of a kind within a scope was read, so that absence there means something.
 // A kind that the server does not serve is listed too: there are none.
@@ -63,4 +67,16 @@ type Gap struct {
 	Command string `json:"command"`
 	// MayHideCause is false for a gap that only costs detail.
 	MayHideCause bool `json:"mayHideCause"`
+}
+
+// tidyGaps ends each summary with a full stop, since its remedy follows it, and puts first the kinds that matter most.
+func tidyGaps(gaps []Gap) []Gap {
+	for i, gap := range gaps {
+		gaps[i].Summary = strings.TrimSuffix(gap.Summary, ".") + "."
+	}
+	weight := func(gap Gap) int { return slices.Index([]Kind{KindCloud, KindPod, KindNode}, gap.Kind) }
+	slices.SortFunc(gaps, func(a, b Gap) int {
+		return cmp.Or(weight(b)-weight(a), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Summary, b.Summary))
+	})
+	return slices.Compact(gaps)
 }

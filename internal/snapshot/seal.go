@@ -37,8 +37,7 @@ func (s *Snapshot) Seal() {
 	cloud.RouteTables = lastByID(cloud.RouteTables, func(v *RouteTable) string { return v.ID })
 
 	slices.SortStableFunc(s.Logs, func(a, b *Log) int { return cmp.Or(a.Pod.Compare(b.Pod), strings.Compare(a.Node, b.Node)) })
-	slices.SortFunc(s.Gaps, func(a, b Gap) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Summary, b.Summary)) })
-	s.Gaps = slices.Compact(s.Gaps)
+	s.Gaps = tidyGaps(s.Gaps)
 
 	if s.ObservedAt.IsZero() {
 		if s.ObservedAt = s.newestHeartbeat(); s.ObservedAt.IsZero() {
