@@ -5,10 +5,12 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"log/slog"
 	"os"
 	"strconv"
 	"time"
 
+	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
@@ -53,7 +55,8 @@ func (l *Lab) launch(ctx context.Context) error {
 		return err
 	}
 	var err error
-	if l.Objects, err = client.NewWithWatch(l.Config, client.Options{Scheme: scheme}); err != nil {
+	quiet := logr.FromSlogHandler(slog.DiscardHandler)
+	if l.Objects, err = client.NewWithWatch(l.Config, client.Options{Scheme: scheme, Log: quiet}); err != nil {
 		return err
 	}
 	if l.options.APIOnly {

@@ -24,7 +24,7 @@ const (
 	sideBySide = 24
 	// stallLimit is how long a server may send nothing, unless --request-timeout says otherwise.
 	stallLimit = 20 * time.Second
-	// shortStallLimit applies to logs, and to everything once the server has stalled for good.
+	// shortStallLimit applies to logs, and to everything once a request has been given up.
 	shortStallLimit = 5 * time.Second
 )
 
@@ -37,7 +37,8 @@ type Reader struct {
 	stallLimit time.Duration
 	firstPause time.Duration
 	pageSize   int
-	hasStalled atomic.Bool
+	// hasGivenUp keeps a read of several phases from waiting out the same fault in each.
+	hasGivenUp atomic.Bool
 	// lastLook is when the latest Read began, on our own clock.
 	lastLook atomic.Pointer[time.Time]
 }
@@ -96,7 +97,7 @@ var errStalled = errors.New("the server stopped answering")
 func (r *Reader) get(ctx context.Context, request request) error {
 	pause := r.firstPause
 	for attempt := 1; ; attempt++ {
-		limit, impatient := r.stallLimit, r.hasStalled.Load()
+		limit, impatient := r.stallLimit, r.hasGivenUp.Load()
 		if impatient {
 			limit = min(limit, shortStallLimit)
 		}
@@ -104,11 +105,12 @@ func (r *Reader) get(ctx context.Context, request request) error {
 		if err == nil || ctx.Err() != nil {
 			return err
 		}
-		if errors.Is(err, errStalled) && (impatient || attempt >= 2) {
-			r.hasStalled.Store(true)
+		attempts := attemptsFor(err)
+		if attempts == 1 {
 			return err
 		}
-		if attempt >= attemptsFor(err) {
+		if attempt >= attempts || impatient && (attempt >= 2 || errors.Is(err, errStalled)) {
+			r.hasGivenUp.Store(true)
 			return err
 		}
 		wait := pause
@@ -128,6 +130,8 @@ func attemptsFor(err error) int {
 		return 6
 	case code == http.StatusUnauthorized:
 		return 2 // a credential plugin logs in again after the first
+	case errors.Is(err, errStalled):
+		return 2
 	case code >= http.StatusInternalServerError:
 		return 4
 	case code != 0 || isLoginFailure(err):
@@ -150,12 +154,12 @@ func (r *Reader) getOnce(ctx context.Context, request request, limit time.Durati
 	defer watchdog.Stop()
 
 	err := r.exchange(ctx, request, func() { watchdog.Reset(limit) })
-	timeout, ok := errors.AsType[*url.Error](err)
-	if err != nil && (errors.Is(context.Cause(ctx), errStalled) || ok && timeout.Timeout() || errors.Is(err, context.DeadlineExceeded)) {
+	failed, ok := errors.AsType[*url.Error](err)
+	if err != nil && (errors.Is(context.Cause(ctx), errStalled) || ok && failed.Timeout() || errors.Is(err, context.DeadlineExceeded)) {
 		return fmt.Errorf("%w for %s", errStalled, limit)
 	}
 	if ok {
-		return timeout.Err // without the URL, which holds a long continue token
+		return failed.Err // without the URL, which holds a long continue token
 	}
 	return err
 }
@@ -187,7 +191,11 @@ type watchedBody struct {
 
 func (b *watchedBody) Read(p []byte) (int, error) {
 	b.progressed()
-	return b.ReadCloser.Read(p)
+	n, err := b.ReadCloser.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = fmt.Errorf("the connection broke: %w", err)
+	}
+	return n, err
 }
 
 func refusal(response *http.Response) error {

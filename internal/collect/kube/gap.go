@@ -54,23 +54,23 @@ func gapFor(err error, verb, resource, namespace string) snapshot.Gap {
 	if namespace != "" {
 		where = " in " + namespace
 	}
-	gap := snapshot.Gap{Summary: fmt.Sprintf("could not %s %s%s: %v", verb, resource, where, err)}
+	gap := snapshot.Gap{Summary: fmt.Sprintf("Could not %s %s%s: %v", verb, resource, where, err)}
 	switch {
 	case statusOf(err) == http.StatusForbidden:
-		gap.Summary = fmt.Sprintf("not allowed to %s %s%s", verb, resource, where)
-		gap.Remedy = fmt.Sprintf("grant %q on %s%s", verb, resource, cmp.Or(where, " in a ClusterRole"))
+		gap.Summary = fmt.Sprintf("Not allowed to %s %s%s", verb, resource, where)
+		gap.Remedy = fmt.Sprintf("Grant %q on %s%s.", verb, resource, cmp.Or(where, " in a ClusterRole"))
 		gap.Command = text.Command("kubectl auth can-i %s %s -A", verb, resource)
 		if namespace != "" {
 			gap.Command = text.Command("kubectl auth can-i %s %s -n %s", verb, resource, namespace)
 		}
 	case isLoginFailure(err):
-		gap.Remedy = "the credentials expired: log in again"
+		gap.Remedy = "The credentials have expired. Log in again."
 	case statusOf(err) == http.StatusNotFound:
-		gap.Remedy = "the server does not serve this API: Kubernetes 1.21 or later does"
+		gap.Remedy = "This API needs Kubernetes 1.21 or later."
 	case errors.Is(err, errStalled):
-		gap.Remedy = "try again with a longer --request-timeout"
+		gap.Remedy = "Try again with a longer --request-timeout."
 	default:
-		gap.Remedy, gap.Command = "try again once the API server has recovered", "kubectl get --raw '/readyz?verbose'"
+		gap.Remedy, gap.Command = "Try again once the API server has recovered.", "kubectl get --raw '/readyz?verbose'"
 	}
 	return gap
 }

@@ -76,8 +76,8 @@ func (r *Reader) readLog(ctx context.Context, wish snapshot.LogWish, log *snapsh
 func logGap(wish snapshot.LogWish, err error) snapshot.Gap {
 	gap := snapshot.Gap{
 		Kind:    snapshot.KindLog,
-		Summary: fmt.Sprintf("could not read the log of %s: %v", wish.Pod, err),
-		Remedy:  "read it on the node, and add it with --live -f FILE",
+		Summary: fmt.Sprintf("Could not read the log of %s: %v", wish.Pod, err),
+		Remedy:  "Read it on the node, and add it with --live -f FILE.",
 		Command: text.Command("kubectl logs -n %s %s", wish.Pod.Namespace, wish.Pod.Name),
 	}
 	if wish.Container != "" {

@@ -47,7 +47,7 @@ type reading struct {
 // fails only when it could read nothing. It passes the nodes to onNodes, if set,
 // as soon as it has them.
 func (r *Reader) Read(ctx context.Context, scope Scope, onNodes func([]*snapshot.Node)) (*snapshot.Snapshot, error) {
-	r.hasStalled.Store(false)
+	r.hasGivenUp.Store(false)
 	server, err := r.greet(ctx)
 	if err != nil {
 		return nil, err

@@ -122,8 +122,8 @@ func TestRestrictedUserGetsTheirNamespaceAndTheGaps(t *testing.T) {
 		t.Errorf("got %d pods and coverage %+v", len(snap.Pods), snap.Coverage)
 	}
 	want := snapshot.Gap{
-		Kind: snapshot.KindPod, Summary: "not allowed to list pods; read only in " + home,
-		Remedy: `grant "list" on pods in a ClusterRole`, Command: "kubectl auth can-i list pods -A", MayHideCause: true,
+		Kind: snapshot.KindPod, Summary: "Not allowed to list pods; read only in " + home,
+		Remedy: `Grant "list" on pods in a ClusterRole.`, Command: "kubectl auth can-i list pods -A", MayHideCause: true,
 	}
 	if got := gapOf(snap, snapshot.KindPod); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
@@ -148,7 +148,7 @@ func TestFaultsAreOutlastedOrNamed(t *testing.T) {
 		"token always expires":  {lab.Refuse(http.StatusGone), lab.Always, ""},
 		"login renewed":         {lab.Refuse(http.StatusUnauthorized), 1, ""},
 		"failing":               {lab.Refuse(http.StatusInternalServerError), lab.Always, "500 Internal Server Error"},
-		"cut":                   {lab.Cut, lab.Always, "could not list pods"},
+		"cut":                   {lab.Cut, lab.Always, "Could not list pods"},
 		"login expired":         {lab.Refuse(http.StatusUnauthorized), lab.Always, "401 Unauthorized"},
 		"not found":             {lab.Refuse(http.StatusNotFound), lab.Always, "404 Not Found"},
 		"a proxy's login page":  {lab.Reply("<html>Sign in</html>"), lab.Always, "not a Kubernetes list"},

@@ -42,7 +42,7 @@ func (r *Reader) recheck(ctx context.Context, snap *snapshot.Snapshot, services 
 	second.read(ctx, podQueries(slices.Collect(maps.Keys(look.disputed)))...)
 	if len(second.failures) > 0 {
 		for _, gap := range gapsOf(second.failures, nil) {
-			gap.Summary = "a stale endpoint is not confirmed: " + gap.Summary
+			gap.Summary += ", so a stale endpoint is not confirmed"
 			snap.Gaps = append(snap.Gaps, gap)
 		}
 		return

@@ -177,7 +177,7 @@ func TestLogs(t *testing.T) {
 	if len(snap.Logs) != 1 || snap.Logs[0].Node != "a" || len(snap.Logs[0].Lines) != 1 || !strings.Contains(snap.Logs[0].Lines[0].Text, "acquire lease") {
 		t.Errorf("got logs %+v", snap.Logs)
 	}
-	if gap := gapOf(snap, snapshot.KindLog); gap.Remedy != `grant "get" on pods/log in kube-system` {
+	if gap := gapOf(snap, snapshot.KindLog); gap.Remedy != `Grant "get" on pods/log in kube-system.` {
 		t.Errorf("got gap %+v", gap)
 	}
 	if calls := len(proxy.Requests(lab.Touching("log"))); calls != logCountLimit {
