@@ -35,6 +35,7 @@ Exit codes: 0 nothing wrong, 1 causes found or goal not reached,
 		Example: `  podberth diagnose --demo
   podberth diagnose
   podberth drain --surge --ignore-daemonsets worker-1`,
+		Version:       buildVersion().String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
