@@ -23,18 +23,22 @@ type section struct {
 func (r *reader) coverLists() {
 	lists := r.withoutPages()
 	inWideDump := placeDumps(lists)
+	// The value is Wide.
 	covered := map[snapshot.Listing]bool{}
 	for _, l := range lists {
 		if l.resource != nil && l.objects == 0 {
-			if !l.resource.Namespaced {
-				l.shown[snapshot.Listing{Kind: l.resource.Kind}] = true
+			l.kinds[l.resource.Kind] = l.resource.Namespaced
+		}
+		// One kubectl command lists each of its kinds in the same namespaces.
+		for kind, namespaced := range l.kinds {
+			if !namespaced {
+				covered[snapshot.Listing{Kind: kind}] = false
+				continue
 			}
 			for namespace := range l.namespaces {
-				l.shown[snapshot.Listing{Kind: l.resource.Kind, Namespace: namespace}] = true
+				listing := snapshot.Listing{Kind: kind, Namespace: namespace}
+				covered[listing] = covered[listing] || len(l.namespaces) > 1 || inWideDump[l]
 			}
-		}
-		for listing := range l.shown {
-			covered[listing] = covered[listing] || listing.Namespace != "" && (len(l.namespaces) > 1 || inWideDump[l])
 		}
 	}
 	for _, listing := range slices.SortedFunc(maps.Keys(covered), compareListings) {
@@ -56,11 +60,7 @@ func (r *reader) withoutPages() []*list {
 			continue
 		}
 		paged[l.itemKind+"@"+l.version] = l.version != ""
-		kinds := map[snapshot.Kind]bool{}
-		for listing := range l.shown {
-			kinds[listing.Kind] = true
-		}
-		for _, kind := range slices.Sorted(maps.Keys(kinds)) {
+		for _, kind := range slices.Sorted(maps.Keys(l.kinds)) {
 			r.snap.Gaps = append(r.snap.Gaps, snapshot.Gap{
 				Kind: kind, MayHideCause: true,
 				Summary: fmt.Sprintf("%s is only one page of the %s objects: it has a continue token", l.file.name, kind),

@@ -39,6 +39,7 @@ func TestWhatAListProves(t *testing.T) {
 		"several namespaces":      {[]object{listOf("List", pod("a", "x"), pod("b", "x"))}, "Pod:a* Pod:b*", 0},
 		"a list for each":         {[]object{listOf("List", pod("a", "x")), listOf("List", pod("b", "x"))}, "Pod:a Pod:b", 0},
 		"nothing kept":            {[]object{listOf("List", settings)}, "ConfigMap:a", 0},
+		"kinds times namespaces":  {[]object{listOf("List", settings, pod("b", "x"))}, "ConfigMap:a* ConfigMap:b* Pod:a* Pod:b*", 0},
 		"no namespace":            {[]object{listOf("List", pod("", "x"))}, "", 0},
 		"empty":                   {[]object{listOf("NodeList"), listOf("PodList")}, "Node:", 0},
 		"empty, with a link":      {[]object{withMetadata(listOf("PodList"), "selfLink", "/api/v1/namespaces/a/pods")}, "Pod:a", 0},

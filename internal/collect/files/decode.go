@@ -25,14 +25,16 @@ type batch struct {
 	items []item
 	// texts holds the items as they came, and pruned their JSON without the unused fields.
 	texts, pruned []byte
+	scratch       scratch
 	done          chan struct{}
 }
 
 func (d *decoder) current() *batch {
 	if d.filling == nil {
-		d.filling = &batch{}
 		if last := len(d.spare) - 1; last >= 0 {
 			d.filling, d.spare = d.spare[last], d.spare[:last]
+		} else {
+			d.filling = &batch{scratch: scratch{options: newQuickOptions()}}
 		}
 	}
 	return d.filling
@@ -64,7 +66,7 @@ func (d *decoder) add(next item, text []byte) error {
 		return nil
 	}
 	d.start()
-	if len(d.running) > min(maxBatches, 4*runtime.GOMAXPROCS(0)) {
+	if len(d.running) > min(maxBatches, 3*runtime.GOMAXPROCS(0)) {
 		return d.collect()
 	}
 	return nil
@@ -76,9 +78,8 @@ func (d *decoder) start() {
 	d.filling, d.running = nil, append(d.running, b)
 	go func() {
 		defer close(b.done)
-		var scratch scratch
 		for i := range b.items {
-			b.items[i].decode(&scratch)
+			b.items[i].decode(&b.scratch)
 		}
 	}()
 }

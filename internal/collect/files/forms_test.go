@@ -97,7 +97,7 @@ func TestEveryHabitReadsLikeTheCleanFile(t *testing.T) {
 
 func TestEveryListFormGivesTheSameSnapshot(t *testing.T) {
 	want := readText(t, sampleJSON)
-	if len(want.Pods) != 24 || len(want.Nodes) != 4 || len(want.EndpointSets) != 2 || want.notes != "skipped kinds that no check reads: Namespace" {
+	if len(want.Pods) != 24 || len(want.Nodes) != 4 || len(want.EndpointSets) != 2 || want.notes != "" {
 		t.Fatalf("got %d pods, %d nodes, %d slices and notes %q", len(want.Pods), len(want.Nodes), len(want.EndpointSets), want.notes)
 	}
 	var compact, flow bytes.Buffer
@@ -207,6 +207,7 @@ items:
     spec:
       selector: *labels
 `)
+	expectSame(t, "skipped kinds that no check reads: Secret", got.notes)
 	agent := got.Workloads[0]
 	if !agent.HostNetwork || agent.Component.Settings["WARM_IP_TARGET"] != "2" || got.Services[0].Selector["k8s-app"] != "aws-node" || len(got.Coverage) > 0 {
 		t.Errorf("got %+v, %+v and coverage %v", agent, got.Services[0], got.Coverage)

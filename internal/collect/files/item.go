@@ -2,6 +2,7 @@ package files
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -40,8 +41,11 @@ type item struct {
 	err       error
 }
 
-// scratch is one goroutine's buffers.
-type scratch struct{ converted, pruned []byte }
+// scratch is what one goroutine keeps from item to item.
+type scratch struct {
+	converted, pruned []byte
+	options           json.Options
+}
 
 func (it *item) setPruned(value prune.Result, start int) {
 	it.pruned = value.JSON[start:]
@@ -71,8 +75,8 @@ func (it *item) decode(buffers *scratch) {
 	if !known {
 		return
 	}
-	if it.err = it.project(resource, it.pruned); it.err == nil && needsAllFields(it.fact) {
-		it.err = it.project(resource, it.text)
+	if it.err = it.project(resource, it.pruned, buffers.options); it.err == nil && needsAllFields(it.fact) {
+		it.err = it.project(resource, it.text, buffers.options)
 	}
 }
 
@@ -106,11 +110,11 @@ func (it *item) convert(buffers *scratch) error {
 	return nil
 }
 
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-
-func (it *item) project(resource project.Resource, encoded []byte) error {
+func (it *item) project(resource project.Resource, encoded []byte, options json.Options) error {
 	object := resource.New()
-	if err := json.Unmarshal(encoded, object, lenient); err != nil {
+	if err := json.Unmarshal(encoded, object, options); err != nil {
+		// Without the shortcuts, the error has the whole path to its field.
+		err = cmp.Or(json.Unmarshal(encoded, resource.New(), lenient), err)
 		return it.file.fault(it.line, "in the %s that begins here, %s", it.kind, explain(err))
 	}
 	if object.GetName() == "" {

@@ -74,7 +74,9 @@ func TestWhatTheRealKubectlPrints(t *testing.T) {
 	t.Run("describe", func(t *testing.T) {
 		got := readText(t, kubectl("describe nodes")+kubectl("describe pods -A --show-events"))
 		expectSame(t, want.Nodes, got.Nodes, unprinted, anonymous, cmpopts.IgnoreFields(corev1.Taint{}, "TimeAdded"),
+			cmpopts.IgnoreFields(snapshot.Node{}, "Allocated"),
 			cmpopts.SortSlices(func(a, b corev1.Taint) bool { return a.Effect < b.Effect }))
+		expectSame(t, snapshot.Resources{"cpu": 1500, "memory": 3 << 30, "ephemeral-storage": 0, "pods": 6}, got.Nodes[2].Allocated)
 		expectSame(t, want.Pods, got.Pods, unprinted, anonymous, cmpopts.IgnoreFields(snapshot.Condition{}, "Since"))
 		if len(got.Events) != len(want.Events) || len(got.Coverage) > 0 || got.notes != "" {
 			t.Errorf("got %d events, coverage %v and notes %q", len(got.Events), got.Coverage, got.notes)

@@ -77,7 +77,10 @@ func (l *ledger) skipKind(f *file, kind string) {
 	if l.unusedKinds == nil {
 		l.unusedKinds = map[string]bool{}
 	}
-	l.unusedKinds[text.Shorten(kind, 60)] = true
+	// These only repeat what other objects say, so nothing is lost with them.
+	if kind != "Namespace" && kind != "BlockAffinity" {
+		l.unusedKinds[text.Shorten(kind, 60)] = true
+	}
 	f.understood = true
 	f.problem = cmp.Or(f.problem, "it holds only objects that no check reads, such as a "+text.Shorten(kind, 60))
 }

@@ -17,8 +17,9 @@ type list struct {
 	// apiVersion and itemKind are for items that do not say their own.
 	apiVersion, itemKind string
 	objects              int
-	shown                map[snapshot.Listing]bool
-	namespaces           map[string]bool
+	// kinds tells of each that was shown whether it is namespaced.
+	kinds      map[snapshot.Kind]bool
+	namespaces map[string]bool
 
 	held      []item
 	heldBytes int64
@@ -31,7 +32,7 @@ type list struct {
 }
 
 func (s *scanner) openList(d *document) *list {
-	l := &list{file: s.file, shown: map[snapshot.Listing]bool{}, namespaces: map[string]bool{}}
+	l := &list{file: s.file, kinds: map[snapshot.Kind]bool{}, namespaces: map[string]bool{}}
 	l.learnKind(d)
 	return l
 }
@@ -52,7 +53,7 @@ func (l *list) show(it *item) {
 	if it.scope.Kind == "" || it.namespaced && it.scope.Namespace == "" {
 		return
 	}
-	if l.shown[it.scope] = true; it.namespaced {
+	if l.kinds[it.scope.Kind] = it.namespaced; it.namespaced {
 		l.namespaces[it.scope.Namespace] = true
 	}
 }

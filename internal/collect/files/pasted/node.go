@@ -72,7 +72,10 @@ func parseTaint(text string) corev1.Taint {
 }
 
 func (n *describedNode) fact() *snapshot.Node {
-	return project.Node(&n.Node)
+	node := project.Node(&n.Node)
+	// Projected as a capacity, so that both are in the same units.
+	node.Allocated = project.Node(&corev1.Node{Status: corev1.NodeStatus{Capacity: n.allocated}}).Capacity
+	return node
 }
 
 func (n *describedNode) lease() *snapshot.Lease {
