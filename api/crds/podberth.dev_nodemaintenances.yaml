@@ -66,10 +66,13 @@ spec:
             properties:
               attempt:
                 default: 0
-                description: 'Attempt starts the maintenance over when it changes:
+                description: 'Attempt starts the maintenance over when it is raised:
                   the nodes are chosen again, released ones included.'
                 format: int32
                 type: integer
+                x-kubernetes-validations:
+                - message: attempt can only be raised
+                  rule: self >= oldSelf
               cordonFirst:
                 description: |-
                   CordonFirst cordons every node at the start, as kubectl drain does.

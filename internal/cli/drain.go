@@ -1,6 +1,322 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
 
-// Not built yet.
-func newDrainCommand(*app) *cobra.Command { return &cobra.Command{Use: "drain", Hidden: true} }
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
+	"github.com/podberth/podberth/internal/collect"
+	"github.com/podberth/podberth/internal/disruption"
+	"github.com/podberth/podberth/internal/maintenance"
+	"github.com/podberth/podberth/internal/report"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// courtesyWait is how long, in seconds, a plain drain lets displaced pods start before its next node. kubectl does not wait at all.
+const courtesyWait = 30
+
+type drainOptions struct {
+	plan        api.Plan
+	name        string
+	selector    string
+	dryRun      string
+	gracePeriod int64
+	timeout     time.Duration
+	chunkSize   int64
+	runJobs     bool
+	evidence    *evidenceFlags
+	output      *outputFlag
+}
+
+func newDrainCommand(app *app) *cobra.Command {
+	o := &drainOptions{plan: api.Plan{Stage: api.StageDrain, CordonFirst: true, FailurePolicy: api.FailureContinue}}
+	cmd := &cobra.Command{
+		Use:   "drain NODE...",
+		Short: "Empty nodes durably, and with --surge without an outage",
+		Long: `Check, cordon and drain nodes. It takes every flag of kubectl drain, with the same
+meaning and the same refusals, and needs nothing installed.
+
+The drain is recorded in the cluster. After Ctrl-C or a crash, the same command
+from any machine carries on; a running controller carries on by itself.
+'podberth release' cancels it, and so does 'kubectl uncordon' once it has ended.
+
+Exits 0 when every node is drained, and 1 when one is not or a dry run foresees that.`,
+		Example: `  podberth drain worker-1 --ignore-daemonsets --dry-run
+  podberth drain worker-1 --ignore-daemonsets --surge --reason "kernel update"
+  podberth drain worker-1 --ignore-daemonsets --surge --allow-downtime statefulset/shop/db
+  podberth drain -l pool=old --ignore-daemonsets --max-parallel 3 --wait-for-capacity`,
+		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd, app, args) },
+	}
+	flags, drain := cmd.Flags(), &o.plan.Drain
+	flags.BoolVar(&drain.Force, "force", false, "Also remove pods that declare no controller, which nothing recreates")
+	flags.BoolVar(&drain.IgnoreDaemonSets, "ignore-daemonsets", false, "Leave DaemonSet pods in place instead of refusing")
+	flags.BoolVar(&drain.DeleteEmptyDirData, "delete-emptydir-data", false, "Also remove pods with an emptyDir volume, whose data is lost")
+	flags.Int64Var(&o.gracePeriod, "grace-period", -1, "`SECONDS` that each pod gets to stop; negative means the pod's own")
+	flags.DurationVar(&o.timeout, "timeout", 0, "Stop evicting from a node after this long, and keep its cordon; 0 means never")
+	flags.StringVar(&drain.PodSelector, "pod-selector", "", "Remove only the pods that match this label `SELECTOR`")
+	flags.BoolVar(&drain.DisableEviction, "disable-eviction", false, "Delete pods directly, past their budgets and responders")
+	flags.Int64Var(&drain.SkipWaitForDeleteTimeoutSeconds, "skip-wait-for-delete-timeout", 0, "Ignore pods whose deletionTimestamp is more than this many `SECONDS` old")
+	flags.StringVarP(&o.selector, "selector", "l", "", "Drain the nodes that match this label `SELECTOR`")
+	flags.Int64Var(&o.chunkSize, "chunk-size", 500, "Read large lists in chunks of this size; 0 reads them whole")
+	flags.StringVar(&o.dryRun, "dry-run", "none", "Only check: client, or server to also send the cordons and evictions as dry runs")
+	flags.Lookup("dry-run").NoOptDefVal = "client"
+
+	flags.BoolVar(&drain.Surge, "surge", false, "Promise no outage: start replacements first where needed, and hold the pods that cannot move so")
+	flags.StringSliceVar(&drain.AllowDowntime, "allow-downtime", nil, "Let a pod or workload that --surge would hold go, as `[KIND/]NAMESPACE/NAME` (repeatable)")
+	flags.BoolVar(&drain.WaitForCapacity, "wait-for-capacity", false, "Cordon, then evict nothing until the pods have room and addresses elsewhere")
+	flags.Int32Var(&o.plan.MaxParallel, "max-parallel", 1, "How many nodes drain at once; when given, the next waits until the displaced workloads are Ready")
+	flags.StringVar(&o.plan.Reason, "reason", "", "Why, for the nodes' conditions and Events and for podberth status")
+	flags.StringVar(&o.name, "name", "", "Name the maintenance, to keep it apart from others on the same nodes")
+	flags.BoolVar(&o.runJobs, "run-jobs", false, "Run the pods' migration Jobs when no controller does")
+	addKubectlLogFlags(cmd)
+	o.evidence, o.output = addLiveEvidenceFlags(app, cmd), addOutputFlag(cmd)
+	return cmd
+}
+
+// addKubectlLogFlags accepts, and ignores, the global flags of kubectl that scripts pass to its drain.
+func addKubectlLogFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.IntP("v", "v", 0, "")
+	flags.Bool("match-server-version", false, "")
+	flags.Bool("warnings-as-errors", false, "")
+	for _, name := range []string{"v", "match-server-version", "warnings-as-errors"} {
+		flags.Lookup(name).Hidden = true
+	}
+}
+
+// nodeNames accepts NAME and node/NAME, as kubectl does, or else a selector.
+func nodeNames(args []string, selector string) ([]string, error) {
+	if len(args) > 0 && selector != "" {
+		return nil, errors.New("give either node names or --selector, not both")
+	}
+	if _, err := labels.Parse(selector); err != nil {
+		return nil, fmt.Errorf("--selector is not a label selector: %w", err)
+	}
+	names := make([]string, len(args))
+	for i, arg := range args {
+		names[i] = arg
+		if kind, name, hasKind := strings.Cut(arg, "/"); hasKind && targetKinds[strings.ToLower(kind)] == snapshot.KindNode {
+			names[i] = name
+		}
+		if len(validation.IsDNS1123Subdomain(names[i])) > 0 {
+			return nil, fmt.Errorf("%q is not a node's name; kubectl get nodes lists them", arg)
+		}
+	}
+	return maintenance.Unique(names), nil
+}
+
+func connectMaintenance(app *app) (*maintenance.Cluster, error) {
+	config, err := app.restConfig()
+	if err != nil {
+		return nil, err
+	}
+	return maintenance.Connect(config, app.clock)
+}
+
+// wholeCluster reads all namespaces whatever -n says, since a node's pods and their neighbours are in all.
+func wholeCluster(request collect.Request) maintenance.Evidence {
+	request.Scope.Namespace = ""
+	return func(ctx context.Context) (*snapshot.Snapshot, error) {
+		evidence, err := collect.Load(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		return evidence.Snapshot, nil
+	}
+}
+
+func (o *drainOptions) complete(cmd *cobra.Command) error {
+	drain := &o.plan.Drain
+	if isDry, err := strconv.ParseBool(o.dryRun); err == nil {
+		o.dryRun = map[bool]string{true: "client", false: "none"}[isDry]
+	}
+	_, badSelector := labels.Parse(drain.PodSelector)
+	isMalformed := func(value string) bool {
+		return strings.Count(value, "/") > 2 || slices.Contains(strings.Split(strings.TrimSpace(value), "/"), "")
+	}
+	switch {
+	case !slices.Contains([]string{"none", "client", "server"}, o.dryRun):
+		return fmt.Errorf("--dry-run is %q: use none, client or server", o.dryRun)
+	case badSelector != nil:
+		return fmt.Errorf("--pod-selector is not a label selector: %w", badSelector)
+	case drain.Surge && drain.DisableEviction:
+		return errors.New("--surge promises no outage, which --disable-eviction cannot keep: drop one")
+	case len(drain.AllowDowntime) > 0 && !drain.Surge:
+		return errors.New("--allow-downtime makes an exception to --surge: add --surge, or drop it")
+	case slices.ContainsFunc(drain.AllowDowntime, isMalformed):
+		return errors.New("--allow-downtime takes NAMESPACE/NAME or KIND/NAMESPACE/NAME, such as statefulset/shop/db")
+	case o.plan.MaxParallel < 1:
+		return fmt.Errorf("--max-parallel is %d: use 1 or more", o.plan.MaxParallel)
+	case o.timeout < 0:
+		return fmt.Errorf("--timeout is %s: use a duration such as 10m, or 0 for none", o.timeout)
+	case utf8.RuneCountInString(o.plan.Reason) > 256:
+		return errors.New("--reason is longer than 256 characters")
+	case o.name != "" && len(validation.IsDNS1123Subdomain(o.name)) > 0 || maintenance.IsReserved(o.name):
+		return fmt.Errorf("--name %q is reserved, or is not a name such as kernel-update", o.name)
+	}
+	o.plan.Reason = strings.ToValidUTF8(o.plan.Reason, "?")
+	o.chunkSize, drain.SkipWaitForDeleteTimeoutSeconds = max(o.chunkSize, 0), max(drain.SkipWaitForDeleteTimeoutSeconds, 0)
+	if o.gracePeriod >= 0 {
+		drain.GracePeriodSeconds = &o.gracePeriod
+	}
+	if o.timeout > 0 {
+		drain.Timeout = &metav1.Duration{Duration: o.timeout}
+	}
+	if !drain.Surge && !drain.WaitForCapacity && !cmd.Flags().Changed("max-parallel") {
+		o.plan.SettleTimeoutSeconds = new(int32(courtesyWait))
+	}
+	return nil
+}
+
+func (o *drainOptions) order(ctx context.Context, app *app, cluster *maintenance.Cluster, names []string) (maintenance.Order, error) {
+	order := maintenance.Order{Name: o.name, Source: disruption.FromDeclared, Plan: o.plan, RunJobs: o.runJobs}
+	if o.name == "" {
+		order.Name, order.Source = maintenance.NameFor(names, o.selector), disruption.FromCommand
+	}
+	var err error
+	if order.Nodes, err = cluster.FindNodes(ctx, names, o.selector, o.chunkSize); err != nil || len(names) > 0 {
+		return order, err
+	}
+	replacements := maintenance.Replacements(order.Name, order.Nodes)
+	for _, node := range replacements {
+		fmt.Fprintf(app.ErrOut, "podberth: leaving out node %s, which joined after this drain began\n", text.Clean(node.Name))
+	}
+	order.Nodes = slices.DeleteFunc(order.Nodes, func(node *corev1.Node) bool { return slices.Contains(replacements, node) })
+	if len(order.Nodes) == 0 {
+		fmt.Fprintln(app.ErrOut, "podberth: no node matches", text.Clean(o.selector))
+	}
+	return order, nil
+}
+
+func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
+	ctx := cmd.Context()
+	if len(args) == 0 && strings.TrimSpace(o.selector) == "" {
+		return fmt.Errorf("name a node, or pass --selector; see '%s --help'", cmd.CommandPath())
+	}
+	names, err := nodeNames(args, o.selector)
+	if err := errors.Join(err, o.complete(cmd)); err != nil {
+		return err
+	}
+	request, err := o.evidence.request()
+	if err != nil {
+		return err
+	}
+	cluster, err := connectMaintenance(app)
+	if err != nil {
+		return err
+	}
+	order, err := o.order(ctx, app, cluster, names)
+	if err != nil {
+		return err
+	}
+	evidence := wholeCluster(request)
+	state, err := cluster.Preflight(ctx, order, maintenance.PreflightOptions{Evidence: evidence, ChunkSize: o.chunkSize, AskServer: o.dryRun == "server"})
+	if ctx.Err() != nil {
+		return notReached(errors.New("interrupted during the checks, before anything was changed"))
+	}
+	if err != nil {
+		return err
+	}
+	if state.DryRun = o.dryRun != "none"; state.DryRun {
+		return o.printDryRun(app, state)
+	}
+	if err := report.DrainProblems(app.ErrOut, errorTerminal(app), state.Problems); err != nil {
+		return err
+	}
+	if len(order.Nodes) > 0 {
+		log := o.newLog(app)
+		err = cluster.Drain(ctx, order, state, evidence, log.Show)
+		log.Clear()
+	}
+	if o.output.format.IsData() {
+		err = errors.Join(err, report.Data(app.Out, o.output.format, state))
+	}
+	return o.conclude(ctx, state, names, err)
+}
+
+// errorTerminal describes stderr.
+func errorTerminal(app *app) report.Terminal {
+	file, isFile := app.ErrOut.(*os.File)
+	if !isFile || !isTerminal(file) {
+		return report.Terminal{Width: 1000}
+	}
+	terminal := report.Terminal{Width: report.DefaultWidth, Color: os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+	if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
+		terminal.Width = width
+	}
+	return terminal
+}
+
+func (o *drainOptions) newLog(app *app) *report.DrainLog {
+	log := &report.DrainLog{Out: app.Out, Err: app.ErrOut, Width: errorTerminal(app).Width, Deletes: o.plan.Drain.DisableEviction}
+	if o.output.format.IsData() {
+		log.Out = app.progress()
+	}
+	if live := app.progress(); live != io.Discard && os.Getenv("TERM") != "dumb" {
+		log.Live = live
+	}
+	return log
+}
+
+func (o *drainOptions) printDryRun(app *app, state *maintenance.Drain) error {
+	var err error
+	if o.output.format.IsData() {
+		err = report.Data(app.Out, o.output.format, state)
+	} else {
+		suffix := map[string]string{"client": "(dry run)", "server": "(server dry run)"}[o.dryRun]
+		err = errors.Join(report.DrainProblems(app.Out, app.terminal(), state.Problems), report.DrainDryRun(app.Out, state, suffix))
+	}
+	if err != nil || state.Succeeded {
+		return err
+	}
+	return notReached(errors.New("this drain could not finish as things are"))
+}
+
+// conclude says how a drain that did not succeed goes on, and how to cancel it.
+func (o *drainOptions) conclude(ctx context.Context, state *maintenance.Drain, names []string, err error) error {
+	cancel := text.Command("podberth release --maintenance %s", state.Maintenance)
+	if len(names) == 1 && o.name == "" {
+		cancel = text.Command("podberth release %s", names[0])
+	}
+	var pending []string
+	for _, node := range state.Nodes {
+		if node.Phase == api.PhaseStopped {
+			pending = append(pending, node.Name)
+		}
+	}
+	switch {
+	case state.Succeeded:
+		return err
+	case ctx.Err() != nil && !state.Recorded:
+		return notReached(errors.New("interrupted before anything was changed"))
+	case ctx.Err() != nil:
+		next := map[maintenance.Driver]string{
+			maintenance.ThisCommand:  "The drain is paused, with its cordons in place: run the same command, from any machine, to carry on.",
+			maintenance.OtherCommand: "Another command carries on with the drain: podberth status follows it.",
+			maintenance.Controller:   "The controller carries on with the drain by itself: podberth status follows it.",
+		}[state.Driver]
+		return notReached(fmt.Errorf("interrupted. %s\nTo cancel it: %s", next, cancel))
+	case err != nil:
+		return fmt.Errorf("%w\nRun the same command to carry on. To undo what it has done: %s", err, cancel)
+	case len(pending) > 0:
+		return notReached(fmt.Errorf("not drained, and still cordoned: %s\nRun podberth drain again to carry on. To cancel: %s", text.List(pending, 10), cancel))
+	default:
+		return exitWith(exitNotReached)
+	}
+}

@@ -1,6 +1,93 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
 
-// Not built yet.
-func newReleaseCommand(*app) *cobra.Command { return &cobra.Command{Use: "release", Hidden: true} }
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podberth/podberth/internal/maintenance"
+	"github.com/podberth/podberth/internal/report"
+)
+
+type releaseOptions struct {
+	maintenance.ReleaseOptions
+	selector  string
+	leftovers bool
+	output    *outputFlag
+}
+
+func newReleaseCommand(app *app) *cobra.Command {
+	o := &releaseOptions{}
+	cmd := &cobra.Command{
+		Use:   "release NODE...",
+		Short: "End or cancel a maintenance, and restore the node",
+		Long: `Withdraw a drain's eviction requests, roll back its surges, and undo only what
+podberth did: a node that was cordoned before stays cordoned. It needs no controller.
+
+Where a node is under several maintenances, those that were applied as a
+NodeMaintenance or given a --name go on, unless --maintenance or --all names them.`,
+		Example: `  podberth release worker-1
+  podberth release -l pool=old
+  podberth release --maintenance kernel-update
+  podberth release worker-1 --all`,
+		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd, app, args) },
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&o.selector, "selector", "l", "", "Release the nodes that match this label `SELECTOR`")
+	flags.StringVar(&o.Maintenance, "maintenance", "", "End only the maintenance of this `NAME`; without nodes, on all of its nodes")
+	flags.BoolVar(&o.All, "all", false, "End every maintenance of the nodes, declared ones too")
+	flags.BoolVar(&o.leftovers, "leftovers", false, "Remove what is left on the nodes that were released with kubectl uncordon while no controller ran")
+	flags.BoolVar(&o.DryRun, "dry-run", false, "Only say what would end")
+	flags.DurationVar(&o.Timeout, "timeout", 2*time.Minute, "How long to wait for rollbacks; 0 means for ever")
+	cmd.MarkFlagsMutuallyExclusive("maintenance", "all", "leftovers")
+	o.output = addOutputFlag(cmd)
+	return cmd
+}
+
+func (o *releaseOptions) run(cmd *cobra.Command, app *app, args []string) error {
+	ctx := cmd.Context()
+	if len(args) == 0 && o.selector == "" && o.Maintenance == "" && !o.leftovers {
+		return fmt.Errorf("name a node, or pass --selector or --maintenance; see '%s --help'", cmd.CommandPath())
+	}
+	names, err := nodeNames(args, o.selector)
+	if err != nil {
+		return err
+	}
+	cluster, err := connectMaintenance(app)
+	if err != nil {
+		return err
+	}
+	nodes, err := cluster.FindNodes(ctx, names, o.selector, 0)
+	if err != nil {
+		return err
+	}
+	nodes = slices.DeleteFunc(nodes, func(node *corev1.Node) bool {
+		return o.leftovers && !cluster.IsLeftover(node) || len(names) == 0 && !maintenance.IsMarked(node, o.Maintenance)
+	})
+	if len(nodes) == 0 {
+		fmt.Fprintln(app.ErrOut, "podberth: no such node is under a maintenance; podberth status lists those that are")
+	}
+	result, err := cluster.Release(ctx, nodes, o.ReleaseOptions)
+	if ctx.Err() != nil {
+		return notReached(errors.New("interrupted: run the same command to finish the release"))
+	}
+	if err != nil {
+		return err
+	}
+	if o.output.format.IsData() {
+		err = report.Data(app.Out, o.output.format, result)
+	} else {
+		err = report.Release(app.Out, result)
+	}
+	isUnreleased := func(node maintenance.ReleasedNode) bool {
+		return node.Waiting != "" || len(node.Ended) == 0 && len(node.HeldBy) > 0 && o.Maintenance == ""
+	}
+	if err == nil && slices.ContainsFunc(result.Nodes, isUnreleased) {
+		return exitWith(exitNotReached)
+	}
+	return err
+}

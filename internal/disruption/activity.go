@@ -99,18 +99,18 @@ func (c *Cluster) ownActivities(node *snapshot.Node) []Activity {
 		if hold.Phase.IsActive() {
 			activity.State = Draining
 		}
-		activity.Unattended = hold.ResourceUID == "" && !attended && hold.Phase != api.PhasePlanned && !c.isAttendedElsewhere(hold)
+		activity.Unattended = hold.ResourceUID == "" && !attended && hold.Phase != api.PhasePlanned && !c.IsDrivenByCommand(hold)
 		found = append(found, activity)
 	}
 	return found
 }
 
-// isAttendedElsewhere reports a maintenance that is being driven on another of its nodes.
-func (c *Cluster) isAttendedElsewhere(hold *Hold) bool {
+// IsDrivenByCommand reports a maintenance on one of whose nodes a command has a live claim.
+func (c *Cluster) IsDrivenByCommand(hold *Hold) bool {
 	if c.attended == nil {
 		c.attended = map[string]bool{}
 		for _, node := range c.snap.Nodes {
-			if claim, claimed := ClaimOf(node); claimed && claim.IsLive(c.snap.ObservedAt) {
+			if claim, claimed := ClaimOf(node); claimed && !claim.Controller && claim.IsLive(c.snap.ObservedAt) {
 				record, _ := RecordOf(node) // One that cannot be read has no holds.
 				for _, other := range record.Holds {
 					c.attended[other.Name] = true

@@ -62,9 +62,13 @@ type Hold struct {
 	// Phase is Released while the release is under way; then the hold is removed.
 	Phase api.Phase `json:"phase"`
 	Since time.Time `json:"since"`
+	// KeepsCordon keeps a node cordoned when it is queued again, or queued after the stage Cordon.
+	KeepsCordon bool `json:"keepsCordon,omitempty"`
 	// Turn is when the node's turn came.
 	Turn    time.Time `json:"turn,omitzero"`
 	Message string    `json:"message,omitempty"`
+	// Stopping means that the drain has given up, for the reason in Message, and is withdrawing its requests.
+	Stopping bool `json:"stopping,omitempty"`
 	// PodsLeft and Pods are what the node's actor last saw, for whoever follows it. Pods lists the gravest few.
 	PodsLeft *int32          `json:"podsLeft,omitempty"`
 	Pods     []api.PodStatus `json:"pods,omitempty"`
@@ -84,8 +88,7 @@ func (h *Hold) WantsCordon() bool {
 	case api.PhaseCordoned, api.PhaseWaitingForCapacity, api.PhaseDraining, api.PhaseDrained, api.PhaseStopped:
 		return true
 	case api.PhaseQueued:
-		// A node that has had a turn is queued again, for a pod that landed later or a new attempt.
-		return h.Plan.CordonFirst || !h.Turn.IsZero()
+		return h.Plan.CordonFirst || h.KeepsCordon
 	default:
 		return false
 	}

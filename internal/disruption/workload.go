@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podberth/podberth/internal/eviction/record"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -29,9 +30,20 @@ func (c *Cluster) Owner(pod *snapshot.Pod) snapshot.Ref {
 		}
 	case "":
 		owner = pod.Ref
+		if deployment := SurgedFrom(pod); deployment != "" {
+			owner.Kind, owner.Name = snapshot.KindDeployment, deployment
+		}
 	}
 	owner.UID = ""
 	return owner
+}
+
+// SurgedFrom returns the Deployment from which a surge has released a pod, or "".
+func SurgedFrom(pod *snapshot.Pod) string {
+	if kept, err := record.Decode(pod.UID, pod.Annotations); err == nil && kept.IsReleased() {
+		return kept.Surge.Deployment.Name
+	}
+	return ""
 }
 
 // Replicas returns all pods of a workload that Owner named.

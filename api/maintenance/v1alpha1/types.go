@@ -89,9 +89,10 @@ type Plan struct {
 	// +optional
 	// +kubebuilder:default=Hold
 	FailurePolicy FailurePolicy `json:"failurePolicy,omitempty"`
-	// Attempt starts the maintenance over when it changes: the nodes are chosen again, released ones included.
+	// Attempt starts the maintenance over when it is raised: the nodes are chosen again, released ones included.
 	// +optional
 	// +kubebuilder:default=0
+	// +kubebuilder:validation:XValidation:rule="self >= oldSelf",message="attempt can only be raised"
 	Attempt int32 `json:"attempt"`
 	// Drain holds the options of the drain.
 	// +optional
@@ -176,7 +177,7 @@ type NodeMaintenanceStatus struct {
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// Attempt is the attempt for which the nodes were chosen.
 	// +optional
-	Attempt int32 `json:"attempt,omitempty"`
+	Attempt *int32 `json:"attempt,omitempty"`
 	// Phase sums up the nodes.
 	// +optional
 	Phase Phase `json:"phase,omitempty"`
@@ -214,8 +215,9 @@ const (
 	PhaseDrained            Phase = "Drained"
 	PhaseStopped            Phase = "Stopped" // timed out or refused; still cordoned
 	PhaseReleased           Phase = "Released"
-	PhaseGone               Phase = "Gone"   // of a node only
-	PhasePaused             Phase = "Paused" // of a maintenance only
+	PhaseGone               Phase = "Gone"    // of a node only
+	PhasePaused             Phase = "Paused"  // of a maintenance only
+	PhaseInvalid            Phase = "Invalid" // of a maintenance only
 )
 
 // IsActive reports a node whose turn has come and has not ended.

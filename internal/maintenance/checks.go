@@ -1,0 +1,240 @@
+package maintenance
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	lifecycleapi "github.com/podberth/podberth/api/lifecycle/v1alpha1"
+	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
+	"github.com/podberth/podberth/internal/capacity"
+	"github.com/podberth/podberth/internal/disruption"
+	"github.com/podberth/podberth/internal/eviction/protocol"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+func (p *preflight) isOrdered(name string) bool {
+	return slices.ContainsFunc(p.order.Nodes, func(n *corev1.Node) bool { return n.Name == name })
+}
+
+func (p *preflight) checkNode(name string, sorted sorting) {
+	isRunning := func(pod *pod) bool { return !pod.IsTerminal() }
+	skipsWait := p.options.SkipWaitForDeleteTimeoutSeconds > 0 || p.options.GracePeriodSeconds != nil && *p.options.GracePeriodSeconds == 0
+	if p.snap.Node(name).Ready().Status == corev1.ConditionUnknown && !skipsWait && slices.ContainsFunc(sorted.leaving, isRunning) {
+		p.add(UnresponsiveNode, Warns, nil, "the kubelet of "+name+" does not answer, so its pods will stay Terminating",
+			"pass --skip-wait-for-delete-timeout=60 to stop waiting for them")
+	}
+}
+
+// checkPod notes one pod's problems, and says what the drain would do with it first.
+func (p *preflight) checkPod(ctx context.Context, pod *pod) (api.PodState, string) {
+	fact := p.snap.Pod(pod.Key)
+	if fact.IsTerminal() || fact.IsDeleting() {
+		return api.PodEvicting, ""
+	}
+	p.checkData(pod)
+	isLeaving := func(name string) bool {
+		n := p.snap.Node(name)
+		return p.isOrdered(name) || p.options.Surge && n != nil && p.facts.IsBeingEmptied(n)
+	}
+	x := exposureOf(p.facts, fact, p.options, isLeaving, p.isOrdered)
+	if !p.snap.Coverage.Covers(snapshot.KindPod, pod.Namespace) {
+		x.isLast = false // checkRoom says that the other pods were not read.
+	}
+	responders, _ := protocol.Responders(pod.object) // checkResponders reports an invalid list.
+	cannotSurge := ""
+	if x.wantsSurge() {
+		var err error
+		if cannotSurge, err = p.surgeObstacle(ctx, pod.object); err != nil {
+			cannotSurge = "the check failed: " + err.Error()
+		}
+	}
+	if why := p.checkResponders(pod, responders); why != "" {
+		return api.PodHeld, why
+	}
+	var decided protection
+	if p.options.Surge {
+		decided = x.decide(fact, cannotSurge)
+	}
+	asksToSurge := protocol.Includes(responders, lifecycleapi.SurgeResponder) && !p.options.DisableEviction
+	if decided.surge || decided.state == "" && asksToSurge && cannotSurge == "" && x.verdict.Obstacle != disruption.Overlap {
+		p.surging[pod] = true
+		return api.PodSurging, ""
+	}
+	p.checkOutage(pod, x, decided, cannotSurge)
+	p.checkBudget(pod, x.verdict, cannotSurge)
+	switch {
+	case decided.state != "":
+		return decided.state, decided.why
+	case !x.verdict.Allowed() && !p.options.DisableEviction:
+		return api.PodBlocked, explain(x.verdict, "")
+	default:
+		return api.PodEvicting, ""
+	}
+}
+
+func (p *preflight) checkData(pod *pod) {
+	if pod.HasEmptyDir {
+		p.add(LocalData, Warns, pod, "deleting Pods with local storage", "copy what matters out of their emptyDir volumes first")
+	}
+	if slices.ContainsFunc(pod.object.Spec.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil }) {
+		p.add(LocalData, Warns, pod, "data in hostPath volumes stays behind on the node", "copy it first, if the replacement needs it")
+	}
+	if isUnmanaged(pod) {
+		p.add(UnmanagedPods, Warns, pod, "deleting Pods that declare no controller, which nothing recreates", "save them first with kubectl get -o yaml")
+	} else if disruption.ToleratesCordon(pod.Pod) && !pod.IsDaemon() {
+		p.add(ToleratesCordon, Warns, pod, "pods that tolerate the cordon may come back, and are then left alone", "narrow their tolerations")
+	}
+}
+
+// checkResponders returns why a pod's own responders will hold it, or "".
+func (p *preflight) checkResponders(pod *pod, responders []protocol.Responder) string {
+	_, invalid := protocol.Responders(pod.object)
+	switch {
+	case len(responders) == 0 && invalid == nil:
+	case p.options.DisableEviction:
+		p.add(Responders, Warns, pod, "--disable-eviction deletes pods without asking their responders", "leave the flag out")
+	case protocol.Refusal(pod.object, !p.hasController) != "":
+		why := protocol.Refusal(pod.object, !p.hasController)
+		p.add(Responders, Blocks, pod, why, "do that, or pass --disable-eviction to delete the pod without them")
+		return why
+	case protocol.Includes(responders, lifecycleapi.JobResponder) && !p.hasController && !p.order.RunJobs:
+		const why = "a migration Job must run first, and this command may not create it"
+		p.add(Responders, Blocks, pod, why, "pass --run-jobs")
+		return why
+	}
+	return ""
+}
+
+func (p *preflight) checkOutage(pod *pod, x exposure, decided protection, cannotSurge string) {
+	owner := string(p.facts.Owner(p.snap.Pod(pod.Key)).Subject())
+	allow := text.Command("--allow-downtime %s", owner)
+	switch {
+	case x.mayGoDown || x.doNotDisrupt == "":
+	case p.options.Surge:
+		p.add(DoNotDisrupt, Blocks, pod, owner+" is held by "+x.doNotDisrupt, "remove that, or pass "+allow)
+	default:
+		p.add(DoNotDisrupt, Warns, pod, "pods marked "+x.doNotDisrupt+" are evicted all the same, as by kubectl", "pass --surge to hold them")
+	}
+	switch {
+	case x.mayGoDown || !x.isLast:
+	case p.options.Surge && decided.state != "" && x.isKeeper && cannotSurge != "":
+		severity, remedy := Blocks, "add a replica elsewhere, or accept the outage with "+allow
+		if len(p.facts.ReadyReplicas(p.facts.Owner(p.snap.Pod(pod.Key)))) > 1 {
+			severity, remedy = Warns, "none is needed: it goes once another replica is Ready elsewhere"
+		}
+		p.add(LastReplica, severity, pod, "the last ready replica of "+owner+" is held: it cannot surge because "+cannotSurge, remedy)
+	case p.options.Surge, isUnmanaged(pod), p.keepsReplica(x.verdict):
+	case cannotSurge == "":
+		p.add(LastReplica, Warns, pod, "these pods are the last ready replicas of their Deployments, which will be down until a replacement starts",
+			"pass --surge to start the replacements first")
+	default:
+		p.add(LastReplica, Warns, pod, owner+" will lose its last ready replica, which cannot surge because "+cannotSurge, "add a replica elsewhere first, or pass --surge to hold it")
+	}
+}
+
+// keepsReplica reports a budget that lets no drain take every replica at once.
+func (p *preflight) keepsReplica(verdict disruption.Verdict) bool {
+	return !p.options.DisableEviction && len(verdict.Budgets) > 0 && verdict.Budgets[0].DesiredHealthy > 0
+}
+
+func (p *preflight) checkBudget(pod *pod, verdict disruption.Verdict, cannotSurge string) {
+	switch {
+	case p.options.DisableEviction:
+		if len(verdict.Budgets) > 0 {
+			p.add(BudgetBypassed, Warns, pod, "--disable-eviction deletes pods past budget "+verdict.Budgets[0].Key.String(), "leave the flag out")
+		}
+	case verdict.Allowed():
+	case verdict.Obstacle == disruption.Overlap:
+		p.add(BudgetsOverlap, Blocks, pod, verdict.Why, verdict.Remedy)
+	case verdict.Obstacle == disruption.NeverOpens && cannotSurge == "":
+		p.add(BudgetNeverOpens, Blocks, pod, verdict.Why, "pass --surge to start the replacement first, or "+verdict.Remedy)
+	case verdict.Permanent():
+		p.add(BudgetNeverOpens, Blocks, pod, verdict.Why, verdict.Remedy)
+	default:
+		p.add(BudgetClosed, Warns, pod, verdict.Why, verdict.Remedy)
+	}
+}
+
+func (p *preflight) checkWebhooks(leaving []*pod) {
+	if len(leaving) == 0 || p.options.DisableEviction {
+		return
+	}
+	for _, config := range p.snap.Webhooks {
+		for _, webhook := range config.Webhooks {
+			if webhook.SeesEviction {
+				p.add(EvictionWebhook, Warns, nil, fmt.Sprintf("webhook %s of %s intercepts evictions, and may delay or refuse them", webhook.Name, config.Subject()),
+					"--dry-run=server shows its answer for each pod")
+			}
+		}
+	}
+	for _, kind := range []snapshot.Kind{snapshot.KindBudget, snapshot.KindValidatingWebhook, snapshot.KindMutatingWebhook} {
+		if !p.snap.Coverage.Covers(kind, "") {
+			p.add(Unchecked, Warns, nil, "no "+string(kind)+" could be read, so they were not checked", "ask for the right to list them")
+		}
+	}
+}
+
+func (p *preflight) checkRoom(leaving []*pod) {
+	if len(leaving) == 0 {
+		return
+	}
+	if !seesRoom(p.snap) {
+		p.add(Unchecked, Warns, nil, "other replicas and room on other nodes are unknown", "ask for the right to list all nodes and pods")
+		return
+	}
+	room := forecast(p.snap, leaving, p.isOrdered)
+	if room.addressesUnknown {
+		p.add(Unchecked, Warns, nil, "the other nodes have room, but whether they have addresses is unknown", "podberth capacity says what is missing")
+	}
+	stranded := map[*snapshot.Budget]int{}
+	for pod := range room.homeless {
+		for _, budget := range p.facts.BudgetsOf(p.snap.Pod(pod.Key)) {
+			if pod.IsReady() {
+				stranded[budget]++
+			}
+		}
+	}
+	for _, pod := range leaving {
+		lacks, homeless := room.homeless[pod]
+		if !homeless {
+			continue
+		}
+		// Without a budget or a surge the drain ends all the same, and the replacement waits.
+		needsReplacement := p.surging[pod] || !p.options.DisableEviction && slices.ContainsFunc(p.facts.BudgetsOf(p.snap.Pod(pod.Key)), func(b *snapshot.Budget) bool {
+			return stranded[b] > max(b.DisruptionsAllowed, 1)
+		})
+		p.addHomeless(pod, lacks, needsReplacement, room.model)
+	}
+}
+
+func (p *preflight) addHomeless(pod *pod, lacks lack, needsReplacement bool, model *capacity.Model) {
+	code, summary, remedy := NoRoom, "a displaced pod would find "+lacks.String(), "add a node first, or pass --wait-for-capacity and add it then"
+	if lacks == lacksAddress {
+		code, remedy = NoAddresses, "free or add addresses first: podberth capacity shows where they run out"
+	}
+	home := p.snap.Node(pod.Node)
+	mayBeMended := p.options.WaitForCapacity
+	if p.snap.Runs(snapshot.Autoscaler) || home.Labels["karpenter.sh/nodepool"] != "" {
+		switch model.NodesThatFit(func(n *snapshot.Node) bool { return n.Pool() == home.Pool() && n.Zone() == home.Zone() }).Holds(1) {
+		case capacity.No:
+			code, remedy = NoAddresses, "free or add addresses first: podberth capacity shows where they run out"
+			summary += ", and a new node from the autoscaler would get no addresses"
+		case capacity.Yes:
+			summary, mayBeMended = summary+"; the autoscaler should add a node, which would get addresses", true
+		default:
+			summary, mayBeMended = summary+"; whether a new node from the autoscaler would get addresses is unknown", true
+		}
+	}
+	if p.options.WaitForCapacity && code == NoRoom {
+		remedy = "add a node: the drain waits for it"
+	}
+	severity := Warns
+	if needsReplacement && !mayBeMended {
+		severity = Blocks
+	}
+	p.add(code, severity, pod, summary, remedy)
+}

@@ -1,0 +1,241 @@
+package maintenance
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
+	"github.com/podberth/podberth/internal/backend"
+	"github.com/podberth/podberth/internal/disruption"
+	"github.com/podberth/podberth/internal/eviction"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+const (
+	// tick paces what no watch reports: deadlines, claims, volumes.
+	tick = 500 * time.Millisecond
+	// passGap lets a burst of changes share one pass.
+	passGap = 10 * time.Millisecond
+	// catchUpLimit is how long a pass waits for the view to show our own last writes.
+	catchUpLimit = 3 * time.Second
+	// nodeWorkers is how many nodes are written to at once.
+	nodeWorkers = 8
+)
+
+var nodesResource = corev1.Resource("nodes")
+
+// Evidence reads the whole cluster, and its cloud where it can.
+type Evidence func(context.Context) (*snapshot.Snapshot, error)
+
+// reconciler brings nodes in line with their maintenances. All that it must not forget is in the cluster.
+type reconciler struct {
+	*view
+	actor    *actor
+	evidence Evidence
+	// connect returns the eviction engine's client.
+	connect func(context.Context) (*eviction.Client, error)
+	// concerns chooses the nodes that a command looks after. A controller has none, and looks after all.
+	concerns func(*node) bool
+	// drives is the maintenance that a command drains. Without one, a command only releases.
+	drives string
+	// tends names the NodeMaintenances that a command looks after even when they hold none of its nodes.
+	tends []string
+	guard *guard
+
+	// statuses are those of the maintenances that have no resource, by name.
+	statuses map[string][]api.NodeStatus
+	// conditionsDenied is when we were last forbidden to write nodes/status.
+	conditionsDenied atomic.Pointer[time.Time]
+	daemonSets       *memo[snapshot.Key, bool]
+	replicas         *memo[snapshot.Ref, int]
+	surgeObstacles   *memo[*corev1.Pod, string]
+
+	mutex sync.Mutex
+	work  map[string]*nodeWork
+	// superseded are the versions that our own writes have replaced, by UID.
+	superseded map[string]string
+	lastWrite  time.Time
+}
+
+// nodeWork is what is remembered about a node between passes. Losing it only costs a repeated request.
+type nodeWork struct {
+	attempts map[string]*attempt
+	room     roomWatch
+	// withdrawing is when the present withdrawal began.
+	withdrawing time.Time
+	// reported is when progress was last written.
+	reported time.Time
+	swept    bool
+	// attached says which volumes were still attached when they were last checked.
+	attached       string
+	volumesChecked time.Time
+}
+
+func newReconciler(cluster *Cluster, isController bool, evidence Evidence) *reconciler {
+	return &reconciler{
+		view: newView(cluster), actor: newActor(cluster.clock, isController), evidence: evidence,
+		statuses: map[string][]api.NodeStatus{}, work: map[string]*nodeWork{}, superseded: map[string]string{},
+		daemonSets:     newMemo(cluster.clock, 10*time.Second, cluster.daemonSetExists),
+		replicas:       newMemo(cluster.clock, 2*time.Second, cluster.wantedReplicas),
+		surgeObstacles: newMemo(cluster.clock, 5*time.Second, cluster.surgeObstacle),
+	}
+}
+
+// ControllerOptions configure the controller's node work.
+type ControllerOptions struct {
+	Evictions *eviction.Client
+	Evidence  Evidence
+	Guard     GuardOptions
+}
+
+// RunController looks after every maintenance and every shutdown until ctx ends. Only the leader may call it.
+func (c *Cluster) RunController(ctx context.Context, options ControllerOptions) {
+	r := newReconciler(c, true, options.Evidence)
+	r.connect = func(context.Context) (*eviction.Client, error) { return options.Evictions, nil }
+	r.guard = newGuard(r.view, options.Guard)
+	options.Evictions.Subscribe(func(backend.Target) { r.wake() })
+	log := logr.FromContextOrDiscard(ctx)
+	var opened time.Time
+	var lastFailure string
+	for ok := true; ok; ok = r.pause(ctx) {
+		var err error
+		// The CRD may be installed after we start.
+		if r.nodes == nil || c.clock.Since(opened) > 5*time.Second {
+			opened, err = c.clock.Now(), r.open(ctx)
+		}
+		if r.nodes != nil {
+			err = errors.Join(err, r.pass(ctx), r.sweepRequests(ctx, options.Evictions))
+		}
+		failure := ""
+		if err != nil && ctx.Err() == nil {
+			if failure = err.Error(); failure != lastFailure {
+				log.Error(err, "Maintenance is held up, and will be retried")
+			}
+			// Errors wake nothing, but other changes would repeat the failing request without a break.
+			r.sleep(ctx, tick)
+		}
+		lastFailure = failure
+	}
+}
+
+// pause waits until there may be something to do, and reports false once ctx has ended.
+func (r *reconciler) pause(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+	case <-r.woken:
+		r.sleep(ctx, passGap)
+	case <-r.clock.After(tick):
+	}
+	return ctx.Err() == nil
+}
+
+func (r *reconciler) readNodes() []*node {
+	facts := r.nodes.all()
+	nodes := make([]*node, len(facts))
+	for i, fact := range facts {
+		nodes[i] = readNode(fact)
+	}
+	slices.SortFunc(nodes, func(a, b *node) int { return strings.Compare(a.Name, b.Name) })
+	return nodes
+}
+
+// pass takes one step on every maintenance and node.
+func (r *reconciler) pass(ctx context.Context) error {
+	defer r.closeIdle()
+	nodes, resources := r.readNodes(), r.readResources()
+	if r.isBehind(nodes, resources) {
+		return nil
+	}
+	surroundings := newSurroundings(nodes)
+	r.reviewCordons(nodes)
+	var errs []error
+	if r.guard != nil {
+		errs = append(errs, r.guard.review(ctx, nodes))
+	}
+	errs = append(errs, r.reviewResources(ctx, resources, nodes), r.reviewRecords(ctx, nodes))
+
+	failures := make([]error, len(nodes))
+	var workers errgroup.Group
+	workers.SetLimit(nodeWorkers)
+	for i, n := range nodes {
+		if n.isMarked() && (r.concerns == nil || r.concerns(n)) {
+			workers.Go(func() error { failures[i] = r.step(ctx, n, surroundings); return nil })
+		}
+	}
+	errs = append(append(errs, workers.Wait()), failures...)
+	r.forgetWork(nodes)
+	// A conflict means that the object has changed, and the change starts the next pass.
+	return errors.Join(slices.DeleteFunc(errs, apierrors.IsConflict)...)
+}
+
+// reviewCordons tells amnesia from a release. A drain that was abandoned and then uncordoned is released,
+// or a controller installed months later would empty the node.
+func (r *reconciler) reviewCordons(nodes []*node) {
+	driven := map[string]bool{r.drives: true}
+	for _, n := range nodes {
+		if r.actor.isRivals(n.claim) || n.claim != nil && n.claim.Controller {
+			for _, hold := range n.stored.Holds {
+				driven[hold.Name] = true
+			}
+		}
+	}
+	for _, n := range nodes {
+		n.reviewCordon(func(hold *disruption.Hold) bool {
+			return hold.ResourceUID != "" || driven[hold.Name] || r.actor.self.Controller && r.statuses[hold.Name] != nil
+		}, r.now())
+	}
+}
+
+// wrote notes that a version is no longer the latest.
+func (r *reconciler) wrote(uid, version string) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.superseded[uid] += " " + version + " "
+	r.lastWrite = r.clock.Now()
+}
+
+// isBehind reports a view that does not show our own writes yet. Deciding from it would only earn conflicts.
+func (r *reconciler) isBehind(nodes []*node, resources []*api.NodeMaintenance) bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	isOld := func(uid, version string) bool { return strings.Contains(r.superseded[uid], " "+version+" ") }
+	if r.clock.Since(r.lastWrite) < catchUpLimit &&
+		(slices.ContainsFunc(nodes, func(n *node) bool { return isOld(n.UID, n.ResourceVersion) }) ||
+			slices.ContainsFunc(resources, func(m *api.NodeMaintenance) bool { return isOld(string(m.UID), m.ResourceVersion) })) {
+		return true
+	}
+	clear(r.superseded)
+	return false
+}
+
+func (r *reconciler) workOn(n *node) *nodeWork {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.work[n.UID] == nil {
+		r.work[n.UID] = &nodeWork{attempts: map[string]*attempt{}}
+	}
+	return r.work[n.UID]
+}
+
+// forgetWork drops the memory of nodes that we no longer work on.
+func (r *reconciler) forgetWork(nodes []*node) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	kept := map[string]*nodeWork{}
+	for _, n := range nodes {
+		if work := r.work[n.UID]; work != nil && r.actor.holds(n.claim) {
+			kept[n.UID] = work
+		}
+	}
+	r.work = kept
+}

@@ -1,0 +1,190 @@
+package maintenance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
+	"github.com/podberth/podberth/internal/collect/project"
+	"github.com/podberth/podberth/internal/disruption"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// ReleaseOptions choose which of a node's maintenances end.
+type ReleaseOptions struct {
+	// Maintenance ends only the one of this name, and All ends every one.
+	Maintenance string
+	All         bool
+	DryRun      bool
+	Timeout     time.Duration
+}
+
+// Release is the result of podberth release. Its JSON is a contract.
+type Release struct {
+	APIVersion string         `json:"apiVersion"`
+	Kind       string         `json:"kind"`
+	DryRun     bool           `json:"dryRun"`
+	Nodes      []ReleasedNode `json:"nodes"`
+}
+
+// ReleasedNode is what a release did to one node.
+type ReleasedNode struct {
+	Name string `json:"name"`
+	// Ended are the maintenances that this release ends, and HeldBy those that go on.
+	Ended  []string `json:"ended"`
+	HeldBy []string `json:"heldBy"`
+	// ShutdownDismissed means that the record of an interrupted shutdown was removed.
+	ShutdownDismissed bool `json:"shutdownDismissed"`
+	Cordoned          bool `json:"cordoned"`
+	// Waiting says why the release is not complete, or is empty.
+	Waiting string `json:"waiting"`
+}
+
+// IsMarked reports a node that carries anything of podberth's maintenance, or only of the named one.
+func IsMarked(object *corev1.Node, maintenance string) bool {
+	n := readNode(project.Node(object))
+	return maintenance == "" && n.isMarked() || n.stored.Hold(maintenance) != nil
+}
+
+// IsLeftover reports a node that carries marks of ours although none of its maintenances goes on.
+func (c *Cluster) IsLeftover(object *corev1.Node) bool {
+	n := readNode(project.Node(object))
+	snap := &snapshot.Snapshot{ObservedAt: c.now(), Nodes: []*snapshot.Node{n.Node}}
+	snap.Seal()
+	isOurs := func(activity disruption.Activity) bool { return activity.Hold != nil }
+	return n.isMarked() && n.shutdown == nil && n.unreadable == nil && !slices.ContainsFunc(disruption.In(snap).Activities(n.Node), isOurs)
+}
+
+// choose returns the holds that a release ends. Unless told otherwise it spares a maintenance
+// that someone declared and that shares the node with another, since that is somebody else's.
+func (o ReleaseOptions) choose(n *node) []*disruption.Hold {
+	holds := pointers(n.record.Holds)
+	isAnonymous := func(hold *disruption.Hold) bool { return hold.Source != disruption.FromDeclared || isReleased(hold) }
+	return slices.DeleteFunc(holds, func(hold *disruption.Hold) bool {
+		if o.Maintenance != "" {
+			return hold.Name != o.Maintenance && !isReleased(hold)
+		}
+		return !o.All && len(n.record.Holds) > 1 && !isAnonymous(hold)
+	})
+}
+
+// mark ends the chosen holds in a node's record, and says what will come of it.
+func (o ReleaseOptions) mark(n *node, now time.Time) ReleasedNode {
+	n.reviewCordon((*disruption.Hold).IsUnfinished, now)
+	n.events = nil
+	result := ReleasedNode{Name: n.Name}
+	for _, hold := range o.choose(n) {
+		setPhase(hold, api.PhaseReleased, now)
+		result.Ended = append(result.Ended, hold.Name)
+	}
+	for _, hold := range n.record.Holds {
+		if !isReleased(&hold) {
+			result.HeldBy = append(result.HeldBy, hold.Name)
+		}
+	}
+	if n.shutdown != nil && !n.shutdown.Interrupted.IsZero() && o.Maintenance == "" {
+		n.shutdown, result.ShutdownDismissed = nil, true
+	}
+	result.Cordoned = n.anyHold((*disruption.Hold).WantsCordon) || n.Unschedulable && !n.record.Cordoned
+	return result
+}
+
+// Release ends maintenances, and waits until the nodes are as they were. It does the work itself unless another actor does.
+func (c *Cluster) Release(ctx context.Context, nodes []*corev1.Node, options ReleaseOptions) (*Release, error) {
+	result := &Release{APIVersion: finding.APIVersion, Kind: "Release", DryRun: options.DryRun, Nodes: make([]ReleasedNode, len(nodes))}
+	cmd := c.newCommand(nil, false)
+	index := map[string]int{}
+	for i, object := range nodes {
+		index[string(object.UID)] = i
+		mark := func(n *node) error { result.Nodes[i] = options.mark(n, c.now()); return n.unreadable }
+		var err error
+		if options.DryRun {
+			err = mark(readNode(project.Node(object)))
+		} else {
+			err = cmd.change(ctx, object.Name, string(object.UID), mark)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("release node %s: %w", object.Name, err)
+		}
+		cmd.tends = append(cmd.tends, result.Nodes[i].Ended...)
+		// A release that was killed after its last node leaves only the resource.
+		cmd.tends = append(cmd.tends, NameFor([]string{object.Name}, ""))
+	}
+	if options.DryRun {
+		return result, nil
+	}
+	cmd.concerns = func(n *node) bool { _, named := index[n.UID]; return named }
+	if options.Timeout > 0 {
+		var cancel func()
+		ctx, cancel = context.WithTimeout(ctx, options.Timeout)
+		defer cancel()
+	}
+	err := cmd.run(ctx, 0, func(ctx context.Context) (bool, error) {
+		err := cmd.act(ctx)
+		return cmd.lookAtRelease(result, index) && err == nil, err
+	}, func() {})
+	if errors.Is(err, context.DeadlineExceeded) && slices.ContainsFunc(result.Nodes, func(n ReleasedNode) bool { return n.Waiting != "" }) {
+		return result, nil
+	}
+	return result, err
+}
+
+// lookAtRelease reports whether nothing is left of the ended maintenances.
+func (c *command) lookAtRelease(result *Release, index map[string]int) bool {
+	nodes, resources := c.readNodes(), c.readResources()
+	if c.isBehind(nodes, resources) {
+		return false
+	}
+	for i := range result.Nodes {
+		result.Nodes[i].Waiting = ""
+	}
+	done := true
+	for _, n := range nodes {
+		i, named := index[n.UID]
+		if !named {
+			continue
+		}
+		state := &result.Nodes[i]
+		state.Cordoned = n.Unschedulable
+		if c.conditionsDenied.Load() == nil && len(conditionChanges(n, c.now())) > 0 {
+			state.Waiting = "its conditions are not up to date"
+		}
+		for _, hold := range pointers(n.stored.Holds) {
+			if isReleased(hold) {
+				state.Waiting = cmp.Or(hold.Message, "maintenance "+hold.Name+" is not undone yet")
+			}
+		}
+		done = done && state.Waiting == ""
+	}
+	return done && !slices.ContainsFunc(resources, func(resource *api.NodeMaintenance) bool {
+		isHolding := slices.ContainsFunc(nodes, func(n *node) bool { return n.stored.Hold(resource.Name) != nil })
+		isEnding := resource.DeletionTimestamp != nil && slices.Contains(resource.Finalizers, releaseFinalizer) ||
+			resource.DeletionTimestamp == nil && resource.Labels[sourceLabel] != "" && resource.Status.Phase == api.PhaseReleased
+		return slices.Contains(c.tends, resource.Name) && !isHolding && isEnding
+	})
+}
+
+const firstAidHold = "first-aid"
+
+// FirstAid cordons a node in a way that podberth release undoes. It evicts nothing, and is safe to repeat.
+// A node that is gone, or has another UID, gives a NotFound.
+func (c *Cluster) FirstAid(ctx context.Context, name, uid, reason string) error {
+	return newReconciler(c, false, nil).change(ctx, name, uid, func(n *node) error {
+		n.reviewCordon(func(hold *disruption.Hold) bool { return hold.ResourceUID != "" }, c.now())
+		plan := api.Plan{Reason: text.Shorten(reason, 256), Stage: api.StageCordon}
+		// What an uncordon left of an earlier first aid would otherwise wait for an actor.
+		n.record.Holds = slices.DeleteFunc(n.record.Holds, func(hold disruption.Hold) bool {
+			return isReleased(&hold) && hold.ResourceUID == "" && len(hold.Taken) == 0
+		})
+		n.enrol(disruption.Hold{Name: firstAidHold, Source: disruption.FromFirstAid, Size: 1, Plan: plan}, c.now())
+		return nil
+	})
+}

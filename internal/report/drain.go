@@ -1,0 +1,247 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/charmbracelet/x/ansi"
+
+	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
+	"github.com/podberth/podberth/internal/maintenance"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// DrainProblems writes what the checks before a drain found, each with its remedy.
+func DrainProblems(w io.Writer, terminal Terminal, problems []maintenance.Problem) error {
+	page := NewPage(terminal)
+	for _, problem := range problems {
+		label, tone, summary := "warning: ", Warn, problem.Summary
+		switch problem.Severity {
+		case maintenance.Refuses:
+			label, tone = "error:   ", Bad
+		case maintenance.Blocks:
+			tone, summary = Bad, "the drain cannot finish: "+summary
+		case maintenance.Warns:
+		}
+		page.Hang(label, tone, summary)
+		if len(problem.Pods) > 0 {
+			page.Hang("  pods   ", Plain, text.List(problem.Pods, 8))
+		}
+		page.Hang("  remedy ", Plain, problem.Remedy)
+	}
+	_, err := page.WriteTo(w)
+	return err
+}
+
+// DrainDryRun writes what a drain would do, in kubectl's words where it has some.
+func DrainDryRun(w io.Writer, drain *maintenance.Drain, suffix string) error {
+	page := NewPage(Terminal{})
+	line := func(format string, args ...any) {
+		page.Painted(text.Clean(fmt.Sprintf(format, args...) + " " + suffix))
+	}
+	for _, node := range drain.Nodes {
+		line("%s", cordonLine(node))
+	}
+	for _, node := range drain.Nodes {
+		for _, pod := range node.Pods {
+			switch pod.State {
+			case api.PodEvicting:
+				line("evicting pod %s/%s", pod.Namespace, pod.Name)
+			case api.PodSurging:
+				line("evicting pod %s/%s after its replacement is Ready", pod.Namespace, pod.Name)
+			case api.PodWaiting:
+			default:
+				line("pod %s/%s %s", pod.Namespace, pod.Name, strings.ToLower(string(pod.State)))
+			}
+		}
+		if drain.Succeeded {
+			line("node/%s drained", node.Name)
+		}
+	}
+	_, err := page.WriteTo(w)
+	return err
+}
+
+func cordonLine(node maintenance.DrainNode) string {
+	if node.WasCordoned {
+		return "node/" + node.Name + " already cordoned"
+	}
+	return "node/" + node.Name + " cordoned"
+}
+
+// DrainLog follows a drain: one line for each thing that happens and, on a terminal, a live view beneath them.
+type DrainLog struct {
+	// Out takes what has happened, in kubectl's words, and Err what holds the drain up.
+	Out, Err io.Writer
+	// Live is a terminal, or nil. Width is its columns.
+	Live  io.Writer
+	Width int
+	// Deletes is --disable-eviction.
+	Deletes bool
+
+	said  map[string]string
+	drawn []string
+}
+
+// liveRows keeps the live view within a small terminal, past whose top the cursor cannot return.
+const liveRows = 16
+
+// say writes a line unless it was the last one about its subject.
+func (l *DrainLog) say(w io.Writer, subject, line string) {
+	if l.said[subject] != line {
+		l.said[subject] = line
+		l.Clear()
+		fmt.Fprintln(w, text.Clean(line))
+	}
+}
+
+// Show writes what has changed since the last call.
+func (l *DrainLog) Show(drain *maintenance.Drain) {
+	if l.said == nil {
+		l.said = map[string]string{}
+	}
+	for _, notice := range drain.Notices {
+		l.say(l.Err, notice[:min(len(notice), 12)], "podberth: "+notice)
+	}
+	if drain.Driver == maintenance.OtherCommand {
+		l.say(l.Err, "driver", "podberth: following another command, which works on this drain; this one takes over if it dies")
+	}
+	for _, node := range drain.Nodes {
+		if node.Phase != api.PhasePending && node.Phase != api.PhaseGone && node.Phase != api.PhaseReleased {
+			l.say(l.Out, "cordon "+node.Name, cordonLine(node))
+		}
+	}
+	for _, node := range drain.Nodes {
+		l.showPods(node)
+		l.showNode(node)
+	}
+	if l.Live != nil {
+		l.draw(drain)
+	}
+}
+
+func (l *DrainLog) showPods(node maintenance.DrainNode) {
+	doing, done := "evicting", "evicted"
+	if l.Deletes {
+		doing, done = "deleting", "deleted"
+	}
+	for _, pod := range node.Pods {
+		name := pod.Namespace + "/" + pod.Name
+		if slices.Contains([]api.PodState{api.PodEvicting, api.PodSurging, api.PodBlocked, api.PodTerminating}, pod.State) {
+			l.say(l.Out, "begin "+name, doing+" pod "+name)
+		}
+		isLasting := pod.State == api.PodStaying || node.Phase == api.PhaseStopped
+		if pod.Message != "" && (l.Live == nil || isLasting) {
+			l.say(l.Err, "pod "+name, fmt.Sprintf("pod %s %s: %s", name, strings.ToLower(string(pod.State)), pod.Message))
+		}
+	}
+	for i, name := range node.Removed {
+		_, short, _ := strings.Cut(name, "/")
+		l.say(l.Out, "begin "+name, doing+" pod "+name)
+		l.say(l.Out, "end "+node.Name+" "+strconv.Itoa(i), "pod/"+short+" "+done)
+	}
+}
+
+func (l *DrainLog) showNode(node maintenance.DrainNode) {
+	switch subject := "node " + node.Name; node.Phase {
+	case api.PhaseDrained:
+		l.say(l.Out, "drained "+node.Name, "node/"+node.Name+" drained")
+	case api.PhaseGone:
+		l.say(l.Out, subject, "node/"+node.Name+" deleted while it was drained")
+	case api.PhaseStopped, api.PhaseReleased:
+		l.say(l.Err, subject, fmt.Sprintf("error: unable to drain node %q: %s", node.Name, node.Message))
+	default:
+		// Where pods are left, their own lines have said why.
+		if node.Message != "" && l.Live == nil && (node.Phase != api.PhaseDraining || node.PodsLeft == nil || *node.PodsLeft == 0) {
+			l.say(l.Err, subject, "node/"+node.Name+": "+node.Message)
+		}
+	}
+}
+
+func (l *DrainLog) draw(drain *maintenance.Drain) {
+	var rows []string
+	done := 0
+	for _, node := range drain.Nodes {
+		if node.Phase == api.PhaseDrained || node.Phase == api.PhaseGone {
+			done++
+		}
+		if !node.Phase.IsActive() && (node.Phase != api.PhaseQueued || node.Message == "") {
+			continue
+		}
+		left := ""
+		if node.PodsLeft != nil {
+			left = text.Count(int(*node.PodsLeft), "pod") + " left"
+		}
+		rows = append(rows, fmt.Sprintf("%s  %s  %s", node.Name, node.Phase, cmp.Or(node.Message, left)))
+		for _, pod := range node.Pods {
+			rows = append(rows, strings.TrimRight(fmt.Sprintf("  %-11s %s/%s  %s", pod.State, pod.Namespace, pod.Name, pod.Message), " "))
+		}
+	}
+	var lines []string
+	for _, row := range rows {
+		// A reason may take two lines, since its remedy comes last.
+		wrapped := wrap(text.Clean(row), l.Width-15)
+		lines = append(lines, wrapped[0])
+		if len(wrapped) > 1 {
+			lines = append(lines, strings.Repeat(" ", 14)+strings.Join(wrapped[1:], " "))
+		}
+	}
+	if len(lines) > liveRows {
+		lines = append(lines[:liveRows], "  ... podberth status shows the rest")
+	}
+	lines = append(lines, fmt.Sprintf("%d of %s drained. Ctrl-C leaves the nodes cordoned.", done, text.Count(len(drain.Nodes), "node")))
+	if slices.Equal(lines, l.drawn) {
+		return
+	}
+	l.Clear()
+	for _, line := range lines {
+		fmt.Fprintln(l.Live, ansi.Truncate(line, l.Width-1, "…"))
+	}
+	l.drawn = lines
+}
+
+// Clear removes the live view.
+func (l *DrainLog) Clear() {
+	if len(l.drawn) > 0 {
+		fmt.Fprint(l.Live, "\r"+ansi.CursorUp(len(l.drawn))+ansi.EraseScreenBelow)
+		l.drawn = nil
+	}
+}
+
+// Release writes one line for each node of a release.
+func Release(w io.Writer, release *maintenance.Release) error {
+	page := NewPage(Terminal{})
+	for _, node := range release.Nodes {
+		var line string
+		switch {
+		case node.Waiting != "":
+			line = "is not released yet: " + node.Waiting
+		case len(node.Ended) > 0:
+			line = "released from " + text.List(node.Ended, 4)
+		case node.ShutdownDismissed:
+			line = "released from its interrupted shutdown"
+		default:
+			line = "has nothing to release"
+			if len(node.HeldBy) > 0 {
+				line = "not released"
+			}
+		}
+		switch {
+		case node.Waiting != "":
+		case len(node.HeldBy) > 0:
+			line += "; still held by " + text.List(node.HeldBy, 4) + " (--maintenance NAME or --all ends " + text.Agree(len(node.HeldBy), "it", "them") + ")"
+		case node.Cordoned:
+			line += "; it stays cordoned, because podberth did not cordon it"
+		}
+		if release.DryRun {
+			line += " (dry run)"
+		}
+		page.Painted(text.Clean("node/" + node.Name + " " + line))
+	}
+	_, err := page.WriteTo(w)
+	return err
+}

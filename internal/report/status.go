@@ -1,0 +1,79 @@
+package report
+
+import (
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/podberth/podberth/internal/maintenance"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// listedBlockers is how many of a node's pods the text shows. The JSON has all.
+const listedBlockers = 6
+
+// Status writes which nodes are out of service, and what holds each one up.
+func Status(w io.Writer, terminal Terminal, status *maintenance.Status) error {
+	page := NewPage(terminal)
+	rows := [][]string{{"NODE", "STATE", "BY", "SINCE", "PODS LEFT", "REASON"}}
+	for _, node := range status.Nodes {
+		name, left := node.Name, "unknown"
+		if node.PodsLeft != nil {
+			left = strconv.Itoa(int(*node.PodsLeft))
+		}
+		for _, activity := range node.Activities {
+			why := activity.Marker
+			if activity.Reason != "" {
+				why = text.Shorten(activity.Reason, 50) + " (" + activity.Maintenance + ")"
+			}
+			rows = append(rows, []string{name, string(activity.State), activity.Actor, age(activity.Since, status.ObservedAt), left, why})
+			left = ""
+		}
+	}
+	if len(status.Nodes) == 0 {
+		page.Line(Good, "No node is cordoned, draining, drained or shutting down.")
+	} else {
+		page.Table(0, rows)
+	}
+	for _, node := range status.Nodes {
+		statusDetail(page, node)
+	}
+	for _, note := range status.Notes {
+		page.Blank()
+		page.Line(Warn, note)
+	}
+	_, err := page.WriteTo(w)
+	return err
+}
+
+func age(since *time.Time, now time.Time) string {
+	if since == nil {
+		return "unknown"
+	}
+	return text.Duration(now.Sub(*since)) + " ago"
+}
+
+func statusDetail(page *Page, node maintenance.NodeStatus) {
+	hasDetail := func(a maintenance.Activity) bool { return a.Interrupted || a.Message != "" }
+	if len(node.Blockers) == 0 && !slices.ContainsFunc(node.Activities, hasDetail) {
+		return
+	}
+	page.Blank()
+	page.Line(Strong, node.Name)
+	for _, activity := range node.Activities {
+		if activity.Interrupted {
+			page.Hang("  ", Warn, "Nothing is driving maintenance "+activity.Maintenance+". Run the same podberth drain again to carry on, or cancel it:")
+			page.Command(4, text.Command("podberth release %s --maintenance %s", node.Name, activity.Maintenance))
+		} else if activity.Message != "" {
+			page.Hang("  ", Plain, activity.Message)
+		}
+	}
+	for _, pod := range node.Blockers[:min(len(node.Blockers), listedBlockers)] {
+		page.Hang(pad("  "+strings.ToLower(string(pod.State)), 11), Plain, pod.Namespace+"/"+pod.Name+": "+pod.Message)
+	}
+	if more := len(node.Blockers) - listedBlockers; more > 0 {
+		page.Hang("  ", Faint, "and "+text.Count(more, "more pod")+"; -o json lists them")
+	}
+}
