@@ -1,0 +1,124 @@
+package repair
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/podberth/podberth/internal/capacity"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/packing"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// room is what the healthy nodes can still take. Cordons and evictions each have their own, since both book the same pods.
+type room struct {
+	*packing.Packer
+	// spent counts the warm addresses that are booked on each node.
+	spent map[string]int
+	// isUnproven means that some pod was booked on a node whose addresses could not be counted.
+	isUnproven bool
+}
+
+func (r *review) roomFor(action finding.Action) *room {
+	if r.rooms[action] == nil {
+		troubled := map[string]bool{}
+		for _, cause := range r.all.Findings {
+			for _, node := range cause.Nodes {
+				troubled[node] = true
+			}
+		}
+		isTroubled := func(node string) bool { return troubled[node] || r.isUndecided(node) }
+		r.rooms[action] = &room{Packer: packing.New(r.Snapshot, capacity.New(r.network), isTroubled), spent: map[string]int{}}
+	}
+	return r.rooms[action]
+}
+
+// book finds a pod a place on another node, and otherwise says why there is none.
+func (r *review) book(ctx context.Context, action finding.Action, pod *snapshot.Pod) (whyNot string) {
+	if !packing.SeesRoom(r.Snapshot) {
+		return "nothing shows that other nodes have room, which takes the right to list all nodes and pods"
+	}
+	room, demand := r.roomFor(action), packing.Demand{Pod: pod}
+	onlyWarm, zone := false, ""
+	for _, cause := range r.causesOn(pod.Node) {
+		// What starves one node of a subnet or pool may starve the others, so there a guess will not do.
+		demand.NeedsProof = demand.NeedsProof || refOf(cause.Subject).Kind != snapshot.KindNode ||
+			slices.Contains([]finding.Code{finding.PodSubnetMissing, finding.SubnetExhausted, finding.SubnetFragmented}, cause.Code)
+		onlyWarm = onlyWarm || cause.Code == finding.IPAMUnhealthy || cause.Code == finding.CloudAPIError
+	}
+	if owner := r.ownerOf(ctx, pod); owner.err == nil {
+		if demand.Affinity = owner.template.Affinity; owner.hasClaims && r.Node(pod.Node) != nil {
+			zone = r.Node(pod.Node).Zone()
+		}
+	}
+	demand.Allows = func(node *snapshot.Node) bool {
+		return node.Name != pod.Node && (zone == "" || node.Zone() == zone) && (!onlyWarm || r.warmOn(node) > room.spent[node.Name])
+	}
+	switch place := room.Place(demand); {
+	case place.Node != nil:
+		room.spent[place.Node.Name]++
+		room.isUnproven = room.isUnproven || place.IsUnproven
+		return ""
+	case onlyWarm && place.Lack == packing.LacksNode:
+		return "no node can get new addresses now, and no other is known to hold a spare one for " + pod.Key.String()
+	default:
+		return pod.Key.String() + " has " + place.Lack.String()
+	}
+}
+
+func (r *review) warmOn(node *snapshot.Node) int {
+	if count := r.network.Count(node); count.Held.Known && count.InUse.Known {
+		return count.Held.Value - count.InUse.Value
+	}
+	return 0
+}
+
+// isCured reports a node whose only trouble was the agent that an earlier step restarts.
+func (r *review) isCured(node string) bool {
+	return r.restarted[node] && !slices.ContainsFunc(r.causesOn(node), func(cause *finding.Finding) bool {
+		return cause.Code != finding.CNIAgentDown || !r.isPlanning
+	})
+}
+
+// vetCordon takes the pods that are stuck on the node as a sample of those that the cordon would turn away.
+func (r *review) vetCordon(ctx context.Context, p proposal) error {
+	node := r.Node(p.target.Name)
+	if node == nil || node.Unschedulable || r.isCured(node.Name) {
+		return errNotNeeded
+	}
+	// A daemon's pod comes whether or not the node is cordoned, so any pod stands in for it.
+	sample := slices.DeleteFunc(r.stuckOn(node.Name, p.cause), func(pod *snapshot.Pod) bool { return pod.IsDaemon() || pod.IsMirror() })
+	if len(sample) == 0 {
+		sample = []*snapshot.Pod{{Meta: snapshot.Meta{Ref: snapshot.Ref{Key: snapshot.Key{Name: "a new pod"}}}, Node: node.Name}}
+	}
+	for _, pod := range sample {
+		if whyNot := r.book(ctx, p.action, pod); whyNot != "" {
+			return refuse("%s; a cordon would only make an autoscaler add nodes with the same trouble", whyNot).suggest("podberth capacity")
+		}
+	}
+	r.cordoned[node.Name] = true
+	return nil
+}
+
+func (r *review) describeCordon(step *Step) {
+	step.Text = "First aid: cordon " + text.List(step.names(), 3) + ", while other nodes have room"
+	if r.roomFor(step.Action).isUnproven {
+		step.Text += " (their free addresses could not be counted)"
+	}
+	step.Disrupts = "no running pod; no new pods go there until 'podberth release'"
+}
+
+func (a *attempt) cordon(ctx context.Context) error {
+	_, err := a.changeAll(ctx, a.vetted, func(ctx context.Context, p proposal) error {
+		err := a.fixer.Cordon(ctx, p.target.Name, p.target.UID, fmt.Sprintf("first aid for %s on %s", p.cause.Code, p.cause.Subject))
+		if apierrors.IsNotFound(err) {
+			return errNotNeeded
+		}
+		return err
+	})
+	return err
+}

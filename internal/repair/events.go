@@ -1,0 +1,69 @@
+package repair
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+// reasonRestarted is also how a later run knows that a restart has been tried.
+const reasonRestarted = "AgentRestarted"
+
+// deeds are the Events that repairs leave. A cordon's is left by the maintenance that holds it.
+var deeds = map[finding.Action]struct{ reason, verb string }{
+	finding.NudgeService:          {"EndpointsNudged", "Nudged"},
+	finding.DeleteTerminalPod:     {"TerminalPodDeleted", "Deleted the ended"},
+	finding.DeleteEndpoints:       {"EndpointsDeleted", "Deleted"},
+	finding.DeleteEndpointSlice:   {"EndpointSliceDeleted", "Deleted the leftover"},
+	finding.MarkPodUnready:        {"PodMarkedUnready", "Set Ready=False on"},
+	finding.RestartAgent:          {reasonRestarted, "Restarted the CNI agent"},
+	finding.ClearNetworkCondition: {"NetworkConditionCleared", "Cleared NetworkUnavailable on"},
+	finding.RecreatePod:           {"PodRecreated", "Evicted the stuck"},
+	finding.RollBackSurge:         {"SurgeRolledBack", "Rolled back the surge of"},
+}
+
+// record leaves an Event on what a repair touched and, since that may be gone, on the Service or node that it was for.
+func (r *review) record(ctx context.Context, p proposal) error {
+	deed, found := deeds[p.action]
+	if !found {
+		return nil
+	}
+	objects := []snapshot.Ref{p.target}
+	switch subject := refOf(p.cause.Subject); {
+	case p.cause.Subject == p.target.Subject():
+	case subject.Kind == snapshot.KindService && r.Service(subject.Key) != nil:
+		objects = append(objects, r.Service(subject.Key).Ref)
+	case p.action == finding.RestartAgent && r.Node(subject.Name) != nil:
+		objects = append(objects, r.Node(subject.Name).Ref)
+	}
+	now := metav1.NewTime(r.clock.Now())
+	for _, object := range objects {
+		apiVersion, namespace := "v1", object.Namespace
+		switch object.Kind {
+		case snapshot.KindEndpointSlice:
+			apiVersion = "discovery.k8s.io/v1"
+		case snapshot.KindNode:
+			namespace = metav1.NamespaceDefault
+		}
+		// The write has been made, so Ctrl-C must not lose its record.
+		_, err := r.kube.CoreV1().Events(namespace).Create(context.WithoutCancel(ctx), &corev1.Event{
+			ObjectMeta: metav1.ObjectMeta{GenerateName: "podberth-"},
+			InvolvedObject: corev1.ObjectReference{
+				APIVersion: apiVersion, Kind: string(object.Kind), Namespace: object.Namespace, Name: object.Name, UID: types.UID(object.UID),
+			},
+			Type: corev1.EventTypeNormal, Reason: deed.reason,
+			Message: fmt.Sprintf("%s %s %s, because of %s on %s.", deed.verb, p.target.Kind, p.target.Name, p.cause.Code, p.cause.Subject),
+			Source:  corev1.EventSource{Component: r.component}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
+		}, metav1.CreateOptions{})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

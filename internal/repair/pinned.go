@@ -1,0 +1,60 @@
+package repair
+
+import (
+	"context"
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+// getter is the Get of a typed client.
+type getter[T metav1.Object] func(context.Context, string, metav1.GetOptions) (T, error)
+
+// onLatest reads the very object that ref names, and lets write check it and make a write that is pinned to it.
+// If the object changes in between, it does both again.
+func onLatest[T metav1.Object](ctx context.Context, get getter[T], ref snapshot.Ref, write func(T) error) error {
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		object, err := get(ctx, ref.Name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		if string(object.GetUID()) != ref.UID {
+			return errNotNeeded
+		}
+		return write(object)
+	})
+	if apierrors.IsNotFound(err) {
+		return errNotNeeded
+	}
+	return err
+}
+
+func (c *cluster) onLatestPod(ctx context.Context, ref snapshot.Ref, write func(*corev1.Pod) error) error {
+	return onLatest(ctx, c.kube.CoreV1().Pods(ref.Namespace).Get, ref, func(pod *corev1.Pod) error {
+		if pod.DeletionTimestamp != nil {
+			return errNotNeeded
+		}
+		return write(pod)
+	})
+}
+
+// pinnedTo returns the options that delete an object only as it was read.
+func pinnedTo(object metav1.Object) metav1.DeleteOptions {
+	return metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())}}
+}
+
+// conditionPatch returns the strategic merge patch that sets one condition of an object as it was read.
+func conditionPatch[C corev1.NodeCondition | corev1.PodCondition](object metav1.Object, condition C) ([]byte, error) {
+	type status struct {
+		Conditions []C `json:"conditions"`
+	}
+	return json.Marshal(struct {
+		Metadata metav1.ObjectMeta `json:"metadata"`
+		Status   status            `json:"status"`
+	}{metav1.ObjectMeta{UID: object.GetUID(), ResourceVersion: object.GetResourceVersion()}, status{[]C{condition}}})
+}

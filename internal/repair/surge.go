@@ -1,0 +1,55 @@
+package repair
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podberth/podberth/internal/backend"
+	"github.com/podberth/podberth/internal/eviction"
+	"github.com/podberth/podberth/internal/eviction/record"
+)
+
+func (r *review) vetRollBack(_ context.Context, p proposal) error {
+	pod := r.pod(p.target)
+	if pod == nil || pod.IsDeleting() {
+		return errNotNeeded
+	}
+	return r.vetAbandoned(pod.UID, pod.Annotations)
+}
+
+func (r *review) vetAbandoned(uid string, annotations map[string]string) error {
+	switch kept, err := record.Decode(uid, annotations); {
+	case err != nil:
+		return refuse("%v", err)
+	case kept.IsEmpty():
+		return errNotNeeded
+	case !kept.IsAbandoned(r.ObservedAt):
+		return refuse("an eviction is at work on it again")
+	}
+	return nil
+}
+
+func (*review) describeRollBack(step *Step) {
+	step.Text = "Roll back the abandoned surge of " + step.Targets[0].Name()
+	step.Disrupts = "the extra replica goes: the replacement or, if a rollout has passed since, this pod"
+}
+
+func (a *attempt) rollBack(ctx context.Context) error {
+	_, err := a.change(ctx, a.vetted[0], func(ctx context.Context, p proposal) error {
+		return a.onLatestPod(ctx, p.target, func(pod *corev1.Pod) error {
+			if err := a.vetAbandoned(string(pod.UID), pod.Annotations); err != nil {
+				return err
+			}
+			return await(ctx, a.fixer.Timeout, func(ctx context.Context) (bool, error) {
+				waiting, err := eviction.RollBack(ctx, a.kube, backend.TargetOf(pod))
+				if err == nil && waiting != "" {
+					return false, errors.New(waiting)
+				}
+				return true, err
+			})
+		})
+	})
+	return err
+}
