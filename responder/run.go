@@ -13,9 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"github.com/podberth/podberth/internal/backend"
+	"github.com/podberth/podberth/internal/eviction/keeper"
 	"github.com/podberth/podberth/internal/eviction/protocol"
 )
 
@@ -27,6 +29,7 @@ type Options struct {
 	Namespace string
 	// Undo, if set, cleans up after a turn that was withdrawn before it completed. It runs once the
 	// Func has returned, and again after an error or a restart, for as long as the Eviction is kept.
+	// It runs only for a pod that stays, so it needs the right to get pods.
 	Undo Func
 }
 
@@ -47,6 +50,10 @@ func Run(ctx context.Context, config *rest.Config, options Options, respond Func
 	if err != nil {
 		return fmt.Errorf("connect to the cluster: %w", err)
 	}
+	kube, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return fmt.Errorf("connect to the cluster: %w", err)
+	}
 	ctx, stop := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -54,7 +61,10 @@ func Run(ctx context.Context, config *rest.Config, options Options, respond Func
 	var unavailable []error
 	apis := []backend.API{backend.CRD, backend.Native}
 	for _, api := range apis {
-		w := &watcher{options: options, respond: respond, store: backend.NewServer(client, api, options.Namespace), attending: map[backend.Target]chan struct{}{}}
+		w := &watcher{
+			options: options, respond: respond, pods: keeper.Keeper{Kube: kube},
+			store: backend.NewServer(client, api, options.Namespace), attending: map[backend.Target]chan struct{}{},
+		}
 		err := w.store.StartAsResponder(ctx, options.Name)
 		switch {
 		case ctx.Err() != nil:
@@ -78,6 +88,7 @@ type watcher struct {
 	options Options
 	respond Func
 	store   *backend.Server
+	pods    keeper.Keeper
 
 	mu        sync.Mutex
 	attending map[backend.Target]chan struct{}

@@ -181,7 +181,11 @@ func heartbeatInterval(eviction *lifecycle.Eviction) time.Duration {
 // undo gives up in the end, since the pod's next turn waits behind it.
 func (w *watcher) undo(ctx context.Context, target backend.Target, resumed bool) {
 	for failures := 1; w.options.Undo != nil; failures++ {
-		err := call(ctx, w.options.Undo, newEviction(target, resumed))
+		// A requester may delete its request as the pod goes. What replaced that pod must then stay.
+		pod, found, err := w.pods.Get(ctx, target)
+		if found && pod.DeletionTimestamp == nil && !protocol.IsTerminal(pod) {
+			err = call(ctx, w.options.Undo, newEviction(target, resumed))
+		}
 		if err == nil {
 			return
 		}
