@@ -27,9 +27,7 @@ type Controller struct {
 	Holder string
 	// Kubernetes is set when Kubernetes' own controller runs the protocol, and podberth only responds.
 	Kubernetes bool
-	// Unreadable is set when the Lease could not be read, and no controller was found otherwise.
-	Unreadable bool
-	// Unanswered is set when, besides, nothing picked up a trial request.
+	// Unanswered is set when the Lease was unreadable and nothing picked up a trial request.
 	Unanswered bool
 }
 
@@ -43,7 +41,7 @@ func Discover(ctx context.Context, config *rest.Config, namespace string) (Contr
 	if !apierrors.IsForbidden(err) {
 		return controller, err
 	}
-	controller = Controller{API: InProcess, Unreadable: true}
+	controller = Controller{API: InProcess}
 	if namespace == "" {
 		return controller, nil
 	}

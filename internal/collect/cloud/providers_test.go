@@ -5,6 +5,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -95,4 +96,21 @@ func TestTencentRereadsAListThatShifted(t *testing.T) {
 		}
 	})
 	w.expectAll(t, Options{})
+}
+
+func TestDocumentedPoliciesAllowEveryCall(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/permissions.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	onBothClouds(t, func(t *testing.T, w world) {
+		services := map[snapshot.Provider]string{snapshot.AWS: "ec2", snapshot.Tencent: "vpc|tke"}[w.cloud.Provider]
+		w.AddCluster("cls-neighbor", "vpc-1")
+		w.OnCall(func(action string) {
+			if !regexp.MustCompile(`"(` + services + `):` + action + `"`).Match(page) {
+				w.Fail(action, fakecloud.Denied, 1)
+			}
+		})
+		w.expectAll(t, Options{})
+	})
 }

@@ -28,7 +28,7 @@ func Withdraw(ctx context.Context, options Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	summary := fmt.Sprintf("No request of %s is stored.", r.Requester)
+	summary := fmt.Sprintf("No request of %s is stored; a command that runs without a controller holds its own, until Ctrl-C.", r.Requester)
 	var others []string
 	for _, r.client = range clients {
 		if slices.Contains(r.client.Requesters(r.request.Target), r.Requester) {
@@ -50,12 +50,9 @@ func Withdraw(ctx context.Context, options Options) (Result, error) {
 		return Result{}, err
 	}
 	if _, recorded := r.pod.Labels[record.Key]; recorded && waiting == "" {
-		summary += " What was done for the eviction is rolled back."
+		summary = "The request is withdrawn, and what was done for it is rolled back."
 	}
 	aftermath, intact := r.aftermath(ctx)
-	if intact && r.result.Backend == nil {
-		aftermath = "The pod stays, unless a command without a controller is still evicting it: stop that with Ctrl-C."
-	}
 	r.end(Withdrawn, "%s %s", summary, cmp.Or(waiting, aftermath))
 	r.result.Reached = intact
 	return r.result, nil
@@ -89,19 +86,12 @@ func (r *run) giveUp(ctx context.Context, outcome Outcome, reason string) Result
 	if err := withdraw(ctx, r.request); err != nil {
 		return r.end(outcome, "%s The request still stands (%v); withdraw it with: %s", reason, err, r.withdrawCommand())
 	}
-	if !r.orphaned {
-		r.awaitAcknowledgement(ctx, pickUpTimeout)
-	}
+	r.awaitAcknowledgement(ctx, pickUpTimeout)
 	if _, found, err := r.pods.Get(ctx, r.request.Target); !found && err == nil {
 		return r.end(Evicted, goneMessage)
 	}
-	others := slices.DeleteFunc(r.client.Requesters(r.request.Target), func(name string) bool { return name == r.Requester })
-	if len(others) == 0 && r.client.Progress(r.request).State == eviction.Pending {
-		// No engine has answered. Should this fail too, aftermath says how to finish.
-		_, _ = eviction.RollBack(ctx, r.pods.Kube, r.request.Target)
-	}
 	aftermath, _ := r.aftermath(ctx)
-	if len(others) > 0 {
+	if others := r.client.Requesters(r.request.Target); len(others) > 0 && outcome != NotPickedUp {
 		aftermath = stillWanted(others)
 	}
 	if outcome != Withdrawn {
