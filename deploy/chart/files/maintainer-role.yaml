@@ -1,0 +1,12 @@
+# Creating a NodeMaintenance amounts to draining any node, so this joins no built-in role.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: podberth-maintainer
+rules:
+  - apiGroups: [podberth.dev]
+    resources: [nodemaintenances]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [podberth.dev]
+    resources: [nodemaintenances/status]
+    verbs: [update]

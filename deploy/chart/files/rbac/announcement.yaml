@@ -1,0 +1,7 @@
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [podberth-eviction]
+  verbs: [get, update]

@@ -1,0 +1,3 @@
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]

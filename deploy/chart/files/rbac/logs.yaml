@@ -1,0 +1,3 @@
+- apiGroups: [""]
+  resources: [pods/log]
+  verbs: [get]
