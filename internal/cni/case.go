@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -82,7 +83,13 @@ func (c *Case) IsJoining() bool {
 }
 
 // NodeName returns the node's name, or a placeholder to fill in.
-func (c *Case) NodeName() string { return cmp.Or(c.Node.Name, "NODE") }
+// A name that a command would take for an option is none: anyone can write an event's host.
+func (c *Case) NodeName() string {
+	if c.Node.Name == "" || strings.HasPrefix(c.Node.Name, "-") {
+		return "NODE"
+	}
+	return c.Node.Name
+}
 
 // Subject returns the node as a subject or, where the evidence names none, the pod that waits.
 func (c *Case) Subject() finding.Subject {

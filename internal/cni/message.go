@@ -67,6 +67,10 @@ var clauseStarts = []string{": ", "] ", `="`, `":"`}
 
 // excerpt returns the part of a log line or long message that begins with the clause which holds a phrase.
 func excerpt(content string, isLog bool, phrases []string) string {
+	if _, message, isJSON := strings.Cut(content, `"msg":"`); isJSON && isLog && !strings.Contains(message, `"error":"`) {
+		content = `":"` + message
+		phrases = append(slices.Clone(phrases), strings.ToLower(message))
+	}
 	folded := strings.ToLower(content)
 	for _, phrase := range phrases {
 		at := strings.LastIndex(folded, phrase)

@@ -102,6 +102,37 @@ func TestAWS(t *testing.T) {
 			i.node("ip-10-84-0-133").Labels["vpc.amazonaws.com/externalEniConfig"] = "typo"
 			i.dropRunning("ip-10-84-0-133", 1)
 		}, []string{"cni-config-invalid/eniconfig-not-selected Node/ip-10-84-0-133"}},
+		{"a pod with its own interface is not judged by ipamd's pool", "aws-custom-network-max-pods", func(i incident) {
+			for _, pod := range i.Pods {
+				if pod.Phase == "Pending" {
+					pod.Requests = snapshot.Resources{"vpc.amazonaws.com/pod-eni": 1}
+					i.event(pod.Ref, "BranchAllocationFailed", "creating network interface, InvalidGroup.NotFound")
+				}
+			}
+		}, []string{"cni-config-invalid/security-group"}},
+		{"addresses that are cooling down are no leak", "aws-custom-network-max-pods", func(i incident) {
+			for _, pod := range i.PodsOn(i.node("ip-10-84-0-133").Name) {
+				if pod.HoldsAddress() {
+					pod.Phase = "Succeeded"
+					i.setReady(pod, "False", 20*time.Second)
+				}
+			}
+		}, []string{"?"}},
+		{"Auto Mode falls back to single addresses", "aws-slash25-scattered", func(i incident) {
+			i.node("ip-10-143-0-98").Labels["eks.amazonaws.com/compute-type"] = "auto"
+			i.dropPending()
+		}, nil},
+		{"a cordoned node does not grow", "aws-subnet-full", func(i incident) {
+			i.makeRoom()
+			i.node(starved).Unschedulable = true
+		}, []string{"cni-config-invalid/cordoned"}},
+		{"an early discovery is blocked by a part-filled interface", "aws-subnet-full", func(i incident) {
+			i.runAgentVersion("v1.18.2")
+			i.addTaggedSubnet("1")
+		}, []string{exhausted}},
+		{"someone else's denial is not the CNI's", "calico-node-crashloop", func(i incident) {
+			i.event(i.node("oak").Ref, "CredentialProviderFailed", "AccessDenied")
+		}, []string{"cni-agent-down"}},
 		{"branch interfaces are not offered", "lookalike-insufficient-cpu", func(i incident) {
 			pod := i.pod("builder")
 			pod.Requests = snapshot.Resources{"vpc.amazonaws.com/pod-eni": 1}

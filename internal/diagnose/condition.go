@@ -43,7 +43,7 @@ func readConditions(c *nodeCase) {
 		grace = cni.NodeStartUp
 	}
 	refused := slices.ContainsFunc(c.Messages, func(m cni.Message) bool {
-		return m.Says("cidrnotavailable", "missingiampermissions") || m.Says(routeFailure...) && (m.Count >= crashLoop || m.Says("limitexceeded", "quota", "unauthorized"))
+		return m.Says("cidrnotavailable", "missingiampermissions") || m.Says(routeFailure...) && (m.Count >= crashLoop || m.Says("routelimitexceeded", "quota", "unauthorized"))
 	})
 	if c.Agent.IsDown() || refused || since.IsZero() || c.Snapshot.Age(since) >= grace {
 		c.Unnetworked, c.Persistent = true, true
@@ -169,6 +169,8 @@ func (a *analysis) failRoute(c *nodeCase, route routeState) {
 	message, heard := c.Find(routeFailure...)
 	variant, why := "not-created", ""
 	switch {
+	case message.Says(throttled...):
+		variant, why = "throttled", ": the cloud throttles the route controller"
 	case message.Says("limitexceeded", "quota", "maximum number of routes"):
 		variant, why = "table-full", ": the route table is full"
 	case message.Says(denied...) || message.Says("forbidden", "permission"):
@@ -201,6 +203,8 @@ func (a *analysis) routeSteps(c *nodeCase, f *finding.Finding) []finding.Step {
 		}
 	case f.Variant == "table-full":
 		return []finding.Step{finding.Read("See the limit; delete dead routes or raise it, and for good move to a CNI that needs no route per node", events)}
+	case f.Variant == "throttled":
+		return []finding.Step{finding.Read("It retries by itself; if this lasts, find what else uses up the account's rate limit", events)}
 	case f.Variant == "denied":
 		return []finding.Step{finding.Read("See which call is denied, and grant it to the cloud controller's identity", events)}
 	}

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"regexp"
 	"slices"
 
 	"github.com/podberth/podberth/internal/cni"
@@ -25,6 +26,7 @@ var agentSigns = []agentSign{
 }
 
 var (
+	bridgeName   = regexp.MustCompile(`"(\w[\w.-]*)" already has`)
 	noBinary     = []string{"failed to find plugin", "exec format error", "fork/exec /opt/cni/bin"}
 	staleBridge  = []string{"already has an ip address different from"}
 	staleToken   = []string{"connection is unauthorized"}
@@ -53,8 +55,12 @@ func (a *analysis) checkConfiguration(c *nodeCase) {
 	case a.checkLeftover(c):
 	case c.Heard(staleBridge...):
 		f := fail("stale-bridge", "The node's bridge still has an address from an earlier pod range.", staleBridge)
+		bridge := "cni0"
+		if message, _ := c.Find(staleBridge...); bridgeName.MatchString(message.Text) {
+			bridge = bridgeName.FindStringSubmatch(message.Text)[1]
+		}
 		f.Steps = append(f.Steps, finding.Read("Compare the bridge with the node's range", c.OnHost("ip -4 addr show type bridge")),
-			c.Drain("Drain the node"), finding.Host("Delete the bridge; the plugin makes it anew", c.OnHost("sudo ip link delete cni0"), "cuts off pods still on the bridge"))
+			c.Drain("Drain the node"), finding.Host("Delete the bridge; the plugin makes it anew", c.OnHost("sudo ip link delete "+bridge), "cuts off pods still on the bridge"))
 	case c.Heard(brokenConfig...):
 		f := fail("invalid-file", "The runtime or the plugin rejects the node's CNI configuration.", brokenConfig)
 		f.Steps = append(f.Steps, finding.Read("Read the file in force: the first by name", c.OnHost("ls /etc/cni/net.d; sudo head -60 /etc/cni/net.d/*")))
@@ -90,7 +96,7 @@ func (a *analysis) checkLeftover(c *nodeCase) bool {
 			f.Steps = append(f.Steps, c.InspectCNIFiles(), finding.Host("Move the old file out of the folder; the runtime then loads the next",
 				c.OnHost("sudo mv /etc/cni/net.d/OLD_FILE /var/tmp/"), finding.Nothing))
 			return true
-		case installed && slices.Contains(sign.roles, c.Agent.Role) && !c.Agent.IsDown() && c.Agent.Pod.IsReady() && !c.IsExplained() && a.failsAfterStart(c, sign):
+		case installed && slices.Contains(sign.roles, c.Agent.Role) && !c.Heard("i/o timeout", "clusterinformation") && !c.Agent.IsDown() && c.Agent.Pod.IsReady() && !c.IsExplained() && a.failsAfterStart(c, sign):
 			f := c.Suspect(cni.Configuration, finding.CNIConfigInvalid, "agent-unreachable", c.Subject(),
 				"The agent is ready, but the plugin cannot find its file or socket on the node.")
 			c.Cite(f, sign.phrases...)

@@ -38,6 +38,7 @@ type analysis struct {
 	others      map[*snapshot.Pod]string
 	logsOf      map[snapshot.Key][]cni.Message
 	newestLease time.Time
+	deletions   map[snapshot.Key]time.Time
 	holders     map[netip.Addr]*snapshot.Pod
 	unreadPods  []*snapshot.Pod
 	findings    ledger

@@ -33,6 +33,7 @@ const (
 	dyingNode
 	outOfDate
 	noController
+	unlistedPod
 	stuckUnready
 )
 
@@ -68,15 +69,17 @@ func (a *analysis) checkEndpoints() {
 	slices.SortFunc(keys, snapshot.Key.Compare)
 	for _, key := range keys {
 		service := s.Service(key)
-		if key.Name == "" || key == (snapshot.Key{Namespace: "default", Name: "kubernetes"}) || service != nil && (service.ExternalName || service.IsDeleting()) {
+		if key.Name == "" || key == (snapshot.Key{Namespace: "default", Name: "kubernetes"}) || service != nil && (service.ExternalName || service.IsDeleting() && !a.hasLasted(service.Deleted, propagation)) {
 			continue
 		}
 		var faults []endpointFault
 		for _, set := range setsOf[key] {
 			faults = append(faults, a.faultsIn(set, service, setsOf[key])...)
 		}
-		if fault, found := a.controllerFault(service, setsOf[key]); found {
-			faults = append(faults, fault)
+		for _, kind := range []snapshot.Kind{snapshot.KindEndpointSlice, snapshot.KindEndpoints} {
+			if fault, found := a.controllerFault(service, setsOf[key], kind); found {
+				faults = append(faults, fault)
+			}
 		}
 		if len(faults) > 0 {
 			a.reportEndpoints(key, faults)
@@ -213,34 +216,49 @@ func endedAt(pod *snapshot.Pod) (at time.Time) {
 
 // lastHeardOf dates a pod's disappearance by its last event or, failing that, by the endpoints' last change.
 func (a *analysis) lastHeardOf(pod snapshot.Ref, set *snapshot.EndpointSet) time.Time {
-	if events := a.snapshot.EventsAbout(pod); len(events) > 0 {
-		return events[len(events)-1].Last
-	}
-	return cmp.Or(set.LastChange, set.Created)
-}
-
-// controllerFault finds a Service with ready pods that the slice controller has never dealt with, or has given up on.
-func (a *analysis) controllerFault(service *snapshot.Service, sets []*snapshot.EndpointSet) (endpointFault, bool) {
-	s := a.snapshot
-	if service == nil || len(service.Selector) == 0 || service.Created.IsZero() || !s.Coverage.Covers(snapshot.KindEndpointSlice, service.Namespace) {
-		return endpointFault{}, false
-	}
-	managed := slices.ContainsFunc(sets, func(set *snapshot.EndpointSet) bool { return set.Kind == snapshot.KindEndpointSlice })
-	if managed && a.wedgeEvent(service.Ref) == nil {
-		return endpointFault{}, false
-	}
-	for _, pod := range a.selectedBy(service) {
-		listed := slices.ContainsFunc(sets, func(set *snapshot.EndpointSet) bool {
-			return set.Kind == snapshot.KindEndpointSlice && slices.ContainsFunc(set.Endpoints, func(e snapshot.Endpoint) bool { return e.Pod.Key == pod.Key })
-		})
-		if pod.IsReady() && !pod.IsDeleting() && len(pod.IPs) > 0 && !listed {
-			return endpointFault{
-				kind: noController, pod: pod, endpoint: snapshot.Endpoint{Pod: pod.Ref}, why: "is Ready, and in no EndpointSlice",
-				changed: snapshot.Latest(service.Created, pod.Ready().Since),
-			}, true
+	if a.deletions == nil {
+		a.deletions = map[snapshot.Key]time.Time{}
+		for _, event := range a.snapshot.Events {
+			if _, name, found := strings.Cut(event.Message, "Deleted pod: "); found {
+				a.deletions[snapshot.Key{Namespace: event.About.Namespace, Name: name}] = event.Last
+			}
 		}
 	}
-	return endpointFault{}, false
+	last := a.deletions[pod.Key]
+	if events := a.snapshot.EventsAbout(pod); len(events) > 0 {
+		last = snapshot.Latest(last, events[len(events)-1].Last)
+	}
+	return cmp.Or(last, set.LastChange, set.Created)
+}
+
+// controllerFault finds a ready pod that a controller has failed to list.
+// It looks only where that controller lists nothing ready, or says that it is stuck.
+func (a *analysis) controllerFault(service *snapshot.Service, sets []*snapshot.EndpointSet, kind snapshot.Kind) (endpointFault, bool) {
+	s := a.snapshot
+	if service == nil || len(service.Selector) == 0 || service.Created.IsZero() || service.IsDeleting() || !s.Coverage.Covers(kind, service.Namespace) {
+		return endpointFault{}, false
+	}
+	lists := func(matches func(snapshot.Endpoint) bool) bool {
+		return slices.ContainsFunc(sets, func(set *snapshot.EndpointSet) bool {
+			return set.Kind == kind && slices.ContainsFunc(set.Endpoints, matches)
+		})
+	}
+	fault := endpointFault{kind: unlistedPod, why: "is Ready, and in no " + string(kind)}
+	switch exists := slices.ContainsFunc(sets, func(set *snapshot.EndpointSet) bool { return set.Kind == kind }); {
+	case kind == snapshot.KindEndpointSlice && (!exists || a.wedgeEvent(service.Ref) != nil):
+		fault.kind = noController
+	case !exists, service.HasNamedPort, lists(func(e snapshot.Endpoint) bool { return e.Ready }):
+		// The Endpoints controller may be off, and a pod that lacks a named port is rightly left out.
+		return fault, false
+	}
+	for _, pod := range a.selectedBy(service) {
+		if pod.IsReady() && !pod.IsDeleting() && len(pod.IPs) > 0 && (s.Node(pod.Node) != nil || a.isUnread(pod.Node)) &&
+			!lists(func(e snapshot.Endpoint) bool { return e.Pod.Key == pod.Key && e.Ready }) {
+			fault.pod, fault.endpoint, fault.changed = pod, snapshot.Endpoint{Pod: pod.Ref}, snapshot.Latest(service.Created, pod.Ready().Since)
+			return fault, true
+		}
+	}
+	return fault, false
 }
 
 // wedgeEvent returns the slice controller's recent complaint that it cannot sync a Service, or nil.

@@ -25,6 +25,7 @@ var faultWords = map[faultKind]struct{ variant, summary string }{
 	dyingNode:       {"node-shutting-down", "Traffic is routed to a pod that a node shutdown is killing."},
 	outOfDate:       {"out-of-date", "The endpoints missed a change, and route traffic to a pod that should get none."},
 	noController:    {"controller-stuck", "The EndpointSlice controller is not keeping the Service up to date."},
+	unlistedPod:     {"pod-unlisted", "The Service has a ready pod, but its endpoints missed that and list none."},
 	stuckUnready:    {"stuck-unready", "A healthy pod gets no traffic: it was marked unready while its node was away, and never restored."},
 }
 
@@ -157,11 +158,12 @@ func (a *analysis) adviseEndpoints(f *finding.Finding, key snapshot.Key, faults 
 		case orphanSlice, leftoverMirror, selectorRemoved:
 			leftovers[fault.set] = true
 			propose(finding.DeleteEndpointSlice, fault.set.Ref, remove("Delete the leftover slice", fault.set.Ref, "ends traffic to the addresses in it"))
-		case terminalPod, gonePod, outOfDate:
+		case terminalPod, gonePod, outOfDate, unlistedPod:
 			if leftovers[fault.set] {
 				continue
 			}
 			if abandoned {
+				advise(finding.Read("See what the Service is meant to reach", text.Command("kubectl -n %s describe service %s", key.Namespace, key.Name)))
 				advise(remove("Nothing maintains these Endpoints: correct them, or delete them", fault.set.Ref, "ends all traffic to the Service"))
 				continue
 			}
@@ -173,7 +175,7 @@ func (a *analysis) adviseEndpoints(f *finding.Finding, key snapshot.Key, faults 
 			if fault.kind == terminalPod && fault.pod.Controller.Kind != snapshot.KindJob {
 				propose(finding.DeleteTerminalPod, fault.pod.Ref, remove("If the entry stays, delete the dead pod", fault.pod.Ref, "its logs are lost"))
 			}
-			if fault.set.Kind == snapshot.KindEndpoints && fault.kind != terminalPod {
+			if fault.set != nil && fault.set.Kind == snapshot.KindEndpoints && fault.kind != terminalPod {
 				lastResorts = append(lastResorts, fault.set)
 			}
 		case deadNode:

@@ -63,6 +63,11 @@ func TestStaleEndpoints(t *testing.T) {
 			i.wikiSlice().Endpoints = nil
 			i.event(i.wiki().Ref, "FailedToUpdateEndpointSlices", "Error updating Endpoint Slices: EndpointSlice informer cache is out of date")
 		}, stale("controller-stuck")},
+		{"a ready pod that was never listed", healthy, func(i incident) { i.wikiSlice().Endpoints = nil }, stale("pod-unlisted")},
+		{"a Service that a finalizer holds", healthy, func(i incident) {
+			fail(i)
+			i.wiki().Deleted = i.ago(time.Hour)
+		}, stale("terminal-pod")},
 		{"the selector was removed", healthy, func(i incident) { i.wiki().Selector = nil }, stale("selector-removed")},
 		{"the Service is gone", healthy, func(i incident) { i.Services = without(i.Services, "wiki") }, stale("orphan-slice")},
 		{"the Service was made anew", healthy, func(i incident) { i.wiki().UID = "new" }, stale("orphan-slice")},
@@ -114,7 +119,8 @@ func TestEndpointsThatAreNeverFlagged(t *testing.T) {
 			fail(i)
 		}, nil},
 		{"the other address family", healthy, func(i incident) { i.wikiSlice().Endpoints[0].Address = netip.MustParseAddr("fd00::3") }, nil},
-		{"an empty placeholder", healthy, func(i incident) { i.wikiSlice().Endpoints = nil }, nil},
+		{"an empty placeholder", healthy, func(i incident) { i.wikiSlice().Endpoints, i.pod("wiki").Labels = nil, nil }, nil},
+		{"a pod that lacks the named port", healthy, func(i incident) { i.wikiSlice().Endpoints, i.wiki().HasNamedPort = nil, true }, nil},
 		{"truncated Endpoints", healthy, func(i incident) {
 			fail(i)
 			i.wikiSlice().Endpoints, all(i, i.EndpointSets, "wiki")[0].Truncated = nil, true

@@ -52,7 +52,8 @@ func (a *analysis) checkHealth(c *nodeCase) {
 		return
 	}
 	c.isDown, c.Stuck = true, nil
-	if ready.IsFalse() && c.IsJoining() && (ready.Message == "" || containsAny(ready.Message, kubeletStarting)) {
+	restarting := containsAny(ready.Message, kubeletStarting) && !containsAny(ready.Message, kubeletFaults)
+	if ready.IsFalse() && (c.IsJoining() && (ready.Message == "" || restarting) || restarting && !a.hasLasted(ready.Since, cni.PodStartUp)) {
 		c.Unsure(cni.NodeHealth, "the node is still starting")
 		c.Refused = nil
 		return
@@ -156,9 +157,18 @@ func (a *analysis) hasLasted(since time.Time, while time.Duration) bool {
 	return since.IsZero() || a.snapshot.Age(since) >= while
 }
 
+// hasRebooted stands in for a lost Rebooted event: after a boot, the runtime cannot say how its containers ended.
+func (a *analysis) hasRebooted(node *snapshot.Node, after time.Time) bool {
+	return slices.ContainsFunc(a.snapshot.PodsOn(node.Name), func(pod *snapshot.Pod) bool {
+		return slices.ContainsFunc(pod.Containers, func(c snapshot.Container) bool {
+			return c.LastExit != nil && c.LastExit.Reason == "Unknown" && c.Started.After(after)
+		})
+	})
+}
+
 func (a *analysis) checkShutdown(c *nodeCase) {
 	shutdown, found := a.disruption.Shutdown(c.Node)
-	if !found || !shutdown.Interrupted {
+	if !found || !shutdown.Interrupted || !shutdown.Recorded && a.hasRebooted(c.Node, shutdown.Since) {
 		return
 	}
 	f := newFinding(finding.ShutdownInterrupted, "amnesia", c.Subject(),

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,6 +12,12 @@ import (
 
 // sandboxWrappers are what runtimes put before the plugin's own error.
 var sandboxWrappers = []string{"failed (add): ", `" network: `, `to CNI network "`, `for sandbox "`}
+
+var (
+	// networkReason picks, of a node's or pod's warnings, those that come from its networking.
+	networkReason = regexp.MustCompile(`CIDR|Cidr|Route|ENI|Eni|IP|Trunk|CNI|Prefix|Subnet|Alloc`)
+	quotedNode    = regexp.MustCompile(`[Nn]ode \\?"([a-z0-9][a-z0-9.-]*)\\?"`)
+)
 
 // gist returns the plugin's part of a sandbox error, which is the same for every pod and retry.
 func gist(message string) string {
@@ -76,6 +83,9 @@ func (a *analysis) nodeOfLog(log *snapshot.Log) string {
 		instanceOf[eni.ID] = eni.Instance
 	}
 	for _, line := range log.Lines {
+		if match := quotedNode.FindStringSubmatch(line.Text); match != nil && len(s.Nodes) == 0 {
+			return match[1]
+		}
 		for word := range strings.FieldsFuncSeq(line.Text, func(r rune) bool { return strings.ContainsRune(` "':,=\/()[]`, r) }) {
 			if node := s.NodeOfInstance(instanceOf[word]); node != nil {
 				return node.Name
@@ -104,14 +114,15 @@ func (a *analysis) gatherMessages(c *nodeCase) {
 	}
 	for _, queue := range c.Refused[:min(len(c.Refused), 3)] {
 		for _, event := range s.EventsAbout(queue.Pods[0].Ref) {
-			if event.Warning && (event.Reason != "FailedScheduling" || strings.Contains(strings.ToLower(event.Message), "enilimit")) {
+			if event.Warning && (networkReason.MatchString(event.Reason) || strings.Contains(strings.ToLower(event.Message), "enilimit")) {
 				folder.add(event, false)
 			}
 		}
 	}
 	node := snapshot.Ref{Kind: snapshot.KindNode, Key: c.Node.Key, UID: c.Node.UID}
 	for _, event := range slices.Concat(s.EventsAbout(node), s.EventsAbout(snapshot.Ref{Kind: snapshot.KindNodeENIConfig, Key: c.Node.Key})) {
-		if (event.Warning || isNetworkEvent(event)) && s.Age(event.Last) < eventLife {
+		ours := event.About.Kind != snapshot.KindNode || networkReason.MatchString(event.Reason) || strings.Contains(event.Message, "ENI")
+		if (event.Warning && ours || isNetworkEvent(event)) && s.Age(event.Last) < eventLife {
 			folder.add(event, false)
 		}
 	}

@@ -88,6 +88,7 @@ func (a *analysis) examine(c *nodeCase) {
 	}
 	a.gatherMessages(c)
 	readConditions(c)
+	a.allowForTurnover(c)
 
 	allocator := a.network.For(c.Node)
 	outages := a.checkControllers(c, allocator)
@@ -117,10 +118,26 @@ func (a *analysis) examine(c *nodeCase) {
 	a.noteUsedUp(c)
 }
 
+// allowForTurnover sets aside pods that have only just begun to wait on a node where another is giving its address up.
+func (a *analysis) allowForTurnover(c *nodeCase) {
+	if c.Persistent || !c.Waits() || !slices.ContainsFunc(a.snapshot.PodsOn(c.Node.Name), func(pod *snapshot.Pod) bool {
+		return pod.IsDeleting() && pod.HoldsAddress() && !a.hasLasted(pod.Deleted, cni.PodStartUp)
+	}) {
+		return
+	}
+	for _, pod := range c.Stuck {
+		a.others[pod] = reasonStarting
+	}
+	c.Stuck, c.Refused = nil, nil
+}
+
 // conclude files a node's findings, or the question that remains.
 func (a *analysis) conclude(c *nodeCase, outages []*outage) {
 	slices.SortStableFunc(c.Checks, func(x, y cni.Check) int { return x.Topic.Rank() - y.Topic.Rank() })
 	for _, f := range c.Findings {
+		if c.Node.Kind == "" && c.Agent.Pod == nil {
+			f.Confidence = finding.Likely // Only messages speak for the node.
+		}
 		if f.Code != finding.NodeNotReady && f.Code != finding.ShutdownInterrupted {
 			addSymptoms(c, f)
 			f.RuledOut = ruledOut(c)

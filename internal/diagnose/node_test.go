@@ -28,6 +28,12 @@ func TestNodeHealth(t *testing.T) {
 			i.setNodeReady("birch", "False", "[container runtime is down, "+noPlugin+"]", time.Minute)
 		}, []string{"node-not-ready/not-ready Node/birch"}},
 		{"a new kubelet is only starting", "lookalike-node-just-joined", func(i incident) { i.setNodeReady(joining, "False", "CSINode is not yet initialized", 0) }, nil},
+		{"an old kubelet that has just restarted", healthy, func(i incident) {
+			i.setNodeReady("birch", "False", "container runtime status check may not have completed yet", 3*time.Second)
+		}, nil},
+		{"a reboot whose event was lost", "kubelet-restart-mid-shutdown", func(i incident) {
+			i.agentOn("birch").Containers = []snapshot.Container{{Ready: true, Started: i.ago(time.Minute), LastExit: &snapshot.Exit{Code: 255, Reason: "Unknown"}}}
+		}, nil},
 		{"the same node ten minutes on", "lookalike-node-just-joined", func(i incident) { i.ObservedAt = i.ago(-10 * time.Minute) },
 			[]string{"cni-agent-down/unready Node/" + joining}},
 		{"a crash loop on a new node is no blip", "lookalike-node-just-joined", func(i incident) { i.crash(i.agentOn(joining)) },
@@ -104,6 +110,10 @@ func TestNetworkUnavailable(t *testing.T) {
 			i.Events = nil
 			i.event(i.node(unrouted).Ref, "FailedToCreateRoute", "Could not create route: UnauthorizedOperation")
 		}, []string{"route-missing/denied Node/" + unrouted}},
+		{"throttling is not a full table", "kubenet-route-limit", func(i incident) {
+			i.Events = nil
+			i.event(i.node(unrouted).Ref, "FailedToCreateRoute", "Could not create route: RequestLimitExceeded")
+		}, []string{"route-missing/throttled"}},
 		{"the route exists after all", "kubenet-route-limit", func(i incident) { routes(i, true) }, []string{"network-condition-stale/outlived Node/" + unrouted}},
 		{"the route has died behind a False condition", "kubenet-route-limit", func(i incident) {
 			routes(i, false)

@@ -23,6 +23,9 @@ func TestNodeRanges(t *testing.T) {
 		{"a full node range shows without events", "node-cidr-full", func(i incident) { i.Events = nil }, []string{"pool-exhausted/node-range Node/dogwood"}},
 		{"few pods prove no leak unless all were read", "k3s-host-local-leak", func(i incident) { i.forget(snapshot.KindPod) },
 			[]string{"pool-exhausted/by-message Node/ibis"}},
+		{"a second network's range is not the node's", "k3s-host-local-leak", func(i incident) {
+			i.sandboxSays("failed to allocate for range 0: no IP addresses available in range set: 192.168.50.200-192.168.50.210")
+		}, []string{"pool-exhausted/other-range Node/ibis"}},
 		{"GKE has no range for a new node", "lookalike-insufficient-cpu", func(i incident) {
 			i.event(i.pod("builder").Ref, "FailedScaleUp", "Node scale up in zones x associated with this pod failed: IP space exhausted.")
 		}, []string{"cluster-cidr-exhausted/scale-up Pod/ci/builder"}},
@@ -49,6 +52,10 @@ func TestCalico(t *testing.T) {
 		{"a pool that is really full", "calico-pool-leaked", renew, []string{"pool-exhausted/calico-pool IPPool/dc1-a"}},
 		{"unread pods are not gone", "calico-pool-leaked", func(i incident) { i.forget(snapshot.KindPod) }, []string{"pool-exhausted/calico-pool"}},
 		{"the node may use another pool", "calico-pool-leaked", func(i incident) { i.IPPools[1].NodeSelector = "all()" }, []string{"?"}},
+		{"the pod asks for the full pool", "calico-pool-leaked", func(i incident) {
+			i.IPPools[1].NodeSelector = "all()"
+			i.sandboxSays("Assigned 0 out of 1 requested IPv4 addresses; No IPs available in pools: [10.233.64.0/26]")
+		}, []string{"ip-leak/calico-bookings"}},
 		{"no pool selects the node", "calico-pool-leaked", func(i incident) { i.IPPools[0].Disabled = true }, []string{"cni-config-invalid/no-pool Node/quince"}},
 		{"the block limit", "calico-pool-leaked", func(i incident) {
 			renew(i)

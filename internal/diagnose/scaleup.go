@@ -22,7 +22,12 @@ var (
 func (a *analysis) checkScaleUps() {
 	for _, q := range a.queues {
 		for _, pod := range q.Pods {
+			retried := false
 			for _, event := range slices.Backward(a.snapshot.EventsAbout(pod.Ref)) {
+				if retried && a.snapshot.Age(event.Last) > eventLife {
+					break // It has tried again since, and that has not failed.
+				}
+				retried = retried || event.Reason == "TriggeredScaleUp"
 				if event.Reason == "FailedScaleUp" && a.blameScaleUp(pod, event) {
 					delete(a.others, pod)
 					break

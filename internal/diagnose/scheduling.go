@@ -150,8 +150,8 @@ func (f freeResources) has(node *snapshot.Node, name corev1.ResourceName, amount
 
 // fitsCompute reports that an address is all that the node might lack.
 func (f freeResources) fitsCompute(node *snapshot.Node, pod *snapshot.Pod) bool {
-	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
-		if pod.Requests[name] > 0 && node.Allocatable[name] > 0 && f.left(node, name) < pod.Requests[name] {
+	for name, amount := range pod.Requests {
+		if node.Allocatable[corev1.ResourceCPU] > 0 && f.left(node, name) < amount && !cni.IsAddressResource(name) {
 			return false
 		}
 	}

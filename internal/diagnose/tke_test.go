@@ -35,6 +35,7 @@ func TestTKE(t *testing.T) {
 		{"a full node that also lacks memory is not the cause", "tke-eni-ip-limit", func(i incident) {
 			i.node("172.19.0.2").Allocatable[corev1.ResourceMemory] = 1
 		}, nil},
+		{"nor is one that lacks a GPU", "tke-eni-ip-limit", func(i incident) { i.PodsOn("")[0].Requests = snapshot.Resources{eniIP: 1, "nvidia.com/gpu": 1} }, nil},
 		{"pod subnets from the ConfigMap", "tke-pod-subnet-missing", func(i incident) {
 			i.Cloud.TKE = nil
 			i.Add(&snapshot.ConfigMap{

@@ -27,8 +27,10 @@ func (a *analysis) leaveUndecided(c *nodeCase) {
 		return
 	}
 	c.accountsForPods = true
-	if len(possible) == 0 {
-		possible = []finding.Code{finding.CNIConfigInvalid}
+	// The node's own files are never in view.
+	if failing && !slices.Contains(possible, finding.CNIConfigInvalid) || len(possible) == 0 {
+		possible = append(possible, finding.CNIConfigInvalid)
+		slices.SortFunc(possible, func(x, y finding.Code) int { return x.Rank() - y.Rank() })
 	}
 	// A ledger entry knows how to list a node's symptoms and victims.
 	e := entry{cases: []*nodeCase{c}}

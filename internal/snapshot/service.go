@@ -11,7 +11,9 @@ type Service struct {
 	ExternalName    bool
 	Selector        Labels
 	PublishNotReady bool
-	ClusterIPs      []netip.Addr
+	// HasNamedPort means that some target port is a name, which a selected pod may lack.
+	HasNamedPort bool
+	ClusterIPs   []netip.Addr
 }
 
 // ServiceRange is a ServiceCIDR.

@@ -22,6 +22,7 @@ type allocator struct {
 	// assumed means that no agent is in view, and only labels or messages point to this CNI.
 	assumed bool
 	nodes   map[*snapshot.Node]*nodeState
+	warm    map[string]int
 }
 
 // Detect recognises the CNI by aws-node or, where no agent is in view, by EKS nodes or its errors.
@@ -58,7 +59,16 @@ func (a *allocator) Manages(node *snapshot.Node) bool {
 		return false
 	}
 	// Windows and Auto Mode nodes get their addresses with no aws-node pod.
-	return a.assumed || a.agents.Serve(node) || node.Provider() == snapshot.AWS && (node.IsWindows() || isAutoMode(node))
+	return a.agents.Serve(node) || node.Provider() == snapshot.AWS && (node.IsWindows() || isAutoMode(node)) || a.assumed && !a.runsOverlay(node)
+}
+
+// runsOverlay reports a node with a pod whose address is in none of the VPC's subnets.
+func (a *allocator) runsOverlay(node *snapshot.Node) bool {
+	s := a.snapshot
+	return a.subnets.Home(node) != nil && slices.ContainsFunc(s.PodsOn(node.Name), func(pod *snapshot.Pod) bool {
+		return pod.HoldsAddress() && len(pod.IPs) > 0 && pod.IPs[0].Is4() &&
+			!slices.ContainsFunc(s.Cloud.Subnets, func(subnet *snapshot.Subnet) bool { return subnet.CIDR.Contains(pod.IPs[0]) })
+	})
 }
 
 func (a *allocator) Count(node *snapshot.Node) cni.Count { return a.state(node).count() }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/eni"
@@ -17,7 +18,15 @@ var (
 	noAddress   = []string{"failed to assign an ip address", "datastore has no available ip", "no available ip/prefix"}
 	noSlots     = []string{"privateipaddresslimitexceeded", "attachmentlimitexceeded"}
 	noENIConfig = []string{"failed to get pod eni config", "eniconfignamenotfound", "error while retrieving eniconfig", "eniconfig not found"}
+	badGroup    = []string{"invalidgroup.", "invalidsecuritygroupid."}
 	badSettings = []string{"warm_prefix_target = 0 is not supported", "failed to validate configuration", "ipv6 is supported only in prefix"}
+)
+
+const (
+	// coolingTime is twice the 30 s for which a released address cannot be assigned.
+	coolingTime = time.Minute
+	// deletedUnseen allows for the cooling addresses of a few pods that are no longer in the API.
+	deletedUnseen = 3
 )
 
 // inquiry is the checks of one node.
@@ -37,8 +46,9 @@ func (a *allocator) Explain(c *cni.Case) {
 		q.checkSpace()
 	}
 	q.checkLimit()
-	q.CheckResources()
+	q.checkResources()
 	q.checkDatastore()
+	q.checkCordon()
 	if q.IsHarmed() && !q.IsExplained() {
 		q.Unsure(cni.CloudAPI, "EC2's answers reach only ipamd's log on the host")
 	}
@@ -47,14 +57,42 @@ func (a *allocator) Explain(c *cni.Case) {
 	}
 }
 
+// onlyBranchesWait reports that every stuck pod wants an interface of its own, and so nothing of ipamd's pool.
+func (q inquiry) onlyBranchesWait() bool {
+	return len(q.Stuck) > 0 && !slices.ContainsFunc(q.Stuck, func(pod *snapshot.Pod) bool { return pod.Requests[cni.BranchENI] == 0 })
+}
+
+// isUsedUp reports that pods have every address that the node holds.
+func (q inquiry) isUsedUp() bool { return q.interfacesKnown && q.inUse.AtLeast(cni.Known(q.held)) }
+
+// unaccounted returns how many of the node's addresses neither a pod nor the cooling period explains.
+func (q inquiry) unaccounted() int {
+	if !q.interfacesKnown || !q.inUse.Known {
+		return 0
+	}
+	cooling := deletedUnseen
+	for _, pod := range q.Snapshot.PodsOn(q.Node.Name) {
+		if pod.IsTerminal() && q.Snapshot.Age(pod.Ready().Since) < coolingTime {
+			cooling++
+		}
+	}
+	return max(0, q.held-q.inUse.Value-cooling)
+}
+
 // isStarved reports a node that has no address for a pod that waits, or none for any pod.
 func (q inquiry) isStarved() bool {
-	if q.interfacesKnown && q.held == 0 {
-		return q.Waits() || q.Unnetworked || q.IsSettled() && !q.Node.Unschedulable
+	otherError := !q.Heard(noAddress...) && slices.ContainsFunc(q.Messages, func(m cni.Message) bool { return m.Sandbox })
+	switch {
+	case q.IsHarmed() && q.Heard(slices.Concat(noBlocks, noFreeAddresses)...):
+		return true
+	case q.onlyBranchesWait():
+		return q.Persistent
+	case q.Waits():
+		return q.isUsedUp() || q.Persistent && !otherError && q.unaccounted() == 0 && (q.Heard(noAddress...) || !q.interfacesKnown)
 	}
-	usedUp := q.interfacesKnown && q.inUse.AtLeast(cni.Known(q.held))
-	return q.Waits() && (usedUp || q.Persistent && (q.Heard(noAddress...) || !q.interfacesKnown)) ||
-		q.IsHarmed() && q.Heard(slices.Concat(noBlocks, noFreeAddresses)...)
+	// Auto Mode takes addresses only when pods come.
+	empty := q.interfacesKnown && q.held == 0 && q.inUse.Value == 0 && !isAutoMode(q.Node)
+	return empty && (q.Unnetworked || q.IsSettled() && !q.Node.Unschedulable)
 }
 
 func (q inquiry) checkSettings() {
@@ -66,6 +104,16 @@ func (q inquiry) checkSettings() {
 		f.Steps = append(f.Steps, finding.Read("Correct the settings: IPv6 needs prefix delegation, and prefixes need a warm target",
 			"kubectl -n kube-system set env daemonset/aws-node -c aws-node --list"))
 		q.AgentExplained = true
+	case q.onlyBranchesWait() && q.Heard(badGroup...):
+		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "security-group", q.Subject(), "EC2 rejects a security group that the pods' SecurityGroupPolicy names.")
+		q.Cite(f, badGroup...)
+		f.Steps = append(f.Steps, finding.Read("Correct the policy's group IDs, then recreate the pods",
+			text.Command("kubectl -n %s get securitygrouppolicies -o yaml", q.Stuck[0].Namespace)))
+	case q.Node.IsWindows() && q.Waits() && q.Snapshot.ConfigMap("amazon-vpc-cni")["enable-windows-ipam"] == "false":
+		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "windows-ipam-off", q.Subject(), "Address management for Windows nodes is switched off.")
+		f.Add(finding.FromState, "ConfigMap amazon-vpc-cni has enable-windows-ipam: false")
+		f.Steps = append(f.Steps, finding.Cluster("Switch it on, then recreate the pods",
+			`kubectl -n kube-system patch configmap amazon-vpc-cni -p '{"data":{"enable-windows-ipam":"true"}}'`, finding.Nothing))
 	case q.config.CapsPool() && q.Waits() && q.inUse.AtLeast(cni.Known(max(q.ceiling(), q.held))) && !q.inUse.AtLeast(q.limit()):
 		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "pool-capped", q.Subject(),
 			"MINIMUM_IP_TARGET is set without WARM_IP_TARGET, so the node never takes more than %d addresses.", q.ceiling())
@@ -164,9 +212,10 @@ func (q inquiry) checkLimit() {
 	modeKnown := q.configKnown || q.interfacesKnown
 	full := q.inUse.AtLeast(limit) && (modeKnown || q.inUse.Value == limit.Value && q.Persistent)
 	switch {
+	case q.onlyBranchesWait():
 	case len(q.Stuck) > 0 && full:
 		q.failLimit(limit, modeKnown)
-	case len(q.Stuck) > 0 && q.Heard(noSlots...) && !q.IsExplained():
+	case (len(q.Stuck) > 0 || q.Node.Kind == "") && q.Heard(noSlots...) && !q.IsExplained():
 		q.failLimit(limit, false)
 	case !limit.Known:
 		q.Unsure(cni.NodeLimit, "the limits of the node's instance type are not known")
@@ -197,9 +246,11 @@ func (q inquiry) failLimit(limit cni.Number, proven bool) {
 		f.Steps = append(f.Steps, finding.Cloud(fmt.Sprintf("Set max-pods to %d in the node group, so that the scheduler stops in time", limit.Value+eni.HostNetworkPods),
 			text.Command("podberth capacity --zone %s", cmp.Or(q.Node.Zone(), "ZONE")), "takes effect as nodes are replaced"))
 	}
-	if larger, found := eni.Larger(q.shape); found {
-		f.Steps = append(f.Steps, finding.Cloud(fmt.Sprintf("Add nodes of %s, which holds %d; this checks that they fit", larger.Name, q.config.AddressLimit(larger)),
-			text.Command("podberth capacity --add-nodes 1 --instance-type %s --zone %s", larger.Name, cmp.Or(q.Node.Zone(), "ZONE")), finding.Nothing))
+	if q.config.MaxENI > 0 && q.config.MaxENI < q.shape.Interfaces {
+		f.Add(finding.FromState, "MAX_ENI=%d holds it below its type's %d interfaces", q.config.MaxENI, q.shape.Interfaces)
+		f.Steps = append(f.Steps, setEnv("Let nodes use all their interfaces", "MAX_ENI-"))
+	} else {
+		f.Steps = append(f.Steps, q.largerType()...)
 	}
 	if !q.config.Prefixes && (q.shape.SupportsPrefixes || q.shape.Interfaces == 0) {
 		f.Steps = append(f.Steps, finding.Read("Or see whether the subnets can take prefix delegation, 16 addresses a slot",
@@ -207,13 +258,44 @@ func (q inquiry) failLimit(limit cni.Number, proven bool) {
 	}
 }
 
+// largerType returns the step to the next size of the node's family, if there is one.
+func (q inquiry) largerType() []finding.Step {
+	larger, found := eni.Larger(q.shape)
+	if !found {
+		return nil
+	}
+	return []finding.Step{finding.Cloud(fmt.Sprintf("Add nodes of %s, which holds %d pod addresses; this checks that they fit", larger.Name, q.config.AddressLimit(larger)),
+		text.Command("podberth capacity --add-nodes 1 --instance-type %s --zone %s", larger.Name, cmp.Or(q.Node.Zone(), "ZONE")), finding.Nothing)}
+}
+
+func (q inquiry) checkResources() {
+	before := len(q.Findings)
+	q.CheckResources()
+	for _, f := range q.Findings[before:] {
+		if larger := q.largerType(); f.Variant == "at-capacity" && larger != nil {
+			f.Steps = larger
+		}
+	}
+}
+
+// checkCordon finds a pod, usually a DaemonSet's, on a node where ipamd adds no capacity because it is cordoned.
+func (q inquiry) checkCordon() {
+	if !q.Node.Unschedulable || len(q.Stuck) == 0 || !q.isUsedUp() || !q.Persistent || q.IsExplained() || q.Agent.IsDown() ||
+		!q.configKnown || q.settings.IsOn("AWS_MANAGE_ENIS_NON_SCHEDULABLE") || q.onlyBranchesWait() {
+		return
+	}
+	f := q.Suspect(cni.Configuration, finding.CNIConfigInvalid, "cordoned", q.Subject(), "ipamd adds no addresses to a cordoned node, and this one has used up its own.")
+	f.Add(finding.FromState, "%s, and is cordoned", q.holding())
+	f.Steps = append(f.Steps, finding.Read("See who cordoned it, and uncordon it if you may", "podberth status"),
+		setEnv("Or let ipamd work on cordoned nodes", "AWS_MANAGE_ENIS_NON_SCHEDULABLE=true"))
+}
+
 // checkDatastore looks for addresses that ipamd has booked to pods that are gone.
 // It would then have grown the pool to the node's limit, so only a full pool points to it.
 func (q inquiry) checkDatastore() {
-	const cooling = 3 // addresses that a few recent deletions could explain
 	grown := q.spare().Known && q.spare().Value == 0 && len(q.openSlots) == 0 || q.Node.MaxPods() > 0 && q.held >= q.Node.MaxPods()
 	unused := q.held - q.inUse.Value
-	if !grown || !q.inUse.Known || unused <= cooling || !q.Persistent || !q.Heard(noAddress...) || q.Agent.IsDown() || q.IsExplained() {
+	if !grown || q.unaccounted() == 0 || q.onlyBranchesWait() || !q.Persistent || !q.Heard(noAddress...) || q.Agent.IsDown() || q.IsExplained() {
 		return
 	}
 	f := q.Suspect(cni.Leaks, finding.IPLeak, "ipamd-datastore", q.Subject(),

@@ -16,6 +16,7 @@ import (
 const (
 	defaultConfigKey = "k8s.amazonaws.com/eniConfig"
 	subnetRoleTag    = "kubernetes.io/role/cni"
+	clusterTag       = "cluster.k8s.amazonaws.com/name"
 	clusterTagPrefix = "cni.networking.k8s.aws/cluster/"
 )
 
@@ -210,7 +211,8 @@ func (n *nodeState) ceiling() int { return (n.config.MinimumIP + n.step() - 1) /
 // sources returns the subnets from which the node can take more now.
 func (n *nodeState) sources() []string {
 	ids := slices.Sorted(maps.Keys(n.openSlots))
-	if spare := n.spare(); !spare.Known || spare.Value > 0 {
+	// An older ipamd keeps trying to fill an interface, and never moves on to another subnet.
+	if spare := n.spare(); (!spare.Known || spare.Value > 0) && (len(ids) == 0 || n.isAtLeast("1.18.3")) {
 		for _, id := range n.newSubnets {
 			if !slices.Contains(ids, id) {
 				ids = append(ids, id)

@@ -5,9 +5,11 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/podberth/podberth/internal/blocks"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/eni"
 	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
 
@@ -27,13 +29,10 @@ const (
 	noFreeBlock
 )
 
-// needsBlock is false when only pods with an interface of their own wait: each takes one address, even in prefix mode.
+// needsBlock is false for a pod with an interface of its own, which takes one address even in
+// prefix mode, and under Auto Mode, which falls back when prefixes run out.
 func (q inquiry) needsBlock() bool {
-	onlyBranches := len(q.Stuck) > 0
-	for _, pod := range q.Stuck {
-		onlyBranches = onlyBranches && pod.Requests[cni.BranchENI] > 0
-	}
-	return q.config.Prefixes && !onlyBranches
+	return q.config.Prefixes && !q.onlyBranchesWait() && !isAutoMode(q.Node)
 }
 
 func (q inquiry) roomIn(pool *cni.Pool) room {
@@ -61,7 +60,7 @@ func (q inquiry) roomIn(pool *cni.Pool) room {
 
 func (q inquiry) checkSpace() {
 	ids := q.sources()
-	if len(ids) == 0 || !q.needsBlock() && q.config.Prefixes {
+	if len(ids) == 0 || q.onlyBranchesWait() {
 		// A node with no slot left draws from nowhere, but a full subnet would stop its successor too.
 		ids = q.podSubnets()
 	}
@@ -201,12 +200,42 @@ func (q inquiry) adviseExhausted(f *finding.Finding, pool *cni.Pool) {
 	if q.needsBlock() {
 		f.Add(finding.FromState, "with prefix delegation, a node takes 16 addresses at a time")
 	}
-	if !q.config.Prefixes && q.configKnown && !q.config.HasIPTargets() {
+	if spare := q.unusedSubnetIn(pool); spare != nil {
+		f.Steps = append(f.Steps, finding.Read(fmt.Sprintf("%s in the zone has %d free; see whether the CNI could use it", spare.ID, spare.Available),
+			text.Command("podberth capacity --add-subnet %s --zone %s", spare.ID, spare.Zone)))
+	}
+	if !q.config.Prefixes && q.configKnown && !q.config.HasIPTargets() && q.warmIn(pool) > 0 {
 		f.Steps = append(f.Steps, setEnv("Make nodes give back the addresses that they keep warm", "WARM_IP_TARGET=2 MINIMUM_IP_TARGET=2"))
 	} else if pool.Map.Known {
 		f.Steps = append(f.Steps, finding.Read("See who holds the addresses", text.Command("podberth map %s", pool.ID)))
 	}
 	f.Steps = append(f.Steps, cni.ProposeSubnet("For good: add a pod subnet", pool.Zone))
+}
+
+// unusedSubnetIn returns a private subnet beside a pool that has much room and that the node does not use, or nil.
+func (q inquiry) unusedSubnetIn(pool *cni.Pool) *snapshot.Subnet {
+	for _, subnet := range q.Snapshot.Cloud.Subnets {
+		if subnet.Zone == pool.Zone && subnet.VPC == q.home.VPC && subnet != q.home && !subnet.Public && !q.isExcluded(subnet) &&
+			subnet.Available > pool.Size.Value && !slices.Contains(q.newSubnets, subnet.ID) {
+			return subnet
+		}
+	}
+	return nil
+}
+
+// warmIn returns how many addresses beyond a small reserve the nodes of a subnet hold with no pod.
+func (a *allocator) warmIn(pool *cni.Pool) int {
+	const reserve = 2
+	if a.warm == nil {
+		a.warm = map[string]int{}
+		for _, node := range a.snapshot.Nodes {
+			n := a.state(node)
+			for _, id := range n.podSubnets() {
+				a.warm[id] += max(0, n.held-n.inUse.Value-reserve)
+			}
+		}
+	}
+	return a.warm[pool.ID]
 }
 
 // failLeak reports a full subnet's leaked interfaces, and whether they hold so much that they are the whole story.
@@ -225,9 +254,14 @@ func (q inquiry) failLeak(pool *cni.Pool) bool {
 	if q.settings.IsOn("DISABLE_LEAKED_ENI_CLEANUP") {
 		f.Add(finding.FromState, "aws-node has DISABLE_LEAKED_ENI_CLEANUP=true")
 	}
+	advice := "Delete them; EC2 refuses any that has been attached since"
+	if i := slices.IndexFunc(leaked, func(e *snapshot.Interface) bool { return e.Tags[clusterTag] != "" }); i >= 0 && blocks.ClusterName(q.Snapshot) == "" {
+		f.Confidence = finding.Likely
+		f.Add(finding.FromCloud, "%s is tagged for cluster %s, and this cluster's name is not known", leaked[i].ID, leaked[i].Tags[clusterTag])
+		advice = "If that is this cluster, delete them; otherwise ask its owners"
+	}
 	f.Steps = append(f.Steps,
-		finding.Cloud("Delete them; EC2 refuses any that has been attached since",
-			command+`; do aws ec2 delete-network-interface --network-interface-id "$eni"; done`, finding.Nothing),
+		finding.Cloud(advice, command+`; do aws ec2 delete-network-interface --network-interface-id "$eni"; done`, finding.Nothing),
 		finding.Read("See what else holds addresses", text.Command("podberth map %s", pool.ID)))
 	return pool.Map.LeakedAddresses*2 >= pool.Size.Value
 }

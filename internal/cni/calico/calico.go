@@ -130,11 +130,12 @@ func (a *allocator) Count(node *snapshot.Node) cni.Count {
 		Mode: "blocks", LimitedBy: cni.LimitIPPool, InUse: cni.AddressesInUse(a.snapshot, node),
 		PoolsUnknown: !a.counted || len(a.pools) == 0,
 	}
-	warm := 0
+	warm, mostFree := 0, 0
 	for _, p := range a.poolsOf(node) {
 		warm += p.unused[node.Name]
 		count.Pools = append(count.Pools, p.ID)
-		if count.Step == 0 {
+		if count.Step == 0 || p.Free.Value > mostFree {
+			mostFree = p.Free.Value
 			count.Step, count.Limit, count.NewNode = p.BlockSize, cni.Known(a.maxBlocks*p.BlockSize), cni.Footprint{Pool: p.ID, Blocks: 1}
 		}
 	}

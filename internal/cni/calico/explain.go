@@ -3,6 +3,7 @@ package calico
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/podberth/podberth/internal/cni"
@@ -23,6 +24,9 @@ var (
 
 func (a *allocator) Explain(c *cni.Case) {
 	pools := a.poolsOf(c.Node)
+	if named := a.poolsNamedBy(c); len(named) > 0 {
+		pools = named
+	}
 	poolsListed := a.snapshot.Coverage.Covers(snapshot.KindIPPool, "") && len(a.pools) > 0
 	switch {
 	case c.IsHarmed() && c.Heard(noPool...), len(pools) == 0 && poolsListed && len(c.Stuck) > 0:
@@ -33,6 +37,18 @@ func (a *allocator) Explain(c *cni.Case) {
 		a.checkPools(c, pools)
 	}
 	c.CheckResources()
+}
+
+// poolsNamedBy returns the pools that the waiting pods ask for, going by their annotation or by the error.
+func (a *allocator) poolsNamedBy(c *cni.Case) []*pool {
+	if len(c.Stuck) == 0 {
+		return nil
+	}
+	asked := c.Stuck[0].Annotations["cni.projectcalico.org/ipv4pools"]
+	message, _ := c.Find("no ips available in pools")
+	return slices.DeleteFunc(slices.Clone(a.pools), func(p *pool) bool {
+		return !strings.Contains(asked, `"`+p.ID+`"`) && !strings.Contains(asked+message.Text, p.CIDRs[0].String())
+	})
 }
 
 func (a *allocator) failNoPool(c *cni.Case, proven bool) {
@@ -163,6 +179,18 @@ func (a *allocator) failLeak(c *cni.Case, leaked []snapshot.Allocation, booked i
 		finding.Read("See why the collector did not: it should within 15 minutes", "kubectl get pods -A -l k8s-app=calico-kube-controllers -o wide"))
 }
 
+// unreadNamespace returns a namespace with bookings in a pool that cannot be checked against its pods, or "".
+func unreadNamespace(s *snapshot.Snapshot, p *pool) string {
+	for _, block := range p.blocks {
+		for _, allocation := range block.Allocations {
+			if allocation.Pod.Name != "" && s.Pod(allocation.Pod) == nil && !s.Coverage.Covers(snapshot.KindPod, allocation.Pod.Namespace) {
+				return allocation.Pod.Namespace
+			}
+		}
+	}
+	return ""
+}
+
 func failFull(c *cni.Case, p *pool) {
 	summary := "Every address of Calico pool %s is booked."
 	if p.totalUnused > 0 {
@@ -172,6 +200,11 @@ func failFull(c *cni.Case, p *pool) {
 	f.Zone = ""
 	f.Add(finding.FromState, "%s of %s blocks are claimed, with %d addresses unused", cni.Known(len(p.blocks)), p.Blocks, p.totalUnused)
 	c.Cite(f, noAddress...)
+	if namespace := unreadNamespace(c.Snapshot, p); namespace != "" {
+		f.Confidence = finding.Likely
+		f.Add(finding.FromState, "some are booked to pods in %s, of which the evidence shows none", namespace)
+		f.Steps = append(f.Steps, finding.Read("Rule out a leak first", "calicoctl ipam check --show-problem-ips"))
+	}
 	f.Steps = append(f.Steps, finding.Cluster("Add a pool with a new name and a free range inside the cluster's; a pool's range cannot change",
 		text.Command("calicoctl get ippool %s -o yaml --export > pool.yaml && ${EDITOR:-vi} pool.yaml && calicoctl create -f pool.yaml", p.ID), finding.Nothing))
 }

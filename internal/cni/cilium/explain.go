@@ -1,6 +1,7 @@
 package cilium
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -87,7 +88,7 @@ func (a *allocator) checkPools(c *cni.Case, record *snapshot.NodeIPAM) {
 	short := c.IsHarmed() && (r.InUse.AtLeast(cni.Known(r.Limit())) || c.Heard(poolFull...))
 	for _, cluster := range a.clustersOf(record) {
 		pool := cluster.Pool
-		if !short || !cluster.IsFull() {
+		if !short || !cluster.IsFull() || !isWanted(c, pool.ID, len(record.Pools)) {
 			c.Pass(cni.PoolSpace, "pool %s has %s free ranges", pool.ID, pool.FreeBlocks)
 			continue
 		}
@@ -100,6 +101,13 @@ func (a *allocator) checkPools(c *cni.Case, record *snapshot.NodeIPAM) {
 		c.AgentExplained = len(record.PodCIDRs) == 0
 	}
 	a.blameOperator(c, short, len(record.PodCIDRs) == 0)
+}
+
+// isWanted reports a pool that the waiting pods draw on, of the several that a node may use.
+func isWanted(c *cni.Case, pool string, poolsOfNode int) bool {
+	return poolsOfNode <= 1 || len(c.Stuck) == 0 || c.Heard(`"`+pool+`"`, "pool "+pool) || slices.ContainsFunc(c.Stuck, func(pod *snapshot.Pod) bool {
+		return cmp.Or(pod.Annotations["ipam.cilium.io/ip-pool"], "default") == pool
+	})
 }
 
 func (a *allocator) blameOperator(c *cni.Case, short, empty bool) {

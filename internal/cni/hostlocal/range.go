@@ -2,6 +2,8 @@ package hostlocal
 
 import (
 	"net/netip"
+	"regexp"
+	"slices"
 
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
@@ -16,7 +18,7 @@ var (
 		"does not have a valid podcidr", "node.spec.podcidr not set", "lack of podcidr",
 	}
 	noneLeft  = []string{"cidrnotavailable", "no remaining cidrs"}
-	rangeFull = []string{"no ip addresses available in range", "no ip addresses available in network", "range is full", "no available ip"}
+	rangeFull = []string{"no ip addresses available in range", "no ip addresses available in network", "range is full"}
 )
 
 // Range is a node's own range.
@@ -42,6 +44,14 @@ func (r Range) Limit() int {
 		size += cni.Size(cidr)
 	}
 	return max(0, size-r.Reserved)
+}
+
+var quotedAddress = regexp.MustCompile(`\d+\.\d+\.\d+\.\d+`)
+
+// isAnother reports an error that quotes addresses outside the range.
+func (r Range) isAnother(message string) bool {
+	address, err := netip.ParseAddr(quotedAddress.FindString(message))
+	return err == nil && len(r.CIDRs) > 0 && !slices.ContainsFunc(r.CIDRs, func(cidr netip.Prefix) bool { return cidr.Contains(address) })
 }
 
 // Count returns the node's addresses, all of which it holds from the start.
@@ -127,6 +137,14 @@ func failUnassigned(c *cni.Case, cluster *Cluster) *finding.Finding {
 func CheckRange(c *cni.Case, r Range) {
 	limit, said := r.Limit(), len(c.Stuck) > 0 && c.Heard(rangeFull...) || c.Node.Name == "" && c.Heard(rangeFull...)
 	known := len(r.CIDRs) > 0 && r.InUse.Known
+	if message, _ := c.Find(rangeFull...); said && r.isAnother(message.Text) {
+		f := c.Suspect(cni.PoolSpace, finding.PoolExhausted, "other-range", c.Subject(),
+			"A range other than the node's %s is full: a second network's, or one from an old configuration.", r.CIDRs[0])
+		c.Cite(f, rangeFull...)
+		f.Steps = append(f.Steps, finding.Read("Find the configuration that names the range",
+			c.OnHost("sudo grep -r -e subnet -e range /etc/cni/net.d")+"; kubectl get network-attachment-definitions -A -o yaml"))
+		return
+	}
 	// Pods that are starting or stopping hold a few addresses that the API does not show.
 	unseen := max(2, limit/20)
 	switch {

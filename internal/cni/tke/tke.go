@@ -94,6 +94,9 @@ func (a *allocator) Manages(node *snapshot.Node) bool {
 	if len(node.PodCIDRs) > 0 && len(a.demand) == 0 && len(resourcesOf(node)) == 0 {
 		return false
 	}
+	if node.Kind == "" && node.Name != "" && len(a.demand) == 0 && !a.agents.Exist() {
+		return false // Nothing ties a node that was not read to the one message that pointed here.
+	}
 	return len(resourcesOf(node)) > 0 || a.agents.Serve(node) || !a.agents.Exist() && (len(node.PodCIDRs) == 0 || node.Provider() == snapshot.Tencent)
 }
 

@@ -63,7 +63,7 @@ func keepsMessage(event *snapshot.Event) bool {
 		return false
 	case "Unhealthy":
 		return isComponentName(event.About.Name)
-	case "NotTriggerScaleUp", "FailedCreate", "Scheduled":
+	case "NotTriggerScaleUp", "FailedCreate", "Scheduled", "SuccessfulDelete":
 		return true
 	}
 	switch event.About.Kind {

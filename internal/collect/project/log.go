@@ -25,7 +25,8 @@ var (
 // AddLogLine appends a line of a networking component's log if it speaks of trouble, dropping the oldest beyond a limit.
 func AddLogLine(log *snapshot.Log, line string) {
 	folded := strings.ToLower(line)
-	if !slices.ContainsFunc(troubleWords, func(word string) bool { return strings.Contains(folded, word) }) {
+	if !slices.ContainsFunc(troubleWords, func(word string) bool { return strings.Contains(folded, word) }) ||
+		strings.Contains(folded, "no free ip available in the prefix") { // ipamd says this in ordinary work.
 		return
 	}
 	kept := snapshot.LogLine{Text: text.Shorten(line, messageLimit)}

@@ -2,6 +2,7 @@ package project
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,7 +22,8 @@ func Service(object *corev1.Service) *snapshot.Service {
 		Selector:     object.Spec.Selector,
 		PublishNotReady: object.Spec.PublishNotReadyAddresses ||
 			object.Annotations["service.alpha.kubernetes.io/tolerate-unready-endpoints"] == "true",
-		ClusterIPs: addresses(append([]string{object.Spec.ClusterIP}, object.Spec.ClusterIPs...)...),
+		HasNamedPort: slices.ContainsFunc(object.Spec.Ports, func(p corev1.ServicePort) bool { return p.TargetPort.StrVal != "" }),
+		ClusterIPs:   addresses(append([]string{object.Spec.ClusterIP}, object.Spec.ClusterIPs...)...),
 	}
 }
 
