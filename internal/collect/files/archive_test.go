@@ -32,7 +32,9 @@ func TestAnArchiveReadsBackAsItWas(t *testing.T) {
 	want.Events[0].Message = "plain"
 	var unpacked object
 	check(json.NewDecoder(must(gzip.NewReader(strings.NewReader(archived(want))))).Decode(&unpacked))
-	expectSame(t, want, readText(t, habits["PowerShell"](toJSON(unpacked))).Snapshot)
+	for _, habit := range []string{"PowerShell", "fence"} {
+		expectSame(t, want, readText(t, habits[habit](toJSON(unpacked))).Snapshot)
+	}
 }
 
 func TestFilesAddToAnArchive(t *testing.T) {

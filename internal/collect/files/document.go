@@ -1,6 +1,7 @@
 package files
 
 import (
+	"bytes"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -16,14 +17,16 @@ type document struct {
 	// head is the JSON of all but the items.
 	head []byte
 	// list is set once items have begun.
-	list                       *list
-	hasItems, hasBody, isReply bool
+	list                                  *list
+	hasItems, hasBody, isReply, isArchive bool
 }
 
 func (d *document) noteKey(key string) {
 	switch key {
 	case "items":
 		d.hasItems = true
+	case "archiveVersion":
+		d.isArchive = true
 	case "metadata", "spec", "involvedObject", "eventTime", "endpoints", "data":
 		d.hasBody = true
 	default:
@@ -33,7 +36,7 @@ func (d *document) noteKey(key string) {
 
 // isEvidence reports keys that no unrelated file is likely to have. A fault in such a document is an error.
 func (d *document) isEvidence() bool {
-	return d.isReply || d.kind == genericList || d.apiVersion != "" && d.kind != "" || (d.apiVersion != "" || d.kind != "") && (d.hasItems || d.hasBody)
+	return d.isReply || d.isArchive || d.kind == genericList || d.apiVersion != "" && d.kind != "" || (d.apiVersion != "" || d.kind != "") && (d.hasItems || d.hasBody)
 }
 
 const genericList = "List"
@@ -55,6 +58,8 @@ func (s *scanner) takeDocument(d *document) (bool, error) {
 		return s.closeList(d)
 	case !d.isEvidence():
 		return false, nil
+	case d.isArchive:
+		return true, s.readArchive(s.file, bytes.NewReader(d.head))
 	case isList(d.apiVersion, d.kind):
 		if !d.hasItems {
 			return true, s.file.fault(d.line, "the %s has no items: the file is cut off", d.kind)

@@ -3,6 +3,7 @@ package files
 import (
 	"bytes"
 	"io"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
@@ -27,13 +28,10 @@ func decodeText(head []byte, source io.Reader) (io.Reader, bool) {
 	case starts("\xfe\xff"), mostly(0):
 		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Reader(source), true
 	}
-	return source, zeros[0]+zeros[1] == 0 || isPadded(head)
-}
-
-// isPadded reports text with only a run of zeros after it, as a crash leaves a file.
-func isPadded(head []byte) bool {
-	content := bytes.TrimRight(head, "\x00")
-	return bytes.IndexByte(content, '\n') > 0 && bytes.IndexByte(content, 0) < 0
+	// A crash leaves zeros in a log, but a binary file has them from its first few bytes on.
+	const textBeforeZero = 64
+	before, _, hasZero := bytes.Cut(head, []byte{0})
+	return source, !hasZero || len(before) >= textBeforeZero && utf8.Valid(before)
 }
 
 const (

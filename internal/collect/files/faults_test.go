@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -43,27 +44,29 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 	const head = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: web\n"
 	const list = "apiVersion: v1\nitems:\n- kind: Pod\n  metadata:\n    name: a\n"
 	for name, test := range map[string]struct{ text, want string }{
-		"JSON syntax":      {"{\"kind\": \"List\",\n \"items\": [{\"a\": 1,}]}", `line 2, column 20: malformed JSON: found "}"`},
-		"YAML in an item":  {list + "- kind: Pod\n  metadata: a: b\nkind: List\n", "line 7: malformed YAML"},
-		"YAML after items": {list + "kind: List\nmetadata: a: b\n", "line 7: malformed YAML"},
-		"tab":              {"# note\n" + head + "\tnamespace: a\n", "line 6: the line is indented with a tab"},
-		"wrapped line":     {head + "  annotations:\n    a: long\ntext that wrapped\n  namespace: a\n", "line 7: malformed YAML: the line is not part"},
-		"text in a list":   {list + "--More--\n- kind: Pod\nkind: List\n", "line 6: the list that begins on line 1"},
-		"repeated key":     {head + "spec: {}\nspec: {}\n", "line 6: malformed YAML: the key appears twice"},
-		"wrong type":       {head + "  labels:\n    version: 1\n", "line 1: in the Pod that begins here, metadata.labels.version is a number and must be a string"},
-		"bad time":         {head + "  creationTimestamp: yesterday\n", "metadata.creationTimestamp is not valid"},
-		"no name":          {"apiVersion: v1\nkind: Node\n", "line 1: the Node has no metadata.name"},
-		"no kind":          {"apiVersion: v1\nmetadata:\n  name: a\n", "line 1: the object has no kind"},
-		"item of no kind":  {list + "- metadata:\n    name: b\nkind: List\n", "line 6: the item has no kind"},
-		"cut pod":          {head + "  resourceVersion: \"7\"\nspec:\n  nodeName: wor", "line 7: the Pod ends before its status does"},
-		"cut cloud reply":  {subnetsJSON[:60], "line 3, column 42: the JSON ends in the middle"},
-		"cut dump":         {sampleJSON + "==== START logs for container a of pod a/b ====\nhello\n", "has no END marker"},
-		"cut gzip":         {gzipped(sampleJSON)[:3000], "the archive is cut off"},
-		"cut zip":          {folder{"a": sampleJSON}.zip()[:3000], "the zip file is cut off"},
-		"cut tar":          {folder{"a": sampleJSON}.tar()[:3000], "saved/a: the archive is cut off"},
-		"deep JSON":        {`{"kind": "List", "items": [` + strings.Repeat("[", 1e6), "nest more than 200 deep"},
-		"deep YAML":        {head + "spec: " + strings.Repeat("[", 500) + strings.Repeat("]", 500), "nest more than 200 deep"},
-		"deep lists":       {strings.Repeat(`{"kind": "List", "items": [`, 9) + strings.Repeat("]}", 9), "lists nest more than 4 deep"},
+		"JSON syntax":        {"{\"kind\": \"List\",\n \"items\": [{\"a\": 1,}]}", `line 2, column 20: malformed JSON: found "}"`},
+		"YAML in an item":    {list + "- kind: Pod\n  metadata: a: b\nkind: List\n", "line 7: malformed YAML"},
+		"YAML after items":   {list + "kind: List\nmetadata: a: b\n", "line 7: malformed YAML"},
+		"tab":                {"# note\n" + head + "\tnamespace: a\n", "line 6: the line is indented with a tab"},
+		"wrapped line":       {head + "  annotations:\n    a: long\ntext that wrapped\n  namespace: a\n", "line 7: malformed YAML: the line is not part"},
+		"text in a list":     {list + "--More--\n- kind: Pod\nkind: List\n", "line 6: the list that begins on line 1"},
+		"repeated key":       {head + "spec: {}\nspec: {}\n", "line 6: malformed YAML: the key appears twice"},
+		"wrong type":         {head + "  labels:\n    version: 1\n", "line 1: in the Pod that begins here, metadata.labels.version is a number and must be a string"},
+		"bad time":           {head + "  creationTimestamp: yesterday\n", "metadata.creationTimestamp is not valid"},
+		"kind in lower case": {list + "- kind: node\nkind: List\n", `line 6: the kind "node" must be written Node`},
+		"quoted number":      {head + "spec:\n  priority: \"1\"\n", "spec.priority must be a whole number"},
+		"no name":            {"apiVersion: v1\nkind: Node\n", "line 1: the Node has no metadata.name"},
+		"no kind":            {"apiVersion: v1\nmetadata:\n  name: a\n", "line 1: the object has no kind"},
+		"item of no kind":    {list + "- metadata:\n    name: b\nkind: List\n", "line 6: the item has no kind"},
+		"cut pod":            {head + "  resourceVersion: \"7\"\nspec:\n  nodeName: wor", "line 7: the Pod ends before its status does"},
+		"cut cloud reply":    {subnetsJSON[:60], "line 3, column 42: the JSON ends in the middle"},
+		"cut dump":           {sampleJSON + "==== START logs for container a of pod a/b ====\nhello\n", "has no END marker"},
+		"cut gzip":           {gzipped(sampleJSON)[:3000], "the archive is cut off"},
+		"cut zip":            {folder{"a": sampleJSON}.zip()[:3000], "the zip file is cut off"},
+		"cut tar":            {folder{"a": sampleJSON}.tar()[:3000], "saved/a: the archive is cut off"},
+		"deep JSON":          {`{"kind": "List", "items": [` + strings.Repeat("[", 1e6), "nest more than 200 deep"},
+		"deep YAML":          {head + "spec: " + strings.Repeat("[", 500) + strings.Repeat("]", 500), "nest more than 200 deep"},
+		"deep lists":         {strings.Repeat(`{"kind": "List", "items": [`, 9) + strings.Repeat("]}", 9), "lists nest more than 4 deep"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := tryRead(t, "", folder{"saved": test.text, "other": subnetsJSON}.save(t))
@@ -129,8 +132,13 @@ func TestLimits(t *testing.T) {
 
 func TestAnInterruptEndsTheRead(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	if _, err := Read(ctx, &snapshot.Snapshot{}, []string{Stdin}, strings.NewReader(sampleJSON)); !errors.Is(err, context.Canceled) {
+	silent, typist := io.Pipe()
+	defer typist.Close()
+	go func() {
+		must(io.WriteString(typist, "apiVersion: v1\n"))
+		cancel()
+	}()
+	if _, err := Read(ctx, &snapshot.Snapshot{}, []string{Stdin}, silent); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }

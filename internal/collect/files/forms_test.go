@@ -57,7 +57,7 @@ var habits = map[string]func(string) string{
 	"PowerShell prompt":   around("PS C:\\Users\\me> kubectl.exe get all -A\n", "PS C:\\Users\\me>\n"),
 	"deprecation warning": around(deprecation+"W0301 04:30:00.123456   12345 warnings.go:70] policy/v1beta1 is deprecated: see the guide\n", deprecation),
 	"fence":               around("```yaml\n", "```\n"),
-	"ticket":              around("# Incident\n\nHere is the output:\n\n```\n$ kubectl get all -A\n", "```\n\nAny idea?\n- thanks\n"),
+	"ticket":              around("# Incident\n\nHere is the output:\n\n```\n$ kubectl get all -A\n", "```\n\nCould ipamd have failed?\n- thanks\n"),
 	"blank documents":     around("---\n\n---\n# nothing\n---\n", "---\n...\n"),
 	"twice":               func(text string) string { return text + text },
 	"gzip":                gzipped,
@@ -108,6 +108,7 @@ func TestEveryListFormGivesTheSameSnapshot(t *testing.T) {
 		"YAML":            sampleYAML,
 		"one line":        compact.String(),
 		"tabs":            strings.ReplaceAll(sampleJSON, "    ", "\t"),
+		"Python's times":  replacing(`"(\d+-\d+-\d+)T([\d:]+)(\.0+)?Z"`, "$1 $2+00:00")(sampleYAML),
 		"KYAML":           flow.String(),
 		"kind first":      "kind: List\napiVersion: v1\nitems:\n" + items,
 		"indented items":  "apiVersion: v1\nkind: List\nitems: # all\n\n" + replacing("(?m)^", "  ")(items),
@@ -251,7 +252,9 @@ func TestSequencesMayStraddleReads(t *testing.T) {
 	for padding := range len(line) {
 		text := strings.Repeat("x", padding) + strings.Repeat(line, 3000)
 		var got bytes.Buffer
-		must(got.ReadFrom(newWindow(iotest.HalfReader(strings.NewReader(text)), 1<<20)))
+		for in := newWindow(iotest.HalfReader(strings.NewReader(text)), 1<<20); len(in.lineAt(0)) > 0; in.advance(len(in.lineAt(0))) {
+			got.Write(in.lineAt(0))
+		}
 		if want := strings.Repeat("x", padding) + strings.Repeat("ab é\n", 3000); got.String() != want {
 			t.Fatalf("with %d bytes before, got %d bytes and want %d", padding, got.Len(), len(want))
 		}

@@ -73,6 +73,12 @@ func (it *item) decode(buffers *scratch) {
 	}
 	resource, known := project.ResourceFor(it.apiVersion, it.kind)
 	if !known {
+		// Skipping it would leave a hole in a list that is taken to be whole.
+		for _, r := range project.Resources() {
+			if kind := string(r.Kind); kind != it.kind && strings.EqualFold(kind, strings.Trim(it.kind, " .")) {
+				it.err = it.file.fault(it.line, "the kind %q must be written %s", it.kind, kind)
+			}
+		}
 		return
 	}
 	if it.err = it.project(resource, it.pruned, buffers.options); it.err == nil && needsAllFields(it.fact) {
@@ -144,6 +150,8 @@ func explain(err error) string {
 	switch {
 	case field == "":
 		return "there is no object"
+	case wrong.GoType != nil && reflect.Zero(wrong.GoType).CanInt():
+		return field + " must be a whole number, without quotes"
 	case wrong.Err != nil:
 		return fmt.Sprintf("%s is not valid: %s", field, text.Shorten(wrong.Err.Error(), 120))
 	case wrong.GoType != nil && wrong.GoType.Kind() == reflect.String:

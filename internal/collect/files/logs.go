@@ -22,7 +22,8 @@ type logText struct {
 	lines, firstLine int
 	// all is for a component's log, and network for one that is known only by its content.
 	all, network snapshot.Log
-	isNetwork    bool
+	// A signature was seen in a line that is shaped like a log's, or in any line.
+	isSigned, isMentioned bool
 }
 
 var (
@@ -55,18 +56,23 @@ func (t *logText) add(line string, number int) {
 	}
 	var kept snapshot.Log
 	project.AddLogLine(&kept, line)
-	if len(kept.Lines) == 0 && t.isNetwork {
+	if len(kept.Lines) == 0 && t.isSigned {
 		return
 	}
 	lower := strings.ToLower(line)
 	signed := slices.ContainsFunc(signatures, func(signature string) bool { return strings.Contains(lower, signature) })
-	t.isNetwork = t.isNetwork || signed && (t.file.alone || logShape.MatchString(line))
+	t.isSigned, t.isMentioned = t.isSigned || signed && logShape.MatchString(line), t.isMentioned || signed
 	if len(kept.Lines) > 0 {
 		project.AddLogLine(&t.all, line)
 		if signed || networkWord.MatchString(lower) {
 			project.AddLogLine(&t.network, line)
 		}
 	}
+}
+
+// isNetwork reports a log that is known by its content. A bare message counts only where it is all that was passed.
+func (t *logText) isNetwork() bool {
+	return t.isSigned || t.isMentioned && t.file.alone && !t.file.useful
 }
 
 const (
@@ -129,7 +135,7 @@ func (b *logBook) open(f *file, pod snapshot.Key) *logText {
 func (b *logBook) newest() (at time.Time) {
 	for _, t := range b.texts {
 		for _, line := range t.network.Lines {
-			if t.isNetwork {
+			if t.isNetwork() {
 				at = snapshot.Latest(at, line.At)
 			}
 		}
@@ -223,7 +229,7 @@ func (r *reader) fillLogs() {
 	r.logs.pods = nil // Sealing may have reordered them.
 	for _, t := range r.logs.texts {
 		pod := r.logs.find(t.pod)
-		if t.pod.Name == "" && (!t.file.useful || t.isNetwork) {
+		if t.pod.Name == "" && (!t.file.useful || t.isNetwork()) {
 			pod = r.logs.podInPath(t.file.name)
 		}
 		var log snapshot.Log
@@ -232,7 +238,7 @@ func (r *reader) fillLogs() {
 			log = snapshot.Log{Pod: pod.Key, Node: pod.Node, Lines: t.all.Lines}
 		case pod == nil && t.pod.Name != "" && isComponentName(t.pod.Name):
 			log = snapshot.Log{Pod: t.pod, Lines: t.all.Lines}
-		case pod == nil && t.isNetwork:
+		case pod == nil && t.isNetwork():
 			log = snapshot.Log{Pod: t.pod, Node: r.logs.nodeInPath(t.file.name), Lines: t.network.Lines}
 		case t.pod.Name != "" || pod != nil && !t.file.useful:
 			r.workloadLogs++

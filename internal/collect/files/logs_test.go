@@ -24,6 +24,8 @@ func TestWhoseALogIs(t *testing.T) {
 		"command":             {"x", "$ kubectl -n kube-system logs -c kube-flannel " + agent.Name + " --previous\n" + trouble, ofAgent},
 		"absent agent":        {"x", "$ kubectl logs -n kube-system aws-node-x7k2p\n" + trouble, "kube-system/aws-node-x7k2p on : 1"},
 		"node in the path":    {"logs_worker-0002/var/log/ipamd.log", ipamdLog, " on worker-0002: 2"},
+		"zeros from a crash":  {"x", strings.Replace(ipamdLog, "\n", "\n\x00\x00\x00\n", 1), " on : 2"},
+		"objects in a log":    {"x", "$ kubectl logs " + agent.Name + "\n" + trouble + "apiVersion: v1\nkind: Pod\n", ofAgent},
 		"content alone":       {"x", ipamdLog, " on : 2"},
 		"only network lines":  {"worker-0001.journal", journal, " on worker-0001: 1"},
 		"workload":            {workload.Name + ".log", trouble, ""},

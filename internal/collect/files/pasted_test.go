@@ -46,6 +46,7 @@ func TestRowsSurviveWrappingAndSqueezing(t *testing.T) {
 		want := readText(t, testdata(name))
 		expectSame(t, want.Snapshot, readText(t, squeeze(testdata(name))).Snapshot)
 	}
+	expectSame(t, readText(t, testdata("describe-pod.txt")).Snapshot, readText(t, replacing(`(.{80})`, "$1\n")(testdata("describe-pod.txt"))).Snapshot)
 	description, events, _ := strings.Cut(testdata("describe-pod.txt"), "Events:")
 	for _, pattern := range []string{`(.{80})`, `(.{120})`, `(.{60,100}) `} {
 		wrapped := regexp.MustCompile(pattern).ReplaceAllString(events, "$1\n")

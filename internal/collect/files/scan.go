@@ -48,8 +48,9 @@ func (s *scanner) run() error {
 }
 
 func (s *scanner) next() error {
+	isLog := s.command.logsOf != ""
 	// JSON may be one line of any length, so it is told by its beginning.
-	if head := s.in.peek(sniffLength); !s.pasted.IsOpen() && startsJSON(head) {
+	if head := s.in.peek(sniffLength); !isLog && !s.pasted.IsOpen() && startsJSON(head) {
 		return s.readJSON()
 	}
 	raw := s.in.lineAt(0)
@@ -59,6 +60,8 @@ func (s *scanner) next() error {
 		return nil
 	}
 	switch head := s.in.peek(sniffLength); {
+	case isLog:
+		s.readLoose(line, s.in.line)
 	case startsJSON(head):
 		return s.readJSON()
 	case startsFlow(head):
@@ -101,6 +104,8 @@ var (
 		`The connection to the server|(aws: \[ERROR\]: )?An error occurred \(|\[TencentCloudSDKException\])`)
 )
 
+func isFence(line string) bool { return opens([]byte(line), "`~") }
+
 func isFrame(line string) bool { return frameLine.MatchString(line) || toolError.MatchString(line) }
 
 // readFrame takes a line that is about the evidence and not part of it.
@@ -109,6 +114,9 @@ func (s *scanner) readFrame(line string) bool {
 		s.command, s.log = typed, nil
 	} else if len(line) > sniffLength || line != "" && line[0]-'0' <= 9 || !isFrame(line) {
 		return false
+	}
+	if isFence(line) {
+		s.command.logsOf, s.log = "", nil
 	}
 	if toolError.MatchString(line) {
 		s.noteFailure(line)

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"compress/bzip2"
 	"compress/gzip"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -25,7 +26,7 @@ const sniffLength = 1024
 
 func (r *reader) readPath(name string, stdin io.Reader) error {
 	if name == Stdin {
-		return r.readStored(r.newInput("standard input"), "standard input", stdin)
+		return r.readStdin(stdin)
 	}
 	opened, err := os.Open(name)
 	if err != nil {
@@ -41,6 +42,19 @@ func (r *reader) readPath(name string, stdin io.Reader) error {
 		return r.readFolder(in, os.DirFS(name), ".")
 	}
 	return r.readStored(in, in.name, opened)
+}
+
+// readStdin reads through a pipe of its own, so that an interrupt ends a wait for input.
+func (r *reader) readStdin(stdin io.Reader) error {
+	received, sent := io.Pipe()
+	defer received.Close()
+	defer context.AfterFunc(r.ctx, func() { sent.CloseWithError(r.ctx.Err()) })()
+	go func() {
+		_, err := io.Copy(sent, stdin)
+		sent.CloseWithError(err)
+	}()
+	in := r.newInput("standard input")
+	return r.readStored(in, in.name, received)
 }
 
 // describe words an error of reading or unpacking a file.
@@ -105,7 +119,7 @@ func (r *reader) readStored(in *input, name string, source io.Reader) error {
 				r.budget.stored = info.Size()
 				return r.readZip(in, name, opened, info.Size(), 0)
 			}
-			if info.Size() > r.limits.text {
+			if name == in.name && info.Size() > r.limits.text {
 				return describe(name, r.countText(info.Size()))
 			}
 		}
@@ -165,15 +179,11 @@ func (r *reader) readText(f *file, head []byte, source io.Reader) error {
 		f.problem = "it is not text"
 		return nil
 	}
-	// Cleaning could change a stored message, so an archive is cleaned only if some tool has rewritten it.
+	// An archive as we wrote it is streamed, and spared the cleaning that could change a stored message.
 	if archive.Begins(head) {
 		return r.readArchive(f, source)
 	}
-	in := newWindow(decoded, int(r.limits.value))
-	if archive.Begins(in.peek(sniffLength)) {
-		return r.readArchive(f, in)
-	}
-	return (&scanner{reader: r, file: f, in: in}).run()
+	return (&scanner{reader: r, file: f, in: newWindow(decoded, int(r.limits.value))}).run()
 }
 
 func (r *reader) readArchive(f *file, source io.Reader) error {
@@ -244,7 +254,8 @@ func (r *reader) readZip(in *input, name string, source io.ReaderAt, length int6
 func (r *reader) readZipEntry(in *input, name string, entry *zip.File, depth int) error {
 	const encrypted = 1
 	if entry.Flags&encrypted != 0 {
-		return fmt.Errorf("%s: it is encrypted; unpack it first", name)
+		in.newFile(name).problem = "it is encrypted; unpack it first"
+		return r.countFile(name)
 	}
 	opened, err := entry.Open()
 	if err != nil {

@@ -1,31 +1,47 @@
 package files
 
 import (
+	"errors"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podberth/podberth/internal/collect/files/prune"
 )
 
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+var (
+	times = json.JoinUnmarshalers(
+		json.UnmarshalFunc(func(encoded []byte, into *metav1.Time) error { return unmarshalTime(encoded, &into.Time) }),
+		json.UnmarshalFunc(func(encoded []byte, into *metav1.MicroTime) error { return unmarshalTime(encoded, &into.Time) }),
+	)
+	lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), json.WithUnmarshalers(times))
+)
 
-// newQuickOptions returns options for one goroutine, with shortcuts for what takes up most of a pod.
+// newQuickOptions returns lenient options for one goroutine, with shortcuts for what takes up most of a pod.
 func newQuickOptions() json.Options {
 	return json.JoinOptions(lenient, json.WithUnmarshalers(json.JoinUnmarshalers(
-		json.UnmarshalFunc(unmarshalTime),
-		remembering[[]corev1.Container](), remembering[[]corev1.Volume](), remembering[[]corev1.Toleration](),
+		times, remembering[[]corev1.Container](), remembering[[]corev1.Volume](), remembering[[]corev1.Toleration](),
 		remembering[[]metav1.OwnerReference](), remembering[map[string]string](),
 	)))
 }
 
-func unmarshalTime(encoded []byte, into *metav1.Time) error {
-	if into.Time.UnmarshalJSON(encoded) != nil {
-		return into.UnmarshalJSON(encoded)
+// unmarshalTime also takes the forms in which YAML libraries write a time again, as long as they keep its zone.
+func unmarshalTime(encoded []byte, into *time.Time) error {
+	if into.UnmarshalJSON(encoded) == nil {
+		return nil
 	}
-	into.Time = into.In(time.Local)
-	return nil
+	written := strings.Replace(prune.Unquote(encoded), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05 Z07:00"} {
+		if at, err := time.Parse(layout, written); err == nil {
+			*into = at
+			return nil
+		}
+	}
+	return errors.New("it must be a time with its zone, such as 2026-03-01T04:30:00Z")
 }
 
 // remembering decodes a text once for as long as it keeps coming, as it does for the replicas that lie together in a list.

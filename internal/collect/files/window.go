@@ -110,15 +110,3 @@ func (w *window) skipSpace() byte {
 		}
 	}
 }
-
-// Read hands the rest of the text to another decoder.
-func (w *window) Read(p []byte) (int, error) {
-	n := copy(p, w.peek(min(len(p), firstWindow)))
-	if w.advance(n); n > 0 {
-		return n, nil
-	}
-	if w.err != nil {
-		return 0, w.err
-	}
-	return 0, io.EOF
-}

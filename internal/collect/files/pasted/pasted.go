@@ -17,7 +17,7 @@ import (
 // Text gathers pasted output, line by line. The zero value is ready to use.
 type Text struct {
 	// The open block is a description, a table of events, or the one ending in the other.
-	description []string
+	description wrapped
 	column      int
 	table       *table
 
@@ -40,7 +40,7 @@ func (t *Text) IsOpen() bool { return t.description != nil || t.table != nil }
 // Begin reports whether a line begins a block. The namespace is that of the command line above, if it was shown.
 func (t *Text) Begin(line, namespace string) bool {
 	if strings.Contains(line, "Name:") && nameLine.MatchString(line) {
-		t.description, t.column = []string{line}, indentOf(line)
+		t.description, t.column = wrapped{{line}}, indentOf(line)
 		return true
 	}
 	if !slices.ContainsFunc(tableWords, func(word string) bool { return strings.Contains(line, word) }) {
@@ -66,7 +66,9 @@ func (t *Text) Continue(line string) bool {
 		t.table = &table{}
 		return true
 	case line == "" || indentOf(line) > t.column || fieldLine.MatchString(line):
-		t.description = append(t.description, line)
+		t.description = append(t.description, []string{line})
+		return true
+	case t.description.mayBeBroken() && t.description.extend(line):
 		return true
 	}
 	t.End()
@@ -81,7 +83,7 @@ func (t *Text) End() {
 		nameFromScheduler(events)
 	}
 	if t.description != nil {
-		about, known := t.addDescription(parseFields(t.description), events)
+		about, known := t.addDescription(parseFields(t.description.joined()), events)
 		for _, e := range events {
 			e.about = about
 		}

@@ -26,16 +26,13 @@ type event struct {
 // Rows are told by their shape and not by columns, since pasting often loses the heading or the spacing.
 type table struct {
 	namespace string
-	// rows are each a line and the lines that it wrapped onto.
-	rows [][]string
+	rows      wrapped
 }
 
 const (
 	agesPattern = `(` + agePattern + `)(?: \(x(\d+) over (` + agePattern + `)\))?`
 	// sourcePattern is a component and perhaps its host.
 	sourcePattern = `([a-z][\w./-]*)(?:, (\S+))?`
-	// maxWrapped is more lines than the longest message takes on a narrow screen.
-	maxWrapped = 30
 )
 
 var (
@@ -53,53 +50,27 @@ var (
 )
 
 func (t *table) take(line string) bool {
-	last := len(t.rows) - 1
 	switch {
 	case describedRow.MatchString(line) || rowStart.MatchString(line):
 		t.rows = append(t.rows, []string{line})
-	case last < 0:
+	case len(t.rows) == 0:
 		return heading.MatchString(line) || headingRest.MatchString(line)
-	case line == "" || heading.MatchString(line) || otherOutput.MatchString(line) || len(t.rows[last]) > maxWrapped:
+	case line == "" || heading.MatchString(line) || otherOutput.MatchString(line):
 		return false
 	default:
-		t.rows[last] = append(t.rows[last], line)
+		return t.rows.extend(line)
 	}
 	return true
 }
 
 func (t *table) events() []*event {
-	width := t.wrapWidth()
-	events := make([]*event, 0, len(t.rows))
-	for _, lines := range t.rows {
-		var row strings.Builder
-		for _, line := range lines {
-			// A terminal breaks lines anywhere, and an editor between words.
-			if row.WriteString(line); len(line) != width {
-				row.WriteByte(' ')
-			}
-		}
-		if e := parseRow(strings.TrimRight(row.String(), " "), t.namespace); e != nil {
+	var events []*event
+	for _, row := range t.rows.joined() {
+		if e := parseRow(row, t.namespace); e != nil {
 			events = append(events, e)
 		}
 	}
 	return events
-}
-
-// wrapWidth returns the width of the terminal that broke the rows, or -1. A terminal fills most of the lines that it breaks.
-func (t *table) wrapWidth() int {
-	const narrowest = 60
-	lengths := map[int]int{}
-	width, broken := narrowest, 0
-	for _, lines := range t.rows {
-		for _, line := range lines[:len(lines)-1] {
-			lengths[len(line)]++
-			width, broken = max(width, len(line)), broken+1
-		}
-	}
-	if 2*lengths[width] < broken {
-		return -1
-	}
-	return width
 }
 
 func parseRow(row, namespace string) *event {
