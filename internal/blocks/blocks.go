@@ -100,7 +100,7 @@ func Account(s *snapshot.Snapshot, subnet *snapshot.Subnet) *Map {
 	m.Total = 1 << (32 - subnet.CIDR.Bits())
 	m.Blocks = make([]Block, max(1, m.Total/Size))
 	for i := range m.Blocks {
-		m.Blocks[i].CIDR = netip.PrefixFrom(offsetFrom(subnet.CIDR.Masked().Addr(), i*Size), Bits)
+		m.Blocks[i].CIDR = netip.PrefixFrom(Offset(subnet.CIDR.Masked().Addr(), i*Size), Bits)
 	}
 	tencent := s.Cloud.Provider == snapshot.Tencent
 	m.Blocks[0].kept = 0b1111
@@ -166,7 +166,7 @@ func (m *Map) eachBlock(cidr netip.Prefix, visit func(block *Block, mask uint16)
 	if cidr.Bits() < m.Subnet.CIDR.Bits() {
 		cidr = m.Subnet.CIDR
 	}
-	first, size := int(Number(cidr.Masked().Addr())-Number(m.Blocks[0].CIDR.Addr())), 1<<(32-cidr.Bits())
+	first, size := int(number(cidr.Masked().Addr())-number(m.Blocks[0].CIDR.Addr())), 1<<(32-cidr.Bits())
 	mask := uint16((1<<min(size, Size) - 1) << (first % Size))
 	for offset := first; offset < first+size; offset += Size {
 		visit(&m.Blocks[offset/Size], mask)
@@ -216,22 +216,17 @@ func (m *Map) BlockOf(address netip.Addr) *Block {
 	if len(m.Blocks) == 0 || !m.Subnet.CIDR.Contains(address) {
 		return nil
 	}
-	return &m.Blocks[(Number(address)-Number(m.Blocks[0].CIDR.Addr()))/Size]
+	return &m.Blocks[(number(address)-number(m.Blocks[0].CIDR.Addr()))/Size]
 }
 
-// Number returns an IPv4 address as a number.
-func Number(address netip.Addr) uint32 {
+func number(address netip.Addr) uint32 {
 	bytes := address.As4()
 	return binary.BigEndian.Uint32(bytes[:])
 }
 
-func offsetFrom(address netip.Addr, offset int) netip.Addr {
-	return Address(Number(address) + uint32(offset)) //nolint:gosec // An offset into a subnet.
-}
-
-// Address is the reverse of Number.
-func Address(number uint32) netip.Addr {
+// Offset returns the IPv4 address that lies some way after another.
+func Offset(address netip.Addr, offset int) netip.Addr {
 	var bytes [4]byte
-	binary.BigEndian.PutUint32(bytes[:], number)
+	binary.BigEndian.PutUint32(bytes[:], number(address)+uint32(offset)) //nolint:gosec // An offset within IPv4's range.
 	return netip.AddrFrom4(bytes)
 }

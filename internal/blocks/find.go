@@ -60,9 +60,12 @@ func ListSubnets(subnets []*snapshot.Subnet) string {
 func NoSubnets(s *snapshot.Snapshot) error {
 	problem := "the cluster's cloud subnets were not read"
 	for _, gap := range s.Gaps {
-		if gap.Kind == snapshot.KindCloud || gap.Kind == snapshot.KindSubnet {
+		if gap.Kind == snapshot.KindCloud || gap.Kind == snapshot.KindSubnet || gap.Kind == snapshot.KindNode {
 			problem += "\n" + gap.Summary + " " + gap.Remedy
 		}
+	}
+	if len(s.Nodes) == 0 && s.Source.Context != "" {
+		problem += "\nWith no node to name the cloud, pass --cloud, --region and --vpc."
 	}
 	save := "aws ec2 describe-subnets > subnets.json\n" + saveInterfaces
 	if slices.ContainsFunc(s.Nodes, func(node *snapshot.Node) bool { return node.Provider() == snapshot.Tencent }) {

@@ -122,7 +122,7 @@ func (b *BlockPicture) add(offset int, address AddressUse) {
 }
 
 func (b *Block) describe(offset int, pods map[netip.Addr]*snapshot.Pod) AddressUse {
-	address := offsetFrom(b.CIDR.Addr(), offset)
+	address := Offset(b.CIDR.Addr(), offset)
 	use := AddressUse{Address: address, Use: Unused}
 	i := slices.IndexFunc(b.Holds, func(h Hold) bool { return h.CIDR.Contains(address) })
 	switch {

@@ -105,7 +105,9 @@ func (w *world) fill(hosts []*host, n int) (int, cni.Limit) {
 	for _, h := range hosts {
 		added, limit := w.add(h, n-placed)
 		placed += added
-		stops[limit]++
+		if stops[limit]++; h.demand > h.held {
+			stops[limit] += len(hosts) // A limit that holds pods up now binds before any other.
+		}
 	}
 	return placed, binding(stops)
 }

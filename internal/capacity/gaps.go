@@ -3,6 +3,7 @@ package capacity
 import (
 	"slices"
 
+	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -24,12 +25,14 @@ func (m *Model) Gaps() []snapshot.Gap {
 			gaps = append(gaps, gap)
 		}
 	}
-	var types, unserved []string
+	var types, unserved, failing []string
 	for _, st := range m.sites {
 		switch {
+		case st.failing && m.podsThatFit([]*site{st}).Most > 0:
+			failing = append(failing, st.node.Name)
 		case m.network.For(st.node) == nil:
 			unserved = append(unserved, st.node.Name)
-		case st.ENI != nil && !st.hasShape() && !slices.Contains(types, st.node.InstanceType()):
+		case st.LimitedBy == cni.LimitENISlots && !st.Limit.Known && !slices.Contains(types, st.node.InstanceType()):
 			types = append(types, st.node.InstanceType())
 		}
 	}
@@ -40,7 +43,11 @@ func (m *Model) Gaps() []snapshot.Gap {
 		Kind: snapshot.KindPod, Summary: "Pods were not read in every namespace, so the addresses in use are not known.",
 		Remedy: "Leave -n out, or add this file with -f.", Command: saveCluster,
 	})
-	add(len(types) > 0, unknownTypes(types))
+	add(len(failing) > 0, snapshot.Gap{
+		Kind: "Cause", Summary: "Pods get no sandbox on " + text.List(failing, 2) + ", though no known limit is reached, so the room there is not certain.",
+		Remedy: "Find the cause first.", Command: "podberth diagnose",
+	})
+	add(len(types) > 0, m.unknownTypes(types))
 	add(len(unserved) > 0, snapshot.Gap{
 		Kind: snapshot.KindDaemonSet, Summary: "The CNI of " + text.List(unserved, 2) + " is not one that podberth can count, so only max-pods is known.",
 		Remedy: "If its agent is missing from the evidence, add this file with -f.", Command: saveCluster,
@@ -50,15 +57,19 @@ func (m *Model) Gaps() []snapshot.Gap {
 
 const saveCluster = "kubectl get nodes,pods,daemonsets -A -o yaml > cluster.yaml"
 
-func unknownTypes(types []string) snapshot.Gap {
+func (m *Model) unknownTypes(types []string) snapshot.Gap {
 	if types = slices.DeleteFunc(types, func(name string) bool { return name == "" }); len(types) == 0 {
 		return snapshot.Gap{
 			Kind: snapshot.KindInstanceType, Summary: "Some nodes have no instance-type label, so their limits are unknown.",
 			Remedy: "Pass the nodes as YAML or JSON, with their labels.", Command: saveCluster,
 		}
 	}
+	command := "aws ec2 describe-instance-types --instance-types " + text.Words(types)
+	if m.isOn(snapshot.Tencent) {
+		command = text.Command("tccli tke DescribeVpcCniPodLimits --InstanceType %s", types[0])
+	}
 	return snapshot.Gap{
 		Kind: snapshot.KindInstanceType, Summary: "The limits of instance type " + text.List(types, 3) + " are unknown.",
-		Remedy: "Add this file with -f.", Command: "aws ec2 describe-instance-types --instance-types " + text.Words(types) + " > types.json",
+		Remedy: "Add this file with -f.", Command: command + " > types.json",
 	}
 }

@@ -49,7 +49,7 @@ func (w *world) newHost(st *site) *host {
 		demand: st.demand(), closed: st.closed, limitedBy: st.LimitedBy, pools: st.Pools, step: max(1, st.Step),
 		maxPods: w.assume(maxPodsOf(st.node), 0, plenty),
 	}
-	if st.InUse.Known || w.hopeful {
+	if st.InUse.Known && !st.failing || w.hopeful {
 		h.room = max(0, h.maxPods-st.pods)
 	}
 	h.held = w.assume(st.Held, st.InUse.Value, w.assume(st.Limit, 0, plenty))

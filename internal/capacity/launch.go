@@ -21,17 +21,22 @@ type blueprint struct {
 	instanceType string
 	// pods is how many pods it must find addresses for.
 	pods, maxPods int
+	nodeSubnet    string
+	// limit is the most addresses that its type can hold.
+	limit cni.Number
 	// These are for the AWS VPC CNI. Shape is empty for a type that we do not know.
 	config     eni.Config
 	shape      snapshot.InstanceType
-	nodeSubnet string
 	podSubnets []string
 }
 
 // blueprintLike describes a new node in another's place. It gets the DaemonSet's settings, which a running agent may lack.
 func (m *Model) blueprintLike(st *site, instanceType string, pods int) blueprint {
 	b := blueprint{like: st, instanceType: instanceType, pods: pods, maxPods: cmp.Or(st.node.MaxPods(), prefixMaxPods)}
-	if st.ENI == nil {
+	if b.nodeSubnet, b.limit = st.home, st.Limit; st.ENI == nil {
+		if instanceType != st.node.InstanceType() && st.LimitedBy == cni.LimitENISlots {
+			b.limit = m.limitAs(st, instanceType)
+		}
 		return b
 	}
 	b.config, b.nodeSubnet, b.podSubnets = st.ENI.Config, st.ENI.NodeSubnet, st.ENI.NewSubnets
@@ -44,10 +49,28 @@ func (m *Model) blueprintLike(st *site, instanceType string, pods int) blueprint
 			b.maxPods = prefixMaxPods
 		}
 	}
-	if eni.Slots(b.shape) > 0 {
-		b.pods = min(b.pods, b.config.AddressLimit(b.shape), b.maxPods-eni.HostNetworkPods)
+	b.limit = cni.Number{Value: b.config.AddressLimit(b.shape), Known: eni.Slots(b.shape) > 0}
+	if b.limit.Known {
+		b.pods = min(b.pods, b.limit.Value, b.maxPods-eni.HostNetworkPods)
 	}
 	return b
+}
+
+// limitAs returns what a node could hold if it were of another type, as a node of that type or else the allocator tells.
+func (m *Model) limitAs(st *site, instanceType string) cni.Number {
+	if i := slices.IndexFunc(m.sites, func(other *site) bool { return other.node.InstanceType() == instanceType && other.Limit.Known }); i >= 0 {
+		return m.sites[i].Limit
+	}
+	other := *st.node
+	other.Labels, other.Capacity = snapshot.Labels{}, nil
+	maps.Copy(other.Labels, st.node.Labels)
+	other.Labels[corev1.LabelInstanceTypeStable] = instanceType
+	return m.network.For(st.node).Count(&other).Limit
+}
+
+// hasUnknownType reports a node whose type decides its limit, and is not one that we know.
+func (b blueprint) hasUnknownType() bool {
+	return !b.limit.Known && (b.like.ENI != nil || b.like.LimitedBy == cni.LimitENISlots)
 }
 
 // blueprints describes new nodes like some existing ones: one for each place in which those are launched,
@@ -55,10 +78,7 @@ func (m *Model) blueprintLike(st *site, instanceType string, pods int) blueprint
 func (m *Model) blueprints(sites []*site, instanceType string) []blueprint {
 	places := map[string][]*site{}
 	for _, st := range sites {
-		place := st.node.Zone() + "/" + st.NewNode.Pool + "/" + st.node.Labels[corev1.LabelOSStable]
-		if st.ENI != nil {
-			place += "/" + st.ENI.NodeSubnet
-		}
+		place := st.node.Zone() + "/" + st.NewNode.Pool + "/" + st.home + "/" + st.node.Labels[corev1.LabelOSStable]
 		places[place] = append(places[place], st)
 	}
 	var blueprints []blueprint
@@ -179,7 +199,7 @@ func (w *world) bootENI(h *host, b blueprint) cni.Limit {
 	if b.config.UsesPrefixes(b.shape) {
 		h.step = eni.PrefixSize
 	}
-	h.limit, h.limitedBy = b.config.AddressLimit(b.shape), cni.LimitENISlots
+	h.limit, h.limitedBy = b.limit.Value, cni.LimitENISlots
 	if ceiling := b.config.Holding(b.shape, 0).Addresses; b.config.CapsPool() && ceiling < h.limit {
 		h.limit, h.limitedBy = ceiling, cni.LimitWarmTargets
 	}
@@ -199,17 +219,26 @@ func (w *world) bootOther(h *host, b blueprint) cni.Limit {
 	if like.lacksPodSubnet() {
 		return cni.LimitNoPodSubnet
 	}
-	s := w.supply(footprint.Pool)
+	if home := w.supply(b.nodeSubnet); b.nodeSubnet != unseenPool && home.take(1, 1) == 0 {
+		return home.shortage(1)
+	}
 	if footprint.Pool == unseenPool && !w.hopeful {
 		return LimitUnknown
 	}
+	if like.PoolsUnknown && w.hopeful {
+		footprint.Pool = unseenPool
+	}
+	if like.Borrows && like.Held.Known {
+		footprint.Addresses, footprint.Blocks = 1, 0 // It can do without a block, but not without its tunnel's address.
+	}
+	s := w.supply(footprint.Pool)
 	if s.take(footprint.Blocks, s.blockSize) < footprint.Blocks {
 		return s.shortage(s.blockSize)
 	}
 	if s.take(footprint.Addresses, 1) < footprint.Addresses {
 		return s.shortage(1)
 	}
-	h.limit, h.limitedBy, h.step = cmp.Or(like.Limit.Value, b.maxPods), like.LimitedBy, max(1, like.Step)
+	h.limit, h.limitedBy, h.step = cmp.Or(b.limit.Value, b.maxPods), like.LimitedBy, max(1, like.Step)
 	h.demand, h.held = min(h.demand, h.limit), h.limit
 	if like.Step > 0 && footprint.Pool != unseenPool {
 		// One of the single addresses is the interface's own.

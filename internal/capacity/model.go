@@ -7,6 +7,7 @@ package capacity
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -45,6 +46,10 @@ type site struct {
 	pods, hostNetwork, waiting int
 	// closed says why the node takes no pods, or is "".
 	closed cni.Limit
+	// failing means that sandboxes fail there now, so that something which no count shows may be in the way.
+	failing bool
+	// home is the subnet of the node's own address, or "".
+	home string
 }
 
 // New counts a cluster's addresses.
@@ -65,8 +70,11 @@ func New(network *cni.Network) *Model {
 	}
 	for _, node := range s.Nodes {
 		if !node.IsVirtual() {
-			m.siteOf[node.Name] = m.newSite(node)
-			m.sites = append(m.sites, m.siteOf[node.Name])
+			st := m.newSite(node)
+			if home := subnets.Home(node); home != nil {
+				st.home = home.ID
+			}
+			m.siteOf[node.Name], m.sites = st, append(m.sites, st)
 		}
 	}
 	if slices.ContainsFunc(m.sites, func(st *site) bool { return st.Borrows }) {
@@ -111,6 +119,7 @@ func (m *Model) newSite(node *snapshot.Node) *site {
 			st.hostNetwork++
 		case !pod.HoldsAddress() && !pod.IsDeleting() && !hasAddressResource(pod.Requests):
 			st.waiting++
+			st.failing = st.failing || m.sandboxFails(pod)
 		}
 		switch {
 		case pod.Component == nil || !pod.Component.Role.IsAgent():
@@ -132,6 +141,13 @@ func (m *Model) newSite(node *snapshot.Node) *site {
 		st.closed = LimitAgentDown
 	}
 	return st
+}
+
+func (m *Model) sandboxFails(pod *snapshot.Pod) bool {
+	const recent = 10 * time.Minute
+	return m.snapshot.Age(pod.Created) >= cni.PodStartUp && slices.ContainsFunc(m.snapshot.EventsAbout(pod.Ref), func(event *snapshot.Event) bool {
+		return event.Reason == "FailedCreatePodSandBox" && m.snapshot.Age(event.Last) < recent
+	})
 }
 
 // hasAddressResource reports that the scheduler books addresses, so that the allocator's count already has them.
@@ -185,6 +201,17 @@ func (m *Model) sitesByPool() map[string][]*site {
 		}
 	}
 	return users
+}
+
+// sitesByHome returns the nodes that have their own address in each subnet.
+func (m *Model) sitesByHome() map[string][]*site {
+	residents := map[string][]*site{}
+	for _, st := range m.sites {
+		if m.pools[st.home] != nil {
+			residents[st.home] = append(residents[st.home], st)
+		}
+	}
+	return residents
 }
 
 func (m *Model) where(keep func(*snapshot.Node) bool) []*site {

@@ -50,21 +50,6 @@ func (m *Model) addPools(r *Report) {
 	}
 }
 
-// sitesByHome returns the nodes that have their own address in each subnet.
-func (m *Model) sitesByHome() map[string][]*site {
-	residents := map[string][]*site{}
-	if len(m.snapshot.Cloud.Subnets) == 0 {
-		return residents
-	}
-	subnets := cni.NewSubnets(m.snapshot, keptByCloud(m.snapshot.Cloud.Provider))
-	for _, st := range m.sites {
-		if home := subnets.Home(st.node); home != nil {
-			residents[home.ID] = append(residents[home.ID], st)
-		}
-	}
-	return residents
-}
-
 // attribute splits a subnet's addresses by what holds them.
 func (m *Model) attribute(row *Subnet, account *blocks.Map, podAddresses map[netip.Addr]bool) {
 	if account == nil {
@@ -75,14 +60,15 @@ func (m *Model) attribute(row *Subnet, account *blocks.Map, podAddresses map[net
 	if !account.Known {
 		return
 	}
-	var primaries, forPods, inUse int
+	var primaries, forPods, inUse, stranded int
 	count := func(address netip.Addr) {
 		if forPods++; podAddresses[address] {
 			inUse++
 		}
 	}
 	for _, attached := range m.snapshot.InterfacesIn(row.ID) {
-		if blocks.OwnerOf(m.snapshot, attached).Kind != blocks.NodeOwner {
+		st := m.siteOf[blocks.OwnerOf(m.snapshot, attached).Name]
+		if st == nil {
 			continue
 		}
 		if podAddresses[attached.Primary] { // The pod has the interface to itself.
@@ -91,7 +77,9 @@ func (m *Model) attribute(row *Subnet, account *blocks.Map, podAddresses map[net
 			primaries++
 		}
 		for _, address := range attached.Secondaries {
-			count(address)
+			if count(address); st.usesPrefixes() && !podAddresses[address] {
+				stranded++
+			}
 		}
 		for _, prefix := range attached.Prefixes {
 			for address, n := prefix.Addr(), 0; n < blocks.Size; address, n = address.Next(), n+1 {
@@ -105,6 +93,7 @@ func (m *Model) attribute(row *Subnet, account *blocks.Map, podAddresses map[net
 	}
 	row.Primaries, row.Others = cni.Known(primaries), cni.Known(max(0, account.Held-primaries-forPods))
 	if m.snapshot.Coverage.Spans(snapshot.KindPod) {
-		row.Usage = Usage{AddressesInUse: cni.Known(inUse), AddressesWarm: cni.Known(forPods - inUse)}
+		row.Usage = Usage{AddressesInUse: cni.Known(inUse), AddressesWarm: cni.Known(forPods - inUse - stranded)}
+		row.Stranded = cni.Known(stranded)
 	}
 }

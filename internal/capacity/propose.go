@@ -24,7 +24,8 @@ var sharedSpace = netip.MustParsePrefix("100.64.0.0/10")
 // ProposeSubnet finds a free range that suits a zone's pods and some more, with the commands that put it to use.
 func (m *Model) ProposeSubnet(zone string, morePods int) (*Verdict, error) {
 	if m.provisioner() == nil {
-		return nil, errors.New("podberth knows no way to give this CNI a further range. If nodes or the CNI's agent are missing from the evidence, pass them with -f:\n" + saveCluster)
+		return nil, errors.New("podberth knows no way to give this CNI a further range; where nodes get theirs from the controller manager, widen its --cluster-cidr\n" +
+			"If nodes or the CNI's agent are missing from the evidence, pass them with -f:\n" + saveCluster)
 	}
 	zone, err := m.chooseZone(zone)
 	if err != nil {
@@ -48,17 +49,16 @@ func (m *Model) ProposeSubnet(zone string, morePods int) (*Verdict, error) {
 	for _, other := range taken {
 		avoid = append(avoid, other.cidr)
 	}
-	question := "find a pod subnet" + within(zone)
 	cidr, found := firstFree(spaces, avoid, bits)
 	if !found && m.snapshot.Cloud.Provider == snapshot.AWS {
 		cidr, found = firstFree([]netip.Prefix{sharedSpace}, append(avoid, spaces...), bits)
 	}
 	if !found {
-		return &Verdict{Question: question, Answer: No, Reason: fmt.Sprintf(
+		return &Verdict{Question: "add a pod subnet" + within(zone), Answer: No, Reason: fmt.Sprintf(
 			"No /%d is free in %s. Add a range to the network, and check it with --add-subnet.", bits, text.List(cidrStrings(spaces), 4))}, nil
 	}
 	c := &candidate{Model: m, cidr: cidr, zone: zone, morePods: morePods, addsVPCRange: !containsRange(spaces, cidr)}
-	v := c.judge(question)
+	v := c.judge(cidr.String())
 	if v.Answer == Yes {
 		v.Reason = fmt.Sprintf("%s is free, and large enough to hold today's pods%s twice over.", cidr, within(zone))
 	}
@@ -66,16 +66,17 @@ func (m *Model) ProposeSubnet(zone string, morePods int) (*Verdict, error) {
 	return v, nil
 }
 
+func (m *Model) isOn(provider snapshot.Provider) bool {
+	return m.snapshot.Cloud.Provider == provider || slices.ContainsFunc(m.sites, func(st *site) bool { return st.node.Provider() == provider })
+}
+
 // provisioner returns what writes the steps that give this cluster's CNI a further range, or nil.
 func (m *Model) provisioner() func(*candidate) []finding.Step {
-	on := func(provider snapshot.Provider) bool {
-		return m.snapshot.Cloud.Provider == provider || slices.ContainsFunc(m.sites, func(st *site) bool { return st.node.Provider() == provider })
-	}
 	runs := func(name string) bool {
 		return slices.ContainsFunc(m.network.Allocators(), func(a cni.Allocator) bool { return a.Name() == name })
 	}
 	switch {
-	case m.usesCloudSubnets() && (on(snapshot.Tencent) || runs("TKE VPC-CNI")):
+	case m.usesCloudSubnets() && (m.isOn(snapshot.Tencent) || runs("TKE VPC-CNI")):
 		return (*candidate).tencentSteps
 	case m.usesCloudSubnets():
 		return (*candidate).awsSteps
@@ -83,7 +84,7 @@ func (m *Model) provisioner() func(*candidate) []finding.Step {
 		return (*candidate).calicoSteps
 	case runs("Cilium (cluster-pool)"):
 		return (*candidate).ciliumSteps
-	case on(snapshot.GCE):
+	case m.isOn(snapshot.GCE):
 		return (*candidate).gkeSteps
 	case runs("Azure CNI"):
 		return (*candidate).azureSteps

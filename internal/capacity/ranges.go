@@ -184,11 +184,9 @@ func cidrStrings(cidrs []netip.Prefix) []string {
 
 // firstFree returns the lowest range of a size that lies in one of some spaces and overlaps nothing to avoid.
 func firstFree(spaces, avoid []netip.Prefix, bits int) (netip.Prefix, bool) {
-	size := uint64(1) << (32 - bits)
 	for _, space := range spaces {
-		first := uint64(blocks.Number(space.Masked().Addr()))
-		for start := first; space.Bits() <= bits && start < first+uint64(cni.Size(space)); start += size {
-			if cidr := netip.PrefixFrom(blocks.Address(uint32(start)), bits); !slices.ContainsFunc(avoid, cidr.Overlaps) { //nolint:gosec // It lies in an IPv4 range.
+		for offset := 0; space.Bits() <= bits && offset < cni.Size(space); offset += 1 << (32 - bits) {
+			if cidr := netip.PrefixFrom(blocks.Offset(space.Masked().Addr(), offset), bits); !slices.ContainsFunc(avoid, cidr.Overlaps) {
 				return cidr, true
 			}
 		}

@@ -76,6 +76,9 @@ type Node struct {
 	Usage
 	PodsWaiting int `json:"podsWaiting"`
 	Room
+	// BranchInterfaces serve pods with security groups of their own, apart from AddressLimit.
+	BranchInterfaces      int        `json:"branchInterfaces"`
+	BranchInterfacesInUse cni.Number `json:"branchInterfacesInUse"`
 }
 
 // Role is what the cluster uses a subnet for.
@@ -94,9 +97,11 @@ type Subnet struct {
 	CIDR netip.Prefix `json:"cidr"`
 	Zone string       `json:"zone"`
 	Role Role         `json:"role"`
-	// FreeAddresses is the cloud's own count. With the six that follow, less Overcounted, it makes up the CIDR.
+	// FreeAddresses is the cloud's own count. With all that follow up to Unattributed, less Overcounted, it makes up the CIDR.
 	FreeAddresses cni.Number `json:"freeAddresses"`
 	Usage
+	// Stranded are single addresses that serve no pod again, because their nodes now use prefixes.
+	Stranded cni.Number `json:"strandedAddresses"`
 	// Primaries are the own addresses of nodes' interfaces, and Others those of interfaces that are no node's.
 	Primaries    cni.Number `json:"eniPrimaryAddresses"`
 	Others       cni.Number `json:"otherAddresses"`
@@ -145,10 +150,16 @@ func (m *Model) Report(zone string) (*Report, error) {
 		r.Nodes = append(r.Nodes, Node{
 			Name: st.node.Name, Zone: st.node.Zone(), NodePool: st.node.Pool(), InstanceType: st.node.InstanceType(), Mode: st.Mode,
 			AddressLimit: st.Limit, MaxPods: maxPodsOf(st.node), Usage: st.usage(), PodsWaiting: st.waiting, Room: m.room([]*site{st}),
+			BranchInterfaces: int(st.node.Allocatable[cni.BranchENI]), BranchInterfacesInUse: cni.Requested(m.snapshot, st.node, cni.BranchENI),
 		})
 	}
 	m.addPools(r)
 	return r, nil
+}
+
+// IsInconclusive reports that evidence which could not be read leaves the headroom open.
+func (r *Report) IsInconclusive() bool {
+	return !r.Total.PodsThatFit.Known && slices.ContainsFunc(r.Gaps, func(gap snapshot.Gap) bool { return gap.MayHideCause })
 }
 
 func (m *Model) groups(sites []*site, key func(*snapshot.Node) string) []Group {

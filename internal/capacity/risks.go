@@ -88,7 +88,7 @@ func (m *Model) poolHeadroom(pool *cni.Pool, users, residents []*site) (finding.
 		variant, state = "addresses", fmt.Sprintf("%s of its %s addresses free", free, pool.Size)
 	case slices.ContainsFunc(users, (*site).usesPrefixes) && isLow(pool.FreeBlocks, pool.Blocks):
 		variant, state = "blocks", fmt.Sprintf("%s of its %s delegable /28 blocks free", pool.FreeBlocks, pool.Blocks)
-	case nodes.Most == 0 && isShared(nodes.LimitedBy) && nodes.LimitedBy != cni.LimitNoPodSubnet && m.isRoomiest(pool, sites):
+	case len(users) > 0 && nodes.Most == 0 && isShared(nodes.LimitedBy) && nodes.LimitedBy != cni.LimitNoPodSubnet && m.isRoomiest(pool, sites):
 		variant, state = "no-node-fits", "no room for another node like its own"
 	default:
 		return finding.Finding{}, false

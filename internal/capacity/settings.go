@@ -187,10 +187,10 @@ func (t tally) describe() string {
 		parts = append(parts, part+".")
 	}
 	if t.taken > 0 {
-		parts = append(parts, fmt.Sprintf("Nodes would need %s.", text.Count(t.taken, "more address")))
+		parts = append(parts, fmt.Sprintf("Nodes below the target would need %s.", text.Count(t.taken, "more address")))
 	}
 	if t.returned > 0 {
-		parts = append(parts, fmt.Sprintf("Nodes would return up to %s.", text.Count(t.returned, "address")))
+		parts = append(parts, fmt.Sprintf("Nodes above the target would return up to %s.", text.Count(t.returned, "address")))
 	}
 	return strings.Join(parts, " ")
 }

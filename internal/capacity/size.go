@@ -41,8 +41,8 @@ func (m *Model) totalDemand() int {
 	return total
 }
 
-// wantsPrefixes reports that some node uses prefix delegation, or that the next one will.
-func (m *Model) wantsPrefixes() bool {
+// WantsPrefixes reports that some node uses prefix delegation, or that the next one will.
+func (m *Model) WantsPrefixes() bool {
 	return slices.ContainsFunc(m.sites, (*site).usesPrefixes) ||
 		slices.ContainsFunc(m.snapshot.WorkloadsOfRole(snapshot.AWSNode), func(w *snapshot.Workload) bool {
 			return w.Component.Settings.IsOn("ENABLE_PREFIX_DELEGATION")

@@ -21,6 +21,8 @@ type Check struct {
 	Name   string     `json:"name"`
 	Result cni.Result `json:"result"`
 	Detail string     `json:"detail"`
+	// Command saves the evidence that an unknown result lacks.
+	Command string `json:"command"`
 	// decisive marks an unknown result that leaves the whole answer unknown.
 	decisive bool
 }
@@ -42,6 +44,9 @@ func (c *candidate) record(name string, result cni.Result, format string, args .
 	c.checks = append(c.checks, Check{Name: name, Result: result, Detail: fmt.Sprintf(format, args...)})
 }
 
+// needs says how to get the evidence that the last check lacked.
+func (c *candidate) needs(command string) { c.checks[len(c.checks)-1].Command = command }
+
 func (c *candidate) undecided(name, format string, args ...any) {
 	c.record(name, cni.Unknown, format, args...)
 	c.checks[len(c.checks)-1].decisive = true
@@ -53,14 +58,15 @@ func (m *Model) CheckSubnet(cidrOrID, zone string, morePods int) (*Verdict, erro
 	if err := c.identify(cidrOrID); err != nil {
 		return nil, err
 	}
+	name := c.cidr.String()
 	if c.existing != nil {
-		zone = cmp.Or(zone, c.existing.Zone)
+		name, zone = c.existing.ID, cmp.Or(zone, c.existing.Zone)
 	}
 	var err error
 	if c.zone, err = m.chooseZone(zone); err != nil {
 		return nil, err
 	}
-	return c.judge("add " + cidrOrID + " as a pod subnet" + within(c.zone)), nil
+	return c.judge(name), nil
 }
 
 func (c *candidate) identify(cidrOrID string) (err error) {
@@ -97,7 +103,7 @@ func (m *Model) chooseZone(zone string) (string, error) {
 	return zones[0], nil
 }
 
-func (c *candidate) judge(question string) *Verdict {
+func (c *candidate) judge(name string) *Verdict {
 	if c.usesCloudSubnets() {
 		c.checkVPC()
 		c.checkZoneAndPurpose()
@@ -105,7 +111,7 @@ func (c *candidate) judge(question string) *Verdict {
 	c.checkOverlap()
 	c.checkSize()
 	c.checkVisible()
-	v := &Verdict{Question: question, Answer: Yes, Subnet: c.cidr.String(), Checks: c.checks, Reason: c.cidr.String() + " passes every check."}
+	v := &Verdict{Question: "add " + name + " as a pod subnet" + within(c.zone), Answer: Yes, Subnet: c.cidr.String(), Checks: c.checks, Reason: c.cidr.String() + " passes every check."}
 	first := func(test func(Check) bool) (string, bool) {
 		if i := slices.IndexFunc(c.checks, test); i >= 0 {
 			return strings.ToUpper(c.checks[i].Detail[:1]) + c.checks[i].Detail[1:] + ".", true
@@ -148,9 +154,11 @@ func (c *candidate) checkVPC() {
 	case len(ranges) > 0:
 		c.record("vpc", cni.Failed, "it lies outside %s, which has %s", vpc, text.List(cidrStrings(ranges), 4))
 	case containsRange(c.likelyVPCRanges(), c.cidr):
-		c.record("vpc", cni.Unknown, "it is near the other subnets of %s, whose own ranges were not read: %s", vpc, c.describeVPCCommand())
+		c.record("vpc", cni.Unknown, "it is near the other subnets of %s, whose own ranges were not read", vpc)
+		c.needs(c.describeVPCCommand())
 	default:
-		c.undecided("vpc", "it is far from the subnets of %s, whose own ranges were not read; pass them with -f: %s", vpc, c.describeVPCCommand())
+		c.undecided("vpc", "it is far from the subnets of %s, whose own ranges were not read; pass them with -f", vpc)
+		c.needs(c.describeVPCCommand())
 	}
 }
 
@@ -218,14 +226,16 @@ func (c *candidate) checkOverlap() {
 	case servicesKnown:
 		c.record("overlap", cni.Passed, "it overlaps no node, pod or Service range")
 	case c.existing == nil && slices.ContainsFunc(c.likelyServiceRanges(), c.cidr.Overlaps):
-		c.undecided("overlap", "it may overlap the Service range, which was not read; pass it with -f: %s", saveServices)
+		c.undecided("overlap", "it may overlap the Service range, which was not read; pass it with -f")
+		c.needs(saveServices)
 	default:
-		c.record("overlap", cni.Unknown, "it overlaps no node or pod range; the Service range was not read: %s", saveServices)
+		c.record("overlap", cni.Unknown, "it overlaps no node or pod range; the Service range was not read")
+		c.needs(saveServices)
 	}
 }
 
 func (c *candidate) checkSize() {
-	sites, prefixes, pods := c.inZone(c.zone), c.wantsPrefixes(), c.totalDemand()+c.morePods
+	sites, prefixes, pods := c.inZone(c.zone), c.WantsPrefixes(), c.totalDemand()+c.morePods
 	needed := 1
 	for _, b := range c.blueprints(sites, "") {
 		needed = max(needed, c.footprint(b))
@@ -274,7 +284,7 @@ func (c *candidate) checkVisible() {
 	case c.provisioner() == nil:
 		c.undecided("visible", "podberth knows no way to give this CNI a further range")
 	case c.existing == nil:
-		c.record("visible", cni.Passed, "the steps below give it to the CNI")
+		c.record("visible", cni.Passed, "it can be given to the CNI once it exists")
 	case c.isVisible():
 		c.record("visible", cni.Passed, "the CNI draws from it")
 	case len(c.inZone(c.existing.Zone)) == 0:

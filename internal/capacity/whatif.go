@@ -75,9 +75,9 @@ func (m *Model) WhatIf(change Change, detect func(*snapshot.Snapshot) *cni.Netwo
 		}
 	}
 	blueprints := m.blueprintsFor(change)
-	if i := slices.IndexFunc(blueprints, func(b blueprint) bool { return b.like.ENI != nil && eni.Slots(b.shape) == 0 }); i >= 0 {
-		gap := unknownTypes([]string{blueprints[i].instanceType})
-		v.Reason, v.Steps = gap.Summary, []finding.Step{finding.Read("Check the name, or ask EC2 and pass its answer with -f", gap.Command)}
+	if i := slices.IndexFunc(blueprints, blueprint.hasUnknownType); i >= 0 {
+		gap := m.unknownTypes([]string{blueprints[i].instanceType})
+		v.Reason, v.Steps = gap.Summary, []finding.Step{finding.Read("Check the name, or ask the cloud and pass its answer with -f", gap.Command)}
 		return v, nil
 	}
 	worst, best := m.try(change, before, blueprints, false), m.try(change, before, blueprints, true)
@@ -85,16 +85,37 @@ func (m *Model) WhatIf(change Change, detect func(*snapshot.Snapshot) *cni.Netwo
 	case worst.limit == "":
 		v.Answer, v.Reason = Yes, m.whyYes(change, blueprints, worst)
 	case best.limit != "" && best.limit != LimitUnknown:
-		v.Answer, v.LimitedBy, v.Reason = No, best.limit, m.whyNot(change, best, worst.nodes == best.nodes && worst.pods == best.pods)
-		v.Steps = m.remedies(best.limit, change.Zone)
+		if len(best.starved) > 0 && change.Zone == "" {
+			// Room in other zones is no help, so the reason counts only the first zone that is short.
+			change.Zone = best.starved[0].node.Zone()
+			best = m.try(change, before, blueprints, true)
+		}
+		v.Answer, v.LimitedBy, v.Reason = No, best.limit, whyNot(change, best, worst.nodes == best.nodes && worst.pods == best.pods)
+		v.Steps = m.remedies(best.limit, cmp.Or(change.Zone, m.tightestZone()))
 	default:
 		v.Reason = "The limits that are known allow it, but the evidence does not show them all."
 	}
 	m.addNotes(v, change, blueprints)
-	if v.Answer == Yes && len(change.Settings) > 0 && m.awsNodes.Exist() {
-		v.Steps = append(v.Steps, setEnv("Apply it, in every zone; set it in the add-on or chart too, or that will undo it", assignments(change.Settings)...))
+	switch settings := assignments(change.Settings); {
+	case v.Answer != Yes || m == before:
+	case len(m.inZone(change.Zone)) < len(m.sites):
+		v.Steps = append(v.Steps, finding.Read("aws-node's settings hold in every zone, so ask about them all before you apply it",
+			"podberth capacity --set "+strings.Join(settings, " --set ")))
+	default:
+		v.Steps = append(v.Steps, setEnv("Apply it; set it in the add-on or chart too, or that will undo it", settings...))
 	}
 	return v, nil
+}
+
+// tightestZone returns the zone in which the fewest pods fit, where a cloud's subnets tie the remedy to a zone.
+func (m *Model) tightestZone() string {
+	if !m.usesCloudSubnets() {
+		return ""
+	}
+	zones := groupBy(m.sites, (*snapshot.Node).Zone)
+	return slices.MinFunc(slices.Sorted(maps.Keys(zones)), func(a, b string) int {
+		return cmp.Compare(m.podsThatFit(zones[a]).Most, m.podsThatFit(zones[b]).Most)
+	})
 }
 
 func (c Change) question() string {
@@ -193,7 +214,7 @@ func describeFit(fit Fit, noun string) string {
 	return fmt.Sprintf("%s can get addresses, limited by %s.", text.Count(fit.Least, noun), Describe(fit.LimitedBy))
 }
 
-func (m *Model) whyNot(change Change, best outcome, exact bool) string {
+func whyNot(change Change, best outcome, exact bool) string {
 	only := "Only"
 	if !exact {
 		only = "At most"
@@ -206,11 +227,8 @@ func (m *Model) whyNot(change Change, best outcome, exact bool) string {
 	}
 	switch {
 	case len(best.starved) > 0:
-		var names []string
-		for _, st := range best.starved {
-			names = append(names, st.node.Name)
-		}
-		return strings.TrimSpace(fmt.Sprintf("%s would be short of addresses, limited by %s. %s", text.List(names, 2), Describe(best.limit), best.tally.describe()))
+		return strings.TrimSpace(fmt.Sprintf("%s%s would be short of addresses, limited by %s. %s",
+			text.Count(len(best.starved), "node"), within(change.Zone), Describe(best.limit), best.tally.describe()))
 	case best.nodes < change.Nodes:
 		return shortfall(best.nodes, change.Nodes, "node")
 	}
@@ -222,12 +240,12 @@ func (m *Model) addNotes(v *Verdict, change Change, blueprints []blueprint) {
 	byZone := map[string][]blueprint{}
 	for _, b := range blueprints {
 		byZone[b.like.node.Zone()] = append(byZone[b.like.node.Zone()], b)
-		if load := fmt.Sprintf("%s with %s", cmp.Or(b.instanceType, "a node"), text.Count(b.pods, "pod")); !slices.Contains(loads, load) {
-			loads = append(loads, load)
+		if b.like.Step > 0 { // A node with a range of its own takes the same whatever it runs.
+			loads = append(loads, fmt.Sprintf("%s with %s%s", cmp.Or(b.instanceType, "a node"), text.Count(b.pods, "pod"), within(b.like.node.Zone())))
 		}
 	}
 	if len(loads) > 0 && change.Pods == 0 && !change.PodsPerNode.Known {
-		v.notef("A new node counts as %s, as nodes run now; --pods-per-node changes that.", strings.Join(loads[:min(3, len(loads))], " or "))
+		v.notef("New nodes count as %s, loaded as nodes are now; --pods-per-node changes that.", text.List(slices.Compact(loads), 3))
 	}
 	for _, zone := range slices.Sorted(maps.Keys(byZone)) {
 		if fit := m.copiesThatFit(byZone[zone]); len(byZone) > 1 && fit.Holds(ceilDiv(change.Nodes, len(byZone))) == No {
@@ -240,6 +258,9 @@ func (m *Model) addNotes(v *Verdict, change Change, blueprints []blueprint) {
 	users := m.sitesByPool()
 	for _, id := range slices.Sorted(maps.Keys(users)) {
 		pool := m.pools[id]
+		if _, lends := m.lendable[id]; lends && v.Answer == Yes && pool.FreeBlocks.Value < change.Nodes {
+			v.notef("%s has %s, so further nodes borrow single addresses from other nodes' blocks.", id, text.Count(pool.FreeBlocks.Value, "free block"))
+		}
 		inZone := change.Zone == "" || pool.Zone == change.Zone
 		if v.Answer != Yes || !inZone || pool.Map == nil || !slices.ContainsFunc(users[id], (*site).usesPrefixes) {
 			continue

@@ -44,6 +44,8 @@ type supply struct {
 	blockSize int
 	// addresses include those of the blocks. Reserved blocks are apart from both, and serve only as blocks.
 	addresses, blocks, reserved int
+	// hadBlockful says that it began with at least a block's worth of free addresses.
+	hadBlockful bool
 }
 
 func (w *world) supply(id string) *supply {
@@ -64,6 +66,7 @@ func (w *world) supply(id string) *supply {
 	if unbooked, lends := w.model.lendable[id]; lends {
 		s.addresses, s.blocks, s.blockSize = unbooked, unbooked, 1
 	}
+	s.hadBlockful = s.addresses >= s.blockSize || s.reserved > 0
 	w.supplies = append(w.supplies, s)
 	return s
 }
@@ -95,7 +98,7 @@ func (s *supply) canServeInterface(step int) bool {
 func (s *supply) shortage(step int) cni.Limit {
 	switch s.kind {
 	case cni.CloudSubnet:
-		if step > 1 && s.addresses >= s.blockSize && s.blocks+s.reserved == 0 {
+		if step > 1 && s.hadBlockful && s.blocks+s.reserved == 0 {
 			return cni.LimitSubnetBlocks
 		}
 		return cni.LimitSubnetAddresses

@@ -40,7 +40,7 @@ func newCapacityCommand(app *app) *cobra.Command {
 		Long: `Show how many more pods can get an address in each zone, subnet, node pool and node,
 which limit binds first, and how many more nodes fit. It counts addresses, not CPU or memory.
 
-A what-if exits 0 for yes, 1 for no, and 3 when the evidence does not settle it.`,
+A what-if exits 0 for yes and 1 for no. Exit code 3 means that missing evidence leaves the answer open.`,
 		Example: `  podberth capacity
   podberth capacity --add-pods 200 --zone eu-west-1a
   podberth capacity --add-nodes 6 --instance-type m6i.2xlarge
@@ -122,8 +122,13 @@ func (o *capacityOptions) run(cmd *cobra.Command) error {
 	default:
 		err = report.Capacity(o.Out, o.terminal(), network.Snapshot, result, o.allNodes)
 	}
-	if err != nil || result.WhatIf == nil || o.evidence.demo {
+	switch {
+	case err != nil || o.evidence.demo:
 		return err
+	case result.WhatIf == nil && result.IsInconclusive():
+		return exitWith(exitGap)
+	case result.WhatIf == nil:
+		return nil
 	}
 	return exitWith(map[capacity.Answer]int{capacity.Yes: exitOK, capacity.No: exitNotReached, capacity.Unknown: exitGap}[result.WhatIf.Answer])
 }

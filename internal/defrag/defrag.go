@@ -94,26 +94,36 @@ func (p *planner) chooseSubnet(named string) (*blocks.Map, error) {
 	if err != nil {
 		return nil, err
 	}
-	var all, fragmented []*snapshot.Subnet
-	chosen := accounts[0]
-	for _, account := range accounts {
-		if all = append(all, account.Subnet); account.IsFragmented() {
-			chosen, fragmented = account, append(fragmented, account.Subnet)
+	if len(accounts) == 1 {
+		return accounts[0], nil
+	}
+	// A subnet with no block left comes before those that are merely untidy.
+	hasNoBlock := func(m *blocks.Map) bool { return m.Free == 0 && m.Subnet.Available+m.LeakedAddresses >= blocks.Size }
+	for _, needsPlan := range []func(*blocks.Map) bool{hasNoBlock, (*blocks.Map).IsFragmented} {
+		switch found := slices.DeleteFunc(slices.Clone(accounts), func(m *blocks.Map) bool { return !needsPlan(m) }); len(found) {
+		case 0:
+		case 1:
+			return found[0], nil
+		default:
+			return nil, fmt.Errorf("several subnets are fragmented: pass --subnet with one of %s", listSubnets(found))
 		}
 	}
-	switch {
-	case len(fragmented) == 1 || len(all) == 1:
-		return chosen, nil
-	case len(fragmented) > 1:
-		return nil, fmt.Errorf("several subnets are fragmented: pass --subnet with one of %s", blocks.ListSubnets(fragmented))
+	return nil, fmt.Errorf("no subnet is fragmented; to free blocks all the same, pass --subnet with one of %s", listSubnets(accounts))
+}
+
+func listSubnets(accounts []*blocks.Map) string {
+	subnets := make([]*snapshot.Subnet, len(accounts))
+	for i, account := range accounts {
+		subnets[i] = account.Subnet
 	}
-	return nil, fmt.Errorf("no subnet is fragmented; to free blocks all the same, pass --subnet with one of %s", blocks.ListSubnets(all))
+	return blocks.ListSubnets(subnets)
 }
 
 func (p *planner) findHolders(keep []labels.Selector) error {
 	const save = "kubectl get nodes,pods,daemonsets,poddisruptionbudgets -A -o yaml > cluster.yaml"
 	if len(p.snapshot.Nodes) == 0 {
-		return errors.New("no nodes were read, so nothing tells which interfaces can move\nSave the cluster and pass it with -f, or add --live:\n" + save)
+		return errors.New("no nodes were read, so nothing tells which interfaces can move\n" +
+			"Read the cluster with an account that may list nodes, or save it and pass it with -f:\n" + save)
 	}
 	holds := map[*snapshot.Node]bool{}
 	for _, block := range p.account.Blocks {
@@ -227,7 +237,7 @@ func (p *planner) option(kept map[*snapshot.Node]string, want int, effort kunion
 	problem := p.problem(kept, want)
 	solution := kunion.Solve(problem, effort)
 	return Option{
-		Blocks: min(want, len(problem.Sets)), Feasible: want <= len(problem.Sets),
+		Blocks: solution.Covered, Feasible: want <= len(problem.Sets),
 		Optimal: solution.Cost == solution.LowerBound, PodsMoved: solution.Cost, Nodes: len(solution.Items),
 	}
 }
@@ -252,9 +262,9 @@ func (p *planner) addKept(plan *Plan, effort kunion.Effort) {
 func (p *planner) addOptions(plan *Plan) {
 	const options = 3
 	for want, step := plan.FreeBlocksAfter, 1; want < plan.MostBlocks && len(plan.Options) < options; {
-		want = min(want+step, plan.MostBlocks)
-		plan.Options = append(plan.Options, p.option(p.kept, want, kunion.Quick))
-		step = max(2*step, want-plan.FreeBlocksBefore)
+		option := p.option(p.kept, min(want+step, plan.MostBlocks), kunion.Quick)
+		plan.Options = append(plan.Options, option)
+		want, step = option.Blocks, option.Blocks-plan.FreeBlocksBefore
 	}
 }
 

@@ -25,15 +25,19 @@ func (p *planner) steps(plan *Plan, leaving []*snapshot.Node) []finding.Step {
 	}
 	if !plan.Feasible {
 		if plan.MostBlocks > plan.FreeBlocksBefore {
-			steps = append(steps, finding.Read("Or plan for the most that can be freed, with the same evidence and --keep",
+			steps = append(steps, finding.Read("Or plan for the most that can be freed; add your other flags",
 				text.Command("podberth defrag --subnet %s --blocks ", plan.Subnet)+fmt.Sprint(plan.MostBlocks)))
 		}
 		return steps
 	}
 	if unreserved := p.unreserved(plan); len(unreserved) > 0 {
-		steps = append(steps, finding.Cloud("Reserve the blocks for prefixes, so that no new address spoils them; those in use stay",
+		what, disrupts := "Reserve the blocks for prefixes, so that nothing new spoils them", finding.Nothing
+		if !p.model.WantsPrefixes() {
+			what, disrupts = "Only if you are about to turn prefix delegation on: reserve the blocks for prefixes", "until then, no pod can have their addresses"
+		}
+		steps = append(steps, finding.Cloud(what,
 			forEach("cidr", unreserved, p.aws()+text.Command(" ec2 create-subnet-cidr-reservation --subnet-id %s --reservation-type prefix --cidr ", plan.Subnet)),
-			finding.Nothing))
+			disrupts))
 	}
 	if len(leaving) > 0 {
 		steps = append(steps, p.nodeSteps(plan, leaving)...)
@@ -158,18 +162,18 @@ func (p *planner) terminateSteps(leaving []*snapshot.Node, hasSuccessor bool) []
 			replaced = append(replaced, node.InstanceID())
 		}
 	}
-	const disrupts = "the DaemonSet pods and local disks of those nodes"
+	const disrupts = "ends the DaemonSet pods and local disks there"
 	var steps []finding.Step
 	if len(karpenter) > 0 {
 		steps = append(steps, finding.Cluster("Once drained, delete Karpenter's nodes; it terminates them, which frees the blocks",
 			"kubectl delete node "+text.Words(karpenter), disrupts))
 	}
 	if len(shrunk) > 0 {
-		steps = append(steps, finding.Cloud("Once drained, terminate them and shrink their old group, which frees the blocks; lower its minimum size first if need be",
+		steps = append(steps, finding.Cloud("Once drained, terminate each and shrink its old group, which frees the blocks; lower the group's minimum first if need be",
 			forEach("instance", shrunk, p.aws()+" autoscaling terminate-instance-in-auto-scaling-group --should-decrement-desired-capacity --instance-id "), disrupts))
 	}
 	if len(replaced) > 0 {
-		steps = append(steps, finding.Cloud("Once drained, terminate them, which frees the blocks; an Auto Scaling group launches the replacements",
+		steps = append(steps, finding.Cloud("Once drained, terminate each, which frees the blocks; its Auto Scaling group replaces it",
 			p.aws()+" ec2 terminate-instances --instance-ids "+text.Words(replaced), disrupts))
 	}
 	return steps

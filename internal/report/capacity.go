@@ -28,7 +28,7 @@ func Capacity(w io.Writer, terminal Terminal, s *snapshot.Snapshot, r *capacity.
 		page.whatIf(r.WhatIf)
 	} else {
 		page.Line(Strong, headroomSentence(r))
-		page.Line(Faint, onlyAddresses+" Each row assumes that nothing else grows.")
+		page.Line(Faint, onlyAddresses+" Rows that share a pool do not add up.")
 	}
 	if r.WhatIf == nil || r.WhatIf.Subnet == "" {
 		page.groups("ZONE", r.Zones)
@@ -52,22 +52,40 @@ func headroomSentence(r *capacity.Report) string {
 	if r.Zone != "" {
 		place = " in " + r.Zone
 	}
+	// Where zones stop at different limits, one word for them all would mislead.
+	limitedBy := func(of func(capacity.Group) cni.Limit) string {
+		if slices.ContainsFunc(r.Zones, func(zone capacity.Group) bool { return of(zone) != of(total) }) {
+			return ""
+		}
+		return ", limited by " + capacity.Describe(of(total))
+	}
 	var sentence string
 	switch {
 	case total.NodeCount == 0:
 		return "The evidence shows no node" + place + "."
 	case total.PodsThatFit.Known:
-		sentence = fmt.Sprintf("%s%s can get an address, limited by %s.", text.Count(total.PodsAtLeast, "more pod"), place, capacity.Describe(total.LimitedBy))
+		sentence = fmt.Sprintf("%s%s can get an address%s.", text.Count(total.PodsAtLeast, "more pod"), place,
+			limitedBy(func(g capacity.Group) cni.Limit { return g.LimitedBy }))
 	case total.PodsAtMost.Known:
 		sentence = fmt.Sprintf("Between %d and %s more pods%s can get an address; the evidence does not settle it.", total.PodsAtLeast, total.PodsAtMost, place)
 	default:
 		sentence = "How many more pods" + place + " can get an address is unknown."
 	}
 	if nodes := total.NodesThatFit; nodes.Known {
-		sentence += fmt.Sprintf(" %s %s, limited by %s.", text.Count(nodes.Value, "more node"), text.Agree(nodes.Value, "fits", "fit"), capacity.Describe(total.NodesLimitedBy))
+		sentence += fmt.Sprintf(" %s %s%s.", text.Count(nodes.Value, "more node"), text.Agree(nodes.Value, "fits", "fit"),
+			limitedBy(func(g capacity.Group) cni.Limit { return g.NodesLimitedBy }))
+	}
+	var full []string
+	for _, zone := range r.Zones {
+		if len(r.Zones) > 1 && zone.PodsThatFit == cni.Known(0) && zone.Name != "" {
+			full = append(full, zone.Name+" ("+capacity.Describe(zone.LimitedBy)+")")
+		}
+	}
+	if len(full) > 0 {
+		sentence += " No pod fits in " + text.List(full, 3) + "."
 	}
 	if total.PodsWaiting > 0 {
-		sentence += fmt.Sprintf(" %s on nodes %s no address yet.", text.Count(total.PodsWaiting, "pod"), text.Agree(total.PodsWaiting, "has", "have"))
+		sentence += fmt.Sprintf(" %s %s for an address.", text.Count(total.PodsWaiting, "pod"), text.Agree(total.PodsWaiting, "waits", "wait"))
 	}
 	return sentence
 }
@@ -94,6 +112,9 @@ func (p *Page) whatIf(v *capacity.Verdict) {
 	for _, check := range v.Checks {
 		tone := map[cni.Result]Tone{cni.Failed: Bad, cni.Unknown: Warn}[check.Result]
 		p.Hang("  "+pad(string(check.Result), 9)+pad(check.Name, 9), tone, check.Detail)
+		if check.Command != "" {
+			p.Command(2+2*9, check.Command)
+		}
 	}
 }
 
@@ -188,7 +209,7 @@ func takenSentence(subnet capacity.Subnet) string {
 		count cni.Number
 		what  string
 	}{
-		{subnet.AddressesInUse, "in use"}, {subnet.AddressesWarm, "warm"}, {subnet.Primaries, "ENI primary"},
+		{subnet.AddressesInUse, "in use"}, {subnet.AddressesWarm, "warm"}, {subnet.Stranded, "stranded"}, {subnet.Primaries, "ENI primary"},
 		{subnet.Others, "on " + others}, {cni.Known(subnet.Reserved), "reserved"}, {subnet.Unattributed, "unattributed"},
 	} {
 		if part.count != cni.Known(0) {

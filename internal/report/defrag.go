@@ -88,7 +88,7 @@ func planSections(plan *defrag.Plan) []planSection {
 		add("Waiting", text.Count(plan.PodsWaiting, "pod")+text.Agree(plan.PodsWaiting, " needs", " need")+" a new prefix")
 	}
 	if plan.Feasible && len(plan.Nodes) > 0 {
-		add("Replace", mapped(plan.Nodes, func(node defrag.Node) string { return node.Name + "  " + text.Count(node.Pods, "pod") })...)
+		add("Replace", mapped(plan.Nodes, func(node defrag.Node) string { return node.Name + ", " + text.Count(node.Pods, "pod") })...)
 		add("Addresses", replacementLines(plan)...)
 		add("Net gain", netGain(plan))
 		add("Budgets", mapped(plan.Budgets, func(budget defrag.Budget) string {
@@ -129,9 +129,9 @@ func replacementLines(plan *defrag.Plan) []string {
 		}
 		return lines
 	}
-	lines := []string{fmt.Sprintf("the other nodes have them for %d of the %s", r.OnOtherNodes, text.Count(r.Pods, "displaced pod"))}
+	lines := []string{fmt.Sprintf("displaced pods that get one on the other nodes: %d of %d", r.OnOtherNodes, r.Pods)}
 	if r.BlocksRetaken.Known {
-		lines = append(lines, "the replacement nodes start in this subnet; with the pods, they take "+text.Count(r.BlocksRetaken.Value, "block"))
+		lines = append(lines, "the replacements start in this subnet; they and the pods take "+text.Count(r.BlocksRetaken.Value, "block"))
 	}
 	return lines
 }

@@ -212,7 +212,7 @@ func (p *Page) mapLegend(listed, gridded bool) {
 	}
 	p.Line(Faint, "+ marks a block that is reserved for prefixes.")
 	if gridded {
-		p.Line(Faint, "A cell's number is the addresses used, of 16. Its column adds to the row's address.")
+		p.Line(Faint, "A cell shows the addresses used, of 16. Its column adds to the row's address.")
 	}
 	if listed {
 		p.Line(Faint, "# pod   o held, no pod   n node's ENI   x other owner   r reserved   . free")

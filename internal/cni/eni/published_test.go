@@ -110,3 +110,22 @@ func TestPublishedWorkedExamples(t *testing.T) {
 		}
 	}
 }
+
+// The resource controller's table counts the interfaces of further network cards too, so 33 of its types differ.
+func TestPublishedBranchLimits(t *testing.T) {
+	differing := 0
+	for _, row := range publishedRows(t, "aws-branch-eni-limits.csv", 1164) {
+		shape, known := Shape(&snapshot.Snapshot{}, row["instance_type"])
+		interfaces, got := count(row["interfaces"], -1), Config{PodENI: true}.AddressLimit(shape)
+		switch want := (interfaces - 1) * (count(row["ipv4_per_interface"], -1) - 1); {
+		case !known:
+		case shape.Interfaces != interfaces:
+			differing++
+		case got != want:
+			t.Errorf("%s: %d addresses beside the trunk, published %d", shape.Name, got, want)
+		}
+	}
+	if differing != 33 {
+		t.Errorf("%d types differ in their interfaces, want 33", differing)
+	}
+}

@@ -24,6 +24,8 @@ type Problem struct {
 type Solution struct {
 	Items []int
 	Cost  int
+	// Covered may be more than was wanted.
+	Covered int
 	// LowerBound is proven: no solution costs less. It equals Cost when the solution is optimal.
 	LowerBound int
 }
@@ -31,9 +33,9 @@ type Solution struct {
 // Effort is a budget of elementary steps.
 type Effort int64
 
-// Thorough takes up to about two seconds of one core, and Quick a tenth of that. Easy problems need far less.
+// Thorough takes up to about a second and a half of one core, and Quick a tenth of that. Easy problems need far less.
 const (
-	Thorough Effort = 300_000_000
+	Thorough Effort = 200_000_000
 	Quick           = Thorough / 10
 )
 
@@ -52,7 +54,8 @@ func Solve(problem Problem, effort Effort) Solution {
 	if bound == g.cost(best) {
 		best = g.fewestItems(best, effort/4)
 	}
-	return Solution{Items: indexes(best), Cost: g.cost(best), LowerBound: bound}
+	covered := int(newCover(g, best).covered-g.want) + min(problem.Want, len(problem.Sets))
+	return Solution{Items: indexes(best), Cost: g.cost(best), Covered: covered, LowerBound: bound}
 }
 
 // graph is a problem with its equal sets merged.

@@ -62,7 +62,7 @@ func checkHonest(t *testing.T, problem Problem, got Solution) {
 		cost += problem.Costs[item]
 	}
 	count := covered(problem, func(item int) bool { return slices.Contains(got.Items, item) })
-	if cost != got.Cost || count < min(problem.Want, len(problem.Sets)) {
+	if cost != got.Cost || count != got.Covered || count < min(problem.Want, len(problem.Sets)) {
 		t.Fatalf("%+v costs %d and covers %d of %d wanted", got, cost, count, problem.Want)
 	}
 }
