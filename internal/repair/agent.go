@@ -133,7 +133,7 @@ func (a *attempt) restartAgent(ctx context.Context) error {
 // awaitAgent waits until an agent's successor has stayed Ready.
 func (a *attempt) awaitAgent(ctx context.Context, old *snapshot.Pod) error {
 	var readySince time.Time
-	return await(ctx, a.fixer.Timeout+steadyFor, func(ctx context.Context) (bool, error) {
+	return a.await(ctx, a.fixer.Timeout+steadyFor, func(ctx context.Context) (bool, error) {
 		list, err := a.kube.CoreV1().Pods(old.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + old.Node})
 		if err != nil {
 			return false, err

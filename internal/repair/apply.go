@@ -51,6 +51,9 @@ func (a *attempt) run(ctx context.Context) error {
 	}
 	a.review = a.fixer.newReview(l)
 	a.mayMarkUnready, a.restarted = a.fixer.MarkUnready, maps.Clone(a.fixer.restarted)
+	for _, earlier := range a.report.Steps {
+		a.nudged[earlier.Subject] = a.nudged[earlier.Subject] || earlier.Status == Ineffective
+	}
 	remedy, _ := remedyFor(a.step.Action)
 	for _, planned := range a.step.proposals {
 		// The diagnosis lists a stuck pod only while its cause holds, and we may have cleared that ourselves.

@@ -220,6 +220,7 @@ func (a *Automatic) repair(ctx context.Context, snap *snapshot.Snapshot, cause *
 	if isNudged && a.clock.Since(last.At) < a.after {
 		return "", errNotNeeded
 	}
+	r.nudged[cause.Subject] = isNudged
 	verdict := errNotNeeded
 	for _, planned := range unattended(cause) {
 		p, isProposed := l.renew(planned)

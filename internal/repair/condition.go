@@ -73,7 +73,7 @@ func (a *attempt) clearCondition(ctx context.Context) error {
 
 // awaitNetwork waits until neither the condition nor its taint keeps pods off a node.
 func (a *attempt) awaitNetwork(ctx context.Context, name string) error {
-	return await(ctx, min(controllerLag, a.fixer.Timeout), func(ctx context.Context) (bool, error) {
+	return a.await(ctx, min(controllerLag, a.fixer.Timeout), func(ctx context.Context) (bool, error) {
 		object, err := a.kube.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return false, err

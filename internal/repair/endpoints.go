@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -73,6 +74,14 @@ func (r *review) vetNudge(_ context.Context, p proposal) error {
 	if r.Service(p.target.Key) == nil {
 		return refuse("the Service could not be read")
 	}
+	r.nudged[p.cause.Subject] = r.isPlanning
+	return nil
+}
+
+func (r *review) vetEscalation(p proposal) error {
+	if !r.nudged[p.cause.Subject] {
+		return refuse("a nudge comes first, and none has been tried")
+	}
 	return nil
 }
 
@@ -102,7 +111,7 @@ func (r *review) nudge(ctx context.Context, p proposal, fault string) error {
 }
 
 func (r *review) vetTerminalPod(_ context.Context, p proposal) error {
-	return vetTerminal(r.pod(p.target))
+	return cmp.Or(vetTerminal(r.pod(p.target)), r.vetEscalation(p))
 }
 
 func vetTerminal(pod *snapshot.Pod) error {
@@ -154,7 +163,7 @@ func (r *review) vetEndpoints(_ context.Context, p proposal) error {
 		return refuse("no EndpointSlice shows that kube-controller-manager is at work, so nothing might make the Endpoints anew").
 			suggest("kubectl -n kube-system get lease kube-controller-manager")
 	}
-	return nil
+	return r.vetEscalation(p)
 }
 
 func (*review) describeEndpoints(step *Step) {
@@ -176,7 +185,7 @@ func (r *review) deleteEndpoints(ctx context.Context, p proposal) error {
 		return err
 	}
 	if err == nil {
-		err = await(ctx, controllerLag, func(ctx context.Context) (bool, error) {
+		err = r.await(ctx, controllerLag, func(ctx context.Context) (bool, error) {
 			if _, err := client.Get(ctx, saved.Name, metav1.GetOptions{}); err != nil {
 				return false, errors.New("no controller had made them anew")
 			}

@@ -45,6 +45,8 @@ type review struct {
 	mayMarkUnready bool
 	// restarted and cordoned are the nodes whose agent is restarted, or that are cordoned, by an earlier step.
 	restarted, cordoned map[string]bool
+	// nudged are the Services on which the gentlest repair comes first, or has been tried in vain.
+	nudged map[finding.Subject]bool
 	// isPlanning means that those steps have yet to be made, so that the look does not show their effect.
 	isPlanning bool
 	rooms      map[finding.Action]*room
@@ -53,7 +55,7 @@ type review struct {
 
 func (c *cluster) newReview(l *look) *review {
 	return &review{
-		look: l, cluster: c, restarted: map[string]bool{}, cordoned: map[string]bool{},
+		look: l, cluster: c, restarted: map[string]bool{}, cordoned: map[string]bool{}, nudged: map[finding.Subject]bool{},
 		rooms: map[finding.Action]*room{}, owners: map[snapshot.Ref]*owner{},
 	}
 }

@@ -139,7 +139,7 @@ func (a *attempt) awaitReplacements(ctx context.Context, evicted []proposal) err
 			workloads = append(workloads, workload)
 		}
 	}
-	return await(ctx, a.fixer.Timeout, func(ctx context.Context) (bool, error) {
+	return a.await(ctx, a.fixer.Timeout, func(ctx context.Context) (bool, error) {
 		for ; len(workloads) > 0; workloads = workloads[1:] {
 			if err := a.checkReplacements(ctx, workloads[0], lost[workloads[0]]); err != nil {
 				return false, err

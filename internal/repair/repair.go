@@ -128,22 +128,18 @@ func (r *refusal) suggest(command string) *refusal {
 // errNotNeeded says that the object has gone, or has recovered by itself.
 var errNotNeeded = errors.New("no longer needed")
 
-// await polls until check is done. While it is not, check says what is missing, or why it could not look;
-// the last of those is the error when time runs out.
-func await(ctx context.Context, limit time.Duration, check func(context.Context) (done bool, err error)) error {
-	var last error
-	err := wait.PollUntilContextTimeout(ctx, pollEvery, limit, true, func(bounded context.Context) (bool, error) {
-		done, err := check(bounded)
-		if done || bounded.Err() == nil || last == nil {
-			last = err
+// await polls until check is done. While it is not, check says what is missing, or why it could not look,
+// and that is the error when time runs out. The limit cuts no check short, since its verdict would be lost.
+func (c *cluster) await(ctx context.Context, limit time.Duration, check func(context.Context) (done bool, err error)) error {
+	began := c.clock.Now()
+	return wait.PollUntilContextCancel(ctx, pollEvery, true, func(ctx context.Context) (bool, error) {
+		isLast := c.clock.Since(began) >= limit
+		switch done, err := check(ctx); {
+		case done:
+			return true, err
+		case isLast:
+			return true, fmt.Errorf("after %s, %w", limit, err)
 		}
-		return done, nil
+		return false, nil
 	})
-	switch {
-	case err == nil:
-		return last
-	case ctx.Err() != nil:
-		return ctx.Err()
-	}
-	return fmt.Errorf("after %s, %w", limit, cmp.Or(last, err))
 }

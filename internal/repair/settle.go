@@ -23,7 +23,7 @@ func (a *attempt) mendEndpoints(ctx context.Context) error {
 	}
 	service := refOf(a.step.Subject).Key
 	var seen map[string]string
-	err = await(ctx, min(controllerLag, a.fixer.Timeout), func(ctx context.Context) (bool, error) {
+	err = a.await(ctx, min(controllerLag, a.fixer.Timeout), func(ctx context.Context) (bool, error) {
 		// A diagnosis reads far more than the endpoints, so one is made only when they have changed.
 		versions, err := a.endpointVersions(ctx, service)
 		if err != nil {

@@ -42,7 +42,7 @@ func (a *attempt) rollBack(ctx context.Context) error {
 			if err := a.vetAbandoned(string(pod.UID), pod.Annotations); err != nil {
 				return err
 			}
-			return await(ctx, a.fixer.Timeout, func(ctx context.Context) (bool, error) {
+			return a.await(ctx, a.fixer.Timeout, func(ctx context.Context) (bool, error) {
 				waiting, err := eviction.RollBack(ctx, a.kube, backend.TargetOf(pod))
 				if err == nil && waiting != "" {
 					return false, errors.New(waiting)

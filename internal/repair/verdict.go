@@ -74,7 +74,7 @@ func (f *Fixer) judgeVanished(cause *finding.Finding, last *look, report *Report
 		case len(waiting) > 0:
 			return verdictOn(cause, NotFixed, fmt.Sprintf("%s on %s still %s no network", text.Count(len(waiting), "pod"), name, text.Agree(len(waiting), "has", "have")))
 		case node.NetworkUnavailable().IsTrue():
-			return verdictOn(cause, NotFixed, name+" still has NetworkUnavailable; if that lasts a minute, run fix again")
+			return verdictOn(cause, NotFixed, "node "+name+" still has NetworkUnavailable; if that lasts a minute, run fix again")
 		}
 		isCured := cause.Code == finding.CNIAgentDown && f.restarted[name]
 		hadFirstAid = hadFirstAid || !isCured && (report.changed(finding.CordonNode, node.Subject()) ||
