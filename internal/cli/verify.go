@@ -1,6 +1,101 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
 
-// Not built yet.
-func newVerifyCommand(*app) *cobra.Command { return &cobra.Command{Use: "verify", Hidden: true} }
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/podberth/podberth/internal/report"
+	"github.com/podberth/podberth/internal/text"
+	"github.com/podberth/podberth/internal/verify"
+)
+
+type verifyCommand struct {
+	*app
+	options  verify.Options
+	evidence *evidenceFlags
+	output   *outputFlag
+}
+
+func newVerifyCommand(app *app) *cobra.Command {
+	c := &verifyCommand{app: app}
+	cmd := &cobra.Command{
+		Use:   "verify --zone ZONE | --node NODE",
+		Short: "Prove with a test pod that a zone or node gives out addresses again",
+		Long: `Start one small test pod, and report how long its address took and whether that
+was a new allocation or a warm address. Check the node's conditions, taints and
+podCIDR, and diagnose a failure. In a zone, the node that was failing is tested.
+
+The pod passes the restricted Pod Security level. It is removed at the end, after
+Ctrl-C too, and expires by itself if this command is killed.
+
+Exit codes: 0 every check passed, 1 one failed, 2 the test could not be run.`,
+		Example: `  podberth verify --zone eu-west-1a
+  podberth verify --node worker-3 --connectivity
+  podberth verify --node worker-3 -n ops --image registry.example.com/busybox:1.37`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("verify takes no argument such as %q: use --node NAME or --zone ZONE", args[0])
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
+	}
+	flags, o := cmd.Flags(), &c.options
+	flags.StringVar(&o.Zone, "zone", "", "Test a node of this zone, preferring one that was failing")
+	flags.StringVar(&o.Node, "node", "", "Test this node")
+	flags.BoolVar(&o.Connectivity, "connectivity", false, "Add a pod on another node, and prove that it reaches the first")
+	flags.StringVar(&o.Image, "image", verify.DefaultImage, "The test pod's image, for a private registry; --connectivity needs BusyBox")
+	flags.StringArrayVar(&o.PullSecrets, "image-pull-secret", nil, "The `SECRET` with which to pull the image (repeatable)")
+	flags.DurationVar(&o.Timeout, "timeout", 90*time.Second, "How long the address may take, and then the traffic")
+	c.evidence = addLiveEvidenceFlags(app, cmd)
+	c.output = addOutputFlag(cmd)
+	return cmd
+}
+
+func (c *verifyCommand) complete() (err error) {
+	o := &c.options
+	switch o.Node = strings.TrimPrefix(strings.TrimPrefix(o.Node, "node/"), "Node/"); {
+	case (o.Node == "") == (o.Zone == ""):
+		return errors.New("say where to test, with either --zone ZONE or --node NAME")
+	case o.Node != "" && len(validation.IsDNS1123Subdomain(o.Node)) > 0:
+		return fmt.Errorf("--node %q is not a name that Kubernetes allows", o.Node)
+	case o.Image == "" || strings.ContainsAny(o.Image, " \t\n"):
+		return fmt.Errorf("--image %q is not an image such as %s", o.Image, verify.DefaultImage)
+	case o.Timeout < time.Second:
+		return fmt.Errorf("--timeout is %s: use a second or more, such as 90s", o.Timeout)
+	}
+	if o.Evidence, err = c.evidence.request(); err != nil {
+		return err
+	}
+	o.Namespace = o.Evidence.Scope.Home
+	o.Progress = func(status string) { fmt.Fprintln(c.progress(), text.Clean(status)+"...") }
+	return nil
+}
+
+func (c *verifyCommand) run(ctx context.Context) error {
+	if err := c.complete(); err != nil {
+		return err
+	}
+	result, err := verify.Run(ctx, c.options, c.clock)
+	if err != nil && ctx.Err() != nil {
+		return notReached(fmt.Errorf("interrupted before anything was proven: %w", err))
+	}
+	if err != nil {
+		return err
+	}
+	if c.output.format.IsData() {
+		err = report.Data(c.Out, c.output.format, result)
+	} else {
+		err = report.Verification(c.Out, c.terminal(), result)
+	}
+	if err == nil && !result.Passed {
+		return exitWith(exitNotReached)
+	}
+	return err
+}

@@ -1,0 +1,63 @@
+package report
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/text"
+	"github.com/podberth/podberth/internal/verify"
+)
+
+// Verification writes what a test pod proved and, where it failed, the diagnosis.
+func Verification(w io.Writer, terminal Terminal, r *verify.Result) error {
+	p := NewPage(terminal)
+	p.Line(Faint, "context "+r.Context)
+	p.Blank()
+	where := r.Node
+	if r.Zone != "" {
+		where += " in " + r.Zone
+	}
+	switch {
+	case !r.Passed:
+		p.Hang("✗ ", Bad, where+" failed the test.")
+	case r.Allocation == verify.WarmAddress:
+		p.Hang("✓ ", Good, where+" gave a pod an address, but only a warm one.")
+	default:
+		p.Hang("✓ ", Good, where+" gave a pod an address.")
+	}
+	if r.Chosen != "" {
+		p.Hang("  ", Plain, "It was chosen because "+r.Chosen+".")
+	}
+	if len(r.AlsoFailing) > 0 {
+		p.Hang("  ", Warn, "Also failing, and not tested: "+text.List(r.AlsoFailing, 3)+".")
+	}
+	p.Blank()
+	for _, check := range r.Checks {
+		mark, tone := "✓", Plain
+		switch check.Result {
+		case cni.Failed:
+			mark, tone = "✗", Bad
+		case cni.Unknown:
+			mark, tone = "?", Warn
+		}
+		p.Hang(fmt.Sprintf("  %s %-8s %-16s ", mark, check.Result, check.Topic), tone, check.Detail)
+	}
+	for _, leftover := range r.Leftovers {
+		p.Hang("! ", Warn, string(leftover)+" or its pod could not be removed in time; it expires by itself.")
+	}
+	p.nextSteps(r.Next)
+	if r.Diagnosis != nil {
+		p.Blank()
+	}
+	if _, err := p.WriteTo(w); err != nil || r.Diagnosis == nil {
+		return err
+	}
+	// The checks above stand in for the diagnosis's own, and "nothing wrong" would contradict them.
+	diagnosis := *r.Diagnosis
+	if diagnosis.Checks = nil; len(diagnosis.Findings) == 0 && !diagnosis.IsInconclusive() {
+		_, err := fmt.Fprintln(w, "The diagnosis names no cause; it takes a fault of under a minute for a start-up blip.")
+		return err
+	}
+	return Diagnosis(w, terminal, &diagnosis, false)
+}

@@ -1,0 +1,129 @@
+package verify
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+const (
+	// DefaultImage names no registry, so that the runtime's own default and mirrors apply.
+	DefaultImage = "busybox:1.37"
+	// Label marks test Jobs and their pods. Its value is the Job's name.
+	Label = "podberth.dev/verify"
+
+	port   = 8080
+	nobody = 65534
+	// expiryMargin keeps a pod that has failed the test alive while it is diagnosed.
+	expiryMargin = 30 * time.Second
+	tkeNetworks  = "tke.cloud.tencent.com/networks"
+)
+
+// lifetime is how long a test Job may live, whatever becomes of this process.
+func (o Options) lifetime() time.Duration {
+	if o.Connectivity {
+		return 2*o.Timeout + expiryMargin
+	}
+	return o.Timeout + expiryMargin
+}
+
+// sleeper returns a container that only holds an address.
+func (o Options) sleeper() corev1.Container {
+	return corev1.Container{Command: []string{"sleep", strconv.Itoa(int(o.lifetime().Seconds()))}}
+}
+
+// server returns a container that is Ready once it answers.
+func server() corev1.Container {
+	return corev1.Container{
+		Command:        []string{"httpd", "-f", "-p", strconv.Itoa(port), "-h", "/etc"},
+		ReadinessProbe: fetching(netip.AddrFrom4([4]byte{127, 0, 0, 1})),
+	}
+}
+
+// client returns a container that is Ready once it has reached a server.
+func (o Options) client(server netip.Addr) corev1.Container {
+	container := o.sleeper()
+	container.ReadinessProbe = fetching(server)
+	return container
+}
+
+// fetching returns a probe that runs inside the pod. One with a host field would start from the node's
+// own address, and the Pod Security levels forbid it.
+func fetching(address netip.Addr) *corev1.Probe {
+	url := fmt.Sprintf("http://%s/hostname", netip.AddrPortFrom(address, port))
+	return &corev1.Probe{
+		ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"wget", "-q", "-Y", "off", "-T", "2", "-O", "/dev/null", url}}},
+		PeriodSeconds: 1, TimeoutSeconds: 3,
+	}
+}
+
+// newJob returns the Job of one test pod. A Job, because Kubernetes itself ends and deletes it, scheduled or not.
+func (o Options) newJob(name string, s *survey, node *snapshot.Node, container corev1.Container) *batchv1.Job {
+	amounts := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1m"), corev1.ResourceMemory: resource.MustParse("16Mi")}
+	limits := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("32Mi")}
+	annotations := map[string]string{"linkerd.io/inject": "disabled"}
+	if like, name := s.addressRequest(node); like != nil {
+		amounts[name], limits[name] = resource.MustParse("1"), resource.MustParse("1")
+		if networks := like.Annotations[tkeNetworks]; networks != "" {
+			annotations[tkeNetworks] = networks
+		}
+	}
+	container.Name, container.Image = "verify", o.Image
+	container.Resources = corev1.ResourceRequirements{Requests: amounts, Limits: limits}
+	container.SecurityContext = &corev1.SecurityContext{
+		AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+	}
+	deadline := new(int64(o.lifetime().Seconds()))
+	spec := corev1.PodSpec{
+		Containers: []corev1.Container{container},
+		// An image that lacks the command must not end the pod before its address is seen.
+		RestartPolicy: corev1.RestartPolicyOnFailure, ActiveDeadlineSeconds: deadline, TerminationGracePeriodSeconds: new(int64(1)),
+		AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false),
+		SecurityContext: &corev1.PodSecurityContext{
+			RunAsNonRoot: new(true), RunAsUser: new(int64(nobody)), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		},
+		// It goes through the scheduler, which may be what books addresses. No autoscaler adds a node for a name.
+		Affinity: &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{
+				{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node.Name}},
+			}}},
+		}}},
+		Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
+	}
+	for _, secret := range o.PullSecrets {
+		spec.ImagePullSecrets = append(spec.ImagePullSecrets, corev1.LocalObjectReference{Name: secret})
+	}
+	labels := map[string]string{Label: name, "app.kubernetes.io/managed-by": "podberth", "sidecar.istio.io/inject": "false"}
+	return &batchv1.Job{
+		ObjectMeta: metav1.ObjectMeta{Namespace: o.Namespace, Name: name, Labels: labels},
+		Spec: batchv1.JobSpec{
+			ActiveDeadlineSeconds: deadline, TTLSecondsAfterFinished: new(int32(0)),
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels, Annotations: annotations}, Spec: spec},
+		},
+	}
+}
+
+// addressRequest returns a pod that asks the node for an address resource, and that resource. Where pods
+// must ask, a test pod that did not would prove nothing about them. A branch interface is no ordinary address.
+func (s *survey) addressRequest(node *snapshot.Node) (*snapshot.Pod, corev1.ResourceName) {
+	for _, pod := range slices.Concat(s.PodsOn(node.Name), s.PodsOn("")) {
+		for _, name := range slices.Sorted(maps.Keys(pod.Requests)) {
+			_, isOffered := node.Allocatable[name]
+			if isOffered && pod.Requests[name] > 0 && name != cni.BranchENI && cni.IsAddressResource(name) {
+				return pod, name
+			}
+		}
+	}
+	return nil, ""
+}

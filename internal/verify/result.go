@@ -1,0 +1,65 @@
+package verify
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/diagnose"
+	"github.com/podberth/podberth/internal/finding"
+)
+
+// Result is what a test pod proved. Its JSON form is part of the public contract.
+type Result struct {
+	APIVersion string    `json:"apiVersion"`
+	Kind       string    `json:"kind"`
+	ObservedAt time.Time `json:"observedAt"`
+	Context    string    `json:"context"`
+	// Passed means that no check failed.
+	Passed bool   `json:"passed"`
+	Zone   string `json:"zone"`
+	Node   string `json:"node"`
+	// Chosen says why a zone's test ran on this node, and AlsoFailing are its other nodes that were failing.
+	Chosen      string   `json:"chosen"`
+	AlsoFailing []string `json:"alsoFailing"`
+	// Address is "", and SecondsToAddress null, where the pod got none.
+	Address          string      `json:"address"`
+	SecondsToAddress *float64    `json:"secondsToAddress"`
+	Allocation       Allocation  `json:"allocation"`
+	PeerNode         string      `json:"peerNode"`
+	Checks           []cni.Check `json:"checks"`
+	// Diagnosis is null unless a check failed.
+	Diagnosis *diagnose.Diagnosis `json:"diagnosis"`
+	Next      []finding.Step      `json:"next"`
+	// Leftovers are the Jobs that could not be removed. They expire by themselves.
+	Leftovers []finding.Subject `json:"leftovers"`
+}
+
+// Allocation says what it took to give the test pod its address.
+type Allocation string
+
+// The allocations.
+const (
+	NewAllocation     Allocation = "new"
+	WarmAddress       Allocation = "warm" // the node held it already, so nothing shows that it can get more
+	UnknownAllocation Allocation = "unknown"
+)
+
+// The checks.
+const (
+	checkAddress      cni.Topic = "address"
+	checkAllocation   cni.Topic = "new allocation"
+	checkConnectivity cni.Topic = "connectivity"
+	checkConditions   cni.Topic = "node conditions"
+	checkTaints       cni.Topic = "taints"
+	checkPodCIDR      cni.Topic = "podCIDR"
+)
+
+func (r *Result) check(topic cni.Topic, result cni.Result, format string, args ...any) {
+	r.Checks = append(r.Checks, cni.Check{Topic: topic, Result: result, Detail: fmt.Sprintf(format, args...)})
+}
+
+func (r *Result) hasFailed() bool {
+	return slices.ContainsFunc(r.Checks, func(check cni.Check) bool { return check.Result == cni.Failed })
+}

@@ -1,0 +1,228 @@
+// Package verify proves with a test pod that a node gives out addresses, and that pods there can be reached.
+package verify
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/allocators"
+	"github.com/podberth/podberth/internal/collect"
+	"github.com/podberth/podberth/internal/collect/project"
+	"github.com/podberth/podberth/internal/diagnose"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// requestTimeout keeps one lost request from hanging a test.
+const requestTimeout = 15 * time.Second
+
+// Options are the choices of one test.
+type Options struct {
+	// Evidence says how to read the live cluster.
+	Evidence collect.Request
+	// One of Node and Zone is set.
+	Node, Zone string
+	// Namespace is where the test pods run.
+	Namespace   string
+	Image       string
+	PullSecrets []string
+	// Connectivity adds a pod on another node, which must reach the first.
+	Connectivity bool
+	// Timeout is how long the address may take, and then the traffic.
+	Timeout time.Duration
+	// Progress is told what the test waits for.
+	Progress func(string)
+}
+
+// run is one test.
+type run struct {
+	Options
+	kube   kubernetes.Interface
+	clock  clock.PassiveClock
+	survey *survey
+	result *Result
+	probes []*probe
+}
+
+// Run tests one node, and removes its pods however it ends. An error means that the test could not be run.
+func Run(ctx context.Context, options Options, clock clock.PassiveClock) (*Result, error) {
+	config := rest.CopyConfig(options.Evidence.Cluster)
+	config.Timeout = cmp.Or(config.Timeout, requestTimeout)
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("connect to the cluster: %w", err)
+	}
+	r := &run{Options: options, kube: client, clock: clock}
+	if err := r.takeSurvey(ctx); err != nil {
+		return nil, err
+	}
+	r.result = &Result{
+		APIVersion: finding.APIVersion, Kind: "Verification", ObservedAt: r.survey.ObservedAt, Context: r.survey.Source.Context, Allocation: UnknownAllocation,
+	}
+	err = r.test(ctx)
+	if len(r.probes) > 0 {
+		r.Progress("Removing the test pods")
+	}
+	r.result.Leftovers, r.result.Passed = r.cleanUp(ctx), !r.result.hasFailed()
+	if err == nil {
+		return r.result, nil
+	}
+	for _, leftover := range r.result.Leftovers {
+		err = fmt.Errorf("%w\n%s may be left, and expires within %s", err, leftover, text.Duration(r.lifetime()))
+	}
+	return nil, err
+}
+
+func (r *run) takeSurvey(ctx context.Context) error {
+	request := r.Evidence
+	if r.Node != "" && !r.Connectivity {
+		request.Scope.Target = snapshot.Ref{Kind: snapshot.KindNode, Key: snapshot.Key{Name: r.Node}}
+	}
+	r.Progress("Reading " + request.Context)
+	evidence, err := collect.Load(ctx, request)
+	if err != nil {
+		return err
+	}
+	network := allocators.Detect(evidence.Snapshot)
+	diagnosis, err := diagnose.RunOn(network, diagnose.Options{})
+	if err == nil {
+		r.survey = newSurvey(network, diagnosis)
+	}
+	return err
+}
+
+func (r *run) test(ctx context.Context) error {
+	node, err := r.survey.choose(r.Options, r.result)
+	if err != nil {
+		return err
+	}
+	r.result.Node, r.result.Zone = node.Name, node.Zone()
+	var peer *snapshot.Node
+	if r.Connectivity {
+		if peer = r.survey.choosePeer(node); peer == nil {
+			return fmt.Errorf("--connectivity needs a second Linux node that is Ready and has room, and %s is the only one", node.Name)
+		}
+	}
+	subject, err := r.testAddress(ctx, node)
+	if err != nil {
+		return err
+	}
+	suspect, address := node.Ref, netip.Addr{}
+	switch {
+	case subject == nil:
+	case len(subject.pod.IPs) == 0:
+		suspect = subject.pod.Ref
+	default:
+		address = subject.pod.IPs[0]
+		r.survey.checkAllocation(r.result, node, address)
+		if peer != nil {
+			if err := r.testTraffic(ctx, subject, peer); err != nil {
+				return err
+			}
+		}
+	}
+	latest, err := r.kube.CoreV1().Nodes().Get(ctx, node.Name, metav1.GetOptions{})
+	if err != nil {
+		return fmt.Errorf("reread node %s: %w", node.Name, err)
+	}
+	if r.survey.checkNode(r.result, project.Node(latest), address); r.result.hasFailed() {
+		r.diagnose(ctx, suspect, node.Ref)
+	} else if r.survey.hasFirstAid(node) {
+		what := "Lift the first-aid cordon"
+		if r.result.Allocation != NewAllocation {
+			what += ", once 'podberth capacity' shows that the node can get more addresses"
+		}
+		r.result.Next = append(r.result.Next, finding.Cluster(what, text.Command("podberth release %s", node.Name), finding.Nothing))
+	}
+	return ctx.Err()
+}
+
+// testAddress returns the test pod's Job, or nil if the node could not be given one.
+func (r *run) testAddress(ctx context.Context, node *snapshot.Node) (*probe, error) {
+	if obstacle := r.survey.obstacle(node); obstacle != "" {
+		r.result.check(checkAddress, cni.Failed, "no pod was started: %s", obstacle)
+		return nil, nil
+	}
+	container := r.sleeper()
+	if r.Connectivity {
+		container = server()
+	}
+	r.Progress("Waiting for a test pod on " + node.Name + " to get an address")
+	subject, err := r.start(ctx, node, container)
+	if err != nil {
+		return nil, err
+	}
+	err = r.await(ctx, subject, subject.started.Add(r.Timeout), func(pod *snapshot.Pod) bool { return len(pod.IPs) > 0 })
+	switch {
+	case errors.Is(err, errTimedOut):
+		r.result.check(checkAddress, cni.Failed, "none after %s; %s", r.Timeout, r.describe(ctx, subject.pod))
+	case err != nil:
+		return nil, err
+	default:
+		seconds := r.clock.Since(subject.started).Round(100 * time.Millisecond).Seconds()
+		r.result.Address, r.result.SecondsToAddress = subject.pod.IPs[0].String(), &seconds
+		r.result.check(checkAddress, cni.Passed, "%s after %.1f s", r.result.Address, seconds)
+	}
+	return subject, nil
+}
+
+// testTraffic has the peer's kubelet run a probe that fetches a file from the first pod. We dial nothing ourselves.
+func (r *run) testTraffic(ctx context.Context, subject *probe, peer *snapshot.Node) error {
+	r.result.PeerNode = peer.Name
+	r.Progress("Waiting for a pod on " + peer.Name + " to reach it")
+	client, err := r.start(ctx, peer, r.client(subject.pod.IPs[0]))
+	if err != nil {
+		return err
+	}
+	for _, p := range []*probe{subject, client} {
+		err := r.await(ctx, p, client.started.Add(r.Timeout), (*snapshot.Pod).IsReady)
+		switch {
+		case err == nil:
+			continue
+		case !errors.Is(err, errTimedOut):
+			return err
+		case p == subject:
+			r.result.check(checkConnectivity, cni.Failed, "not tested, since the test pod does not serve (--image must be BusyBox): %s", r.describe(ctx, p.pod))
+		case len(p.pod.IPs) == 0:
+			r.result.check(checkConnectivity, cni.Failed, "not tested, since the pod on %s got no address: %s", peer.Name, r.describe(ctx, p.pod))
+		default:
+			r.result.check(checkConnectivity, cni.Failed, "a pod on %s did not reach it within %s; a NetworkPolicy in %s can cause that too. %s",
+				peer.Name, r.Timeout, r.Namespace, text.Sentence(r.describe(ctx, p.pod)))
+		}
+		return nil
+	}
+	r.result.check(checkConnectivity, cni.Passed, "a pod on %s fetched a file from it", peer.Name)
+	return nil
+}
+
+// diagnose explains a failure by the first target that can be diagnosed. The failure stands without it.
+func (r *run) diagnose(ctx context.Context, targets ...snapshot.Ref) {
+	r.Progress("Diagnosing")
+	for _, target := range targets {
+		target.UID = ""
+		request, options := r.Evidence, diagnose.Options{Target: target}
+		request.Scope.Target = target
+		evidence, err := collect.Load(ctx, request)
+		if err != nil {
+			break
+		}
+		if diagnosis, err := diagnose.Run(evidence.Snapshot, options); err == nil {
+			evidence.Fulfil(ctx, diagnosis.Wishes)
+			if r.result.Diagnosis, err = diagnose.Run(evidence.Snapshot, options); err == nil {
+				return
+			}
+		}
+	}
+	r.result.Next = append(r.result.Next, finding.Read("The cluster could not be diagnosed; try again", text.Command("podberth diagnose %s", "node/"+r.result.Node)))
+}

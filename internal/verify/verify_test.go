@@ -1,0 +1,79 @@
+package verify
+
+import (
+	"net/netip"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podberth/podberth/internal/cni/allocators"
+	"github.com/podberth/podberth/internal/diagnose"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+func meta(kind snapshot.Kind, name string) snapshot.Meta {
+	return snapshot.Meta{Ref: snapshot.Ref{Kind: kind, Key: snapshot.Key{Name: name}}}
+}
+
+func node(name string, ready corev1.ConditionStatus) *snapshot.Node {
+	n := &snapshot.Node{Meta: meta(snapshot.KindNode, name), Conditions: snapshot.Conditions{{Type: string(corev1.NodeReady), Status: ready}}}
+	n.Labels = snapshot.Labels{corev1.LabelTopologyZone: "a"}
+	return n
+}
+
+func surveyOf(findings []finding.Finding, facts ...snapshot.Fact) *survey {
+	snap := &snapshot.Snapshot{}
+	for _, kind := range []snapshot.Kind{snapshot.KindNode, snapshot.KindPod, snapshot.KindIPPool, snapshot.KindIPAMBlock} {
+		snap.Coverage = append(snap.Coverage, snapshot.Listing{Kind: kind})
+	}
+	for _, fact := range facts {
+		snap.Add(fact)
+	}
+	snap.Seal()
+	return newSurvey(allocators.Detect(snap), &diagnose.Diagnosis{Findings: findings})
+}
+
+func TestZoneChoice(t *testing.T) {
+	failing := func(nodes ...string) []finding.Finding {
+		return []finding.Finding{{Code: finding.NodeIPLimit, Nodes: nodes}}
+	}
+	for name, test := range map[string]struct {
+		findings []finding.Finding
+		want     string
+	}{
+		"a finding comes before an old event": {failing("3"), "3"},
+		"an old event comes before nothing":   {nil, "2"},
+		"a silent node can take no pod":       {failing("0"), "2"},
+	} {
+		s := surveyOf(test.findings, node("0", corev1.ConditionUnknown), node("1", corev1.ConditionTrue), node("2", corev1.ConditionTrue), node("3", corev1.ConditionTrue),
+			&snapshot.Event{Meta: meta(snapshot.KindEvent, "e"), Reason: "FailedCreatePodSandBox", Host: "2"})
+		result := &Result{}
+		if chosen, err := s.choose(Options{Zone: "a"}, result); err != nil || chosen.Name != test.want || len(result.AlsoFailing) != len(test.findings) {
+			t.Errorf("%s: chose %+v, %v, with %+v", name, chosen, err, result)
+		}
+		if peer := s.choosePeer(s.Node(test.want)); peer.Name != "1" {
+			t.Errorf("%s: the peer is %s, not the node above suspicion", name, peer.Name)
+		}
+	}
+}
+
+func TestCalicoAllocation(t *testing.T) {
+	n := node("n", corev1.ConditionTrue)
+	s := surveyOf(nil, n,
+		&snapshot.Pod{Meta: meta(snapshot.KindPod, "agent"), Node: "n", HostNetwork: true, Component: &snapshot.Component{Role: snapshot.CalicoNode}},
+		&snapshot.IPPool{Meta: meta(snapshot.KindIPPool, "pool"), CIDRs: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/16")}, BlockBits: 26},
+		&snapshot.IPAMBlock{Meta: meta(snapshot.KindIPAMBlock, "block"), CIDR: netip.MustParsePrefix("10.0.0.0/26"), Node: "n"})
+	for address, want := range map[string]Allocation{"10.0.0.9": WarmAddress, "10.0.0.64": NewAllocation} {
+		if got, why := s.allocation(n, netip.MustParseAddr(address)); got != want {
+			t.Errorf("%s is %s (%s), want %s", address, got, why, want)
+		}
+	}
+}
+
+func TestUnknownCNIProvesNoAllocation(t *testing.T) {
+	n := node("n", corev1.ConditionTrue)
+	if got, why := surveyOf(nil, n).allocation(n, netip.MustParseAddr("10.0.0.9")); got != UnknownAllocation {
+		t.Errorf("got %s (%s)", got, why)
+	}
+}
