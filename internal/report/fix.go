@@ -1,0 +1,178 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/repair"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// listedVerdicts bounds the groups of findings, and of refusals, in a text report. Steps are never cut.
+const listedVerdicts = 12
+
+// FixPlan writes what fix has found, what it would do and what it leaves alone.
+func FixPlan(w io.Writer, terminal Terminal, r *repair.Report) error {
+	p := NewPage(terminal)
+	p.Line(Faint, "context "+r.Context)
+	p.Blank()
+	switch {
+	case r.IsInconclusive():
+		p.Hang("? ", Warn, "Nothing to repair was found, but a cause may be hidden. 'podberth diagnose' shows what is unknown.")
+		p.missingEvidence(slices.DeleteFunc(slices.Clone(r.Gaps), func(gap snapshot.Gap) bool { return !gap.MayHideCause }))
+	case len(r.Findings) == 0:
+		p.Hang("✓ ", Good, "Nothing to repair.")
+	}
+	p.verdicts(r.Findings)
+	if len(r.Steps) > 0 {
+		p.Blank()
+		p.Line(Strong, "Plan")
+	}
+	for i, step := range r.Steps {
+		number := fmt.Sprintf("  %d. ", i+1)
+		p.Hang(number, Plain, step.Text)
+		p.Hang(pad("", len(number))+"disrupts: ", Warn, step.Disrupts)
+	}
+	p.refusals(r.Refused)
+	// With a plan, the steps for a person come at the end of the run; those that fix can never take are shown now too.
+	p.stepsForPerson(r.Findings, func(step finding.Step) bool { return len(r.Steps) == 0 || step.Effect == finding.WritesCloud })
+	if len(r.Findings) > 0 && len(r.Steps) == 0 {
+		p.Blank()
+		p.Line(Plain, "None of this can safely be repaired from inside the cluster, so nothing was changed.")
+	}
+	_, err := p.WriteTo(w)
+	return err
+}
+
+// FixStep writes how a step has ended.
+func FixStep(w io.Writer, terminal Terminal, number int, step repair.Step) {
+	mark, tone := "·", Plain
+	switch step.Status {
+	case repair.Done:
+		mark, tone = "✓", Good
+	case repair.Broke:
+		mark, tone = "✗", Bad
+	case repair.Ineffective, repair.Refused:
+		mark, tone = "!", Warn
+	}
+	line := fmt.Sprintf("%s: %s", strings.ReplaceAll(string(step.Status), "-", " "), step.Action)
+	if len(step.Targets) == 1 {
+		line += " " + step.Targets[0].Name()
+	} else {
+		line += fmt.Sprintf(", %d of %d", len(step.Changed), len(step.Targets))
+	}
+	if step.Message != "" {
+		line += "; " + step.Message
+	}
+	p := NewPage(terminal)
+	p.Hang(fmt.Sprintf("%s %d. ", mark, number), tone, line)
+	_, _ = p.WriteTo(w) // A failed write shows again when the result is written.
+}
+
+// FixResult writes the second diagnosis, after the refusals that the run has added to the plan's.
+func FixResult(w io.Writer, terminal Terminal, r *repair.Report, refused []repair.Refusal) error {
+	p := NewPage(terminal)
+	if i := slices.IndexFunc(r.Steps, func(step repair.Step) bool { return step.Status == repair.NotRun }); i >= 0 {
+		p.Hang("  ", Plain, fmt.Sprintf("Stopped there, with %s not run.", text.Count(len(r.Steps)-i, "step")))
+	}
+	p.refusals(refused)
+	p.Blank()
+	p.verdicts(r.Findings)
+	p.stepsForPerson(r.Findings, func(finding.Step) bool { return true })
+	_, err := p.WriteTo(w)
+	return err
+}
+
+// fold groups the items that have the same key, in the order in which each key first comes.
+func fold[T any, K comparable](items []T, key func(T) K) [][]T {
+	var groups [][]T
+	index := map[K]int{}
+	for _, item := range items {
+		i, found := index[key(item)]
+		if !found {
+			i, groups = len(groups), append(groups, nil)
+			index[key(item)] = i
+		}
+		groups[i] = append(groups[i], item)
+	}
+	return groups
+}
+
+func foldVerdicts(verdicts []repair.Verdict) [][]repair.Verdict {
+	return fold(verdicts, func(v repair.Verdict) [3]string {
+		return [3]string{string(v.Code), string(v.State), v.Summary + v.Message}
+	})
+}
+
+func (p *Page) verdicts(verdicts []repair.Verdict) {
+	groups := foldVerdicts(verdicts)
+	for i, group := range groups {
+		if i == listedVerdicts {
+			p.Line(Plain, fmt.Sprintf("and %d more; -o json lists all", len(groups)-i))
+			return
+		}
+		v := group[0]
+		var names []string
+		for _, member := range group {
+			names = append(names, member.Subject.Name())
+		}
+		mark, tone, detail := "✗ ", Bad, v.Summary
+		switch v.State {
+		case repair.Fixed:
+			mark, tone, detail = "✓ ", Good, ""
+		case repair.Relieved, repair.Unconfirmed:
+			mark, tone = "! ", Warn
+		}
+		if v.State != repair.Found {
+			mark += strings.ReplaceAll(string(v.State), "-", " ") + ": "
+		}
+		p.Line(tone, mark+string(v.Code)+"  "+text.List(names, 2))
+		if v.Message != "" {
+			detail = text.Sentence(v.Message) + "."
+		}
+		if detail != "" {
+			p.Hang("  ", Plain, detail)
+		}
+	}
+}
+
+func (p *Page) refusals(refused []repair.Refusal) {
+	groups := fold(refused, func(r repair.Refusal) [2]string { return [2]string{string(r.Action), r.Reason} })
+	for i, group := range groups {
+		if i == 0 {
+			p.Blank()
+			p.Line(Strong, "Left alone")
+		}
+		if i == listedVerdicts {
+			p.Hang("  ", Plain, fmt.Sprintf("and %d more; -o json lists all", len(groups)-i))
+			return
+		}
+		var names []string
+		for _, member := range group {
+			names = append(names, member.Target.Name())
+		}
+		p.Hang("  · ", Plain, fmt.Sprintf("%s %s: %s", group[0].Action, text.List(names, 2), group[0].Reason))
+		if group[0].Command != "" {
+			p.Command(4, group[0].Command)
+		}
+	}
+}
+
+// stepsForPerson lists the steps of one finding of each code and state, and the lifting of every cordon.
+func (p *Page) stepsForPerson(verdicts []repair.Verdict, keep func(finding.Step) bool) {
+	var steps []finding.Step
+	for _, group := range fold(verdicts, func(v repair.Verdict) [2]string { return [2]string{string(v.Code), string(v.State)} }) {
+		for i, v := range group {
+			for _, step := range v.Next {
+				if keep(step) && (i == 0 || strings.HasPrefix(step.Command, "podberth release")) && !slices.Contains(steps, step) {
+					steps = append(steps, step)
+				}
+			}
+		}
+	}
+	p.nextSteps(steps)
+}

@@ -1,0 +1,101 @@
+package fix
+
+import (
+	"net/http"
+	"slices"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podberth/podberth/test/lab"
+)
+
+const agentAbsent = `plugin type="flannel" failed (add): connection refused`
+
+func TestAgentsRestartOneAtATimeAndThenTheirPods(t *testing.T) {
+	s := newScene(t)
+	a := s.node("a")
+	stuck := s.strand(a, "web", 2, agentAbsent)
+	b := s.node("b")
+	s.agents(agentName, 2)
+	first, second := s.crash(a, "Error", "lost its lease"), s.crash(b, "Error", "lost its lease")
+	s.proxy.Inject(request(http.MethodDelete, second.Name), 1, before(func() {
+		if successor := s.podsOn(a, agentName, 1)[0]; !lab.IsReady(&successor) {
+			t.Error("the second agent went before the first was back")
+		}
+	}))
+
+	s.fix(0, "--only", "cni-agent-down", "--yes").steps("restart-agent done", "recreate-pod done", "restart-agent done").
+		states("cni-agent-down fixed", "cni-agent-down fixed")
+	if s.stands(first) || s.stands(second) || s.stands(&stuck[0]) || s.stands(&stuck[1]) || reread(s, a).Spec.Unschedulable {
+		t.Error("want both agents and both stuck pods replaced, and no cordon")
+	}
+	s.ReadyPods(t, s.ns, "web", 2)
+	s.expectEvent(a, "AgentRestarted")
+	s.expectEvent(&stuck[0], "PodRecreated")
+
+	s.crash(a, "Error", "lost its lease")
+	s.fix(1, "node/"+a.Name, "--yes").steps().refuses("restart-agent", "another restart will not help")
+}
+
+func TestAgentThatDoesNotComeBackStopsTheRest(t *testing.T) {
+	s := newScene(t)
+	a, b := s.node("a"), s.node("b")
+	agents := s.agents(agentName, 2)
+	s.crash(a, "Error", "")
+	second := s.crash(b, "Error", "")
+	s.proxy.Inject(request(http.MethodDelete, ""), 1, before(func() {
+		s.Update(t, agents, func() {
+			agents.Spec.UpdateStrategy = appsv1.DaemonSetUpdateStrategy{Type: appsv1.OnDeleteDaemonSetStrategyType}
+			lab.ManualPod(&agents.Spec.Template)
+		})
+		lab.Until(t, "the new template", func() bool { return reread(s, agents).Status.ObservedGeneration == agents.Generation })
+	}))
+	s.fix(1, "--yes", "--timeout=1s").steps("restart-agent failed", "restart-agent not-run").states("cni-agent-down not-fixed", "cni-agent-down not-fixed")
+
+	s.fix(1, "node/"+b.Name, "--yes").steps().refuses("restart-agent", "has a change pending")
+	if !s.stands(second) {
+		t.Error("the second agent was restarted")
+	}
+}
+
+func TestAgentIsNotRestartedInVain(t *testing.T) {
+	s := newScene(t)
+	node := s.node("a")
+	s.agents(agentName, 1)
+	s.crash(node, "OOMKilled", "")
+	expectText(t, s.proxy.Podberth("fix", "node/"+node.Name, "--yes").Expect(t, 1), "a restart cannot help", "nothing was changed")
+	s.crash(node, "Error", "exec /opt/bin/flanneld: exec format error")
+	s.fix(1, "node/"+node.Name, "--yes").steps().refuses("restart-agent", "exec format error")
+	s.expectNoWrites()
+}
+
+func TestNetworkCondition(t *testing.T) {
+	s := newScene(t)
+	node := s.node("a")
+	s.agents(agentName, 1)
+	agent := &s.podsOn(node, agentName, 1)[0]
+	s.UpdateStatus(t, agent, func() {
+		agent.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: minutesAgo(10)}}
+	})
+	target := "node/" + node.Name
+
+	s.setNetworkUnavailable(node, "NoRouteCreated", "RouteController failed to create a route")
+	s.fix(1, target, "--yes").steps().states("route-missing found")
+
+	s.setNetworkUnavailable(node, "FlannelIsDown", "")
+	s.proxy.Inject(request(http.MethodGet, "/nodes/"+node.Name), 1, before(func() { s.setNetworkUnavailable(node, "FlannelIsDownAgain", "") }))
+	s.fix(1, target, "--yes").steps("clear-network-condition refused").refuses("clear-network-condition", "has just set the condition again")
+	s.expectNoWrites()
+
+	s.fix(0, target, "--yes").steps("clear-network-condition done").states("network-condition-stale fixed")
+	reread(s, node)
+	isCleared := func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeNetworkUnavailable && c.Status == corev1.ConditionFalse
+	}
+	if len(node.Status.Conditions) != 2 || !slices.ContainsFunc(node.Status.Conditions, isCleared) || len(node.Spec.Taints) > 0 {
+		t.Errorf("want only that condition cleared, and its taint gone: %+v %+v", node.Status.Conditions, node.Spec.Taints)
+	}
+	s.expectEvent(node, "NetworkConditionCleared")
+}

@@ -1,0 +1,192 @@
+package fix
+
+import (
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/verify"
+	"github.com/podberth/podberth/test/lab"
+)
+
+func parseVerification(t *testing.T, result lab.Result) verify.Result {
+	t.Helper()
+	var v verify.Result
+	if err := json.Unmarshal([]byte(result.Stdout), &v); err != nil {
+		t.Fatalf("%v in %s", err, result)
+	}
+	return v
+}
+
+func (s *scene) verify(args ...string) lab.Command {
+	return s.proxy.Podberth(append([]string{"verify", "-n", s.ns}, args...)...)
+}
+
+func failedChecks(v verify.Result) string {
+	var failed []string
+	for _, check := range v.Checks {
+		if check.Result == cni.Failed {
+			failed = append(failed, string(check.Topic))
+		}
+	}
+	return strings.Join(failed, ", ")
+}
+
+func (s *scene) testPods() []corev1.Pod {
+	s.t.Helper()
+	list, err := s.Client.CoreV1().Pods(s.ns).List(s.t.Context(), metav1.ListOptions{LabelSelector: verify.Label})
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return list.Items
+}
+
+func (s *scene) isClean() bool {
+	s.t.Helper()
+	jobs, err := s.Client.BatchV1().Jobs(s.ns).List(s.t.Context(), metav1.ListOptions{})
+	return err == nil && len(jobs.Items) == 0 && len(s.testPods()) == 0
+}
+
+// awaitTestPod returns the test pod on a node.
+func (s *scene) awaitTestPod(node *corev1.Node) *corev1.Pod {
+	s.t.Helper()
+	var found *corev1.Pod
+	lab.Until(s.t, "a test pod on "+node.Name, func() bool {
+		return slices.ContainsFunc(s.testPods(), func(pod corev1.Pod) bool { found = &pod; return pod.Spec.NodeName == node.Name })
+	})
+	return found
+}
+
+// reapPods plays the one part that a ManualNode's missing kubelet has in a clean-up.
+func (s *scene) reapPods() {
+	s.t.Helper()
+	watcher, err := s.Client.CoreV1().Pods(s.ns).Watch(s.t.Context(), metav1.ListOptions{LabelSelector: verify.Label})
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	go func() {
+		for event := range watcher.ResultChan() {
+			if pod, isPod := event.Object.(*corev1.Pod); isPod && event.Type == watch.Modified && pod.DeletionTimestamp != nil {
+				_ = s.Client.CoreV1().Pods(s.ns).Delete(s.t.Context(), pod.Name, *metav1.NewDeleteOptions(0)) // It may be gone.
+			}
+		}
+	}()
+}
+
+func TestVerifyPassesInARestrictedNamespace(t *testing.T) {
+	s := newScene(t)
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.ns}}
+	s.Update(t, namespace, func() { namespace.Labels["pod-security.kubernetes.io/enforce"] = "restricted" })
+	node := s.node("a", func(node *corev1.Node) { node.Spec.Unschedulable = true })
+	expectText(t, s.verify("--node", node.Name, "--connectivity").Expect(t, 2), "a second Linux node")
+	peer := s.node("b")
+	var pods []corev1.Pod
+	s.proxy.Inject(request(http.MethodDelete, ""), 1, before(func() { pods = s.testPods() }))
+
+	v := parseVerification(t, s.verify("--node", node.Name, "--connectivity", "--image", "example.com/busybox:1", "-o", "json").Expect(t, 0))
+	if !v.Passed || v.SecondsToAddress == nil || v.Allocation != verify.NewAllocation || v.PeerNode != peer.Name || len(v.Checks) != 6 || len(pods) != 2 || !s.isClean() {
+		t.Fatalf("got %+v with %d pods, clean: %t", v, len(pods), s.isClean())
+	}
+	client := pods[slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName == peer.Name })].Spec.Containers[0]
+	if !strings.Contains(strings.Join(client.ReadinessProbe.Exec.Command, " "), "//"+v.Address+":") || client.Image != "example.com/busybox:1" {
+		t.Errorf("the peer does not probe %s: %+v", v.Address, client)
+	}
+}
+
+func TestVerifyPrefersTheFailingNodeAndDiagnosesIt(t *testing.T) {
+	s := newScene(t)
+	s.reapPods()
+	zone := lab.NodeLabel(corev1.LabelTopologyZone, s.ns)
+	s.node("a", zone)
+	s.agents(agentName, 1)
+	broken := s.node("z", zone, lab.ManualNode)
+	s.crash(broken, "Error", "lost its lease")
+
+	running := s.verify("--zone", s.ns, "--timeout=8s").Start(t)
+	s.starve(s.awaitTestPod(broken), agentAbsent)
+	result := running.Wait(t)
+	expectText(t, result, broken.Name+" in "+s.ns+" failed", "because it has cni-agent-down", "none after 8s", "✗ cni-agent-down")
+	if result.ExitCode != 1 || !s.isClean() {
+		t.Errorf("clean: %t, after %s", s.isClean(), result)
+	}
+}
+
+func TestVerifyChecksTheNode(t *testing.T) {
+	s := newScene(t)
+	node := s.node("a")
+	s.setNetworkUnavailable(node, "NoRouteCreated", "RouteController failed to create a route")
+	v := parseVerification(t, s.verify("--node", node.Name, "-o", "json").Expect(t, 1))
+	if v.Address == "" || failedChecks(v) != "node conditions, taints" || v.Diagnosis.Findings[0].Code != "route-missing" {
+		t.Errorf("got %+v", v)
+	}
+
+	s.agents(agentName, 1)
+	rangeless := s.node("b", lab.Offers(corev1.ResourcePods, "1"), func(node *corev1.Node) { node.Spec.PodCIDR, node.Spec.PodCIDRs = "", nil })
+	s.podsOn(rangeless, agentName, 1)
+	writes := len(s.proxy.Requests(lab.Writes))
+	v = parseVerification(t, s.verify("--node", rangeless.Name, "-o", "json").Expect(t, 1))
+	if failedChecks(v) != "address, podCIDR" || v.SecondsToAddress != nil || len(s.proxy.Requests(lab.Writes)) > writes {
+		t.Errorf("want no pod on a full node, and its podCIDR missed: %+v", v)
+	}
+}
+
+func TestVerifyAsksForTheAddressResource(t *testing.T) {
+	const addresses = "tke.cloud.tencent.com/eni-ip"
+	s := newScene(t)
+	node := s.node("a", lab.Offers(addresses, "1"))
+	s.Create(t, lab.Pod(s.ns, "web", s.here, lab.Requests(addresses, "1")))
+	s.ReadyPods(t, s.ns, "web", 1)
+	expectText(t, s.verify("--node", node.Name, "--timeout=8s").Expect(t, 1), "Insufficient "+addresses)
+}
+
+func TestVerifyReportsTrafficThatDoesNotArrive(t *testing.T) {
+	s := newScene(t)
+	s.reapPods()
+	node, peer := s.node("a"), s.node("b", lab.ManualNode)
+	running := s.verify("--node", node.Name, "--connectivity", "--timeout=8s", "-o", "json").Start(t)
+	client := s.awaitTestPod(peer)
+	s.UpdateStatus(t, client, func() { client.Status.Phase, client.Status.PodIP = corev1.PodRunning, "10.1.0.9" })
+	if result := running.Wait(t); result.ExitCode != 1 || failedChecks(parseVerification(t, result)) != "connectivity" || !strings.Contains(result.Stdout, "did not reach") || !s.isClean() {
+		t.Errorf("clean: %t, after %s", s.isClean(), result)
+	}
+}
+
+func TestVerifyCleansUp(t *testing.T) {
+	s := newScene(t)
+	s.reapPods()
+	node := s.node("a", lab.ManualNode)
+
+	running := s.verify("--node", node.Name).Start(t)
+	s.awaitTestPod(node)
+	running.Interrupt(t)
+	if result := running.Wait(t); result.ExitCode != 1 || !s.isClean() {
+		t.Fatalf("after Ctrl-C, clean: %t, %s", s.isClean(), result)
+	}
+
+	s.proxy.Inject(request(http.MethodPost, "/jobs"), 1, lab.Cut)
+	s.verify("--node", node.Name).Expect(t, 2)
+	lab.Until(t, "a Job whose creation had no reply to go", s.isClean)
+
+	running = s.verify("--node", node.Name, "--timeout=5s").Start(t)
+	s.awaitTestPod(node)
+	running.Kill()
+	lab.Until(t, "what kill -9 left to expire", s.isClean)
+}
+
+func TestVerifySaysWhyItsPodIsNotAdmitted(t *testing.T) {
+	s := newScene(t)
+	node := s.node("a")
+	quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: s.ns, Name: "none"}, Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: {}}}}
+	s.Create(t, quota)
+	expectText(t, s.verify("--node", node.Name).Expect(t, 2), "does not admit the test pod", "quota")
+	if !s.isClean() {
+		t.Error("the Job was left")
+	}
+}
