@@ -3,8 +3,10 @@ package cli
 import (
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"strconv"
+	"time"
 
 	"golang.org/x/term"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -15,7 +17,11 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/podberth/podberth/internal/report"
+	"github.com/podberth/podberth/internal/stall"
 )
+
+// stallLimit is just above the 34 s that an API server allows a write and its webhooks.
+const stallLimit = 35 * time.Second
 
 // app is what every command shares: streams, a clock and kubectl's connection flags.
 type app struct {
@@ -42,6 +48,9 @@ func (a *app) restConfig() (*rest.Config, error) {
 	// The server's priority and fairness throttles us; client-go's 5 a second would stall a drain.
 	config.QPS, config.Burst = 200, 400
 	config.WarningHandler = rest.NoWarnings{}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return stall.Guard(next, max(stallLimit, config.Timeout))
+	})
 	return config, nil
 }
 

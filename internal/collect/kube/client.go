@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/podberth/podberth/internal/stall"
 	"github.com/podberth/podberth/internal/text"
 )
 
@@ -23,16 +25,16 @@ const (
 	// sideBySide bounds the requests in flight.
 	sideBySide = 24
 	// stallLimit is how long a server may send nothing, unless --request-timeout says otherwise.
-	stallLimit = 20 * time.Second
+	stallLimit = 15 * time.Second
 	// shortStallLimit applies to logs, and to everything once a request has been given up.
 	shortStallLimit = 5 * time.Second
 )
 
 // Reader reads one cluster.
 type Reader struct {
-	client *http.Client
-	base   *url.URL
-	slots  chan struct{}
+	transport http.RoundTripper
+	base      *url.URL
+	slots     chan struct{}
 
 	stallLimit time.Duration
 	firstPause time.Duration
@@ -49,11 +51,11 @@ func NewReader(config *rest.Config) (*Reader, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the server's address: %w", err)
 	}
-	client, err := rest.HTTPClientFor(config)
+	transport, err := rest.TransportFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("prepare the connection: %w", err)
 	}
-	reader := &Reader{client: client, base: base, slots: make(chan struct{}, sideBySide), stallLimit: stallLimit, firstPause: 200 * time.Millisecond, pageSize: pageSize}
+	reader := &Reader{transport: transport, base: base, slots: make(chan struct{}, sideBySide), stallLimit: stallLimit, firstPause: 200 * time.Millisecond, pageSize: pageSize}
 	if config.Timeout > 0 {
 		reader.stallLimit = config.Timeout
 	}
@@ -91,8 +93,6 @@ func statusOf(err error) int {
 	return 0
 }
 
-var errStalled = errors.New("the server stopped answering")
-
 // get sends a request, and repeats it for a few seconds while the fault looks passing.
 func (r *Reader) get(ctx context.Context, request request) error {
 	pause := r.firstPause
@@ -109,7 +109,7 @@ func (r *Reader) get(ctx context.Context, request request) error {
 		if attempts == 1 {
 			return err
 		}
-		if attempt >= attempts || impatient && (attempt >= 2 || errors.Is(err, errStalled)) {
+		if attempt >= attempts || impatient && (attempt >= 2 || errors.Is(err, stall.Err)) {
 			r.hasGivenUp.Store(true)
 			return err
 		}
@@ -130,7 +130,7 @@ func attemptsFor(err error) int {
 		return 6
 	case code == http.StatusUnauthorized:
 		return 2 // a credential plugin logs in again after the first
-	case errors.Is(err, errStalled):
+	case errors.Is(err, stall.Err):
 		return 2
 	case code >= http.StatusInternalServerError:
 		return 4
@@ -148,23 +148,22 @@ func (r *Reader) getOnce(ctx context.Context, request request, limit time.Durati
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	watchdog := time.AfterFunc(limit, func() { cancel(errStalled) })
-	defer watchdog.Stop()
-
-	err := r.exchange(ctx, request, func() { watchdog.Reset(limit) })
-	failed, ok := errors.AsType[*url.Error](err)
-	if err != nil && (errors.Is(context.Cause(ctx), errStalled) || ok && failed.Timeout() || errors.Is(err, context.DeadlineExceeded)) {
-		return fmt.Errorf("%w for %s", errStalled, limit)
+	err := r.exchange(ctx, request, limit)
+	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		return fmt.Errorf("%w: %w", stall.Err, withoutURL(err))
 	}
-	if ok {
-		return failed.Err // without the URL, which holds a long continue token
+	return withoutURL(err)
+}
+
+// withoutURL keeps a long continue token out of a gap's wording.
+func withoutURL(err error) error {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return failed.Err
 	}
 	return err
 }
 
-func (r *Reader) exchange(ctx context.Context, request request, progressed func()) error {
+func (r *Reader) exchange(ctx context.Context, request request, limit time.Duration) error {
 	target := r.base.JoinPath(request.path)
 	target.RawQuery = request.query.Encode()
 	outgoing, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), http.NoBody)
@@ -172,7 +171,8 @@ func (r *Reader) exchange(ctx context.Context, request request, progressed func(
 		return err
 	}
 	outgoing.Header.Set("Accept", request.accept)
-	response, err := r.client.Do(outgoing)
+	client := http.Client{Transport: stall.Guard(r.transport, limit)}
+	response, err := client.Do(outgoing)
 	if err != nil {
 		return err
 	}
@@ -180,22 +180,7 @@ func (r *Reader) exchange(ctx context.Context, request request, progressed func(
 	if response.StatusCode != http.StatusOK {
 		return refusal(response)
 	}
-	response.Body = &watchedBody{ReadCloser: response.Body, progressed: progressed}
 	return request.read(response)
-}
-
-type watchedBody struct {
-	io.ReadCloser
-	progressed func()
-}
-
-func (b *watchedBody) Read(p []byte) (int, error) {
-	b.progressed()
-	n, err := b.ReadCloser.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = fmt.Errorf("the connection broke: %w", err)
-	}
-	return n, err
 }
 
 func refusal(response *http.Response) error {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/stall"
 	"github.com/podberth/podberth/internal/text"
 )
 
@@ -67,7 +68,7 @@ func gapFor(err error, verb, resource, namespace string) snapshot.Gap {
 		gap.Remedy = "The credentials have expired. Log in again."
 	case statusOf(err) == http.StatusNotFound:
 		gap.Remedy = "This API needs Kubernetes 1.21 or later."
-	case errors.Is(err, errStalled):
+	case errors.Is(err, stall.Err):
 		gap.Remedy = "Try again with a longer --request-timeout."
 	default:
 		gap.Remedy, gap.Command = "Try again once the API server has recovered.", "kubectl get --raw '/readyz?verbose'"
