@@ -27,7 +27,9 @@ type Controller struct {
 	Holder string
 	// Kubernetes is set when Kubernetes' own controller runs the protocol, and podberth only responds.
 	Kubernetes bool
-	// Unanswered is set when the Lease was unreadable and nothing picked up a trial request.
+	// Unreadable is set when the Lease could not be read, and no controller was found otherwise.
+	Unreadable bool
+	// Unanswered is set when, besides, nothing picked up a trial request.
 	Unanswered bool
 }
 
@@ -41,7 +43,7 @@ func Discover(ctx context.Context, config *rest.Config, namespace string) (Contr
 	if !apierrors.IsForbidden(err) {
 		return controller, err
 	}
-	controller = Controller{API: InProcess}
+	controller = Controller{API: InProcess, Unreadable: true}
 	if namespace == "" {
 		return controller, nil
 	}

@@ -47,9 +47,9 @@ func request(pod *corev1.Pod) eviction.Request {
 }
 
 func surging(pod *corev1.Pod) eviction.Request {
-	surge := request(pod)
-	surge.Surge = true
-	return surge
+	withSurge := request(pod)
+	withSurge.Surge = true
+	return withSurge
 }
 
 func (r *rig) file(request eviction.Request) eviction.Request {

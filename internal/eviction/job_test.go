@@ -3,6 +3,7 @@ package eviction_test
 import (
 	"slices"
 	"testing"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -94,6 +95,21 @@ func TestWithdrawalStopsTheJob(t *testing.T) {
 		r.awaitAsBefore("db", *pod)
 		r.expectJobs(0)
 		r.awaitAsBefore("mover")
+	})
+}
+
+func TestJobIsResumedAfterAnAbsence(t *testing.T) {
+	onBackends(t, []backend.API{backend.CRD}, func(t *testing.T, r *rig) {
+		r.deadline = time.Second
+		pod, _ := r.migrating()
+		filed := r.file(request(pod))
+		r.await(filed, eviction.Running, "is running")
+		r.stayAway(filed)
+		r.expectAlive(pod)
+		r.finishJob("0")
+		r.awaitGone(filed, pod)
+		r.awaitEviction(pod, "TargetEvicted", "PodDeleted", states{api.JobResponder: "Completed", protocol.Evictor: "Completed"})
+		r.expectJobs(1)
 	})
 }
 

@@ -81,7 +81,7 @@ func participants(eviction *lifecycle.Eviction, world protocol.World) map[string
 	for _, responder := range eviction.Status.TargetResponders {
 		roles[responder.Name] = lifecycle.EvictionParticipantRoleResponder
 	}
-	if len(roles) == 0 {
+	if len(roles) == 0 && protocol.IsLive(eviction) {
 		for _, responder := range world.LineUp() {
 			roles[responder.Name] = lifecycle.EvictionParticipantRoleResponder
 		}

@@ -12,6 +12,7 @@ import (
 	lifecycle "k8s.io/api/lifecycle/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/clock"
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/backend"
@@ -253,6 +254,42 @@ func TestFinishedPodIsLeftInPlace(t *testing.T) {
 		r.expectAlive(pod)
 	})
 }
+
+func TestOnlyOurOwnEndedRequestsAreCollected(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, backend.CRD)
+	pod := r.runningPod("web")
+	ours := r.file(request(pod))
+	r.awaitGone(ours, pod)
+	stored, err := r.store.Requests().Get(t.Context(), r.ns, ours.Name())
+	must(t, err)
+	_, err = r.store.Requests().Create(t.Context(), &lifecycle.EvictionRequest{ObjectMeta: metav1.ObjectMeta{Namespace: r.ns, Name: "theirs"}, Spec: stored.Spec})
+	must(t, err)
+	lab.Until(t, "the second request to end", func() bool {
+		theirs, err := r.store.Requests().Get(t.Context(), r.ns, "theirs")
+		return err == nil && protocol.IsEvicted(theirs.Status.Conditions)
+	})
+	r.stop()
+	// It must own the Eviction, or Kubernetes would collect that along with our request.
+	lab.Until(t, "both requests to own the Eviction", func() bool { return len(r.store.Evictions().All()[0].OwnerReferences) == 2 })
+
+	r.clock = laterClock{by: 2 * time.Hour}
+	r.start()
+	r.await(ours, eviction.Absent)
+	r.stop()
+	theirs, err := r.store.Requests().Get(t.Context(), r.ns, "theirs")
+	must(t, err)
+	must(t, r.store.Requests().Delete(t.Context(), theirs))
+	r.start()
+	lab.Until(t, "the Eviction to be collected", func() bool { return len(r.store.Evictions().All()) == 0 })
+}
+
+type laterClock struct {
+	clock.RealClock
+	by time.Duration
+}
+
+func (c laterClock) Now() time.Time { return time.Now().Add(c.by) }
 
 func TestEngineStandsDownBesideAnotherController(t *testing.T) {
 	t.Parallel()

@@ -27,7 +27,7 @@ var asksForMigration = lab.Annotated(api.RespondersAnnotation, migrate+"=10000")
 // respond runs a responder with the least rights that the docs ask for, until stop is called.
 func (r *rig) respond(respond, undo responder.Func) (stop func()) {
 	group, user := r.api.GroupVersion().Group, r.User(r.t, lab.UniqueName("responder"), r.ns)
-	r.Grant(r.t, user, r.ns, lab.Allow(lab.Read, group, "evictions"), lab.Allow([]string{"patch"}, group, "evictions/status"))
+	r.Grant(r.t, user, r.ns, lab.Allow(lab.Read, group, "evictions"), lab.Allow([]string{"patch"}, group, "evictions/status"), lab.Allow([]string{"get"}, "", "pods"))
 	ctx, cancel := context.WithCancel(r.t.Context())
 	done := make(chan struct{})
 	go func() {
@@ -149,12 +149,36 @@ func TestLibraryTellsWhyATurnEnded(t *testing.T) {
 				r.await(filed, eviction.Running, "Started.")
 				c.end(r, filed, pod)
 				cause := receive(t, causes)
-				if stop(); !errors.Is(cause, c.cause) || undone.Load() != errors.Is(cause, responder.ErrWithdrawn) {
+				stays := errors.Is(c.cause, responder.ErrWithdrawn)
+				lab.Until(t, "the turn to be undone", func() bool { return !stays || undone.Load() })
+				if stop(); !errors.Is(cause, c.cause) || undone.Load() != stays {
 					t.Errorf("the cause is %v, and undone is %v", cause, undone.Load())
 				}
 			})
 		})
 	}
+}
+
+func TestLibraryUndoesNothingForAPodThatIsGoing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, backend.CRD)
+	pod := r.runningPod("db", asksForMigration, lab.StopAfter(lab.Never))
+	turns := make(chan struct{}, 2)
+	r.respond(func(ctx context.Context, _ *responder.Eviction) error {
+		turns <- struct{}{}
+		<-ctx.Done()
+		return nil
+	}, func(context.Context, *responder.Eviction) error {
+		t.Error("the migration was undone")
+		return nil
+	})
+	filed := r.file(request(pod))
+	receive(t, turns)
+	must(t, r.Client.CoreV1().Pods(r.ns).Delete(t.Context(), pod.Name, metav1.DeleteOptions{}))
+	r.withdraw(filed)
+	r.await(filed, eviction.Canceled)
+	r.file(filed) // the next turn begins only after any undoing
+	receive(t, turns)
 }
 
 func TestLibraryHoldsThePodThroughErrorsUntilItDeclines(t *testing.T) {

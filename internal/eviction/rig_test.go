@@ -40,6 +40,7 @@ type rig struct {
 	deadline time.Duration
 	runJobs  bool
 	config   *rest.Config
+	clock    clock.WithTicker
 	// store is a bystander's view of the stored backends.
 	store *backend.Server
 
@@ -78,7 +79,7 @@ func onBackends(t *testing.T, apis []backend.API, flow func(*testing.T, *rig)) {
 func newRig(t *testing.T, api backend.API) *rig {
 	t.Helper()
 	l := lab.Shared(t, lab.Options{NativeEviction: api == backend.Native})
-	r := &rig{Lab: l, t: t, api: api, ns: l.Namespace(t), runJobs: true, config: l.Config, wishes: map[string]wish{}}
+	r := &rig{Lab: l, t: t, api: api, ns: l.Namespace(t), runJobs: true, config: l.Config, clock: clock.RealClock{}, wishes: map[string]wish{}}
 	if api == backend.CRD {
 		installCRDs.Lock()
 		defer installCRDs.Unlock()
@@ -125,7 +126,7 @@ func (r *rig) runEngine(ctx context.Context, started func()) {
 		store = backend.NewServer(dynamic.NewForConfigOrDie(config), r.api, r.ns)
 	}
 	err := store.Start(ctx)
-	engine := eviction.NewEngine(eviction.Options{Kube: kube, Backend: store, Clock: clock.RealClock{}, HeartbeatDeadline: r.deadline, RunJobs: r.runJobs})
+	engine := eviction.NewEngine(eviction.Options{Kube: kube, Backend: store, Clock: r.clock, HeartbeatDeadline: r.deadline, RunJobs: r.runJobs})
 	if r.api == backend.InProcess {
 		err = r.runCommandAgain(ctx, kube, engine.Client())
 	}

@@ -1,7 +1,6 @@
 package eviction_test
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -15,11 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/watch"
+	clocktesting "k8s.io/utils/clock/testing"
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/backend"
 	"github.com/podberth/podberth/internal/eviction"
+	"github.com/podberth/podberth/internal/eviction/keeper"
 	"github.com/podberth/podberth/internal/eviction/protocol"
+	"github.com/podberth/podberth/internal/eviction/surge"
 	"github.com/podberth/podberth/test/lab"
 )
 
@@ -258,21 +260,45 @@ func TestSeparateCommandsSurgeOnePodAtATime(t *testing.T) {
 	})
 }
 
-func TestOwnResponderIsResumedAfterAnAbsence(t *testing.T) {
+// stayAway stops the engine for longer than the deadline, and returns once the next has sent a heartbeat.
+func (r *rig) stayAway(filed eviction.Request) {
+	r.stop()
+	heartbeat := func() time.Time {
+		return r.store.Evictions().For(filed.Target)[0].Status.Responders[0].HeartbeatTime.Time
+	}
+	lab.Until(r.t, "the deadline to pass", func() bool { return time.Since(heartbeat()) > 3*r.deadline })
+	last := heartbeat()
+	r.start()
+	lab.Until(r.t, "a new heartbeat", func() bool { return heartbeat().After(last) })
+}
+
+func TestControllerRollsBackADeadCommandsSurgeOnceItHasExpired(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, backend.CRD)
+	_, pod := r.cornered("web", 1)
+	// The command's clock is slow, so that its record expires within seconds.
+	command := keeper.Keeper{Kube: r.Client, Clock: clocktesting.NewFakePassiveClock(time.Now().Add(-55 * time.Second)), API: backend.InProcess}
+	released := &keeper.Pod{Pod: pod}
+	lab.Until(t, "the release", func() bool {
+		_, err := surge.Surger{Keeper: command}.Advance(t.Context(), released, true)
+		must(t, err)
+		return released.Record.IsReleased()
+	})
+	r.start()
+	r.awaitAsBefore("web", *pod)
+	if !released.Record.IsAbandoned(time.Now()) {
+		t.Error("the surge was rolled back while its command could have been alive")
+	}
+}
+
+func TestSurgeIsResumedAfterAnAbsence(t *testing.T) {
 	onBackends(t, []backend.API{backend.CRD}, func(t *testing.T, r *rig) {
 		r.deadline = time.Second
 		_, pod := r.cornered("web", 1, lab.Annotated(api.RespondersAnnotation, api.SurgeResponder+"=5000"))
 		r.forbidOutage("web")
 		filed := r.file(request(pod))
 		r.await(filed, eviction.Running, "cannot be scheduled")
-		r.stop()
-		heartbeat := func() time.Time {
-			return protocol.Active(&r.store.Evictions().For(filed.Target)[0].Status).HeartbeatTime.Time
-		}
-		lab.Until(t, "the deadline to pass", func() bool { return time.Since(heartbeat()) > 3*r.deadline })
-		last := heartbeat()
-		r.start()
-		lab.Until(t, "a new heartbeat", func() bool { return heartbeat().After(last) })
+		r.stayAway(filed)
 		r.expectAlive(pod)
 		r.addNode()
 		r.awaitGone(filed, pod)
@@ -320,7 +346,7 @@ func TestPodThatCannotSurge(t *testing.T) {
 		r.awaitGone(r.file(request(pod)), pod)
 		if stored := r.awaitEviction(pod, "TargetEvicted", "PodDeleted", states{api.SurgeResponder: "Completed", protocol.Evictor: "Completed"}); stored != nil {
 			want := "Declined: the pod cannot surge because it belongs to StatefulSet db, and only a Deployment can run a replacement beside its pod."
-			if got := fmt.Sprint(*stored.Status.Responders[0].Message); got != want {
+			if got := *stored.Status.Responders[0].Message; got != want {
 				t.Errorf("the responder said %q", got)
 			}
 		}

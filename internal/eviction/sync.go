@@ -63,9 +63,9 @@ func (e *Engine) step(ctx context.Context, t *task, world protocol.World) (settl
 		return true, nil
 	}
 	store := e.options.Backend
-	if live := protocol.Live(world.Evictions); live != nil {
+	if current := world.Relevant(); current != nil {
 		// Responders find their evictions by label, so the labels must not lag behind the status.
-		if labelled, changed := e.withMetadata(live, world); changed {
+		if labelled, changed := e.withMetadata(current, world); changed {
 			_, err := store.Evictions().Update(ctx, labelled)
 			return false, wrap(err, "label the Eviction")
 		}

@@ -146,6 +146,23 @@ func TestControllerLifecycle(t *testing.T) {
 	expectEnd(t, following, 0, "The pod is gone.")
 }
 
+func TestCommandOutlivesItsController(t *testing.T) {
+	l := installed(t, lab.Options{})
+	s := newScene(t, l)
+	controller := startController(t, l.Identity, "--heartbeat-deadline=2s", "--leader-elect=false")
+	s.pod("db", lab.Annotated(api.RespondersAnnotation, "example.com/silent=10000"))
+	expectOutput(t, s.evict("db").Expect(t, 0), "example.com/silent", "The pod is gone.")
+
+	pod := s.cornered()
+	following := s.evict(pod.Name, "--surge").Start(t)
+	awaitLine(t, following, "cannot be scheduled")
+	controller.Interrupt(t)
+	awaitLine(t, following, "The controller has stopped.")
+	following.Interrupt(t)
+	expectEnd(t, following, 1, "The pod stays.")
+	s.awaitOnly(pod)
+}
+
 func TestRequestThatNothingPicksUpIsTakenBack(t *testing.T) {
 	l := installed(t, lab.Options{})
 	s := newScene(t, l)

@@ -54,6 +54,8 @@ type run struct {
 	result  Result
 	// last is the latest progress with anything to say.
 	last eviction.Progress
+	// orphaned is set while the controller is known to be away.
+	orphaned bool
 }
 
 func begin(ctx context.Context, options Options) (*run, error) {
@@ -114,7 +116,7 @@ func Evict(ctx context.Context, options Options) (Result, error) {
 			"leave the flag out, or run 'podberth install' and 'podberth controller'\n" + r.client.Note()))
 	}
 	if note := r.client.Note(); note != "" {
-		r.say(eviction.Progress{Message: note + " This command does the work itself."})
+		r.note(note + " This command does the work itself.")
 	}
 	if err := r.client.File(ctx, r.request); err != nil && ctx.Err() == nil {
 		return Result{}, err
@@ -211,10 +213,17 @@ func (r *run) judge(ctx context.Context, progress eviction.Progress, waited time
 	return "", ""
 }
 
-// isGoneUnreported looks past a controller that may have died.
+// isGoneUnreported looks past the controller, and tells the user once if that has died.
 func (r *run) isGoneUnreported(ctx context.Context) bool {
 	if r.client.API() == backend.InProcess {
 		return false
+	}
+	if controller, err := backend.Discover(ctx, r.Config, ""); err == nil {
+		absent := controller.API == backend.InProcess && !controller.Unreadable
+		if absent && !r.orphaned {
+			r.note("The controller has stopped. The request waits for its return; Ctrl-C withdraws it.")
+		}
+		r.orphaned = absent
 	}
 	_, found, err := r.pods.Get(ctx, r.request.Target)
 	return !found && err == nil
@@ -229,10 +238,17 @@ func (r *run) say(progress eviction.Progress) {
 		return
 	}
 	r.last = progress
-	entry := Entry{At: r.Clock.Now().UTC().Truncate(time.Second), Responder: progress.Responder, Message: progress.Message}
+	entry := Entry{Responder: progress.Responder, Message: progress.Message}
 	if !progress.Expected.IsZero() {
 		entry.ExpectedCompletion = new(progress.Expected.UTC())
 	}
+	r.add(entry)
+}
+
+func (r *run) note(message string) { r.add(Entry{Message: message}) }
+
+func (r *run) add(entry Entry) {
+	entry.At = r.Clock.Now().UTC().Truncate(time.Second)
 	r.result.Updates = append(r.result.Updates, entry)
 	r.Updated(entry)
 }

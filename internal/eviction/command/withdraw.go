@@ -28,7 +28,7 @@ func Withdraw(ctx context.Context, options Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	summary := fmt.Sprintf("No request of %s is stored; a command that runs without a controller holds its own, until Ctrl-C.", r.Requester)
+	summary := fmt.Sprintf("No request of %s is stored.", r.Requester)
 	var others []string
 	for _, r.client = range clients {
 		if slices.Contains(r.client.Requesters(r.request.Target), r.Requester) {
@@ -50,9 +50,12 @@ func Withdraw(ctx context.Context, options Options) (Result, error) {
 		return Result{}, err
 	}
 	if _, recorded := r.pod.Labels[record.Key]; recorded && waiting == "" {
-		summary = "The request is withdrawn, and what was done for it is rolled back."
+		summary += " What was done for the eviction is rolled back."
 	}
 	aftermath, intact := r.aftermath(ctx)
+	if intact && r.result.Backend == nil {
+		aftermath = "The pod stays, unless a command without a controller is still evicting it: stop that with Ctrl-C."
+	}
 	r.end(Withdrawn, "%s %s", summary, cmp.Or(waiting, aftermath))
 	r.result.Reached = intact
 	return r.result, nil
@@ -86,12 +89,19 @@ func (r *run) giveUp(ctx context.Context, outcome Outcome, reason string) Result
 	if err := withdraw(ctx, r.request); err != nil {
 		return r.end(outcome, "%s The request still stands (%v); withdraw it with: %s", reason, err, r.withdrawCommand())
 	}
-	r.awaitAcknowledgement(ctx, pickUpTimeout)
+	if !r.orphaned {
+		r.awaitAcknowledgement(ctx, pickUpTimeout)
+	}
 	if _, found, err := r.pods.Get(ctx, r.request.Target); !found && err == nil {
 		return r.end(Evicted, goneMessage)
 	}
+	others := slices.DeleteFunc(r.client.Requesters(r.request.Target), func(name string) bool { return name == r.Requester })
+	if len(others) == 0 && r.client.Progress(r.request).State == eviction.Pending {
+		// No engine has answered. Should this fail too, aftermath says how to finish.
+		_, _ = eviction.RollBack(ctx, r.pods.Kube, r.request.Target)
+	}
 	aftermath, _ := r.aftermath(ctx)
-	if others := r.client.Requesters(r.request.Target); len(others) > 0 && outcome != NotPickedUp {
+	if len(others) > 0 {
 		aftermath = stillWanted(others)
 	}
 	if outcome != Withdrawn {

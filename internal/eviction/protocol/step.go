@@ -120,8 +120,8 @@ func sameStatus(a, b lifecycle.EvictionStatus) bool {
 	return equality.Semantic.DeepEqual(a, b)
 }
 
-// relevant returns the eviction that requests report: one that succeeded, else the live one, else the last.
-func (w World) relevant() *lifecycle.Eviction {
+// Relevant returns the eviction that requests report: one that succeeded, else the live one, else the last.
+func (w World) Relevant() *lifecycle.Eviction {
 	if i := slices.IndexFunc(w.Evictions, func(e *lifecycle.Eviction) bool { return IsEvicted(e.Status.Conditions) }); i >= 0 {
 		return w.Evictions[i]
 	}
@@ -139,7 +139,7 @@ func (w World) relevant() *lifecycle.Eviction {
 
 // nextAttempt says whether a new eviction is needed, and from when.
 func (w World) nextAttempt() (due time.Time, needed bool) {
-	last := w.relevant()
+	last := w.Relevant()
 	if !w.IsWanted() || last == nil {
 		return due, w.IsWanted()
 	}
@@ -166,7 +166,7 @@ func (w World) mirror(request *lifecycle.EvictionRequest) lifecycle.EvictionRequ
 	status := request.Status.DeepCopy()
 	status.ObservedGeneration = new(max(request.Generation, 1))
 	result := canceled
-	if eviction := w.relevant(); eviction != nil {
+	if eviction := w.Relevant(); eviction != nil {
 		result = verdictOf(eviction.Status.Conditions)
 	}
 	result.write(&status.Conditions, *status.ObservedGeneration, w.Now)
