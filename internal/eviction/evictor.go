@@ -60,7 +60,7 @@ func (e *Engine) evict(ctx context.Context, t *task, world protocol.World) error
 	if err == nil {
 		used = true
 		t.log.Info("The eviction was accepted")
-		t.turn.report, t.turn.blocked, t.turn.runAt = protocol.Waiting("Waiting for the pod to stop."), false, now.Add(longestBlindRetry)
+		t.turn.report, t.turn.blocked, t.turn.runAt = protocol.Waiting("The eviction was accepted."), false, now.Add(longestBlindRetry)
 		return nil
 	}
 	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {

@@ -111,6 +111,26 @@ func progressOfLive(eviction *lifecycle.Eviction) Progress {
 	return progress
 }
 
+// Handovers returns the last word of each responder that has passed the pod on, in order.
+// Progress alone would miss one that finished, or declined, in an instant.
+func (c *Client) Handovers(target backend.Target) []Progress {
+	current := protocol.World{Evictions: c.backend.Evictions().For(target)}.Relevant()
+	if current == nil || protocol.Failure(current.Status.Conditions) != nil {
+		return nil
+	}
+	var handovers []Progress
+	for _, responder := range current.Status.TargetResponders {
+		switch report := protocol.ReportOf(&current.Status, responder.Name); {
+		case responder.Name == protocol.Evictor || report == nil:
+		case responder.State == lifecycle.ResponderStateCompleted:
+			handovers = append(handovers, Progress{Responder: responder.Name, Message: ptr.Deref(report.Message, "Done.")})
+		case responder.State == lifecycle.ResponderStateInterrupted:
+			handovers = append(handovers, Progress{Responder: responder.Name, Message: "Interrupted before it had reported completion."})
+		}
+	}
+	return handovers
+}
+
 // Summary is one pod that a request wants evicted.
 type Summary struct {
 	Target backend.Target

@@ -163,8 +163,16 @@ func (r *run) follow(ctx context.Context) (Outcome, string) {
 	})
 	ticker := r.Clock.NewTicker(time.Second)
 	defer ticker.Stop()
+	handedOver := map[string]bool{}
 	for filedAt, ticks := r.Clock.Now(), 0; ctx.Err() == nil; {
-		if outcome, reason := r.judge(ctx, r.client.Progress(r.request), r.Clock.Since(filedAt)); outcome != "" {
+		progress := r.client.Progress(r.request)
+		for _, handover := range r.client.Handovers(r.request.Target) {
+			if r.Wait && !handedOver[handover.Responder] {
+				handedOver[handover.Responder] = true
+				r.say(handover)
+			}
+		}
+		if outcome, reason := r.judge(ctx, progress, r.Clock.Since(filedAt)); outcome != "" {
 			return outcome, reason
 		}
 		select {
@@ -233,8 +241,8 @@ func (r *run) say(progress eviction.Progress) {
 	if progress.Message == "" && progress.Responder != "" && !protocol.IsBuiltIn(progress.Responder) {
 		progress.Message = "It is this responder's turn, and it has not reported yet."
 	}
-	same := progress.Responder == r.last.Responder && progress.Message == r.last.Message && progress.Expected.Equal(r.last.Expected)
-	if same || progress.Message == "" {
+	same := progress.Responder == r.last.Responder && progress.Message == r.last.Message
+	if same && (progress.Expected.IsZero() || progress.Expected.Equal(r.last.Expected)) || progress.Message == "" {
 		return
 	}
 	r.last = progress

@@ -114,6 +114,10 @@ var commandFlows = map[string]func(*testing.T, *scene){
 		expectOutput(t, s.evict("db", "--surge").Expect(t, 1), "no controller to replace it", "left alone")
 		s.awaitOnly(before)
 	},
+	"shows why a responder declined": func(t *testing.T, s *scene) {
+		s.pod("db", lab.Annotated(api.RespondersAnnotation, api.SurgeResponder+"=5000"))
+		expectOutput(t, s.evict("db").Expect(t, 0), "Declined: the pod cannot surge because it has no controller")
+	},
 	"is interrupted, killed, withdrawn and run again": func(t *testing.T, s *scene) {
 		pod := s.cornered()
 		s.Create(t, lab.MinAvailable(s.ns, "web", 1))
@@ -134,7 +138,7 @@ var commandFlows = map[string]func(*testing.T, *scene){
 		surge().Kill()
 		running = surge()
 		s.addNode()
-		expectEnd(t, running, 0, "The pod is gone.")
+		expectEnd(t, running, 0, "Replaced by pod", "The pod is gone.")
 	},
 	"reads only what the pod needs": func(t *testing.T, s *scene) {
 		pod := s.cornered()

@@ -123,7 +123,7 @@ func end(status *lifecycle.EvictionStatus, unfinished lifecycle.ResponderStateTy
 			continue
 		}
 		responder.State = unfinished
-		if report := reportOf(status, responder.Name); report != nil && report.CompletionTime != nil {
+		if report := ReportOf(status, responder.Name); report != nil && report.CompletionTime != nil {
 			responder.State = lifecycle.ResponderStateCompleted
 		}
 	}
@@ -138,10 +138,10 @@ func (w World) activateNext(status *lifecycle.EvictionStatus) verdict {
 			next = responder
 		}
 	}
-	if next == nil || reportOf(status, next.Name) == nil {
+	if next == nil || ReportOf(status, next.Name) == nil {
 		return verdict{failed: true, reason: lifecycle.EvictionConditionReasonNoFurtherResponder, message: "Every responder has had its turn, and the pod still runs."}
 	}
-	report := reportOf(status, next.Name)
+	report := ReportOf(status, next.Name)
 	next.State, report.StartTime = lifecycle.ResponderStateActive, cmp.Or(report.StartTime, stamp(w.Now))
 	return waitingFor(report)
 }

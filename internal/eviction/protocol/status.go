@@ -86,13 +86,14 @@ func GracePeriod(requests []*lifecycle.EvictionRequest, pod *corev1.Pod) *int64 
 func Active(status *lifecycle.EvictionStatus) *lifecycle.ResponderStatus {
 	for _, responder := range status.TargetResponders {
 		if responder.State == lifecycle.ResponderStateActive {
-			return reportOf(status, responder.Name)
+			return ReportOf(status, responder.Name)
 		}
 	}
 	return nil
 }
 
-func reportOf(status *lifecycle.EvictionStatus, name string) *lifecycle.ResponderStatus {
+// ReportOf returns a responder's entry, or nil.
+func ReportOf(status *lifecycle.EvictionStatus, name string) *lifecycle.ResponderStatus {
 	for i := range status.Responders {
 		if status.Responders[i].Name == name {
 			return &status.Responders[i]

@@ -252,11 +252,11 @@ func FuzzStep(f *testing.F) { f.Fuzz(rapid.MakeFuzz(property)) }
 func TestAttemptsBackOff(t *testing.T) {
 	m := newModel(t, "")
 	m.set("a.io/x", "Eviction")
-	for _, seconds := range []time.Duration{5, 10, 20, 40, 80, 160, 320, 600, 600, 600, 600, 600} {
+	for _, seconds := range []int{5, 10, 20, 40, 80, 160, 320, 600, 600, 600, 600, 600} {
 		m.settle()
 		m.report(true, 0)
 		until := m.settle().Until
-		if got := until.Sub(m.Now); got != seconds*time.Second {
+		if got := until.Sub(m.Now); got != time.Duration(seconds)*time.Second {
 			t.Fatalf("the next attempt is in %s, want %d s", got, seconds)
 		}
 		m.Now = until
