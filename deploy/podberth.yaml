@@ -1078,6 +1078,12 @@ rules:
   - evictions/status
   verbs:
   - patch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -42,6 +42,9 @@ rules:
   - apiGroups: [lifecycle.podberth.dev, lifecycle.k8s.io]
     resources: [evictions/status]
     verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
 ---
 # One Lease tells commands whether a controller runs, and on which API.
 apiVersion: rbac.authorization.k8s.io/v1
