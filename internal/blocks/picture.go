@@ -138,7 +138,7 @@ func (b *Block) describe(offset int, pods map[netip.Addr]*snapshot.Pod) AddressU
 	use.Interface, use.Owner = hold.Interface.ID, hold.Owner.String()
 	switch pod := pods[address]; {
 	case pod != nil:
-		use.Use, use.Pod = ByPod, pod.Key.String()
+		use.Use, use.Pod = ByPod, pod.String()
 	case hold.Owner.Kind != NodeOwner:
 		use.Use = Foreign
 	case address == hold.Interface.Primary:

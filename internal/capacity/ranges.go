@@ -63,7 +63,7 @@ func (m *Model) takenRanges() (taken []takenRange, servicesKnown bool) {
 	for _, service := range s.Services {
 		for _, address := range service.ClusterIPs {
 			if !servicesKnown {
-				add("Service "+service.Key.String()+" at", netip.PrefixFrom(address, 32))
+				add("Service "+service.String()+" at", netip.PrefixFrom(address, 32))
 			}
 		}
 	}

@@ -82,7 +82,7 @@ func (p *planner) budgets(leaving []*snapshot.Node) []Budget {
 			verdict := p.disruption.Eviction(pod)
 			for _, budget := range verdict.Budgets {
 				if found[budget] == nil {
-					found[budget] = &Budget{Name: budget.Key.String()}
+					found[budget] = &Budget{Name: budget.String()}
 				}
 				found[budget].add(node, verdict)
 			}

@@ -168,10 +168,10 @@ func (p *planner) mustStay(node *snapshot.Node, keep []labels.Selector) string {
 			continue
 		}
 		if marker := p.disruption.DoNotDisrupt(pod); marker != "" {
-			return "pod " + pod.Key.String() + " has " + marker
+			return "pod " + pod.String() + " has " + marker
 		}
 		if pod.Controller.Kind == "" {
-			return "pod " + pod.Key.String() + " has no controller"
+			return "pod " + pod.String() + " has no controller"
 		}
 	}
 	return ""
