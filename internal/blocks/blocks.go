@@ -211,14 +211,6 @@ func (b *Block) kind() Kind {
 	return Spoiled
 }
 
-// BlockOf returns the block that holds an address, or nil.
-func (m *Map) BlockOf(address netip.Addr) *Block {
-	if len(m.Blocks) == 0 || !m.Subnet.CIDR.Contains(address) {
-		return nil
-	}
-	return &m.Blocks[(number(address)-number(m.Blocks[0].CIDR.Addr()))/Size]
-}
-
 func number(address netip.Addr) uint32 {
 	bytes := address.As4()
 	return binary.BigEndian.Uint32(bytes[:])

@@ -31,6 +31,10 @@ func Capacity(w io.Writer, terminal Terminal, s *snapshot.Snapshot, r *capacity.
 		page.Line(Faint, onlyAddresses+" Rows that share a pool do not add up.")
 	}
 	if r.WhatIf == nil || r.WhatIf.Subnet == "" {
+		if r.WhatIf != nil && len(r.Zones) > 0 {
+			page.Blank()
+			page.Line(Faint, "Before the change:")
+		}
 		page.groups("ZONE", r.Zones)
 		page.subnets(r.Subnets)
 		page.pools(r.Pools)

@@ -129,7 +129,7 @@ func replacementLines(plan *defrag.Plan) []string {
 		}
 		return lines
 	}
-	lines := []string{fmt.Sprintf("displaced pods that get one on the other nodes: %d of %d", r.OnOtherNodes, r.Pods)}
+	lines := []string{fmt.Sprintf("displaced pods that get one on other nodes, in any zone: %d of %d", r.OnOtherNodes, r.Pods)}
 	if r.BlocksRetaken.Known {
 		lines = append(lines, "the replacements start in this subnet; they and the pods take "+text.Count(r.BlocksRetaken.Value, "block"))
 	}
