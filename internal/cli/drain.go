@@ -84,20 +84,10 @@ Exits 0 when every node is drained, and 1 when one is not or a dry run foresees 
 	flags.StringVar(&o.plan.Reason, "reason", "", "Why, for the nodes' conditions and Events and for podberth status")
 	flags.StringVar(&o.name, "name", "", "Name the maintenance, to keep it apart from others on the same nodes")
 	flags.BoolVar(&o.runJobs, "run-jobs", false, "Run the pods' migration Jobs when no controller does")
-	addKubectlLogFlags(cmd)
+	flags.IntP("v", "v", 0, "Ignored: scripts pass it to kubectl")
+	flags.Lookup("v").Hidden = true
 	o.evidence, o.output = addLiveEvidenceFlags(app, cmd), addOutputFlag(cmd)
 	return cmd
-}
-
-// addKubectlLogFlags accepts, and ignores, the global flags of kubectl that scripts pass to its drain.
-func addKubectlLogFlags(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.IntP("v", "v", 0, "")
-	flags.Bool("match-server-version", false, "")
-	flags.Bool("warnings-as-errors", false, "")
-	for _, name := range []string{"v", "match-server-version", "warnings-as-errors"} {
-		flags.Lookup(name).Hidden = true
-	}
 }
 
 // nodeNames accepts NAME and node/NAME, as kubectl does, or else a selector.

@@ -139,7 +139,7 @@ func (r *reconciler) requeue(ctx context.Context, n *node) error {
 		if len(counted.leaving) > 0 {
 			setPhase(hold, api.PhaseQueued, r.now())
 		} else {
-			hold.Pods = gravest(counted.begin().pods)
+			hold.Pods, hold.Surveyed = gravest(counted.begin().pods), true
 		}
 	}
 	return nil

@@ -68,6 +68,9 @@ func newDrain(order Order) *Drain {
 // publishLimit is how long a drain that is over waits for its conditions and its resource's status to say so.
 const publishLimit = 3 * time.Second
 
+// controllerLeeway is more than a controller needs to stop a drain that has timed out, or to start the next node.
+const controllerLeeway = 45 * time.Second
+
 type drainCommand struct {
 	*command
 	order   Order
@@ -80,12 +83,14 @@ type drainCommand struct {
 	attempt  int32
 	resource *api.NodeMaintenance
 	overAt   time.Time
+	// movedAt is when a node last changed its phase.
+	movedAt time.Time
 }
 
 // Drain stores an order, and drives or follows it until every node is drained or has stopped.
 // It updates the state that Preflight returned, and shows it to observe after each step.
 func (c *Cluster) Drain(ctx context.Context, order Order, state *Drain, evidence Evidence, observe func(*Drain)) error {
-	d := &drainCommand{command: c.newCommand(evidence, order.RunJobs), order: order, state: state, began: c.clock.Now(), observe: observe}
+	d := &drainCommand{command: c.newCommand(evidence, order.RunJobs), order: order, state: state, began: c.clock.Now(), movedAt: c.clock.Now(), observe: observe}
 	d.drives, d.tends = order.Name, []string{order.Name}
 	d.concerns = func(n *node) bool {
 		return n.record.Hold(order.Name) != nil || n.stored.Hold(order.Name) != nil || d.indexOf(n) >= 0
@@ -108,13 +113,13 @@ func (d *drainCommand) turn(ctx context.Context) (bool, error) {
 	isFollowing := !d.submitted && d.isRivalsWork(d.readNodes())
 	if wasFollowing || isFollowing {
 		d.state.Recorded = true
-		isOver, err := d.look(ctx)
-		if !isOver && isFollowing && isPast(d.order.Plan, d.began.Add(-time.Second), d.clock.Now()) {
-			d.giveUpFollowing()
+		done, err := d.look(ctx)
+		if !done && isFollowing && isPast(d.order.Plan, d.began.Add(-time.Second), d.clock.Now()) {
+			d.giveUp("while another command drains it")
 			return true, nil
 		}
-		if isOver || isFollowing || err != nil || !d.overAt.IsZero() {
-			return isOver, err
+		if done || isFollowing || err != nil || !d.overAt.IsZero() {
+			return done, err
 		}
 	}
 	if !d.submitted {
@@ -128,13 +133,19 @@ func (d *drainCommand) turn(ctx context.Context) (bool, error) {
 	if err := d.act(ctx); err != nil || !d.submitted {
 		return false, err
 	}
-	return d.look(ctx)
+	done, err := d.look(ctx)
+	// Whoever works on a node enforces the timeout, but a controller may be alive and yet unable to.
+	if !done && d.hasController && isPast(d.order.Plan, d.movedAt.Add(controllerLeeway), d.clock.Now()) {
+		d.giveUp("while the controller did nothing: its log says why")
+		return true, nil
+	}
+	return done, err
 }
 
-func (d *drainCommand) giveUpFollowing() {
+func (d *drainCommand) giveUp(while string) {
 	for i := range d.state.Nodes {
 		if n := &d.state.Nodes[i]; !isOver(n.Phase) {
-			n.Phase, n.Message = api.PhaseStopped, "timed out after "+d.order.Plan.Drain.Timeout.Duration.String()+" while another command drains it"
+			n.Phase, n.Message = api.PhaseStopped, "timed out after "+d.order.Plan.Drain.Timeout.Duration.String()+" "+while
 		}
 	}
 	d.show()
@@ -163,8 +174,12 @@ func (d *drainCommand) look(ctx context.Context) (bool, error) {
 	allOver, allPublished := true, resource == nil || resource.Status.Phase != api.PhaseDraining && resource.Status.Phase != api.PhasePending
 	d.state.Driver = ThisCommand
 	for i, n := range present {
+		before := d.state.Nodes[i].Phase
 		if err := d.lookAt(ctx, &d.state.Nodes[i], n, resource); err != nil {
 			return false, err
+		}
+		if d.state.Nodes[i].Phase != before {
+			d.movedAt = d.clock.Now()
 		}
 		allOver = allOver && isOver(d.state.Nodes[i].Phase)
 		if n != nil {
@@ -203,14 +218,14 @@ func (d *drainCommand) lookAt(ctx context.Context, state *DrainNode, n *node, re
 	if state.Phase == api.PhaseDrained {
 		return nil // Someone has finished with it while later nodes drain.
 	}
-	isReleased := d.resource == nil && hold == nil || hold != nil && hold.Plan.Attempt >= d.attempt
-	if !isReleased && d.resource != nil {
+	hasEnded := d.resource == nil && hold == nil || hold != nil && hold.Plan.Attempt >= d.attempt
+	if !hasEnded && d.resource != nil {
 		var err error
-		if isReleased, err = d.hasReleased(ctx, resource, n); err != nil {
+		if hasEnded, err = d.hasReleased(ctx, resource, n); err != nil {
 			return err
 		}
 	}
-	if isReleased {
+	if hasEnded {
 		state.Phase, state.Message, state.Pods = api.PhaseReleased, "someone released the node", nil
 	}
 	return nil
@@ -265,6 +280,10 @@ func (d *drainCommand) show() {
 	d.state.Notices = nil
 	if d.trouble != nil && d.clock.Since(d.troubleSince) > time.Second && !isDenial(d.trouble) {
 		d.state.Notices = append(d.state.Notices, "trying again: "+d.trouble.Error())
+	}
+	isPending := func(n DrainNode) bool { return n.Phase == api.PhasePending }
+	if d.hasController && d.clock.Since(d.movedAt) > controllerLeeway/3 && slices.ContainsFunc(d.state.Nodes, isPending) {
+		d.state.Notices = append(d.state.Notices, "a controller is running, but has not begun NodeMaintenance "+d.order.Name+": its log says why")
 	}
 	if d.conditionsDenied.Load() != nil {
 		d.state.Notices = append(d.state.Notices, "node conditions are not published, because you may not patch nodes/status")

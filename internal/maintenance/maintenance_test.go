@@ -1,0 +1,126 @@
+package maintenance
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clocktesting "k8s.io/utils/clock/testing"
+
+	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
+	"github.com/podberth/podberth/internal/collect/project"
+	"github.com/podberth/podberth/internal/disruption"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+var noon = time.Date(2026, 12, 1, 12, 0, 0, 0, time.UTC)
+
+func TestAllowDowntimeNames(t *testing.T) {
+	db := snapshot.Ref{Kind: snapshot.KindStatefulSet, Key: snapshot.Key{Namespace: "shop", Name: "db"}}
+	for value, want := range map[string]bool{
+		"db": true, "shop/db": true, "sts/db": true, "StatefulSet/shop/db": true, "statefulsets.apps/shop/db": true,
+		"d": false, "bank/db": false, "deploy/db": false, "sts/bank/db": false, "x/sts/shop/db": false,
+	} {
+		if got := names(value, db); got != want {
+			t.Errorf("%s: got %v", value, got)
+		}
+	}
+}
+
+func TestAClaimRunsOutWhateverTheHoldersClockSays(t *testing.T) {
+	for name, skew := range map[string]time.Duration{"same clock": 0, "an hour ahead": time.Hour} {
+		t.Run(name, func(t *testing.T) {
+			clock := clocktesting.NewFakeClock(noon)
+			follower := newActor(clock, false)
+			claim := &disruption.Claim{Holder: "other", Host: "elsewhere"}
+			for range 10 {
+				claim.Renewed = clock.Now().Add(skew)
+				if !follower.isRivals(claim) {
+					t.Fatal("a claim that is being renewed was taken")
+				}
+				clock.Step(claimRenewal)
+			}
+			clock.Step(disruption.ClaimLifetime - claimRenewal)
+			if follower.isRivals(claim) {
+				t.Error("a silent claim outlived its lifetime")
+			}
+		})
+	}
+}
+
+func cordonedNode(manager string, holds ...disruption.Hold) *node {
+	fact := project.Node(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "uid", Annotations: map[string]string{
+		disruption.RecordAnnotation: encode(disruption.Record{Version: 1, NodeUID: "uid", Cordoned: true, Holds: holds}),
+	}}})
+	fact.Unschedulable, fact.CordonedBy = manager != "", manager
+	return readNode(fact)
+}
+
+func TestALostCordon(t *testing.T) {
+	for name, tc := range map[string]struct {
+		phase                 api.Phase
+		cordonedBy            string
+		isDriven, wantsCordon bool
+		want                  api.Phase
+	}{
+		"in mid-drain":              {phase: api.PhaseDraining, isDriven: true, wantsCordon: true, want: api.PhaseDraining},
+		"of an abandoned drain":     {phase: api.PhaseDraining, want: api.PhaseReleased},
+		"after the drain":           {phase: api.PhaseDrained, isDriven: true, want: api.PhaseReleased},
+		"after a timeout":           {phase: api.PhaseStopped, isDriven: true, want: api.PhaseReleased},
+		"replaced by another's":     {phase: api.PhaseDrained, cordonedBy: "kubectl", want: api.PhaseReleased},
+		"that was not lost, at all": {phase: api.PhaseDrained, cordonedBy: disruption.CordonManager, want: api.PhaseDrained},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := cordonedNode(tc.cordonedBy, disruption.Hold{Name: "m", Phase: tc.phase})
+			n.reviewCordon(func(*disruption.Hold) bool { return tc.isDriven }, noon)
+			patch, _ := n.patch()
+			if got := n.record.Holds[0].Phase; got != tc.want || (patch.Spec.Unschedulable != nil) != tc.wantsCordon {
+				t.Errorf("got phase %s and patch %s", got, encode(patch))
+			}
+		})
+	}
+}
+
+func TestConditionsOfOtherWritersStay(t *testing.T) {
+	n := cordonedNode(disruption.CordonManager, disruption.Hold{Name: "m", Phase: api.PhaseDrained})
+	n.Conditions = snapshot.Conditions{{Type: disruption.ConditionDraining, Status: corev1.ConditionTrue, Reason: "KubectlDrainStarted"}}
+	if changes := encode(conditionChanges(n, noon)); strings.Contains(changes, disruption.ConditionDraining) || !strings.Contains(changes, `"Drained","status":"True"`) {
+		t.Errorf("got %s", changes)
+	}
+	n.stored.Holds[0].Plan.Drain.PodSelector = "app=web"
+	if drained := wantedConditions(n.Node, &n.stored).Get(disruption.ConditionDrained); drained.IsTrue() {
+		t.Errorf("a drain of some pods published %+v", drained)
+	}
+}
+
+func TestGuardWithAnEventAlone(t *testing.T) {
+	for name, tc := range map[string]struct {
+		detected, lastHeartbeat time.Duration
+		wantRecord, wantAmnesia bool
+	}{
+		"the kubelet lives on":           {detected: 5 * time.Second, lastHeartbeat: 2 * time.Minute, wantRecord: true, wantAmnesia: true},
+		"the machine went off":           {detected: 5 * time.Second, lastHeartbeat: 20 * time.Second, wantRecord: true},
+		"an Event from before our start": {detected: -5 * time.Second, lastHeartbeat: 2 * time.Minute},
+	} {
+		t.Run(name, func(t *testing.T) {
+			clock := clocktesting.NewFakeClock(noon)
+			g := newGuard(newView(&Cluster{clock: clock}), GuardOptions{Mode: GuardReport})
+			g.heartbeats.read = func(context.Context, string) (time.Time, error) {
+				return noon.Add(min(tc.lastHeartbeat, clock.Since(noon))), nil
+			}
+			n := readNode(&snapshot.Node{Conditions: snapshot.Conditions{{Type: "Ready", Status: corev1.ConditionTrue}}})
+			for range 12 {
+				clock.Step(10 * time.Second)
+				if err := g.observe(t.Context(), n, disruption.ShutdownEvents{Detected: noon.Add(tc.detected)}); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if (n.shutdown != nil) != tc.wantRecord || tc.wantRecord && n.shutdown.Interrupted.IsZero() == tc.wantAmnesia {
+				t.Errorf("got %+v", n.shutdown)
+			}
+		})
+	}
+}
