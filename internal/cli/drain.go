@@ -244,7 +244,7 @@ func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
 func errorTerminal(app *app) report.Terminal {
 	file, isFile := app.ErrOut.(*os.File)
 	if !isFile || !isTerminal(file) {
-		return report.Terminal{Width: 1000}
+		return report.Terminal{}
 	}
 	terminal := report.Terminal{Width: report.DefaultWidth, Color: os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
 	if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {

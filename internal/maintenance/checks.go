@@ -12,6 +12,7 @@ import (
 	"github.com/podberth/podberth/internal/capacity"
 	"github.com/podberth/podberth/internal/disruption"
 	"github.com/podberth/podberth/internal/eviction/protocol"
+	"github.com/podberth/podberth/internal/packing"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -182,7 +183,7 @@ func (p *preflight) checkRoom(leaving []*pod) {
 	if len(leaving) == 0 {
 		return
 	}
-	if !seesRoom(p.snap) {
+	if !packing.SeesRoom(p.snap) {
 		p.add(Unchecked, Warns, nil, "other replicas and room on other nodes are unknown", "ask for the right to list all nodes and pods")
 		return
 	}
@@ -211,9 +212,9 @@ func (p *preflight) checkRoom(leaving []*pod) {
 	}
 }
 
-func (p *preflight) addHomeless(pod *pod, lacks lack, needsReplacement bool, model *capacity.Model) {
+func (p *preflight) addHomeless(pod *pod, lacks packing.Lack, needsReplacement bool, model *capacity.Model) {
 	code, summary, remedy := NoRoom, "a displaced pod would find "+lacks.String(), "add a node first, or pass --wait-for-capacity and add it then"
-	if lacks == lacksAddress {
+	if lacks == packing.LacksAddress {
 		code, remedy = NoAddresses, "free or add addresses first: podberth capacity shows where they run out"
 	}
 	home := p.snap.Node(pod.Node)

@@ -84,6 +84,7 @@ type conditionPatch struct {
 	Status             corev1.ConditionStatus `json:"status,omitempty"`
 	Reason             string                 `json:"reason,omitempty"`
 	Message            string                 `json:"message,omitempty"`
+	LastHeartbeatTime  time.Time              `json:"lastHeartbeatTime,omitzero"`
 	LastTransitionTime time.Time              `json:"lastTransitionTime,omitzero"`
 }
 
@@ -102,7 +103,7 @@ func conditionChanges(n *node, now time.Time) []conditionPatch {
 		if isAnothers || current.Status == want.Status && current.Reason == want.Reason && current.Message == want.Message {
 			continue
 		}
-		change := conditionPatch{Type: want.Type, Status: want.Status, Reason: want.Reason, Message: want.Message}
+		change := conditionPatch{Type: want.Type, Status: want.Status, Reason: want.Reason, Message: want.Message, LastHeartbeatTime: now}
 		if current.Status != want.Status {
 			change.LastTransitionTime = now
 		}

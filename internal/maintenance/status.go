@@ -212,7 +212,7 @@ func describeNode(snap *snapshot.Snapshot, facts *disruption.Cluster, n *snapsho
 		if hold := found.Hold; hold != nil {
 			activity.Maintenance, activity.Reason, activity.Message = hold.Name, hold.Plan.Reason, hold.Message
 			activity.Interrupted = hold.IsUnfinished() && !other.hasController && !facts.IsDrivenByCommand(hold)
-			if driven == nil && hold.PodsLeft != nil && !activity.Interrupted {
+			if driven == nil && hold.PodsLeft != nil {
 				driven = hold
 			}
 		}
@@ -220,33 +220,34 @@ func describeNode(snap *snapshot.Snapshot, facts *disruption.Cluster, n *snapsho
 	}
 	gravest := status.Activities[0]
 	status.State, status.Actor, status.Since = gravest.State, gravest.Actor, gravest.Since
-	var left int32
-	for _, p := range snap.PodsOn(n.Name) {
-		if !disruption.MustLeave(p) {
-			continue
-		}
-		left++
-		isIt := func(known api.PodStatus) bool { return known.Namespace == p.Namespace && known.Name == p.Name }
-		if driven != nil && slices.ContainsFunc(driven.Pods, isIt) {
-			if known := driven.Pods[slices.IndexFunc(driven.Pods, isIt)]; known.Message != "" {
-				status.Blockers = append(status.Blockers, known)
-			}
-		} else if state, why := obstacle(facts, p, snap.ObservedAt); why != "" {
-			status.Blockers = append(status.Blockers, api.PodStatus{Namespace: p.Namespace, Name: p.Name, State: state, Message: why})
-		}
-	}
+	var reported []api.PodStatus
 	if driven != nil {
-		// A DaemonSet's pod can refuse a drain, although it never counts as left.
-		for _, known := range driven.Pods {
-			if p := snap.Pod(snapshot.Key{Namespace: known.Namespace, Name: known.Name}); known.State == api.PodRefused && (!isCounted || p != nil && !disruption.MustLeave(p)) {
-				status.Blockers = append(status.Blockers, known)
-			}
-		}
+		reported = driven.Pods
 	}
 	if isCounted {
-		status.PodsLeft = &left
+		status.PodsLeft, status.Blockers = podsLeft(snap, facts, n, reported)
+	} else {
+		status.Blockers = slices.DeleteFunc(slices.Clone(reported), func(p api.PodStatus) bool { return p.Message == "" })
 	}
 	return status
+}
+
+// podsLeft prefers what a drain of ours has reported about a pod, since only it knows of holds and responders.
+func podsLeft(snap *snapshot.Snapshot, facts *disruption.Cluster, n *snapshot.Node, reported []api.PodStatus) (*int32, []api.PodStatus) {
+	var left int32
+	var blockers []api.PodStatus
+	for _, p := range snap.PodsOn(n.Name) {
+		if disruption.MustLeave(p) {
+			left++
+		}
+		i := slices.IndexFunc(reported, func(known api.PodStatus) bool { return known.Namespace == p.Namespace && known.Name == p.Name })
+		if i >= 0 && reported[i].Message != "" {
+			blockers = append(blockers, reported[i])
+		} else if state, why := obstacle(facts, p, snap.ObservedAt); why != "" && disruption.MustLeave(p) {
+			blockers = append(blockers, api.PodStatus{Namespace: p.Namespace, Name: p.Name, State: state, Message: why})
+		}
+	}
+	return &left, blockers
 }
 
 // obstacle is what the objects alone say about a pod, whoever is draining its node.

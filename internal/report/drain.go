@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,9 +16,12 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-// DrainProblems writes what the checks before a drain found, each with its remedy.
+// DrainProblems writes what the checks before a drain found, each with its remedy. A width of 0 wraps nothing, for logs.
 func DrainProblems(w io.Writer, terminal Terminal, problems []maintenance.Problem) error {
 	page := NewPage(terminal)
+	if terminal.Width == 0 {
+		page.Width = math.MaxInt
+	}
 	for _, problem := range problems {
 		label, tone, summary := "warning: ", Warn, problem.Summary
 		switch problem.Severity {
@@ -178,16 +182,16 @@ func (l *DrainLog) draw(drain *maintenance.Drain) {
 		}
 		rows = append(rows, fmt.Sprintf("%s  %s  %s", node.Name, node.Phase, cmp.Or(node.Message, left)))
 		for _, pod := range node.Pods {
-			rows = append(rows, strings.TrimRight(fmt.Sprintf("  %-11s %s/%s  %s", pod.State, pod.Namespace, pod.Name, pod.Message), " "))
+			if name := pod.Namespace + "/" + pod.Name; !slices.Contains(node.Removed, name) || pod.State == api.PodStaying {
+				rows = append(rows, strings.TrimRight(fmt.Sprintf("  %-11s %s  %s", pod.State, name, pod.Message), " "))
+			}
 		}
 	}
 	var lines []string
 	for _, row := range rows {
-		// A reason may take two lines, since its remedy comes last.
-		wrapped := wrap(text.Clean(row), l.Width-15)
-		lines = append(lines, wrapped[0])
-		if len(wrapped) > 1 {
-			lines = append(lines, strings.Repeat(" ", 14)+strings.Join(wrapped[1:], " "))
+		indent := ""
+		for _, line := range wrap(text.Clean(row), l.Width-15) {
+			lines, indent = append(lines, indent+line), strings.Repeat(" ", 14)
 		}
 	}
 	if len(lines) > liveRows {

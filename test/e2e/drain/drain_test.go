@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
 
+	"github.com/podberth/podberth/internal/disruption"
 	"github.com/podberth/podberth/internal/maintenance"
 	"github.com/podberth/podberth/test/lab"
 )
@@ -103,6 +104,18 @@ func TestReleaseUndoesOnlyWhatWeDid(t *testing.T) {
 	})
 }
 
+func TestATerminatingNamespaceIsWaitedFor(t *testing.T) {
+	withAndWithoutController(t, func(t *testing.T, l *lab.Lab, _ bool) {
+		s := newSite(t, l)
+		s.deploy("web", 1)
+		s.protect(lab.MinAvailable(s.ns, "web", 1))
+		must(t, l.Client.CoreV1().Namespaces().Delete(t.Context(), s.ns, metav1.DeleteOptions{}))
+		s.drain().Expect(t, 0)
+		s.wantDrained(s.node)
+		l.Podberth("release", s.node).Expect(t, 0)
+	})
+}
+
 func TestFirstAidIsUndoneByRelease(t *testing.T) {
 	s := newSite(t, bareLab(t))
 	cluster, err := maintenance.Connect(s.Config, clock.RealClock{})
@@ -127,7 +140,7 @@ func TestDryRunFindsEachProblemAndWritesNothing(t *testing.T) {
 	s.deploy("big", 1, lab.Requests(corev1.ResourceCPU, "8"))
 	s.deploy("vm", 1, lab.Annotated("podberth.dev/eviction-responders", "example.com/migrate=10000"))
 	s.addNode("small", lab.Offers(corev1.ResourceCPU, "4"))
-	proxy := l.Proxy(t, l.Identity)
+	proxy, before := l.Proxy(t, l.Identity), len(s.podsOn(s.node))
 	problems := func(exitCode int, flags ...string) []string {
 		var drain maintenance.Drain
 		result := proxy.Podberth(append([]string{"drain", s.node, "--delete-emptydir-data", "-o", "json"}, flags...)...).Expect(t, exitCode)
@@ -164,7 +177,26 @@ func TestDryRunFindsEachProblemAndWritesNothing(t *testing.T) {
 	if found := problems(1, "--dry-run=server", "--pod-selector=app=denied"); !slices.Contains(found, "blocks eviction-refused") {
 		t.Errorf("the webhook's answer was missed: %v", found)
 	}
-	s.wantRestored(s.node)
+	if node := s.getNode(s.node); node.Spec.Unschedulable || node.Annotations[disruption.RecordAnnotation] != "" || len(s.podsOn(s.node)) != before {
+		t.Error("a server dry run changed something")
+	}
+}
+
+func TestRoomWithoutAddressesIsNoRoom(t *testing.T) {
+	l := bareLab(t)
+	s := newSite(t, l)
+	s.deploy("web", 8)
+	s.protect(lab.MaxUnavailable(s.ns, "web", 1))
+	s.addNode("narrow", func(node *corev1.Node) {
+		node.Spec.PodCIDR, node.Spec.PodCIDRs = "10.99.0.0/29", []string{"10.99.0.0/29"}
+	})
+	l.Create(t, lab.DaemonSet(s.ns, "kube-flannel-ds", s.inPool(func(template *corev1.PodTemplateSpec) { template.Spec.HostNetwork = true })...))
+	l.ReadyPods(t, s.ns, "kube-flannel-ds", 2)
+	dryRun := s.drain("--dry-run", "--ignore-daemonsets", "--pod-selector=app=web")
+	wantText(t, dryRun.Expect(t, 1).Stdout, "cannot finish: a displaced pod would find room on another node, but no address")
+
+	s.deploy("cluster-autoscaler", 1)
+	wantText(t, dryRun.Expect(t, 0).Stdout, "new node from the autoscaler would get addresses is unknown")
 }
 
 func TestWaitForCapacity(t *testing.T) {
@@ -198,7 +230,7 @@ func TestStatusShowsWhoeverIsDraining(t *testing.T) {
 	if got := s.status(s.node).Nodes[0]; got.Since == nil || *got.PodsLeft != 1 || len(got.Blockers) != 1 {
 		t.Errorf("got %+v", got)
 	}
-	wantText(t, l.Podberth("diagnose", "-n", s.ns).Expect(t, 1).Stdout, "drain-blocked", "podberth drain")
+	wantText(t, l.Podberth("diagnose", "-n", s.ns).Expect(t, 1).Stdout, "drain-blocked", "budget "+s.ns+"/web")
 }
 
 func TestBadInputChangesNothing(t *testing.T) {
