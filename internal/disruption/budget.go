@@ -19,6 +19,8 @@ import (
 type Cluster struct {
 	snap       *snapshot.Snapshot
 	namespaces map[string]*namespace
+	// replicas holds the pods of each workload, by namespace.
+	replicas map[string]map[snapshot.Ref][]*snapshot.Pod
 	// attended holds the names of the maintenances that someone is driving.
 	attended map[string]bool
 }
@@ -27,12 +29,11 @@ type Cluster struct {
 type namespace struct {
 	budgetsOf map[*snapshot.Pod][]*snapshot.Budget
 	podsOf    map[*snapshot.Budget][]*snapshot.Pod
-	replicas  map[snapshot.Ref][]*snapshot.Pod
 }
 
 // In returns the questions that can be asked of a snapshot.
 func In(snap *snapshot.Snapshot) *Cluster {
-	return &Cluster{snap: snap, namespaces: map[string]*namespace{}}
+	return &Cluster{snap: snap, namespaces: map[string]*namespace{}, replicas: map[string]map[snapshot.Ref][]*snapshot.Pod{}}
 }
 
 func (c *Cluster) namespace(name string) *namespace {
@@ -42,22 +43,21 @@ func (c *Cluster) namespace(name string) *namespace {
 	ns := &namespace{
 		budgetsOf: map[*snapshot.Pod][]*snapshot.Budget{},
 		podsOf:    map[*snapshot.Budget][]*snapshot.Pod{},
-		replicas:  map[snapshot.Ref][]*snapshot.Pod{},
 	}
-	pods := c.snap.PodsIn(name)
+	pods, budgets := c.snap.PodsIn(name), c.snap.BudgetsIn(name)
 	// A namespace may hold thousands of budgets and pods, so each budget looks only at the pods with one of its labels.
-	byLabel := map[[2]string][]*snapshot.Pod{}
-	for _, pod := range pods {
-		owner := c.Owner(pod)
-		ns.replicas[owner] = append(ns.replicas[owner], pod)
-	}
-	budgets := c.snap.BudgetsIn(name)
-	if len(budgets) > 0 {
-		for _, pod := range pods {
-			for key, value := range pod.Labels {
-				byLabel[[2]string{key, value}] = append(byLabel[[2]string{key, value}], pod)
+	byLabel := map[string]map[string][]*snapshot.Pod{}
+	labelled := func(key, value string) []*snapshot.Pod {
+		if byLabel[key] == nil {
+			byValue := map[string][]*snapshot.Pod{}
+			for _, pod := range pods {
+				if value, found := pod.Labels[key]; found {
+					byValue[value] = append(byValue[value], pod)
+				}
 			}
+			byLabel[key] = byValue
 		}
+		return byLabel[key][value]
 	}
 	for _, budget := range budgets {
 		selector, err := metav1.LabelSelectorAsSelector(budget.Selector)
@@ -66,7 +66,7 @@ func (c *Cluster) namespace(name string) *namespace {
 		}
 		candidates := pods
 		for key, value := range budget.Selector.MatchLabels {
-			if fewer := byLabel[[2]string{key, value}]; len(fewer) < len(candidates) {
+			if fewer := labelled(key, value); len(fewer) < len(candidates) {
 				candidates = fewer
 			}
 		}

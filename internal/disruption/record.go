@@ -121,7 +121,7 @@ const ClaimLifetime = 15 * time.Second
 // Claim names the one actor that works on a node.
 type Claim struct {
 	Version int `json:"version"`
-	// Holder is unique to a process.
+	// Holder is unique to a command, and the same for every controller.
 	Holder string `json:"holder"`
 	// Controller marks a claim that is never rewritten: it lasts as long as the controller renews its Lease.
 	Controller bool      `json:"controller,omitempty"`

@@ -48,7 +48,15 @@ func SurgedFrom(pod *snapshot.Pod) string {
 
 // Replicas returns all pods of a workload that Owner named.
 func (c *Cluster) Replicas(owner snapshot.Ref) []*snapshot.Pod {
-	return c.namespace(owner.Namespace).replicas[owner]
+	if c.replicas[owner.Namespace] == nil {
+		byOwner := map[snapshot.Ref][]*snapshot.Pod{}
+		for _, pod := range c.snap.PodsIn(owner.Namespace) {
+			own := c.Owner(pod)
+			byOwner[own] = append(byOwner[own], pod)
+		}
+		c.replicas[owner.Namespace] = byOwner
+	}
+	return c.replicas[owner.Namespace][owner]
 }
 
 // ReadyReplicas returns the pods of a workload that serve and are not on their way out.

@@ -35,7 +35,11 @@ type rival struct {
 
 func newActor(clock clock.PassiveClock, isController bool) *actor {
 	host, _ := os.Hostname() // Without a name, a claim just runs out.
-	self := disruption.Claim{Version: disruption.Version, Holder: host + "-" + rand.String(8), Controller: isController, Host: host, PID: os.Getpid()}
+	self := disruption.Claim{Version: disruption.Version, Holder: host + "-" + rand.String(8), Host: host, PID: os.Getpid()}
+	if isController {
+		// Leader election already admits one controller, so its successor inherits its claims without a write.
+		self = disruption.Claim{Version: disruption.Version, Holder: "controller", Controller: true}
+	}
 	return &actor{clock: clock, self: self, rivals: map[string]*rival{}}
 }
 

@@ -115,7 +115,7 @@ func TestControllerKilledAfterEachWrite(t *testing.T) {
 			} else {
 				running.Kill()
 			}
-			if kills > 150 {
+			if kills > 60 {
 				t.Fatal("the controllers make no progress")
 			}
 		}

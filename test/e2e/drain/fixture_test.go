@@ -51,7 +51,7 @@ func startController(t testing.TB, l *lab.Lab, as lab.Identity, flags ...string)
 			running.Interrupt(t)
 			running.Wait(t)
 		}
-		if t.Failed() {
+		if t.Failed() && running.Stderr() != "" {
 			t.Log("the controller said:\n" + running.Stderr())
 		}
 	})
