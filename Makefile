@@ -40,7 +40,8 @@ check-generated:
 # One package at a time, so that no benchmark disturbs another.
 BENCH ?= .
 bench: lab-binaries
-	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 2h $(PACKAGES) | grep -Ev '^(\?|ok|PASS|goos|goarch)'
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 2h \
+		$$(git grep -l '^func Benchmark' -- '*_test.go' | sed 's|\(.*\)/.*|./\1|' | sort -u)
 
 dist:
 	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" go run ./internal/cmd/dist $(DISTFLAGS)

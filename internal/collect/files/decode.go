@@ -136,7 +136,7 @@ func (r *reader) accept(it *item) error {
 		return nil
 	}
 	it.file.markUseful()
-	r.shared.share(it.fact)
+	r.shared.Share(it.fact)
 	r.snap.Add(it.fact)
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/podberth/podberth/internal/archive"
 	"github.com/podberth/podberth/internal/collect/cloudreply"
 	"github.com/podberth/podberth/internal/collect/files/pasted"
+	"github.com/podberth/podberth/internal/collect/project"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -56,7 +57,7 @@ type reader struct {
 	ledger
 
 	decoder  decoder
-	shared   sharer
+	shared   project.Sharer
 	lists    []*list
 	logs     logBook
 	pasted   pasted.Text
@@ -65,7 +66,7 @@ type reader struct {
 }
 
 func newReader(ctx context.Context, snap *snapshot.Snapshot) *reader {
-	r := &reader{ctx: ctx, snap: snap, limits: defaultLimits, shared: newSharer()}
+	r := &reader{ctx: ctx, snap: snap, limits: defaultLimits, shared: project.NewSharer()}
 	r.decoder.accept = r.accept
 	r.logs.snap = snap
 	return r

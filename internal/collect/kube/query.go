@@ -116,6 +116,7 @@ func (r *Reader) fetchPages(ctx context.Context, q query, limit int) ([]snapshot
 	}
 	var facts []snapshot.Fact
 	var current page
+	sharer := project.NewSharer()
 	read := func(response *http.Response) (err error) {
 		if q.answered != nil {
 			q.answered()
@@ -139,6 +140,9 @@ func (r *Reader) fetchPages(ctx context.Context, q query, limit int) ([]snapshot
 		}
 		if err := r.get(ctx, request{path: q.path(), query: values, accept: accept, read: read}); err != nil {
 			return facts, err
+		}
+		for _, fact := range current.facts {
+			sharer.Share(fact)
 		}
 		if facts = append(facts, current.facts...); current.next == "" {
 			return facts, nil

@@ -1,4 +1,4 @@
-package files
+package project
 
 import (
 	"hash/maphash"
@@ -11,8 +11,8 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-// sharer makes facts share what they have in common. Replicas differ in little but their names, and facts never change.
-type sharer struct {
+// Sharer makes facts share what they have in common. Replicas differ in little but their names, and facts never change.
+type Sharer struct {
 	words       map[string]string
 	labels      map[uint64]snapshot.Labels
 	requests    map[uint64]snapshot.Resources
@@ -20,14 +20,16 @@ type sharer struct {
 	seed        maphash.Seed
 }
 
-func newSharer() sharer {
-	return sharer{
+// NewSharer returns a Sharer for one goroutine.
+func NewSharer() Sharer {
+	return Sharer{
 		words: map[string]string{}, labels: map[uint64]snapshot.Labels{}, requests: map[uint64]snapshot.Resources{},
 		tolerations: map[uint64][]corev1.Toleration{}, seed: maphash.MakeSeed(),
 	}
 }
 
-func (s *sharer) share(fact snapshot.Fact) {
+// Share points a new fact at equal values that earlier facts hold.
+func (s *Sharer) Share(fact snapshot.Fact) {
 	switch f := fact.(type) {
 	case *snapshot.Pod:
 		s.word(&f.Namespace, &f.Node, &f.Controller.Namespace, &f.Controller.Name, &f.Controller.UID)
@@ -44,7 +46,7 @@ func (s *sharer) share(fact snapshot.Fact) {
 	}
 }
 
-func (s *sharer) word(words ...*string) {
+func (s *Sharer) word(words ...*string) {
 	for _, word := range words {
 		if known, found := s.words[*word]; found {
 			*word = known
@@ -69,7 +71,7 @@ func shareMap[M ~map[K]V, K, V comparable](known map[uint64]M, seed maphash.Seed
 	return m
 }
 
-func (s *sharer) shareTolerations(tolerations []corev1.Toleration) []corev1.Toleration {
+func (s *Sharer) shareTolerations(tolerations []corev1.Toleration) []corev1.Toleration {
 	if len(tolerations) == 0 {
 		return tolerations
 	}
