@@ -4,8 +4,11 @@ package diagnose
 
 import (
 	"net/netip"
+	"slices"
+	"sync"
 	"time"
 
+	"github.com/podberth/podberth/internal/capacity"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/allocators"
 	"github.com/podberth/podberth/internal/disruption"
@@ -67,6 +70,14 @@ func RunOn(network *cni.Network, options Options) (*Diagnosis, error) {
 		caseOf: map[string]*nodeCase{}, outages: map[snapshot.Role]*outage{},
 		others: map[*snapshot.Pod]string{}, logsOf: map[snapshot.Key][]cni.Message{},
 	}
+	// These two walk every pod and need nothing of the nodes' cases, so each runs beside them with state of its own.
+	var side sync.WaitGroup
+	var faulty []serviceFaults
+	var budgetRisks []finding.Finding
+	ofEndpoints := &analysis{snapshot: s}
+	side.Go(func() { faulty = ofEndpoints.compareEndpoints() })
+	side.Go(func() { budgetRisks = (&analysis{snapshot: s, disruption: disruption.In(s)}).budgetRisks() })
+
 	a.openCases()
 	a.sortPods()
 	a.findOutages()
@@ -76,17 +87,24 @@ func RunOn(network *cni.Network, options Options) (*Diagnosis, error) {
 	a.countUnscheduled()
 	a.checkScaleUps()
 	a.checkWebhooks()
-	a.checkEndpoints()
 	a.checkDrains()
+	capacityRisks := capacity.Risks(network)
+
+	side.Wait()
+	a.notes = append(a.notes, ofEndpoints.notes...)
+	for _, found := range faulty {
+		a.reportEndpoints(found.service, found.faults)
+	}
+	risks := a.risks(slices.Concat(capacityRisks, budgetRisks))
 
 	view, err := a.newView(options)
 	if err != nil {
 		return nil, err
 	}
-	return a.result(view), nil
+	return a.result(view, risks), nil
 }
 
-func (a *analysis) result(v *view) *Diagnosis {
+func (a *analysis) result(v *view, risks []finding.Finding) *Diagnosis {
 	s := a.snapshot
 	d := &Diagnosis{
 		APIVersion: finding.APIVersion, Kind: "Diagnosis", ObservedAt: s.ObservedAt,
@@ -103,7 +121,7 @@ func (a *analysis) result(v *view) *Diagnosis {
 			d.Findings = append(d.Findings, f)
 		}
 	}
-	for _, risk := range a.risks() {
+	for _, risk := range risks {
 		if v.showsRisk(&risk) {
 			d.Risks = append(d.Risks, risk)
 		}

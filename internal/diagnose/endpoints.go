@@ -49,9 +49,16 @@ type endpointFault struct {
 	changed time.Time
 }
 
-// checkEndpoints compares each Service's endpoints with its pods.
-func (a *analysis) checkEndpoints() {
+// serviceFaults is what is wrong with one Service's endpoints.
+type serviceFaults struct {
+	service snapshot.Key
+	faults  []endpointFault
+}
+
+// compareEndpoints compares each Service's endpoints with its pods.
+func (a *analysis) compareEndpoints() []serviceFaults {
 	s := a.snapshot
+	var found []serviceFaults
 	setsOf := map[snapshot.Key][]*snapshot.EndpointSet{}
 	var keys []snapshot.Key
 	for _, set := range s.EndpointSets {
@@ -77,14 +84,15 @@ func (a *analysis) checkEndpoints() {
 			faults = append(faults, a.faultsIn(set, service, setsOf[key])...)
 		}
 		for _, kind := range []snapshot.Kind{snapshot.KindEndpointSlice, snapshot.KindEndpoints} {
-			if fault, found := a.controllerFault(service, setsOf[key], kind); found {
+			if fault, isFault := a.controllerFault(service, setsOf[key], kind); isFault {
 				faults = append(faults, fault)
 			}
 		}
 		if len(faults) > 0 {
-			a.reportEndpoints(key, faults)
+			found = append(found, serviceFaults{key, faults})
 		}
 	}
+	return found
 }
 
 func (a *analysis) faultsIn(set *snapshot.EndpointSet, service *snapshot.Service, siblings []*snapshot.EndpointSet) []endpointFault {
@@ -235,7 +243,7 @@ func (a *analysis) lastHeardOf(pod snapshot.Ref, set *snapshot.EndpointSet) time
 // It looks only where that controller lists nothing ready, or says that it is stuck.
 func (a *analysis) controllerFault(service *snapshot.Service, sets []*snapshot.EndpointSet, kind snapshot.Kind) (endpointFault, bool) {
 	s := a.snapshot
-	if service == nil || len(service.Selector) == 0 || service.Created.IsZero() || service.IsDeleting() || !s.Coverage.Covers(kind, service.Namespace) {
+	if service == nil || len(service.Selector) == 0 || service.Created.IsZero() || service.IsDeleting() {
 		return endpointFault{}, false
 	}
 	lists := func(matches func(snapshot.Endpoint) bool) bool {
@@ -249,6 +257,9 @@ func (a *analysis) controllerFault(service *snapshot.Service, sets []*snapshot.E
 		fault.kind = noController
 	case !exists, service.HasNamedPort, lists(func(e snapshot.Endpoint) bool { return e.Ready }):
 		// The Endpoints controller may be off, and a pod that lacks a named port is rightly left out.
+		return fault, false
+	}
+	if !s.Coverage.Covers(kind, service.Namespace) {
 		return fault, false
 	}
 	for _, pod := range a.selectedBy(service) {

@@ -10,7 +10,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/podberth/podberth/internal/capacity"
 	"github.com/podberth/podberth/internal/disruption"
 	"github.com/podberth/podberth/internal/eviction/record"
 	"github.com/podberth/podberth/internal/finding"
@@ -25,12 +24,21 @@ const (
 	rolloutPause = 15 * time.Minute
 )
 
-// risks returns what has harmed nothing yet, without what a finding already says.
-func (a *analysis) risks() []finding.Finding {
-	risks := slices.Concat(capacity.Risks(a.network), a.driftRisks(), a.budgetRisks(), a.cordonRisks(), a.surgeRisks(), a.versionRisks())
+// risks adds the remaining risks to those already found, and leaves out what a finding says has come true.
+func (a *analysis) risks(found []finding.Finding) []finding.Finding {
+	isFinding := func(code finding.Code, subject finding.Subject) bool {
+		return a.findings.byKey[entryKey{code, subject}] != nil
+	}
 	outOfRanges := slices.ContainsFunc(a.findings.entries, func(e *entry) bool { return e.Code == finding.ClusterCIDRExhausted })
+	risks := slices.Concat(found, a.driftRisks(), a.cordonRisks(), a.surgeRisks(), a.versionRisks())
 	risks = slices.DeleteFunc(risks, func(risk finding.Finding) bool {
-		return outOfRanges && risk.Code == finding.HeadroomLow && risk.Zone == "" || slices.ContainsFunc(supersededBy[risk.Code], func(code finding.Code) bool { return a.findings.byKey[entryKey{code, risk.Subject}] != nil })
+		switch {
+		case risk.Code == finding.HeadroomLow && risk.Zone == "" && outOfRanges:
+			return true
+		case risk.Variant == string(disruption.Overlap):
+			return slices.ContainsFunc(risk.Affected, func(pod finding.Subject) bool { return isFinding(finding.DrainBlocked, pod) })
+		}
+		return slices.ContainsFunc(supersededBy[risk.Code], func(code finding.Code) bool { return isFinding(code, risk.Subject) })
 	})
 	finding.Sort(risks)
 	return risks
@@ -108,15 +116,15 @@ func (a *analysis) budgetRisks() []finding.Finding {
 	var risks []finding.Finding
 	for _, budget := range a.snapshot.Budgets {
 		var f *finding.Finding
-		pods := slices.DeleteFunc(slices.Clone(a.disruption.PodsOf(budget)), func(pod *snapshot.Pod) bool { return !disruption.MustLeave(pod) })
-		shared := slices.IndexFunc(pods, func(pod *snapshot.Pod) bool { return len(a.disruption.BudgetsOf(pod)) > 1 })
+		pods := a.disruption.PodsOf(budget)
+		shared := slices.IndexFunc(pods, func(pod *snapshot.Pod) bool { return len(a.disruption.BudgetsOf(pod)) > 1 && disruption.MustLeave(pod) })
 		if why, never := a.disruption.NeverOpens(budget); never {
 			f = newFinding(finding.BudgetUndrainable, string(disruption.NeverOpens), budget.Subject(), "The budget can never allow an eviction, so an ordinary drain will hang on it.")
 			f.Add(finding.FromState, "budget %s %s", budget.Name, why)
 			f.Steps = append(f.Steps, budgetStep("add a replica, or allow maxUnavailable: 1; until then, drain with --surge", disruption.NeverOpens, budget))
 		} else if shared >= 0 {
 			verdict := a.disruption.Eviction(pods[shared])
-			if a.findings.byKey[entryKey{finding.DrainBlocked, pods[shared].Subject()}] != nil || verdict.Obstacle != disruption.Overlap {
+			if verdict.Obstacle != disruption.Overlap {
 				continue
 			}
 			f = newFinding(finding.BudgetUndrainable, string(disruption.Overlap), budget.Subject(), "The budget shares a pod with another, so no drain can evict that pod.")

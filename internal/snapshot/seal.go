@@ -38,6 +38,9 @@ func (s *Snapshot) Seal() {
 
 	slices.SortStableFunc(s.Logs, func(a, b *Log) int { return cmp.Or(a.Pod.Compare(b.Pod), strings.Compare(a.Node, b.Node)) })
 	s.Gaps = tidyGaps(s.Gaps)
+	// Analyses ask about pods once per node, and a look-up ends at the first listing that answers.
+	notOfPods := func(l Listing) bool { return l.Kind != KindPod }
+	s.Coverage = append(slices.DeleteFunc(slices.Clone(s.Coverage), notOfPods), slices.DeleteFunc(s.Coverage, func(l Listing) bool { return !notOfPods(l) })...)
 
 	if s.ObservedAt.IsZero() {
 		if s.ObservedAt = s.newestHeartbeat(); s.ObservedAt.IsZero() {

@@ -231,7 +231,7 @@ func (q inquiry) failLimit() {
 	if name, limit := q.largerShape(); name != "" {
 		advice = fmt.Sprintf("Add nodes of %s, which holds %d; this lists other types", name, limit)
 	}
-	f.Steps = append(f.Steps, finding.Cloud(advice, lookUp, finding.Nothing))
+	f.Steps = append(f.Steps, finding.Read(advice, lookUp))
 }
 
 // largerShape returns the known type with the smallest limit above the node's: from Tencent's table, or among the nodes.

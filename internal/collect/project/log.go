@@ -1,6 +1,7 @@
 package project
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,7 +20,7 @@ var (
 		"no available", "no more", "no free", "no ip", "no remaining", "not available", "not assigned", "not enough", "not found", "not supported",
 		"throttl", "is full", "out of date",
 	}
-	lineTime = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)`)
+	lineTime = regexp.MustCompile(`(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.\d+)?(Z|[+-]\d\d:?\d\d)?`)
 )
 
 // AddLogLine appends a line of a networking component's log if it speaks of trouble, dropping the oldest beyond a limit.
@@ -30,8 +31,12 @@ func AddLogLine(log *snapshot.Log, line string) {
 		return
 	}
 	kept := snapshot.LogLine{Text: text.Shorten(line, messageLimit)}
-	if at, err := time.Parse(time.RFC3339, lineTime.FindString(line)); err == nil {
-		kept.At = at.UTC()
+	if parts := lineTime.FindStringSubmatch(line); parts != nil {
+		// Containers that name no zone log in UTC.
+		zone := strings.Replace(cmp.Or(parts[3], "Z"), ":", "", 1)
+		if at, err := time.Parse("2006-01-0215:04:05Z0700", parts[1]+parts[2]+zone); err == nil {
+			kept.At = at.UTC()
+		}
 	}
 	if log.Lines = append(log.Lines, kept); len(log.Lines) > logLineLimit {
 		log.Lines = log.Lines[1:]

@@ -115,3 +115,15 @@ spec:
 		t.Errorf("node %q\n%s", block.Node, diff)
 	}
 }
+
+func TestLogTimes(t *testing.T) {
+	for _, line := range []string{
+		`{"ts":"2026-03-01T04:10:00.412Z","msg":"error"}`, `2026-03-01T12:10:00.000+0800 error`,
+		`time="2026-03-01T05:10:00+01:00" level=error`, `2026-03-01 04:10:00.123 [ERROR][9] startup`,
+	} {
+		log := &snapshot.Log{}
+		if project.AddLogLine(log, line); !log.Lines[0].At.Equal(time.Date(2026, 3, 1, 4, 10, 0, 0, time.UTC)) {
+			t.Errorf("%s reads as %v", line, log.Lines[0].At)
+		}
+	}
+}
