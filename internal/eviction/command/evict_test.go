@@ -102,7 +102,7 @@ var commandFlows = map[string]func(*testing.T, *scene){
 	"times out": func(t *testing.T, s *scene) {
 		s.pod("db")
 		s.Create(t, lab.MinAvailable(s.ns, "db", 1))
-		expectOutput(t, s.evict("db", "--timeout=4s").Expect(t, 1), "Timed out", "withdrawn", "The pod stays.")
+		expectOutput(t, s.evict("db", "--timeout=10s").Expect(t, 1), "Timed out", "withdrawn", "The pod stays.")
 	},
 	"is refused": func(t *testing.T, s *scene) {
 		s.Create(t, lab.DaemonSet(s.ns, "agent", lab.OnNodes("scene", s.ns)))
