@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
@@ -63,6 +64,9 @@ func (f *monitorFeature) setup(_ context.Context, env *controllerEnv) error {
 	if err != nil {
 		return err
 	}
+	// These two fail only if a library has registered them already.
+	_ = metrics.Registry.Register(collectors.NewGoCollector())
+	_ = metrics.Registry.Register(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if err := errors.Join(metrics.Registry.Register(watcher), env.manager.Add(watcher)); err != nil {
 		return fmt.Errorf("set up monitoring: %w", err)
 	}

@@ -82,7 +82,7 @@ func Reference() string {
 
 # Metrics
 
-` + "`podberth controller --metrics-bind-address=:8080` serves these at `/metrics`" + `, beside those of Go and controller-runtime.
+` + "`podberth controller --metrics-bind-address=:8080` serves these at `/metrics`" + `, beside those of the process, Go and the Kubernetes client.
 A figure that is not known is absent, never 0. An empty ` + "`zone` or `node_pool`" + ` means none, or several.
 [Monitoring](monitoring.md) has the alerts and the dashboard.
 

@@ -1,0 +1,251 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
+	"github.com/podberth/podberth/internal/monitor"
+	"github.com/podberth/podberth/test/bigcluster"
+	"github.com/podberth/podberth/test/fakecloud"
+	"github.com/podberth/podberth/test/lab"
+)
+
+const (
+	fragmentedSeries = `podberth_findings{code="subnet-fragmented",zone="eu-west-1a"}`
+	staleSeries      = `podberth_findings{code="stale-endpoint"`
+)
+
+// announced returns the monitor's Events as "Reason Kind/name", with repeats.
+func announced(t *testing.T, l *lab.Lab) (events []string) {
+	t.Helper()
+	list, err := l.Client.CoreV1().Events("").List(t.Context(), metav1.ListOptions{LabelSelector: monitor.FindingLabel})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, event := range list.Items {
+		events = append(events, event.Reason+" "+event.InvolvedObject.Kind+"/"+event.InvolvedObject.Name)
+	}
+	slices.Sort(events)
+	return events
+}
+
+func awaitAnnounced(t *testing.T, l *lab.Lab, wanted ...string) {
+	t.Helper()
+	lab.Eventually(t, "the Events", func() error {
+		got := announced(t, l)
+		if slices.ContainsFunc(wanted, func(want string) bool { return !slices.Contains(got, want) }) {
+			return fmt.Errorf("got %q, want %q among them", got, wanted)
+		}
+		return nil
+	})
+}
+
+// TestControllerUnderTheChart follows one installation through an incident. Each step builds on those before it.
+func TestControllerUnderTheChart(t *testing.T) {
+	lab.Tool(t, "helm")
+	in := startIncident(t)
+	in.Create(t, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: releaseNamespace, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}})
+	values := []string{"nodeSelector.pool=worker", "nodeSelector.kubernetes\\.io/os=null", "monitor.interval=200ms", "cloud.interval=2s", "eviction.jobNamespaces={" + shop + "}"}
+	installChart(t, in.Lab, values...)
+	in.Kubectl("-n", releaseNamespace, "rollout", "status", "deployment/podberth").Expect(t, 0)
+	installed := findRelease(t, in.Lab)
+	leader := installed.start(t, in.ec2.Env()...)
+	leader.await(t, "podberth_leader", 1)
+	standby := installed.start(t, in.ec2.Env()...)
+	step := func(name string, run func(t *testing.T)) {
+		if !t.Run(name, run) {
+			t.FailNow()
+		}
+	}
+
+	step("the leader alone counts", func(t *testing.T) {
+		for series, want := range map[string]float64{
+			"podberth_findings{": 3, fragmentedSeries: 1, staleSeries: 1, "podberth_evidence_complete": 2,
+			`podberth_pending_pods{cause="subnet-fragmented",zone="eu-west-1a"}`: 1, `podberth_cni_agents_crash_looping{zone="eu-west-1b"}`: 1,
+			`podberth_zone_free_addresses{zone="eu-west-1a"}`: 117, `podberth_zone_free_blocks{zone="eu-west-1a"}`: 0,
+			`podberth_zone_pods_that_fit{zone="eu-west-1a"}`: 0,
+		} {
+			leader.await(t, series, want)
+		}
+		if values := standby.scrape(t, "podberth_"); !slices.Equal(values, []float64{0}) {
+			t.Errorf("the standby exports %v, want only podberth_leader 0", values)
+		}
+	})
+
+	step("kubectl describe shows the cause", func(t *testing.T) {
+		awaitAnnounced(t, in.Lab, "SubnetFragmented Subnet/"+fragmentedSubnet, "SubnetFragmented Node/starved", "SubnetFragmented Pod/checkout",
+			"CNIAgentDown Node/broken", "StaleEndpoint Service/cache")
+		for object, reason := range map[string]string{"pod/checkout": "SubnetFragmented", "node/broken": "CNIAgentDown", "service/cache": "StaleEndpoint"} {
+			if described := in.Kubectl("describe", "-n", shop, object).Expect(t, 0).Stdout; !strings.Contains(described, reason) {
+				t.Errorf("%s lacks %s:\n%s", object, reason, described)
+			}
+		}
+	})
+
+	step("nothing is written while nothing changes", func(t *testing.T) {
+		awaitPasses(t, installed.Proxy, 1)
+		before := len(writesOf(installed.Proxy))
+		if awaitPasses(t, installed.Proxy, 2); len(writesOf(installed.Proxy)) > before {
+			t.Error("it wrote", writesOf(installed.Proxy)[before:])
+		}
+	})
+
+	events := announced(t, in.Lab)
+	step("a cloud outage is absent data, and clears nothing", func(t *testing.T) {
+		in.ec2.Fail("", fakecloud.Expired, 0)
+		leader.await(t, `podberth_evidence_complete{source="cloud"}`, 0)
+		for _, series := range []string{"podberth_subnet_", "podberth_zone_free_", fragmentedSeries, `podberth_findings{code="subnet-exhausted"`} {
+			if values := leader.scrape(t, series); len(values) > 0 {
+				t.Errorf("%s is %v without the cloud", series, values)
+			}
+		}
+		leader.await(t, "podberth_findings{", 2)
+		awaitPasses(t, installed.Proxy, 1)
+		in.ec2.Mend()
+		leader.await(t, fragmentedSeries, 1)
+	})
+
+	step("a killed leader hands over, and nothing is done twice", func(t *testing.T) {
+		leader.expectNoRefusal(t)
+		leader.Kill()
+		standby.await(t, "podberth_findings{", 3)
+		if awaitPasses(t, installed.Proxy, 2); !slices.Equal(announced(t, in.Lab), events) {
+			t.Errorf("the Events were %q, and are %q", events, announced(t, in.Lab))
+		}
+	})
+
+	standby.Interrupt(t)
+	if result := standby.Wait(t); result.ExitCode != 0 {
+		t.Fatal(result)
+	}
+	installChart(t, in.Lab, append(values, "repair.staleEndpoints=true", "extraArgs={--repair-after=1s}")...)
+	leader = findRelease(t, in.Lab).start(t, in.ec2.Env()...)
+
+	step("a stale endpoint is repaired unaided", func(t *testing.T) {
+		leader.await(t, `podberth_repairs_total{result="repaired"}`, 1)
+		leader.await(t, `podberth_repairs_total{result="acted"}`, 1)
+		leader.await(t, staleSeries, 0)
+		awaitAnnounced(t, in.Lab, "StaleEndpointCleared Service/cache")
+		if ready := in.Kubectl("get", "endpointslices", "-n", shop, "-l", "kubernetes.io/service-name=cache", "-o", "jsonpath={..addresses}").Expect(t, 0); ready.Stdout != "" {
+			t.Error("the dead pod is still an endpoint:", ready.Stdout)
+		}
+	})
+
+	step("evictions and drains need no further right", func(t *testing.T) { evictAndDrain(t, in, leader) })
+	step("every query of the dashboard has an answer", func(t *testing.T) { checkDashboard(t, leader) })
+	leader.expectNoRefusal(t)
+
+	helm(t, in.Lab, "uninstall", "podberth").Expect(t, 0)
+	in.Kubectl("get", "crd", "nodemaintenances.podberth.dev").Expect(t, 0)
+}
+
+// evictAndDrain surges a pod, migrates another by a Job, and leaves a drain and an eviction waiting on a budget.
+func evictAndDrain(t *testing.T, in incident, leader replica) {
+	t.Helper()
+	workers := lab.OnNodes("pool", "worker")
+	migration := &batchv1.CronJob{
+		ObjectMeta: metav1.ObjectMeta{Namespace: shop, Name: "migrate", Labels: map[string]string{api.JobOptInLabel: "true"}},
+		Spec:       batchv1.CronJobSpec{Schedule: "@yearly", Suspend: new(true)},
+	}
+	migration.Spec.JobTemplate.Spec.Template = lab.Template("migrate", workers, lab.ExitAfter(time.Millisecond, 0))
+	migration.Spec.JobTemplate.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
+	in.Create(t, migration, lab.Deployment(shop, "single", 1, workers), lab.MinAvailable(shop, "single", 1),
+		lab.Deployment(shop, "db", 1, workers, lab.Annotated(api.RespondersAnnotation, api.JobResponder+"=10000"), lab.Annotated(api.JobAnnotation, "migrate")))
+	in.podberth(in.Identity, "evict", "-n", shop, "--surge", in.ReadyPods(t, shop, "single", 1)[0].Name).Expect(t, 0)
+	in.podberth(in.Identity, "evict", "-n", shop, in.ReadyPods(t, shop, "db", 1)[0].Name).Expect(t, 0)
+
+	drain := []string{"drain", "worker-1", "--ignore-daemonsets", "--force", "--pod-selector=app in (web,held)"}
+	in.podberth(in.Identity, drain...).Expect(t, 0)
+	leader.await(t, `podberth_drains{state="Drained"}`, 1)
+	in.podberth(in.Identity, "release", "worker-1").Expect(t, 0)
+	leader.await(t, "podberth_drains{", 0)
+
+	in.Create(t, lab.Pod(shop, "held", lab.BoundTo("worker-2")), lab.MinAvailable(shop, "held", 1))
+	held := in.ReadyPods(t, shop, "held", 1)[0]
+	in.Kubectl("cordon", "worker-1").Expect(t, 0)
+	in.podberth(in.Identity, "evict", "-n", shop, held.Name).Start(t)
+	leader.await(t, "podberth_evictions{", 1)
+	leader.await(t, `podberth_drains{state="Cordoned"}`, 1)
+}
+
+func TestMonitorOnlyManifestNeedsNoCRDs(t *testing.T) {
+	l := lab.Start(t, lab.Options{APIOnly: true})
+	cluster := bigcluster.Cluster{Nodes: 6, Pods: 60, Now: time.Now()}
+	l.Restore(t, cluster.Objects())
+	l.Kubectl("apply", "--server-side", "-f", deployFile(t, "podberth-monitor.yaml")).Expect(t, 0)
+	only := findRelease(t, l).start(t)
+	only.await(t, "podberth_findings{", float64(len(cluster.Planted())))
+	only.await(t, `podberth_evidence_complete{source="kubernetes"}`, 1)
+	only.expectNoRefusal(t)
+	if crds := l.Kubectl("get", "crds", "-o", "name").Expect(t, 0).Stdout; crds != "" || len(only.scrape(t, "podberth_evictions")) > 0 {
+		t.Error("a monitor has evictions, or the CRDs", crds)
+	}
+
+	// The full manifest goes over it, and its controller leads although the monitor runs.
+	l.Kubectl("apply", "--server-side", "-f", deployFile(t, "podberth.yaml")).Expect(t, 0)
+	l.Kubectl("wait", "--for=condition=Established", "crds", "--all").Expect(t, 0)
+	full := findRelease(t, l).start(t)
+	full.await(t, "podberth_evictions{", 0)
+	full.expectNoRefusal(t)
+}
+
+func TestChartLeavesAloneWhatInstallMade(t *testing.T) {
+	lab.Tool(t, "helm")
+	l := lab.Start(t, lab.Options{APIOnly: true, NativeEviction: true})
+	l.Podberth("install").Expect(t, 0)
+	l.Kubectl("apply", "-f", deployFile(t, "roles.yaml")).Expect(t, 0)
+	installChart(t, l, "eviction.api=native", "hostNetwork=true")
+	native := findRelease(t, l).start(t)
+	native.await(t, "podberth_evictions{", 0)
+	native.expectNoRefusal(t)
+}
+
+func TestReaderRoleLeavesNoGap(t *testing.T) {
+	l := lab.Start(t, lab.Options{APIOnly: true})
+	l.Restore(t, bigcluster.Cluster{Nodes: 6, Pods: 60, Now: time.Now()}.Objects())
+	l.Kubectl("apply", "-f", deployFile(t, "reader.yaml")).Expect(t, 0)
+	for _, role := range []string{"podberth-reader", "podberth-log-reader"} {
+		l.Kubectl("create", "clusterrolebinding", role, "--clusterrole="+role, "--user=on-call").Expect(t, 0)
+	}
+	pod := l.Kubectl("get", "pods", "-A", "-o", "jsonpath={.items[-1].metadata.namespace}/{.items[-1].metadata.name}").Expect(t, 0).Stdout
+	reader := l.User(t, "on-call", metav1.NamespaceDefault)
+	for _, args := range [][]string{{"diagnose"}, {"diagnose", "pod/" + pod}} {
+		want := verdictOf(t, l.Podberth(args...))
+		lab.Eventually(t, "the reader to see what an administrator sees", func() error {
+			if got := verdictOf(t, reader.Podberth(args...)); !slices.Equal(got.causes(), want.causes()) || !slices.Equal(got.Gaps, want.Gaps) {
+				return fmt.Errorf("%q with gaps %v, want %q with %v", got.causes(), got.Gaps, want.causes(), want.Gaps)
+			}
+			return nil
+		})
+	}
+}
+
+// BenchmarkController measures the whole controller, with its eviction and maintenance work, through 30 analyses.
+func BenchmarkController(b *testing.B) {
+	l := loadCluster(b, 500, 15000)
+	l.Podberth("install").Expect(b, 0)
+	proxy := l.Proxy(b, l.Identity)
+	began := time.Now()
+	r := startReplica(b, proxy.Podberth("controller", "--monitor-interval=500ms", "--repair=stale-endpoints", "--repair-after=1h"))
+	r.await(b, `podberth_evidence_complete{source="kubernetes"}`, 1)
+	b.ReportMetric(time.Since(began).Seconds(), "s-to-first-analysis")
+	awaitPasses(b, proxy, 3)
+	settled, cpu := len(writesOf(proxy)), r.scrape(b, "process_cpu_seconds_total")[0]
+	awaitPasses(b, proxy, 15)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(len(writesOf(proxy))-settled), "idle-writes(max=0)")
+	b.ReportMetric((r.scrape(b, "process_cpu_seconds_total")[0]-cpu)/30, "s-cpu/analysis")
+	peak := make(chan int64)
+	go func() { peak <- r.PeakMemory() }()
+	awaitPasses(b, proxy, 1)
+	r.Interrupt(b)
+	b.ReportMetric(float64(<-peak)/1e6, "MB-peak(max=200)")
+}
