@@ -134,7 +134,7 @@ func (c *Cluster) Eviction(pod *snapshot.Pod) Verdict {
 	if len(budgets) > 1 {
 		names := make([]string, len(budgets))
 		for i, budget := range budgets {
-			names[i] = budget.Key.String()
+			names[i] = budget.String()
 		}
 		return Verdict{
 			Obstacle: Overlap, Budgets: budgets,
@@ -144,7 +144,7 @@ func (c *Cluster) Eviction(pod *snapshot.Pod) Verdict {
 	}
 	budget := budgets[0]
 	refuse := func(obstacle Obstacle, why, remedy string) Verdict {
-		return Verdict{Obstacle: obstacle, Budgets: budgets, Why: "budget " + budget.Key.String() + " " + why, Remedy: remedy}
+		return Verdict{Obstacle: obstacle, Budgets: budgets, Why: "budget " + budget.String() + " " + why, Remedy: remedy}
 	}
 	isWhole := budget.CurrentHealthy >= budget.DesiredHealthy && budget.DesiredHealthy > 0
 	if !pod.IsReady() && (budget.AlwaysAllowUnhealthy || isWhole) || budget.Synced && budget.DisruptionsAllowed > 0 {

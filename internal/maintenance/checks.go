@@ -146,7 +146,7 @@ func (p *preflight) checkBudget(pod *pod, verdict disruption.Verdict, cannotSurg
 	switch {
 	case p.options.DisableEviction:
 		if len(verdict.Budgets) > 0 {
-			p.add(BudgetBypassed, Warns, pod, "--disable-eviction deletes pods past budget "+verdict.Budgets[0].Key.String(), "leave the flag out")
+			p.add(BudgetBypassed, Warns, pod, "--disable-eviction deletes pods past budget "+verdict.Budgets[0].String(), "leave the flag out")
 		}
 	case verdict.Allowed():
 	case verdict.Obstacle == disruption.Overlap:

@@ -79,10 +79,10 @@ func setPhase(hold *disruption.Hold, phase api.Phase, now time.Time) {
 
 // restingPhase is where a node waits under a plan, until its turn if it has one.
 func restingPhase(plan api.Plan) api.Phase {
-	switch {
-	case plan.Stage == api.StagePlanned:
+	switch plan.Stage {
+	case api.StagePlanned:
 		return api.PhasePlanned
-	case plan.Stage == api.StageCordon:
+	case api.StageCordon:
 		return api.PhaseCordoned
 	default:
 		return api.PhaseQueued

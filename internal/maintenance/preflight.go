@@ -180,7 +180,7 @@ func (p *preflight) add(code Code, severity Severity, about *pod, summary, remed
 		i, p.problems = len(p.problems), append(p.problems, Problem{Code: code, Severity: severity, Summary: summary, Remedy: remedy})
 	}
 	if about != nil {
-		p.problems[i].Pods = append(p.problems[i].Pods, about.Key.String())
+		p.problems[i].Pods = append(p.problems[i].Pods, about.String())
 	}
 }
 

@@ -63,7 +63,7 @@ func (x exposure) wantsSurge() bool {
 
 // decide takes why the pod cannot surge, or "" when it can.
 func (x exposure) decide(pod *snapshot.Pod, cannotSurge string) protection {
-	allow := text.Command("--allow-downtime %s", pod.Key.String())
+	allow := text.Command("--allow-downtime %s", pod.String())
 	switch {
 	case x.doNotDisrupt != "" && !x.mayGoDown:
 		return protection{state: api.PodHeld, why: "it carries " + x.doNotDisrupt + "; " + allow + " lets it go"}

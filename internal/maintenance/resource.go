@@ -202,7 +202,14 @@ func (r *reconciler) roll(ctx context.Context, resource *api.NodeMaintenance, by
 	if invalid != nil {
 		waitingFor = invalid.Error()
 	}
-	return r.writeStatus(ctx, resource, statusesOf(members), &resource.Spec.Attempt, waitingFor)
+	statuses := statusesOf(members)
+	for i, m := range members {
+		// Whoever waits for Complete reads the node's conditions next, and a crash may have come between the two.
+		if m.status.Phase == api.PhaseDrained && r.conditionsDenied.Load() == nil && len(conditionChanges(m.node, r.now())) > 0 {
+			statuses[i] = *resource.Status.Nodes[i].DeepCopy()
+		}
+	}
+	return r.writeStatus(ctx, resource, statuses, &resource.Spec.Attempt, waitingFor)
 }
 
 // isCurrent asks the server before a node is called gone or is taken on, since either may only be a view that lags.

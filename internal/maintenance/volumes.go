@@ -89,7 +89,7 @@ func (c *Cluster) volumesOf(ctx context.Context, pods []*pod) (usedVolumes, erro
 }
 
 func isInlineDisk(source *corev1.VolumeSource) bool {
-	return source.AWSElasticBlockStore != nil || source.GCEPersistentDisk != nil || source.AzureDisk != nil || source.ISCSI != nil || source.FC != nil //nolint:staticcheck // Deprecated, and still attached.
+	return source.AWSElasticBlockStore != nil || source.GCEPersistentDisk != nil || source.AzureDisk != nil || source.ISCSI != nil || source.FC != nil
 }
 
 func (c *Cluster) addClaim(ctx context.Context, used *usedVolumes, namespace, name string) error {
