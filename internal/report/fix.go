@@ -23,11 +23,11 @@ func FixPlan(w io.Writer, terminal Terminal, r *repair.Report) error {
 	switch {
 	case r.IsInconclusive():
 		p.Hang("? ", Warn, "Nothing to repair was found, but a cause may be hidden. 'podberth diagnose' shows what is unknown.")
-		p.missingEvidence(slices.DeleteFunc(slices.Clone(r.Gaps), func(gap snapshot.Gap) bool { return !gap.MayHideCause }))
 	case len(r.Findings) == 0:
 		p.Hang("✓ ", Good, "Nothing to repair.")
 	}
 	p.verdicts(r.Findings)
+	p.unknowns(r)
 	if len(r.Steps) > 0 {
 		p.Blank()
 		p.Line(Strong, "Plan")
@@ -85,6 +85,22 @@ func FixResult(w io.Writer, terminal Terminal, r *repair.Report, refused []repai
 	p.stepsForPerson(r.Findings, func(finding.Step) bool { return true })
 	_, err := p.WriteTo(w)
 	return err
+}
+
+// unknowns says what the plan cannot cover: harm without a known cause, and gaps that could hide one.
+func (p *Page) unknowns(r *repair.Report) {
+	if len(r.Undecided) > 0 {
+		var names []string
+		for _, undecided := range r.Undecided {
+			names = append(names, undecided.Subject.Name())
+		}
+		p.Hang("? ", Warn, "No cause is known for the trouble on "+text.List(names, 2)+".")
+	}
+	gaps := slices.DeleteFunc(slices.Clone(r.Gaps), func(gap snapshot.Gap) bool { return !gap.MayHideCause })
+	p.missingEvidence(gaps[:min(len(gaps), listedGaps)])
+	if len(gaps) > listedGaps {
+		p.Hang("? gap  ", Plain, fmt.Sprintf("and %d more, which 'podberth diagnose --details' lists", len(gaps)-listedGaps))
+	}
 }
 
 // fold groups the items that have the same key, in the order in which each key first comes.

@@ -98,7 +98,11 @@ func (s *survey) warm(node *snapshot.Node) cni.Number {
 // choose returns the node to test, and for a zone notes why.
 func (s *survey) choose(options Options, result *Result) (*snapshot.Node, error) {
 	if !s.Coverage.Covers(snapshot.KindNode, "") {
-		return nil, errors.New("the nodes could not be listed: verify needs that right, and those of 'podberth diagnose'")
+		why := ""
+		if i := slices.IndexFunc(s.Gaps, func(gap snapshot.Gap) bool { return gap.Kind == snapshot.KindNode }); i >= 0 {
+			why = " " + s.Gaps[i].Summary + " " + s.Gaps[i].Remedy
+		}
+		return nil, errors.New("no node can be tested without the list of nodes." + why)
 	}
 	if options.Node != "" {
 		switch node := s.Node(options.Node); {

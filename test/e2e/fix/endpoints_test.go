@@ -137,8 +137,9 @@ func TestTenantRepairsItsOwnService(t *testing.T) {
 	tenant := s.User(t, lab.UniqueName("tenant"), s.ns)
 	s.Grant(t, tenant, s.ns, lab.Allow(lab.Read, "", "pods", "events", "services", "endpoints"), lab.Allow(lab.Read, "discovery.k8s.io", "endpointslices"),
 		lab.Allow([]string{"patch"}, "", "services"))
-	expectText(t, tenant.Podberth("fix", "--yes").Expect(t, 0), "no Event was left", "fixed: stale-endpoint")
+	expectText(t, tenant.Podberth("fix", "--yes").Expect(t, 0), "? gap", "no Event was left", "fixed: stale-endpoint")
 	tenant.Podberth("fix", "--yes").Expect(t, 3)
+	expectText(t, tenant.Podberth("verify", "--node", "any").Expect(t, 2), "without the list of nodes.", "allowed")
 }
 
 // wrongEndpoints returns Endpoints that list a pod which is gone, in a lab where no controller corrects them.
