@@ -58,6 +58,7 @@ var habits = map[string]func(string) string{
 	"deprecation warning": around(deprecation+"W0301 04:30:00.123456   12345 warnings.go:70] policy/v1beta1 is deprecated: see the guide\n", deprecation),
 	"fence":               around("```yaml\n", "```\n"),
 	"ticket":              around("# Incident\n\nHere is the output:\n\n```\n$ kubectl get all -A\n", "```\n\nCould ipamd have failed?\n- thanks\n"),
+	"comments":            around("# To check:\n# kubectl logs -n kube-system aws-node-x7k2p\n", "# end\n"),
 	"blank documents":     around("---\n\n---\n# nothing\n---\n", "---\n...\n"),
 	"twice":               func(text string) string { return text + text },
 	"gzip":                gzipped,

@@ -184,8 +184,8 @@ func dump(format func(any) string, namespaces ...string) (names []string, files 
 		}
 		for _, item := range typed("v1", "Pod", namespace) {
 			name := fmt.Sprint(namespace, "/", item["metadata"].(object)["name"])
-			marker := " logs for container main of pod " + name + " ====\n"
-			add(name+"/logs.txt", "==== START"+marker+"error: token hunter2 of "+name+"\n"+toJSON(pod("logged", "ghost"))+"{\"cut\": ==== END"+marker)
+			of := " logs for container main of pod " + name + " ====\n"
+			add(name+"/logs.txt", "==== START"+of+"error: token hunter2 of "+name+"\n"+toJSON(pod("logged", "ghost"))+"{\"cut\": ==== END"+of)
 		}
 	}
 	return names, files

@@ -56,7 +56,9 @@ func (t *logText) add(line string, number int) {
 	}
 	var kept snapshot.Log
 	project.AddLogLine(&kept, line)
-	if len(kept.Lines) == 0 && t.isSigned {
+	// A log that is in order shows whose it is early on.
+	const telling = 1000
+	if len(kept.Lines) == 0 && (t.isSigned || t.lines > telling) {
 		return
 	}
 	lower := strings.ToLower(line)
@@ -83,12 +85,12 @@ const (
 var dumpedPod = regexp.MustCompile(`([^\s/]+)/([^\s/]+) ====$`)
 
 // readDumpedLog reads one container's log from a dump. Whatever it printed, objects included, is only its log.
-func (s *scanner) readDumpedLog(marker string) error {
+func (s *scanner) readDumpedLog(heading string) error {
 	if err := s.decoder.drain(); err != nil {
 		return err
 	}
 	var key snapshot.Key
-	if match := dumpedPod.FindStringSubmatch(marker); match != nil {
+	if match := dumpedPod.FindStringSubmatch(heading); match != nil {
 		key = snapshot.Key{Namespace: match[1], Name: match[2]}
 	}
 	var log *logText

@@ -87,6 +87,8 @@ Controlled By:  DaemonSet/aws-node
 Containers:
   aws-node:
     Image:          cni:v1.19.0
+    Command:
+      kubectl get nodes
     State:          Running
       Started:      Sun, 01 Mar 2026 12:30:00 +0800
     Last State:     Terminated

@@ -2,7 +2,6 @@ package files
 
 import (
 	"bytes"
-	"cmp"
 	"regexp"
 	"strings"
 
@@ -48,14 +47,15 @@ func (s *scanner) run() error {
 }
 
 func (s *scanner) next() error {
-	isLog := s.command.logsOf != ""
+	// Once a pod's log has begun, whatever it printed is only its log.
+	isLog := s.command.logsOf != "" && s.log != nil
 	// JSON may be one line of any length, so it is told by its beginning.
 	if head := s.in.peek(sniffLength); !isLog && !s.pasted.IsOpen() && startsJSON(head) {
 		return s.readJSON()
 	}
 	raw := s.in.lineAt(0)
 	line := strings.TrimRight(string(raw), " \t\n")
-	if s.readFrame(line) || s.pasted.Continue(line) {
+	if !s.pasted.Encloses(line) && s.readFrame(line) || s.pasted.Continue(line) {
 		s.in.advance(len(raw))
 		return nil
 	}
@@ -94,40 +94,6 @@ func startsJSON(head []byte) bool {
 }
 
 func startsFlow(head []byte) bool { return opens(head, "{") && flowStart.Match(head) }
-
-var (
-	// frameLine is a fence, a document marker, an empty prompt, or a remark of kubectl's.
-	frameLine = regexp.MustCompile("^(\\s*(```|~~~)[\\w `~-]*$|(---|\\.\\.\\.)( +#.*)?$|%YAML |(\\S+@\\S+ ?\\S* ?|PS .*)?[$#>%]$|" +
-		`Warning: |Cluster info dumped to |No resources found|[WIE]\d{4} [\d:.]+ +\d+ (warnings|memcache|request)\.go:)`)
-	// toolError is what kubectl, aws and tccli print in place of output.
-	toolError = regexp.MustCompile(`^(Error from server|error: (the server|You must be|unable|unknown)|Unable to (connect to the server|locate credentials)|` +
-		`The connection to the server|(aws: \[ERROR\]: )?An error occurred \(|\[TencentCloudSDKException\])`)
-)
-
-func isFence(line string) bool { return opens([]byte(line), "`~") }
-
-func isFrame(line string) bool { return frameLine.MatchString(line) || toolError.MatchString(line) }
-
-// readFrame takes a line that is about the evidence and not part of it.
-func (s *scanner) readFrame(line string) bool {
-	if typed, ok := parseCommand(line); ok {
-		s.command, s.log = typed, nil
-	} else if len(line) > sniffLength || line != "" && line[0]-'0' <= 9 || !isFrame(line) {
-		return false
-	}
-	if isFence(line) {
-		s.command.logsOf, s.log = "", nil
-	}
-	if toolError.MatchString(line) {
-		s.noteFailure(line)
-	}
-	s.pasted.End()
-	return true
-}
-
-func (s *scanner) noteFailure(message string) {
-	s.file.failure = cmp.Or(s.file.failure, "it holds an error in place of output: "+text.Shorten(message, 300))
-}
 
 // readLoose takes a line that is part of no document or table.
 func (s *scanner) readLoose(line string, number int) {

@@ -21,7 +21,7 @@ func isCapital(key string) bool { return key[0] < 'a' }
 func startsYAML(line string) bool {
 	match := yamlKey.FindStringSubmatch(line[:min(len(line), 200)])
 	switch {
-	case match == nil:
+	case match == nil, match[2] == "Error":
 		return false
 	case isCapital(match[2]):
 		return slices.Contains(replyPreamble, match[2]) || cloudreply.IsKey(match[2]) && slices.Contains([]string{"", "[]", "true", "false"}, match[3])

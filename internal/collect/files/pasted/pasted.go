@@ -37,6 +37,9 @@ var (
 // IsOpen reports that the next line may belong to a block that has begun.
 func (t *Text) IsOpen() bool { return t.description != nil || t.table != nil }
 
+// Encloses reports a line that is within a description, whatever it looks like.
+func (t *Text) Encloses(line string) bool { return t.description != nil && indentOf(line) > t.column }
+
 // Begin reports whether a line begins a block. The namespace is that of the command line above, if it was shown.
 func (t *Text) Begin(line, namespace string) bool {
 	if strings.Contains(line, "Name:") && nameLine.MatchString(line) {

@@ -46,7 +46,7 @@ var (
 	wideHead = regexp.MustCompile(`^(?:spec\.\S+\s+)?(?:` + sourcePattern + `\s+)?`)
 	wideTail = regexp.MustCompile(`\s+(` + agePattern + `)\s+(\d+)\s+\S+\.[0-9a-f]{6,}$`)
 	// otherOutput begins something that is not the rest of a message.
-	otherOutput = regexp.MustCompile(`^\s*(\{|\[pod/|==== |apiVersion:|kind:|NAME(SPACE)?\s|\d{4}-\d\d-\d\d|[IWEF]\d{4} |time=|level=|\w{3} +\d+ \d\d:\d\d:)`)
+	otherOutput = regexp.MustCompile(`^\s*(# |\{|\[pod/|==== |apiVersion:|kind:|NAME(SPACE)?\s|\d{4}-\d\d-\d\d|[IWEF]\d{4} |time=|level=|\w{3} +\d+ \d\d:\d\d:)`)
 )
 
 func (t *table) take(line string) bool {
@@ -55,7 +55,7 @@ func (t *table) take(line string) bool {
 		t.rows = append(t.rows, []string{line})
 	case len(t.rows) == 0:
 		return heading.MatchString(line) || headingRest.MatchString(line)
-	case line == "" || heading.MatchString(line) || otherOutput.MatchString(line):
+	case line == "" || heading.MatchString(line) || otherOutput.MatchString(line) || t.endsWide():
 		return false
 	default:
 		return t.rows.extend(line)
@@ -116,4 +116,12 @@ func kindNamed(name string) string {
 		return "NodeClaim"
 	}
 	return strings.ToUpper(name[:1]) + name[1:]
+}
+
+// endsWide reports that the last row has all the columns of -o wide on one line, and so did not wrap.
+func (t *table) endsWide() bool {
+	const nameDigits = 16
+	pieces := t.rows[len(t.rows)-1]
+	line := pieces[len(pieces)-1]
+	return wideTail.MatchString(line) && len(line)-strings.LastIndexByte(line, '.') > nameDigits
 }
