@@ -88,7 +88,7 @@ func (m *Model) poolHeadroom(pool *cni.Pool, users, residents []*site) (finding.
 		variant, state = "addresses", fmt.Sprintf("%s of its %s addresses free", free, pool.Size)
 	case slices.ContainsFunc(users, (*site).usesPrefixes) && isLow(pool.FreeBlocks, pool.Blocks):
 		variant, state = "blocks", fmt.Sprintf("%s of its %s delegable /28 blocks free", pool.FreeBlocks, pool.Blocks)
-	case len(users) > 0 && nodes.Most == 0 && isShared(nodes.LimitedBy) && nodes.LimitedBy != cni.LimitNoPodSubnet && m.isRoomiest(pool, sites):
+	case nodes.Most == 0 && m.stopsNewNodes(pool, sites):
 		variant, state = "no-node-fits", "no room for another node like its own"
 	default:
 		return finding.Finding{}, false
@@ -99,6 +99,7 @@ func (m *Model) poolHeadroom(pool *cni.Pool, users, residents []*site) (finding.
 		return finding.Finding{}, false
 	}
 	risk := newRisk(finding.HeadroomLow, variant, poolSubject(pool), pool.Zone, "%s has %s.", pool.Describe(), state)
+	risk.Add(finding.FromState, "it serves %s", text.Count(len(sites), "node"))
 	if pods.Number().Known && nodes.Number().Known {
 		risk.Add(finding.FromState, "its nodes have addresses for %s, and %s would fit", text.Count(pods.Most, "more pod"), text.Count(nodes.Most, "more node"))
 	}
@@ -110,6 +111,17 @@ func (m *Model) poolHeadroom(pool *cni.Pool, users, residents []*site) (finding.
 		risk.Steps = append(risk.Steps, proposeStep(pool.Zone))
 	}
 	return risk, true
+}
+
+// stopsNewNodes reports that another node like these would fit if only this pool were larger.
+func (m *Model) stopsNewNodes(pool *cni.Pool, sites []*site) bool {
+	w := m.newWorld(true)
+	s := w.supply(pool.ID)
+	s.addresses, s.blocks = plenty, plenty/s.blockSize
+	return slices.ContainsFunc(m.blueprints(sites, ""), func(b blueprint) bool {
+		_, limit := w.launch(b)
+		return limit == ""
+	})
 }
 
 // isRoomiest reports that none of the nodes draws from a pool with more free addresses.

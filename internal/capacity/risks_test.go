@@ -52,6 +52,11 @@ func TestRisks(t *testing.T) {
 			s.Balancer(offsets(14, 220)...)
 			c.AddSubnet("subnet-b", "10.0.4.0/22", "a").ForCNI()
 		}, nil},
+		"a full node subnet, not the empty one beside it": {nil, "10.0.0.0/24", func(c *eksfixture.Cluster, s eksfixture.Subnet) {
+			oneNode(c, s)
+			s.Balancer(offsets(14, 241)...)
+			c.AddSubnet("subnet-b", "10.0.4.0/24", "a").ForCNI()
+		}, []string{"headroom-low addresses Subnet/subnet-a"}},
 		"prefixes in a /25": {eksfixture.Prefixes(), "10.0.0.0/25", onePrefixNode, []string{"subnet-too-small below-24 Subnet/subnet-a"}},
 		"a /24 that the pods outgrow": {eksfixture.Prefixes(), "10.0.0.0/24", func(_ *eksfixture.Cluster, s eksfixture.Subnet) {
 			for i := range 6 {
