@@ -125,6 +125,12 @@ func TestDiagnoseIncident(t *testing.T) {
 		}
 	})
 
+	t.Run("a snapshot reads back to the same diagnosis", func(t *testing.T) {
+		archive := t.TempDir() + "/incident.podberth"
+		in.podberth(admin, "snapshot", archive).Expect(t, 0)
+		verdictOf(t, lab.Podberth("diagnose", "-f", archive)).expect(t, 1, incidentFindings...)
+	})
+
 	t.Run("files close the gaps of a live user", func(t *testing.T) {
 		proxy := in.Proxy(t, admin)
 		proxy.Inject(lab.Touching("nodes"), lab.Always, lab.Refuse(http.StatusForbidden))

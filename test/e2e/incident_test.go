@@ -156,6 +156,6 @@ func failWhileRouted(t *testing.T, l *lab.Lab, namespace, app string) {
 	l.UpdateStatus(t, pod, func() { pod.Status.Phase, pod.Status.Reason = corev1.PodFailed, "Terminated" })
 }
 
-func minutesAgo(minutes time.Duration) metav1.Time {
-	return metav1.NewTime(time.Now().Add(-minutes * time.Minute))
+func minutesAgo(minutes int) metav1.Time {
+	return metav1.NewTime(time.Now().Add(-time.Duration(minutes) * time.Minute))
 }
