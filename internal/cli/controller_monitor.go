@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -14,7 +16,11 @@ import (
 	"github.com/podberth/podberth/internal/repair"
 )
 
-const staleEndpoints = "stale-endpoints"
+const (
+	staleEndpoints = "stale-endpoints"
+	// The heap is mostly the cluster's facts, which last, and the controller is mostly idle: memory is the dearer.
+	controllerGCPercent = 35
+)
 
 // monitorFeatures returns the controller's monitoring.
 func monitorFeatures() []controllerFeature { return []controllerFeature{&monitorFeature{}} }
@@ -44,6 +50,9 @@ func (f *monitorFeature) setup(_ context.Context, env *controllerEnv) error {
 		if name != staleEndpoints {
 			return fmt.Errorf("--repair is %q: the only repair that is made unaided is %s", name, staleEndpoints)
 		}
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(controllerGCPercent)
 	}
 	f.evidence.app = env.app
 	request, err := f.evidence.request()

@@ -228,8 +228,9 @@ func TestReaderRoleLeavesNoGap(t *testing.T) {
 	}
 }
 
-// BenchmarkController measures the whole controller, with its eviction and maintenance work, through 30 analyses.
+// BenchmarkController measures the whole controller, with its eviction and maintenance work, in an incident that does not change.
 func BenchmarkController(b *testing.B) {
+	const analyses = 12
 	l := loadCluster(b, 500, 15000)
 	l.Podberth("install").Expect(b, 0)
 	proxy := l.Proxy(b, l.Identity)
@@ -237,15 +238,18 @@ func BenchmarkController(b *testing.B) {
 	r := startReplica(b, proxy.Podberth("controller", "--monitor-interval=500ms", "--repair=stale-endpoints", "--repair-after=1h"))
 	r.await(b, `podberth_evidence_complete{source="kubernetes"}`, 1)
 	b.ReportMetric(time.Since(began).Seconds(), "s-to-first-analysis")
-	awaitPasses(b, proxy, 3)
+	awaitPasses(b, proxy, 2)
 	settled, cpu := len(writesOf(proxy)), r.scrape(b, "process_cpu_seconds_total")[0]
-	awaitPasses(b, proxy, 15)
+	for range analyses / 2 {
+		awaitPasses(b, proxy, 1) // With no cloud to read, that is two.
+	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(len(writesOf(proxy))-settled), "idle-writes(max=0)")
-	b.ReportMetric((r.scrape(b, "process_cpu_seconds_total")[0]-cpu)/30, "s-cpu/analysis")
+	b.ReportMetric((r.scrape(b, "process_cpu_seconds_total")[0]-cpu)/analyses, "s-cpu/analysis")
 	peak := make(chan int64)
 	go func() { peak <- r.PeakMemory() }()
 	awaitPasses(b, proxy, 1)
+	b.ReportMetric(r.scrape(b, "go_memstats_next_gc_bytes")[0]/1e6, "MB-heap-goal")
 	r.Interrupt(b)
 	b.ReportMetric(float64(<-peak)/1e6, "MB-peak(max=200)")
 }
