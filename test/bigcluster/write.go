@@ -121,7 +121,7 @@ func (p *yamlPrinter) value(column int, afterDash bool) {
 	p.token()
 }
 
-var otherMeaning = regexp.MustCompile(`^([0-9]+|[0-9]+e[0-9]+|\d{4}-\d\d-\d\dT.*|[Tt]rue|[Ff]alse|)$`)
+var otherMeaning = regexp.MustCompile(`^([0-9]+|[0-9]+e[0-9]+|\d{4}-\d\d-\d\dT.*|(?i:true|false)|)$`)
 
 func (p *yamlPrinter) scalar(out []byte) []byte {
 	token := p.token()
