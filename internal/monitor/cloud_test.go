@@ -44,3 +44,14 @@ func TestCloudIsPolledSlowly(t *testing.T) {
 		t.Errorf("after a failure: %+v, with %d subnets", state, len(p.latest.Cloud.Subnets))
 	}
 }
+
+func TestOnlyNewsOfTheCloudBringsAReadingForward(t *testing.T) {
+	m := &Monitor{}
+	fragmented := analyse(t, "aws-slash25-scattered")
+	if !m.hasCloudNews(fragmented) || m.hasCloudNews(analyse(t, "gke-failed-pod-ip-reused")) {
+		t.Error("a fragmented subnet is news of the cloud, and a stale endpoint is not")
+	}
+	if m.hasCloudNews(m.remember(fragmented)) {
+		t.Error("a known finding is news again")
+	}
+}

@@ -253,3 +253,21 @@ func BenchmarkController(b *testing.B) {
 	r.Interrupt(b)
 	b.ReportMetric(float64(<-peak)/1e6, "MB-peak(max=200)")
 }
+
+func TestMonitorFromADeskWritesNothing(t *testing.T) {
+	l := lab.Start(t, lab.Options{APIOnly: true})
+	cluster := bigcluster.Cluster{Nodes: 6, Pods: 60, Now: time.Now()}
+	l.Restore(t, cluster.Objects())
+	proxy := l.Proxy(t, l.Identity)
+	r := startReplica(t, proxy.Podberth("controller", "--monitor-only", "--finding-events=false", "--leader-elect=false", "--monitor-interval=100ms"))
+	r.await(t, "podberth_findings{", float64(len(cluster.Planted())))
+	if awaitPasses(t, proxy, 1); len(proxy.Requests(lab.Writes)) > 0 {
+		t.Error("it wrote", proxy.Requests(lab.Writes))
+	}
+	for _, flag := range []string{"--repair=everything", "--monitor-interval=0s", "--cloud=gcp", "--pod-range=10"} {
+		name, _, _ := strings.Cut(flag, "=")
+		if result := l.Podberth("controller", "--monitor-only", flag).Expect(t, 2); !strings.Contains(result.Stderr, name) {
+			t.Errorf("%s: %s", flag, result.Stderr)
+		}
+	}
+}
