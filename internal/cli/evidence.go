@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -19,6 +21,9 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
+
+// liveGCPercent spends some CPU to keep the decoded objects' garbage from doubling the heap.
+const liveGCPercent = 50
 
 // evidenceFlags say where a command finds its evidence.
 type evidenceFlags struct {
@@ -68,6 +73,9 @@ func (e *evidenceFlags) load(ctx context.Context, target snapshot.Ref) (*collect
 		return nil, err
 	}
 	request.Scope.Target = target
+	if request.Cluster != nil && os.Getenv("GOGC") == "" {
+		defer debug.SetGCPercent(debug.SetGCPercent(liveGCPercent))
+	}
 	if request.Cluster != nil {
 		fmt.Fprintf(e.app.progress(), "Reading %s...", text.Shorten(text.Clean(request.Context), 60))
 	}
