@@ -64,9 +64,9 @@ func (r *review) book(ctx context.Context, action finding.Action, pod *snapshot.
 		room.isUnproven = room.isUnproven || place.IsUnproven
 		return ""
 	case onlyWarm && place.Lack == packing.LacksNode:
-		return "no node can get new addresses now, and no other is known to hold a spare one for " + pod.Key.String()
+		return "no node can get new addresses now, and no other is known to hold a spare one for " + pod.String()
 	default:
-		return pod.Key.String() + " has " + place.Lack.String()
+		return pod.String() + " has " + place.Lack.String()
 	}
 }
 

@@ -171,8 +171,8 @@ func swallow(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
 	upstream.ServeHTTP(w, r)
 }
 
-func minutesAgo(minutes time.Duration) metav1.Time {
-	return metav1.NewTime(time.Now().Add(-minutes * time.Minute))
+func minutesAgo(minutes int) metav1.Time {
+	return metav1.NewTime(time.Now().Add(-time.Duration(minutes) * time.Minute))
 }
 
 func (s *scene) podsOn(node *corev1.Node, app string, count int) []corev1.Pod {
