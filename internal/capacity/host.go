@@ -20,15 +20,22 @@ type host struct {
 	pools []string
 	step  int
 	slots *slots
+	// ipamd is set under the AWS VPC CNI. Other allocators keep warm addresses ready, and may lose some of each block.
+	ipamd              *ipamd
+	warm, lostPerBlock int
 }
 
-// slots are the interfaces of a node under the AWS VPC CNI.
-type slots struct {
+// ipamd is what decides how much a node holds under the AWS VPC CNI.
+type ipamd struct {
 	config eni.Config
 	shape  snapshot.InstanceType
-	open   []opening
-	// spare is how many more interfaces can be attached.
-	spare int
+}
+
+// slots are the interfaces of a node.
+type slots struct {
+	open []opening
+	// spare is how many more interfaces can be attached, with each slots apiece.
+	spare, each int
 }
 
 // opening is the unused slots on a node's interfaces in one subnet.
@@ -47,7 +54,7 @@ func (w *world) host(st *site) *host {
 func (w *world) newHost(st *site) *host {
 	h := &host{
 		demand: st.demand(), closed: st.closed, limitedBy: st.LimitedBy, pools: st.Pools, step: max(1, st.Step),
-		maxPods: w.assume(maxPodsOf(st.node), 0, plenty),
+		maxPods: w.assume(maxPodsOf(st.node), 0, plenty), warm: st.Warm, lostPerBlock: st.LostPerBlock,
 	}
 	if st.InUse.Known && !st.failing || w.hopeful {
 		h.room = max(0, h.maxPods-st.pods)
@@ -61,10 +68,14 @@ func (w *world) newHost(st *site) *host {
 		h.limitedBy = LimitUnknown
 	}
 	if st.hasShape() {
-		h.slots, h.pools = slotsOf(st), st.ENI.NewSubnets
+		h.slots, h.pools, h.ipamd = slotsOf(st), st.ENI.NewSubnets, &ipamd{st.ENI.Config, st.ENI.Shape}
 	}
 	if st.PoolsUnknown {
 		h.pools = append(slices.Clone(h.pools), unseenPool)
+	}
+	if interfaces := st.Interfaces; interfaces != nil {
+		open := slices.DeleteFunc(openings(interfaces.Open), func(o opening) bool { return !slices.Contains(h.pools, o.subnet) })
+		h.slots = &slots{open: open, spare: max(0, interfaces.Most-interfaces.Attached), each: interfaces.Each}
 	}
 	return h
 }
@@ -74,21 +85,27 @@ func maxPodsOf(node *snapshot.Node) cni.Number {
 }
 
 func slotsOf(st *site) *slots {
-	s := &slots{config: st.ENI.Config, shape: st.ENI.Shape, spare: st.ENI.Spare.Value}
+	s := &slots{spare: st.ENI.Spare.Value, each: eni.Slots(st.ENI.Shape)}
 	if st.ENI.Spare.Known {
-		for _, subnet := range slices.Sorted(maps.Keys(st.ENI.OpenSlots)) {
-			s.open = append(s.open, opening{subnet, st.ENI.OpenSlots[subnet]})
-		}
+		s.open = openings(st.ENI.OpenSlots)
 		return s
 	}
 	// The interfaces were not read, so the node has at least those that its pods fill.
 	used := ceilDiv(st.InUse.Value, max(1, st.Step))
-	attached := ceilDiv(used, eni.Slots(s.shape))
-	s.spare = max(0, s.config.PodInterfaces(s.shape)-attached)
+	attached := ceilDiv(used, s.each)
+	s.spare = max(0, st.ENI.Config.PodInterfaces(st.ENI.Shape)-attached)
 	if len(st.ENI.NewSubnets) > 0 {
-		s.open = []opening{{st.ENI.NewSubnets[0], attached*eni.Slots(s.shape) - used}}
+		s.open = []opening{{st.ENI.NewSubnets[0], attached*s.each - used}}
 	}
 	return s
+}
+
+func openings(bySubnet map[string]int) []opening {
+	var open []opening
+	for _, subnet := range slices.Sorted(maps.Keys(bySubnet)) {
+		open = append(open, opening{subnet, bySubnet[subnet]})
+	}
+	return open
 }
 
 // add gives addresses to the pods that wait, and then to at most n more. It returns how many more, and what stops the next.
@@ -108,10 +125,10 @@ func (w *world) add(h *host, n int) (int, cni.Limit) {
 
 // warmTarget returns what the node tries to hold for its pods. ipamd stops once it holds max-pods.
 func (h *host) warmTarget() int {
-	if h.slots == nil {
-		return h.demand
+	if h.ipamd == nil {
+		return h.demand + h.warm
 	}
-	config, shape := h.slots.config, h.slots.shape
+	config, shape := h.ipamd.config, h.ipamd.shape
 	chunk := h.step
 	if chunk == 1 && !config.HasIPTargets() {
 		chunk = eni.Slots(shape)
@@ -147,8 +164,9 @@ func (w *world) draw(h *host, addresses int) (int, cni.Limit) {
 		if h.step > 1 {
 			step = s.blockSize
 		}
-		if units := s.take(ceilDiv(addresses, step), step); units > 0 {
-			return units * step, ""
+		yield := max(1, step-h.lostPerBlock)
+		if units := s.take(ceilDiv(addresses, yield), step); units > 0 {
+			return units * yield, ""
 		}
 		limit = s.shortage(step)
 	}
@@ -177,7 +195,7 @@ func (w *world) drawIntoSlots(h *host, units int) (int, cni.Limit) {
 		if s.canServeInterface(h.step) {
 			s.take(1, 1)
 			h.slots.spare--
-			h.slots.open = append(h.slots.open, opening{s.id, eni.Slots(h.slots.shape)})
+			h.slots.open = append(h.slots.open, opening{s.id, h.slots.each})
 			return w.drawIntoSlots(h, units)
 		}
 		limit = cmp.Or(limit, s.shortage(h.step))

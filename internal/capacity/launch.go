@@ -24,6 +24,9 @@ type blueprint struct {
 	nodeSubnet    string
 	// limit is the most addresses that its type can hold.
 	limit cni.Number
+	// These are for the other allocators.
+	interfaces *cni.Interfaces
+	warm       int
 	// These are for the AWS VPC CNI. Shape is empty for a type that we do not know.
 	config     eni.Config
 	shape      snapshot.InstanceType
@@ -34,8 +37,10 @@ type blueprint struct {
 func (m *Model) blueprintLike(st *site, instanceType string, pods int) blueprint {
 	b := blueprint{like: st, instanceType: instanceType, pods: pods, maxPods: cmp.Or(st.node.MaxPods(), prefixMaxPods)}
 	if b.nodeSubnet, b.limit = st.home, st.Limit; st.ENI == nil {
+		b.interfaces, b.warm = st.Interfaces, st.Warm
 		if instanceType != st.node.InstanceType() && st.LimitedBy == cni.LimitENISlots {
-			b.limit = m.limitAs(st, instanceType)
+			other := m.countAs(st, instanceType)
+			b.limit, b.interfaces = other.Limit, other.Interfaces
 		}
 		return b
 	}
@@ -56,16 +61,16 @@ func (m *Model) blueprintLike(st *site, instanceType string, pods int) blueprint
 	return b
 }
 
-// limitAs returns what a node could hold if it were of another type, as a node of that type or else the allocator tells.
-func (m *Model) limitAs(st *site, instanceType string) cni.Number {
+// countAs returns what a node could hold if it were of another type, as a node of that type or else the allocator tells.
+func (m *Model) countAs(st *site, instanceType string) cni.Count {
 	if i := slices.IndexFunc(m.sites, func(other *site) bool { return other.node.InstanceType() == instanceType && other.Limit.Known }); i >= 0 {
-		return m.sites[i].Limit
+		return m.sites[i].Count
 	}
 	other := *st.node
 	other.Labels, other.Capacity = snapshot.Labels{}, nil
 	maps.Copy(other.Labels, st.node.Labels)
 	other.Labels[corev1.LabelInstanceTypeStable] = instanceType
-	return m.network.For(st.node).Count(&other).Limit
+	return m.network.For(st.node).Count(&other)
 }
 
 // hasUnknownType reports a node whose type decides its limit, and is not one that we know.
@@ -203,7 +208,7 @@ func (w *world) bootENI(h *host, b blueprint) cni.Limit {
 	if ceiling := b.config.Holding(b.shape, 0).Addresses; b.config.CapsPool() && ceiling < h.limit {
 		h.limit, h.limitedBy = ceiling, cni.LimitWarmTargets
 	}
-	h.slots = &slots{config: b.config, shape: b.shape, spare: b.config.PodInterfaces(b.shape)}
+	h.ipamd, h.slots = &ipamd{b.config, b.shape}, &slots{spare: b.config.PodInterfaces(b.shape), each: eni.Slots(b.shape)}
 	if !b.config.CustomNetworking && h.slots.spare > 0 {
 		h.slots.spare--
 		if slices.Contains(h.pools, b.nodeSubnet) {
@@ -228,6 +233,19 @@ func (w *world) bootOther(h *host, b blueprint) cni.Limit {
 	if like.PoolsUnknown && w.hopeful {
 		footprint.Pool = unseenPool
 	}
+	h.limit, h.limitedBy, h.step = cmp.Or(b.limit.Value, b.maxPods), like.LimitedBy, max(1, like.Step)
+	h.demand, h.warm, h.lostPerBlock = min(h.demand, h.limit), b.warm, like.LostPerBlock
+	if b.interfaces != nil && footprint.Pool != unseenPool {
+		// It begins in debt to its agent, and takes the rest as it grows.
+		h.held, h.pools, h.slots = -like.Own, like.Pools, &slots{spare: b.interfaces.Most, each: b.interfaces.Each}
+		if b.interfaces.IncludesFirst {
+			h.slots.spare--
+			if slices.Contains(h.pools, b.nodeSubnet) {
+				h.slots.open = []opening{{b.nodeSubnet, h.slots.each}}
+			}
+		}
+		return ""
+	}
 	if like.Borrows && like.Held.Known {
 		footprint.Addresses, footprint.Blocks = 1, 0 // It can do without a block, but not without its tunnel's address.
 	}
@@ -238,11 +256,10 @@ func (w *world) bootOther(h *host, b blueprint) cni.Limit {
 	if s.take(footprint.Addresses, 1) < footprint.Addresses {
 		return s.shortage(1)
 	}
-	h.limit, h.limitedBy, h.step = cmp.Or(b.limit.Value, b.maxPods), like.LimitedBy, max(1, like.Step)
-	h.demand, h.held = min(h.demand, h.limit), h.limit
+	h.held = h.limit
 	if like.Step > 0 && footprint.Pool != unseenPool {
 		// One of the single addresses is the interface's own.
-		h.held = min(h.limit, footprint.Blocks*s.blockSize+max(0, footprint.Addresses-1))
+		h.held = min(h.limit, footprint.Blocks*(s.blockSize-like.LostPerBlock)+max(0, footprint.Addresses-1)-like.Own)
 		h.pools = append([]string{footprint.Pool}, like.Pools...)
 	}
 	return ""

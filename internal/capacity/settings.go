@@ -11,6 +11,7 @@ import (
 
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/eni"
+	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -94,6 +95,12 @@ func (m *Model) withSettings(change *Change, v *Verdict, detect func(*snapshot.S
 	after := New(detect(m.restarted(change.Settings)))
 	if change.Settings.IsOn(prefixSetting) {
 		after.noteSingleAddressNodes(change.Zone, v)
+	}
+	overbooked := slices.DeleteFunc(after.inZone(change.Zone), func(st *site) bool {
+		return !st.Limit.Known || st.Limit.Value >= m.siteOf[st.node.Name].Limit.Value || st.Limit.Value+st.hostNetwork >= st.node.MaxPods()
+	})
+	if len(overbooked) > 0 {
+		v.notef("max-pods would be above the addresses of %s, so lower it too.", text.Count(len(overbooked), "node"))
 	}
 	return after, nil
 }
@@ -222,6 +229,8 @@ func (w *world) retarget(sites []*site, before *Model, settings snapshot.Setting
 		switch {
 		case st.ENI != nil && st.ENI.Config.CapsPool() && st.hasShape() && st.ENI.Config.Holding(st.ENI.Shape, 0).Addresses < st.demand():
 			limit = cni.LimitWarmTargets
+		case st.Limit.Known && st.Limit.Value < st.demand() && st.Limit.Value < before.siteOf[st.node.Name].Limit.Value:
+			limit = st.LimitedBy // Its pods fit only while it has prefixes.
 		case !w.hopeful && (!st.InUse.Known || st.ENI != nil && !st.hasShape()):
 			limit = LimitUnknown
 		case !isShared(limit) && limit != LimitUnknown:
@@ -239,12 +248,12 @@ func (w *world) retarget(sites []*site, before *Model, settings snapshot.Setting
 // newTarget returns the addresses that a node will hold under new settings, once its pods have been replaced.
 func (w *world) newTarget(st, was *site, settings snapshot.Settings) int {
 	h := w.host(st)
-	if h.slots == nil {
-		for name := range warmSettings {
-			if warm, err := strconv.Atoi(settings[name]); err == nil {
-				return min(h.limit, h.demand+warm)
-			}
-		}
+	if warm, given := warmOf(settings); given && st.keepsWarm() {
+		// These are minimums. A lower one returns nothing, since other settings decide what a node gives back.
+		h.warm = warm
+		return max(h.held, min(h.limit, h.warmTarget()))
+	}
+	if h.ipamd == nil || st.node.IsWindows() { // Windows nodes run no aws-node.
 		return h.held
 	}
 	// Single addresses keep their slots and their place in the subnet while the same pods move into prefixes.
@@ -254,12 +263,40 @@ func (w *world) newTarget(st, was *site, settings snapshot.Settings) int {
 	return max(h.warmTarget(), min(h.demand, h.held))
 }
 
+// warmOf returns the number of warm addresses that some settings give an allocator other than the AWS VPC CNI.
+func warmOf(settings snapshot.Settings) (int, bool) {
+	for _, name := range slices.Sorted(maps.Keys(warmSettings)) {
+		if warm, err := strconv.Atoi(settings[name]); err == nil {
+			return warm, true
+		}
+	}
+	return 0, false
+}
+
+// keepsWarm reports a node to which those settings apply.
+func (st *site) keepsWarm() bool {
+	return st.ENI == nil && st.Step == 1 && st.LimitedBy == cni.LimitENISlots
+}
+
+// applyStep returns the step that puts some settings in force.
+func (m *Model) applyStep(settings snapshot.Settings) finding.Step {
+	if warm, given := settings["ip-min-warm-target"]; given {
+		return finding.Cluster("Apply it to today's nodes, with a maximum that is no lower; new nodes follow tke-eni-ipamd's --ip-min-warm-target",
+			text.Command("kubectl annotate nec --all --overwrite %s", "tke.cloud.tencent.com/route-eni-ip-min-warm-target="+warm), finding.Nothing)
+	}
+	if warm, given := settings["pre-allocate"]; given {
+		return finding.Cluster("Apply it to today's nodes; set ipam.pre-allocate in Cilium's CNI configuration too, for new and restarted agents",
+			text.Command("kubectl get ciliumnodes -o name | xargs kubectl patch --type merge -p %s", `{"spec":{"ipam":{"pre-allocate":`+warm+`}}}`), finding.Nothing)
+	}
+	return setEnv("Apply it; set it in the add-on or chart too, or that will undo it", assignments(settings)...)
+}
+
 // release returns a node's surplus to its pool, and says how many addresses that was.
 // Without address targets, ipamd returns single addresses only by whole interfaces.
 func (w *world) release(st *site, surplus int) int {
 	h, unit := w.host(st), max(1, st.Step)
-	if h.slots != nil && unit == 1 && !h.slots.config.HasIPTargets() {
-		unit = eni.Slots(h.slots.shape)
+	if h.ipamd != nil && unit == 1 && !h.ipamd.config.HasIPTargets() {
+		unit = h.slots.each
 	}
 	pools := w.model.poolsOf(st)
 	if surplus -= surplus % unit; len(pools) == 0 {

@@ -18,18 +18,26 @@ import (
 
 // tkeCluster has one node with 5 of its 27 addresses bound, and a pod subnet.
 func tkeCluster(free int) *eksfixture.Cluster {
-	const resource = "tke.cloud.tencent.com/eni-ip"
 	c := eksfixture.New(nil)
 	node := c.AddSubnet("subnet-nodes", "10.0.0.0/24", "a").AddNode("a", "SA2.LARGE8", 64, 4)
 	c.AddSubnet("subnet-pods", "10.0.4.0/22", "a").Available = free
-	node.ProviderID, node.Capacity, node.Allocatable[resource] = "qcloud:///1/i-a", snapshot.Resources{resource: 27}, 5
-	c.Workloads, c.Pods, c.Cloud.Provider, c.Cloud.TKE = nil, nil, snapshot.Tencent, &snapshot.TKECluster{PodSubnets: []string{"subnet-pods"}}
-	c.Coverage = append(c.Coverage, snapshot.Listing{Kind: snapshot.KindPodSubnets})
+	onTKE(c, node, 5, "subnet-pods")
 	return c
 }
 
+func onTKE(c *eksfixture.Cluster, node *eksfixture.Node, bound int, podSubnets ...string) {
+	const resource = "tke.cloud.tencent.com/eni-ip"
+	node.ProviderID, node.Capacity, node.Allocatable[resource] = "qcloud:///1/i-a", snapshot.Resources{resource: 27}, int64(bound)
+	c.Workloads, c.Pods, c.Cloud.Provider, c.Cloud.TKE = nil, nil, snapshot.Tencent, &snapshot.TKECluster{PodSubnets: podSubnets}
+	c.Coverage = append(c.Coverage, snapshot.Listing{Kind: snapshot.KindPodSubnets})
+}
+
 func TestTKEGrowsFromAllocatableToCapacity(t *testing.T) {
-	for free, want := range map[int]capacity.Fit{0: exactly(5, cni.LimitSubnetAddresses), 4: exactly(9, cni.LimitSubnetAddresses), 200: exactly(27, cni.LimitENISlots)} {
+	// The first interface has room for 4 more. Each further one takes an address of its own, and carries 9.
+	for free, want := range map[int]capacity.Fit{
+		0: exactly(5, cni.LimitSubnetAddresses), 4: exactly(9, cni.LimitSubnetAddresses), 5: exactly(9, cni.LimitSubnetAddresses),
+		6: exactly(10, cni.LimitSubnetAddresses), 23: exactly(26, cni.LimitSubnetAddresses), 24: exactly(27, cni.LimitENISlots),
+	} {
 		c := tkeCluster(free)
 		if got := capacity.New(c.Network()).PodsThatFit(anyNode); got != want {
 			t.Errorf("with %d free: got %+v, want %+v", free, got, want)
@@ -37,6 +45,42 @@ func TestTKEGrowsFromAllocatableToCapacity(t *testing.T) {
 		if slices.Contains(risksOf(c), "max-pods-above-limit eni-slots Node/a") {
 			t.Error("the scheduler stops at the extended resource, so max-pods is no risk")
 		}
+	}
+}
+
+func TestTKENewSubnetNeedsASpareInterface(t *testing.T) {
+	for interfaces, want := range map[int]int{2: 2 + 9, 3: 3} {
+		c := eksfixture.New(nil)
+		node := c.AddSubnet("subnet-nodes", "10.0.0.0/24", "a").AddNode("a", "SA2.LARGE8", 64, 4)
+		full := c.AddSubnet("subnet-pods", "10.0.4.0/22", "a")
+		for i := range interfaces {
+			node.Attach(full, 10+2*i, 11+2*i)
+		}
+		full.Available = 0
+		c.AddSubnet("subnet-new", "10.0.8.0/22", "a")
+		onTKE(c, node, interfaces, "subnet-pods", "subnet-new")
+		if got := capacity.New(c.Network()).PodsThatFit(anyNode); got != exactly(want, cni.LimitSubnetAddresses) {
+			t.Errorf("with %d of 3 interfaces in a full subnet: got %+v, want %d", interfaces, got, want)
+		}
+	}
+}
+
+func TestTKENewNodesKeepWarmAddresses(t *testing.T) {
+	model := capacity.New(tkeCluster(70).Network())
+	// A node takes one address for its interface, one for its pod and 5 to keep warm.
+	if got, want := model.NodesThatFit(anyNode), exactly(10, cni.LimitSubnetAddresses); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	// Today's node takes 3 more for 8 warm ones, and each new one 10, but for the last.
+	warmer := snapshot.Settings{"ip-min-warm-target": "8"}
+	for nodes, want := range map[int]capacity.Answer{7: capacity.Yes, 8: capacity.No} {
+		if got := whatIf(t, model, capacity.Change{Settings: warmer, Nodes: nodes}); got.Answer != want {
+			t.Errorf("%s: got %s, want %s", got.Question, got.Answer, want)
+		}
+	}
+	lower := whatIf(t, model, capacity.Change{Settings: snapshot.Settings{"ip-min-warm-target": "1"}})
+	if strings.Contains(lower.Reason, "return") || !strings.Contains(lower.Steps[0].Command, "kubectl annotate nec") {
+		t.Errorf("a lower minimum returns nothing, and is set on the nodes' configs: %+v", lower)
 	}
 }
 

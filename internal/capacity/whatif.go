@@ -49,6 +49,8 @@ type outcome struct {
 	// starved are the nodes that could not reach their new targets.
 	starved     []*site
 	nodes, pods int
+	// thin are the new nodes that have addresses for their pods, but not for their warm pools.
+	thin int
 	// limit is what stopped the change, or "".
 	limit cni.Limit
 	tally tally
@@ -84,6 +86,9 @@ func (m *Model) WhatIf(change Change, detect func(*snapshot.Snapshot) *cni.Netwo
 	switch {
 	case worst.limit == "":
 		v.Answer, v.Reason = Yes, m.whyYes(change, blueprints, worst)
+		if best.thin > 0 {
+			v.notef("That leaves nothing to spare: the warm pool of %s could not be filled.", text.Count(best.thin, "new node"))
+		}
 	case best.limit != "" && best.limit != LimitUnknown:
 		if len(best.starved) > 0 && change.Zone == "" {
 			// Room in other zones is no help, so the reason counts only the first zone that is short.
@@ -97,12 +102,12 @@ func (m *Model) WhatIf(change Change, detect func(*snapshot.Snapshot) *cni.Netwo
 	}
 	m.addNotes(v, change, blueprints)
 	switch settings := assignments(change.Settings); {
-	case v.Answer != Yes || m == before:
+	case v.Answer != Yes || len(settings) == 0:
 	case len(m.inZone(change.Zone)) < len(m.sites):
-		v.Steps = append(v.Steps, finding.Read("aws-node's settings hold in every zone, so ask about them all before you apply it",
+		v.Steps = append(v.Steps, finding.Read("The settings hold in every zone, so ask about them all before you apply it",
 			"podberth capacity --set "+strings.Join(settings, " --set ")))
 	default:
-		v.Steps = append(v.Steps, setEnv("Apply it; set it in the add-on or chart too, or that will undo it", settings...))
+		v.Steps = append(v.Steps, m.applyStep(change.Settings))
 	}
 	return v, nil
 }
@@ -153,6 +158,9 @@ func (m *Model) blueprintsFor(change Change) []blueprint {
 	}
 	blueprints := m.blueprints(m.inZone(change.Zone), change.InstanceType)
 	for i := range blueprints {
+		if warm, given := warmOf(change.Settings); given && blueprints[i].like.keepsWarm() {
+			blueprints[i].warm = warm
+		}
 		switch {
 		case change.PodsPerNode.Known:
 			blueprints[i].pods = change.PodsPerNode.Value
@@ -183,6 +191,9 @@ func (m *Model) try(change Change, before *Model, blueprints []blueprint, hopefu
 			places = slices.Delete(places, next, next+1)
 		} else {
 			hosts, result.nodes, next = append(hosts, h), result.nodes+1, next+1
+			if h.held < min(h.limit, h.warmTarget()) {
+				result.thin++
+			}
 		}
 	}
 	if change.Pods > 0 {

@@ -87,6 +87,46 @@ type Count struct {
 	NewNode Footprint
 	// ENI is set under the AWS VPC CNI.
 	ENI *ENIState
+
+	// The rest is for the other allocators.
+
+	// Warm is how many unused addresses the node tries to keep, and Own how many its agent takes for itself.
+	Warm, Own int
+	// LostPerBlock is the addresses of each further block that serve no pod.
+	LostPerBlock int
+	// Interfaces is set where the addresses come on interfaces of a known size.
+	Interfaces *Interfaces
+}
+
+// Interfaces is how a node grows where each interface takes an address of its own, and stays in one subnet.
+type Interfaces struct {
+	// Most is how many can carry pod addresses, and Each how many of those one carries.
+	Most, Each int
+	// IncludesFirst means that the node's own interface is one of them.
+	IncludesFirst bool
+	// Attached is how many the node has, and Open their unused room, by subnet.
+	Attached int
+	Open     map[string]int
+}
+
+// Attach records an interface that carries some addresses.
+func (i *Interfaces) Attach(subnet string, addresses int) {
+	if i.Open == nil {
+		i.Open = map[string]int{}
+	}
+	i.Attached++
+	i.Open[subnet] += max(0, i.Each-addresses)
+}
+
+// Assume stands in for interfaces that were not read: the fewest that carry some addresses, in the first of some subnets.
+func (i *Interfaces) Assume(subnets []string, addresses int) {
+	subnet := ""
+	if len(subnets) > 0 {
+		subnet = subnets[0]
+	}
+	for i.Attached, i.Open = 0, nil; addresses > 0; addresses -= i.Each {
+		i.Attach(subnet, addresses)
+	}
 }
 
 // Footprint is what a node takes from a pool.

@@ -138,11 +138,15 @@ func (a *allocator) rangeOf(node *snapshot.Node) hostlocal.Range {
 	} else if record != nil {
 		r.CIDRs = record.PodCIDRs
 	}
-	r.Reserved = ownAddresses + rangeEnds*max(1, len(cni.IPv4(r.CIDRs)))
-	if a.config["enable-endpoint-health-checking"] == "false" {
-		r.Reserved--
-	}
+	r.Reserved = a.ownAddresses() + rangeEnds*max(1, len(cni.IPv4(r.CIDRs)))
 	return r
+}
+
+func (a *allocator) ownAddresses() int {
+	if a.config["enable-endpoint-health-checking"] == "false" {
+		return ownAddresses - 1
+	}
+	return ownAddresses
 }
 
 // clustersOf returns the pools that a node asks for in multi-pool mode.
@@ -175,26 +179,42 @@ func (a *allocator) Count(node *snapshot.Node) cni.Count {
 		return cni.Count{Mode: string(a.mode), InUse: r.InUse, PoolsUnknown: true}
 	case a.mode == multiPool:
 		count := cni.Count{Mode: string(a.mode), InUse: r.InUse, Held: cni.Known(r.Limit()), Limit: cni.Known(node.MaxPods()), LimitedBy: cni.LimitMaxPods}
+		count.Own, count.LostPerBlock = a.ownAddresses(), rangeEnds
 		for _, cluster := range a.clustersOf(record) {
 			count.Pools, count.Step, count.NewNode = append(count.Pools, cluster.Pool.ID), cluster.Pool.BlockSize, cni.Footprint{Pool: cluster.Pool.ID, Blocks: 1}
 		}
 		count.PoolsUnknown = len(count.Pools) == 0
 		return count
 	}
-	// Unlike the VPC CNI, Cilium falls back from prefixes to single addresses.
+	return a.countInterfaces(node, record, r.InUse)
+}
+
+// countInterfaces counts a node in ENI mode. Unlike the VPC CNI, Cilium falls back from prefixes to single addresses.
+func (a *allocator) countInterfaces(node *snapshot.Node, record *snapshot.NodeIPAM, inUse cni.Number) cni.Count {
+	own := a.ownAddresses()
 	count := cni.Count{
-		Mode: string(a.mode), InUse: r.InUse, Held: cni.Known(max(0, record.Held-ownAddresses)), LimitedBy: cni.LimitENISlots,
-		Pools: a.subnetsOf(node), Step: 1,
+		Mode: string(a.mode), InUse: inUse, Held: cni.Known(max(0, record.Held-own)), LimitedBy: cni.LimitENISlots,
+		Pools: a.subnetsOf(node), Step: 1, Own: own, Warm: preAllocate,
 	}
-	if shape, known := eni.Shape(a.snapshot, node.InstanceType()); known {
-		config := eni.Config{Prefixes: a.config.IsOn("aws-enable-prefix-delegation")}
-		count.Limit = cni.Known(config.AddressLimit(shape) - ownAddresses)
+	if warm, err := strconv.ParseUint(a.config["ipam-pre-allocate"], 10, 16); err == nil && warm > 0 {
+		count.Warm = int(warm)
 	}
-	if record.Max > 0 && (!count.Limit.Known || record.Max-ownAddresses < count.Limit.Value) {
-		count.Limit = cni.Known(record.Max - ownAddresses)
+	if shape, known := eni.Shape(a.snapshot, node.InstanceType()); known && eni.Slots(shape) > 0 {
+		limit := eni.Config{Prefixes: a.config.IsOn("aws-enable-prefix-delegation")}.AddressLimit(shape)
+		count.Limit = cni.Known(max(0, limit-own))
+		count.Interfaces = &cni.Interfaces{Most: shape.Interfaces, Each: limit / shape.Interfaces, IncludesFirst: true}
+		for _, attached := range a.snapshot.InterfacesOf(node) {
+			count.Interfaces.Attach(attached.Subnet, len(attached.Secondaries)+eni.PrefixSize*len(attached.Prefixes))
+		}
+		if count.Interfaces.Attached == 0 {
+			count.Interfaces.Assume(count.Pools, max(1, record.Held))
+		}
+	}
+	if record.Max > 0 && (!count.Limit.Known || record.Max-own < count.Limit.Value) {
+		count.Limit = cni.Known(max(0, record.Max-own))
 	}
 	if count.PoolsUnknown = len(a.subnets.Pools(count.Pools)) == 0; !count.PoolsUnknown {
-		count.NewNode = cni.Footprint{Pool: count.Pools[0], Addresses: 1 + ownAddresses + preAllocate}
+		count.NewNode = cni.Footprint{Pool: count.Pools[0], Addresses: 1 + own + count.Warm}
 	}
 	return count
 }

@@ -4,6 +4,7 @@ package tke
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +20,10 @@ const (
 	// defaultWarm is how many addresses a node keeps ready in shared mode.
 	defaultWarm = 5
 )
+
+// interfaceSizes are the pod addresses that one of Tencent's interfaces carries, largest first. TKE reports only
+// their product with the number of interfaces, such as 3×9, 5×19 or 7×39.
+var interfaceSizes = []int{39, 29, 19, 9, 5}
 
 type allocator struct {
 	snapshot *snapshot.Snapshot
@@ -176,14 +181,50 @@ func (a *allocator) Count(node *snapshot.Node) cni.Count {
 		Pools: pools, PoolsUnknown: !complete, Step: 1,
 	}
 	// A new node takes its warm addresses, and one more for the interface that carries them.
-	footprint := defaultWarm + 1
+	count.Warm = a.warmTarget()
+	footprint := count.Warm + 1
 	if isExclusive(name) {
-		count.Mode, footprint = "exclusive interfaces", 1
+		count.Mode, count.Warm, footprint = "exclusive interfaces", 1, 1
+	} else {
+		count.Interfaces = a.interfaces(node, count)
 	}
 	if len(pools) > 0 {
 		count.NewNode = cni.Footprint{Pool: pools[0], Addresses: footprint}
 	}
 	return count
+}
+
+// warmTarget returns how many addresses a new node keeps ready in shared mode.
+func (a *allocator) warmTarget() int {
+	if pods := a.snapshot.PodsOfRole(snapshot.TKEIPAMD); len(pods) > 0 {
+		if warm, err := strconv.ParseUint(pods[0].Component.Settings["--ip-min-warm-target"], 10, 16); err == nil {
+			return int(warm)
+		}
+	}
+	return defaultWarm
+}
+
+// interfaces splits a node's ceiling into interfaces. It returns nil for a ceiling that none of Tencent's sizes explains.
+func (a *allocator) interfaces(node *snapshot.Node, count cni.Count) *cni.Interfaces {
+	size := slices.IndexFunc(interfaceSizes, func(each int) bool { return count.Limit.Value%each == 0 })
+	if !count.Limit.Known || size < 0 {
+		return nil
+	}
+	interfaces := &cni.Interfaces{Most: count.Limit.Value / interfaceSizes[size], Each: interfaceSizes[size]}
+	bound := 0
+	for _, attached := range a.snapshot.InterfacesOf(node) {
+		if len(attached.Secondaries) > interfaces.Each {
+			return nil
+		}
+		if len(attached.Secondaries) > 0 {
+			interfaces.Attach(attached.Subnet, len(attached.Secondaries))
+			bound += len(attached.Secondaries)
+		}
+	}
+	if bound != count.Held.Value { // They were not read, or not when the node was.
+		interfaces.Assume(count.Pools, count.Held.Value)
+	}
+	return interfaces
 }
 
 func (a *allocator) Pools() []*cni.Pool {
