@@ -251,6 +251,13 @@ func (c *candidate) calicoSteps() []finding.Step {
 	if pools := c.network.Pools(); len(pools) > 0 {
 		model = pools[0].ID
 	}
+	// The new pool copies a node selector, so it must copy that of a pool which serves the zone.
+	for _, st := range c.inZone(c.zone) {
+		if len(st.Pools) > 0 && c.zone != "" {
+			model = st.Pools[0]
+			break
+		}
+	}
 	edit := fmt.Sprintf(`{apiVersion, kind, metadata: {name: %q}, spec: (.spec + {cidr: %q})}`, c.rangeName(), c.cidr)
 	return []finding.Step{
 		finding.Cluster("Create a pool with the settings of "+model+"; under the Tigera operator, add it to the Installation instead",

@@ -99,6 +99,9 @@ func (o *capacityOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	model := capacity.New(network)
+	if err := model.CheckPodRanges(); err != nil {
+		return err
+	}
 	result, err := model.Report(o.change.Zone)
 	if err != nil {
 		return err

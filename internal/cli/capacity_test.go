@@ -47,6 +47,9 @@ func TestCapacityMapAndDefrag(t *testing.T) {
 		{"capacity -f @azure-cni-leak --propose-subnet", 0, "az network vnet subnet create"},
 		{"capacity -f @gke-failed-pod-ip-reused --add-nodes 1", 3, "--pod-range"},
 		{"capacity -f @gke-failed-pod-ip-reused --add-nodes 1 --pod-range 10.0.0.0/8", 0, "✓ Yes"},
+		{"capacity -f @gke-failed-pod-ip-reused --add-nodes 1 --pod-range 10.99.0.0/22", 2, "no node has its range in 10.99.0.0/22"},
+		{"capacity -f @calico-pool-leaked --propose-subnet --zone dc1-b", 0, "calicoctl get ippool dc1-b"},
+		{"capacity -f @aws-subnet-full --add-nodes 3 --instance-type m5.24xlarge --zone eu-west-1b", 0, "the warm pool of 1 new node could not be filled"},
 		{"capacity -f @gke-failed-pod-ip-reused --propose-subnet", 0, "--create-pod-ipv4-range"},
 		{"capacity --demo --zone nowhere", 2, "pass --zone with one of"},
 		{"capacity --demo --add-subnet 10.0.0.0/33", 2, "not an IPv4 CIDR"},
@@ -59,6 +62,7 @@ func TestCapacityMapAndDefrag(t *testing.T) {
 		{"map -f @aws-slash25-scattered --block 10.9.0.0/28", 2, "pass --block with a range of subnet-0436f2e3b0244756e"},
 		{"map -f @aws-slash25-scattered subnet-9", 2, "pass one of subnet-0436f2e3b0244756e"},
 		{"map -f @aws-slash25-scattered/subnets.json", 2, "describe-network-interfaces"},
+		{"map -f @calico-pool-leaked", 2, "podberth capacity counts its ranges"},
 		{"map -f @tke-three-zones", 2, "only AWS"},
 
 		{"defrag --demo", 0, "the fewest possible"},
