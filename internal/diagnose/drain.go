@@ -65,7 +65,8 @@ func (a *analysis) failDrain(node *snapshot.Node, pod *snapshot.Pod, verdict dis
 	}
 	if verdict.Obstacle == disruption.NeverOpens && a.disruption.Owner(pod).Kind == snapshot.KindDeployment {
 		f.Steps = append(f.Steps, finding.Cluster("Now: start the replacement first, which lets the budget open",
-			text.Command("podberth evict -n %s %s --surge", pod.Namespace, pod.Name), "moves 1 pod, with no outage"))
+			text.Command("podberth evict -n %s %s --surge", pod.Namespace, pod.Name), "moves 1 pod, with no outage"),
+			a.caseOf[node.Name].Drain("Or finish the whole drain that way"))
 	}
 	f.Steps = append(f.Steps, budgetStep(verdict.Remedy, verdict.Obstacle, budget))
 	e := a.findings.add(f)

@@ -1,11 +1,14 @@
 package diagnose_test
 
 import (
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -139,4 +142,13 @@ func TestDrains(t *testing.T) {
 			i.node("birch").Unschedulable, i.node("birch").Taints = false, []corev1.Taint{{Key: "karpenter.sh/disrupted", Effect: corev1.TaintEffectNoSchedule}}
 		}, []string{"drain-blocked/never-opens PodDisruptionBudget/istio-system/istiod"}},
 	})
+}
+
+func TestABlockedDrainIsFinishedWithOurOwn(t *testing.T) {
+	steps := load(t, "drain-single-replica-pdb").diagnose().Findings[0].Steps
+	if !slices.ContainsFunc(steps, func(step finding.Step) bool {
+		return strings.HasPrefix(step.Command, "podberth drain birch --surge") && strings.Contains(step.Disrupts, "istio-system/istiod")
+	}) {
+		t.Errorf("no step drains the node and names the budget: %+v", steps)
+	}
 }
