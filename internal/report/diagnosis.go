@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/diagnose"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -70,17 +69,7 @@ func (p *diagnosisPage) checks(d *diagnose.Diagnosis) {
 	}
 	p.Blank()
 	p.Line(Strong, string(d.Scope.Target))
-	for _, check := range d.Checks {
-		mark, tone := "✓", Plain
-		switch check.Result {
-		case cni.Failed:
-			mark, tone = "✗", Bad
-		case cni.Unknown:
-			mark, tone = "?", Warn
-		case cni.Passed:
-		}
-		p.Hang(fmt.Sprintf("  %s %-8s %-18s ", mark, check.Result, check.Topic), tone, check.Detail)
-	}
+	p.checkList(d.Checks, 18)
 }
 
 func (p *diagnosisPage) entries(groups []*findingGroup) {

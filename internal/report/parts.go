@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 
+	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/diagnose"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -14,6 +15,19 @@ func evidenceLine(s *snapshot.Snapshot, allocators ...string) string {
 		Context: s.Source.Context, Demo: s.Source.Demo, Cloud: s.Cloud.Provider, Account: s.Cloud.Account,
 		Allocators: allocators, NodesRead: len(s.Nodes), PodsRead: len(s.Pods),
 	}})
+}
+
+func (p *Page) checkList(checks []cni.Check, topicWidth int) {
+	for _, check := range checks {
+		mark, tone := "✓", Plain
+		switch check.Result {
+		case cni.Failed:
+			mark, tone = "✗", Bad
+		case cni.Unknown:
+			mark, tone = "?", Warn
+		}
+		p.Hang(fmt.Sprintf("  %s %-8s %-*s ", mark, check.Result, topicWidth, check.Topic), tone, check.Detail)
+	}
 }
 
 func (p *Page) nextSteps(steps []finding.Step) {

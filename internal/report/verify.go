@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/text"
 	"github.com/podberth/podberth/internal/verify"
 )
@@ -33,16 +32,7 @@ func Verification(w io.Writer, terminal Terminal, r *verify.Result) error {
 		p.Hang("  ", Warn, "Also failing, and not tested: "+text.List(r.AlsoFailing, 3)+".")
 	}
 	p.Blank()
-	for _, check := range r.Checks {
-		mark, tone := "✓", Plain
-		switch check.Result {
-		case cni.Failed:
-			mark, tone = "✗", Bad
-		case cni.Unknown:
-			mark, tone = "?", Warn
-		}
-		p.Hang(fmt.Sprintf("  %s %-8s %-16s ", mark, check.Result, check.Topic), tone, check.Detail)
-	}
+	p.checkList(r.Checks, 16)
 	for _, leftover := range r.Leftovers {
 		p.Hang("! ", Warn, string(leftover)+" or its pod could not be removed in time; it expires by itself.")
 	}
