@@ -75,7 +75,8 @@ func (a *analysis) faultOf(pod *snapshot.Pod) (variant, fault string) {
 // readAgent picks, of the agents that a node should have, the one that is worst off.
 func (a *analysis) readAgent(c *nodeCase) {
 	for _, agents := range a.agents {
-		agent, variant := cni.Agent{Pod: agents.Pod(c.Node), DaemonSet: agents.DaemonSet(c.Node)}, ""
+		agent := cni.Agent{Pod: agents.Pod(c.Node), DaemonSet: agents.DaemonSet(c.Node)}
+		var variant string
 		switch {
 		case agent.Pod != nil:
 			agent.Role = agent.Pod.Component.Role

@@ -109,7 +109,7 @@ func (a *analysis) checkOutlived(c *nodeCase) {
 	}
 	for _, pod := range a.snapshot.PodsOn(c.Node.Name) {
 		if agent == nil && len(c.Stuck) == 0 && pod.HoldsAddress() && pod.IsReady() && pod.Created.After(condition.Since) {
-			a.failStale(c, pod.Key.String()+" got an address there since, and is ready", false)
+			a.failStale(c, pod.String()+" got an address there since, and is ready", false)
 			return
 		}
 	}
@@ -209,14 +209,17 @@ func (a *analysis) routeSteps(c *nodeCase, f *finding.Finding) []finding.Step {
 		return []finding.Step{finding.Read("See which call is denied, and grant it to the cloud controller's identity", events)}
 	}
 	for _, role := range []snapshot.Role{snapshot.CloudController, snapshot.ControllerManager} {
-		for _, pod := range a.snapshot.PodsOfRole(role) {
-			if _, fault := a.faultOf(pod); fault != "" {
-				f.Add(finding.FromState, "%s %s", pod.Key, fault)
-			} else if pod.Component.Settings["--configure-cloud-routes"] == "false" {
-				f.Add(finding.FromState, "%s runs with --configure-cloud-routes=false", pod.Name)
-			}
-			return []finding.Step{cni.PodLog("See why the route controller creates no route", pod)}
+		pods := a.snapshot.PodsOfRole(role)
+		if len(pods) == 0 {
+			continue
 		}
+		pod := pods[0]
+		if _, fault := a.faultOf(pod); fault != "" {
+			f.Add(finding.FromState, "%s %s", pod.Key, fault)
+		} else if pod.Component.Settings["--configure-cloud-routes"] == "false" {
+			f.Add(finding.FromState, "%s runs with --configure-cloud-routes=false", pod.Name)
+		}
+		return []finding.Step{cni.PodLog("See why the route controller creates no route", pod)}
 	}
 	return []finding.Step{finding.Read("See what the route controller says; it needs --configure-cloud-routes=true and the right to create routes", events)}
 }

@@ -170,7 +170,7 @@ func (a *analysis) entryFault(set *snapshot.EndpointSet, service *snapshot.Servi
 		return is(gonePod, a.lastHeardOf(endpoint.Pod, set), "no longer exists")
 	case pod.IsTerminal():
 		return is(terminalPod, endedAt(pod), strings.TrimSuffix("has "+strings.ToLower(string(pod.Phase))+" ("+pod.Reason+")", " ()"))
-	case endpoint.Pod.UID != "" && pod.UID != "" && pod.UID != endpoint.Pod.UID && !(slices.Contains(pod.IPs, endpoint.Address) && pod.IsReady()):
+	case endpoint.Pod.UID != "" && pod.UID != "" && pod.UID != endpoint.Pod.UID && (!slices.Contains(pod.IPs, endpoint.Address) || !pod.IsReady()):
 		fault.pod = nil
 		return is(gonePod, pod.Created, "was replaced by a new pod of that name")
 	case endpoint.Address.IsValid() && len(pod.IPs) > 0 && !slices.Contains(pod.IPs, endpoint.Address) && pod.IPs[0].Is4() == endpoint.Address.Is4():

@@ -109,7 +109,8 @@ func (n *nodeState) chooseSubnets() {
 	for _, subnet := range n.snapshot.Cloud.Subnets {
 		_, tagged := subnet.Tags[subnetRoleTag]
 		discovered := discovers && tagged && subnet.VPC == n.home.VPC && subnet.Zone == n.home.Zone && n.isForThisCluster(subnet)
-		if (subnet == n.home || discovered) && !(discovers && n.isExcluded(subnet)) {
+		excluded := discovers && n.isExcluded(subnet)
+		if (subnet == n.home || discovered) && !excluded {
 			n.newSubnets = append(n.newSubnets, subnet.ID)
 		}
 	}

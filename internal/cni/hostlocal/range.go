@@ -69,6 +69,7 @@ func (r Range) Count(cluster *Cluster) cni.Count {
 func CheckAssigned(c *cni.Case, r Range, cluster *Cluster) {
 	unread := c.Snapshot.Node(c.Node.Name) == nil
 	said := c.Heard(NoRange...) || c.Heard(noneLeft...)
+	starved := c.IsHarmed() && c.Persistent && r.InUse.Value == 0
 	switch {
 	case len(r.CIDRs) > 0:
 		c.Pass(cni.PodRange, "the node has %s", r.CIDRs[0])
@@ -76,7 +77,7 @@ func CheckAssigned(c *cni.Case, r Range, cluster *Cluster) {
 	case unread && !said:
 		c.Unsure(cni.PodRange, "the node was not read")
 		return
-	case r.Assumed && !said && !(c.IsHarmed() && c.Persistent && r.InUse.Value == 0), !said && !c.IsSettled():
+	case r.Assumed && !said && !starved, !said && !c.IsSettled():
 		return
 	case !said && !c.IsHarmed() && r.InUse.Value > 0:
 		return // Its pods have addresses, so it gets them some other way.
