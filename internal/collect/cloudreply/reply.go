@@ -5,6 +5,7 @@ package cloudreply
 import (
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -47,6 +48,8 @@ func IsKey(key string) bool {
 	}, key)
 }
 
+var rows = regexp.MustCompile(`^\[\s*[{\]]`)
+
 // Decode reads one JSON object. It returns nil, and no error, for an object that is no known reply.
 func Decode(document []byte) (*Reply, error) {
 	var members map[string]jsontext.Value
@@ -56,7 +59,8 @@ func Decode(document []byte) (*Reply, error) {
 	if inner := members["Response"]; inner.Kind() == '{' {
 		return Decode(inner)
 	}
-	isList := func(key string) bool { return members[key].Kind() == '[' }
+	// Templates and parameter files have the same keys, for lists of names.
+	isList := func(key string) bool { return rows.Match(members[key]) }
 	has := func(key string) bool { return members[key] != nil }
 	switch {
 	case members["Error"].Kind() == '{' && has("RequestId"), has("EnableIPAMD"), has("SubnetSet"), has("NetworkInterfaceSet"),

@@ -99,7 +99,7 @@ func TestDecode(t *testing.T) {
 }
 
 func TestDecodeLeavesOtherDocumentsAlone(t *testing.T) {
-	for _, document := range []string{`{}`, `{"Subnets":"three"}`, `{"Error":"no"}`, `{"Clusters":[]}`, `{"Response":{"ok":true}}`} {
+	for _, document := range []string{`{}`, `{"Subnets":"three"}`, `{"Subnets":["subnet-a"]}`, `{"Error":"no"}`, `{"Clusters":[]}`, `{"Response":{"ok":true}}`} {
 		if reply, err := Decode([]byte(document)); reply != nil || err != nil {
 			t.Errorf("%s gave %+v, %v", document, reply, err)
 		}

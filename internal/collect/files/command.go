@@ -32,7 +32,10 @@ func parseCommand(line string) (command, bool) {
 	}
 	var typed command
 	var operands []string
-	arguments, _, _ := strings.Cut(match[2], "|")
+	arguments := match[2]
+	if end := strings.IndexAny(arguments, "|>;&#"); end >= 0 {
+		arguments = strings.TrimSuffix(arguments[:end], " 2")
+	}
 	for words := strings.Fields(arguments); len(words) > 0; words = words[1:] {
 		flag, value, joined := strings.Cut(words[0], "=")
 		if !joined && len(words) > 1 && slices.Contains(valueFlags, flag) {
@@ -52,12 +55,16 @@ func parseCommand(line string) (command, bool) {
 			typed.logsOf = pod
 		}
 	}
+	// kubectl wraps several named objects in a List too.
+	if len(operands) > 2 && operands[0] == "get" {
+		typed.selective = true
+	}
 	return typed, true
 }
 
 var valueFlags = []string{
 	"-n", "--namespace", "-l", "--selector", "--field-selector", "-c", "--container", "-o", "--output",
-	"--context", "--kubeconfig", "--tail", "--since",
+	"--context", "--kubeconfig", "--tail", "--since", "--sort-by", "--chunk-size", "--request-timeout", "--as", "--cluster", "--user", "--server", "-v",
 }
 
 func (c command) podNamed(name string) snapshot.Key {

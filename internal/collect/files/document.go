@@ -57,6 +57,7 @@ func (s *scanner) takeDocument(d *document) (bool, error) {
 	case d.list != nil:
 		return s.closeList(d)
 	case !d.isEvidence():
+		s.file.noteCloudRow(d.head)
 		return false, nil
 	case d.isArchive:
 		return true, s.readArchive(s.file, bytes.NewReader(d.head))
@@ -81,7 +82,7 @@ func (s *scanner) takeDocument(d *document) (bool, error) {
 	}
 	isReply, err := s.replies.Add(s.file.name, d.head)
 	if err != nil {
-		return true, s.file.fault(d.line, "%v", err)
+		return true, s.file.fault(d.line, "in the reply that begins here, %s", explain(err))
 	}
 	if isReply {
 		s.file.markUseful()

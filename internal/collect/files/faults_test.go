@@ -30,6 +30,19 @@ func TestAListThatIsCutAnywhereIsRefused(t *testing.T) {
 	}
 }
 
+func TestAYAMLReplyThatIsCutWithinALaterRowIsRefused(t *testing.T) {
+	first := subnetsYAML()
+	second := strings.ReplaceAll(strings.TrimPrefix(first, "Subnets:\n"), "subnet-1", "subnet-2")
+	for cut := len("- "); cut < len(second)-1; cut++ {
+		if _, err := tryRead(t, first+second[:cut], Stdin); err == nil {
+			t.Errorf("no error for a row that ends %q", second[:cut])
+		}
+	}
+	if got := readText(t, first+second).Cloud.Subnets; len(got) != 2 {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestAListWithoutItsBeginningIsRefused(t *testing.T) {
 	for _, text := range []string{sampleJSON, sampleYAML} {
 		for cut := 500; cut < len(text)-500; cut += len(text) / 23 {
@@ -60,6 +73,8 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 		"item of no kind":    {list + "- metadata:\n    name: b\nkind: List\n", "line 6: the item has no kind"},
 		"cut pod":            {head + "  resourceVersion: \"7\"\nspec:\n  nodeName: wor", "line 7: the Pod ends before its status does"},
 		"cut cloud reply":    {subnetsJSON[:60], "line 3, column 42: the JSON ends in the middle"},
+		"count as a string":  {strings.Replace(subnetsJSON, "7", `"7"`, 1), "Subnets.0.AvailableIpAddressCount must be a whole number"},
+		"in a quotation":     {"Ann wrote:\n> apiVersion: v1\n> kind: Pod\n> metadata: a: b\n", "line 4: malformed YAML"},
 		"cut dump":           {sampleJSON + "==== START logs for container a of pod a/b ====\nhello\n", "has no END marker"},
 		"cut gzip":           {gzipped(sampleJSON)[:3000], "the archive is cut off"},
 		"cut zip":            {folder{"a": sampleJSON}.zip()[:3000], "the zip file is cut off"},
@@ -77,12 +92,20 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 
 func TestAPathThatGivesNothingSaysWhatToPass(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                "it is empty",
-		"hello\n":                         "no evidence",
-		"\x00\x01\x02":                    "not text",
-		"\xfd7zXZ\x00":                    "packed with xz",
-		"NAME   READY\nweb    0/1\n":      "add -o yaml",
-		"Name: web\nNamespace: a\n":       "only pods and nodes",
+		"":                                   "it is empty",
+		"hello\n":                            "no evidence",
+		"\x00\x01\x02":                       "not text",
+		"\xfd7zXZ\x00":                       "packed with xz",
+		"NAME   READY\nweb    0/1\n":         "add -o yaml",
+		"Name: web\nNamespace: a\n":          "only pods and nodes",
+		"SUBNETS\teu-west-1a\t7\n":           "as text; add --output json",
+		"-----\n|  DescribeSubnets  |\n":     "as a table; add --output json",
+		`[{"Tags": [{}], "SubnetId": "a"}]`:  "without --query",
+		"- AvailableIpAddressCount: 7\n":     "without --query",
+		`{"Instances": [{"SubnetId": "a"}]}`: "no evidence",
+		"{\n  “Subnets”: []\n}\n":            "typographic",
+		"Conditions:\n  Type  Status  LastHeartbeatTime\n": "from its Name line on",
+		"apiVersion: v1\nkind: {{ .Values.kind }}\n":       "helm template",
 		"{\"a\": oops}":                   "line 1, column 7: malformed JSON",
 		toJSON(listOf("List")):            "its list is empty",
 		"apiVersion: v1\nkind: Secret\n":  "such as a Secret",
@@ -151,6 +174,7 @@ func FuzzRead(f *testing.F) {
 		"==== START logs for container a of pod a/b ====\n==== END logs for ====\n", "{\n  apiVersion: \"v1\",\n  kind: \"Pod\",\n}\n",
 		"- apiVersion: v1\n  kind: &k Pod\n- kind: *k\n", `{"archive": "podberth-snapshot", "archiveVersion": 1, "evidence": {"Pods": [{"Name": "a"}]}}`,
 		habits["PowerShell"](toYAML(list)), habits["colours"](toYAML(list)), habits["tar.gz"](toYAML(list)), habits["zip"](toYAML(list)),
+		habits["quoted twice"](toYAML(list)), habits["CI log"](toJSON(list)), habits["fence on the line"](subnetsYAML()), "0/1 nodes are available: 1 Too many pods.",
 	} {
 		f.Add(seed)
 	}

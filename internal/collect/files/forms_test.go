@@ -52,7 +52,7 @@ var habits = map[string]func(string) string{
 	"indented":            replacing("(?m)^", "    "),
 	"no-break spaces":     replacing("  ", "\u00a0 "),
 	"colours":             replacing(`(?m)^( *)(\S+)`, "$1\x1b[1;34m$2\x1b[0m"),
-	"prompt":              around("me@host:~$ kubectl get all -A -o yaml\n", "me@host:~$ "),
+	"prompt":              around("me@host:~$ kubectl get all -A --chunk-size 500 -o yaml 2>&1 | tee saved\n", "me@host:~$ "),
 	"root prompt":         around("[root@host ~]# kubectl get all -A -o yaml\n", "[root@host ~]# \n"),
 	"PowerShell prompt":   around("PS C:\\Users\\me> kubectl.exe get all -A\n", "PS C:\\Users\\me>\n"),
 	"deprecation warning": around(deprecation+"W0301 04:30:00.123456   12345 warnings.go:70] policy/v1beta1 is deprecated: see the guide\n", deprecation),
@@ -60,6 +60,15 @@ var habits = map[string]func(string) string{
 	"ticket":              around("# Incident\n\nHere is the output:\n\n```\n$ kubectl get all -A\n", "```\n\nCould ipamd have failed?\n- thanks\n"),
 	"comments":            around("# To check:\n# kubectl logs -n kube-system aws-node-x7k2p\n", "# end\n"),
 	"blank documents":     around("---\n\n---\n# nothing\n---\n", "---\n...\n"),
+	"quoted":              replacing("(?m)^", "> "),
+	"quoted twice": func(text string) string {
+		return "Ann wrote:\n" + replacing("(?m) +$", "")(replacing("(?m)^", "> > ")(text)) + "\nThanks\n"
+	},
+	"shifted by a tab":    replacing("(?m)^", "\t"),
+	"CI log":              replacing("(?m)^", "2026-03-01T04:30:00.1234567Z "),
+	"line numbers":        replacing("(?m)^", "    17\t"),
+	"fence on the line":   around("```", "```\n"),
+	"blank line with tab": around("", "\t\n"),
 	"twice":               func(text string) string { return text + text },
 	"gzip":                gzipped,
 	"tar.gz":              func(text string) string { return gzipped(folder{"a/b": text, "a/._b": "\x00\x05"}.tar()) },
@@ -108,6 +117,8 @@ func TestEveryListFormGivesTheSameSnapshot(t *testing.T) {
 	for name, text := range map[string]string{
 		"YAML":            sampleYAML,
 		"one line":        compact.String(),
+		"blank with tab":  strings.ReplaceAll(sampleYAML, "\n  spec:\n", "\n\t\n  spec:\n"),
+		"closing fence":   "```\n" + strings.TrimSpace(sampleYAML) + "```\n",
 		"tabs":            strings.ReplaceAll(sampleJSON, "    ", "\t"),
 		"Python's times":  replacing(`"(\d+-\d+-\d+)T([\d:]+)(\.0+)?Z"`, "$1 $2+00:00")(sampleYAML),
 		"KYAML":           flow.String(),
@@ -131,6 +142,7 @@ func TestSingleObjectsGiveTheFactsAndProveNoAbsence(t *testing.T) {
 		"JSON with markers": eachItem(toJSON, "---\n"),
 		"array":             toJSON(sampleItems()),
 		"sequence":          toYAML(sampleItems()),
+		"names":             "$ kubectl get pod a b -o yaml\n" + sampleYAML,
 		"selector":          "$ kubectl get all -A -l team=a -o yaml\n" + sampleYAML,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -233,6 +245,30 @@ func TestUnrelatedFilesAreSkippedWithANote(t *testing.T) {
 		if !strings.Contains(got.notes, name+": ") {
 			t.Errorf("no note on %s in:\n%s", name, got.notes)
 		}
+	}
+}
+
+func TestLookalikesAddNothing(t *testing.T) {
+	want := readText(t, sampleYAML)
+	for name, text := range map[string]string{
+		"Helm template":  "# Licence\n" + strings.Repeat("# text\n", 200) + "apiVersion: v1\nkind: Service\nmetadata:\n  name: {{ include \"name\" . }}\n",
+		"instances":      "Reservations:\n- Instances:\n  - InstanceId: i-1\n    NetworkInterfaces:\n    - NetworkInterfaceId: eni-1\n      SubnetId: subnet-1\n",
+		"CloudFormation": "Resources:\n  Web:\n    Properties:\n\n      NetworkInterfaces:\n        - DeviceIndex: \"0\"\n          SubnetId: !Ref A\n",
+		"parameters":     `{"Subnets": ["subnet-1"]}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			got := readPaths(t, folder{"evidence": sampleYAML, "other": text}.save(t))
+			if expectSame(t, want.Snapshot, got.Snapshot); !strings.Contains(got.notes, "other: ") {
+				t.Errorf("got notes %q", got.notes)
+			}
+		})
+	}
+}
+
+func TestAManifestMayHoldATemplate(t *testing.T) {
+	const holder = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata:\n  b: c\n  page: |\n    {{ template \"title\" . }}\n---\n"
+	if got := readText(t, holder+toYAML(pod("a", "web"))); len(got.Pods) != 1 {
+		t.Errorf("got pods %v and notes %q", got.Pods, got.notes)
 	}
 }
 

@@ -102,7 +102,7 @@ func (s *scanner) closeList(d *document) (bool, error) {
 		s.file.understood, s.file.problem = true, cmp.Or(s.file.problem, "its list is empty")
 	}
 	if s.command.selective {
-		s.note("%s: the list on line %d was made with a selector, so it proves no absence", s.file.name, d.line)
+		s.note("%s: the list on line %d was made with a selector or with names, so it proves no absence", s.file.name, d.line)
 	} else {
 		s.lists = append(s.lists, l)
 	}

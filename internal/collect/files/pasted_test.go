@@ -58,7 +58,10 @@ func TestFragmentsOfEvents(t *testing.T) {
 	const failed = "  Warning  FailedCreatePodSandBox  2m (x9 over 5m)  kubelet  No address\n"
 	const scheduled = "  Normal   Scheduled  5m  default-scheduler  Successfully assigned shop/web to n1\n"
 	for text, want := range map[string]string{
-		failed:                           "Pod  on : 9 × No address",
+		failed: "Pod  on : 9 × No address",
+		"0/3 nodes are available: 3 Too many pods.":              "Pod  on : 1 × 0/3 nodes are available: 3 Too many pods.",
+		"0/3 nodes are available: 3 Too many pods.\n\n" + failed: "Pod  on : 9 × No address",
+		"> " + failed:                    "Pod  on : 9 × No address",
 		"Events:\n" + scheduled + failed: "Pod shop/web on n1: 9 × No address",
 		"Warning FailedCreatePodSandBox 1s kubelet, n2 Sandbox for pod \"web_shop(0a1b)\" failed": `Pod shop/web on n2: 1 × Sandbox for pod "web_shop(0a1b)" failed`,
 		"5m Normal Scheduled pod/web Successfully assigned shop/web to n1\n" +

@@ -15,6 +15,10 @@ type scanner struct {
 	in   *window
 	// depth counts the lists that this text is within.
 	depth int
+	// hasMargin is set while quoted or stamped lines are read.
+	hasMargin bool
+	// foreignEnd is the line after the latest indented one of a YAML document that is no evidence.
+	foreignEnd int
 	// command is the last command line that the text showed.
 	command command
 	// log takes the lines that are nothing else, and prefixed has the logs of `kubectl logs --prefix`.
@@ -23,6 +27,10 @@ type scanner struct {
 }
 
 func (s *scanner) run() error {
+	if isHelmTemplate(s.in.peek(templateHead)) {
+		s.file.problem = "it is a Helm template; pass the output of `helm template` instead"
+		return nil
+	}
 	found, others := s.pasted.Found(), s.pasted.Others()
 	var err error
 	for err == nil && len(s.in.peek(1)) > 0 {
@@ -64,12 +72,18 @@ func (s *scanner) next() error {
 		s.readLoose(line, s.in.line)
 	case startsJSON(head):
 		return s.readJSON()
+	case fencedStart.Match(head):
+		s.in.advance(len(backticks))
+		return nil
+	case !s.hasMargin && marginOf(head) != nil:
+		return s.readWithin(marginOf(head))
 	case startsFlow(head):
 		return s.readFlow()
-	case startsYAML(line):
+	case startsYAML(line) && !s.isForeign(line):
 		return s.readYAML()
 	case strings.HasPrefix(line, logStart):
 		return s.readDumpedLog(line)
+	case s.file.alone && s.pasted.TakeMessage(line):
 	case !s.pasted.Begin(line, s.command.namespace):
 		s.readLoose(line, s.in.line)
 	}
@@ -97,7 +111,12 @@ func startsFlow(head []byte) bool { return opens(head, "{") && flowStart.Match(h
 
 // readLoose takes a line that is part of no document or table.
 func (s *scanner) readLoose(line string, number int) {
-	if trimmed := strings.TrimSpace(line); trimmed == "" || trimmed[0] == '#' {
+	trimmed := strings.TrimSpace(line)
+	isBlank := trimmed == "" || trimmed[0] == '#'
+	if isBlank && s.foreignEnd == number || !isBlank && line[0] == ' ' && (trimmed[0] == '-' || yamlKey.MatchString(line)) {
+		s.foreignEnd = number + 1
+	}
+	if isBlank {
 		return
 	}
 	if match := podPrefix(line); match != nil {
@@ -113,10 +132,13 @@ func (s *scanner) readLoose(line string, number int) {
 	if s.log == nil {
 		s.log = s.logs.open(s.file, s.command.podNamed(s.command.logsOf))
 	}
-	if s.log.lines == 0 && getTable.MatchString(line) {
-		s.file.problem = "it is one of kubectl's tables, which leave out what podberth needs; add -o yaml, or use `kubectl describe`"
+	if s.log.lines < lookalikeLines {
+		s.file.noteLookalike(line)
 	}
 	s.log.add(line, number)
 }
 
-var getTable = regexp.MustCompile(`^\s*(NAMESPACE\s+)?NAME\s+[A-Z]`)
+// isForeign reports a reply's key deep within another document, such as the NetworkInterfaces of one instance or of a CloudFormation template.
+func (s *scanner) isForeign(line string) bool {
+	return s.foreignEnd == s.in.line && line[0] == ' ' && isCapital(yamlKey.FindStringSubmatch(line[:min(len(line), 200)])[2])
+}

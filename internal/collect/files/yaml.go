@@ -205,6 +205,9 @@ func (s *scanner) takeYAML(d *yamlDocument) error {
 		_, err := s.closeList(&d.document)
 		return err
 	}
+	if unfenced, found := bytes.CutSuffix(bytes.TrimRight(d.text, " \n"), []byte(backticks)); found {
+		d.text = unfenced
+	}
 	converted, fault := yamljson.Append(nil, d.text)
 	if fault != nil {
 		if fault.Line > d.cutAfter {
@@ -238,6 +241,9 @@ var laterKey = regexp.MustCompile(`^ *(metadata|spec|status):`)
 // checkEnd refuses an object that stops short, since what is left of it would still be valid YAML.
 func (s *scanner) checkEnd(d *yamlDocument) error {
 	stop := s.in.lineAt(0)
+	if d.isReply && endsInARow(d.text) {
+		return s.file.fault(s.in.line, "the reply's last row ends before its VpcId does: the file is cut off; save it again")
+	}
 	if len(stop) == 0 {
 		// A server gives each pod a phase and each node a version, which kubectl writes near the end.
 		last := map[string]string{"Pod": " phase: ", "Node": " kubeletVersion: "}[d.kind]
@@ -260,6 +266,22 @@ func (s *scanner) checkEnd(d *yamlDocument) error {
 		return s.file.fault(s.in.line, "malformed YAML: the line is not part of the object around it; was it wrapped when it was copied?")
 	}
 	return nil
+}
+
+var (
+	firstRow = regexp.MustCompile(`(?m)^ *(?:Subnets|NetworkInterfaces|RouteTables|Vpcs): *\n( *)- `)
+	rowVPC   = regexp.MustCompile(`[ -] VpcId: (\S*)`)
+)
+
+// endsInARow reports an EC2 reply that is cut within a row after its first. The command line writes each row's VpcId last.
+func endsInARow(text []byte) bool {
+	match := firstRow.FindSubmatch(text)
+	if match == nil {
+		return false
+	}
+	start := bytes.LastIndex(text, slices.Concat([]byte("\n"), match[1], []byte("- ")))
+	first, last := rowVPC.FindSubmatch(text[:start]), rowVPC.FindSubmatch(text[start:])
+	return first != nil && (last == nil || len(last[1]) < len(first[1]) && bytes.HasPrefix(first[1], last[1]))
 }
 
 // readFlow reads a document in flow style, up to the line that closes it.

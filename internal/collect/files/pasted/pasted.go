@@ -24,7 +24,9 @@ type Text struct {
 	pods   []*describedPod
 	nodes  []*describedNode
 	events []*event
-	others int
+	// refusals are the scheduler's messages that were pasted without their rows.
+	refusals []*event
+	others   int
 }
 
 var (
@@ -53,6 +55,19 @@ func (t *Text) Begin(line, namespace string) bool {
 		t.table = opened
 	}
 	return t.table != nil
+}
+
+var refusal = regexp.MustCompile(`^\W*(0/\d+ nodes are available: .*?)["'\x60]*$`)
+
+// TakeMessage reports whether a line is the scheduler's message on its own.
+func (t *Text) TakeMessage(line string) bool {
+	match := refusal.FindStringSubmatch(line)
+	if match != nil {
+		t.refusals = append(t.refusals, &event{
+			about: corev1.ObjectReference{Kind: string(snapshot.KindPod)}, eventType: corev1.EventTypeWarning, reason: "FailedScheduling", message: match[1],
+		})
+	}
+	return match != nil
 }
 
 // Continue reports whether a line belongs to the open block, and ends the block if not.
@@ -113,7 +128,7 @@ func (t *Text) addDescription(described fields, events []*event) (corev1.ObjectR
 }
 
 // Found returns how many objects and events have been read.
-func (t *Text) Found() int { return len(t.pods) + len(t.nodes) + len(t.events) }
+func (t *Text) Found() int { return len(t.pods) + len(t.nodes) + len(t.events) + len(t.refusals) }
 
 // Others returns how many descriptions were of other kinds.
 func (t *Text) Others() int { return t.others }
@@ -167,4 +182,8 @@ func (t *Text) Fill(snap *snapshot.Snapshot) {
 		}
 	}
 	addEvents(snap, t.events)
+	// Beside pods or events, a quoted message would count one of them twice.
+	if len(snap.Pods) == 0 && len(snap.Events) == 0 {
+		addEvents(snap, t.refusals)
+	}
 }

@@ -36,6 +36,10 @@ func Append(buffer, document []byte) ([]byte, *SyntaxError) {
 		return nil, &SyntaxError{1, fmt.Sprintf("YAML with flow style or aliases may come to %d MiB at most; save it with -o json", MaxGeneral>>20)}
 	}
 	converted, err := yaml.YAMLToJSON(document)
+	if err != nil && blankWithTab.Match(document) {
+		document = blankWithTab.ReplaceAll(document, nil)
+		converted, err = yaml.YAMLToJSON(document)
+	}
 	if err != nil {
 		return nil, explain(document, err)
 	}
@@ -45,6 +49,8 @@ func Append(buffer, document []byte) ([]byte, *SyntaxError) {
 var (
 	libraryError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
 	tabIndent    = regexp.MustCompile(`^ *\t`)
+	// blankWithTab is a line that looks empty, and that the library refuses.
+	blankWithTab = regexp.MustCompile(`(?m)^ *\t[ \t]*$`)
 )
 
 func explain(document []byte, err error) *SyntaxError {
