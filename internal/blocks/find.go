@@ -11,7 +11,8 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-const saveInterfaces = "aws ec2 describe-network-interfaces --include-managed-resources > enis.json"
+// SaveInterfaces is the command that saves all interfaces, hidden ones included.
+const SaveInterfaces = "aws ec2 describe-network-interfaces --include-managed-resources > enis.json"
 
 // ParseCIDR reads an IPv4 range that a user typed.
 func ParseCIDR(typed string) (netip.Prefix, error) {
@@ -67,7 +68,7 @@ func NoSubnets(s *snapshot.Snapshot) error {
 	if len(s.Nodes) == 0 && s.Source.Context != "" {
 		problem += "\nWith no node to name the cloud, pass --cloud, --region and --vpc."
 	}
-	save := "aws ec2 describe-subnets > subnets.json\n" + saveInterfaces
+	save := "aws ec2 describe-subnets > subnets.json\n" + SaveInterfaces
 	if slices.ContainsFunc(s.Nodes, func(node *snapshot.Node) bool { return node.Provider() == snapshot.Tencent }) {
 		save = "tccli vpc DescribeSubnets --Limit 100 > subnets.json"
 	}
@@ -81,7 +82,7 @@ func Require(s *snapshot.Snapshot, subnet *snapshot.Subnet) (*Map, error) {
 	case len(m.Blocks) == 0:
 		return nil, fmt.Errorf("%s has no /28 blocks, since only AWS delegates prefixes: podberth capacity counts its addresses", subnet.ID)
 	case !m.Known:
-		return nil, fmt.Errorf("the network interfaces of %s were not read\nAllow ec2:DescribeNetworkInterfaces, or save them and pass them with -f:\n%s", subnet.ID, saveInterfaces)
+		return nil, fmt.Errorf("the network interfaces of %s were not read\nAllow ec2:DescribeNetworkInterfaces, or save them and pass them with -f:\n%s", subnet.ID, SaveInterfaces)
 	}
 	return m, nil
 }

@@ -206,3 +206,14 @@ func TestCalicoBorrowsUnlessStrict(t *testing.T) {
 		}
 	}
 }
+
+func TestCalicoKeepsFourOfEachBlockOnWindows(t *testing.T) {
+	c := onPremises("a")
+	c.Nodes[0].Labels[corev1.LabelOSStable] = "windows"
+	c.Coverage = append(c.Coverage, snapshot.Listing{Kind: snapshot.KindIPAMBlock})
+	c.Add(&snapshot.IPPool{Meta: c.Meta(snapshot.KindIPPool, "", "default"), CIDRs: cidrs("10.1.0.0/26"), BlockBits: 26})
+	c.Add(&snapshot.IPAMConfig{Meta: c.Meta(snapshot.KindIPAMConfig, "", "default"), StrictAffinity: true})
+	if got, want := capacity.New(c.Network()).PodsThatFit(anyNode), exactly(60, cni.LimitIPPool); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}

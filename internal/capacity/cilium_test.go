@@ -1,12 +1,17 @@
 package capacity_test
 
 import (
+	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/podberth/podberth/internal/capacity"
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/test/eksfixture"
 )
@@ -73,5 +78,73 @@ func TestCiliumMultiPool(t *testing.T) {
 		if got := whatIf(t, model, capacity.Change{Nodes: 2, PodsPerNode: cni.Known(pods)}); got.Answer != want {
 			t.Errorf("2 nodes with %d pods: got %s, want %s", pods, got.Answer, want)
 		}
+	}
+}
+
+// twoPools has a node with a range of the default pool, which has no other, and one of a pool that pods must name.
+func twoPools(other string) *eksfixture.Cluster {
+	c := ciliumCluster("multi-pool", 100, &snapshot.NodeIPAM{Pools: []string{"default", "mars"}, PodCIDRs: slices.Concat(cidrs("10.8.0.0/27"), cidrs("10.9.0.0/27"))})
+	c.Add(&snapshot.IPPool{Meta: c.Meta(snapshot.KindCiliumPodIPPool, "", "default"), CIDRs: cidrs("10.8.0.0/27"), BlockBits: 27})
+	c.Add(&snapshot.IPPool{Meta: c.Meta(snapshot.KindCiliumPodIPPool, "", "mars"), CIDRs: cidrs(other), BlockBits: 27})
+	for _, address := range []string{"10.8.0.5", "10.9.0.5", "10.9.0.6"} {
+		c.Add(&snapshot.Pod{Meta: c.Meta(snapshot.KindPod, "shop", address), Node: "a", Phase: corev1.PodRunning, IPs: []netip.Addr{netip.MustParseAddr(address)}})
+	}
+	return c
+}
+
+func TestCiliumPodsDoNotSpillIntoAnotherPool(t *testing.T) {
+	model := capacity.New(twoPools("10.9.0.0/16").Network())
+	if pods, nodes := model.PodsThatFit(anyNode), model.NodesThatFit(anyNode); pods != exactly(27, cni.LimitIPPool) || nodes != exactly(0, cni.LimitIPPool) {
+		t.Errorf("pods %+v, nodes %+v", pods, nodes)
+	}
+	if r, err := model.Report(""); err != nil || r.Pools[1].PodsThatFit.Known || r.Pools[1].FreeBlocks != cni.Known(2047) {
+		t.Errorf("got %+v, error %v; want the other pool's blocks, and no count of pods", r, err)
+	}
+	got, err := model.ProposeSubnet("", 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if ran, want := runSteps(t, got), `patch ciliumpodippool default --type json -p [{"op":"add","path":"/spec/ipv4/cidrs/-","value":"100.64.0.0/24"}]`; !strings.Contains(ran, want) {
+		t.Errorf("the steps do not run %q:\n%s", want, ran)
+	}
+}
+
+func TestAFullNamedPoolIsARisk(t *testing.T) {
+	risks := capacity.Risks(twoPools("10.9.0.0/27").Network())
+	if !slices.ContainsFunc(risks, func(risk finding.Finding) bool {
+		return risk.Code == finding.HeadroomLow && risk.Subject.Name() == "mars"
+	}) {
+		t.Errorf("got %+v", risks)
+	}
+}
+
+func TestCiliumPoolsNotRead(t *testing.T) {
+	c := twoPools("10.9.0.0/16")
+	c.IPPools = nil
+	model := capacity.New(c.Network())
+	if got, want := model.PodsThatFit(anyNode), between(0, 107); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	wantGap(t, model, "ciliumpodippools")
+}
+
+func TestCiliumENIMayUseAnotherSubnet(t *testing.T) {
+	c := ciliumCluster("eni", 0, &snapshot.NodeIPAM{Held: 9})
+	c.AddSubnet("subnet-b", "10.0.4.0/22", "a")
+	if got, want := capacity.New(c.Network()).PodsThatFit(anyNode), between(7, 25); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestCiliumOnAnotherCloudGetsNoAdviceForAWS(t *testing.T) {
+	c := ciliumCluster("azure", 0, &snapshot.NodeIPAM{Held: 9})
+	c.Cloud, c.Nodes[0].ProviderID, c.Nodes[0].Labels[corev1.LabelInstanceTypeStable] = snapshot.Cloud{}, "azure:///a", "Standard_D4s_v5"
+	model := capacity.New(c.Network())
+	if got, want := model.PodsThatFit(anyNode), between(7, 110); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	_, err := model.ProposeSubnet("a", 0)
+	if said := fmt.Sprint(err, model.Gaps(), whatIf(t, model, capacity.Change{Nodes: 1})); err == nil || strings.Contains(said, "aws") {
+		t.Errorf("got %s", said)
 	}
 }

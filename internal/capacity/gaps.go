@@ -1,8 +1,10 @@
 package capacity
 
 import (
+	"maps"
 	"slices"
 
+	"github.com/podberth/podberth/internal/blocks"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -48,11 +50,29 @@ func (m *Model) Gaps() []snapshot.Gap {
 		Remedy: "Find the cause first.", Command: "podberth diagnose",
 	})
 	add(len(types) > 0, m.unknownTypes(types))
+	for _, st := range m.sites {
+		add(st.Doubt.Summary != "", st.Doubt)
+	}
+	users := m.sitesByPool()
+	for _, id := range slices.Sorted(maps.Keys(users)) {
+		if account := m.pools[id].Map; account != nil && slices.ContainsFunc(users[id], (*site).usesPrefixes) {
+			add(account.Unattributed > 0, unattributedGap(account))
+		}
+	}
 	add(len(unserved) > 0, snapshot.Gap{
 		Kind: snapshot.KindDaemonSet, Summary: "The CNI of " + text.List(unserved, 2) + " is not one that podberth can count, so only max-pods is known.",
 		Remedy: "If its agent is missing from the evidence, add this file with -f.", Command: saveCluster,
 	})
 	return gaps
+}
+
+func unattributedGap(account *blocks.Map) snapshot.Gap {
+	return snapshot.Gap{
+		Kind:    snapshot.KindInterface,
+		Summary: account.Subnet.ID + " has " + text.Count(account.Unattributed, "used address") + " that no listed interface holds, and each may spoil a block.",
+		Remedy:  "Read again; if they stay, they are hidden, reserved or another account's. List the interfaces as the VPC's owner, and add the file with -f.",
+		Command: blocks.SaveInterfaces,
+	}
 }
 
 const saveCluster = "kubectl get nodes,pods,daemonsets -A -o yaml > cluster.yaml"

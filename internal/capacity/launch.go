@@ -15,12 +15,24 @@ import (
 // prefixMaxPods is the max-pods that EKS gives a small node with prefix delegation.
 const prefixMaxPods = 110
 
+// load says where a new node's number of pods comes from.
+type load int
+
+const (
+	asToday load = iota
+	// asAsked must fit the node, where today's is cut to what it holds.
+	asAsked
+	// unread stands for anything up to a full node.
+	unread
+)
+
 // blueprint describes a node that does not exist yet.
 type blueprint struct {
 	like         *site
 	instanceType string
 	// pods is how many pods it must find addresses for.
 	pods, maxPods int
+	load          load
 	nodeSubnet    string
 	// limit is the most addresses that its type can hold.
 	limit cni.Number
@@ -38,14 +50,14 @@ func (m *Model) blueprintLike(st *site, instanceType string, pods int) blueprint
 	b := blueprint{like: st, instanceType: instanceType, pods: pods, maxPods: cmp.Or(st.node.MaxPods(), prefixMaxPods)}
 	if b.nodeSubnet, b.limit = st.home, st.Limit; st.ENI == nil {
 		b.interfaces, b.warm = st.Interfaces, st.Warm
-		if instanceType != st.node.InstanceType() && st.LimitedBy == cni.LimitENISlots {
+		if instanceType != st.node.InstanceType() && st.keepsWarm() {
 			other := m.countAs(st, instanceType)
 			b.limit, b.interfaces = other.Limit, other.Interfaces
 		}
 		return b
 	}
 	b.config, b.nodeSubnet, b.podSubnets = st.ENI.Config, st.ENI.NodeSubnet, st.ENI.NewSubnets
-	if daemonSet := m.awsNodes.DaemonSet(st.node); daemonSet != nil && !st.node.IsWindows() && m.awsNodes.Pod(st.node) != nil {
+	if daemonSet := m.awsNodes.DaemonSet(st.node); daemonSet != nil && st.runsAWSNode() && m.awsNodes.Pod(st.node) != nil {
 		b.config = eni.ParseConfig(daemonSet.Component.Settings)
 	}
 	if b.shape = st.ENI.Shape; instanceType != st.node.InstanceType() {
@@ -75,7 +87,7 @@ func (m *Model) countAs(st *site, instanceType string) cni.Count {
 
 // hasUnknownType reports a node whose type decides its limit, and is not one that we know.
 func (b blueprint) hasUnknownType() bool {
-	return !b.limit.Known && (b.like.ENI != nil || b.like.LimitedBy == cni.LimitENISlots)
+	return !b.limit.Known && (b.like.ENI != nil || b.like.keepsWarm())
 }
 
 // blueprints describes new nodes like some existing ones: one for each place in which those are launched,
@@ -94,7 +106,11 @@ func (m *Model) blueprints(sites []*site, instanceType string) []blueprint {
 		if same := byType[instanceType]; instanceType != "" && same != nil {
 			like = same
 		}
-		blueprints = append(blueprints, m.blueprintLike(like[0], cmp.Or(instanceType, commonest), meanDemand(like)))
+		b := m.blueprintLike(like[0], cmp.Or(instanceType, commonest), meanDemand(like))
+		if slices.ContainsFunc(like, func(st *site) bool { return !st.InUse.Known }) {
+			b.load = unread
+		}
+		blueprints = append(blueprints, b)
 	}
 	return blueprints
 }
@@ -166,6 +182,13 @@ func (w *world) repeat(before []supply) int {
 
 // launch adds a node with its pods. If they do not fit it takes nothing, and says why.
 func (w *world) launch(b blueprint) (*host, cni.Limit) {
+	most, bound := b.mostPods()
+	switch {
+	case b.load == asAsked && b.pods > most:
+		return nil, bound
+	case b.load == unread && !w.hopeful:
+		b.pods = most
+	}
 	before := w.balances()
 	h := &host{demand: b.pods, maxPods: b.maxPods, room: max(0, b.maxPods-b.like.hostNetwork-b.pods)}
 	boot := w.bootOther
@@ -184,8 +207,20 @@ func (w *world) launch(b blueprint) (*host, cni.Limit) {
 	return h, ""
 }
 
+// mostPods returns how many pods the node could run with no shortage of addresses, and why no more.
+func (b blueprint) mostPods() (int, cni.Limit) {
+	most := max(0, b.maxPods-b.like.hostNetwork)
+	if b.limit.Value > 0 && b.limit.Value < most {
+		return b.limit.Value, cmp.Or(b.like.LimitedBy, cni.LimitENISlots)
+	}
+	return most, cni.LimitMaxPods
+}
+
 // bootENI attaches a new node's first interfaces under the AWS VPC CNI.
 func (w *world) bootENI(h *host, b blueprint) cni.Limit {
+	if !w.hopeful && (!w.model.knowsMode(b.like) || b.like.hasShape() && !b.like.Limit.Known) {
+		return LimitUnknown
+	}
 	own := 1
 	if b.config.PodENI {
 		own++ // the trunk
@@ -209,6 +244,10 @@ func (w *world) bootENI(h *host, b blueprint) cni.Limit {
 		h.limit, h.limitedBy = ceiling, cni.LimitWarmTargets
 	}
 	h.ipamd, h.slots = &ipamd{b.config, b.shape}, &slots{spare: b.config.PodInterfaces(b.shape), each: eni.Slots(b.shape)}
+	if !b.like.runsAWSNode() {
+		// Its targets are not known, so it keeps nothing warm at best, and all that its pods could need at worst.
+		h.ipamd, h.warm = nil, w.assume(cni.Number{}, h.room, 0)
+	}
 	if !b.config.CustomNetworking && h.slots.spare > 0 {
 		h.slots.spare--
 		if slices.Contains(h.pools, b.nodeSubnet) {

@@ -117,7 +117,7 @@ func (m *Model) newSite(node *snapshot.Node) *site {
 		switch {
 		case pod.HostNetwork:
 			st.hostNetwork++
-		case !pod.HoldsAddress() && !pod.IsDeleting() && !hasAddressResource(pod.Requests):
+		case !pod.HoldsAddress() && !pod.IsDeleting() && (node.IsWindows() || !hasAddressResource(pod.Requests)):
 			st.waiting++
 			st.failing = st.failing || m.sandboxFails(pod)
 		}
@@ -168,6 +168,9 @@ func (st *site) lacksPodSubnet() bool {
 func (st *site) demand() int { return st.InUse.Value + st.waiting }
 
 func (st *site) usesPrefixes() bool { return st.ENI != nil && st.ENI.Config.Prefixes }
+
+// runsAWSNode reports a node on which aws-node's settings decide.
+func (st *site) runsAWSNode() bool { return st.ENI != nil && st.ENI.Configured }
 
 // hasShape reports a node under the AWS VPC CNI whose instance type we know.
 func (st *site) hasShape() bool { return st.ENI != nil && eni.Slots(st.ENI.Shape) > 0 }

@@ -27,10 +27,14 @@ func (m *Model) addPools(r *Report) {
 			continue
 		}
 		if pool.Kind != cni.CloudSubnet || len(pool.CIDRs) == 0 {
-			r.Pools = append(r.Pools, Pool{
+			row := Pool{
 				Name: id, Kind: pool.Kind, CIDRs: pool.CIDRs, Addresses: pool.Size, FreeAddresses: pool.Free, BlockSize: pool.BlockSize,
 				Blocks: pool.Blocks, FreeBlocks: pool.FreeBlocks, Room: m.room(users[id]), Growth: m.growth(users[id]),
-			})
+			}
+			if len(users[id]) == 0 && pool.Kind == cni.IPPool { // It serves only the pods that name it.
+				row.Room = Room{LimitedBy: LimitUnknown}
+			}
+			r.Pools = append(r.Pools, row)
 			continue
 		}
 		row := Subnet{

@@ -24,7 +24,7 @@ var sharedSpace = netip.MustParsePrefix("100.64.0.0/10")
 // ProposeSubnet finds a free range that suits a zone's pods and some more, with the commands that put it to use.
 func (m *Model) ProposeSubnet(zone string, morePods int) (*Verdict, error) {
 	if m.provisioner() == nil {
-		return nil, errors.New("podberth knows no way to give this CNI a further range; where nodes get theirs from the controller manager, widen its --cluster-cidr\n" +
+		return nil, errors.New("podberth knows no way to give this CNI a further range; where nodes get theirs from one cluster range, widen that (--cluster-cidr, or the pod CIDR on AKS)\n" +
 			"If nodes or the CNI's agent are missing from the evidence, pass them with -f:\n" + saveCluster)
 	}
 	zone, err := m.chooseZone(zone)
@@ -60,7 +60,11 @@ func (m *Model) ProposeSubnet(zone string, morePods int) (*Verdict, error) {
 	c := &candidate{Model: m, cidr: cidr, zone: zone, morePods: morePods, addsVPCRange: !containsRange(spaces, cidr)}
 	v := c.judge(cidr.String())
 	if v.Answer == Yes {
-		v.Reason = fmt.Sprintf("%s is free, and large enough to hold today's pods%s twice over.", cidr, within(zone))
+		free := "free"
+		if slices.ContainsFunc(v.Checks, func(check Check) bool { return check.Result == cni.Unknown }) {
+			free = "free as far as the evidence shows"
+		}
+		v.Reason = fmt.Sprintf("%s is %s, and large enough to hold today's pods%s twice over.", cidr, free, within(zone))
 	}
 	v.notef("Peered and on-premises networks are not in the evidence; check that none of them uses it.")
 	return v, nil
@@ -70,12 +74,18 @@ func (m *Model) isOn(provider snapshot.Provider) bool {
 	return m.snapshot.Cloud.Provider == provider || slices.ContainsFunc(m.sites, func(st *site) bool { return st.node.Provider() == provider })
 }
 
+func (m *Model) runs(allocator string) bool {
+	return slices.ContainsFunc(m.network.Allocators(), func(a cni.Allocator) bool { return a.Name() == allocator })
+}
+
+// usesAzureSubnets reports that pods get their addresses from a virtual network, and not from an overlay.
+func (m *Model) usesAzureSubnets() bool {
+	return m.runs("Azure CNI") && !slices.ContainsFunc(m.sites, func(st *site) bool { return st.LimitedBy == cni.LimitNodeRange })
+}
+
 // provisioner returns what writes the steps that give this cluster's CNI a further range, or nil.
 func (m *Model) provisioner() func(*candidate) []finding.Step {
-	runs := func(name string) bool {
-		return slices.ContainsFunc(m.network.Allocators(), func(a cni.Allocator) bool { return a.Name() == name })
-	}
-	switch {
+	switch runs := m.runs; {
 	case m.usesCloudSubnets() && (m.isOn(snapshot.Tencent) || runs("TKE VPC-CNI")):
 		return (*candidate).tencentSteps
 	case m.usesCloudSubnets():
@@ -84,9 +94,11 @@ func (m *Model) provisioner() func(*candidate) []finding.Step {
 		return (*candidate).calicoSteps
 	case runs("Cilium (cluster-pool)"):
 		return (*candidate).ciliumSteps
+	case runs("Cilium (multi-pool)"):
+		return (*candidate).ciliumPoolSteps
 	case m.isOn(snapshot.GCE):
 		return (*candidate).gkeSteps
-	case runs("Azure CNI"):
+	case m.usesAzureSubnets():
 		return (*candidate).azureSteps
 	}
 	return nil
@@ -277,6 +289,16 @@ func (c *candidate) ciliumSteps() []finding.Step {
 		finding.Cluster("Append "+c.cidr.String()+" to cluster-pool-ipv4-cidr, in Helm's values too; never change the existing ranges", command, finding.Nothing),
 		finding.Cluster("Restart the operator, which gives out the ranges", "kubectl -n kube-system rollout restart deployment/cilium-operator", finding.Nothing),
 	}
+}
+
+func (c *candidate) ciliumPoolSteps() []finding.Step {
+	pool := "POOL"
+	for _, st := range c.inZone(c.zone) {
+		pool = cmp.Or(st.NewNode.Pool, pool)
+	}
+	patch := `[{"op":"add","path":"/spec/ipv4/cidrs/-","value":` + strconv.Quote(c.cidr.String()) + `}]`
+	return []finding.Step{finding.Cluster("Append it to the pool of pods that name none; never change the existing ranges",
+		text.Command("kubectl patch ciliumpodippool %s --type json -p %s", pool, patch), finding.Nothing)}
 }
 
 func (c *candidate) gkeSteps() []finding.Step {

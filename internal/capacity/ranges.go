@@ -12,6 +12,11 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
+// unusable are the ranges that no host may have: this network, loopback, link-local and multicast.
+var unusable = []netip.Prefix{
+	netip.MustParsePrefix("0.0.0.0/8"), netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("169.254.0.0/16"), netip.MustParsePrefix("224.0.0.0/4"),
+}
+
 // takenRange is address space that a new pod range must stay out of.
 type takenRange struct {
 	cidr netip.Prefix
@@ -76,6 +81,32 @@ func (m *Model) takenRanges() (taken []takenRange, servicesKnown bool) {
 	return taken, servicesKnown
 }
 
+// mayOverlapPodRange reports a range that is not far from all pods, in a cluster whose own pod range was not read.
+func (m *Model) mayOverlapPodRange(cidr netip.Prefix) bool {
+	isUnread := slices.ContainsFunc(m.sites, func(st *site) bool {
+		pool := m.pools[st.NewNode.Pool]
+		return st.PoolsUnknown || pool != nil && len(pool.CIDRs) == 0
+	})
+	if !isUnread || m.usesCloudSubnets() || m.usesAzureSubnets() {
+		return false
+	}
+	var addresses []netip.Addr
+	for _, node := range m.snapshot.Nodes {
+		for _, own := range node.PodCIDRs {
+			addresses = append(addresses, own.Addr())
+		}
+	}
+	for _, pod := range m.snapshot.Pods {
+		if pod.HoldsAddress() {
+			addresses = append(addresses, pod.IPs...)
+		}
+	}
+	const largestPodRange = 8
+	return len(addresses) == 0 || slices.ContainsFunc(addresses, func(address netip.Addr) bool {
+		return netip.PrefixFrom(address, largestPodRange).Overlaps(cidr)
+	})
+}
+
 // likelyServiceRanges returns the surroundings of the known Services or, with none, the usual defaults.
 func (m *Model) likelyServiceRanges() []netip.Prefix {
 	var addresses []netip.Addr
@@ -111,7 +142,7 @@ func (m *Model) usesCloudSubnets() bool {
 		return len(m.snapshot.Cloud.Subnets) > 0
 	}
 	return slices.ContainsFunc(m.sites, func(st *site) bool {
-		return st.ENI != nil || st.Step == 1 && st.LimitedBy == cni.LimitENISlots
+		return st.ENI != nil || st.keepsWarm()
 	})
 }
 

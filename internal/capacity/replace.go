@@ -87,7 +87,7 @@ func (m *Model) replaceInPlace(r *Replacement, leaving []*site, subnet string, f
 	}
 	homeless := r.Pods - r.OnOtherNodes
 	for i, st := range leaving {
-		if !st.hasShape() {
+		if !st.hasShape() || !st.runsAWSNode() {
 			return
 		}
 		share := ceilDiv(homeless, len(leaving)-i)

@@ -49,7 +49,10 @@ type Usage struct {
 
 // Growth is how many more nodes can get addresses.
 type Growth struct {
-	NodesThatFit   cni.Number `json:"nodesThatFit"`
+	NodesThatFit cni.Number `json:"nodesThatFit"`
+	// NodesAtLeast and NodesAtMost bracket a count that the evidence does not settle.
+	NodesAtLeast   int        `json:"nodesAtLeast"`
+	NodesAtMost    cni.Number `json:"nodesAtMost"`
 	NodesLimitedBy cni.Limit  `json:"nodesLimitedBy"`
 }
 
@@ -157,9 +160,10 @@ func (m *Model) Report(zone string) (*Report, error) {
 	return r, nil
 }
 
-// IsInconclusive reports that evidence which could not be read leaves the headroom open.
+// IsInconclusive reports that the evidence leaves open how many more pods fit. Subnets alone ask no such question.
 func (r *Report) IsInconclusive() bool {
-	return !r.Total.PodsThatFit.Known && slices.ContainsFunc(r.Gaps, func(gap snapshot.Gap) bool { return gap.MayHideCause })
+	isAsked := r.Total.NodeCount > 0 || slices.ContainsFunc(r.Gaps, func(gap snapshot.Gap) bool { return gap.MayHideCause })
+	return isAsked && !r.Total.PodsThatFit.Known
 }
 
 func (m *Model) groups(sites []*site, key func(*snapshot.Node) string) []Group {
@@ -190,7 +194,7 @@ func (m *Model) room(sites []*site) Room {
 
 func (m *Model) growth(sites []*site) Growth {
 	fit := m.nodesThatFit(sites)
-	return Growth{NodesThatFit: fit.Number(), NodesLimitedBy: fit.LimitedBy}
+	return Growth{NodesThatFit: fit.Number(), NodesAtLeast: fit.Least, NodesAtMost: fit.AtMost(), NodesLimitedBy: fit.LimitedBy}
 }
 
 func (st *site) usage() Usage {

@@ -75,7 +75,7 @@ func (m *Model) poolHeadroom(pool *cni.Pool, users, residents []*site) (finding.
 		sites = residents
 	}
 	if len(sites) == 0 {
-		return finding.Finding{}, false
+		return m.namedPoolHeadroom(pool)
 	}
 	var variant, state string
 	nodes := m.nodesThatFit(sites)
@@ -110,6 +110,18 @@ func (m *Model) poolHeadroom(pool *cni.Pool, users, residents []*site) (finding.
 	if m.provisioner() != nil {
 		risk.Steps = append(risk.Steps, proposeStep(pool.Zone))
 	}
+	return risk, true
+}
+
+// namedPoolHeadroom judges a pool that serves only the pods which name it.
+func (m *Model) namedPoolHeadroom(pool *cni.Pool) (finding.Finding, bool) {
+	free := m.usable(pool)
+	if pool.Kind != cni.IPPool || !isLow(free, pool.Size) {
+		return finding.Finding{}, false
+	}
+	risk := newRisk(finding.HeadroomLow, "addresses", poolSubject(pool), "", "%s has %s of its %s addresses free.", pool.Describe(), free, pool.Size)
+	risk.Add(finding.FromState, "nodes hold %d of its %s blocks", pool.Blocks.Value-pool.FreeBlocks.Value, pool.Blocks)
+	risk.Steps = append(risk.Steps, finding.Read("See each pool's free blocks", capacityCommand("", "")))
 	return risk, true
 }
 

@@ -131,7 +131,7 @@ func (m *Model) warmPoolRisks(users map[string][]*site) []finding.Finding {
 		}
 		warm, saved := 0, 0
 		for _, st := range users[id] {
-			if st.hasShape() && st.usage().AddressesWarm.Known && !st.node.IsWindows() && m.awsNodes.Pod(st.node) != nil {
+			if st.hasShape() && st.usage().AddressesWarm.Known && st.runsAWSNode() && m.awsNodes.Pod(st.node) != nil {
 				lean := st.ENI.Config
 				lean.WarmIP, lean.MinimumIP = leanWarmIP, 0
 				// What a node holds beyond its present targets is left by churn, and other targets would not return it.

@@ -78,7 +78,16 @@ func (m *Model) withSettings(change *Change, v *Verdict, detect func(*snapshot.S
 	if !forAWS {
 		return m, nil
 	}
-	merged := maps.Clone(m.awsNodes.Component(m.inZone(change.Zone)[0].node).Settings)
+	sites := m.inZone(change.Zone)
+	reached := slices.DeleteFunc(slices.Clone(sites), func(st *site) bool { return !st.runsAWSNode() })
+	if len(reached) == 0 {
+		v.Answer, v.Reason = No, "The settings would change nothing: no node"+within(change.Zone)+" gets IPv4 addresses from aws-node."
+		return m, nil
+	}
+	if others := len(sites) - len(reached); others > 0 {
+		v.notef("The settings do not reach %s, which aws-node does not serve.", text.Count(others, "node"))
+	}
+	merged := maps.Clone(m.awsNodes.Component(reached[0].node).Settings)
 	change.Settings = maps.Clone(change.Settings)
 	if merged == nil {
 		merged = snapshot.Settings{}
@@ -92,6 +101,7 @@ func (m *Model) withSettings(change *Change, v *Verdict, detect func(*snapshot.S
 		change.Settings["WARM_PREFIX_TARGET"] = "1"
 		v.notef("This assumes WARM_PREFIX_TARGET=1 too: with prefix delegation, aws-node refuses to start without a warm target.")
 	}
+	noteIdleTargets(change.Settings, eni.ParseConfig(merged), v)
 	after := New(detect(m.restarted(change.Settings)))
 	if change.Settings.IsOn(prefixSetting) {
 		after.noteSingleAddressNodes(change.Zone, v)
@@ -105,9 +115,24 @@ func (m *Model) withSettings(change *Change, v *Verdict, detect func(*snapshot.S
 	return after, nil
 }
 
+// noteIdleTargets names the targets that ipamd would ignore.
+func noteIdleTargets(settings snapshot.Settings, config eni.Config, v *Verdict) {
+	for _, name := range []string{"WARM_ENI_TARGET", "WARM_PREFIX_TARGET"} {
+		switch _, given := settings[name]; {
+		case !given:
+		case config.HasIPTargets():
+			v.notef("%s has no effect while WARM_IP_TARGET or MINIMUM_IP_TARGET is above 0.", name)
+		case name == "WARM_PREFIX_TARGET" && !config.Prefixes:
+			v.notef("%s has no effect without prefix delegation.", name)
+		case name == "WARM_ENI_TARGET" && config.Prefixes:
+			v.notef("%s has no effect on nodes that use prefixes.", name)
+		}
+	}
+}
+
 func (m *Model) noteSingleAddressNodes(zone string, v *Verdict) {
 	var types []string
-	sites, behind := m.inZone(zone), 0
+	sites, behind := slices.DeleteFunc(m.inZone(zone), func(st *site) bool { return !st.runsAWSNode() }), 0
 	for _, st := range sites {
 		if st.hasShape() && !st.ENI.Shape.SupportsPrefixes {
 			types, behind = append(types, st.node.InstanceType()), behind+1
@@ -161,7 +186,7 @@ func (m *Model) returnUnusedSingles(cloud *snapshot.Cloud) {
 		if node == nil || m.siteOf[node.Name] == nil {
 			continue
 		}
-		if st := m.siteOf[node.Name]; !st.hasShape() || !st.ENI.Shape.SupportsPrefixes || !st.InUse.Known || st.usesPrefixes() || node.IsWindows() {
+		if st := m.siteOf[node.Name]; !st.hasShape() || !st.ENI.Shape.SupportsPrefixes || !st.InUse.Known || st.usesPrefixes() || !st.runsAWSNode() {
 			continue
 		}
 		changed := *attached
@@ -253,7 +278,7 @@ func (w *world) newTarget(st, was *site, settings snapshot.Settings) int {
 		h.warm = warm
 		return max(h.held, min(h.limit, h.warmTarget()))
 	}
-	if h.ipamd == nil || st.node.IsWindows() { // Windows nodes run no aws-node.
+	if h.ipamd == nil || !st.runsAWSNode() {
 		return h.held
 	}
 	// Single addresses keep their slots and their place in the subnet while the same pods move into prefixes.
@@ -273,7 +298,7 @@ func warmOf(settings snapshot.Settings) (int, bool) {
 	return 0, false
 }
 
-// keepsWarm reports a node to which those settings apply.
+// keepsWarm reports a node to which those settings apply: it takes single addresses from a cloud subnet, on interfaces that its type limits.
 func (st *site) keepsWarm() bool {
 	return st.ENI == nil && st.Step == 1 && st.LimitedBy == cni.LimitENISlots
 }

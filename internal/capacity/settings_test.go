@@ -24,22 +24,53 @@ func TestTurningPrefixesOff(t *testing.T) {
 	}
 }
 
-func TestWindowsNodes(t *testing.T) {
-	model := func(free int, blocks ...int) *capacity.Model {
-		c := eksfixture.New(nil)
-		subnet := c.AddSubnet("subnet-a", "10.0.0.0/22", "a")
-		node := subnet.AddNode("a", "m5.large", 250, 4).Delegate(blocks...)
-		node.Labels[corev1.LabelOSStable], subnet.Available = "windows", min(free, subnet.Available)
-		return capacity.New(c.Network())
+func TestIgnoredTargetsAreNamed(t *testing.T) {
+	model := capacity.New(twoZones(snapshot.Settings{"WARM_IP_TARGET": "2"}).Network())
+	if got := whatIf(t, model, capacity.Change{Settings: snapshot.Settings{"WARM_ENI_TARGET": "0"}}); !strings.Contains(wording(got), "WARM_ENI_TARGET has no effect") {
+		t.Errorf("got %+v", got)
 	}
-	// A Windows node has one interface.
-	if got, want := model(1024).PodsThatFit(anyNode), exactly(9, cni.LimitENISlots); got != want {
-		t.Errorf("single addresses: got %+v, want %+v", got, want)
+}
+
+// windowsCluster has one m5.large that offers some addresses.
+func windowsCluster(offered int64) (*eksfixture.Cluster, eksfixture.Subnet) {
+	c := eksfixture.New(nil)
+	subnet := c.AddSubnet("subnet-a", "10.0.0.0/22", "a")
+	node := subnet.AddNode("windows", "m5.large", 250, 4)
+	node.Labels[corev1.LabelOSStable], node.Capacity = "windows", snapshot.Resources{"vpc.amazonaws.com/PrivateIPv4Address": offered}
+	return c, subnet
+}
+
+func TestWindowsNodesHoldWhatTheyOffer(t *testing.T) {
+	for offered, want := range map[int64]capacity.Fit{9: exactly(9, cni.LimitENISlots), 144: exactly(144, cni.LimitENISlots), 0: between(0, 9)} {
+		c, _ := windowsCluster(offered)
+		if got := capacity.New(c.Network()).PodsThatFit(anyNode); got != want {
+			t.Errorf("offering %d: got %+v, want %+v", offered, got, want)
+		}
 	}
-	if got, want := model(1024, 1).PodsThatFit(anyNode), exactly(144, cni.LimitENISlots); got != want {
-		t.Errorf("prefixes: got %+v, want %+v", got, want)
+}
+
+func TestWindowsWarmTargetsAreNotGuessed(t *testing.T) {
+	c, _ := windowsCluster(9)
+	model := capacity.New(c.Network())
+	// Of 1,018 addresses, a node takes its own and between 1 and 9 more.
+	if got, want := model.NodesThatFit(anyNode), between(102, 509); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
 	}
-	if got := whatIf(t, model(0), capacity.Change{Settings: snapshot.Settings{"WARM_IP_TARGET": "2"}}); got.Answer != capacity.Yes {
-		t.Errorf("aws-node's settings do not reach Windows: got %+v", got)
+	wantGap(t, model, "Windows")
+}
+
+func TestWhatIfsTellWindowsFromLinux(t *testing.T) {
+	c, subnet := windowsCluster(9)
+	lean := capacity.Change{Settings: snapshot.Settings{"WARM_IP_TARGET": "2"}}
+	if got := whatIf(t, capacity.New(c.Network()), lean); got.Answer != capacity.No || !strings.Contains(got.Reason, "would change nothing") {
+		t.Errorf("with Windows alone: got %+v", got)
+	}
+	idleNode(subnet, "linux", 16)
+	model := capacity.New(c.Network())
+	if got := whatIf(t, model, lean); got.Answer != capacity.Yes || !strings.Contains(wording(got), "do not reach 1 node") {
+		t.Errorf("settings: got %+v", got)
+	}
+	if got := whatIf(t, model, capacity.Change{Pods: 30}); got.Answer != capacity.Yes || !strings.Contains(wording(got), "the others have room for 27") {
+		t.Errorf("pods: got %+v", got)
 	}
 }

@@ -21,7 +21,7 @@ type Check struct {
 	Name   string     `json:"name"`
 	Result cni.Result `json:"result"`
 	Detail string     `json:"detail"`
-	// Command saves the evidence that an unknown result lacks.
+	// Command saves or shows the evidence that an unknown result lacks.
 	Command string `json:"command"`
 	// decisive marks an unknown result that leaves the whole answer unknown.
 	decisive bool
@@ -70,7 +70,8 @@ func (m *Model) CheckSubnet(cidrOrID, zone string, morePods int) (*Verdict, erro
 }
 
 func (c *candidate) identify(cidrOrID string) (err error) {
-	if strings.HasPrefix(cidrOrID, "subnet-") {
+	isNamed := func(subnet *snapshot.Subnet) bool { return subnet.Name != "" && subnet.Name == cidrOrID }
+	if strings.HasPrefix(cidrOrID, "subnet-") || slices.ContainsFunc(c.snapshot.Cloud.Subnets, isNamed) {
 		if c.existing, err = blocks.FindSubnet(c.snapshot, cidrOrID); err != nil {
 			return err
 		}
@@ -108,6 +109,13 @@ func (c *candidate) judge(name string) *Verdict {
 		c.checkVPC()
 		c.checkZoneAndPurpose()
 	}
+	switch {
+	case c.usesAzureSubnets():
+		c.undecided("vpc", "Azure's networks are not read; check that %s lies in the address space and in no subnet", c.cidr)
+		c.needs("az network vnet show --resource-group GROUP --name VNET --query '[addressSpace, subnets[].addressPrefix]'")
+	case c.isOn(snapshot.GCE):
+		c.record("vpc", cni.Unknown, "Google's subnets are not read, and one of them may have the range")
+	}
 	c.checkOverlap()
 	c.checkSize()
 	c.checkVisible()
@@ -124,6 +132,9 @@ func (c *candidate) judge(name string) *Verdict {
 		v.Answer, v.Reason = Unknown, reason
 	} else if _, found := first(func(check Check) bool { return check.Result == cni.Unknown }); found {
 		v.Reason = c.cidr.String() + " passes every check that the evidence allows."
+	}
+	if address := c.cidr.Addr(); v.Answer != No && c.existing == nil && !address.IsPrivate() && !sharedSpace.Contains(address) {
+		v.notef("It is not a private range, so pods could not reach hosts elsewhere that have its addresses.")
 	}
 	// Commands mend an unseen subnet, or a range outside the VPC. Anything else needs another range.
 	hopeless := slices.ContainsFunc(c.checks, func(check Check) bool {
@@ -219,10 +230,17 @@ func (c *candidate) checkOverlap() {
 			clashes = append(clashes, other.what+" "+strings.TrimSuffix(other.cidr.String(), "/32"))
 		}
 	}
+	for _, special := range unusable {
+		if special.Overlaps(c.cidr) {
+			clashes = append(clashes, "the special-purpose range "+special.String())
+		}
+	}
 	const saveServices = "kubectl get servicecidrs -o yaml > servicecidrs.yaml"
 	switch {
 	case len(clashes) > 0:
 		c.record("overlap", cni.Failed, "it overlaps %s", text.List(clashes, 3))
+	case c.mayOverlapPodRange(c.cidr):
+		c.undecided("overlap", "it may overlap the cluster's pod range, which is not known; the gap says what to pass")
 	case servicesKnown:
 		c.record("overlap", cni.Passed, "it overlaps no node, pod or Service range")
 	case c.existing == nil && slices.ContainsFunc(c.likelyServiceRanges(), c.cidr.Overlaps):
@@ -282,7 +300,7 @@ func (c *candidate) isVisible() bool {
 func (c *candidate) checkVisible() {
 	switch {
 	case c.provisioner() == nil:
-		c.undecided("visible", "podberth knows no way to give this CNI a further range")
+		c.undecided("visible", "no way is known to give this CNI a further range")
 	case c.existing == nil:
 		c.record("visible", cni.Passed, "it can be given to the CNI once it exists")
 	case c.isVisible():

@@ -98,7 +98,7 @@ func (m *Model) WhatIf(change Change, detect func(*snapshot.Snapshot) *cni.Netwo
 		v.Answer, v.LimitedBy, v.Reason = No, best.limit, whyNot(change, best, worst.nodes == best.nodes && worst.pods == best.pods)
 		v.Steps = m.remedies(best.limit, cmp.Or(change.Zone, m.tightestZone()))
 	default:
-		v.Reason = "The limits that are known allow it, but the evidence does not show them all."
+		v.Reason = whyUnknown(change, worst)
 	}
 	m.addNotes(v, change, blueprints)
 	switch settings := assignments(change.Settings); {
@@ -129,7 +129,11 @@ func (c Change) question() string {
 		parts = append(parts, "set "+strings.Join(assignments(c.Settings), " "))
 	}
 	if c.Nodes > 0 {
-		parts = append(parts, "add "+text.Count(c.Nodes, strings.TrimSpace(c.InstanceType+" node")))
+		nodes := text.Count(c.Nodes, strings.TrimSpace(c.InstanceType+" node"))
+		if c.PodsPerNode.Known {
+			nodes += " with " + text.Count(c.PodsPerNode.Value, "pod") + text.Agree(c.Nodes, "", " each")
+		}
+		parts = append(parts, "add "+nodes)
 	}
 	if c.Pods > 0 {
 		parts = append(parts, "add "+text.Count(c.Pods, "pod"))
@@ -163,9 +167,9 @@ func (m *Model) blueprintsFor(change Change) []blueprint {
 		}
 		switch {
 		case change.PodsPerNode.Known:
-			blueprints[i].pods = change.PodsPerNode.Value
+			blueprints[i].pods, blueprints[i].load = change.PodsPerNode.Value, asAsked
 		case change.Pods > 0:
-			blueprints[i].pods = 0 // The added pods are their load.
+			blueprints[i].pods, blueprints[i].load = 0, asAsked // The added pods are their load.
 		}
 	}
 	return blueprints
@@ -225,6 +229,17 @@ func describeFit(fit Fit, noun string) string {
 	return fmt.Sprintf("%s can get addresses, limited by %s.", text.Count(fit.Least, noun), Describe(fit.LimitedBy))
 }
 
+func whyUnknown(change Change, worst outcome) string {
+	const reason = "The limits that are known allow it, but the evidence does not show them all."
+	switch {
+	case worst.nodes < change.Nodes && worst.nodes > 0:
+		return fmt.Sprintf("%s At least %d of the nodes can get addresses.", reason, worst.nodes)
+	case worst.pods > 0:
+		return fmt.Sprintf("%s At least %d of the pods can get addresses.", reason, worst.pods)
+	}
+	return reason
+}
+
 func whyNot(change Change, best outcome, exact bool) string {
 	only := "Only"
 	if !exact {
@@ -251,11 +266,11 @@ func (m *Model) addNotes(v *Verdict, change Change, blueprints []blueprint) {
 	byZone := map[string][]blueprint{}
 	for _, b := range blueprints {
 		byZone[b.like.node.Zone()] = append(byZone[b.like.node.Zone()], b)
-		if b.like.Step > 0 { // A node with a range of its own takes the same whatever it runs.
+		if b.like.Step > 0 && b.load == asToday { // A node with a range of its own takes the same whatever it runs.
 			loads = append(loads, fmt.Sprintf("%s with %s%s", cmp.Or(b.instanceType, "a node"), text.Count(b.pods, "pod"), within(b.like.node.Zone())))
 		}
 	}
-	if len(loads) > 0 && change.Pods == 0 && !change.PodsPerNode.Known {
+	if len(loads) > 0 {
 		v.notef("New nodes count as %s, loaded as nodes are now; --pods-per-node changes that.", text.List(slices.Compact(loads), 3))
 	}
 	for _, zone := range slices.Sorted(maps.Keys(byZone)) {
@@ -266,6 +281,7 @@ func (m *Model) addNotes(v *Verdict, change Change, blueprints []blueprint) {
 	if v.Answer == Yes && len(full) > 0 {
 		v.notef("They do not fit if spread evenly, since %s. Steer them to the other zones.", text.List(full, 4))
 	}
+	m.noteAssumptions(v, change, blueprints)
 	users := m.sitesByPool()
 	for _, id := range slices.Sorted(maps.Keys(users)) {
 		pool := m.pools[id]
@@ -273,14 +289,37 @@ func (m *Model) addNotes(v *Verdict, change Change, blueprints []blueprint) {
 			v.notef("%s has %s, so further nodes borrow single addresses from other nodes' blocks.", id, text.Count(pool.FreeBlocks.Value, "free block"))
 		}
 		inZone := change.Zone == "" || pool.Zone == change.Zone
-		if v.Answer != Yes || !inZone || pool.Map == nil || !slices.ContainsFunc(users[id], (*site).usesPrefixes) {
+		if v.Answer == No || !inZone || pool.Map == nil || !slices.ContainsFunc(users[id], (*site).usesPrefixes) {
 			continue
 		}
-		if pool.Map.Unattributed > 0 {
-			v.notef("%s has %s that no listed interface holds, and each may spoil a block.", id, text.Count(pool.Map.Unattributed, "used address"))
+		if v.Answer == Unknown && pool.Map.Unattributed > 0 {
+			v.notef("%s", unattributedGap(pool.Map).Summary)
 		}
 		if len(change.Settings) > 0 && pool.CIDRs[0].Bits() > prefixFloorBits {
 			v.notef("%s is smaller than /24, and will soon run out of blocks.", pool.Describe())
+		}
+	}
+}
+
+// noteAssumptions names what an answer rests on that the question did not say.
+func (m *Model) noteAssumptions(v *Verdict, change Change, blueprints []blueprint) {
+	if len(blueprints) > 0 && v.LimitedBy == cni.LimitMaxPods {
+		v.notef("New nodes count with max-pods %d, host-network pods included.", blueprints[0].maxPods)
+	}
+	if change.InstanceType != "" && !m.usesCloudSubnets() {
+		v.notef("The instance type does not decide a node's addresses here, so new nodes count as today's do.")
+	}
+	if v.Answer != Yes {
+		return
+	}
+	if slices.ContainsFunc(blueprints, func(b blueprint) bool { return b.nodeSubnet == "" }) {
+		v.notef("Each new node also needs an address of its own, in a subnet that was not read.")
+	}
+	sites := m.inZone(change.Zone)
+	linux := slices.DeleteFunc(slices.Clone(sites), func(st *site) bool { return st.node.IsWindows() })
+	if change.Nodes == 0 && len(linux) > 0 && len(linux) < len(sites) {
+		if fit := m.podsThatFit(linux); fit.Least < change.Pods {
+			v.notef("That counts Windows nodes; the others have room for %d.", fit.Least)
 		}
 	}
 }

@@ -123,6 +123,7 @@ func TestCheckSubnet(t *testing.T) {
 		"too small for prefix":  {"10.0.8.0/25", "a", "size"},
 		"tagged":                {"subnet-tagged", "", ""},
 		"tagged, named by CIDR": {"10.0.32.0/22", "a", ""},
+		"tagged, named by name": {"pods-a", "a", ""},
 		"in another zone":       {"subnet-tagged", "b", "zone"},
 		"not tagged":            {"subnet-plain", "a", "visible"},
 		"public":                {"subnet-public", "a", "purpose"},
@@ -131,7 +132,7 @@ func TestCheckSubnet(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := twoZones(eksfixture.Prefixes())
 			c.Add(&snapshot.ServiceRange{CIDRs: cidrs("10.0.128.0/20")})
-			c.AddSubnet("subnet-tagged", "10.0.32.0/22", "a").ForCNI()
+			c.AddSubnet("subnet-tagged", "10.0.32.0/22", "a").ForCNI().Name = "pods-a"
 			c.AddSubnet("subnet-plain", "10.0.36.0/22", "a")
 			c.AddSubnet("subnet-public", "10.0.40.0/22", "a").Public = true
 			c.AddSubnet("subnet-alien", "10.0.8.0/22", "a").VPC = "vpc-2"

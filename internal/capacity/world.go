@@ -3,7 +3,9 @@ package capacity
 import (
 	"slices"
 
+	"github.com/podberth/podberth/internal/blocks"
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/snapshot"
 )
 
 const (
@@ -61,6 +63,7 @@ func (w *world) supply(id string) *supply {
 	if pool.Map != nil && pool.FreeBlocks.Known {
 		s.reserved = min(s.blocks, pool.Map.FreeReserved)
 		s.blocks -= s.reserved
+		w.placeUnattributed(s, pool.Map)
 	}
 	s.addresses = max(s.addresses, s.blocks*s.blockSize)
 	if unbooked, lends := w.model.lendable[id]; lends {
@@ -69,6 +72,19 @@ func (w *world) supply(id string) *supply {
 	s.hadBlockful = s.addresses >= s.blockSize || s.reserved > 0
 	w.supplies = append(w.supplies, s)
 	return s
+}
+
+// placeUnattributed decides where the used addresses lie that no interface explains. At worst each spoils a free block.
+// At best they are prefix reservations that were not read, whose blocks serve nodes.
+func (w *world) placeUnattributed(s *supply, account *blocks.Map) {
+	unreserved := account.Free - account.FreeReserved
+	switch {
+	case account.Unattributed == 0:
+	case !w.hopeful:
+		s.blocks = max(0, min(s.blocks, unreserved-account.Unattributed))
+	case !w.model.snapshot.Coverage.CoversSubnet(snapshot.KindReservation, s.id):
+		s.reserved += min(unreserved-s.blocks, account.Unattributed/blocks.Size)
+	}
 }
 
 // take draws up to n units, which are single addresses for a step of one and otherwise blocks. It returns how many it got.

@@ -87,6 +87,8 @@ type Count struct {
 	NewNode Footprint
 	// ENI is set under the AWS VPC CNI.
 	ENI *ENIState
+	// Doubt says what keeps this node's room, or that of its successors, open. It has no Summary otherwise.
+	Doubt snapshot.Gap
 
 	// The rest is for the other allocators.
 
@@ -140,6 +142,8 @@ type Footprint struct {
 type ENIState struct {
 	// Config has Prefixes set only where this node really uses them.
 	Config eni.Config
+	// Configured is false where no aws-node decides, or none was read. Defaults then stand in for its settings.
+	Configured bool
 	// Shape has no Interfaces for an instance type that we do not know.
 	Shape snapshot.InstanceType
 	// NodeSubnet is the subnet of the node's own address, or "".

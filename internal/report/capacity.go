@@ -122,11 +122,21 @@ func (p *Page) whatIf(v *capacity.Verdict) {
 	}
 }
 
-func morePods(room capacity.Room) string {
-	if !room.PodsThatFit.Known && room.PodsAtMost.Known {
-		return fmt.Sprintf("%d to %s", room.PodsAtLeast, room.PodsAtMost)
+func morePods(room capacity.Room) string { return between(room.PodsAtLeast, room.PodsAtMost) }
+
+func moreNodes(growth capacity.Growth) string {
+	return between(growth.NodesAtLeast, growth.NodesAtMost)
+}
+
+// between words a count that the evidence may only bracket.
+func between(least int, most cni.Number) string {
+	switch {
+	case most.Known && least < most.Value:
+		return fmt.Sprintf("%d to %s", least, most)
+	case !most.Known && least > 0:
+		return fmt.Sprintf("%d or more", least)
 	}
-	return room.PodsThatFit.String()
+	return most.String()
 }
 
 func groupRows(heading string, groups []capacity.Group) [][]string {
@@ -134,7 +144,7 @@ func groupRows(heading string, groups []capacity.Group) [][]string {
 	for _, g := range groups {
 		rows = append(rows, []string{
 			cmp.Or(g.Name, "(none)"), strconv.Itoa(g.NodeCount), g.AddressesInUse.String(), g.AddressesWarm.String(),
-			morePods(g.Room), capacity.Describe(g.LimitedBy), g.NodesThatFit.String(),
+			morePods(g.Room), capacity.Describe(g.LimitedBy), moreNodes(g.Growth),
 		})
 	}
 	return rows
@@ -151,7 +161,7 @@ func roomSentence(room capacity.Room, growth capacity.Growth) string {
 	if room.LimitedBy == capacity.LimitNoNodes || !room.PodsThatFit.Known && !room.PodsAtMost.Known {
 		return ""
 	}
-	pods, nodes := morePods(room), growth.NodesThatFit.String()
+	pods, nodes := morePods(room), moreNodes(growth)
 	if room.PodsThatFit.Known {
 		pods += " (" + capacity.Describe(room.LimitedBy) + ")"
 	}

@@ -238,9 +238,12 @@ func (d *Dossier) planFor(account *blocks.Map) *defrag.Plan {
 	if d.Plan != nil || !account.IsFragmented() {
 		return d.Plan
 	}
+	if !slices.ContainsFunc(d.Capacity.Nodes, func(node capacity.Node) bool { return strings.Contains(node.Mode, "prefix") }) {
+		return nil
+	}
 	// Where the evidence allows no plan, the page's gaps say what is missing.
 	plan, err := defrag.Make(d.Network, defrag.Request{Subnet: account.Subnet.ID, Sketch: true})
-	if err != nil || len(plan.Freed) == 0 || !slices.ContainsFunc(d.Capacity.Nodes, func(node capacity.Node) bool { return strings.Contains(node.Mode, "prefix") }) {
+	if err != nil || len(plan.Freed) == 0 {
 		return nil
 	}
 	return plan

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/podberth/podberth/internal/cni"
@@ -18,6 +19,10 @@ const (
 	subnetRoleTag    = "kubernetes.io/role/cni"
 	clusterTag       = "cluster.k8s.amazonaws.com/name"
 	clusterTagPrefix = "cni.networking.k8s.aws/cluster/"
+
+	// windowsAddress is the resource in which the control plane reports a Windows node's limit.
+	windowsAddress      corev1.ResourceName = "vpc.amazonaws.com/PrivateIPv4Address"
+	showWindowsSettings                     = "kubectl -n kube-system get configmap amazon-vpc-cni -o yaml"
 )
 
 // nodeState is what ipamd sees on one node.
@@ -75,7 +80,8 @@ func (n *nodeState) readSettings() {
 	}
 	if n.node.IsWindows() {
 		n.config.MaxENI = 1
-		n.config.Prefixes = holdsPrefix || n.snapshot.ConfigMap("amazon-vpc-cni").IsOn("enable-windows-prefix-delegation")
+		offersPrefixes := n.shape.Interfaces > 0 && int(n.node.Capacity[windowsAddress]) > eni.Slots(n.shape)
+		n.config.Prefixes = holdsPrefix || offersPrefixes || n.snapshot.ConfigMap("amazon-vpc-cni").IsOn("enable-windows-prefix-delegation")
 	}
 	// Instances older than Nitro stay on single addresses, whatever the setting.
 	if n.shape.Interfaces > 0 && !n.shape.SupportsPrefixes && !holdsPrefix {
@@ -264,7 +270,7 @@ func (n *nodeState) count() cni.Count {
 	}
 	count.PoolsUnknown = n.home == nil || len(n.subnets.Pools(count.Pools)) < len(count.Pools) ||
 		n.config.CustomNetworking && n.eniConfig == nil && !n.snapshot.Coverage.Covers(snapshot.KindENIConfig, "")
-	count.ENI = &cni.ENIState{Config: n.config, Shape: n.shape, OpenSlots: n.openSlots, Spare: n.spare(), NewSubnets: n.newSubnets}
+	count.ENI = &cni.ENIState{Config: n.config, Configured: n.configKnown, Shape: n.shape, OpenSlots: n.openSlots, Spare: n.spare(), NewSubnets: n.newSubnets}
 	if n.home != nil {
 		count.ENI.NodeSubnet = n.home.ID
 	}
@@ -275,5 +281,37 @@ func (n *nodeState) count() cni.Count {
 			count.NewNode.Addresses += idle.Addresses
 		}
 	}
+	if !n.configKnown {
+		n.doubt(&count)
+	}
 	return count
+}
+
+// doubt opens up the count of a node whose settings the evidence does not show.
+func (n *nodeState) doubt(count *cni.Count) {
+	switch offered := int(n.node.Capacity[windowsAddress]); {
+	case isAutoMode(n.node):
+		count.PoolsUnknown = true
+		count.Doubt = snapshot.Gap{
+			Kind: "NodeClass", Summary: "Auto Mode may use other subnets, and carries on when /28 blocks run out, so its counts are ranges.",
+			Remedy: "See which subnets it selects.", Command: "kubectl get nodeclasses -o yaml",
+		}
+	case !n.node.IsWindows():
+		count.Doubt = snapshot.Gap{
+			Kind: snapshot.KindDaemonSet, Summary: "aws-node was not read, so what a new node takes is not known.",
+			Remedy: "Add this file with -f.", Command: "kubectl -n kube-system get daemonset aws-node -o yaml > aws-node.yaml",
+		}
+	case offered == 0:
+		count.Limit, count.LimitedBy = cni.Number{}, ""
+		count.Doubt = snapshot.Gap{
+			Kind: snapshot.KindConfigMap, Summary: "A Windows node offers no " + string(windowsAddress) + ", so it may give out no address.",
+			Remedy: "Check that enable-windows-ipam is true.", Command: showWindowsSettings,
+		}
+	default:
+		count.Limit = cni.Known(offered)
+		count.Doubt = snapshot.Gap{
+			Kind: snapshot.KindConfigMap, Summary: "The warm targets of Windows nodes are not read, so the number of further ones is a range.",
+			Remedy: "The lower end holds for any target.", Command: showWindowsSettings,
+		}
+	}
 }

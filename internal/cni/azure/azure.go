@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/hostlocal"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -20,6 +21,9 @@ const (
 	overlayLimit = 250
 	// batchSize is how many addresses a node takes at a time from a pod subnet.
 	batchSize = 16
+	// overlayRange is the pool from which each overlay node takes a /24.
+	overlayRange     = "overlay-range"
+	overlayRangeSize = 256
 )
 
 var (
@@ -32,6 +36,8 @@ type allocator struct {
 	records  map[string]*snapshot.NodeIPAM
 	// exhausted are the ClusterSubnetStates that say so. Each name begins with its subnet's.
 	exhausted []string
+	// overlay is nil where no node uses one.
+	overlay *cni.Pool
 }
 
 // Detect recognises Azure CNI by its components, its node records, or Azure nodes that have no range.
@@ -51,6 +57,7 @@ func Detect(s *snapshot.Snapshot) cni.Allocator {
 		s.Runs(snapshot.Cilium) || s.Runs(snapshot.Flannel) || len(s.IPAMBlocks) > 0
 	if len(a.records) > 0 || labelled || s.Runs(snapshot.AzureCNS) || s.Runs(snapshot.AzureMonitor) || onAzure && !otherwise ||
 		cni.Mentions(s, "azure-vnet", "Azure CNS", "No available addresses") {
+		a.countOverlay()
 		return a
 	}
 	return nil
@@ -67,13 +74,53 @@ func (a *allocator) isDynamic(node *snapshot.Node) bool {
 	return a.records[node.Name] != nil || node.Labels.First("kubernetes.azure.com/podnetwork-type", "kubernetes.azure.com/podnetwork-subnet") != ""
 }
 
+func (a *allocator) isOverlay(node *snapshot.Node) bool {
+	record := a.records[node.Name]
+	return record != nil && record.Overlay || node.Labels["kubernetes.azure.com/podnetwork-type"] == "overlay"
+}
+
+// countOverlay counts the /24s that are left of the pod range, which the user or a node's record names.
+func (a *allocator) countOverlay() {
+	s, nodes := a.snapshot, 0
+	cidrs := cni.IPv4(s.PodRanges)
+	for _, node := range s.Nodes {
+		if node.IsVirtual() || !a.isOverlay(node) {
+			continue
+		}
+		nodes++
+		if record := a.records[node.Name]; len(cidrs) == 0 && record != nil && record.SubnetCIDR.Addr().Is4() && cni.Size(record.SubnetCIDR) > overlayRangeSize {
+			cidrs = []netip.Prefix{record.SubnetCIDR}
+		}
+	}
+	if nodes == 0 {
+		return
+	}
+	a.overlay = &cni.Pool{ID: overlayRange, Kind: cni.ClusterRange, CIDRs: cidrs, BlockSize: overlayRangeSize}
+	ranges := 0
+	for _, cidr := range cidrs {
+		ranges += cni.Size(cidr) / overlayRangeSize
+	}
+	if len(cidrs) > 0 {
+		a.overlay.Size, a.overlay.Blocks = cni.Known(ranges*overlayRangeSize), cni.Known(ranges)
+	}
+	if free := max(0, ranges-nodes); len(cidrs) > 0 && s.Coverage.Covers(snapshot.KindNode, "") {
+		a.overlay.Free, a.overlay.FreeBlocks = cni.Known(free*overlayRangeSize), cni.Known(free)
+	}
+}
+
 func (a *allocator) Count(node *snapshot.Node) cni.Count {
-	count := cni.Count{InUse: cni.AddressesInUse(a.snapshot, node)}
+	count := cni.Count{InUse: cni.AddressesInUse(a.snapshot, node), Doubt: snapshot.Gap{
+		Kind: snapshot.KindSubnet, Summary: "Azure's subnets are not read, so what is free in them is unknown.",
+		Remedy: "This shows their use.", Command: "az network vnet list-usage --resource-group GROUP --name VNET -o table",
+	}}
 	record := a.records[node.Name]
 	switch {
-	case record != nil && record.Overlay, node.Labels["kubernetes.azure.com/podnetwork-type"] == "overlay":
+	case a.isOverlay(node):
 		count.Mode, count.Limit, count.LimitedBy = "overlay", cni.Known(overlayLimit), cni.LimitNodeRange
-		count.Held = count.Limit
+		count.Held, count.NewNode, count.Doubt = count.Limit, cni.Footprint{Pool: overlayRange, Blocks: 1}, snapshot.Gap{}
+		if a.overlay == nil || len(a.overlay.CIDRs) == 0 {
+			count.Doubt = hostlocal.RangeGap("az aks show --resource-group GROUP --name CLUSTER --query networkProfile.podCidr")
+		}
 	case record != nil:
 		count.Mode, count.Limit, count.LimitedBy = "pod subnet", cni.Known(cmp.Or(record.Max, overlayLimit)), cni.LimitENISlots
 		count.Held, count.Pools, count.Step = cni.Known(record.Held), []string{record.Subnet}, batchSize
@@ -88,9 +135,12 @@ func (a *allocator) Count(node *snapshot.Node) cni.Count {
 	return count
 }
 
-// Pools returns the pod subnets. What else uses them is not in the cluster, so Free is known only when Azure says that it is zero.
+// Pools returns the overlay's range and the pod subnets. What else uses a subnet is not in the cluster, so Free is known only when Azure says that it is zero.
 func (a *allocator) Pools() []*cni.Pool {
 	var pools []*cni.Pool
+	if a.overlay != nil {
+		pools = append(pools, a.overlay)
+	}
 	for _, record := range a.snapshot.NodeIPAMs {
 		if record.Kind != snapshot.KindNodeNetworkConfig || record.Overlay || record.Subnet == "" {
 			continue

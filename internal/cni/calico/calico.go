@@ -10,7 +10,11 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-const defaultMaxBlocks = 20
+const (
+	defaultMaxBlocks = 20
+	// windowsReserved is what Calico keeps of each block on a Windows node: the first three and the last.
+	windowsReserved = 4
+)
 
 type allocator struct {
 	snapshot *snapshot.Snapshot
@@ -139,7 +143,9 @@ func (a *allocator) Count(node *snapshot.Node) cni.Count {
 			count.Step, count.Limit, count.NewNode = p.BlockSize, cni.Known(a.maxBlocks*p.BlockSize), cni.Footprint{Pool: p.ID, Blocks: 1}
 		}
 	}
-	count.Borrows = !a.strict
+	if count.Borrows = !a.strict; node.IsWindows() {
+		count.LostPerBlock = windowsReserved
+	}
 	if a.counted && count.InUse.Known {
 		count.Held = cni.Known(count.InUse.Value + warm)
 	}

@@ -21,6 +21,7 @@ const (
 	kubernetes  mode = "kubernetes"
 	multiPool   mode = "multi-pool"
 	awsENI      mode = "eni"
+	azure       mode = "azure"
 )
 
 const (
@@ -32,6 +33,8 @@ const (
 	awsReserved = 5
 	// preAllocate is how many addresses a node keeps ready in the cloud modes.
 	preAllocate = 8
+	// defaultPool serves the pods that name no pool, in multi-pool mode.
+	defaultPool = "default"
 )
 
 type allocator struct {
@@ -73,6 +76,8 @@ func (a *allocator) inferMode() mode {
 		switch {
 		case len(record.Pools) > 0:
 			return multiPool
+		case record.Held > 0 && slices.ContainsFunc(s.Nodes, func(n *snapshot.Node) bool { return n.Provider() == snapshot.Azure }):
+			return azure
 		case record.Held > 0:
 			return awsENI
 		}
@@ -112,7 +117,7 @@ func (a *allocator) countClusters() {
 				a.clusters = append(a.clusters, cluster)
 			}
 		}
-	case awsENI:
+	case awsENI, azure:
 	}
 }
 
@@ -152,7 +157,7 @@ func (a *allocator) ownAddresses() int {
 // clustersOf returns the pools that a node asks for in multi-pool mode.
 func (a *allocator) clustersOf(record *snapshot.NodeIPAM) []*hostlocal.Cluster {
 	return slices.DeleteFunc(slices.Clone(a.clusters), func(c *hostlocal.Cluster) bool {
-		return !slices.Contains(record.Pools, c.Pool.ID) && (len(record.Pools) > 0 || c.Pool.ID != "default")
+		return !slices.Contains(record.Pools, c.Pool.ID) && (len(record.Pools) > 0 || c.Pool.ID != defaultPool)
 	})
 }
 
@@ -178,15 +183,62 @@ func (a *allocator) Count(node *snapshot.Node) cni.Count {
 	case record == nil:
 		return cni.Count{Mode: string(a.mode), InUse: r.InUse, PoolsUnknown: true}
 	case a.mode == multiPool:
-		count := cni.Count{Mode: string(a.mode), InUse: r.InUse, Held: cni.Known(r.Limit()), Limit: cni.Known(node.MaxPods()), LimitedBy: cni.LimitMaxPods}
-		count.Own, count.LostPerBlock = a.ownAddresses(), rangeEnds
-		for _, cluster := range a.clustersOf(record) {
-			count.Pools, count.Step, count.NewNode = append(count.Pools, cluster.Pool.ID), cluster.Pool.BlockSize, cni.Footprint{Pool: cluster.Pool.ID, Blocks: 1}
+		return a.countPools(node, record, r)
+	case a.mode == awsENI:
+		return a.countInterfaces(node, record, r.InUse)
+	}
+	return a.countGiven(record, r.InUse)
+}
+
+// countPools counts a node in multi-pool mode. A pod never moves on to another pool, so the room is that of the pool
+// which serves pods that name none.
+func (a *allocator) countPools(node *snapshot.Node, record *snapshot.NodeIPAM, r hostlocal.Range) cni.Count {
+	count := cni.Count{
+		Mode: string(a.mode), InUse: r.InUse, Limit: cni.Number{Value: node.MaxPods(), Known: node.MaxPods() > 0}, LimitedBy: cni.LimitMaxPods,
+		Own: a.ownAddresses(), LostPerBlock: rangeEnds, PoolsUnknown: true,
+	}
+	name := defaultPool
+	if len(record.Pools) == 1 {
+		name, count.Held = record.Pools[0], cni.Known(r.Limit())
+	}
+	clusters := a.clustersOf(record)
+	i := slices.IndexFunc(clusters, func(c *hostlocal.Cluster) bool { return c.Pool.ID == name })
+	if i < 0 {
+		count.Doubt = snapshot.Gap{
+			Kind: snapshot.KindCiliumPodIPPool, Summary: "The evidence does not show the Cilium pool of pods that name none, so its room is unknown.",
+			Remedy: "If it is missing, add this file with -f.", Command: "kubectl get ciliumpodippools -o yaml > pools.yaml",
 		}
-		count.PoolsUnknown = len(count.Pools) == 0
 		return count
 	}
-	return a.countInterfaces(node, record, r.InUse)
+	pool := clusters[i].Pool
+	isOutside := func(address netip.Addr) bool {
+		return address.Is4() && !slices.ContainsFunc(pool.CIDRs, func(cidr netip.Prefix) bool { return cidr.Contains(address) })
+	}
+	r.CIDRs = slices.DeleteFunc(cni.IPv4(r.CIDRs), func(cidr netip.Prefix) bool { return isOutside(cidr.Addr()) })
+	r.Reserved = count.Own + rangeEnds*len(r.CIDRs)
+	count.Held = cni.Known(r.Limit())
+	for _, pod := range a.snapshot.PodsOn(node.Name) {
+		if pod.HoldsAddress() && slices.ContainsFunc(pod.IPs, isOutside) {
+			count.Held.Value++
+		}
+	}
+	count.Pools, count.PoolsUnknown, count.Step, count.NewNode = []string{name}, false, pool.BlockSize, cni.Footprint{Pool: name, Blocks: 1}
+	return count
+}
+
+// countGiven counts a node whose addresses come from a cloud or an operator that podberth does not read.
+func (a *allocator) countGiven(record *snapshot.NodeIPAM, inUse cni.Number) cni.Count {
+	count := cni.Count{
+		Mode: string(a.mode), InUse: inUse, Held: cni.Known(max(0, record.Held-a.ownAddresses())), PoolsUnknown: true,
+		Doubt: snapshot.Gap{
+			Kind: snapshot.KindSubnet, Summary: "The source of Cilium's addresses in " + string(a.mode) + " mode is not read, so only those that nodes hold are certain.",
+			Remedy: "Check the subnets with the cloud's own tools.",
+		},
+	}
+	if record.Max > 0 {
+		count.Limit, count.LimitedBy = cni.Known(max(0, record.Max-a.ownAddresses())), cni.LimitENISlots
+	}
+	return count
 }
 
 // countInterfaces counts a node in ENI mode. Unlike the VPC CNI, Cilium falls back from prefixes to single addresses.
@@ -195,9 +247,6 @@ func (a *allocator) countInterfaces(node *snapshot.Node, record *snapshot.NodeIP
 	count := cni.Count{
 		Mode: string(a.mode), InUse: inUse, Held: cni.Known(max(0, record.Held-own)), LimitedBy: cni.LimitENISlots,
 		Pools: a.subnetsOf(node), Step: 1, Own: own, Warm: preAllocate,
-	}
-	if warm, err := strconv.ParseUint(a.config["ipam-pre-allocate"], 10, 16); err == nil && warm > 0 {
-		count.Warm = int(warm)
 	}
 	if shape, known := eni.Shape(a.snapshot, node.InstanceType()); known && eni.Slots(shape) > 0 {
 		limit := eni.Config{Prefixes: a.config.IsOn("aws-enable-prefix-delegation")}.AddressLimit(shape)
@@ -216,7 +265,22 @@ func (a *allocator) countInterfaces(node *snapshot.Node, record *snapshot.NodeIP
 	if count.PoolsUnknown = len(a.subnets.Pools(count.Pools)) == 0; !count.PoolsUnknown {
 		count.NewNode = cni.Footprint{Pool: count.Pools[0], Addresses: 1 + own + count.Warm}
 	}
+	if !count.PoolsUnknown && a.hasOtherSubnet(count.Pools) {
+		count.PoolsUnknown = true
+		count.Doubt = snapshot.Gap{
+			Kind: snapshot.KindCiliumNode, Summary: "Cilium may put an interface in another subnet of the zone, and its subnet filter is not read.",
+			Remedy: "The lower end of a range counts only the subnets in use. This shows the filter.", Command: "kubectl get ciliumnodes -o jsonpath='{.items[*].spec.eni}'",
+		}
+	}
 	return count
+}
+
+// hasOtherSubnet reports a further subnet with free addresses in the VPC and zone of some subnets.
+func (a *allocator) hasOtherSubnet(ids []string) bool {
+	used := a.subnets.Pools(ids)[0].Map.Subnet
+	return slices.ContainsFunc(a.snapshot.Cloud.Subnets, func(subnet *snapshot.Subnet) bool {
+		return subnet.VPC == used.VPC && subnet.Zone == used.Zone && subnet.Available > 0 && !slices.Contains(ids, subnet.ID)
+	})
 }
 
 func (a *allocator) Pools() []*cni.Pool {

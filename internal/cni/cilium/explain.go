@@ -106,7 +106,7 @@ func (a *allocator) checkPools(c *cni.Case, record *snapshot.NodeIPAM) {
 // isWanted reports a pool that the waiting pods draw on, of the several that a node may use.
 func isWanted(c *cni.Case, pool string, poolsOfNode int) bool {
 	return poolsOfNode <= 1 || len(c.Stuck) == 0 || c.Heard(`"`+pool+`"`, "pool "+pool) || slices.ContainsFunc(c.Stuck, func(pod *snapshot.Pod) bool {
-		return cmp.Or(pod.Annotations["ipam.cilium.io/ip-pool"], "default") == pool
+		return cmp.Or(pod.Annotations["ipam.cilium.io/ip-pool"], defaultPool) == pool
 	})
 }
 

@@ -75,8 +75,13 @@ func (c *Cluster) Gaps() []snapshot.Gap {
 	if len(c.Pool.CIDRs) > 0 {
 		return nil
 	}
-	return []snapshot.Gap{{
+	return []snapshot.Gap{RangeGap(c.LookUp)}
+}
+
+// RangeGap asks for the cluster's pod range, which a command looks up.
+func RangeGap(lookUp string) snapshot.Gap {
+	return snapshot.Gap{
 		Kind: "PodRange", Summary: "The cluster's pod range is not known, nor how many more nodes it has room for.",
-		Remedy: "Look it up, and pass it as --pod-range.", Command: c.LookUp,
-	}}
+		Remedy: "Look it up, and pass it as --pod-range.", Command: lookUp,
+	}
 }
