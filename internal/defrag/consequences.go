@@ -37,7 +37,7 @@ func (p *planner) addConsequences(plan *Plan, leaving []*snapshot.Node) {
 	}
 	switch left := plan.FreeBlocksBefore + plan.NetGain.Value; {
 	case !plan.NetGain.Known:
-		plan.warnf("What the replacement nodes take is unknown, because their instance type or CNI is. It may be all that is freed.")
+		plan.warnf("What the replacement nodes take is unknown, because their instance type or CNI settings are. It may be all that is freed.")
 	case plan.NetGain.Value <= 0:
 		plan.NeedsSubnet = true
 		plan.warnf("The displaced pods and the replacement nodes would use up the %s that this frees.", text.Count(freed, "block"))

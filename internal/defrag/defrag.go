@@ -18,6 +18,7 @@ import (
 	"github.com/podberth/podberth/internal/disruption"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
 )
 
 // Request is what to plan.
@@ -62,6 +63,9 @@ func Make(network *cni.Network, request Request) (*Plan, error) {
 	var awaited int
 	awaited, plan.PodsWaiting = p.model.BlocksAwaited(subnet.ID)
 	plan.BlocksWanted = cmp.Or(request.Blocks, awaited, 1)
+	if err := p.checkFreeCount(plan.BlocksWanted); err != nil {
+		return nil, err
+	}
 
 	problem := p.problem(p.kept, plan.BlocksWanted)
 	effort := kunion.Thorough
@@ -109,6 +113,18 @@ func (p *planner) chooseSubnet(named string) (*blocks.Map, error) {
 		}
 	}
 	return nil, fmt.Errorf("no subnet is fragmented; to free blocks all the same, pass --subnet with one of %s", listSubnets(accounts))
+}
+
+// checkFreeCount refuses to call a target reached that the cloud's own free count rules out.
+func (p *planner) checkFreeCount(wanted int) error {
+	m := p.account
+	if m.Free < wanted || m.FreeReserved+m.Subnet.Available/blocks.Size >= wanted {
+		return nil
+	}
+	return fmt.Errorf("%s seems to have %s, but the cloud counts only %s: %d are reserved, or on interfaces that were not listed\n"+
+		"Save these as the VPC's owner, and pass them with -f:\n%s\n%s",
+		m.Subnet.ID, text.Count(m.Free, "free block"), text.Count(m.Subnet.Available, "free address"), m.Unattributed,
+		blocks.SaveInterfaces, text.Command("aws ec2 get-subnet-cidr-reservations --subnet-id %s > reservations.json", m.Subnet.ID))
 }
 
 func listSubnets(accounts []*blocks.Map) string {

@@ -276,3 +276,23 @@ func TestNamesStayOneShellWord(t *testing.T) {
 	}
 	t.Error("no step drains the node")
 }
+
+func TestBlocksThatOnlyLookFreeAreNoSuccess(t *testing.T) {
+	c := eksfixture.New(eksfixture.Prefixes())
+	subnet := c.AddSubnet("subnet-a", "10.0.0.0/24", "a")
+	subnet.AddNode("a", "m5.large", 110, 4).Run(1)
+	subnet.Available = 15
+	if plan, err := defrag.Make(c.Network(), defrag.Request{}); err == nil || !strings.Contains(err.Error(), "counts only 15 free addresses") {
+		t.Errorf("got %+v, error %v", plan, err)
+	}
+}
+
+func TestTheGainIsUnknownWhereNodesRunNoAWSNode(t *testing.T) {
+	c := eksfixture.New(eksfixture.Prefixes())
+	subnet := c.AddSubnet("subnet-a", "10.0.0.0/26", "a")
+	subnet.AddNode("a", "m5.large", 110, 16).Labels["eks.amazonaws.com/compute-type"] = "auto"
+	subnet.Balancer(32)
+	if plan, err := defrag.Make(c.Network(), defrag.Request{}); err != nil || len(plan.Nodes) != 1 || plan.NetGain.Known {
+		t.Errorf("got %+v, error %v", plan, err)
+	}
+}
