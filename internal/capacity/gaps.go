@@ -39,7 +39,7 @@ func (m *Model) Gaps() []snapshot.Gap {
 		}
 	}
 	add(len(m.snapshot.Nodes) == 0 && !m.snapshot.Coverage.Covers(snapshot.KindNode, ""), snapshot.Gap{
-		Kind: snapshot.KindNode, Summary: "No nodes were read, so only the subnets can be counted.", Remedy: "Add this file with -f.", Command: saveCluster,
+		Kind: snapshot.KindNode, Summary: "No nodes were read, so only the subnets can be counted, and every instance shows as one that cannot move.", Remedy: "Add this file with -f.", Command: saveCluster,
 	})
 	add(slices.ContainsFunc(m.sites, func(st *site) bool { return !m.snapshot.Coverage.CoversPodsOn(st.node.Name) }), snapshot.Gap{
 		Kind: snapshot.KindPod, Summary: "Pods were not read in every namespace, so the addresses in use are not known.",
