@@ -21,8 +21,9 @@ const (
 	clusterTagPrefix = "cni.networking.k8s.aws/cluster/"
 
 	// windowsAddress is the resource in which the control plane reports a Windows node's limit.
-	windowsAddress      corev1.ResourceName = "vpc.amazonaws.com/PrivateIPv4Address"
-	showWindowsSettings                     = "kubectl -n kube-system get configmap amazon-vpc-cni -o yaml"
+	windowsAddress corev1.ResourceName = "vpc.amazonaws.com/PrivateIPv4Address"
+
+	showWindowsSettings = "kubectl -n kube-system get configmap amazon-vpc-cni -o yaml"
 )
 
 // nodeState is what ipamd sees on one node.
