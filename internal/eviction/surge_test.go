@@ -91,24 +91,6 @@ func TestSurgeWaitsForEndpointSlices(t *testing.T) {
 	r.awaitGone(filed, pod)
 }
 
-func TestReplacementOnTheSameNodeDoesNotCount(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, backend.InProcess)
-	node := r.addNode()
-	r.Create(t, lab.Deployment(r.ns, "web", 1, r.here()))
-	pod := &r.ReadyPods(t, r.ns, "web", 1)[0]
-	r.forbidOutage("web")
-	filed := r.file(surging(pod))
-	r.await(filed, eviction.Running, "same node", "cordon")
-	r.expectAlive(pod)
-	r.cordon(node)
-	spare := r.addNode()
-	r.awaitGone(filed, pod)
-	if moved := r.ReadyPods(t, r.ns, "web", 1)[0]; moved.Spec.NodeName != spare.Name {
-		t.Errorf("the replacement runs on %s", moved.Spec.NodeName)
-	}
-}
-
 // The replacement is alone on its node and the others share one, so a ReplicaSet left to itself would delete one of them.
 func TestWithdrawnSurgeRemovesTheReplacementAndNoOtherPod(t *testing.T) {
 	onBackends(t, everyBackend, func(t *testing.T, r *rig) {

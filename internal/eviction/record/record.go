@@ -40,8 +40,10 @@ type Surge struct {
 	// second. Together they tell a replacement from the earlier pods without trusting our clock.
 	Newest     time.Time `json:"newest,omitzero"`
 	NewestUIDs []string  `json:"newestUIDs,omitempty"`
-	// Misplaced counts the replacements that were deleted for landing on the pod's own node.
-	Misplaced int `json:"misplaced,omitempty"`
+	// Misplaced counts the replacements that landed on the pod's own node. LastMisplaced is the UID
+	// of the latest, so that each counts once.
+	Misplaced     int    `json:"misplaced,omitempty"`
+	LastMisplaced string `json:"lastMisplaced,omitempty"`
 }
 
 // Owner names an object in the pod's namespace.

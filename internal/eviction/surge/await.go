@@ -9,9 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/kubectl/pkg/util/podutils"
 	"k8s.io/utils/ptr"
 
 	"github.com/podberth/podberth/internal/eviction/keeper"
@@ -34,10 +32,8 @@ func (s Surger) await(ctx context.Context, pod *keeper.Pod) (protocol.Report, er
 	replicas, minReady := wanted(f.set.Spec.Replicas), f.set.Spec.MinReadySeconds
 	serving := available(f.members(), minReady, s.Clock.Now())
 	replacements := f.replacements()
-	elsewhere := filter(replacements, func(other *corev1.Pod) bool {
-		return other.Spec.NodeName == "" || other.Spec.NodeName != pod.Spec.NodeName
-	})
-	successors, needed := available(elsewhere, minReady, s.Clock.Now()), min(replicas, f.surge.Available)
+	placed := filter(replacements, func(other *corev1.Pod) bool { return !isMisplaced(other, pod.Pod) })
+	successors, needed := available(placed, minReady, s.Clock.Now()), min(replicas, f.surge.Available)
 	switch {
 	case len(replacements) == 0 && len(f.members()) >= replicas:
 		successors = serving // it has been scaled down, and will make no replacement
@@ -45,10 +41,10 @@ func (s Surger) await(ctx context.Context, pod *keeper.Pod) (protocol.Report, er
 		return protocol.Waiting("The replacement cannot be created: %s", f.creationFailure()), nil
 	case len(replacements) == 0:
 		return protocol.Waiting("Waiting for ReplicaSet %s to create the replacement.", f.set.Name), nil
-	case len(elsewhere) == 0:
-		return s.placeAgain(ctx, pod, replacements[0])
+	case len(placed) == 0:
+		return s.placeAgain(ctx, pod, slices.MinFunc(replacements, byHealth))
 	case len(successors) == 0:
-		return whyNotAvailable(elsewhere[0], minReady), nil
+		return whyNotAvailable(placed[0], minReady), nil
 	}
 	// The ReplicaSet's own count guards minReadySeconds against an error in our clock.
 	if len(successors) == 0 || len(serving) < needed || minReady > 0 && int(f.set.Status.AvailableReplicas) < needed {
@@ -117,33 +113,6 @@ func isSucceededIn(endpointSlices []discoveryv1.EndpointSlice, pod *corev1.Pod, 
 		}
 	}
 	return true
-}
-
-// placeAgain deletes a replacement that landed on the pod's own node, so that the scheduler chooses
-// again: a few times at once, since it breaks ties by chance, and then ever more slowly.
-func (s Surger) placeAgain(ctx context.Context, pod *keeper.Pod, misplaced *corev1.Pod) (protocol.Report, error) {
-	const promptTries = 4
-	surge := pod.Record.Surge
-	report := protocol.Waiting("The replacement landed on the same node, %s. Trying again; cordon the node to rule it out.", pod.Spec.NodeName)
-	patience := protocol.Backoff(2*time.Second, 2*time.Minute, surge.Misplaced-promptTries)
-	if surge.Misplaced >= promptTries && s.Clock.Since(misplaced.CreationTimestamp.Time) < patience ||
-		podutils.IsPodReady(misplaced) && !podutils.IsPodReady(pod.Pod) {
-		return report, nil
-	}
-	if err := s.deleteReplacement(ctx, misplaced); err != nil {
-		return report, err
-	}
-	surge.Misplaced++
-	return report, s.Save(ctx, pod, keeper.Change{})
-}
-
-// deleteReplacement removes a pod that only our surge brought about, and that no budget counted on.
-func (s Surger) deleteReplacement(ctx context.Context, pod *corev1.Pod) error {
-	err := s.Kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
-	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("delete the replacement %s: %w", pod.Name, err)
-	}
-	return nil
 }
 
 func whyNotAvailable(pod *corev1.Pod, minReadySeconds int32) protocol.Report {

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podberth/podberth/internal/eviction/keeper"
 	"github.com/podberth/podberth/internal/eviction/protocol"
@@ -13,7 +14,7 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-// CannotPrefix begins the message of a surge that holds its pod because of an Obstacle.
+// CannotPrefix begins the message of a surge that holds its pod because of something that a person must change.
 const CannotPrefix = protocol.HeldPrefix + "the pod cannot surge because "
 
 // Surger is the podberth.dev/surge responder. All its state is the record on the pod.
@@ -23,7 +24,7 @@ type Surger struct{ keeper.Keeper }
 // never surge is held if the surge is required, and otherwise passed on with the reason.
 func (s Surger) Advance(ctx context.Context, pod *keeper.Pod, required bool) (protocol.Report, error) {
 	if pod.Record.IsReleased() {
-		if _, restored := pod.Labels[hashLabel]; !restored {
+		if !isGivenBack(pod) {
 			return s.await(ctx, pod)
 		}
 		return protocol.Waiting("Starting again, because someone gave the pod back to its ReplicaSet."), s.forget(ctx, pod)
@@ -124,8 +125,7 @@ func (s Surger) release(ctx context.Context, pod *keeper.Pod, f family) error {
 		}
 	}
 	// An owner that is no controller keeps GitOps tools from pruning the pod, and budgets can still count it.
-	owners := append(ownersWithout(pod.Pod, surge.ReplicaSet, surge.Deployment),
-		metav1.OwnerReference{APIVersion: "apps/v1", Kind: "Deployment", Name: f.deployment.Name, UID: f.deployment.UID})
+	owners := append(ownersWithout(pod.Pod, surge.ReplicaSet, surge.Deployment), ownerReference("Deployment", surge.Deployment))
 	pod.Record.Surge = surge
 	return s.Save(ctx, pod, keeper.Change{Labels: map[string]*string{hashLabel: nil}, OwnerReferences: &owners})
 }
@@ -142,6 +142,10 @@ func (s Surger) forget(ctx context.Context, pod *keeper.Pod) error {
 	}
 	pod.Record.Surge = nil
 	return s.Save(ctx, pod, change)
+}
+
+func ownerReference(kind string, owner record.Owner) metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: "apps/v1", Kind: kind, Name: owner.Name, UID: types.UID(owner.UID)}
 }
 
 func ownersWithout(pod *corev1.Pod, dropped ...record.Owner) []metav1.OwnerReference {

@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/kubectl/pkg/util/podutils"
 
@@ -27,7 +26,7 @@ func (s Surger) RollBack(ctx context.Context, pod *keeper.Pod) (waiting string, 
 	if pod.DeletionTimestamp != nil {
 		return "", nil
 	}
-	if _, restored := pod.Labels[hashLabel]; restored || !pod.Record.IsReleased() {
+	if !pod.Record.IsReleased() || isGivenBack(pod) {
 		return "", s.forget(ctx, pod)
 	}
 	f, err := s.readFamily(ctx, pod)
@@ -77,7 +76,6 @@ func (s Surger) condemnReplacement(ctx context.Context, pod *keeper.Pod, f famil
 	if !isFull() || len(replacements) == 0 {
 		return nil
 	}
-	byHealth := func(a, b *corev1.Pod) int { return cmp.Compare(health(a), health(b)) }
 	victim := slices.MinFunc(replacements, byHealth)
 	// A ReplicaSet gives up its least healthy pod, and looks at the deletion cost only among equals.
 	if weakest := slices.MinFunc(f.members(), byHealth); health(weakest) < health(victim) && health(pod.Pod) >= health(victim) {
@@ -94,20 +92,30 @@ func (s Surger) condemnReplacement(ctx context.Context, pod *keeper.Pod, f famil
 	return err
 }
 
+// deleteReplacement removes a pod that only our surge brought about, and that no budget counted on.
+func (s Surger) deleteReplacement(ctx context.Context, pod *corev1.Pod) error {
+	err := s.Kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("delete the replacement %s: %w", pod.Name, err)
+	}
+	return nil
+}
+
 // health ranks pods as a ReplicaSet does when it scales down: the lowest goes first.
 func health(pod *corev1.Pod) int {
 	return slices.Index([]bool{pod.Spec.NodeName == "", pod.Status.Phase != corev1.PodRunning, !podutils.IsPodReady(pod), true}, true)
 }
+
+func byHealth(a, b *corev1.Pod) int { return cmp.Compare(health(a), health(b)) }
 
 // restore gives the pod back in one write. It sets the owner too, so that the pod never looks unmanaged.
 func (s Surger) restore(ctx context.Context, pod *keeper.Pod) error {
 	surge := pod.Record.Surge
 	pod.Record.Surge = nil
 	save := func(blockOwnerDeletion *bool) error {
-		owners := append(ownersWithout(pod.Pod, surge.Deployment, surge.ReplicaSet), metav1.OwnerReference{
-			APIVersion: "apps/v1", Kind: "ReplicaSet", Name: surge.ReplicaSet.Name, UID: types.UID(surge.ReplicaSet.UID),
-			Controller: new(true), BlockOwnerDeletion: blockOwnerDeletion,
-		})
+		owner := ownerReference("ReplicaSet", surge.ReplicaSet)
+		owner.Controller, owner.BlockOwnerDeletion = new(true), blockOwnerDeletion
+		owners := append(ownersWithout(pod.Pod, surge.Deployment, surge.ReplicaSet), owner)
 		return s.Save(ctx, pod, keeper.Change{Labels: map[string]*string{hashLabel: &surge.Hash}, OwnerReferences: &owners})
 	}
 	err := save(new(true))

@@ -1,0 +1,71 @@
+package surge
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/kubectl/pkg/util/podutils"
+
+	"github.com/podberth/podberth/internal/eviction/keeper"
+	"github.com/podberth/podberth/internal/eviction/protocol"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// promptTries is how many misplaced replacements are removed at once, since the scheduler breaks ties
+// by chance. Then a person is asked for a cordon, and the tries go on ever more slowly so as to notice it.
+const promptTries = 6
+
+// isMisplaced reports a replacement on the pod's own node. One that serves while the pod does not is
+// accepted there: removing it would be the outage that a surge is to prevent.
+func isMisplaced(replacement, pod *corev1.Pod) bool {
+	isBeside := replacement.Spec.NodeName != "" && replacement.Spec.NodeName == pod.Spec.NodeName
+	return isBeside && (podutils.IsPodReady(pod) || !podutils.IsPodReady(replacement))
+}
+
+// placeAgain removes a misplaced replacement, so that the scheduler chooses again.
+func (s Surger) placeAgain(ctx context.Context, pod *keeper.Pod, misplaced *corev1.Pod) (protocol.Report, error) {
+	surge, node := pod.Record.Surge, pod.Spec.NodeName
+	if surge.LastMisplaced != string(misplaced.UID) {
+		surge.Misplaced, surge.LastMisplaced = surge.Misplaced+1, string(misplaced.UID)
+		if err := s.Save(ctx, pod, steering(pod)); err != nil {
+			return protocol.Report{}, err
+		}
+	}
+	report := protocol.Waiting("The replacement landed on the same node, %s. Trying again; cordon the node to rule it out.", node)
+	if slowTries := surge.Misplaced - promptTries; slowTries > 0 {
+		report.Message = CannotPrefix + fmt.Sprintf("the scheduler keeps putting its replacement on the same node; rule that out with '%s'.",
+			text.Command("kubectl cordon %s", node))
+		if s.Clock.Since(misplaced.CreationTimestamp.Time) < protocol.Backoff(4*time.Second, 2*time.Minute, slowTries) {
+			return report, nil
+		}
+	}
+	// It may be Ready by now, and a budget may have let another pod go on the strength of it.
+	switch err := s.Evict(ctx, &keeper.Pod{Pod: misplaced}, nil); {
+	case apierrors.IsTooManyRequests(err):
+		return protocol.Waiting("The replacement %s landed on the same node, %s, and its eviction is refused for now: %v", misplaced.Name, node, err), nil
+	case err != nil && !apierrors.IsNotFound(err):
+		return report, fmt.Errorf("evict the replacement %s: %w", misplaced.Name, err)
+	}
+	return report, nil
+}
+
+// steering makes the scheduler count a released pod again. It spreads the pods that share a hash, so
+// the release makes the pod's own node look like the best. The pod gets its hash back, and the Deployment
+// as its controller so that the ReplicaSet cannot adopt it. Budgets resolve that owner to the same scale.
+// Unlike a cordon, this needs no right outside the namespace and affects no other workload.
+func steering(pod *keeper.Pod) keeper.Change {
+	surge := pod.Record.Surge
+	owner := ownerReference("Deployment", surge.Deployment)
+	owner.Controller = new(true)
+	owners := append(ownersWithout(pod.Pod, surge.Deployment), owner)
+	return keeper.Change{Labels: map[string]*string{hashLabel: &surge.Hash}, OwnerReferences: &owners}
+}
+
+// isGivenBack reports a released pod that someone else has returned to its ReplicaSet.
+func isGivenBack(pod *keeper.Pod) bool {
+	_, hashed := pod.Labels[hashLabel]
+	return hashed && controllerOf(pod.Pod, "Deployment") != pod.Record.Surge.Deployment
+}
