@@ -61,7 +61,15 @@ func offer(source nameSource) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionLimit)
 		defer cancel()
-		names := slices.DeleteFunc(source(ctx, cmd), func(name string) bool {
+		// A credential plugin that waits for a login takes no notice of the context.
+		found := make(chan []string, 1)
+		go func() { found <- source(ctx, cmd) }()
+		var names []string
+		select {
+		case names = <-found:
+		case <-ctx.Done():
+		}
+		names = slices.DeleteFunc(names, func(name string) bool {
 			return !strings.HasPrefix(name, typed) || !plainName.MatchString(name) || slices.Contains(args, name)
 		})
 		slices.Sort(names)
