@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"io"
 	"regexp"
+	"slices"
+	"strings"
 )
 
 const (
@@ -25,6 +27,14 @@ var (
 )
 
 const backticks = "```"
+
+var startWords = []string{"apiVersion: ", "kind: ", "Name: ", "LAST SEEN ", "Reason ", "Warning ", "Normal "}
+
+// mayStartOutput spares each line of a log the patterns above.
+func mayStartOutput(line string) bool {
+	return strings.HasSuffix(line, ":") || strings.HasSuffix(line, "{") ||
+		slices.ContainsFunc(startWords, func(word string) bool { return strings.Contains(line, word) })
+}
 
 // margin returns a line without what stands before it, or false if nothing does. The line has no line feed.
 type margin func(line []byte) ([]byte, bool)

@@ -72,10 +72,10 @@ func (s *scanner) next() error {
 		s.readLoose(line, s.in.line)
 	case startsJSON(head):
 		return s.readJSON()
-	case fencedStart.Match(head):
+	case strings.HasPrefix(line, backticks) && fencedStart.Match(head):
 		s.in.advance(len(backticks))
 		return nil
-	case !s.hasMargin && marginOf(head) != nil:
+	case !s.hasMargin && mayStartOutput(line) && marginOf(head) != nil:
 		return s.readWithin(marginOf(head))
 	case startsFlow(head):
 		return s.readFlow()

@@ -61,6 +61,9 @@ var refusal = regexp.MustCompile(`^\W*(0/\d+ nodes are available: .*?)["'\x60]*$
 
 // TakeMessage reports whether a line is the scheduler's message on its own.
 func (t *Text) TakeMessage(line string) bool {
+	if !strings.Contains(line, " nodes are available: ") {
+		return false
+	}
 	match := refusal.FindStringSubmatch(line)
 	if match != nil {
 		t.refusals = append(t.refusals, &event{
