@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"net/url"
 	"path"
@@ -140,6 +141,9 @@ func (r *Reader) fetchPages(ctx context.Context, q query, limit int) ([]snapshot
 		}
 		if err := r.get(ctx, request{path: q.path(), query: values, accept: accept, read: read}); err != nil {
 			return facts, err
+		}
+		if current.next != "" && current.next == values.Get("continue") {
+			return facts, errors.New("the same page came twice, as from a proxy that ignores the continue token")
 		}
 		for _, fact := range current.facts {
 			sharer.Share(fact)

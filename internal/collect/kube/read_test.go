@@ -152,6 +152,7 @@ func TestFaultsAreOutlastedOrNamed(t *testing.T) {
 		"login expired":         {lab.Refuse(http.StatusUnauthorized), lab.Always, "401 Unauthorized"},
 		"not found":             {lab.Refuse(http.StatusNotFound), lab.Always, "404 Not Found"},
 		"a proxy's login page":  {lab.Reply("<html>Sign in</html>"), lab.Always, "not a Kubernetes list"},
+		"a page that repeats":   {lab.Reply(`{"kind": "PodList", "apiVersion": "v1", "metadata": {"continue": "a"}, "items": []}`), lab.Always, "the same page came twice"},
 		"JSON that is not ours": {lab.Reply(`{"ok": true}`), lab.Always, "not a Kubernetes list"},
 	} {
 		t.Run(name, func(t *testing.T) {
