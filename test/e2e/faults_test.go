@@ -99,6 +99,40 @@ func TestEveryCommandUnderFaults(t *testing.T) {
 	_ = cases.Wait() // the subtests report for themselves
 }
 
+// The controller never ends, so it must show the gap in its log and its metrics, and close it when the fault is over.
+func TestTheControllerUnderFaults(t *testing.T) {
+	in := startIncident(t)
+	const complete = `podberth_evidence_complete{source="kubernetes"}`
+	var cases errgroup.Group
+	for _, f := range faults {
+		if f.api == nil || f.passing {
+			continue
+		}
+		cases.Go(func() error {
+			t.Run(f.name, func(t *testing.T) {
+				proxy := in.Proxy(t, in.Identity)
+				proxy.Inject(f.match, lab.Always, f.api)
+				r := startReplica(t, in.podberth(proxy.Identity, "controller", "--monitor-only", "--finding-events=false", "--leader-elect=false", "--monitor-interval=1s"))
+				r.await(t, complete, 0)
+				lab.Eventually(t, "the log to name the fault", func() error {
+					if !mentions(lab.Result{Stderr: r.Stderr()}, f.named...) {
+						return fmt.Errorf("none of %q is in:\n%s", f.named, r.Stderr())
+					}
+					return nil
+				})
+				if claimed := r.scrape(t, `podberth_findings{code="cni-agent-down"`); slices.Contains(claimed, 0) {
+					t.Errorf("without pods or nodes, it rules out a failed agent: %v", claimed)
+				}
+				proxy.Mend()
+				r.await(t, complete, 1)
+				r.await(t, `podberth_findings{code="cni-agent-down"`, 1)
+			})
+			return nil
+		})
+	}
+	_ = cases.Wait() // the subtests report for themselves
+}
+
 // fault is something that goes wrong before the API server, or in the cloud.
 type fault struct {
 	name  string
