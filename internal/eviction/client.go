@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	lifecycle "k8s.io/api/lifecycle/v1alpha1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -90,6 +91,9 @@ func (c *Client) File(ctx context.Context, r Request) error {
 		}
 		return err
 	})
+	if apierrors.IsForbidden(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		err = fmt.Errorf("%w; %s", err, RightsHint(c.API()))
+	}
 	if err != nil {
 		return fmt.Errorf("file a request for pod %s/%s: %w", r.Target.Namespace, r.Target.Name, err)
 	}
@@ -179,7 +183,7 @@ func (c *Client) Requests() []Request {
 	for _, object := range c.backend.Requests().All() {
 		requests = append(requests, Request{
 			Target: backend.RequestTarget(object), Requester: object.Spec.Requester,
-			Surge: object.Annotations[api.SurgeAnnotation] == "true", Labels: object.Labels,
+			Surge: protocol.AsksForSurge(object), Labels: object.Labels,
 		})
 	}
 	return requests

@@ -46,11 +46,19 @@ func Connect(ctx context.Context, config *rest.Config, options ConnectOptions) (
 		if !apierrors.IsForbidden(err) {
 			return nil, err
 		}
-		note = "A controller runs, but you may not use its requests; the role podberth-requester grants that."
+		note = "A controller runs, but you may not use its requests; " + RightsHint(controller.API) + "."
 	}
 	client := InProcess(ctx, kube, options.RunJobs)
 	client.note = note
 	return client, nil
+}
+
+// RightsHint names the role that lets a user work with a backend's requests.
+func RightsHint(api backend.API) string {
+	if api == backend.Native {
+		return "the built-in role edit grants that"
+	}
+	return "the role podberth-requester grants that"
 }
 
 // ConnectStored returns a client of each backend that is served and may be read, whether or not a controller runs.

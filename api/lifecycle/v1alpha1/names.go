@@ -17,7 +17,7 @@ const (
 	JobAnnotation = "podberth.dev/eviction-job"
 	// JobOptInLabel must be "true" on a CronJob before JobResponder runs it.
 	JobOptInLabel = "podberth.dev/eviction-job"
-	// SurgeAnnotation, when "true" on a request, holds the pod until it has been replaced.
+	// SurgeAnnotation, on a request and with any value but "false", holds the pod until it has been replaced.
 	SurgeAnnotation = "podberth.dev/surge"
 	// GracePeriodAnnotation, on a request, replaces the pod's grace period, in seconds.
 	GracePeriodAnnotation = "podberth.dev/grace-period-seconds"

@@ -100,3 +100,15 @@ func TestGracePeriodIsTheLongestThatAnyoneAllows(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyFalseDeclinesASurge(t *testing.T) {
+	request := &lifecycle.EvictionRequest{}
+	if AsksForSurge(request) {
+		t.Error("a request without the annotation asks for a surge")
+	}
+	for value, want := range map[string]bool{"true": true, "True": true, "yes": true, "ture": true, "": true, "false": false, "False": false} {
+		if request.Annotations = map[string]string{api.SurgeAnnotation: value}; AsksForSurge(request) != want {
+			t.Errorf("%q asks for a surge: got %v", value, !want)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -56,7 +57,13 @@ func Wants(request *lifecycle.EvictionRequest) bool {
 
 // WantsSurge reports that a request asks for its pod to be replaced first.
 func WantsSurge(request *lifecycle.EvictionRequest) bool {
-	return Wants(request) && request.Annotations[api.SurgeAnnotation] == "true"
+	return Wants(request) && AsksForSurge(request)
+}
+
+// AsksForSurge reads a request's annotation. No server validates that, and "True" or a typo must not cost an outage.
+func AsksForSurge(request *lifecycle.EvictionRequest) bool {
+	value, found := request.Annotations[api.SurgeAnnotation]
+	return found && !strings.EqualFold(value, "false")
 }
 
 // GracePeriod returns the longest grace period that any requester allows, or nil when none sets one.
