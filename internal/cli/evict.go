@@ -32,8 +32,9 @@ turn, and the ordinary eviction comes last, within the pod's budget.
 With a podberth controller the request is stored in the cluster. Without one this
 command does the work itself, and nothing needs installing.
 
-Exits 0 when the pod is gone and 1 when it is not. A timeout or Ctrl-C withdraws
-the request and undoes what was done for it.`,
+Exits 0 when the pod is gone and 1 when it is not. A name that matches no pod
+exits 2, since it may be a typo. A timeout or Ctrl-C withdraws the request and
+undoes what was done for it.`,
 		Example: `  podberth evict db-0 -n shop
   podberth evict web-7d4b9c-x2x8q --surge --timeout 10m
   podberth evict db-0 --requester example.com/upgrade --wait=false

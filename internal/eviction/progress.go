@@ -1,6 +1,7 @@
 package eviction
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -72,7 +73,7 @@ func (c *Client) progressOf(request *lifecycle.EvictionRequest) Progress {
 	if protocol.IsEvicted(conditions) {
 		return Progress{State: Gone}
 	}
-	if ptr.Deref(request.Status.ObservedGeneration, 0) < request.Generation {
+	if isUnseen(request) {
 		return Progress{State: Pending}
 	}
 	if live := protocol.Live(c.backend.Evictions().For(backend.RequestTarget(request))); live != nil && protocol.Failure(conditions) == nil {
@@ -90,6 +91,17 @@ func (c *Client) progressOf(request *lifecycle.EvictionRequest) Progress {
 	default:
 		return Progress{State: Retrying, Message: failure.Message}
 	}
+}
+
+func isUnseen(request *lifecycle.EvictionRequest) bool {
+	return ptr.Deref(request.Status.ObservedGeneration, 0) < request.Generation
+}
+
+// IsAcknowledged reports that an engine has seen whatever the requester has filed for the pod, under any name.
+func (c *Client) IsAcknowledged(r Request) bool {
+	return !slices.ContainsFunc(c.backend.Requests().For(r.Target), func(request *lifecycle.EvictionRequest) bool {
+		return request.Spec.Requester == r.Requester && isUnseen(request)
+	})
 }
 
 func progressOfLive(eviction *lifecycle.Eviction) Progress {

@@ -3,6 +3,7 @@ package command_test
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/backend"
+	"github.com/podberth/podberth/internal/eviction"
 	"github.com/podberth/podberth/test/lab"
 )
 
@@ -18,7 +20,9 @@ func installed(t *testing.T, options lab.Options) *lab.Lab {
 	expectOutput(t, l.Podberth("install").Expect(t, 0), "evictions.lifecycle.podberth.dev created")
 	l.Kubectl("apply", "-f", "../../../deploy/roles.yaml").Expect(t, 0)
 	lab.Until(t, "the roles to be aggregated", func() bool {
-		return strings.Contains(l.Kubectl("get", "clusterrole", "edit", "-o", "yaml").Expect(t, 0).Stdout, api.GroupVersion.Group)
+		return !slices.ContainsFunc([]string{"edit", "view"}, func(role string) bool {
+			return !strings.Contains(l.Kubectl("get", "clusterrole", role, "-o", "yaml").Expect(t, 0).Stdout, api.GroupVersion.Group)
+		})
 	})
 	return l
 }
@@ -66,6 +70,33 @@ func controllerFlows(stored backend.API) map[string]func(*testing.T, *scene) {
 				reasons := s.Kubectl("get", stored.Evictions().GroupResource().String(), "-n", s.ns, "-o", "jsonpath={..reason}").Expect(t, 0).Stdout
 				return strings.Contains(reasons, "CanceledDueToNoRequesters")
 			})
+		},
+		"withdraws what kubectl applied": func(t *testing.T, s *scene) {
+			pod := s.cornered()
+			apply := s.Kubectl("apply", "-n", s.ns, "-f", "-")
+			apply.Stdin = fmt.Sprintf(`{"apiVersion": %q, "kind": "EvictionRequest",
+				"metadata": {"name": "mine", "annotations": {%q: "True"}},
+				"spec": {"requester": "example.com/upgrade", "intent": "Eviction", "target": {"pod": {"name": %q, "uid": %q}}}}`,
+				stored.GroupVersion(), api.SurgeAnnotation, pod.Name, pod.UID)
+			apply.Expect(t, 0)
+			status := func() string {
+				return s.Kubectl("get", stored.Requests().GroupResource().String(), "mine", "-n", s.ns, "-o", "jsonpath={.status}").Expect(t, 0).Stdout
+			}
+			lab.Until(t, "the surge", func() bool { return strings.Contains(status(), "cannot be scheduled") })
+			withdraw := []string{"evict", pod.Name, "--requester=example.com/upgrade", "--withdraw"}
+
+			blind := s.User(t, lab.UniqueName("blind"), s.ns)
+			s.Grant(t, blind, s.ns, lab.Allow([]string{"get", "list", "patch"}, "", "pods"), lab.Allow(lab.Read, "apps", "deployments", "replicasets"))
+			expectOutput(t, blind.Podberth(withdraw...).Expect(t, 2), "nothing was withdrawn", eviction.RightsHint(stored))
+
+			expectOutput(t, s.editor().Podberth(withdraw...).Expect(t, 0), "The request is withdrawn.", "The pod stays.")
+			s.awaitOnly(pod)
+			lab.Until(t, "the cancellation", func() bool { return strings.Contains(status(), "CanceledDueToNoRequesters") })
+		},
+		"names the role that a viewer lacks": func(t *testing.T, s *scene) {
+			s.pod("db")
+			expectOutput(t, s.userWith("view").Podberth("evict", "db").Expect(t, 2), "forbidden", eviction.RightsHint(stored))
+			s.ReadyPods(t, s.ns, "db", 1)
 		},
 		"shows a responder that has not answered": func(t *testing.T, s *scene) {
 			s.pod("db", lab.Annotated(api.RespondersAnnotation, "example.com/migrate=10000"))

@@ -65,7 +65,7 @@ func begin(ctx context.Context, options Options) (*run, error) {
 	}
 	pod, err := kube.CoreV1().Pods(options.Namespace).Get(ctx, options.Pod, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("pod %s was not found in namespace %s; check its name and -n", options.Pod, options.Namespace)
+		return nil, fmt.Errorf("pod %s was not found in namespace %s: it has gone already, or its name or -n is wrong", options.Pod, options.Namespace)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read pod %s/%s: %w", options.Namespace, options.Pod, err)
@@ -128,10 +128,10 @@ func Evict(ctx context.Context, options Options) (Result, error) {
 	return r.giveUp(lasting, outcome, reason), nil
 }
 
-// surgeObstacle spares a pod that cannot surge even a request.
+// surgeObstacle spares a pod that cannot surge even a request. One that is never evicted has a better reason to show.
 func (r *run) surgeObstacle(ctx context.Context) (*surge.Obstacle, error) {
 	var obstacle *surge.Obstacle
-	if !r.Surge || r.pod.DeletionTimestamp != nil || protocol.IsTerminal(r.pod) {
+	if !r.Surge || r.pod.DeletionTimestamp != nil || protocol.IsTerminal(r.pod) || protocol.Refusal(r.pod, false) != "" {
 		return obstacle, nil
 	}
 	facts, err := surge.Gather(ctx, r.pods.Kube, r.pod)

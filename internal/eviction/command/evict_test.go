@@ -106,7 +106,10 @@ var commandFlows = map[string]func(*testing.T, *scene){
 	},
 	"is refused": func(t *testing.T, s *scene) {
 		s.Create(t, lab.DaemonSet(s.ns, "agent", lab.OnNodes("scene", s.ns)))
-		expectOutput(t, s.evict(s.ReadyPods(t, s.ns, "agent", 1)[0].Name).Expect(t, 1), "DaemonSet agent")
+		name := s.ReadyPods(t, s.ns, "agent", 1)[0].Name
+		for _, surge := range []string{"--surge=false", "--surge"} {
+			expectOutput(t, s.evict(name, surge).Expect(t, 1), "DaemonSet agent, which would recreate it")
+		}
 	},
 	"cannot surge": func(t *testing.T, s *scene) {
 		s.pod("db")
@@ -140,6 +143,12 @@ var commandFlows = map[string]func(*testing.T, *scene){
 		s.addNode()
 		expectEnd(t, running, 0, "Replaced by pod", "The pod is gone.")
 	},
+	"asks for a cordon where the replacement keeps coming back": func(t *testing.T, s *scene) {
+		s.Create(t, lab.Deployment(s.ns, "web", 1, lab.OnNodes("scene", s.ns)))
+		pod := s.ReadyPods(t, s.ns, "web", 1)[0]
+		expectOutput(t, s.editor().Podberth("evict", pod.Name, "--surge").Expect(t, 1), "kubectl cordon "+s.node.Name, "The pod stays.")
+		s.awaitOnly(pod)
+	},
 	"reads only what the pod needs": func(t *testing.T, s *scene) {
 		pod := s.cornered()
 		s.addNode()
@@ -160,10 +169,12 @@ var commandFlows = map[string]func(*testing.T, *scene){
 }
 
 // editor returns a user with the built-in role edit in the scene's namespace.
-func (s *scene) editor() lab.Identity {
-	user := s.User(s.t, lab.UniqueName("editor"), s.ns)
-	s.Kubectl("create", "rolebinding", user.Name, "-n", s.ns, "--clusterrole=edit", "--user="+user.Name).Expect(s.t, 0)
-	lab.Eventually(s.t, "the role edit", func() error {
+func (s *scene) editor() lab.Identity { return s.userWith("edit") }
+
+func (s *scene) userWith(role string) lab.Identity {
+	user := s.User(s.t, lab.UniqueName(role), s.ns)
+	s.Kubectl("create", "rolebinding", user.Name, "-n", s.ns, "--clusterrole="+role, "--user="+user.Name).Expect(s.t, 0)
+	lab.Eventually(s.t, "the role "+role, func() error {
 		_, err := user.Client.CoreV1().Pods(s.ns).List(s.t.Context(), metav1.ListOptions{})
 		return err
 	})

@@ -28,6 +28,9 @@ func Withdraw(ctx context.Context, options Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	if err := r.checkNoneHidden(ctx, clients); err != nil {
+		return Result{}, err
+	}
 	summary := fmt.Sprintf("No request of %s is stored.", r.Requester)
 	var others []string
 	for _, r.client = range clients {
@@ -59,6 +62,27 @@ func Withdraw(ctx context.Context, options Options) (Result, error) {
 	r.end(Withdrawn, "%s %s", summary, cmp.Or(waiting, aftermath))
 	r.result.Reached = intact
 	return r.result, nil
+}
+
+// checkNoneHidden keeps a user who may not read the controller's requests from being told that there are
+// none, and from undoing work that the controller would only begin again. A command's work is anyone's to undo.
+func (r *run) checkNoneHidden(ctx context.Context, readable []*eviction.Client) error {
+	kept, err := record.Decode(string(r.pod.UID), r.pod.Annotations)
+	if err != nil || kept.Keeper == string(backend.InProcess) {
+		return nil // the rollback reports a damaged record
+	}
+	controller, err := backend.Discover(ctx, r.Config, "")
+	if err != nil {
+		return err
+	}
+	api := controller.API
+	if controller.Unreadable && !kept.IsEmpty() && !kept.IsAbandoned(r.Clock.Now()) {
+		api = backend.API(kept.Keeper)
+	}
+	if api == backend.InProcess || slices.ContainsFunc(readable, func(client *eviction.Client) bool { return client.API() == api }) {
+		return nil
+	}
+	return fmt.Errorf("nothing was withdrawn: a controller runs, and you may not read its requests in namespace %s; %s", r.Namespace, eviction.RightsHint(api))
 }
 
 // acknowledgeTimeout gives a controller the first go at a rollback, without depending on there being one.
@@ -96,7 +120,7 @@ func (r *run) giveUp(ctx context.Context, outcome Outcome, reason string) Result
 		return r.end(Evicted, goneMessage)
 	}
 	others := slices.DeleteFunc(r.client.Requesters(r.request.Target), func(name string) bool { return name == r.Requester })
-	if len(others) == 0 && r.client.Progress(r.request).State == eviction.Pending {
+	if len(others) == 0 && !r.client.IsAcknowledged(r.request) {
 		// No engine has answered. Should this fail too, aftermath says how to finish.
 		_, _ = eviction.RollBack(ctx, r.pods.Kube, r.request.Target)
 	}
@@ -114,7 +138,7 @@ func (r *run) giveUp(ctx context.Context, outcome Outcome, reason string) Result
 func (r *run) awaitAcknowledgement(ctx context.Context, timeout time.Duration) {
 	// Its absence is no error: aftermath reads the pod itself.
 	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, timeout, true, func(context.Context) (bool, error) {
-		return r.client.Progress(r.request).State != eviction.Pending, nil
+		return r.client.IsAcknowledged(r.request), nil
 	})
 }
 
