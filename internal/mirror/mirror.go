@@ -4,13 +4,15 @@ package mirror
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
+	"time"
 
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
 )
 
 // Source is the part of a client that a mirror reads. L is its list type.
@@ -40,29 +42,40 @@ type Mirror[T any] struct {
 
 const groupIndex = "group"
 
+// retries paces a copy that has lost the server. An informer's pauses grow to a minute and cannot be
+// shortened, and for that long after an outage nobody would hear of a budget that has opened.
+var retries = wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 4, Cap: 2 * time.Second}
+
+// calm is how long a copy must go without a retry for its pauses to start small again.
+const calm = 2 * time.Minute
+
 // Start returns once the copy is complete, or with the error of the first attempt to fill it.
 // The copy follows the server until Stop is called or ctx ends.
 func Start[T any, L runtime.Object](ctx context.Context, source Source[L], options Options[T]) (*Mirror[T], error) {
-	informer := cache.NewSharedIndexInformer(listWatch(source, options.Labels, options.Fields), options.Example, 0, options.indexers())
-	failed := make(chan error, 1)
-	if err := options.configure(informer, failed); err != nil {
-		return nil, fmt.Errorf("prepare a watch: %w", err)
-	}
 	if _, err := logr.FromContext(ctx); err != nil {
 		ctx = logr.NewContext(ctx, logr.Discard()) // or client-go would log to a command's stderr
 	}
 	ctx, stop := context.WithCancel(ctx)
-	go informer.RunWithContext(ctx)
+	copies := &store[T]{
+		indexer: cache.NewIndexer(cache.MetaNamespaceKeyFunc, options.indexers()),
+		convert: options.Convert, changed: options.Changed, filled: make(chan struct{}),
+	}
+	failed := make(chan error, 1)
+	go keep(ctx, cache.NewReflectorWithOptions(listWatch(source, options.Labels, options.Fields), options.Example, copies,
+		cache.ReflectorOptions{Name: "mirror", Backoff: new(retries)}), failed)
 	var err error
 	select {
-	case <-informer.HasSyncedChecker().Done():
-		return &Mirror[T]{indexer: informer.GetIndexer(), stop: stop}, nil
+	case <-copies.filled:
 	case err = <-failed:
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
-	stop()
-	return nil, err
+	// A copy that was filled counts even if its watch has failed since: listing again keeps it current.
+	if err != nil && (ctx.Err() != nil || !copies.isFilled()) {
+		stop()
+		return nil, err
+	}
+	return &Mirror[T]{indexer: copies.indexer, stop: stop}, nil
 }
 
 func (o Options[T]) indexers() cache.Indexers {
@@ -78,35 +91,18 @@ func (o Options[T]) indexers() cache.Indexers {
 	}}
 }
 
-func (o Options[T]) configure(informer cache.SharedIndexInformer, failed chan<- error) error {
-	if err := informer.SetTransform(o.Convert); err != nil {
-		return err
-	}
-	var reported atomic.Bool
-	err := informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, _ *cache.Reflector, err error) {
-		if !reported.Swap(true) {
-			failed <- err
+// keep lists and watches until ctx ends, and reports the first failure.
+func keep(ctx context.Context, reflector *cache.Reflector, failed chan<- error) {
+	_ = retries.DelayWithReset(clock.RealClock{}, calm).Until(ctx, true, true, func(ctx context.Context) (bool, error) { // It ends only with ctx.
+		if err := reflector.ListAndWatchWithContext(ctx); err != nil {
+			select {
+			case failed <- err:
+			default:
+			}
+			logr.FromContextOrDiscard(ctx).V(1).Info("A watch failed and will be retried", "error", err.Error())
 		}
-		logr.FromContextOrDiscard(ctx).V(1).Info("A watch failed and will be retried", "error", err.Error())
+		return false, nil
 	})
-	if err != nil {
-		return err
-	}
-	notify := func(object any) {
-		if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
-			object = tombstone.Obj
-		}
-		if typed, ok := object.(T); ok {
-			o.Changed(typed)
-		}
-	}
-	_, err = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    notify,
-		DeleteFunc: notify,
-		// After a broken watch, a namesake arrives as an update, and both must be told.
-		UpdateFunc: func(old, updated any) { notify(old); notify(updated) },
-	})
-	return err
 }
 
 func listWatch[L runtime.Object](source Source[L], labels, fields string) cache.ListerWatcher {
