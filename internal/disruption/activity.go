@@ -78,7 +78,17 @@ func (c *Cluster) IsBeingEmptied(node *snapshot.Node) bool {
 // WasUncordoned reports that someone lifted the cordon that a record asks for, even if another has been set since.
 func WasUncordoned(node *snapshot.Node, record *Record) bool {
 	isAnothers := record.Cordoned && node.CordonedBy != "" && node.CordonedBy != CordonManager
-	return !node.Unschedulable || isAnothers
+	tainted := CordonTaintedAt(node)
+	isLater := !record.AnothersCordon.IsZero() && !tainted.IsZero() && !tainted.Equal(record.AnothersCordon)
+	return !node.Unschedulable || isAnothers || isLater
+}
+
+// CordonTaintedAt returns when Kubernetes noticed a node's cordon, or zero. Unlike a field manager's time, it moves only with a new cordon.
+func CordonTaintedAt(node *snapshot.Node) time.Time {
+	if taint, found := node.Taint(corev1.TaintNodeUnschedulable); found && taint.TimeAdded != nil {
+		return taint.TimeAdded.UTC()
+	}
+	return time.Time{}
 }
 
 func (c *Cluster) ownActivities(node *snapshot.Node) []Activity {
@@ -262,8 +272,5 @@ func cordonTime(node *snapshot.Node) time.Time {
 	if !node.Unschedulable {
 		return time.Time{}
 	}
-	if taint, found := node.Taint(corev1.TaintNodeUnschedulable); found && taint.TimeAdded != nil {
-		return taint.TimeAdded.UTC()
-	}
-	return node.CordonedAt
+	return cmp.Or(CordonTaintedAt(node), node.CordonedAt)
 }

@@ -30,8 +30,10 @@ type Record struct {
 	// NodeUID keeps a record from applying to a node that was restored or copied from this one.
 	NodeUID string `json:"nodeUID"`
 	// Cordoned means that the cordon is ours, so that the last release lifts it.
-	Cordoned bool   `json:"cordoned,omitempty"`
-	Holds    []Hold `json:"holds"`
+	Cordoned bool `json:"cordoned,omitempty"`
+	// AnothersCordon dates a cordon that is not ours, to tell it from one that is set after a kubectl uncordon.
+	AnothersCordon time.Time `json:"anothersCordon,omitzero"`
+	Holds          []Hold    `json:"holds"`
 }
 
 // Source says what began a maintenance.

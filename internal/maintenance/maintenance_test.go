@@ -84,6 +84,23 @@ func TestALostCordon(t *testing.T) {
 	}
 }
 
+func TestAnothersCordonIsToldFromTheirNextOne(t *testing.T) {
+	for cordonedAt, want := range map[time.Time]api.Phase{noon: api.PhaseDrained, noon.AddDate(0, 1, 0): api.PhaseReleased} {
+		n := cordonedNode("kubectl", disruption.Hold{Name: "m", Phase: api.PhaseDrained})
+		n.record.Cordoned = false
+		n.Taints = []corev1.Taint{{Key: corev1.TaintNodeUnschedulable, TimeAdded: new(metav1.NewTime(noon))}}
+		patch, _ := n.patch()
+
+		n.Annotations[disruption.RecordAnnotation] = *patch.Metadata.Annotations[disruption.RecordAnnotation]
+		n.Taints[0].TimeAdded = new(metav1.NewTime(cordonedAt))
+		n = readNode(n.Node)
+		n.reviewCordon((*disruption.Hold).IsUnfinished, cordonedAt)
+		if patch, _ = n.patch(); n.record.Holds[0].Phase != want || patch.Spec.Unschedulable != nil {
+			t.Errorf("under a cordon of %s: got phase %s and patch %s", cordonedAt, n.record.Holds[0].Phase, encode(patch))
+		}
+	}
+}
+
 func TestConditionsOfOtherWritersStay(t *testing.T) {
 	n := cordonedNode(disruption.CordonManager, disruption.Hold{Name: "m", Phase: api.PhaseDrained})
 	n.Conditions = snapshot.Conditions{{Type: disruption.ConditionDraining, Status: corev1.ConditionTrue, Reason: "KubectlDrainStarted"}}

@@ -178,6 +178,11 @@ func (n *node) patch() (patch nodePatch, needed bool) {
 			patch.Spec.Unschedulable = new(false)
 		}
 	}
+	if !wantsCordon || n.record.Cordoned {
+		n.record.AnothersCordon = time.Time{}
+	} else if tainted := disruption.CordonTaintedAt(n.Node); !tainted.IsZero() {
+		n.record.AnothersCordon = tainted
+	}
 	wantsTaint := !wantsCordon && n.anyHold(func(h *disruption.Hold) bool { return h.Phase == api.PhaseQueued })
 	if _, tainted := n.Taint(disruption.QueuedTaint); tainted != wantsTaint {
 		taints := slices.DeleteFunc(append([]corev1.Taint{}, n.Taints...), func(t corev1.Taint) bool { return t.Key == disruption.QueuedTaint })
