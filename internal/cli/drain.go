@@ -237,6 +237,9 @@ func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
 	if o.output.format.IsData() {
 		err = errors.Join(err, report.Data(app.Out, o.output.format, state))
 	}
+	if state.Succeeded && len(order.Nodes) > 0 && state.Driver != maintenance.Controller {
+		fmt.Fprintln(app.ErrOut, "podberth: with no controller, kubectl uncordon leaves the node conditions behind. To end the maintenance:", o.releaseCommand(state, names))
+	}
 	return o.conclude(ctx, state, names, err)
 }
 
@@ -278,12 +281,16 @@ func (o *drainOptions) printDryRun(app *app, state *maintenance.Drain) error {
 	return notReached(errors.New("this drain could not finish as things are"))
 }
 
+func (o *drainOptions) releaseCommand(state *maintenance.Drain, names []string) string {
+	if len(names) == 1 && o.name == "" {
+		return text.Command("podberth release %s", names[0])
+	}
+	return text.Command("podberth release --maintenance %s", state.Maintenance)
+}
+
 // conclude says how a drain that did not succeed goes on, and how to cancel it.
 func (o *drainOptions) conclude(ctx context.Context, state *maintenance.Drain, names []string, err error) error {
-	cancel := text.Command("podberth release --maintenance %s", state.Maintenance)
-	if len(names) == 1 && o.name == "" {
-		cancel = text.Command("podberth release %s", names[0])
-	}
+	cancel := o.releaseCommand(state, names)
 	var pending []string
 	for _, node := range state.Nodes {
 		if node.Phase == api.PhaseStopped {
@@ -302,6 +309,8 @@ func (o *drainOptions) conclude(ctx context.Context, state *maintenance.Drain, n
 			maintenance.Controller:   "The controller carries on with the drain by itself: podberth status follows it.",
 		}[state.Driver]
 		return notReached(fmt.Errorf("interrupted. %s\nTo cancel it: %s", next, cancel))
+	case err != nil && !state.Recorded:
+		return err
 	case err != nil:
 		return fmt.Errorf("%w\nRun the same command to carry on. To undo what it has done: %s", err, cancel)
 	case len(pending) > 0:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -21,38 +22,63 @@ func (p *preflight) isOrdered(name string) bool {
 	return slices.ContainsFunc(p.order.Nodes, func(n *corev1.Node) bool { return n.Name == name })
 }
 
+// checkNode finds the pods that would be waited for in vain.
 func (p *preflight) checkNode(name string, sorted sorting) {
-	isRunning := func(pod *pod) bool { return !pod.IsTerminal() }
-	skipsWait := p.options.SkipWaitForDeleteTimeoutSeconds > 0 || p.options.GracePeriodSeconds != nil && *p.options.GracePeriodSeconds == 0
-	if p.snap.Node(name).Ready().Status == corev1.ConditionUnknown && !skipsWait && slices.ContainsFunc(sorted.leaving, isRunning) {
-		p.add(UnresponsiveNode, Warns, nil, "the kubelet of "+name+" does not answer, so its pods will stay Terminating",
-			"pass --skip-wait-for-delete-timeout=60 to stop waiting for them")
+	if p.options.SkipWaitForDeleteTimeoutSeconds > 0 {
+		return
+	}
+	const skip = "pass --skip-wait-for-delete-timeout=60 to stop waiting for them"
+	needsKubelet := p.options.GracePeriodSeconds == nil || *p.options.GracePeriodSeconds > 0
+	isSilent := p.snap.Node(name).Ready().Status == corev1.ConditionUnknown
+	for _, pod := range sorted.leaving {
+		isOverdue := pod.IsDeleting() && p.snap.Age(pod.Deleted) > stuckTermination
+		switch {
+		case isSilent && needsKubelet && !pod.IsTerminal():
+			p.add(UnresponsiveNode, Blocks, pod, "the kubelet of "+name+" does not answer, so its pods will stay Terminating", skip)
+		case isOverdue && len(pod.object.Finalizers) > 0:
+			p.add(StuckTerminating, Blocks, pod, "finalizer "+pod.object.Finalizers[0]+" keeps pods past their grace period", "repair the finalizer's controller, or "+skip)
+		case isOverdue && needsKubelet:
+			p.add(StuckTerminating, Blocks, pod, "the kubelet of "+name+" has not stopped pods that are past their grace period", "see its log, or "+skip)
+		}
+	}
+}
+
+func (p *preflight) expose(pod *pod) exposure {
+	isLeaving := func(name string) bool {
+		n := p.snap.Node(name)
+		return p.isOrdered(name) || p.options.Surge && n != nil && p.facts.IsBeingEmptied(n)
+	}
+	x := exposureOf(p.facts, p.snap.Pod(pod.Key), p.options, isLeaving, p.isOrdered)
+	if !p.snap.Coverage.Covers(snapshot.KindPod, pod.Namespace) {
+		x.isLast = false // checkRoom says that the other pods were not read.
+	}
+	return x
+}
+
+func (p *preflight) findSurgeObstacles(ctx context.Context, leaving []*pod) {
+	pods := slices.DeleteFunc(slices.Clone(leaving), func(pod *pod) bool { return !p.expose(pod).wantsSurge() })
+	found := make([]string, len(pods))
+	sideBySide(pods, func(i int, pod *pod) {
+		var err error
+		if found[i], err = p.surgeObstacle(ctx, pod.object); err != nil {
+			found[i] = "the check failed: " + err.Error()
+		}
+	})
+	p.cannotSurge = map[*pod]string{}
+	for i, pod := range pods {
+		p.cannotSurge[pod] = found[i]
 	}
 }
 
 // checkPod notes one pod's problems, and says what the drain would do with it first.
-func (p *preflight) checkPod(ctx context.Context, pod *pod) (api.PodState, string) {
+func (p *preflight) checkPod(pod *pod) (api.PodState, string) {
 	fact := p.snap.Pod(pod.Key)
 	if fact.IsTerminal() || fact.IsDeleting() {
 		return api.PodEvicting, ""
 	}
 	p.checkData(pod)
-	isLeaving := func(name string) bool {
-		n := p.snap.Node(name)
-		return p.isOrdered(name) || p.options.Surge && n != nil && p.facts.IsBeingEmptied(n)
-	}
-	x := exposureOf(p.facts, fact, p.options, isLeaving, p.isOrdered)
-	if !p.snap.Coverage.Covers(snapshot.KindPod, pod.Namespace) {
-		x.isLast = false // checkRoom says that the other pods were not read.
-	}
+	x, cannotSurge := p.expose(pod), p.cannotSurge[pod]
 	responders, _ := protocol.Responders(pod.object) // checkResponders reports an invalid list.
-	cannotSurge := ""
-	if x.wantsSurge() {
-		var err error
-		if cannotSurge, err = p.surgeObstacle(ctx, pod.object); err != nil {
-			cannotSurge = "the check failed: " + err.Error()
-		}
-	}
 	if why := p.checkResponders(pod, responders); why != "" {
 		return api.PodHeld, why
 	}
@@ -155,9 +181,25 @@ func (p *preflight) checkBudget(pod *pod, verdict disruption.Verdict, cannotSurg
 		p.add(BudgetNeverOpens, Blocks, pod, verdict.Why, "pass --surge to start the replacement first, or "+verdict.Remedy)
 	case verdict.Permanent():
 		p.add(BudgetNeverOpens, Blocks, pod, verdict.Why, verdict.Remedy)
+	case p.staysClosed(verdict.Budgets[0]):
+		since := text.Duration(p.snap.Age(verdict.Budgets[0].Allowed.Since))
+		p.add(BudgetClosed, Blocks, pod, verdict.Why+", and has been closed for "+since,
+			"repair its pods that are not Ready, which this lists: "+text.Command("kubectl -n %s get pods", pod.Namespace))
 	default:
 		p.add(BudgetClosed, Warns, pod, verdict.Why, verdict.Remedy)
 	}
+}
+
+// startLimit is how long a pod that is not Ready may still be starting.
+const startLimit = 5 * time.Minute
+
+// staysClosed reports a budget that has long been closed, and none of whose pods is on its way to open it.
+func (p *preflight) staysClosed(budget *snapshot.Budget) bool {
+	isStarting := func(pod *snapshot.Pod) bool {
+		startsAnew := p.isOrdered(pod.Node) && p.facts.Eviction(pod).Allowed()
+		return !pod.IsReady() && !pod.IsTerminal() && (startsAnew || p.snap.Age(pod.Created) < startLimit)
+	}
+	return budget.Synced && budget.Allowed.IsFalse() && p.snap.Age(budget.Allowed.Since) > startLimit && !slices.ContainsFunc(p.facts.PodsOf(budget), isStarting)
 }
 
 func (p *preflight) checkWebhooks(leaving []*pod) {

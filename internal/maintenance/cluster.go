@@ -5,6 +5,7 @@ package maintenance
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -119,6 +120,23 @@ func (c *Cluster) listPods(ctx context.Context, node string, options metav1.List
 }
 
 func onNode(name string) string { return "spec.nodeName=" + name }
+
+// requestsAtOnce is how many pods or nodes are asked about side by side. From a laptop each round trip counts.
+const requestsAtOnce = 16
+
+// sideBySide calls work for each item, a few at a time, and returns when all are done.
+func sideBySide[T any](items []T, work func(i int, item T)) {
+	var running sync.WaitGroup
+	places := make(chan struct{}, requestsAtOnce)
+	for i, item := range items {
+		places <- struct{}{}
+		running.Go(func() {
+			defer func() { <-places }()
+			work(i, item)
+		})
+	}
+	running.Wait()
+}
 
 func pointers[T any](items []T) []*T {
 	result := make([]*T, len(items))

@@ -52,14 +52,14 @@ func (e *evicting) attemptOn(p *pod) *attempt {
 }
 
 // try sends a request when its back-off has ended, or the pod's budget has opened.
-func (e *evicting) try(p *pod, verdict disruption.Verdict, request func() error) *attempt {
-	a, budget := e.attemptOn(p), ""
+func (e *evicting) try(a *attempt, verdict disruption.Verdict, request func() error) {
+	budget := ""
 	for _, deciding := range verdict.Budgets {
 		budget += deciding.ResourceVersion + " "
 	}
 	hasOpened := a.err != nil && verdict.Allowed() && budget != a.budget
 	if e.clock.Now().Before(a.next) && !hasOpened {
-		return a
+		return
 	}
 	a.err, a.budget = request(), budget
 	longest := longestRetry
@@ -71,7 +71,6 @@ func (e *evicting) try(p *pod, verdict disruption.Verdict, request func() error)
 	if a.finals++; !isFinal(a.err) {
 		a.finals = 0
 	}
-	return a
 }
 
 // isFinal reports an answer on which kubectl drain gives up, short of the server being away.
@@ -89,11 +88,11 @@ func isFinal(err error) bool {
 }
 
 // removeDirectly evicts or deletes a pod in a way that a request cannot express.
-func (e *evicting) removeDirectly(ctx context.Context, p *pod, verdict disruption.Verdict) (api.PodState, string) {
+func (e *evicting) removeDirectly(ctx context.Context, p *pod, a *attempt, verdict disruption.Verdict) (api.PodState, string) {
 	if e.hold.Plan.Drain.DisableEviction {
 		verdict = disruption.Verdict{}
 	}
-	a := e.try(p, verdict, func() error { return e.remove(ctx, p.object, e.hold.Plan.Drain, false) })
+	e.try(a, verdict, func() error { return e.remove(ctx, p.object, e.hold.Plan.Drain, false) })
 	switch {
 	case a.err == nil, apierrors.IsConflict(a.err):
 		return api.PodEvicting, ""

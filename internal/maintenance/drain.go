@@ -280,6 +280,7 @@ func (r *reconciler) evictAll(ctx context.Context, n *node, name string, counted
 	for _, critical := range []bool{false, true} {
 		// kubectl evicts the rest when it gives up on a pod, so a refused one holds nothing up.
 		mustWait := result.left > result.count(api.PodRefused)
+		var due []*pod
 		for _, p := range counted.leaving {
 			switch {
 			case disruption.IsCritical(p.Pod) != critical:
@@ -288,10 +289,10 @@ func (r *reconciler) evictAll(ctx context.Context, n *node, name string, counted
 			case mustWait && !p.IsDeleting() && !evicting.isFiled(p):
 				result.add(p, api.PodWaiting, "it is critical, and goes after the ordinary pods")
 			default:
-				state, message := evicting.send(ctx, p)
-				result.add(p, state, message)
+				due = append(due, p)
 			}
 		}
+		evicting.sendAll(ctx, due, result)
 	}
 	if stuck := firstStuck(result.pods); stuck != nil {
 		result.message = fmt.Sprintf("%s left, of which %s/%s is %s", text.Count(int(result.left), "pod"), stuck.Namespace, stuck.Name, stuck.State)

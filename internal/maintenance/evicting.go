@@ -69,25 +69,53 @@ func (e *evicting) isFiled(p *pod) bool {
 	return filed
 }
 
+// errand is one pod's part in a pass. It holds all that send changes, and all that it would ask of the facts.
+type errand struct {
+	pod *pod
+	// fact is the snapshot's, which has the later word where two feeds hold the pod.
+	fact     *snapshot.Pod
+	verdict  disruption.Verdict
+	exposure exposure
+	history  *attempt
+
+	isRequested bool
+	state       api.PodState
+	message     string
+}
+
+// sendAll works on pods side by side, since one after the other they could outlast the node's claim.
+func (e *evicting) sendAll(ctx context.Context, pods []*pod, result *outcome) {
+	errands := make([]*errand, len(pods))
+	for i, p := range pods {
+		fact := e.snap.Pod(p.Key)
+		errands[i] = &errand{pod: p, fact: fact, verdict: e.facts.Eviction(fact), history: e.attemptOn(p)}
+		if e.hold.Plan.Drain.Surge {
+			errands[i].exposure = e.expose(p, fact)
+		}
+	}
+	sideBySide(errands, func(_ int, errand *errand) { errand.state, errand.message = e.send(ctx, errand) })
+	for _, errand := range errands {
+		e.requested[errand.pod.UID] = errand.isRequested
+		result.add(errand.pod, errand.state, errand.message)
+	}
+}
+
 // send does what is due for one pod, and says where it stands.
-func (e *evicting) send(ctx context.Context, p *pod) (api.PodState, string) {
-	options := e.hold.Plan.Drain
-	// Two feeds may hold the pod, and the snapshot has the later word.
-	fact := e.snap.Pod(p.Key)
+func (e *evicting) send(ctx context.Context, errand *errand) (api.PodState, string) {
+	options, p, fact := e.hold.Plan.Drain, errand.pod, errand.fact
 	if fact.UID != p.UID || fact.IsDeleting() {
-		e.requested[p.UID] = e.isFiled(p)
+		errand.isRequested = e.isFiled(p)
 		if grace := options.GracePeriodSeconds; grace != nil && p.IsDeleting() && p.DeletionGrace > *grace {
-			e.removeDirectly(ctx, p, disruption.Verdict{})
+			e.removeDirectly(ctx, p, errand.history, disruption.Verdict{})
 		}
 		if p.IsDeleting() && e.clock.Since(p.Deleted) > stuckTermination {
 			return api.PodBlocked, whyStillTerminating(p)
 		}
 		return api.PodTerminating, ""
 	}
-	verdict := e.facts.Eviction(fact)
 	mustSurge := false
 	if options.Surge {
-		protection := e.protect(ctx, p, fact)
+		protection := e.protect(ctx, p, fact, errand.exposure)
 		if protection.state != "" {
 			return protection.state, protection.why
 		}
@@ -97,7 +125,7 @@ func (e *evicting) send(ctx context.Context, p *pod) (api.PodState, string) {
 	needsProtocol := mustSurge || len(responders) > 0 || invalid != nil || disruption.SurgedFrom(fact) != ""
 	isInexpressible := options.GracePeriodSeconds != nil || protocol.Refusal(p.object, false) != ""
 	if options.DisableEviction || p.IsTerminal() || !needsProtocol && isInexpressible {
-		return e.removeDirectly(ctx, p, verdict)
+		return e.removeDirectly(ctx, p, errand.history, errand.verdict)
 	}
 	request := eviction.Request{
 		Target: backend.TargetOf(p.object), Requester: requester, Surge: mustSurge,
@@ -110,8 +138,8 @@ func (e *evicting) send(ctx context.Context, p *pod) (api.PodState, string) {
 	if err != nil {
 		return api.PodBlocked, err.Error() // One pod's trouble must not stop the others.
 	}
-	e.requested[p.UID] = true
-	return e.describe(p, e.client.Progress(request), verdict)
+	errand.isRequested = true
+	return e.describe(errand.history, e.client.Progress(request), errand.verdict)
 }
 
 const namespaceIsTerminating = "its namespace is being deleted, which will remove it"
@@ -126,9 +154,8 @@ func whyStillTerminating(p *pod) string {
 // attemptCount ends the evictor's messages. It is left out of ours, which would otherwise change while nothing does.
 var attemptCount = regexp.MustCompile(`\s*\(attempts=\d+\)$`)
 
-func (e *evicting) describe(p *pod, progress eviction.Progress, verdict disruption.Verdict) (api.PodState, string) {
+func (e *evicting) describe(history *attempt, progress eviction.Progress, verdict disruption.Verdict) (api.PodState, string) {
 	message := attemptCount.ReplaceAllString(progress.Message, "")
-	history := e.attemptOn(p)
 	if !progress.Final || history.finalSince.IsZero() {
 		history.finalSince = e.clock.Now()
 	}

@@ -2,6 +2,7 @@ package maintenance
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -125,7 +126,12 @@ func (d *drainCommand) turn(ctx context.Context) (bool, error) {
 	if !d.submitted {
 		var err error
 		d.state.Recorded = true
-		if d.submitted, err = d.submit(ctx); err != nil || !d.submitted && d.resource == nil {
+		d.submitted, err = d.submit(ctx)
+		if _, isRefused := errors.AsType[refusedError](err); isRefused {
+			d.state.Recorded = false
+			return true, err
+		}
+		if err != nil || !d.submitted && d.resource == nil {
 			return false, err
 		}
 		d.wake()

@@ -28,16 +28,19 @@ func newMemo[K comparable, V any](clock clock.PassiveClock, lifetime time.Durati
 	return &memo[K, V]{clock: clock, lifetime: lifetime, read: read, known: map[K]memoEntry[V]{}}
 }
 
+// get holds no lock while it reads, so that different keys are read side by side.
 func (m *memo[K, V]) get(ctx context.Context, key K) (V, error) {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
 	isOld := func(_ K, entry memoEntry[V]) bool { return m.clock.Since(entry.at) >= m.lifetime }
-	if entry, found := m.known[key]; found && !isOld(key, entry) {
+	m.mutex.Lock()
+	entry, found := m.known[key]
+	m.mutex.Unlock()
+	if found && !isOld(key, entry) {
 		return entry.value, nil
 	}
-	maps.DeleteFunc(m.known, isOld)
 	value, err := m.read(ctx, key)
-	if err == nil {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if maps.DeleteFunc(m.known, isOld); err == nil {
 		m.known[key] = memoEntry[V]{value, m.clock.Now()}
 	}
 	return value, err

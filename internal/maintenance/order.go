@@ -149,10 +149,29 @@ func (d *drainCommand) submitResource(ctx context.Context, plan api.Plan) (*api.
 	case err != nil || resource.DeletionTimestamp != nil:
 		return resource, err
 	case resource.Labels[sourceLabel] == "":
-		return nil, apierrors.NewBadRequest(fmt.Sprintf("NodeMaintenance %s was not made by podberth drain: pass another --name, or change it with: %s",
-			resource.Name, text.Command("kubectl edit nodemaintenance %s", resource.Name)))
+		return nil, refusedError{fmt.Errorf("NodeMaintenance %s was not made by podberth drain: pass another --name, or change it with: %s",
+			resource.Name, text.Command("kubectl edit nodemaintenance %s", resource.Name))}
+	}
+	if others := d.othersHeldBy(resource); len(others) > 0 {
+		return nil, refusedError{fmt.Errorf("maintenance %s also holds %s, which this drain leaves out and would release: "+
+			"include or release what it holds, or pass another --name", resource.Name, text.List(others, 5))}
 	}
 	spec.Attempt = max(spec.Attempt, resource.Spec.Attempt+1)
 	resource.Spec = spec
 	return d.resources.Update(ctx, resource, metav1.UpdateOptions{})
+}
+
+// refusedError is an order of which nothing was stored.
+type refusedError struct{ error }
+
+// othersHeldBy names the nodes that a resource holds and that the order leaves out.
+func (d *drainCommand) othersHeldBy(resource *api.NodeMaintenance) []string {
+	var others []string
+	for _, n := range d.readNodes() {
+		hold := n.stored.Hold(resource.Name)
+		if hold != nil && hold.ResourceUID == string(resource.UID) && hold.WantsCordon() && n.Unschedulable && d.indexOf(n) < 0 {
+			others = append(others, n.Name)
+		}
+	}
+	return others
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -41,6 +42,7 @@ const (
 	Unchecked        Code = "unchecked"
 	UnusedPermission Code = "allow-downtime-unused"
 	UnresponsiveNode Code = "node-not-ready"
+	StuckTerminating Code = "stuck-terminating"
 )
 
 // Severity is what a problem does to the drain.
@@ -82,6 +84,8 @@ type preflight struct {
 	problems      []Problem
 	// surging are the pods that will move replacement-first.
 	surging map[*pod]bool
+	// cannotSurge says why not, for the pods that would need to.
+	cannotSurge map[*pod]string
 }
 
 // Preflight checks an order without changing anything. The state that it returns shows what would become of each pod.
@@ -99,6 +103,7 @@ func (c *Cluster) Preflight(ctx context.Context, order Order, options PreflightO
 	if err := p.checkPermissions(leaving); err != nil {
 		return nil, err
 	}
+	p.findSurgeObstacles(ctx, leaving)
 	state := newDrain(order)
 	for i, sorted := range sortings {
 		n := &state.Nodes[i]
@@ -109,7 +114,7 @@ func (c *Cluster) Preflight(ctx context.Context, order Order, options PreflightO
 			if refused := sorted.refused[pod]; refused != nil {
 				status.State, status.Message = api.PodRefused, refused.String()
 				p.add(refused.code, Refuses, pod, refused.why, "pass "+refused.flag+" to override")
-			} else if status.State, status.Message = p.checkPod(ctx, pod); len(sorted.refused) > 0 {
+			} else if status.State, status.Message = p.checkPod(pod); len(sorted.refused) > 0 {
 				status.State = api.PodWaiting
 			} else if options.AskServer && status.State == api.PodEvicting {
 				status.State, status.Message = p.askServer(ctx, pod)
@@ -147,19 +152,22 @@ func (p *preflight) read(ctx context.Context, options PreflightOptions) (sorting
 		p.add(Unchecked, Warns, nil, "the cluster could not be read for the checks: "+err.Error(), "podberth diagnose says what is missing")
 	}
 	daemonSets := newMemo(p.clock, time.Minute, p.daemonSetExists)
-	for _, object := range p.order.Nodes {
+	podsOn, errs := make([][]*corev1.Pod, len(p.order.Nodes)), make([]error, len(p.order.Nodes))
+	sideBySide(p.order.Nodes, func(i int, n *corev1.Node) {
+		podsOn[i], errs[i] = p.listPods(ctx, n.Name, metav1.ListOptions{Limit: options.ChunkSize})
+	})
+	if err := cmp.Or(errs...); err != nil {
+		return nil, nil, err
+	}
+	for i, object := range p.order.Nodes {
 		fact := project.Node(object)
 		if _, err := disruption.RecordOf(fact); err != nil {
 			return nil, nil, err
 		}
-		objects, err := p.listPods(ctx, object.Name, metav1.ListOptions{Limit: options.ChunkSize})
-		if err != nil {
-			return nil, nil, err
-		}
-		pods := make([]*pod, len(objects))
-		for i, object := range objects {
-			pods[i] = podOf(object)
-			p.snap.Add(pods[i].Pod)
+		pods := make([]*pod, len(podsOn[i]))
+		for j, object := range podsOn[i] {
+			pods[j] = podOf(object)
+			p.snap.Add(pods[j].Pod)
 		}
 		sorted, err := sortPods(ctx, pods, p.options, daemonSets.get, p.clock.Now())
 		if err != nil {

@@ -81,7 +81,7 @@ func (x exposure) decide(pod *snapshot.Pod, cannotSurge string) protection {
 	}
 }
 
-func (e *evicting) protect(ctx context.Context, p *pod, fact *snapshot.Pod) protection {
+func (e *evicting) expose(p *pod, fact *snapshot.Pod) exposure {
 	isLeaving := func(name string) bool {
 		other := e.snap.Node(name)
 		return other == nil || e.facts.IsBeingEmptied(other)
@@ -91,6 +91,14 @@ func (e *evicting) protect(ctx context.Context, p *pod, fact *snapshot.Pod) prot
 	// Once a surge has begun its replacement counts as a replica, which must not turn it into a plain eviction.
 	if isSurging := e.filed[p.UID].Surge || disruption.SurgedFrom(fact) != ""; isSurging && !x.mayGoDown {
 		x.isLast = true
+	}
+	return x
+}
+
+func (e *evicting) protect(ctx context.Context, p *pod, fact *snapshot.Pod, x exposure) protection {
+	// Of two nodes whose turns begin in one pass, neither sees the other's cordon, and each would count on the other's replica.
+	if !e.around.draining[e.node.Name] {
+		return protection{state: api.PodWaiting}
 	}
 	cannotSurge := ""
 	if x.wantsSurge() {

@@ -97,13 +97,30 @@ func (o ReleaseOptions) mark(n *node, now time.Time) ReleasedNode {
 	return result
 }
 
+// releaseOrder returns the indexes of the nodes, the queued ones first and from the end of their queue.
+// Any other order frees a place while a node still waits for one, and that node's pods would be evicted.
+func releaseOrder(nodes []*corev1.Node, options ReleaseOptions) []int {
+	order, places := make([]int, len(nodes)), make([]int, len(nodes))
+	for i, object := range nodes {
+		order[i] = i
+		for _, hold := range options.choose(readNode(project.Node(object))) {
+			if hold.Phase == api.PhaseQueued {
+				places[i] = max(places[i], hold.Order+1)
+			}
+		}
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(places[b], places[a]) })
+	return order
+}
+
 // Release ends maintenances, and waits until the nodes are as they were. It does the work itself unless another actor does.
 func (c *Cluster) Release(ctx context.Context, nodes []*corev1.Node, options ReleaseOptions) (*Release, error) {
 	result := &Release{APIVersion: finding.APIVersion, Kind: "Release", DryRun: options.DryRun, Nodes: make([]ReleasedNode, len(nodes))}
 	cmd := c.newCommand(nil, false)
 	index := map[string]int{}
-	for i, object := range nodes {
-		index[string(object.UID)] = i
+	for _, i := range releaseOrder(nodes, options) {
+		object := nodes[i]
+		index[string(object.UID)], result.Nodes[i].Name = i, object.Name
 		mark := func(n *node) error { result.Nodes[i] = options.mark(n, c.now()); return n.unreadable }
 		var err error
 		if options.DryRun {
@@ -111,7 +128,7 @@ func (c *Cluster) Release(ctx context.Context, nodes []*corev1.Node, options Rel
 		} else {
 			err = cmd.change(ctx, object.Name, string(object.UID), mark)
 		}
-		if err != nil {
+		if ignoreNotFound(err) != nil {
 			return nil, fmt.Errorf("release node %s: %w", object.Name, err)
 		}
 		cmd.tends = append(cmd.tends, result.Nodes[i].Ended...)

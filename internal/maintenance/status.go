@@ -148,8 +148,10 @@ func (s *statusReader) read(ctx context.Context) (*Status, error) {
 			stale++
 		}
 	}
-	for _, n := range listed {
-		pods, err := s.podsOnNode(ctx, n.Name)
+	podsOn, errs := make([][]*pod, len(listed)), make([]error, len(listed))
+	sideBySide(listed, func(i int, n *snapshot.Node) { podsOn[i], errs[i] = s.podsOnNode(ctx, n.Name) })
+	for i, n := range listed {
+		pods, err := podsOn[i], errs[i]
 		if apierrors.IsForbidden(err) {
 			status.Notes = append(status.Notes, "You may not list pods in all namespaces, so the pods left are unknown.")
 			break

@@ -199,15 +199,22 @@ func (v *view) allBudgets(ctx context.Context) ([]*snapshot.Budget, error) {
 	})
 }
 
+// readFeed starts a feed without the lock, so that different ones start side by side. Of two with one key, the first stays.
 func readFeed[F any](v *view, feeds map[string]*feed[F], key string, start func() (*feed[F], error)) ([]F, error) {
 	v.mutex.Lock()
 	defer v.mutex.Unlock()
 	if feeds[key] == nil {
+		v.mutex.Unlock()
 		started, err := start()
-		if err != nil {
+		v.mutex.Lock()
+		switch {
+		case err != nil:
 			return nil, fmt.Errorf("follow pods and their budgets: %w", err)
+		case feeds[key] != nil:
+			started.stop()
+		default:
+			feeds[key] = started
 		}
-		feeds[key] = started
 	}
 	feeds[key].lastRead = v.clock.Now()
 	return feeds[key].all(), nil

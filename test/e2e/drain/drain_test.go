@@ -3,6 +3,7 @@ package drain_test
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -85,7 +86,9 @@ func TestReleaseUndoesOnlyWhatWeDid(t *testing.T) {
 		l.Kubectl("cordon", s.node).Expect(t, 0)
 		wantAnothersCordon()
 
-		s.drain().Expect(t, 0)
+		if said := s.drain().Expect(t, 0).Stderr; strings.Contains(said, "kubectl uncordon leaves the node conditions behind") == hasController {
+			t.Errorf("only a drain without a controller warns of kubectl uncordon, got: %s", said)
+		}
 		l.Kubectl("uncordon", s.node).Expect(t, 0)
 		if listed := s.status(s.node).Nodes; len(listed) > 0 {
 			t.Errorf("an uncordoned node is listed: %+v", listed)

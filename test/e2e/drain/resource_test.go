@@ -285,3 +285,48 @@ func TestFiftyNodes(t *testing.T) {
 		}
 	})
 }
+
+func TestACancelledMaintenanceStartsNoFurtherNode(t *testing.T) {
+	l := installedLab(t)
+	startController(t, l, l.Identity)
+	s := newSite(t, l)
+	s.barePod("bare") // It refuses the drain, so that its node keeps the only place.
+	second, third := s.addNode("b"), s.addNode("c")
+	resource := s.apply("m", "{nodeNames: ["+s.node+", "+third+", "+second+"]}")
+	s.awaitPhases(resource, api.PhaseDraining, api.PhaseQueued, api.PhaseQueued)
+
+	proxy := l.Proxy(t, l.Identity)
+	proxy.Podberth("release", "--maintenance", resource.Name).Expect(t, 0)
+	var written []string
+	for _, request := range proxy.Requests(func(r lab.Request) bool { return lab.Writes(r) && strings.Contains(r.Path, "/nodes/") }) {
+		written = append(written, strings.TrimSuffix(strings.TrimPrefix(request.Path, "/api/v1/nodes/"), "/status"))
+	}
+	if want := []string{second, third, s.node}; !slices.Equal(slices.Compact(written), want) {
+		t.Errorf("the nodes were released in the order %v, want the queue from its end: %v", written, want)
+	}
+	s.remove(resource)
+}
+
+func TestAReusedNameReleasesNoNode(t *testing.T) {
+	withAndWithoutController(t, func(t *testing.T, l *lab.Lab, hasController bool) {
+		s := newSite(t, l)
+		second := s.addNode("b")
+		s.drain("--name", s.ns).Expect(t, 0)
+		if again := l.Podberth("drain", second, "--name", s.ns); hasController {
+			said := again.Expect(t, 2).Stderr
+			wantText(t, said, "also holds "+s.node)
+			if strings.Contains(said, "carry on") || s.getNode(second).Spec.Unschedulable {
+				t.Errorf("a refused drain was begun: %s", said)
+			}
+		} else {
+			again.Expect(t, 0)
+		}
+		s.wantDrained(s.node)
+
+		l.Podberth("release", s.node).Expect(t, 0)
+		l.Podberth("drain", second, "--name", s.ns).Expect(t, 0)
+		l.Podberth("release", "--maintenance", s.ns).Expect(t, 0)
+		s.wantRestored(s.node)
+		s.wantRestored(second)
+	})
+}

@@ -91,3 +91,32 @@ func TestAnEndedDrainRollsBackItsSurge(t *testing.T) {
 		wantOnlyTheFirstPod()
 	})
 }
+
+func TestSurgeAcrossNodesWhoseTurnsBeginTogether(t *testing.T) {
+	l := installedLab(t)
+	startController(t, l, l.Identity)
+	s := newSite(t, l)
+	second := s.addNode("b")
+	apps := []string{"web", "shop", "mail", "feed"}
+	s.Kubectl("cordon", second).Expect(t, 0)
+	for _, app := range apps {
+		s.deploy(app, 1, lab.ReadyAfter(time.Second))
+	}
+	s.Kubectl("cordon", s.node).Expect(t, 0)
+	s.Kubectl("uncordon", second).Expect(t, 0)
+	for _, app := range apps {
+		s.scale(app, 2)
+	}
+	for _, app := range apps {
+		s.ReadyPods(t, s.ns, app, 2)
+	}
+	s.Kubectl("uncordon", s.node).Expect(t, 0)
+	s.addNode("spare")
+	stop := s.serve(apps...)
+
+	// Unlike the command, a NodeMaintenance cordons a node only at its turn.
+	resource := s.apply("m", "{nodeNames: ["+s.node+", "+second+"], maxParallel: 2, drain: {surge: true}}")
+	lab.Until(t, "both nodes to be drained", func() bool { return s.isComplete(resource) })
+	stop()
+	s.remove(resource)
+}
