@@ -103,7 +103,7 @@ func (c *fixCommand) complete(args []string) (err error) {
 		return err
 	}
 	nodes, err := maintenance.Connect(o.Evidence.Cluster, c.clock)
-	o.Cordon = nodes.FirstAid
+	o.Cordon, o.Uncordon = nodes.FirstAid, nodes.UndoFirstAid
 	return err
 }
 

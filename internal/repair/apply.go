@@ -41,6 +41,9 @@ func (f *Fixer) Apply(ctx context.Context, report *Report, progress func(number 
 		stopped = step.Status == Broke
 		progress(i+1, *step)
 	}
+	if ctx.Err() != nil {
+		f.undoFirstAid(context.WithoutCancel(ctx), report, progress)
+	}
 	f.judge(ctx, report)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -114,6 +115,12 @@ func (r *review) describeCordon(step *Step) {
 
 func (a *attempt) cordon(ctx context.Context) error {
 	_, err := a.changeAll(ctx, a.vetted, func(ctx context.Context, p proposal) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		// Ctrl-C must not leave it open whether the node is cordoned.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
+		defer cancel()
 		err := a.fixer.Cordon(ctx, p.target.Name, p.target.UID, fmt.Sprintf("first aid for %s on %s", p.cause.Code, p.cause.Subject))
 		if apierrors.IsNotFound(err) {
 			return errNotNeeded
@@ -121,4 +128,56 @@ func (a *attempt) cordon(ctx context.Context) error {
 		return err
 	})
 	return err
+}
+
+// undoFirstAid lifts the cordons that a cancelled run has made for first aid that it did not finish.
+// Finished first aid stays: lifting it would send pods back to the node that they have just left.
+func (f *Fixer) undoFirstAid(ctx context.Context, report *Report, progress func(number int, step Step)) {
+	unfinished := f.unfinishedFirstAid(report)
+	for i := range report.Steps {
+		step := &report.Steps[i]
+		var remarks []string
+		for _, p := range step.proposals {
+			if p.action != finding.CordonNode || !unfinished[p.target.Name] || !slices.Contains(step.Changed, p.target.Subject()) {
+				continue
+			}
+			if err := f.uncordon(ctx, p.target); err != nil {
+				remarks = append(remarks, fmt.Sprintf("the cordon of %s could not be lifted: %v", p.target.Name, err))
+				continue
+			}
+			step.Changed = slices.DeleteFunc(step.Changed, func(changed finding.Subject) bool { return changed == p.target.Subject() })
+			remarks = append(remarks, "the cordon of "+p.target.Name+" was lifted")
+		}
+		if len(remarks) == 0 {
+			continue
+		}
+		if step.Message = "interrupted; " + strings.Join(remarks, "; "); len(step.Changed) == 0 {
+			step.Status = Undone
+		}
+		progress(i+1, *step)
+	}
+}
+
+// unfinishedFirstAid returns the nodes whose cordon, or the eviction of whose pods, was cut short or never began.
+func (f *Fixer) unfinishedFirstAid(report *Report) map[string]bool {
+	nodes := map[string]bool{}
+	for _, step := range report.Steps {
+		if step.Status != Broke && step.Status != NotRun {
+			continue
+		}
+		for _, p := range step.proposals {
+			if p.action == finding.CordonNode {
+				nodes[p.target.Name] = true
+			} else if pod := f.first.pod(p.target); p.action == finding.RecreatePod && pod != nil {
+				nodes[pod.Node] = true
+			}
+		}
+	}
+	return nodes
+}
+
+func (f *Fixer) uncordon(ctx context.Context, node snapshot.Ref) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return f.Uncordon(ctx, node.Name, node.UID)
 }

@@ -42,6 +42,8 @@ type Options struct {
 	Timeout time.Duration
 	// Cordon cordons a node in a way that podberth release undoes, and leaves an Event.
 	Cordon func(ctx context.Context, node, uid, reason string) error
+	// Uncordon takes such a cordon back, and leaves anyone else's.
+	Uncordon func(ctx context.Context, node, uid string) error
 }
 
 // Fixer plans one run, and carries it out.

@@ -37,6 +37,7 @@ const (
 	Refused     Status = "refused" // it was safe when planned, and no longer is
 	Broke       Status = "failed"
 	NotRun      Status = "not-run" // an earlier step failed
+	Undone      Status = "undone"  // a cordon that was lifted again, because the run was cancelled
 )
 
 // Step is one action on the objects that one finding names.
@@ -88,10 +89,10 @@ type Verdict struct {
 	Next []finding.Step `json:"next"`
 }
 
-// Reached reports that no step failed and no harm remains.
+// Reached reports that no step failed and no cause remains.
 func (r *Report) Reached() bool {
-	return !slices.ContainsFunc(r.Steps, func(s Step) bool { return s.Status == Broke }) &&
-		!slices.ContainsFunc(r.Findings, func(v Verdict) bool { return v.State != Fixed && v.State != Relieved })
+	return !slices.ContainsFunc(r.Steps, func(s Step) bool { return s.Status == Broke || s.Status == Undone }) &&
+		!slices.ContainsFunc(r.Findings, func(v Verdict) bool { return v.State != Fixed })
 }
 
 // IsInconclusive reports that there was nothing to repair, but a cause may exist that the diagnosis does not name.

@@ -56,7 +56,7 @@ func FixStep(w io.Writer, terminal Terminal, number int, step repair.Step) {
 		mark, tone = "✓", Good
 	case repair.Broke:
 		mark, tone = "✗", Bad
-	case repair.Ineffective, repair.Refused:
+	case repair.Ineffective, repair.Refused, repair.Undone:
 		mark, tone = "!", Warn
 	}
 	line := fmt.Sprintf("%s: %s", strings.ReplaceAll(string(step.Status), "-", " "), step.Action)

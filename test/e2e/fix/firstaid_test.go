@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -48,7 +49,7 @@ func TestFirstAidWaitsForRoom(t *testing.T) {
 
 	s.node("roomy")
 	s.ReadyPods(t, s.ns, agentName, 3)
-	expectText(t, s.proxy.Podberth("fix", target, "--yes").Expect(t, 0),
+	expectText(t, s.proxy.Podberth("fix", target, "--yes").Expect(t, 1),
 		"done: cordon-node", "done: recreate-pod, 2 of 2", "relieved: pool-exhausted", "podberth release "+full.Name)
 	if s.ReadyPods(t, s.ns, "web", 2); !reread(s, full).Spec.Unschedulable || s.stands(&stuck[0]) || len(s.Pods(t, s.ns, "holder")) != 1 {
 		t.Error("want the node cordoned, and only the stuck pods gone")
@@ -62,6 +63,25 @@ func TestFirstAidWaitsForRoom(t *testing.T) {
 	s.Podberth("release", full.Name).Expect(t, 0)
 	if reread(s, lab.Node(full.Name)).Spec.Unschedulable {
 		t.Error("release left the cordon")
+	}
+}
+
+func TestInterruptLiftsAnUnfinishedFirstAid(t *testing.T) {
+	s := newScene(t)
+	full := s.fullNode()
+	stuck := s.strand(full, "web", 1, rangeFull)
+	s.node("roomy")
+	s.agents(agentName, 2)
+	evicting := s.proxy.Inject(lab.Touching("eviction"), 1, lab.Stall)
+	running := s.proxy.Podberth("fix", "node/"+full.Name, "--yes", "-o", "json").Start(t)
+	lab.Until(t, "the eviction", func() bool { return evicting.Hits() == 1 })
+	if !reread(s, lab.Node(full.Name)).Spec.Unschedulable {
+		t.Fatal("the cordon must come first")
+	}
+	running.Interrupt(t)
+	r := parse(t, running.Wait(t)).steps("cordon-node undone", "recreate-pod failed")
+	if r.ExitCode != 1 || reread(s, lab.Node(full.Name)).Spec.Unschedulable || !s.stands(&stuck[0]) || strings.Contains(r.Stdout, "podberth release") {
+		t.Errorf("want exit code 1 and the node as it was, got %s", r.Result)
 	}
 }
 
