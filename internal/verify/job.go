@@ -27,7 +27,9 @@ const (
 	nobody = 65534
 	// expiryMargin keeps a pod that has failed the test alive while it is diagnosed.
 	expiryMargin = 30 * time.Second
-	tkeNetworks  = "tke.cloud.tencent.com/networks"
+	// keptFor keeps a pod that ends at once until its address has been read.
+	keptFor     = 10 * time.Second
+	tkeNetworks = "tke.cloud.tencent.com/networks"
 )
 
 // lifetime is how long a test Job may live, whatever becomes of this process.
@@ -108,7 +110,7 @@ func (o Options) newJob(name string, s *survey, node *snapshot.Node, container c
 	return &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{Namespace: o.Namespace, Name: name, Labels: labels},
 		Spec: batchv1.JobSpec{
-			ActiveDeadlineSeconds: deadline, TTLSecondsAfterFinished: new(int32(0)),
+			ActiveDeadlineSeconds: deadline, TTLSecondsAfterFinished: new(int32(keptFor.Seconds())),
 			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels, Annotations: annotations}, Spec: spec},
 		},
 	}

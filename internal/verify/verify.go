@@ -79,7 +79,7 @@ func Run(ctx context.Context, options Options, clock clock.PassiveClock) (*Resul
 		return r.result, nil
 	}
 	for _, leftover := range r.result.Leftovers {
-		err = fmt.Errorf("%w\n%s may be left, and expires within %s", err, leftover, text.Duration(r.lifetime()))
+		err = fmt.Errorf("%w\n%s may be left, and expires within %s", err, leftover, text.Duration(r.lifetime()+keptFor))
 	}
 	return nil, err
 }
@@ -186,7 +186,8 @@ func (r *run) testTraffic(ctx context.Context, subject *probe, peer *snapshot.No
 		return err
 	}
 	for _, p := range []*probe{subject, client} {
-		err := r.await(ctx, p, client.started.Add(r.Timeout), (*snapshot.Pod).IsReady)
+		// Ready says that the probe passed, even if the pod has ended since.
+		err := r.await(ctx, p, client.started.Add(r.Timeout), func(pod *snapshot.Pod) bool { return pod.Ready().IsTrue() })
 		switch {
 		case err == nil:
 			continue

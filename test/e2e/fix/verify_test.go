@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -154,6 +155,34 @@ func TestVerifyReportsTrafficThatDoesNotArrive(t *testing.T) {
 	client := s.awaitTestPod(peer)
 	s.UpdateStatus(t, client, func() { client.Status.Phase, client.Status.PodIP = corev1.PodRunning, "10.1.0.9" })
 	if result := running.Wait(t); result.ExitCode != 1 || failedChecks(parseVerification(t, result)) != "connectivity" || !strings.Contains(result.Stdout, "did not reach") || !s.isClean() {
+		t.Errorf("clean: %t, after %s", s.isClean(), result)
+	}
+}
+
+// An image may exit at once, and kwok's stock stages end every pod of a Job.
+func TestVerifySeesAPodThatEndsAtOnce(t *testing.T) {
+	s := newScene(t)
+	node := s.node("a")
+	ended := make(chan struct{})
+	s.proxy.Inject(request(http.MethodGet, "/namespaces/"+s.ns+"/pods"), 1, before(func() {
+		select {
+		case <-ended:
+		case <-t.Context().Done():
+		}
+	}))
+	running := s.verify("--node", node.Name, "--timeout=20s").Start(t)
+	pod := s.awaitTestPod(node)
+	lab.Until(t, "an address", func() bool { return reread(s, pod).Status.PodIP != "" })
+	s.UpdateStatus(t, pod, func() { pod.Status.Phase = corev1.PodSucceeded })
+	lab.Until(t, "the Job to end", func() bool {
+		jobs, err := s.Client.BatchV1().Jobs(s.ns).List(t.Context(), metav1.ListOptions{})
+		if err == nil && len(jobs.Items) == 0 {
+			t.Fatal("the Job was deleted before its pod was read")
+		}
+		return err == nil && jobs.Items[0].Status.CompletionTime != nil && time.Since(jobs.Items[0].Status.CompletionTime.Time) > 2*time.Second
+	})
+	close(ended)
+	if result := running.Wait(t); result.ExitCode != 0 || !s.isClean() {
 		t.Errorf("clean: %t, after %s", s.isClean(), result)
 	}
 }
