@@ -55,6 +55,8 @@ type controllerEnv struct {
 	monitorOnly bool
 	// evictions is nil when monitorOnly. Its cache is already filled.
 	evictions *eviction.Client
+	// cleanups undo what a feature has set up outside the manager, once that has stopped.
+	cleanups []func()
 }
 
 type controllerOptions struct {
@@ -78,12 +80,13 @@ func newControllerCommand(app *app) *cobra.Command {
 		Long: `Run the reconcilers for eviction requests and node maintenances, and serve metrics.
 
 Eviction and maintenance need the CRDs of 'podberth install'. With --monitor-only
-the controller needs none, and leaves evictions and drains to the commands.`,
+the controller needs none, and leaves evictions and drains to the commands. Given
+--repair or a metrics address, it does the same until the CRDs are installed.`,
 		Example: `  podberth install && podberth controller
   podberth controller --monitor-only --metrics-bind-address=127.0.0.1:8080
   podberth controller --eviction-api=native --leader-election-namespace=podberth`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), app) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), app, cmd.Flags()) },
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.evictionAPI, "eviction-api", string(backend.CRD), "Where requests and evictions are kept: crd (podberth's own) or native (lifecycle.k8s.io)")
@@ -128,24 +131,40 @@ func (o *controllerOptions) logger(app *app) (logr.Logger, error) {
 	return logr.Logger{}, fmt.Errorf("--log-format is %q: use json or text", o.logFormat)
 }
 
-func (o *controllerOptions) run(ctx context.Context, app *app) error {
+func (o *controllerOptions) run(ctx context.Context, app *app, flags *pflag.FlagSet) error {
 	log, err := o.logger(app)
 	if err := errors.Join(o.validate(), err); err != nil {
 		return err
 	}
 	ctrllog.SetLogger(log)
 	klog.SetLoggerWithOptions(log, klog.ContextualLogger(true))
-	ctx, stop := context.WithCancel(logr.NewContext(ctx, log))
-	defer stop()
+	ctx = logr.NewContext(ctx, log)
+	if o.mayLackCRDs(flags) {
+		if err := o.monitorUntilInstalled(ctx, app, log); err != nil || ctx.Err() != nil {
+			return err
+		}
+	}
+	return o.serve(ctx, app, log, o.monitorOnly)
+}
 
+// serve runs the features until ctx ends.
+func (o *controllerOptions) serve(ctx context.Context, app *app, log logr.Logger, monitorOnly bool) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	env, err := o.newEnv(ctx, app, log)
 	if err != nil {
 		return err
 	}
+	env.monitorOnly = monitorOnly
+	defer func() {
+		for _, undo := range env.cleanups {
+			undo()
+		}
+	}()
 	if err := errors.Join(env.manager.AddHealthzCheck("alive", healthz.Ping), env.manager.AddReadyzCheck("alive", healthz.Ping)); err != nil {
 		return fmt.Errorf("add the health checks: %w", err)
 	}
-	if !o.monitorOnly {
+	if !monitorOnly {
 		if err := o.setupEviction(ctx, env); err != nil {
 			return err
 		}
@@ -167,7 +186,7 @@ func (o *controllerOptions) newEnv(ctx context.Context, app *app, log logr.Logge
 		return nil, err
 	}
 	host, _ := os.Hostname() // the random suffix alone is unique
-	env := &controllerEnv{app: app, config: config, namespace: o.leaderNamespace, identity: host + "_" + rand.String(8), monitorOnly: o.monitorOnly}
+	env := &controllerEnv{app: app, config: config, namespace: o.leaderNamespace, identity: host + "_" + rand.String(8)}
 	if env.namespace == "" {
 		if env.namespace, err = app.namespace(); err != nil {
 			return nil, err

@@ -76,6 +76,7 @@ func (f *monitorFeature) setup(_ context.Context, env *controllerEnv) error {
 	// These two fail only if a library has registered them already.
 	_ = metrics.Registry.Register(collectors.NewGoCollector())
 	_ = metrics.Registry.Register(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	env.cleanups = append(env.cleanups, func() { metrics.Registry.Unregister(watcher) })
 	if err := errors.Join(metrics.Registry.Register(watcher), env.manager.Add(watcher)); err != nil {
 		return fmt.Errorf("set up monitoring: %w", err)
 	}

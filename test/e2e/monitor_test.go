@@ -197,6 +197,18 @@ func TestMonitorOnlyManifestNeedsNoCRDs(t *testing.T) {
 	full.expectNoRefusal(t)
 }
 
+func TestRepairNeedsNoCRDs(t *testing.T) {
+	l := lab.Start(t, lab.Options{})
+	ns := l.Namespace(t)
+	l.Create(t, lab.Node("a"), lab.Pod(ns, "cache"), lab.Service(ns, "cache"))
+	failWhileRouted(t, l, ns, "cache")
+	controller := startReplica(t, l.Podberth("controller", "--repair=stale-endpoints", "--repair-after=1s", "--monitor-interval=200ms"))
+	controller.await(t, `podberth_repairs_total{result="repaired"}`, 1)
+
+	l.Podberth("install").Expect(t, 0)
+	controller.await(t, "podberth_evictions{", 0)
+}
+
 func TestChartLeavesAloneWhatInstallMade(t *testing.T) {
 	lab.Tool(t, "helm")
 	l := lab.Start(t, lab.Options{APIOnly: true, NativeEviction: true})
