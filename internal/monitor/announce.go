@@ -38,8 +38,8 @@ type announcer struct {
 
 type announcement struct {
 	told map[snapshot.Ref]bool
-	// blind means that it was last seen with a gap that could have hidden it.
-	blind bool
+	// seenDespite are the kinds whose gaps could have hidden it when it was last seen, and did not.
+	seenDespite []snapshot.Kind
 }
 
 // notice is one Event to write.
@@ -95,7 +95,7 @@ func (a *announcer) appeared(found *analysis) (notices []notice) {
 		}
 		seen[key] = true
 		entry := a.entry(key)
-		entry.blind = found.isBlindTo(f.Code)
+		entry.seenDespite = found.hiding(f.Code)
 		for _, about := range audience(found.snap, f) {
 			if !entry.told[about] {
 				notices = append(notices, notice{key, about, f})
@@ -116,7 +116,7 @@ func (a *announcer) cleared(found *analysis) (notices []notice) {
 		case holds[key]:
 		case len(entry.told) == 0:
 			delete(a.open, key)
-		case entry.blind || !found.isBlindTo(key.code): // What has only gone out of sight has not cleared.
+		case !found.isBlindTo(key.code, entry.seenDespite...): // What has only gone out of sight has not cleared.
 			for about := range entry.told {
 				notices = append(notices, notice{findingKey: key, about: about})
 			}

@@ -104,6 +104,16 @@ func TestAnnouncer(t *testing.T) {
 	announce(third, found(nil, leak))
 	events.expect(t, "IPLeak Subnet/s", "IPLeak Node/n")
 
+	// A finding that was seen without the cloud clears without it, but not behind a further gap.
+	noCloud := []snapshot.Gap{{Kind: snapshot.KindCloud, MayHideCause: true}}
+	announce(third, found(noCloud, leak))
+	announce(third, found(append(noCloud, snapshot.Gap{Kind: snapshot.KindEvent, MayHideCause: true})))
+	events.expect(t)
+	announce(third, found(noCloud))
+	events.expect(t, "IPLeakCleared Subnet/s", "IPLeakCleared Node/n")
+	announce(third, found(nil, leak))
+	events.expect(t, "IPLeak Subnet/s", "IPLeak Node/n")
+
 	// A flood is spread over passes, and a namespace that has gone holds nothing up.
 	flood := []finding.Finding{leak, {Code: finding.StaleEndpoint, Subject: "Service/gone/web"}}
 	var want []string

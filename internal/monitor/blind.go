@@ -19,6 +19,8 @@ func restsOnCloud(code finding.Code) bool {
 func hides(kind snapshot.Kind, code finding.Code) bool {
 	ofBudgets := code == finding.DrainBlocked || code == finding.BudgetUndrainable
 	switch {
+	case kind == snapshot.KindPod, kind == snapshot.KindNode:
+		return true
 	case kind.IsOfCloud():
 		return restsOnCloud(code)
 	case kind == snapshot.KindService, kind == snapshot.KindEndpoints, kind == snapshot.KindEndpointSlice:
@@ -29,10 +31,23 @@ func hides(kind snapshot.Kind, code finding.Code) bool {
 	return !ofBudgets && code != finding.StaleEndpoint
 }
 
-// isBlindTo reports that a code could hold without having been found.
-func (a *analysis) isBlindTo(code finding.Code) bool {
-	return slices.ContainsFunc(a.Gaps, func(gap snapshot.Gap) bool { return gap.MayHideCause && hides(gap.Kind, code) })
+// hiding returns the kinds whose gaps could let a code hold without being found.
+func (a *analysis) hiding(code finding.Code) (kinds []snapshot.Kind) {
+	for _, gap := range a.Gaps {
+		if gap.MayHideCause && hides(gap.Kind, code) {
+			kinds = append(kinds, gap.Kind)
+		}
+	}
+	return kinds
 }
+
+// isBlindTo reports that a gap could hide a code, leaving out those in some kinds.
+func (a *analysis) isBlindTo(code finding.Code, except ...snapshot.Kind) bool {
+	return slices.ContainsFunc(a.hiding(code), func(kind snapshot.Kind) bool { return !slices.Contains(except, kind) })
+}
+
+// seesSymptoms is false without Events, which alone tell a pod that gets no network from one that is slow to start.
+func (a *analysis) seesSymptoms() bool { return a.snap.Coverage.Covers(snapshot.KindEvent, "") }
 
 // isClusterWhole reports that Kubernetes gave everything that could show a cause.
 func isClusterWhole(snap *snapshot.Snapshot) bool {

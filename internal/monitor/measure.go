@@ -24,8 +24,10 @@ func measure(a *analysis) samples {
 	zones := zonesOf(a.snap)
 	s.addFindings(findings, a, a.Findings, finding.FindingCodes(), zones)
 	s.addFindings(risks, a, a.Risks, finding.RiskCodes(), zones)
-	for _, zone := range zones {
-		s.add(undecided, 0, zone)
+	if a.seesSymptoms() {
+		for _, zone := range zones {
+			s.add(undecided, 0, zone)
+		}
 	}
 	for _, harm := range a.Undecided {
 		s.add(undecided, 1, harm.Zone)
@@ -119,6 +121,9 @@ func (s samples) addPendingPods(a *analysis, zones []string) {
 		if f := causeOf[waitOf(pod)]; f != nil {
 			count(pod.Subject(), string(f.Code), f.Zone)
 		}
+	}
+	if !a.seesSymptoms() {
+		return
 	}
 	for _, zone := range zones {
 		s.add(pendingPods, 0, causeOther, zone)

@@ -131,6 +131,21 @@ func TestAnUnreadCloudIsAbsentNotZero(t *testing.T) {
 	s.expect(t, 1, gaps, "Cloud")
 }
 
+func TestUnreadEventsRuleOutNoHarm(t *testing.T) {
+	s := measure(analyse(t, "lookalike-insufficient-cpu", func(snap *snapshot.Snapshot) {
+		snap.Events, snap.Gaps = nil, []snapshot.Gap{{Kind: snapshot.KindEvent, MayHideCause: true}}
+		snap.Coverage = slices.DeleteFunc(snap.Coverage, func(l snapshot.Listing) bool { return l.Kind == snapshot.KindEvent })
+	}))
+	s.expectAbsent(t, undecided)
+	s.expectAbsent(t, pendingPods, causeOther)
+}
+
+func TestAFailedSecondLookAtAPodRulesOutNoStaleEndpoint(t *testing.T) {
+	measure(analyse(t, "lookalike-insufficient-cpu", func(snap *snapshot.Snapshot) {
+		snap.Gaps = []snapshot.Gap{{Kind: snapshot.KindPod, MayHideCause: true}}
+	})).expectAbsent(t, findings, "stale-endpoint")
+}
+
 func TestCrashLoopingAgent(t *testing.T) {
 	s := measure(analyse(t, "calico-node-crashloop"))
 	s.expect(t, 1, agentsCrashLooping)

@@ -137,15 +137,17 @@ func (a *Automatic) closeSightings(snap *snapshot.Snapshot, stale []finding.Find
 }
 
 func seesEndpoints(snap *snapshot.Snapshot) bool {
-	return !slices.ContainsFunc([]snapshot.Kind{snapshot.KindPod, snapshot.KindNode, snapshot.KindService}, func(kind snapshot.Kind) bool {
-		return !snap.Coverage.Covers(kind, "")
+	kinds := []snapshot.Kind{snapshot.KindPod, snapshot.KindNode, snapshot.KindService, snapshot.KindEndpoints, snapshot.KindEndpointSlice}
+	return !slices.ContainsFunc(kinds, func(kind snapshot.Kind) bool {
+		// A second look that failed leaves a gap in a kind that was listed.
+		return !snap.Coverage.Covers(kind, "") || slices.ContainsFunc(snap.Gaps, func(gap snapshot.Gap) bool { return gap.Kind == kind && gap.MayHideCause })
 	})
 }
 
 // whyStandDown says how much of the cluster looks broken, if that is too much for the fault to be the Services' own.
 func whyStandDown(snap *snapshot.Snapshot, stale int) string {
 	if !seesEndpoints(snap) {
-		return "not all pods, nodes and Services could be read"
+		return "not all pods, nodes, Services and endpoints could be read"
 	}
 	unready := 0
 	for _, node := range snap.Nodes {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -207,6 +208,79 @@ func TestRepairNeedsNoCRDs(t *testing.T) {
 
 	l.Podberth("install").Expect(t, 0)
 	controller.await(t, "podberth_evictions{", 0)
+}
+
+func TestMonitorOnlyChartMayRepair(t *testing.T) {
+	lab.Tool(t, "helm")
+	l := lab.Start(t, lab.Options{})
+	ns := l.Namespace(t)
+	l.Create(t, lab.Node("a"), lab.Pod(ns, "cache"), lab.Service(ns, "cache"))
+	failWhileRouted(t, l, ns, "cache")
+	installChart(t, l, "monitorOnly=true", "repair.staleEndpoints=true", "monitor.interval=200ms", "extraArgs={--repair-after=1s}")
+	controller := findRelease(t, l).start(t)
+	controller.await(t, `podberth_repairs_total{result="repaired"}`, 1)
+	controller.expectNoRefusal(t)
+}
+
+// TestControllerUnderAPIFaults gives each fault a controller of its own, which meets it when a restart of the server ends its watches.
+func TestControllerUnderAPIFaults(t *testing.T) {
+	in := startIncident(t)
+	in.Podberth("install").Expect(t, 0)
+	endpoints := func(r lab.Request) bool { return lab.Touching("endpoints")(r) || lab.Touching("endpointslices")(r) }
+	cases := []struct {
+		name  string
+		match lab.Match
+		fault lab.Fault
+		// hidden begins the series that must be absent meanwhile.
+		hidden string
+
+		proxy *lab.Proxy
+		rule  *lab.Rule
+		replica
+	}{
+		{name: "429s", match: lab.Touching("nodes"), fault: lab.Refuse(http.StatusTooManyRequests), hidden: "podberth_findings"},
+		{name: "500s", match: lab.Touching("pods"), fault: lab.Refuse(http.StatusInternalServerError), hidden: "podberth_findings"},
+		{name: "cuts", match: lab.Touching("pods"), fault: lab.Cut, hidden: "podberth_findings"},
+		{name: "stalls", match: lab.Touching("pods"), fault: lab.Stall, hidden: "podberth_findings"},
+		{name: "expired credentials", match: lab.Everything, fault: lab.Refuse(http.StatusUnauthorized), hidden: "podberth_findings"},
+		{name: "denied kind", match: endpoints, fault: lab.Refuse(http.StatusForbidden), hidden: staleSeries},
+	}
+	for i := range cases {
+		c := &cases[i]
+		c.proxy = in.Proxy(t, in.Identity)
+		c.replica = startReplica(t, in.podberth(c.proxy.Identity, "controller", "--leader-elect=false", "--monitor-interval=1s"))
+		c.await(t, "podberth_findings{", 3)
+		c.rule = c.proxy.Inject(c.match, lab.Always, c.fault)
+	}
+	awaitAnnounced(t, in.Lab, "StaleEndpoint Service/cache")
+	in.RestartAPIServer(t)
+	for i := range cases {
+		c := &cases[i]
+		lab.Until(t, c.name+" to withdraw "+c.hidden, func() bool {
+			return c.rule.Hits() > 0 && len(c.scrape(t, c.hidden)) == 0 && slices.Equal(c.scrape(t, `podberth_evidence_complete{source="kubernetes"}`), []float64{0})
+		})
+		c.proxy.Mend()
+	}
+	for i := range cases {
+		cases[i].await(t, `podberth_evidence_complete{source="kubernetes"}`, 1)
+		cases[i].await(t, fragmentedSeries, 1)
+	}
+	if events := announced(t, in.Lab); slices.ContainsFunc(events, func(event string) bool { return strings.Contains(event, "Cleared") }) {
+		t.Errorf("a fault cleared a finding: %q", events)
+	}
+}
+
+func TestLeaderThatCannotRenewItsLeaseEnds(t *testing.T) {
+	l := lab.Start(t, lab.Options{APIOnly: true})
+	proxy := l.Proxy(t, l.Identity)
+	leader := startReplica(t, proxy.Podberth("controller", "--monitor-only"))
+	leader.await(t, "podberth_leader", 1)
+	standby := startReplica(t, l.Podberth("controller", "--monitor-only"))
+	proxy.Inject(lab.Everything, lab.Always, lab.Stall)
+	standby.await(t, "podberth_leader", 1)
+	if result := leader.Wait(t); result.ExitCode != 2 || !strings.Contains(result.Stderr, "leader election lost") {
+		t.Error(result)
+	}
 }
 
 func TestChartLeavesAloneWhatInstallMade(t *testing.T) {

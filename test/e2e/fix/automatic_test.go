@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/podberth/podberth/internal/collect"
@@ -89,6 +91,37 @@ func TestAutomaticRepairNeedsTwoSightings(t *testing.T) {
 	l.pass(gap)
 	if s.expectEvent(service, "EndpointsNudged"); !s.stands(pod) {
 		t.Error("the pod was deleted, although the nudge worked")
+	}
+}
+
+func TestFaultThatGoesOutOfSightIsNotRepaired(t *testing.T) {
+	s, _ := wrongEndpoints(t, true)
+	l := s.lead(clocktesting.NewFakeClock(time.Now()))
+	l.pass(0, "waiting ")
+	l.pass(gap, "acted nudge-service")
+	snap, _ := s.see()
+	snap.Gaps = append(snap.Gaps, snapshot.Gap{Kind: snapshot.KindEndpointSlice, MayHideCause: true})
+	l.observe(gap, snap, nil)
+}
+
+func TestControllerDeletesTheEndedPodOnlyAfterItsNudgeFails(t *testing.T) {
+	s := sceneIn(t, lab.Start(t, lab.Options{APIOnly: true}))
+	pod := lab.Pod(s.ns, "web")
+	s.Create(t, pod)
+	s.UpdateStatus(t, pod, func() { pod.Status.Phase, pod.Status.PodIP = corev1.PodFailed, "10.1.0.9" })
+	slice := s.newSlice("web")
+	slice.Endpoints = []discoveryv1.Endpoint{{
+		Addresses: []string{"10.1.0.9"}, TargetRef: &corev1.ObjectReference{Kind: "Pod", Namespace: s.ns, Name: pod.Name, UID: pod.UID},
+	}}
+	s.Create(t, lab.Service(s.ns, "web"), slice)
+	l := s.lead(clocktesting.NewFakeClock(time.Now()))
+	l.pass(0, "waiting ")
+	l.pass(gap, "acted nudge-service")
+	if l.pass(gap/2, "waiting "); !s.stands(pod) {
+		t.Error("the nudge got no time to work")
+	}
+	if l.pass(gap, "acted delete-terminal-pod"); s.stands(pod) {
+		t.Error("the ended pod is still there")
 	}
 }
 
