@@ -178,10 +178,15 @@ func (r *review) deleteEndpoints(ctx context.Context, p proposal) error {
 	client := r.kube.CoreV1().Endpoints(p.target.Namespace)
 	var saved *corev1.Endpoints
 	err := onLatest(ctx, client.Get, p.target, func(endpoints *corev1.Endpoints) error {
+		// Whoever may not put them back must not delete them.
+		_, err := client.Create(ctx, &corev1.Endpoints{ObjectMeta: metav1.ObjectMeta{Name: endpoints.Name}}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if apierrors.IsForbidden(err) {
+			return refuse("they could not be put back if no controller made them anew: %v", err)
+		}
 		saved = endpoints
 		return client.Delete(ctx, endpoints.Name, pinnedTo(endpoints))
 	})
-	if saved == nil || errors.Is(err, errNotNeeded) {
+	if saved == nil || errors.Is(err, errNotNeeded) || apierrors.IsForbidden(err) {
 		return err
 	}
 	if err == nil {

@@ -58,7 +58,7 @@ func (r *review) ownerOf(ctx context.Context, pod *snapshot.Pod) *owner {
 func (r *review) vetOwner(ctx context.Context, pod *snapshot.Pod) error {
 	switch {
 	case pod.Controller.Name == "":
-		return refuse("it has no controller, so nothing would bring it back")
+		return refuseBarePod()
 	case pod.Controller.Kind == snapshot.KindJob:
 		return refuse("its Job would count the eviction as a failure").suggest(evictCommand(pod))
 	}
@@ -81,6 +81,8 @@ func (r *review) vetOwner(ctx context.Context, pod *snapshot.Pod) error {
 	}
 	return nil
 }
+
+func refuseBarePod() *refusal { return refuse("it has no controller, so nothing would bring it back") }
 
 func vetOrdinal(set *appsv1.StatefulSet, pod *snapshot.Pod, siblings []*snapshot.Pod) error {
 	if set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType && pod.Labels[appsv1.StatefulSetRevisionLabel] != set.Status.UpdateRevision {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
+	"github.com/podberth/podberth/internal/diagnose"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/packing"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -75,7 +77,7 @@ func (f *Fixer) Plan(ctx context.Context) (*Report, error) {
 	asked := f.first.asked
 	report := &Report{
 		APIVersion: finding.APIVersion, Kind: "Fix", ObservedAt: asked.ObservedAt, Context: asked.Scope.Context,
-		Undecided: asked.Undecided, Gaps: asked.Gaps,
+		Undecided: f.undecided(f.first), Gaps: asked.Gaps,
 	}
 	r := f.newReview(f.first)
 	r.mayMarkUnready, r.isPlanning = f.MarkUnready, true
@@ -93,9 +95,41 @@ func (f *Fixer) Plan(ctx context.Context) (*Report, error) {
 		remedy.describe(r, &report.Steps[i])
 	}
 	for _, cause := range f.causes(f.first) {
-		report.Findings = append(report.Findings, verdictOn(cause, Found, ""))
+		verdict := verdictOn(cause, Found, "")
+		verdict.Next = append(verdict.Next, f.releaseSteps(cause, f.first, report)...)
+		report.Findings = append(report.Findings, verdict)
+		f.explainBarePods(cause, report)
 	}
 	return report, ctx.Err()
+}
+
+// explainBarePods says why a stuck pod without a controller stays, since a diagnosis proposes nothing for it.
+func (f *Fixer) explainBarePods(cause *finding.Finding, report *Report) {
+	for _, node := range cause.Nodes {
+		for _, pod := range f.first.stuckOn(node, cause) {
+			isExplained := func(r Refusal) bool { return r.Target == pod.Subject() }
+			if pod.Controller.Name == "" && isStuck(pod) && f.coversPod(pod) && !slices.ContainsFunc(report.Refused, isExplained) {
+				report.refuse(proposal{cause: cause, action: finding.RecreatePod, target: pod.Ref}, refuseBarePod())
+			}
+		}
+	}
+}
+
+// undecided adds to the harm without a cause each node that has long had NetworkUnavailable, and no finding.
+// A diagnosis gives a new agent time to clear the condition, but meanwhile the node takes no pods.
+func (f *Fixer) undecided(l *look) []diagnose.Undecided {
+	all := slices.Clone(l.asked.Undecided)
+	for _, node := range l.Nodes {
+		isAsked := node.Subject() == f.Target.Subject() || f.Target.Name == "" && f.Evidence.Scope.Namespace == ""
+		condition := node.NetworkUnavailable()
+		if isAsked && condition.IsTrue() && l.Age(condition.Since) > time.Minute && len(l.causesOn(node.Name)) == 0 && !l.isUndecided(node.Name) {
+			all = append(all, diagnose.Undecided{
+				Subject: node.Subject(), Zone: node.Zone(), Possible: []finding.Code{finding.NetworkConditionStale},
+				Summary: "The node has NetworkUnavailable. If that lasts another minute, run fix again.",
+			})
+		}
+	}
+	return all
 }
 
 func withProposal(steps []Step, p proposal, isSingle bool) []Step {

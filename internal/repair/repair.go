@@ -28,6 +28,9 @@ const (
 	pollEvery     = 500 * time.Millisecond
 )
 
+// FixComponent is the source of the Events that fix leaves.
+const FixComponent = "podberth-fix"
+
 // Options are the choices of one run of fix.
 type Options struct {
 	// Evidence says how to read the live cluster. Its namespace narrows the run.
@@ -58,7 +61,7 @@ type Fixer struct {
 
 // New prepares a run, and sends nothing yet.
 func New(options Options, clock clock.WithTicker) (*Fixer, error) {
-	cluster, err := connect(options.Evidence.Cluster, clock, "podberth-fix")
+	cluster, err := connect(options.Evidence.Cluster, clock, FixComponent)
 	if err != nil {
 		return nil, err
 	}

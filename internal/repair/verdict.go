@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,7 @@ func (f *Fixer) judge(ctx context.Context, report *Report) {
 	if err == nil {
 		remaining, report.ObservedAt, report.Gaps = f.causes(last), last.asked.ObservedAt, last.asked.Gaps
 		if err = last.seesAsMuchAs(f.first.Snapshot); !isTargetGone {
-			report.Undecided = last.asked.Undecided
+			report.Undecided = f.undecided(last)
 		}
 	} else if ctx.Err() != nil {
 		err = errors.New("interrupted")
@@ -44,7 +45,7 @@ func (f *Fixer) judge(ctx context.Context, report *Report) {
 		default:
 			verdict = f.judgeVanished(cause, last, report)
 		}
-		verdict.Next = append(verdict.Next, releaseSteps(cause, report)...)
+		verdict.Next = append(slices.DeleteFunc(verdict.Next, report.outdates), f.releaseSteps(cause, last, report)...)
 		report.Findings = append(report.Findings, verdict)
 	}
 	for _, cause := range remaining {
@@ -98,10 +99,12 @@ func verdictOn(cause *finding.Finding, state State, message string) Verdict {
 	return Verdict{Code: cause.Code, Subject: cause.Subject, Summary: cause.Summary, State: state, Message: message, Next: next}
 }
 
-func releaseSteps(cause *finding.Finding, report *Report) []finding.Step {
+// releaseSteps goes by the cluster too, since a cordon may be an earlier run's, or one whose reply was lost.
+// The last look is nil if it failed.
+func (f *Fixer) releaseSteps(cause *finding.Finding, last *look, report *Report) []finding.Step {
 	command := ""
 	for _, node := range cause.Nodes {
-		if report.changed(finding.CordonNode, nodeRef(node).Subject()) {
+		if report.changed(finding.CordonNode, nodeRef(node).Subject()) || cmp.Or(last, f.first).hasFirstAid(node) {
 			command += " " + text.Quote(node)
 		}
 	}
@@ -109,6 +112,13 @@ func releaseSteps(cause *finding.Finding, report *Report) []finding.Step {
 		return nil
 	}
 	return []finding.Step{finding.Cluster("Once the cause is cleared, lift the cordon", "podberth release"+command, finding.Nothing)}
+}
+
+// outdates reports a step about an agent's pod that the run has replaced.
+func (r *Report) outdates(next finding.Step) bool {
+	return slices.ContainsFunc(r.Steps, func(step Step) bool {
+		return step.Action == finding.RestartAgent && len(step.Changed) > 0 && slices.Contains(strings.Fields(next.Command), refOf(step.Changed[0]).Name)
+	})
 }
 
 func (r *Report) changed(action finding.Action, target finding.Subject) bool {

@@ -95,6 +95,9 @@ func (p *Page) unknowns(r *repair.Report) {
 			names = append(names, undecided.Subject.Name())
 		}
 		p.Hang("? ", Warn, "No cause is known for the trouble on "+text.List(names, 2)+".")
+		if len(names) == 1 {
+			p.Hang("  ", Plain, r.Undecided[0].Summary)
+		}
 	}
 	gaps := slices.DeleteFunc(slices.Clone(r.Gaps), func(gap snapshot.Gap) bool { return !gap.MayHideCause })
 	p.missingEvidence(gaps[:min(len(gaps), listedGaps)])

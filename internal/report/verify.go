@@ -29,7 +29,7 @@ func Verification(w io.Writer, terminal Terminal, r *verify.Result) error {
 		p.Hang("  ", Plain, "It was chosen because "+r.Chosen+".")
 	}
 	if len(r.AlsoFailing) > 0 {
-		p.Hang("  ", Warn, "Also failing, and not tested: "+text.List(r.AlsoFailing, 3)+".")
+		p.Hang("  ", Warn, "Also failing now or lately, and not tested: "+text.List(r.AlsoFailing, 3)+".")
 	}
 	p.Blank()
 	p.checkList(r.Checks, 16)

@@ -32,7 +32,7 @@ type trouble struct {
 	why    string
 }
 
-func newSurvey(network *cni.Network, diagnosis *diagnose.Diagnosis) *survey {
+func newSurvey(network *cni.Network, diagnosis *diagnose.Diagnosis, repaired []string) *survey {
 	s := &survey{Snapshot: network.Snapshot, network: network, facts: disruption.In(network.Snapshot), troubles: map[string]trouble{}}
 	note := func(node string, weight int, why string) {
 		if weight > s.troubles[node].weight {
@@ -50,9 +50,16 @@ func newSurvey(network *cni.Network, diagnosis *diagnose.Diagnosis) *survey {
 		}
 	}
 	for _, node := range s.Nodes {
+		// A diagnosis waits a while before it blames the condition on anything.
+		if node.NetworkUnavailable().IsTrue() {
+			note(node.Name, 2, "it has NetworkUnavailable")
+		}
 		if s.hasFirstAid(node) {
 			note(node.Name, 2, "fix has cordoned it")
 		}
+	}
+	for _, node := range repaired {
+		note(node, 2, "fix has lately repaired it")
 	}
 	for _, event := range s.Events {
 		if event.Reason == "FailedCreatePodSandBox" || event.Reason == "NetworkNotReady" {

@@ -20,6 +20,7 @@ import (
 	"github.com/podberth/podberth/internal/collect/project"
 	"github.com/podberth/podberth/internal/diagnose"
 	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/repair"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -97,9 +98,22 @@ func (r *run) takeSurvey(ctx context.Context) error {
 	network := allocators.Detect(evidence.Snapshot)
 	diagnosis, err := diagnose.RunOn(network, diagnose.Options{})
 	if err == nil {
-		r.survey = newSurvey(network, diagnosis)
+		r.survey = newSurvey(network, diagnosis, r.repairedNodes(ctx))
 	}
 	return err
+}
+
+// repairedNodes returns the nodes on which fix has left an Event, which no snapshot holds.
+// They only guide a choice among nodes, so a failure to read them is no error.
+func (r *run) repairedNodes(ctx context.Context) (nodes []string) {
+	list, err := r.kube.CoreV1().Events(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.kind=Node,source=" + repair.FixComponent})
+	if err != nil {
+		return nil
+	}
+	for i := range list.Items {
+		nodes = append(nodes, list.Items[i].InvolvedObject.Name)
+	}
+	return nodes
 }
 
 func (r *run) test(ctx context.Context) error {

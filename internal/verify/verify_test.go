@@ -31,7 +31,7 @@ func surveyOf(findings []finding.Finding, facts ...snapshot.Fact) *survey {
 		snap.Add(fact)
 	}
 	snap.Seal()
-	return newSurvey(allocators.Detect(snap), &diagnose.Diagnosis{Findings: findings})
+	return newSurvey(allocators.Detect(snap), &diagnose.Diagnosis{Findings: findings}, nil)
 }
 
 func TestZoneChoice(t *testing.T) {

@@ -187,6 +187,14 @@ func TestEndpointsAreDeleted(t *testing.T) {
 			t.Errorf("the Endpoints were not put back: %s", r.Result)
 		}
 	})
+	t.Run("but not by someone who could not put them back", func(t *testing.T) {
+		s, endpoints := wrongEndpoints(t, false)
+		s.proxy.Inject(request(http.MethodPost, "/endpoints"), lab.Always, lab.Refuse(http.StatusForbidden))
+		s.fix(1, "svc/web", "--yes", "--timeout=2s").steps("nudge-service ineffective", "delete-endpoints refused").refuses("delete-endpoints", "put back")
+		if !s.stands(endpoints) {
+			t.Error("the Endpoints were deleted")
+		}
+	})
 	t.Run("but not while the controllers seem dead", func(t *testing.T) {
 		s, endpoints := wrongEndpoints(t, true)
 		s.fix(1, "svc/web", "--yes", "--timeout=2s").steps("nudge-service ineffective", "delete-endpoints refused").refuses("delete-endpoints", "kube-controller-manager")

@@ -80,9 +80,21 @@ func TestInterruptLiftsAnUnfinishedFirstAid(t *testing.T) {
 	}
 	running.Interrupt(t)
 	r := parse(t, running.Wait(t)).steps("cordon-node undone", "recreate-pod failed")
-	if r.ExitCode != 1 || reread(s, lab.Node(full.Name)).Spec.Unschedulable || !s.stands(&stuck[0]) || strings.Contains(r.Stdout, "podberth release") {
+	if r.ExitCode != 1 || reread(s, lab.Node(full.Name)).Spec.Unschedulable || !s.stands(&stuck[0]) || strings.Contains(r.Stdout, "podberth release "+full.Name) {
 		t.Errorf("want exit code 1 and the node as it was, got %s", r.Result)
 	}
+}
+
+func TestCordonWhoseReplyWasLostIsNotForgotten(t *testing.T) {
+	s := newScene(t)
+	full := s.fullNode()
+	s.strand(full, "web", 1, rangeFull)
+	s.node("roomy")
+	s.agents(agentName, 2)
+	s.proxy.Inject(request(http.MethodPatch, "/nodes/"+full.Name), 1, lab.Cut)
+	release := "podberth release " + full.Name
+	expectText(t, s.fix(1, "node/"+full.Name, "--yes").steps("cordon-node failed", "recreate-pod not-run").Result, release)
+	expectText(t, s.fix(1, "node/"+full.Name, "--yes").steps("recreate-pod done").states("pool-exhausted relieved").Result, release)
 }
 
 func TestPodsThatAreNotRecreated(t *testing.T) {
@@ -127,9 +139,10 @@ func TestPodsThatAreNotRecreated(t *testing.T) {
 	s.agents(agentName, 2)
 
 	r := s.fix(1, "node/"+full.Name, "--yes").steps("cordon-node done", "recreate-pod done").states("pool-exhausted not-fixed")
-	for _, why := range []string{"its Job", "another version", "names the node", "asks not to be evicted", "responders", "tolerates the cordon", "budget"} {
+	for _, why := range []string{"no controller", "its Job", "another version", "names the node", "asks not to be evicted", "responders", "tolerates the cordon", "budget"} {
 		r.refuses("recreate-pod", why)
 	}
+	expectText(t, s.fix(1, "node/"+full.Name, "--yes").steps().refuses("cordon-node", "cordoned already").Result, "podberth release "+full.Name)
 	for _, pod := range append(kept, *rebooted) {
 		if !s.stands(&pod) {
 			t.Errorf("%s was evicted", pod.Name)

@@ -3,11 +3,13 @@ package fix
 import (
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/test/lab"
 )
 
@@ -69,6 +71,26 @@ func TestAgentIsNotRestartedInVain(t *testing.T) {
 	s.crash(node, "Error", "exec /opt/bin/flanneld: exec format error")
 	s.fix(1, "node/"+node.Name, "--yes").steps().refuses("restart-agent", "exec format error")
 	s.expectNoWrites()
+}
+
+func TestConditionThatOutlastsARestartIsNotOverlooked(t *testing.T) {
+	s := newScene(t)
+	zone := lab.NodeLabel(corev1.LabelTopologyZone, s.ns)
+	s.node("a", zone)
+	node := s.node("z", zone)
+	s.agents(agentName, 2)
+	old := s.crash(node, "Error", "lost its lease")
+	s.setNetworkUnavailable(node, "FlannelIsDown", "")
+	r := s.fix(1, "node/"+node.Name, "--yes", "--timeout=5s").steps("restart-agent done").states("cni-agent-down not-fixed")
+	if slices.ContainsFunc(r.Findings[0].Next, func(step finding.Step) bool { return strings.Contains(step.Command, old.Name) }) {
+		t.Errorf("a step names the agent that has gone: %s", r.Result)
+	}
+	expectText(t, s.proxy.Podberth("fix", "node/"+node.Name, "--yes").Expect(t, 3), "has NetworkUnavailable")
+	expectText(t, s.verify("--zone", s.ns).Expect(t, 1), node.Name+" in "+s.ns+" failed", "because it has NetworkUnavailable")
+
+	s.UpdateStatus(t, node, func() { node.Status.Conditions = node.Status.Conditions[:1] })
+	lab.Until(t, "the taint to go", func() bool { return !hasTaint(reread(s, node), corev1.TaintNodeNetworkUnavailable) })
+	expectText(t, s.verify("--zone", s.ns).Expect(t, 0), node.Name+" in "+s.ns+" gave", "because fix has lately repaired it")
 }
 
 func TestNetworkCondition(t *testing.T) {
