@@ -129,3 +129,25 @@ func TestObjectsWinOverTheirDescriptions(t *testing.T) {
 	want, got := readText(t, sampleJSON), readText(t, testdata("describe-pod.txt")+sampleJSON+testdata("events-wide.txt"))
 	expectSame(t, []any{want.Pods, want.Events}, []any{got.Pods, got.Events})
 }
+
+func TestAnExcerptIsNotANodeWithoutARange(t *testing.T) {
+	whole := testdata("describe-node.txt")
+	top, _, _ := strings.Cut(whole, "PodCIDR:")
+	const cause = "the description of worker-0002 is cut off"
+	for _, excerpt := range []string{top, replacing(`(?s)Addresses:.*(Allocated resources:)`, "$1")(whole)} {
+		if _, err := tryRead(t, excerpt, Stdin); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("alone, got %v", err)
+		}
+		if got := readText(t, excerpt+testdata("describe-pod.txt")); len(got.Nodes) != 0 || len(got.Pods) != 1 || !strings.Contains(got.notes, cause) {
+			t.Errorf("beside a pod, got %d nodes, %d pods and %q", len(got.Nodes), len(got.Pods), got.notes)
+		}
+	}
+	for name, text := range map[string]string{
+		"whole, with no range": replacing(`PodCIDR.*\n`, "")(whole),
+		"unreachable":          replacing(`(Ready +)True`, "${1}Unknown")(top),
+	} {
+		if got := readText(t, text); len(got.Nodes) != 1 || len(got.Nodes[0].PodCIDRs) != 0 {
+			t.Errorf("%s: got %+v", name, got.Nodes)
+		}
+	}
+}

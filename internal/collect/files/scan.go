@@ -31,7 +31,7 @@ func (s *scanner) run() error {
 		s.file.problem = "it is a Helm template; pass the output of `helm template` instead"
 		return nil
 	}
-	found, others := s.pasted.Found(), s.pasted.Others()
+	found, others, excerpts := s.pasted.Found(), s.pasted.Others(), len(s.pasted.Excerpts())
 	var err error
 	for err == nil && len(s.in.peek(1)) > 0 {
 		err = s.next()
@@ -50,6 +50,12 @@ func (s *scanner) run() error {
 		s.note("%s: skipped %s of neither a pod nor a node; save those objects with -o yaml", s.file.name, text.Count(n, "description"))
 	} else if n > 0 {
 		s.file.problem = "only pods and nodes are read from `kubectl describe`; save other objects with -o yaml"
+	}
+	if nodes := s.pasted.Excerpts()[excerpts:]; len(nodes) > 0 {
+		s.file.problem = "the description of " + text.List(nodes, 3) + " is cut off before it shows the node's PodCIDR; paste all of `kubectl describe node`"
+		if s.file.understood {
+			s.note("%s: skipped a part: %s", s.file.name, s.file.problem)
+		}
 	}
 	return err
 }

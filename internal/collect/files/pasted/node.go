@@ -2,6 +2,7 @@ package pasted
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -62,6 +63,18 @@ func parseNode(described fields) *describedNode {
 		addQuantity(node.allocated, string(corev1.ResourcePods), count[1])
 	}
 	return node
+}
+
+// showsRange reports a description that has its PodCIDR line, or the lines on both sides of where that would be.
+func showsRange(described fields) bool {
+	later := []string{"ProviderID", "Non-terminated Pods", "Pods", "Allocated resources"}
+	return described.has("PodCIDR") || described.has("PodCIDRs") || described.has("System Info") && slices.ContainsFunc(later, described.has)
+}
+
+func (n *describedNode) isUnreachable() bool {
+	return slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
+	})
 }
 
 // parseTaint reads key=value:Effect, of which any part may be absent.

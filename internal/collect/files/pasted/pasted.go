@@ -27,6 +27,7 @@ type Text struct {
 	// refusals are the scheduler's messages that were pasted without their rows.
 	refusals []*event
 	others   int
+	excerpts []string
 }
 
 var (
@@ -122,7 +123,12 @@ func (t *Text) addDescription(described fields, events []*event) (corev1.ObjectR
 	switch {
 	case described.has("Roles"), described.has("Taints") && !described.has("Namespace"):
 		about.Kind = string(snapshot.KindNode)
-		t.nodes = append(t.nodes, parseNode(described))
+		// An excerpt would pass for a node with no range. That changes nothing about one that is unreachable.
+		if node := parseNode(described); showsRange(described) || node.isUnreachable() {
+			t.nodes = append(t.nodes, node)
+		} else {
+			t.excerpts = append(t.excerpts, node.Name)
+		}
 	case described.has("Node") && described.has("Status"), described.has("Containers"):
 		about.Kind = string(snapshot.KindPod)
 		t.pods = append(t.pods, parsePod(described, events))
@@ -135,6 +141,9 @@ func (t *Text) Found() int { return len(t.pods) + len(t.nodes) + len(t.events) +
 
 // Others returns how many descriptions were of other kinds.
 func (t *Text) Others() int { return t.others }
+
+// Excerpts returns the nodes that were left out because only part of their description was pasted.
+func (t *Text) Excerpts() []string { return t.excerpts }
 
 // Clock returns the earliest time at which the text can have been printed, or zero. It is a guess unless a live node's heartbeat gave it.
 func (t *Text) Clock() (now time.Time, guessed bool) {
