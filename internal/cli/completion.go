@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"regexp"
 	"slices"
@@ -54,6 +55,23 @@ func registerCompletions(app *app, root *cobra.Command) {
 				cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, complete))
 			}
 		}
+	}
+}
+
+// addCompletionCommand adds cobra's command, with examples. By itself it would print help as the script of an unknown shell, and succeed.
+func addCompletionCommand(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	cmd, _, err := root.Find([]string{"completion"})
+	cobra.CheckErr(err)
+	cmd.Use, cmd.Short = "completion SHELL", "Print the Tab completion script for bash, zsh, fish or powershell"
+	cmd.Long = ""
+	cmd.Example = `  source <(podberth completion bash)
+  source <(podberth completion zsh)
+  podberth completion fish | source
+  podberth completion powershell | Out-String | Invoke-Expression`
+	cmd.Args = cobra.ArbitraryArgs
+	cmd.RunE = func(*cobra.Command, []string) error {
+		return errors.New("name one of bash, zsh, fish and powershell, as in: podberth completion bash")
 	}
 }
 

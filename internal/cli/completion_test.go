@@ -46,3 +46,20 @@ func TestCompletionGivesUpOnASourceThatHangs(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyAKnownShellGetsAScript(t *testing.T) {
+	for shell, want := range map[string]int{"bash": 0, "zsh": 0, "fish": 0, "powershell": 0, "pwsh": 2} {
+		streams, _, out, _ := genericiooptions.NewTestIOStreams()
+		if code := Run(t.Context(), []string{"podberth", "completion", shell}, streams); code != want || (out.Len() > 0) != (want == 0) {
+			t.Errorf("%s: exit %d with %d bytes, want exit %d", shell, code, out.Len(), want)
+		}
+	}
+}
+
+func TestEveryCommandHasExamples(t *testing.T) {
+	for _, cmd := range NewRootCommand(genericiooptions.NewTestIOStreamsDiscard()).Commands() {
+		if !strings.Contains(cmd.Example, "podberth "+cmd.Name()) {
+			t.Errorf("%s has no example", cmd.Name())
+		}
+	}
+}

@@ -55,6 +55,7 @@ Exit codes: 0 nothing wrong, 1 causes found or goal not reached,
 	addGroup(root, "operate", "Run in the cluster:", newInstallCommand(app), newControllerCommand(app))
 	root.AddCommand(newVersionCommand(app))
 	registerCompletions(app, root)
+	addCompletionCommand(root)
 	return root
 }
 
