@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -50,8 +51,11 @@ NodeMaintenance or given a --name go on, unless --maintenance or --all names the
 
 func (o *releaseOptions) run(cmd *cobra.Command, app *app, args []string) error {
 	ctx := cmd.Context()
-	if len(args) == 0 && o.selector == "" && o.Maintenance == "" && !o.leftovers {
+	if len(args) == 0 && strings.TrimSpace(o.selector) == "" && o.Maintenance == "" && !o.leftovers {
 		return fmt.Errorf("name a node, or pass --selector or --maintenance; see '%s --help'", cmd.CommandPath())
+	}
+	if o.Timeout < 0 {
+		return fmt.Errorf("--timeout is %s: use a duration such as 10m, or 0 for none", o.Timeout)
 	}
 	names, err := nodeNames(args, o.selector)
 	if err != nil {
