@@ -96,6 +96,9 @@ func (c *Cluster) Drain(ctx context.Context, order Order, state *Drain, evidence
 	d.concerns = func(n *node) bool {
 		return n.record.Hold(order.Name) != nil || n.stored.Hold(order.Name) != nil || d.indexOf(n) >= 0
 	}
+	for i := range state.Nodes {
+		state.Nodes[i].Pods = nil // The forecast must not pass for progress while the controller has yet to begin.
+	}
 	var patience time.Duration
 	if timeout := order.Plan.Drain.Timeout; timeout != nil {
 		patience = timeout.Duration

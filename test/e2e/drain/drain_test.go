@@ -212,6 +212,9 @@ func TestWaitForCapacity(t *testing.T) {
 		if !s.getNode(s.node).Spec.Unschedulable || !s.lives(&pod) {
 			t.Fatal("want the node cordoned and its pod alive")
 		}
+		if said := running.Stdout(); strings.Contains(said, "evicting") {
+			t.Errorf("an eviction was announced before it began: %s", said)
+		}
 		s.addNode("large")
 		wantExit(t, running, 0)
 		s.wantDrained(s.node)
@@ -253,6 +256,8 @@ func TestBadInputChangesNothing(t *testing.T) {
 		{[]string{"drain", s.node, "--allow-downtime", "a/b"}, "add --surge"},
 		{[]string{"drain", s.node, "--max-parallel", "0"}, "1 or more"},
 		{[]string{"release"}, "name a node"},
+		{[]string{"release", "-l", " "}, "name a node"},
+		{[]string{"release", s.node, "--timeout=-1s"}, "0 for none"},
 		{[]string{"status", "no-such-node"}, `no node "no-such-node"`},
 	} {
 		wantText(t, s.Podberth(tc.args...).Expect(t, 2).Stderr, tc.want)
