@@ -22,6 +22,20 @@ func (p *preflight) isOrdered(name string) bool {
 	return slices.ContainsFunc(p.order.Nodes, func(n *corev1.Node) bool { return n.Name == name })
 }
 
+// checkOtherDrains finds a drain that would go before this one, and so evict pods that the forecast does not list.
+func (p *preflight) checkOtherDrains(name string) {
+	n := readNode(p.snap.Node(name))
+	if p.options.Surge || disruption.WasUncordoned(n.Node, &n.stored) {
+		return
+	}
+	for _, hold := range pointers(n.stored.Holds) {
+		if hold.Name != p.order.Name && isRunning(hold) && hold.Plan.Drain.Surge {
+			p.add(OtherDrain, Warns, nil, "maintenance "+hold.Name+" drains "+name+" first, under its own options and even if it was interrupted",
+				"if it should not go on, end it: "+text.Command("podberth release %s --maintenance %s", name, hold.Name))
+		}
+	}
+}
+
 // checkNode finds the pods that would be waited for in vain.
 func (p *preflight) checkNode(name string, sorted sorting) {
 	if p.options.SkipWaitForDeleteTimeoutSeconds > 0 {

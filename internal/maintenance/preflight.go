@@ -43,6 +43,7 @@ const (
 	UnusedPermission Code = "allow-downtime-unused"
 	UnresponsiveNode Code = "node-not-ready"
 	StuckTerminating Code = "stuck-terminating"
+	OtherDrain       Code = "other-drain"
 )
 
 // Severity is what a problem does to the drain.
@@ -108,6 +109,7 @@ func (c *Cluster) Preflight(ctx context.Context, order Order, options PreflightO
 	for i, sorted := range sortings {
 		n := &state.Nodes[i]
 		n.PodsLeft = new(int32(len(sorted.leaving))) //nolint:gosec // A count of pods.
+		p.checkOtherDrains(order.Nodes[i].Name)
 		p.checkNode(order.Nodes[i].Name, sorted)
 		for _, pod := range sorted.leaving {
 			status := api.PodStatus{Namespace: pod.Namespace, Name: pod.Name, State: api.PodWaiting}

@@ -47,8 +47,14 @@ func (r *reconciler) step(ctx context.Context, n *node, around *surroundings) er
 
 func (r *reconciler) mayEvict() bool { return r.actor.self.Controller || r.drives != "" }
 
+// mayEvictFrom confines a command to its own turn on a node. Outside it, it would carry on with a drain that someone has interrupted.
+func (r *reconciler) mayEvictFrom(n *node) bool {
+	own := n.record.Hold(r.drives)
+	return r.actor.self.Controller || own != nil && isActive(own)
+}
+
 func (r *reconciler) hasWork(n *node) bool {
-	return n.anyHold(isReleased) || r.mayEvict() && n.anyHold(isActive)
+	return n.anyHold(isReleased) || r.mayEvictFrom(n) && n.anyHold(isActive)
 }
 
 // commit saves a node and publishes its conditions.
@@ -99,11 +105,13 @@ func (r *reconciler) start(n *node) {
 	n.mayStart = nil
 }
 
+func isRunning(hold *disruption.Hold) bool {
+	return isActive(hold) && !hold.Stopping && !hold.Plan.Paused && hold.Plan.Stage == api.StageDrain
+}
+
 // leadingHold is the drain whose options apply where a node is under several: one that promises no outage, else the latest.
 func (r *reconciler) leadingHold(n *node) *disruption.Hold {
-	running := slices.DeleteFunc(pointers(n.record.Holds), func(hold *disruption.Hold) bool {
-		return !isActive(hold) || hold.Stopping || hold.Plan.Paused || hold.Plan.Stage != api.StageDrain
-	})
+	running := slices.DeleteFunc(pointers(n.record.Holds), func(hold *disruption.Hold) bool { return !isRunning(hold) })
 	if len(running) == 0 {
 		return nil
 	}
@@ -127,8 +135,8 @@ func compareBools(a, b bool) int {
 func (r *reconciler) workNode(ctx context.Context, n *node, around *surroundings) error {
 	work := r.workOn(n)
 	var result outcome
-	lead := ""
-	if hold := r.leadingHold(n); hold != nil && r.mayEvict() {
+	lead, mayEvict := "", r.mayEvictFrom(n)
+	if hold := r.leadingHold(n); hold != nil && mayEvict {
 		var err error
 		lead = hold.Name
 		if result, err = r.drain(ctx, n, lead, around); err != nil {
@@ -155,7 +163,7 @@ func (r *reconciler) workNode(ctx context.Context, n *node, around *surroundings
 		switch {
 		case isReleased(hold):
 			hold.Message = waiting
-		case !isActive(hold) || !r.mayEvict():
+		case !isActive(hold) || !mayEvict:
 		case hold.Name == lead:
 			r.conclude(hold, result, mayStop, work)
 		case hold.Stopping:

@@ -126,7 +126,7 @@ func (r *reconciler) deleteServedRequests(ctx context.Context, n *node, keep fun
 			return fmt.Errorf("list the eviction requests of node %s: %w", n.Name, err)
 		}
 		for _, request := range list.Items {
-			if uid, _, _ := unstructured.NestedString(request.Object, "spec", "target", "pod", "uid"); keep(uid) && !r.mayEvict() {
+			if uid, _, _ := unstructured.NestedString(request.Object, "spec", "target", "pod", "uid"); keep(uid) && !r.mayEvictFrom(n) {
 				continue
 			}
 			options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(request.GetUID())}}

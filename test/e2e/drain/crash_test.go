@@ -193,6 +193,31 @@ func TestCtrlCSaysWhoCarriesOn(t *testing.T) {
 	})
 }
 
+func TestAnInterruptedDrainIsNotResumedUnannounced(t *testing.T) {
+	s := newSite(t, bareLab(t))
+	pod := s.barePod("bare", lab.Annotated("karpenter.sh/do-not-disrupt", "true"))
+	web := s.deploy("web", 1)[0]
+	s.protect(lab.MinAvailable(s.ns, "web", 1))
+	interrupt := func(at string, flags ...string) {
+		running := s.drain(append(flags, "--name", s.ns)...).Start(t)
+		s.awaitOutput(running, at)
+		running.Interrupt(t)
+		wantExit(t, running, 1)
+	}
+
+	interrupt("blocked: budget", "--pod-selector=app=web")
+	s.Kubectl("delete", "pdb", "-n", s.ns, "--all").Expect(t, 0)
+	s.drain("--pod-selector=app=none").Expect(t, 0)
+	if !s.lives(&web) {
+		t.Error("a drain evicted a pod that only the interrupted one had selected")
+	}
+
+	interrupt(pod.Name+" held", "--pod-selector=app=bare", "--force", "--surge")
+	wantText(t, s.drain("--pod-selector=app=none", "--dry-run").Expect(t, 0).Stdout, "maintenance "+s.ns+" drains "+s.node+" first")
+	s.Podberth("release", s.node, "--all").Expect(t, 0)
+	s.wantRestored(s.node)
+}
+
 func TestCommandsOutliveTheController(t *testing.T) {
 	l := installedLab(t)
 	controller := startController(t, l, l.Identity)
