@@ -94,6 +94,38 @@ func TestNoMoreEvictionsInFlightThanTheBudgetAllows(t *testing.T) {
 	}
 }
 
+// The pod is recreated after the engine's last read of it, so only the eviction's precondition can save the namesake.
+func TestEvictionInFlightSparesANamesake(t *testing.T) {
+	t.Parallel()
+	for _, api := range everyBackend {
+		t.Run(string(api), func(t *testing.T) {
+			r := newRig(t, api)
+			r.addNode()
+			r.Create(t, lab.StatefulSet(r.ns, "db", 1, r.here()))
+			old := &r.ReadyPods(t, r.ns, "db", 1)[0]
+			sent, recreated, answered := make(chan struct{}), make(chan struct{}), make(chan struct{})
+			r.proxied().Inject(lab.Touching("eviction"), 1, func(w http.ResponseWriter, request *http.Request, upstream http.Handler) {
+				defer close(answered)
+				close(sent)
+				select {
+				case <-recreated:
+					upstream.ServeHTTP(w, request)
+				case <-t.Context().Done():
+				}
+			})
+			filed := r.file(request(old))
+			receive(t, sent)
+			must(t, r.Objects.Delete(t.Context(), old))
+			lab.Until(t, "the old pod to go", func() bool { return r.reread(old) == nil })
+			namesake := &r.ReadyPods(t, r.ns, "db", 1)[0]
+			close(recreated)
+			receive(t, answered)
+			r.awaitGone(filed, old)
+			r.expectAlive(namesake)
+		})
+	}
+}
+
 func TestOverlappingBudgetsAreNamed(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, backend.InProcess)

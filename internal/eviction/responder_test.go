@@ -3,6 +3,7 @@ package eviction_test
 import (
 	"context"
 	"errors"
+	"net/http"
 	"os/exec"
 	"path/filepath"
 	"sync/atomic"
@@ -157,6 +158,34 @@ func TestLibraryTellsWhyATurnEnded(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestLibraryTellsOfAnInterruption(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, backend.CRD)
+	r.deadline = 2 * time.Second
+	pod := r.runningPod("db", asksForMigration)
+	r.Create(t, lab.MinAvailable(r.ns, "db", 1)) // so that the turn does not end with the pod
+	proxy := r.Proxy(t, r.Identity)
+	ctx, cancel := context.WithCancel(t.Context())
+	causes, ended := make(chan error, 1), make(chan error, 1)
+	go func() {
+		ended <- responder.Run(ctx, proxy.Config, responder.Options{Name: migrate, Namespace: r.ns}, func(ctx context.Context, _ *responder.Eviction) error {
+			proxy.Inject(lab.Writes, lab.Always, lab.Refuse(http.StatusServiceUnavailable))
+			<-ctx.Done()
+			causes <- context.Cause(ctx)
+			return nil
+		})
+	}()
+	t.Cleanup(func() { cancel(); must(t, <-ended) })
+	lab.Until(t, "the responder to watch", func() bool {
+		return len(proxy.Requests(func(request lab.Request) bool { return request.Query.Has("watch") })) > 0
+	})
+	filed := r.file(request(pod))
+	if cause := receive(t, causes); !errors.Is(cause, responder.ErrInterrupted) {
+		t.Errorf("the cause is %v", cause)
+	}
+	r.await(filed, eviction.Running, "Blocked by")
 }
 
 func TestLibraryUndoesNothingForAPodThatIsGoing(t *testing.T) {
