@@ -88,10 +88,7 @@ func (r *review) isCured(node string) bool {
 // vetCordon takes the pods that are stuck on the node as a sample of those that the cordon would turn away.
 func (r *review) vetCordon(ctx context.Context, p proposal) error {
 	node := r.Node(p.target.Name)
-	switch {
-	case node != nil && node.Unschedulable && r.isPlanning:
-		return refuse("it is cordoned already")
-	case node == nil || node.Unschedulable || r.isCured(node.Name):
+	if node == nil || node.Unschedulable || r.isCured(node.Name) {
 		return errNotNeeded
 	}
 	// A daemon's pod comes whether or not the node is cordoned, so any pod stands in for it.

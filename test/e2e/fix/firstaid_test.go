@@ -142,7 +142,7 @@ func TestPodsThatAreNotRecreated(t *testing.T) {
 	for _, why := range []string{"no controller", "its Job", "another version", "names the node", "asks not to be evicted", "responders", "tolerates the cordon", "budget"} {
 		r.refuses("recreate-pod", why)
 	}
-	expectText(t, s.fix(1, "node/"+full.Name, "--yes").steps().refuses("cordon-node", "cordoned already").Result, "podberth release "+full.Name)
+	expectText(t, s.fix(1, "node/"+full.Name, "--yes").steps().refuses("recreate-pod", "budget").Result, "podberth release "+full.Name)
 	for _, pod := range append(kept, *rebooted) {
 		if !s.stands(&pod) {
 			t.Errorf("%s was evicted", pod.Name)
