@@ -7,6 +7,7 @@ import (
 
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/diagnose"
+	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -101,4 +102,20 @@ func (s *survey) checkPodCIDR(result *Result, node *snapshot.Node, address netip
 	default:
 		result.check(checkPodCIDR, cni.Unknown, "the node has none, and the CNI may need one")
 	}
+}
+
+// stepsAfterPass does not take one address for a cure: a starved node gives out the one that a pod has just freed.
+func (s *survey) stepsAfterPass(node *snapshot.Node, allocation Allocation) (steps []finding.Step) {
+	lift := "Lift the first-aid cordon"
+	if i := slices.IndexFunc(s.findings, func(f finding.Finding) bool { return slices.Contains(f.Nodes, node.Name) }); i >= 0 {
+		steps = append(steps, finding.Read("The node had "+string(s.findings[i].Code)+" when the test began, and one address does not prove a cure",
+			text.Command("podberth diagnose %s", "node/"+node.Name)))
+		lift += ", once the cause is cleared"
+	} else if allocation != NewAllocation {
+		lift += ", once 'podberth capacity' shows that the node can get more addresses"
+	}
+	if s.hasFirstAid(node) {
+		steps = append(steps, finding.Cluster(lift, text.Command("podberth release %s", node.Name), finding.Nothing))
+	}
+	return steps
 }

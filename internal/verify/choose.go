@@ -24,6 +24,7 @@ type survey struct {
 	facts   *disruption.Cluster
 	// troubles says why each node that is failing, or lately was, counts as such.
 	troubles map[string]trouble
+	findings []finding.Finding
 }
 
 type trouble struct {
@@ -33,7 +34,9 @@ type trouble struct {
 }
 
 func newSurvey(network *cni.Network, diagnosis *diagnose.Diagnosis, repaired []string) *survey {
-	s := &survey{Snapshot: network.Snapshot, network: network, facts: disruption.In(network.Snapshot), troubles: map[string]trouble{}}
+	s := &survey{
+		Snapshot: network.Snapshot, network: network, facts: disruption.In(network.Snapshot), troubles: map[string]trouble{}, findings: diagnosis.Findings,
+	}
 	note := func(node string, weight int, why string) {
 		if weight > s.troubles[node].weight {
 			s.troubles[node] = trouble{weight, why}

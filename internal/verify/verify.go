@@ -152,12 +152,8 @@ func (r *run) test(ctx context.Context) error {
 	}
 	if r.survey.checkNode(r.result, project.Node(latest), address); r.result.hasFailed() {
 		r.diagnose(ctx, suspect, node.Ref)
-	} else if r.survey.hasFirstAid(node) {
-		what := "Lift the first-aid cordon"
-		if r.result.Allocation != NewAllocation {
-			what += ", once 'podberth capacity' shows that the node can get more addresses"
-		}
-		r.result.Next = append(r.result.Next, finding.Cluster(what, text.Command("podberth release %s", node.Name), finding.Nothing))
+	} else {
+		r.result.Next = append(r.result.Next, r.survey.stepsAfterPass(node, r.result.Allocation)...)
 	}
 	return ctx.Err()
 }

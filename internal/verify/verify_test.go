@@ -2,6 +2,7 @@ package verify
 
 import (
 	"net/netip"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -75,5 +76,17 @@ func TestUnknownCNIProvesNoAllocation(t *testing.T) {
 	n := node("n", corev1.ConditionTrue)
 	if got, why := surveyOf(nil, n).allocation(n, netip.MustParseAddr("10.0.0.9")); got != UnknownAllocation {
 		t.Errorf("got %s (%s)", got, why)
+	}
+}
+
+func TestOneAddressDoesNotOutweighAFinding(t *testing.T) {
+	starved, sound := node("starved", corev1.ConditionTrue), node("sound", corev1.ConditionTrue)
+	s := surveyOf([]finding.Finding{{Code: finding.SubnetExhausted, Nodes: []string{starved.Name}}}, starved, sound)
+	steps := s.stepsAfterPass(starved, NewAllocation)
+	if len(steps) != 1 || !strings.Contains(steps[0].Text, "subnet-exhausted") || steps[0].Command != "podberth diagnose node/starved" {
+		t.Errorf("want the finding named, got %+v", steps)
+	}
+	if steps := s.stepsAfterPass(sound, NewAllocation); len(steps) > 0 {
+		t.Errorf("want no step for a sound node, got %+v", steps)
 	}
 }
