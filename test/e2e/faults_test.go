@@ -86,17 +86,20 @@ func TestEveryCommandUnderFaults(t *testing.T) {
 	// Most cases only wait for a command to give up, so more run at once than -parallel would allow.
 	var cases errgroup.Group
 	cases.SetLimit(16)
-	for _, f := range faults {
-		for _, c := range trialsOf(in) {
-			if f.cloud == 0 || c.readsCloud {
-				cases.Go(func() error {
-					t.Run(c.name+"/"+f.name, func(t *testing.T) { c.endure(t, in.Lab, f) })
-					return nil
-				})
+	// Those that read the cloud go first, since it does not know the nodes that the others add.
+	for _, readsCloud := range []bool{true, false} {
+		for _, f := range faults {
+			for _, c := range trialsOf(in) {
+				if c.readsCloud == readsCloud && (f.cloud == 0 || readsCloud) {
+					cases.Go(func() error {
+						t.Run(c.name+"/"+f.name, func(t *testing.T) { c.endure(t, in.Lab, f) })
+						return nil
+					})
+				}
 			}
 		}
+		_ = cases.Wait() // the subtests report for themselves
 	}
-	_ = cases.Wait() // the subtests report for themselves
 }
 
 // The controller never ends, so it must show the gap in its log and its metrics, and close it when the fault is over.

@@ -265,7 +265,12 @@ func TestControllerUnderAPIFaults(t *testing.T) {
 		cases[i].await(t, `podberth_evidence_complete{source="kubernetes"}`, 1)
 		cases[i].await(t, fragmentedSeries, 1)
 	}
-	if events := announced(t, in.Lab); slices.ContainsFunc(events, func(event string) bool { return strings.Contains(event, "Cleared") }) {
+	events := announced(t, in.Lab)
+	// After the restart the endpoint controllers list anew, which mends the stale endpoint in earnest.
+	if !strings.Contains(in.podberth(in.Identity, "diagnose").Expect(t, 1).Stdout, "stale-endpoint") {
+		events = slices.DeleteFunc(events, func(event string) bool { return strings.HasPrefix(event, "StaleEndpoint") })
+	}
+	if slices.ContainsFunc(events, func(event string) bool { return strings.Contains(event, "Cleared") }) {
 		t.Errorf("a fault cleared a finding: %q", events)
 	}
 }
