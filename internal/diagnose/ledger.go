@@ -97,15 +97,17 @@ func (e *entry) listVictims() {
 func (e *entry) addFirstAid() {
 	var nodes []*snapshot.Node
 	var recreate []finding.Repair
+	cordons := 0
 	for _, c := range e.cases {
 		movable := slices.DeleteFunc(slices.Clone(c.Stuck), func(pod *snapshot.Pod) bool {
 			return pod.Controller.Name == "" || pod.IsDaemon() || pod.IsMirror()
 		})
-		if len(c.Stuck) == 0 || c.isDown || c.Node.Kind == "" {
+		if len(c.Stuck) == 0 || c.isDown || c.Node.Kind == "" || c.Node.Unschedulable && len(movable) == 0 {
 			continue
 		}
 		nodes = append(nodes, c.Node)
 		if !c.Node.Unschedulable {
+			cordons++
 			e.Repairs = append(e.Repairs, repairOf(finding.CordonNode, c.Node.Ref))
 		}
 		for _, pod := range movable {
@@ -119,11 +121,14 @@ func (e *entry) addFirstAid() {
 	if len(nodes) > 1 {
 		command = text.Command("podberth fix --only %s", string(e.Code))
 	}
-	advice := "Now: stop sending pods there"
-	if len(recreate) > 0 {
-		advice += ", and move " + text.Count(len(recreate), "stuck pod")
+	advice, disrupts := "Now: stop sending pods there", "cordons "+text.Count(cordons, "node")
+	switch stuck := text.Count(len(recreate), "stuck pod"); {
+	case cordons == 0:
+		advice, disrupts = "Now: move "+stuck+" to other nodes", "evicts "+stuck
+	case len(recreate) > 0:
+		advice += ", and move " + stuck
 	}
-	step := finding.Cluster(advice, command, "cordons "+text.Count(len(nodes), "node")+", if others have room")
+	step := finding.Cluster(advice, command, disrupts+", if others have room")
 	e.Steps = slices.Insert(slices.Clone(e.Steps), 0, step)
 }
 

@@ -152,3 +152,25 @@ func TestABlockedDrainIsFinishedWithOurOwn(t *testing.T) {
 		t.Errorf("no step drains the node and names the budget: %+v", steps)
 	}
 }
+
+func TestFirstAidOffersOnlyWhatIsLeftToDo(t *testing.T) {
+	i := load(t, "aws-prefix-fragmented")
+	firstStep := func() finding.Step { return i.diagnose().Findings[0].Steps[0] }
+	if step := firstStep(); !strings.Contains(step.Disrupts, "cordons") {
+		t.Errorf("on a schedulable node, got %+v", step)
+	}
+	for _, node := range i.Nodes {
+		node.Unschedulable = true
+	}
+	if step := firstStep(); !strings.HasPrefix(step.Command, "podberth fix") || !strings.HasPrefix(step.Disrupts, "evicts") {
+		t.Errorf("on a cordoned node, got %+v", step)
+	}
+	for _, pod := range i.Pods {
+		if !pod.IsDaemon() {
+			pod.Controller = snapshot.Ref{}
+		}
+	}
+	if step := firstStep(); strings.HasPrefix(step.Command, "podberth fix") {
+		t.Errorf("with no pod that can move, got %+v", step)
+	}
+}
