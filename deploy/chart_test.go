@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -111,5 +112,29 @@ func TestMistakenValuesAreRefused(t *testing.T) {
 		if result := helmTemplate(t, values).Expect(t, 1); !strings.Contains(result.Stderr, words) {
 			t.Errorf("%s: %s", values, result.Stderr)
 		}
+	}
+}
+
+// Whoever may write a NodeMaintenance may drain any node.
+func TestNoBuiltInRoleGainsMaintenances(t *testing.T) {
+	roles, err := os.ReadFile("roles.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	aggregated := 0
+	for _, document := range append(strings.Split(string(roles), "\n---\n"), render(t)["ClusterRole"]...) {
+		if !strings.Contains(document, "aggregate-to-") {
+			continue
+		}
+		aggregated++
+		role := decode[rbacv1.ClusterRole](t, document)
+		for _, rule := range role.Rules {
+			if !slices.Equal(rule.APIGroups, []string{"lifecycle.podberth.dev"}) {
+				t.Errorf("%s adds %+v to a built-in role", role.Name, rule)
+			}
+		}
+	}
+	if aggregated == 0 {
+		t.Error("found no aggregated role to check")
 	}
 }

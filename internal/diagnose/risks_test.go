@@ -42,6 +42,11 @@ func TestRisks(t *testing.T) {
 		{"a surge that was left", healthy, surge(-time.Hour), []string{"surge-abandoned/released Pod/tools/wiki"}},
 		{"the last kubelet with the bug", healthy, kubelet("v1.23.7-eks-1"), []string{"known-bug/shutdown-1.23.8 Node/birch"}},
 		{"the first without it", healthy, kubelet("v1.23.8"), nil},
+		{"budgets that overlap before any drain", "drain-overlapping-pdbs", func(i incident) {
+			for _, node := range i.Nodes {
+				node.Unschedulable, node.Taints = false, nil
+			}
+		}, []string{"budget-undrainable/overlap PodDisruptionBudget/pay/backend-default", "budget-undrainable/overlap PodDisruptionBudget/pay/settler"}},
 		{"a budget that blocks now is no longer a risk", "drain-single-replica-pdb", func(incident) {},
 			[]string{"budget-undrainable/never-opens PodDisruptionBudget/istio-system/istio-ingressgateway"}},
 	} {

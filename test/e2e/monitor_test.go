@@ -10,6 +10,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
@@ -226,6 +227,13 @@ func TestMonitorOnlyChartMayRepair(t *testing.T) {
 func TestControllerUnderAPIFaults(t *testing.T) {
 	in := startIncident(t)
 	in.Podberth("install").Expect(t, 0)
+	// No controller mends an orphan, so this stale endpoint outlasts the restart.
+	in.Create(t, &discoveryv1.EndpointSlice{
+		ObjectMeta: metav1.ObjectMeta{Namespace: shop, Name: "gone-abcde", Labels: map[string]string{
+			discoveryv1.LabelServiceName: "gone", discoveryv1.LabelManagedBy: "endpointslice-controller.k8s.io",
+		}},
+		AddressType: discoveryv1.AddressTypeIPv4, Endpoints: []discoveryv1.Endpoint{{Addresses: []string{"10.1.0.9"}}},
+	})
 	endpoints := func(r lab.Request) bool { return lab.Touching("endpoints")(r) || lab.Touching("endpointslices")(r) }
 	cases := []struct {
 		name  string
@@ -249,10 +257,10 @@ func TestControllerUnderAPIFaults(t *testing.T) {
 		c := &cases[i]
 		c.proxy = in.Proxy(t, in.Identity)
 		c.replica = startReplica(t, in.podberth(c.proxy.Identity, "controller", "--leader-elect=false", "--monitor-interval=1s"))
-		c.await(t, "podberth_findings{", 3)
+		c.await(t, "podberth_findings{", 4)
 		c.rule = c.proxy.Inject(c.match, lab.Always, c.fault)
 	}
-	awaitAnnounced(t, in.Lab, "StaleEndpoint Service/cache")
+	awaitAnnounced(t, in.Lab, "StaleEndpoint Service/gone")
 	in.RestartAPIServer(t)
 	for i := range cases {
 		c := &cases[i]
@@ -265,12 +273,9 @@ func TestControllerUnderAPIFaults(t *testing.T) {
 		cases[i].await(t, `podberth_evidence_complete{source="kubernetes"}`, 1)
 		cases[i].await(t, fragmentedSeries, 1)
 	}
-	events := announced(t, in.Lab)
-	// After the restart the endpoint controllers list anew, which mends the stale endpoint in earnest.
-	if !strings.Contains(in.podberth(in.Identity, "diagnose").Expect(t, 1).Stdout, "stale-endpoint") {
-		events = slices.DeleteFunc(events, func(event string) bool { return strings.HasPrefix(event, "StaleEndpoint") })
-	}
-	if slices.ContainsFunc(events, func(event string) bool { return strings.Contains(event, "Cleared") }) {
+	// After the restart the endpoint controllers list anew, which does mend the Service cache.
+	isFalselyCleared := func(event string) bool { return strings.Contains(event, "Cleared") && !strings.HasSuffix(event, "/cache") }
+	if events := announced(t, in.Lab); slices.ContainsFunc(events, isFalselyCleared) {
 		t.Errorf("a fault cleared a finding: %q", events)
 	}
 }

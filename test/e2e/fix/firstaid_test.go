@@ -134,16 +134,26 @@ func TestPodsThatAreNotRecreated(t *testing.T) {
 	budget := lab.MinAvailable(s.ns, "rebooted", 1)
 	s.Create(t, budget)
 	lab.Until(t, "the budget's status", func() bool { return reread(s, budget).Status.ObservedGeneration > 0 })
+	scratch := &s.strand(full, "scratch", 1, rangeFull, func(template *corev1.PodTemplateSpec) {
+		template.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+	})[0]
+	s.UpdateStatus(t, scratch, func() { scratch.Status.Phase = corev1.PodRunning })
+	kept = append(kept, s.strand(full, "barren", 1, rangeFull)...)
+	barren := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: s.ns, Name: "barren"}}
+	s.Update(t, barren, func() { barren.Spec.Replicas, barren.Spec.Template.Spec.PriorityClassName = new(int32(2)), "absent" })
+	lab.Until(t, "the failure to create a pod", func() bool { return len(reread(s, barren).Status.Conditions) > 0 })
 	movable := &s.strand(full, "web", 1, rangeFull)[0]
 	s.node("roomy")
 	s.agents(agentName, 2)
 
 	r := s.fix(1, "node/"+full.Name, "--yes").steps("cordon-node done", "recreate-pod done").states("pool-exhausted not-fixed")
-	for _, why := range []string{"no controller", "its Job", "another version", "names the node", "asks not to be evicted", "responders", "tolerates the cordon", "budget"} {
+	for _, why := range []string{
+		"no controller", "its Job", "another version", "names the node", "asks not to be evicted", "responders", "tolerates the cordon", "budget", "emptyDir", "cannot create pods",
+	} {
 		r.refuses("recreate-pod", why)
 	}
 	expectText(t, s.fix(1, "node/"+full.Name, "--yes").steps().refuses("recreate-pod", "budget").Result, "podberth release "+full.Name)
-	for _, pod := range append(kept, *rebooted) {
+	for _, pod := range append(kept, *rebooted, *scratch) {
 		if !s.stands(&pod) {
 			t.Errorf("%s was evicted", pod.Name)
 		}
