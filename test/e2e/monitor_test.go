@@ -274,7 +274,9 @@ func TestControllerUnderAPIFaults(t *testing.T) {
 		cases[i].await(t, fragmentedSeries, 1)
 	}
 	// After the restart the endpoint controllers list anew, which does mend the Service cache.
-	isFalselyCleared := func(event string) bool { return strings.Contains(event, "Cleared") && !strings.HasSuffix(event, "/cache") }
+	isFalselyCleared := func(event string) bool {
+		return strings.Contains(event, "Cleared") && !strings.HasSuffix(event, "/cache")
+	}
 	if events := announced(t, in.Lab); slices.ContainsFunc(events, isFalselyCleared) {
 		t.Errorf("a fault cleared a finding: %q", events)
 	}
