@@ -61,13 +61,6 @@ func NewAWS(t testing.TB, cloud snapshot.Cloud) *Fake {
 	return New(t, cloud)
 }
 
-// NewTencent serves the VPC, TKE and STS APIs until the test ends.
-func NewTencent(t testing.TB, cloud snapshot.Cloud) *Fake {
-	t.Helper()
-	cloud.Provider = snapshot.Tencent
-	return New(t, cloud)
-}
-
 // New serves the cloud's own provider until the test ends.
 func New(t testing.TB, cloud snapshot.Cloud) *Fake {
 	t.Helper()
