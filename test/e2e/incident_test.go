@@ -153,6 +153,7 @@ func failWhileRouted(t *testing.T, l *lab.Lab, namespace, app string) {
 		list, err := l.Client.DiscoveryV1().EndpointSlices(namespace).List(t.Context(), metav1.ListOptions{LabelSelector: "kubernetes.io/service-name=" + app})
 		return err == nil && len(list.Items) == 1 && len(list.Items[0].Endpoints) == 1 && *list.Items[0].Endpoints[0].Conditions.Ready
 	})
+	l.SettleEndpoints(t, namespace)
 	l.UpdateStatus(t, pod, func() { pod.Status.Phase, pod.Status.Reason = corev1.PodFailed, "Terminated" })
 }
 

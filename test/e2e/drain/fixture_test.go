@@ -276,7 +276,9 @@ func (s *site) wantRestored(node string) {
 func (s *site) awaitRestored(node string) {
 	s.t.Helper()
 	lab.Eventually(s.t, node+" to be restored", func() error { return s.leftovers(node) })
-	s.wantRestored(node)
+	if s.getNode(node).Spec.Unschedulable {
+		s.t.Errorf("%s is still cordoned", node)
+	}
 }
 
 // observe calls seen with every version of every object of a list, until the test ends or stop is called.

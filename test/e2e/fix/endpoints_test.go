@@ -47,6 +47,7 @@ func (s *scene) serve(app string, node *corev1.Node) (*corev1.Service, *corev1.P
 	pod := &s.ReadyPods(s.t, s.ns, app, 1)[0]
 	s.Create(s.t, service)
 	lab.Until(s.t, "the pod to be an endpoint", func() bool { return s.routes(app) == 2 })
+	s.SettleEndpoints(s.t, s.ns)
 	return service, pod
 }
 
@@ -70,7 +71,7 @@ func TestNudgeRepairsATerminatedEndpoint(t *testing.T) {
 
 	expectText(t, s.proxy.Podberth("fix", "-n", s.ns, "svc/web", "--yes").Expect(t, 0), "done: nudge-service", "not needed: delete-terminal-pod", "fixed: stale-endpoint", "kube-proxy")
 	if s.routes("web") != 0 || !s.stands(pod) || s.routes("other") != 2 {
-		t.Errorf("want the entry gone, the pod and its logs kept, and the other Service untouched")
+		t.Errorf("want the entry gone, the pod and its logs kept, and the other Service untouched; got %d and %d routes", s.routes("web"), s.routes("other"))
 	}
 	s.expectEvent(service, "EndpointsNudged")
 	s.fix(0, "svc/web", "--yes").steps().states()
