@@ -42,7 +42,7 @@ func TestWhatTheRealKubectlPrints(t *testing.T) {
 	l := lab.Start(t, lab.Options{APIOnly: true})
 	load(t, l, bigcluster.Cluster{Nodes: 4, Pods: 24, Now: time.Now()})
 	kubectl := func(arguments string) string {
-		printed := l.Kubectl(strings.Fields(arguments)...).Expect(t, 0)
+		printed := l.Kubectl(strings.Fields(arguments)...).WithEnv("KUBECTL_KYAML=true").Expect(t, 0) // 1.34 prints kyaml only when asked so.
 		return "$ kubectl " + arguments + "\n" + printed.Stderr + printed.Stdout
 	}
 	want := readText(t, kubectl("get nodes,pods,events,endpoints -A -o json"))
