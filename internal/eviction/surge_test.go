@@ -21,6 +21,7 @@ import (
 	"github.com/podberth/podberth/internal/eviction"
 	"github.com/podberth/podberth/internal/eviction/keeper"
 	"github.com/podberth/podberth/internal/eviction/protocol"
+	"github.com/podberth/podberth/internal/eviction/record"
 	"github.com/podberth/podberth/internal/eviction/surge"
 	"github.com/podberth/podberth/test/lab"
 )
@@ -344,4 +345,25 @@ func TestSurgingDeploymentScaledToZeroLosesItsPod(t *testing.T) {
 	r.await(filed, eviction.Running, "cannot be scheduled")
 	r.Update(t, deployment, func() { deployment.Spec.Replicas = new(int32(0)) })
 	r.awaitGone(filed, pod)
+}
+
+func TestReleasedPodThatChangesJustBeforeItsEviction(t *testing.T) {
+	t.Parallel()
+	for changed, goes := range map[string]bool{"example.com/unrelated": true, record.Key: false} {
+		t.Run(changed, func(t *testing.T) {
+			l := lab.Shared(t, lab.Options{APIOnly: true})
+			pod := &keeper.Pod{Pod: lab.Pod(l.Namespace(t), "web"), Record: record.Record{Surge: &record.Surge{Released: true}}}
+			l.Create(t, pod.Pod)
+			k := keeper.Keeper{Kube: l.Client, Clock: clocktesting.NewFakeClock(time.Now()), API: backend.InProcess}
+			must(t, k.Save(t.Context(), pod, keeper.Change{}))
+			_, err := k.Patch(t.Context(), pod.Pod, keeper.Change{Annotations: map[string]*string{changed: new("{}")}})
+			must(t, err)
+
+			refusal := k.Evict(t.Context(), pod, nil)
+			_, lives, err := k.Get(t.Context(), backend.TargetOf(pod.Pod))
+			if must(t, err); lives == goes || apierrors.IsConflict(refusal) == goes {
+				t.Errorf("the pod lives: %v, after the answer %v", lives, refusal)
+			}
+		})
+	}
 }

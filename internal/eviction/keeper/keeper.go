@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -137,6 +138,25 @@ func (k Keeper) Evict(ctx context.Context, pod *Pod, gracePeriodSeconds *int64) 
 		DeleteOptions: &metav1.DeleteOptions{Preconditions: pin, GracePeriodSeconds: gracePeriodSeconds},
 	}
 	// Left to itself, client-go would sit out ten of the server's retry hints in silence.
-	return k.Kube.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
+	err := k.Kube.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
 		SubResource("eviction").MaxRetries(0).Body(eviction).Do(ctx).Error()
+	if pin.ResourceVersion != nil && isOutdatedPin(err) && k.finishEviction(ctx, pod, gracePeriodSeconds) {
+		return nil
+	}
+	return err
+}
+
+func isOutdatedPin(err error) bool {
+	return apierrors.IsConflict(err) && strings.Contains(err.Error(), "ResourceVersion in the precondition")
+}
+
+// finishEviction deletes a pod whose eviction failed only on its pin, unless its record has changed.
+// The server checks the pin last, when the budget has been charged, and would refuse another eviction for two minutes.
+func (k Keeper) finishEviction(ctx context.Context, pod *Pod, gracePeriodSeconds *int64) bool {
+	latest, found, _ := k.Get(ctx, backend.TargetOf(pod.Pod)) // On any failure, the eviction's own answer stands.
+	if !found || latest.Annotations[record.Key] != pod.Annotations[record.Key] {
+		return false
+	}
+	pin := &metav1.Preconditions{UID: &latest.UID, ResourceVersion: &latest.ResourceVersion}
+	return k.Kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{Preconditions: pin, GracePeriodSeconds: gracePeriodSeconds}) == nil
 }
