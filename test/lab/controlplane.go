@@ -123,6 +123,7 @@ func (l *Lab) launchControllers(ctx context.Context) error {
 	); err != nil {
 		return err
 	}
+	go l.resyncPods(context.WithoutCancel(ctx), l.others[len(l.others)-1])
 	return l.await(ctx, "the controller manager", func() error {
 		if err := l.admitsPods(ctx, metav1.NamespaceDefault); err != nil {
 			return err
