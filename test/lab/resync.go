@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -18,7 +19,6 @@ const (
 // resyncPods makes kwok look again at slow pods that it has forgotten, until kwok ends. On taking over a new node it
 // may replay a pod's start from an old copy, and so drop the stage that makes the pod Ready.
 func (l *Lab) resyncPods(ctx context.Context, kwok *process) {
-	touch := []byte(`{"metadata":{"annotations":{"` + resyncedKey + `":"true"}}}`)
 	for {
 		select {
 		case <-kwok.done:
@@ -29,6 +29,7 @@ func (l *Lab) resyncPods(ctx context.Context, kwok *process) {
 		if err != nil {
 			continue // A test has stopped the API server.
 		}
+		touch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, resyncedKey, time.Now().Format(time.RFC3339))
 		for i := range list.Items {
 			if pod := &list.Items[i]; isForgotten(pod) {
 				_, _ = l.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, touch, metav1.PatchOptions{}) // Or in the next round.
@@ -37,10 +38,13 @@ func (l *Lab) resyncPods(ctx context.Context, kwok *process) {
 	}
 }
 
+// isForgotten leaves a pod its whole delay after each touch, since a touch restarts that delay.
 func isForgotten(pod *corev1.Pod) bool {
 	delay, err := time.ParseDuration(pod.Annotations[ReadyAfterAnnotation])
+	touched, _ := time.Parse(time.RFC3339, pod.Annotations[resyncedKey]) // Zero if never.
+	isPast := func(since time.Time) bool { return time.Since(since) > delay+resyncPeriod }
 	isOverdue := func(c corev1.PodCondition) bool {
-		return c.Message == "warming up" && time.Since(c.LastTransitionTime.Time) > delay+resyncPeriod
+		return c.Message == "warming up" && isPast(c.LastTransitionTime.Time)
 	}
-	return err == nil && !metav1.HasAnnotation(pod.ObjectMeta, resyncedKey) && slices.ContainsFunc(pod.Status.Conditions, isOverdue)
+	return err == nil && pod.DeletionTimestamp == nil && isPast(touched) && slices.ContainsFunc(pod.Status.Conditions, isOverdue)
 }
