@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/podberth/podberth/internal/collect"
@@ -107,13 +106,7 @@ func TestFaultThatGoesOutOfSightIsNotRepaired(t *testing.T) {
 func TestControllerDeletesTheEndedPodOnlyAfterItsNudgeFails(t *testing.T) {
 	s := sceneIn(t, lab.Start(t, lab.Options{APIOnly: true}))
 	pod := lab.Pod(s.ns, "web")
-	s.Create(t, pod)
-	s.UpdateStatus(t, pod, func() { pod.Status.Phase, pod.Status.PodIP = corev1.PodFailed, "10.1.0.9" })
-	slice := s.newSlice("web")
-	slice.Endpoints = []discoveryv1.Endpoint{{
-		Addresses: []string{"10.1.0.9"}, TargetRef: &corev1.ObjectReference{Kind: "Pod", Namespace: s.ns, Name: pod.Name, UID: pod.UID},
-	}}
-	s.Create(t, lab.Service(s.ns, "web"), slice)
+	s.routeToEnded(pod, corev1.PodFailed)
 	l := s.lead(clocktesting.NewFakeClock(time.Now()))
 	l.pass(0, "waiting ")
 	l.pass(gap, "acted nudge-service")

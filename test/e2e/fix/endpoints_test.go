@@ -91,17 +91,23 @@ func TestTerminalPodIsDeletedOnlyAfterTheNudgeFails(t *testing.T) {
 	s.expectEvent(service, "TerminalPodDeleted")
 }
 
-func TestAJobKeepsItsEndedPod(t *testing.T) {
-	s := sceneIn(t, lab.Shared(t, lab.Options{APIOnly: true}))
-	pod := lab.Pod(s.ns, "web")
-	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: "web", UID: "job", Controller: new(true)}}
-	s.Create(t, pod)
-	s.UpdateStatus(t, pod, func() { pod.Status.Phase, pod.Status.PodIP = corev1.PodSucceeded, "10.1.0.9" })
+// routeToEnded creates a pod that has ended and the Service web, whose slice lists it. It needs a lab without controllers.
+func (s *scene) routeToEnded(pod *corev1.Pod, phase corev1.PodPhase) {
+	s.t.Helper()
+	s.Create(s.t, pod)
+	s.UpdateStatus(s.t, pod, func() { pod.Status.Phase, pod.Status.PodIP = phase, "10.1.0.9" })
 	slice := s.newSlice("web")
 	slice.Endpoints = []discoveryv1.Endpoint{{
 		Addresses: []string{"10.1.0.9"}, TargetRef: &corev1.ObjectReference{Kind: "Pod", Namespace: s.ns, Name: pod.Name, UID: pod.UID},
 	}}
-	s.Create(t, lab.Service(s.ns, "web"), slice)
+	s.Create(s.t, lab.Service(s.ns, "web"), slice)
+}
+
+func TestAJobKeepsItsEndedPod(t *testing.T) {
+	s := sceneIn(t, lab.Shared(t, lab.Options{APIOnly: true}))
+	pod := lab.Pod(s.ns, "web")
+	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: "web", UID: "job", Controller: new(true)}}
+	s.routeToEnded(pod, corev1.PodSucceeded)
 	s.fix(1, "svc/web", "--yes", "--timeout=2s").steps("nudge-service failed")
 	if !s.stands(pod) {
 		t.Error("the Job's pod was deleted")
