@@ -75,6 +75,11 @@ func (c *Cluster) IsBeingEmptied(node *snapshot.Node) bool {
 	return node.Unschedulable || slices.ContainsFunc(c.Activities(node), func(a Activity) bool { return a.State == Draining })
 }
 
+// HasFirstAid reports a node that some run of fix has cordoned.
+func (c *Cluster) HasFirstAid(node *snapshot.Node) bool {
+	return slices.ContainsFunc(c.Activities(node), func(a Activity) bool { return a.Hold != nil && a.Hold.Source == FromFirstAid })
+}
+
 // WasUncordoned reports that someone lifted the cordon that a record asks for, even if another has been set since.
 func WasUncordoned(node *snapshot.Node, record *Record) bool {
 	isAnothers := record.Cordoned && node.CordonedBy != "" && node.CordonedBy != CordonManager

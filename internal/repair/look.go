@@ -146,12 +146,9 @@ func (l *look) isUndecided(node string) bool {
 	return slices.ContainsFunc(l.all.Undecided, func(u diagnose.Undecided) bool { return u.Subject == nodeRef(node).Subject() })
 }
 
-// hasFirstAid reports a node that some run of fix has cordoned.
 func (l *look) hasFirstAid(name string) bool {
 	node := l.Node(name)
-	return node != nil && slices.ContainsFunc(l.facts.Activities(node), func(activity disruption.Activity) bool {
-		return activity.Hold != nil && activity.Hold.Source == disruption.FromFirstAid
-	})
+	return node != nil && l.facts.HasFirstAid(node)
 }
 
 // stuckOn returns the pods on a node that a finding keeps from starting.

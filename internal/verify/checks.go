@@ -114,7 +114,7 @@ func (s *survey) stepsAfterPass(node *snapshot.Node, allocation Allocation) (ste
 	} else if allocation != NewAllocation {
 		lift += ", once 'podberth capacity' shows that the node can get more addresses"
 	}
-	if s.hasFirstAid(node) {
+	if s.facts.HasFirstAid(node) {
 		steps = append(steps, finding.Cluster(lift, text.Command("podberth release %s", node.Name), finding.Nothing))
 	}
 	return steps

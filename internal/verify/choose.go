@@ -57,7 +57,7 @@ func newSurvey(network *cni.Network, diagnosis *diagnose.Diagnosis, repaired []s
 		if node.NetworkUnavailable().IsTrue() {
 			note(node.Name, 2, "it has NetworkUnavailable")
 		}
-		if s.hasFirstAid(node) {
+		if s.facts.HasFirstAid(node) {
 			note(node.Name, 2, "fix has cordoned it")
 		}
 	}
@@ -70,12 +70,6 @@ func newSurvey(network *cni.Network, diagnosis *diagnose.Diagnosis, repaired []s
 		}
 	}
 	return s
-}
-
-func (s *survey) hasFirstAid(node *snapshot.Node) bool {
-	return slices.ContainsFunc(s.facts.Activities(node), func(activity disruption.Activity) bool {
-		return activity.Hold != nil && activity.Hold.Source == disruption.FromFirstAid
-	})
 }
 
 // obstacle says why no test pod is started on a node, or "".
