@@ -40,6 +40,7 @@ type drainOptions struct {
 	timeout     time.Duration
 	chunkSize   int64
 	runJobs     bool
+	handover    *handoverFlag
 	evidence    *evidenceFlags
 	output      *outputFlag
 }
@@ -78,6 +79,7 @@ Exits 0 when every node is drained, and 1 when one is not or a dry run foresees 
 	flags.Lookup("dry-run").NoOptDefVal = "client"
 
 	flags.BoolVar(&drain.Surge, "surge", false, "Promise no outage: start replacements first where needed, and hold the pods that cannot move so")
+	o.handover = addHandoverFlag(cmd)
 	flags.StringSliceVar(&drain.AllowDowntime, "allow-downtime", nil, "Let a pod or workload that --surge would hold go, as `[KIND/]NAMESPACE/NAME` (repeatable)")
 	flags.BoolVar(&drain.WaitForCapacity, "wait-for-capacity", false, "Cordon, then evict nothing until the pods have room and addresses elsewhere")
 	flags.Int32Var(&o.plan.MaxParallel, "max-parallel", 1, "How many nodes drain at once; when given, the next waits until the displaced workloads are Ready")
@@ -159,6 +161,10 @@ func (o *drainOptions) complete(cmd *cobra.Command) error {
 		return errors.New("--reason is longer than 256 characters")
 	case o.name != "" && len(validation.IsDNS1123Subdomain(o.name)) > 0 || maintenance.IsReserved(o.name):
 		return fmt.Errorf("--name %q is reserved, or is not a name such as kernel-update", o.name)
+	}
+	var err error
+	if drain.HandoverDelay, err = o.handover.value(drain.Surge); err != nil {
+		return err
 	}
 	o.plan.Reason = strings.ToValidUTF8(o.plan.Reason, "?")
 	o.chunkSize, drain.SkipWaitForDeleteTimeoutSeconds = max(o.chunkSize, 0), max(drain.SkipWaitForDeleteTimeoutSeconds, 0)

@@ -19,10 +19,23 @@ const (
 	JobOptInLabel = "podberth.dev/eviction-job"
 	// SurgeAnnotation, on a request and with any value but "false", holds the pod until it has been replaced.
 	SurgeAnnotation = "podberth.dev/surge"
+	// HandoverDelayAnnotation, on a request, is how long the pod is out of its Services before it is evicted, such as "3s".
+	// Without it, a request for a surge has DefaultHandoverDelay and any other has no handover.
+	HandoverDelayAnnotation = "podberth.dev/handover-delay"
+	// KeepReplicaAnnotation, on a request, holds a Ready pod until its workload has another Ready replica. That replica
+	// must be on a node that nobody is emptying, unless the value is "any-node".
+	KeepReplicaAnnotation = "podberth.dev/keep-replica"
 	// GracePeriodAnnotation, on a request, replaces the pod's grace period, in seconds.
 	GracePeriodAnnotation = "podberth.dev/grace-period-seconds"
 	// HeartbeatDeadlineAnnotation, on an Eviction, tells responders of a shortened deadline.
 	HeartbeatDeadlineAnnotation = "podberth.dev/heartbeat-deadline"
+)
+
+const (
+	// DefaultHandoverDelay leaves kube-proxy, which syncs at most once a second, time to drop an endpoint.
+	DefaultHandoverDelay = 3 * time.Second
+	// MaxHandoverDelay bounds how long podberth keeps a working pod out of its Services.
+	MaxHandoverDelay = 5 * time.Minute
 )
 
 // HeartbeatDeadline is how long the protocol lets an active responder stay silent.

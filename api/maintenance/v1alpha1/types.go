@@ -159,6 +159,12 @@ type DrainOptions struct {
 	// Surge moves pods replacement-first where eviction would be an outage or never allowed, and holds those that cannot move so.
 	// +optional
 	Surge bool `json:"surge,omitempty"`
+	// HandoverDelay is how long, under surge, a pod is out of its Services before it is evicted. Unset, it is 3s; 0s turns the handover off.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s') && duration(self) <= duration('5m')",message="give a duration from 0s to 5m"
+	HandoverDelay *metav1.Duration `json:"handoverDelay,omitempty"`
 	// AllowDowntime names the pods or workloads that surge need not protect, as [KIND/]NAMESPACE/NAME.
 	// +optional
 	// +listType=atomic

@@ -37,6 +37,11 @@ func (in *DrainOptions) DeepCopyInto(out *DrainOptions) {
 		*out = new(v1.Duration)
 		**out = **in
 	}
+	if in.HandoverDelay != nil {
+		in, out := &in.HandoverDelay, &out.HandoverDelay
+		*out = new(v1.Duration)
+		**out = **in
+	}
 	if in.AllowDowntime != nil {
 		in, out := &in.AllowDowntime, &out.AllowDowntime
 		*out = make([]string, len(*in))
