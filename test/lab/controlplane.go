@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"strconv"
 	"time"
@@ -31,7 +32,7 @@ func (l *Lab) launch(ctx context.Context) error {
 		l.ports = append(l.ports, port)
 	}
 	etcdClients, etcdPeers, api := "http://"+l.ports[0].address(), "http://"+l.ports[1].address(), l.ports[2]
-	l.etcd, l.server = etcdClients, "https://"+api.address()
+	l.etcd, l.server = etcdClients, "https://"+net.JoinHostPort(l.host(), strconv.Itoa(api.number))
 	if err := l.writeCredentials(); err != nil {
 		return err
 	}
@@ -65,6 +66,8 @@ func (l *Lab) launch(ctx context.Context) error {
 	return l.launchControllers(ctx)
 }
 
+func (l *Lab) host() string { return cmp.Or(l.options.RealNodesAddress, "127.0.0.1") }
+
 func (l *Lab) apiServerFlags(port int) []string {
 	// Without this plugin a new node is schedulable at once.
 	disabledAdmission := "TaintNodesByCondition"
@@ -73,16 +76,19 @@ func (l *Lab) apiServerFlags(port int) []string {
 	}
 	flags := []string{
 		"--etcd-servers=" + l.etcd,
-		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port=" + strconv.Itoa(port),
+		"--bind-address=" + l.host(), "--advertise-address=" + l.host(), "--secure-port=" + strconv.Itoa(port),
 		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=172.20.0.0/16",
 		"--tls-cert-file=" + l.path(servingCertFile), "--tls-private-key-file=" + l.path(servingKeyFile),
 		"--client-ca-file=" + l.path(authorityFile), "--authorization-mode=Node,RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file=" + l.path(servingKeyFile), "--service-account-signing-key-file=" + l.path(servingKeyFile),
-		"--allow-privileged", "--disable-admission-plugins=" + disabledAdmission,
-		// No node has such an address, so logs and exec never dial an invented one.
-		"--kubelet-preferred-address-types=ExternalDNS",
+		"--allow-privileged",
 	}
+	if l.options.RealNodesAddress != "" {
+		return append(flags, "--enable-admission-plugins=NodeRestriction", "--kubelet-preferred-address-types=InternalIP")
+	}
+	// No node has such an address, so logs and exec never dial an invented one.
+	flags = append(flags, "--kubelet-preferred-address-types=ExternalDNS", "--disable-admission-plugins="+disabledAdmission)
 	if l.options.NativeEviction {
 		flags = append(flags, "--feature-gates=EvictionRequestAPI=true", "--runtime-config=lifecycle.k8s.io/v1alpha1=true")
 	}
@@ -114,6 +120,9 @@ func (l *Lab) launchControllers(ctx context.Context) error {
 	}
 	if err := l.run("kube-scheduler", common...); err != nil {
 		return err
+	}
+	if l.options.RealNodesAddress != "" {
+		return l.await(ctx, "the controller manager", func() error { return l.admitsPods(ctx, metav1.NamespaceDefault) })
 	}
 	if err := os.WriteFile(l.path("stages.yaml"), kwokStages, 0o600); err != nil {
 		return err

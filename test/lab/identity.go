@@ -44,10 +44,10 @@ type Identity struct {
 	namespace string
 }
 
-// User returns a user without rights, whose context points at namespace.
-func (l *Lab) User(t testing.TB, name, namespace string) Identity {
+// User returns a user with only the rights of its groups, whose context points at namespace.
+func (l *Lab) User(t testing.TB, name, namespace string, groups ...string) Identity {
 	t.Helper()
-	identity, err := l.certified(name, namespace)
+	identity, err := l.certified(name, namespace, groups...)
 	must(t, err)
 	return identity
 }
@@ -140,7 +140,7 @@ func (l *Lab) writeCredentials() (err error) {
 	if l.authority, err = newAuthority(); err != nil {
 		return fmt.Errorf("make the lab's certificate authority: %w", err)
 	}
-	certificate, key, err := l.authority.issue(pkix.Name{CommonName: "lab"}, x509.ExtKeyUsageServerAuth)
+	certificate, key, err := l.authority.issue(pkix.Name{CommonName: "lab"}, x509.ExtKeyUsageServerAuth, net.ParseIP(l.host()))
 	if err != nil {
 		return err
 	}
@@ -169,7 +169,7 @@ func newAuthority() (*authority, error) {
 	return &authority{certificate: certificate, key: key}, err
 }
 
-func (a *authority) issue(subject pkix.Name, usage x509.ExtKeyUsage) (certificatePEM, keyPEM []byte, err error) {
+func (a *authority) issue(subject pkix.Name, usage x509.ExtKeyUsage, addresses ...net.IP) (certificatePEM, keyPEM []byte, err error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, nil, err
@@ -180,7 +180,7 @@ func (a *authority) issue(subject pkix.Name, usage x509.ExtKeyUsage) (certificat
 		NotAfter:    a.certificate.NotAfter,
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{usage},
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		IPAddresses: append(addresses, net.IPv4(127, 0, 0, 1)),
 	}, a.certificate, key.Public(), a.key)
 	if err != nil {
 		return nil, nil, err

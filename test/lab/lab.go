@@ -30,6 +30,9 @@ type Options struct {
 	// NodeGracePeriod is how long a node may be silent before it goes Unknown.
 	// The default is a day, so that Manual nodes stay as they were written.
 	NodeGracePeriod time.Duration
+	// RealNodesAddress is for package nodelab, which brings real kubelets. The API
+	// server listens on this IP address in place of loopback, and kwok is left out.
+	RealNodesAddress string
 }
 
 // Lab is a running cluster. Its embedded Identity is the administrator's.
