@@ -5,7 +5,7 @@ PARALLEL  ?= 2
 TESTFLAGS ?=
 PACKAGES  ?= ./...
 
-.PHONY: build test test-short lab lab-binaries lint generate check-generated bench dist
+.PHONY: build test test-short test-nodes lab lab-binaries lint generate check-generated bench dist
 
 build:
 	go build -o bin/podberth ./cmd/podberth
@@ -15,6 +15,11 @@ test: lab-binaries
 
 test-short:
 	go test -short $(TESTFLAGS) $(PACKAGES)
+
+# One package at a time, because each runs a whole cluster.
+NODE_PACKAGES ?= ./test/nodelab ./test/e2e/nodes
+test-nodes: lab-binaries
+	PODBERTH_NODE_LAB=1 go test -p 1 -count=1 -timeout 45m $(TESTFLAGS) $(NODE_PACKAGES)
 
 lab-binaries:
 	@go run ./test/lab/cmd/build
@@ -40,7 +45,7 @@ check-generated:
 # One package at a time, so that no benchmark disturbs another.
 BENCH ?= .
 bench: lab-binaries
-	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 2h \
+	PODBERTH_NODE_LAB=1 go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 2h \
 		$$(git grep -l '^func Benchmark' -- '*_test.go' | sed 's|\(.*\)/.*|./\1|' | sort -u)
 
 dist:
