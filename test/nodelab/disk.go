@@ -28,7 +28,7 @@ const cniConfig = `{
 `
 
 // writeDisk copies disk/, and adds what differs from node to node. It lasts through a reboot.
-func (n *Node) writeDisk(t testing.TB, options NodeOptions) {
+func (n *Node) writeDisk(t testing.TB) {
 	t.Helper()
 	template, err := sourcePath("disk")
 	must(t, err)
@@ -47,7 +47,10 @@ func (n *Node) writeDisk(t testing.TB, options NodeOptions) {
 		"/etc/kubernetes/kubelet.conf":    read(n.cluster.User(t, "system:node:"+n.Name, "", "system:nodes").Kubeconfig),
 		"/etc/kubernetes/kube-proxy.conf": read(n.cluster.User(t, "system:kube-proxy", "").Kubeconfig),
 		"/var/log/boot.log":               "",
-		KubeletConfigPath:                 read(filepath.Join(n.disk, KubeletConfigPath)) + options.KubeletConfig + "\n",
+		KubeletConfigPath:                 read(filepath.Join(n.disk, KubeletConfigPath)) + n.options.KubeletConfig + "\n",
+	}
+	if n.options.GracefulShutdown {
+		files[KubeletConfigPath] += gracefulShutdownConfig
 	}
 	if n.PodCIDR.IsValid() {
 		files[CNIConfigPath] = fmt.Sprintf(cniConfig, n.PodCIDR)

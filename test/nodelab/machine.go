@@ -36,11 +36,14 @@ func (n *Node) path(onNode string) string {
 // Shell prepares a run of a bash script as root on the node. There, systemctl starts,
 // stops and restarts kubelet, containerd and kube-proxy, and their logs are in /var/log.
 func (n *Node) Shell(script string) lab.Command {
+	return lab.Command{Path: "sh", Env: []string{"HOME=/tmp", nodePath}, Args: append(n.enter(), script)}
+}
+
+// enter returns the arguments with which sh runs its next argument on the node.
+func (n *Node) enter() []string {
 	namespaces := fmt.Sprintf("/proc/%d/ns/", n.machine.Process.Pid)
-	return lab.Command{Path: "sh", Env: []string{"HOME=/tmp", nodePath}, Args: n.inCgroups(
-		"nsenter", "--mount="+namespaces+"mnt", "--net="+namespaces+"net", "--uts="+namespaces+"uts", "--ipc="+namespaces+"ipc",
-		"--cgroup="+namespaces+"cgroup", "--pid="+namespaces+"pid_for_children", "bash", "-c", script,
-	)}
+	return n.inCgroups("nsenter", "--mount="+namespaces+"mnt", "--net="+namespaces+"net", "--uts="+namespaces+"uts", "--ipc="+namespaces+"ipc",
+		"--cgroup="+namespaces+"cgroup", "--pid="+namespaces+"pid_for_children", "bash", "-c")
 }
 
 // Run runs a script on the node and returns its output. It fails the test if a command does.
@@ -74,11 +77,20 @@ func (n *Node) Boot(t testing.TB) {
 		return nil
 	})
 	n.connect(t)
+	if n.options.GracefulShutdown {
+		n.startLogind(t)
+	}
 
 	images, err := os.ReadFile(imagesPath())
 	must(t, err)
-	// ctr waits for containerd's socket.
-	start := n.Shell("systemctl start containerd && ctr --connect-timeout 2m --namespace k8s.io images import - && systemctl start kubelet kube-proxy")
+	n.Run(t, "systemctl start containerd")
+	lab.Eventually(t, "containerd on "+n.Name, func() error {
+		if n.Shell("ctr version").Run(t).ExitCode != 0 {
+			return errors.New(n.logs())
+		}
+		return nil
+	})
+	start := n.Shell("ctr --namespace k8s.io images import - && systemctl start kubelet kube-proxy")
 	start.Stdin = string(images)
 	start.Expect(t, 0)
 	bootID := strings.TrimSpace(n.Run(t, "cat /proc/sys/kernel/random/boot_id"))

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/godbus/dbus/v5"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -33,6 +34,8 @@ type NodeOptions struct {
 	NoPodCIDR bool
 	// KubeletConfig is lines of YAML that are added to the kubelet's configuration.
 	KubeletConfig string
+	// GracefulShutdown lets the kubelet hear AnnounceShutdown.
+	GracefulShutdown bool
 	// Untainted lets the scheduler send any pod to the node. Such a test does not run in parallel.
 	Untainted bool
 }
@@ -46,10 +49,13 @@ type Node struct {
 	Link string
 
 	cluster *Cluster
+	options NodeOptions
 	number  int
 	disk    string
 	// machine is the unshare command that holds the namespaces, or nil while the node is halted.
 	machine *exec.Cmd
+	// bus is the connection of the stand-in for logind. It closes itself when the node halts.
+	bus *dbus.Conn
 }
 
 var nodeCount atomic.Int32
@@ -91,7 +97,7 @@ func (c *Cluster) newNode(t testing.TB, options NodeOptions, reserved bool) *Nod
 	name := cmp.Or(options.Name, fmt.Sprintf("node-%d", number))
 	node := &Node{
 		Name: name, Address: nodeAddress(number), Link: fmt.Sprintf("link%d", number),
-		cluster: c, number: number, disk: filepath.Join(os.TempDir(), name),
+		cluster: c, options: options, number: number, disk: filepath.Join(os.TempDir(), name),
 	}
 	object := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelTopologyZone: fmt.Sprintf("zone-%d", number)}}}
 	if !options.NoPodCIDR {
@@ -101,7 +107,7 @@ func (c *Cluster) newNode(t testing.TB, options NodeOptions, reserved bool) *Nod
 	if reserved {
 		object.Spec.Taints = []corev1.Taint{{Key: reservedTaint, Value: name, Effect: corev1.TaintEffectNoSchedule}}
 	}
-	node.writeDisk(t, options)
+	node.writeDisk(t)
 	must(t, c.Objects.Create(t.Context(), object))
 	return node
 }
@@ -129,6 +135,15 @@ func (n *Node) AwaitReady(t testing.TB) {
 			return fmt.Errorf("it has conditions %v and taints %v\n%s", object.Status.Conditions, object.Spec.Taints, n.logs())
 		}
 		return nil
+	})
+}
+
+// AwaitSchedulable waits until Kubernetes has removed the taint that goes with a cordon.
+func (n *Node) AwaitSchedulable(t testing.TB) {
+	t.Helper()
+	lab.Until(t, n.Name+" to be schedulable", func() bool {
+		spec := n.Object(t).Spec
+		return !spec.Unschedulable && !slices.ContainsFunc(spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeUnschedulable })
 	})
 }
 
