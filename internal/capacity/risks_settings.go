@@ -87,6 +87,10 @@ func (m *Model) maxPodsRisks() []finding.Finding {
 	var risks []finding.Finding
 	for _, st := range m.sites {
 		hostNetwork := max(eni.HostNetworkPods, st.hostNetwork)
+		if st.LimitedBy == cni.LimitNodeRange && st.InUse.Known {
+			// Only on EKS can two such pods be taken for granted. Each slot too many strands a pod without an address.
+			hostNetwork = st.hostNetwork
+		}
 		safe := st.Limit.Value + hostNetwork
 		isOwnLimit := st.LimitedBy == cni.LimitENISlots || st.LimitedBy == cni.LimitNodeRange && st.Limit.Value > 0
 		if !st.Limit.Known || !isOwnLimit || st.node.MaxPods() <= safe || isGatedByResource(st.node) || st.ENI != nil && !m.knowsMode(st) {

@@ -39,6 +39,8 @@ type Case struct {
 	Findings []*finding.Finding
 	// AgentExplained means that the agent's failure follows from a finding, and is not one itself.
 	AgentExplained bool
+	// Unsettled describes a failure that is real, but too recent for its cause to show. It is "" otherwise.
+	Unsettled string
 	// IPAMBlame is how the node's trouble follows from the controller's, or "".
 	IPAMBlame string
 }

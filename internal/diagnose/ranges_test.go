@@ -1,10 +1,17 @@
 package diagnose_test
 
 import (
+	"fmt"
 	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -37,6 +44,94 @@ func TestNodeRanges(t *testing.T) {
 			i.Add(&snapshot.ConfigMap{Meta: meta(snapshot.KindConfigMap, "kube-flannel", "kube-flannel-cfg"), Settings: snapshot.Settings{"podRange": "10.244.0.0/16"}})
 		}, []string{"cni-config-invalid/flannel-network Node/fir"}},
 	})
+}
+
+func TestABurstIsNoLeak(t *testing.T) {
+	// In this case three pods hold an address of the 253, and two others have been refused for minutes.
+	const base, burst = "k3s-host-local-leak", 250
+	each := func(do func(i incident, ref snapshot.Ref)) func(incident) {
+		return func(i incident) {
+			for n := range burst {
+				ref := meta(snapshot.KindPod, "jobs", fmt.Sprint("burst-", n)).Ref
+				ref.UID = ref.Name
+				do(i, ref)
+			}
+		}
+	}
+	report := func(i incident, ref snapshot.Ref, reason string, age time.Duration) {
+		i.Add(&snapshot.Event{Meta: meta(snapshot.KindEvent, ref.Namespace, ref.Name), About: ref, Host: "ibis", Reason: reason, Count: 1, First: i.ago(age), Last: i.ago(age)})
+	}
+	pods := func(phase corev1.PodPhase, age time.Duration, reason string) func(incident) {
+		return each(func(i incident, ref snapshot.Ref) {
+			i.Add(&snapshot.Pod{
+				Meta: snapshot.Meta{Ref: ref, Created: i.ago(age)}, Node: "ibis", Phase: phase,
+				Conditions: snapshot.Conditions{{Type: "Ready", Status: corev1.ConditionFalse, Since: i.ago(age)}},
+			})
+			if reason != "" {
+				report(i, ref, reason, age)
+			}
+		})
+	}
+	deleted := func(age time.Duration) func(incident) {
+		return each(func(i incident, ref snapshot.Ref) { report(i, ref, "Killing", age) })
+	}
+	open, leak := []string{"?"}, []string{"ip-leak/stale-leases Node/ibis"}
+	runVariations(t, []variation{
+		{"new pods whose addresses are not reported yet", base, pods(corev1.PodPending, 5*time.Second, ""), open},
+		{"pods that have long been pulling an image", base, pods(corev1.PodPending, 10*time.Minute, "Pulling"), open},
+		{"pods that have just finished", base, pods(corev1.PodSucceeded, 5*time.Second, ""), open},
+		{"pods that have just been deleted", base, deleted(20 * time.Second), open},
+		{"a first refusal", base, func(i incident) {
+			i.Events = nil
+			for _, pod := range i.Pods {
+				if pod.Phase == corev1.PodPending {
+					pod.Created, pod.Conditions = i.ago(5*time.Second), nil
+					report(i, pod.Ref, "FailedCreatePodSandBox", 0)
+				}
+			}
+			i.sandboxSays("failed to allocate for range 0: no IP addresses available in range set")
+		}, open},
+		{"new pods that were refused hold nothing", base, pods(corev1.PodPending, 5*time.Second, "FailedCreatePodSandBox"), leak},
+		{"pods that finished long ago hold nothing", base, pods(corev1.PodSucceeded, 10*time.Minute, ""), leak},
+		{"pods that were deleted long ago hold nothing", base, deleted(10 * time.Minute), leak},
+	})
+}
+
+func TestMaxPodsAdviceCountsHostNetworkPods(t *testing.T) {
+	for _, hostNetwork := range []int{0, 1, 4} {
+		i := load(t, "node-cidr-full")
+		node := i.node("dogwood")
+		i.Pods = slices.DeleteFunc(i.Pods, func(pod *snapshot.Pod) bool { return pod.HostNetwork })
+		i.Workloads = nil
+		for n := range hostNetwork {
+			i.Add(&snapshot.Pod{Meta: meta(snapshot.KindPod, "ops", fmt.Sprint("exporter-", n)), Node: node.Name, HostNetwork: true, Phase: corev1.PodRunning})
+		}
+		safe := cni.Size(node.PodCIDRs[0]) - 3 + hostNetwork
+		advice := func() (found []string) {
+			d := i.diagnose()
+			for _, f := range slices.Concat(d.Findings, d.Risks) {
+				for _, step := range f.Steps {
+					if number := regexp.MustCompile(`maxPods to (\d+)`).FindStringSubmatch(step.Text); number != nil && f.Subject == node.Subject() {
+						found = append(found, number[1])
+					}
+				}
+			}
+			return found
+		}
+		before := node.Allocatable[corev1.ResourcePods]
+		node.Allocatable[corev1.ResourcePods] = int64(safe)
+		if got := advice(); len(got) > 0 {
+			t.Errorf("maxPods is already %d, yet the advice is %v", safe, got)
+		}
+		node.Allocatable[corev1.ResourcePods] = before
+		// The finding gives the advice while pods wait, and the risk once none does.
+		for _, source := range []string{"finding", "risk"} {
+			if got := advice(); !slices.Equal(got, []string{strconv.Itoa(safe)}) {
+				t.Errorf("with %d host-network pods, the %s advises %v, want %d", hostNetwork, source, got, safe)
+			}
+			i.dropPending()
+		}
+	}
 }
 
 func TestCalico(t *testing.T) {

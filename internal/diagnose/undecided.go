@@ -16,7 +16,7 @@ func (a *analysis) leaveUndecided(c *nodeCase) {
 	// A fragment of evidence cannot show that a failure is only a blip.
 	partial := !a.snapshot.Coverage.Touches(snapshot.KindPod)
 	silent := !failing && !c.Unnetworked && len(c.Refused) == 0
-	if !c.Persistent && !partial || silent && len(possible) == 0 {
+	if !c.Persistent && !partial && c.Unsettled == "" || silent && len(possible) == 0 {
 		reason := reasonStarting
 		if c.Persistent {
 			reason = reasonSilent
@@ -28,7 +28,7 @@ func (a *analysis) leaveUndecided(c *nodeCase) {
 	}
 	c.accountsForPods = true
 	// The node's own files are never in view.
-	if failing && !slices.Contains(possible, finding.CNIConfigInvalid) || len(possible) == 0 {
+	if failing && c.Unsettled == "" && !slices.Contains(possible, finding.CNIConfigInvalid) || len(possible) == 0 {
 		possible = append(possible, finding.CNIConfigInvalid)
 		slices.SortFunc(possible, func(x, y finding.Code) int { return x.Rank() - y.Rank() })
 	}
@@ -41,6 +41,8 @@ func (a *analysis) leaveUndecided(c *nodeCase) {
 	e.listVictims()
 	summary := "The node has no working pod network."
 	switch {
+	case c.Unsettled != "":
+		summary = c.Unsettled
 	case len(c.Stuck) > 0 && silent:
 		summary = text.Count(len(c.Stuck), "pod") + " " + text.Agree(len(c.Stuck), "has", "have") + " no sandbox, and no event says why."
 	case len(c.Stuck) > 0:
@@ -83,6 +85,9 @@ func (a *analysis) settlingSteps(c *nodeCase, possible []finding.Code) []finding
 	var steps []finding.Step
 	if !s.Coverage.Covers(snapshot.KindNode, "") || !s.Coverage.CoversPodsOn(c.Node.Name) {
 		steps = append(steps, finding.Read("Diagnose the live cluster or, if someone else must, have them save this for -f", saveCluster))
+	}
+	if c.Unsettled != "" {
+		return append(steps, finding.Read("Diagnose again in a minute", text.Command("podberth diagnose %s", "node/"+c.NodeName())))
 	}
 	allocator := a.network.For(c.Node)
 	if allocator == nil {

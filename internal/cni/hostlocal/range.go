@@ -146,12 +146,14 @@ func CheckRange(c *cni.Case, r Range) {
 			c.OnHost("sudo grep -r -e subnet -e range /etc/cni/net.d")+"; kubectl get network-attachment-definitions -A -o yaml"))
 		return
 	}
-	// Pods that are starting or stopping hold a few addresses that the API does not show.
+	// A few addresses are always changing hands, with no trace in the API.
 	unseen := max(2, limit/20)
 	switch {
 	case known && len(c.Stuck) > 0 && r.InUse.Value >= limit && (said || !r.Assumed || c.Persistent), known && said && limit-r.InUse.Value <= unseen:
 		failRangeFull(c, r)
-	case known && said && (c.Persistent || r.InUse.Value < limit/2):
+	case known && said && (!c.Persistent || limit-r.InUse.Value-countUnreported(c) <= unseen):
+		leaveUnsettled(c, r)
+	case known && said:
 		c.Pass(cni.PoolSpace, "%s pods hold an address of the %d in %s", r.InUse, limit, r.CIDRs[0])
 		failLeases(c, r)
 	case known:
@@ -170,14 +172,29 @@ func CheckRange(c *cni.Case, r Range) {
 func failRangeFull(c *cni.Case, r Range) {
 	f := c.Fail(cni.PoolSpace, finding.PoolExhausted, "node-range", c.Subject(), "Running pods have filled the node's range.")
 	f.Add(finding.FromState, "%s serves %d pods, and %s have an address", r.CIDRs[0], r.Limit(), r.InUse)
-	if maxPods := c.Node.MaxPods(); maxPods > r.Limit() {
+	hostNetwork := countHostNetwork(c)
+	if maxPods := c.Node.MaxPods(); maxPods > r.Limit()+hostNetwork {
 		f.Add(finding.FromState, "max-pods is %d, so the scheduler keeps sending pods", maxPods)
+		f.Steps = append(f.Steps, lowerMaxPods(c, r.Limit(), hostNetwork), releaseNode(c))
 	}
 	c.Cite(f, rangeFull...)
-	f.Steps = append(f.Steps,
-		finding.Host("Set maxPods to "+cni.Known(r.Limit()).String()+", so that the scheduler stops in time",
-			text.Command("ssh -t %s sudoedit /var/lib/kubelet/config.yaml", c.NodeName()), "needs a restart of the kubelet; pods keep running"),
-		c.Drain("For more pods: widen the node mask, then drain the node and register it anew, since a range never changes"))
+	f.Steps = append(f.Steps, c.Drain("For more pods: widen the node mask, then drain the node and register it anew, since a range never changes"))
+}
+
+func countHostNetwork(c *cni.Case) (count int) {
+	for _, pod := range c.Snapshot.PodsOn(c.Node.Name) {
+		if pod.HostNetwork && !pod.IsTerminal() {
+			count++
+		}
+	}
+	return count
+}
+
+// leaveUnsettled reports a full range for which it is too early to say what fills it.
+func leaveUnsettled(c *cni.Case, r Range) {
+	c.Unsure(cni.PoolSpace, "the plugin calls %s full, and %s of its %d IP addresses show on pods so far", r.CIDRs[0], r.InUse, r.Limit())
+	c.Unsure(cni.Leaks, "pods that are starting or have just stopped may account for the rest")
+	c.Unsettled = "The node's podCIDR was full, but it is too early to tell whether pods or stale leases filled it."
 }
 
 func failLeases(c *cni.Case, r Range) {
@@ -192,10 +209,6 @@ func failLeases(c *cni.Case, r Range) {
 		return
 	}
 	f.Steps = append(f.Steps,
-		finding.Read("Compare the leases with the running sandboxes", c.OnHost("sudo ls /var/lib/cni/networks/*/ | wc -l; sudo crictl pods -q | wc -l")),
-		c.Drain("Drain the node, so that no sandbox starts meanwhile"),
-		finding.Host("Remove the leases whose sandbox is gone", c.OnHost(
-			`live=$(sudo crictl pods -q) && [ -n "$live" ] && for f in /var/lib/cni/networks/*/[0-9]*; do `+
-				`echo "$live" | grep -qF "$(sudo head -c 64 "$f")" || sudo rm "$f"; done`), finding.Nothing),
-		finding.Cluster("Put the node back", text.Command("podberth release %s", c.NodeName()), finding.Nothing))
+		finding.Read("Compare the leases with the sandboxes", c.OnHost("sudo ls -lR "+leaseRoot+"; sudo crictl pods -q")),
+		removeStaleLeases(c, r.CIDRs[0]), releaseNode(c))
 }
