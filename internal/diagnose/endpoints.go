@@ -184,7 +184,7 @@ func (a *analysis) entryFault(set *snapshot.EndpointSet, service *snapshot.Servi
 	case publishesAll:
 	case pod.IsDeleting():
 		return is(outOfDate, pod.DeletionBegan(), "is being deleted")
-	case pod.Ready().IsFalse():
+	case pod.Ready().IsFalse() && !pod.IsHandingOver():
 		return is(outOfDate, pod.Ready().Since, "is not Ready")
 	case node == nil && pod.Node != "" && s.Coverage.Covers(snapshot.KindNode, ""):
 		return is(deadNode, set.LastChange, "is on "+pod.Node+", which no longer exists")
@@ -201,7 +201,7 @@ func (a *analysis) entryFault(set *snapshot.EndpointSet, service *snapshot.Servi
 // isStuckUnready reports a pod that the node controller marked unready during an outage, and that the kubelet never restored.
 func (a *analysis) isStuckUnready(pod *snapshot.Pod) bool {
 	ready := pod.Ready()
-	if !ready.IsFalse() || ready.Reason == "ReadinessGatesNotReady" || pod.IsDeleting() || pod.Phase != corev1.PodRunning ||
+	if !ready.IsFalse() || ready.Reason == "ReadinessGatesNotReady" || pod.IsHandingOver() || pod.IsDeleting() || pod.Phase != corev1.PodRunning ||
 		!pod.Conditions.Get(string(corev1.ContainersReady)).IsTrue() {
 		return false
 	}
@@ -263,7 +263,7 @@ func (a *analysis) controllerFault(service *snapshot.Service, sets []*snapshot.E
 		return fault, false
 	}
 	for _, pod := range a.selectedBy(service) {
-		if pod.IsReady() && !pod.IsDeleting() && len(pod.IPs) > 0 && (s.Node(pod.Node) != nil || a.isUnread(pod.Node)) &&
+		if pod.IsReady() && !pod.IsHandingOver() && !pod.IsDeleting() && len(pod.IPs) > 0 && (s.Node(pod.Node) != nil || a.isUnread(pod.Node)) &&
 			!lists(func(e snapshot.Endpoint) bool { return e.Pod.Key == pod.Key && e.Ready }) {
 			fault.pod, fault.endpoint, fault.changed = pod, snapshot.Endpoint{Pod: pod.Ref}, snapshot.Latest(service.Created, pod.Ready().Since)
 			return fault, true

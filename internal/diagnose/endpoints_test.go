@@ -28,6 +28,12 @@ func failJustNow(i incident) {
 	i.setReady(i.pod("wiki"), "False", 3*time.Second)
 }
 
+// handOver dates the mark back, so that no allowance for lag is what excuses it.
+func (i incident) handOver(pod *snapshot.Pod) {
+	setCondition(&pod.Conditions, snapshot.Condition{Type: "Ready", Status: "False", Reason: snapshot.HandoverReason, Since: i.ago(time.Hour)})
+	setCondition(&pod.Conditions, snapshot.Condition{Type: "ContainersReady", Status: "True"})
+}
+
 func TestStaleEndpoints(t *testing.T) {
 	runVariations(t, []variation{
 		{"a terminal pod", healthy, fail, stale("terminal-pod")},
@@ -44,6 +50,14 @@ func TestStaleEndpoints(t *testing.T) {
 			i.pod("wiki").UID, i.pod("wiki").IPs = "new", []netip.Addr{netip.MustParseAddr("10.244.0.99")}
 		}, stale("pod-gone")},
 		{"an unready pod that stays ready", healthy, func(i incident) { i.setReady(i.pod("wiki"), "False", time.Hour) }, stale("out-of-date")},
+		{"a pod in a handover that is still listed", healthy, func(i incident) { i.handOver(i.pod("wiki")) }, nil},
+		{"a pod in a handover that has left", healthy, func(i incident) {
+			i.handOver(i.pod("wiki"))
+			i.setNodeReady("alder", "True", "", 15*time.Minute)
+			for _, set := range all(i, i.EndpointSets, "wiki") {
+				set.Endpoints[0].Ready = false
+			}
+		}, nil},
 		{"a pod that the selector has lost", healthy, func(i incident) { i.pod("wiki").Labels = snapshot.Labels{"app": "quarantine"} }, stale("out-of-date")},
 		{"a node that is shutting down", healthy, func(i incident) { i.setNodeReady("alder", "False", "node is shutting down", 2*time.Minute) },
 			[]string{"node-not-ready/shutting-down", "stale-endpoint/node-shutting-down Service/chat/relay", stale("node-shutting-down")[0]}},

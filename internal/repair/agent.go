@@ -47,6 +47,9 @@ func (r *review) vetRestart(ctx context.Context, p proposal) error {
 	if err := r.vetAgentOwner(pod); err != nil {
 		return err
 	}
+	if verdict := r.facts.Eviction(pod); isServing(pod) && !verdict.Allowed() {
+		return refuse("it is Ready just now, and %s", verdict.Why)
+	}
 	log := cni.PodLog("", pod).Command
 	for _, cause := range r.causesOn(pod.Node) {
 		if slices.Contains(beyondRestart, cause.Code) {
@@ -111,10 +114,14 @@ func (a *attempt) restartAgent(ctx context.Context) error {
 	old := a.pod(p.target)
 	isMade, err := a.change(ctx, p, func(ctx context.Context, p proposal) error {
 		return a.onLatestPod(ctx, p.target, func(pod *corev1.Pod) error {
-			if project.Pod(pod).IsReady() && !old.IsReady() {
+			switch {
+			case !isServing(project.Pod(pod)):
+				return a.kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, pinnedTo(pod))
+			case !isServing(old):
 				return errNotNeeded
 			}
-			return a.kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, pinnedTo(pod))
+			// An agent can be Ready between two crashes, and then its PDB counts on it.
+			return a.evict(ctx, pod)
 		})
 	})
 	if !isMade {

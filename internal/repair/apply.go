@@ -5,9 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/text"
 )
 
 // attempt is one step as it is carried out.
@@ -19,26 +23,30 @@ type attempt struct {
 	// vetted are the step's proposals that are still needed and safe.
 	vetted  []proposal
 	refused int
+	// failures are the writes that the server turned down.
+	failures []error
 	// remarks make up the step's message.
 	remarks []string
 	// unrecorded is why an Event could not be left.
 	unrecorded error
 }
 
-// Apply carries out a plan until a step fails, and then diagnoses again. It calls progress before and after each step.
+// Apply carries out a plan, without the steps that depend on one that failed, and then diagnoses again.
+// It calls progress before and after each step.
 func (f *Fixer) Apply(ctx context.Context, report *Report, progress func(number int, step Step)) {
 	report.Applied = true
-	stopped := false
 	for i := range report.Steps {
 		step := &report.Steps[i]
-		if stopped {
-			step.Status = NotRun
-			continue
+		// The first step that Ctrl-C finds unfinished is attempted, so that the report shows a failure.
+		if ctx.Err() != nil && i > 0 && slices.Contains([]Status{Broke, NotRun}, report.Steps[i-1].Status) {
+			step.Status, step.Message = NotRun, "interrupted"
+		} else if failed := slices.IndexFunc(report.Steps[:i], step.isHeldBy); failed >= 0 {
+			step.Status, step.Message = NotRun, fmt.Sprintf("step %d failed", failed+1)
+		} else {
+			progress(i+1, *step)
+			a := &attempt{fixer: f, report: report, step: step}
+			a.conclude(ctx, a.run(ctx))
 		}
-		progress(i+1, *step)
-		a := &attempt{fixer: f, report: report, step: step}
-		a.conclude(ctx, a.run(ctx))
-		stopped = step.Status == Broke
 		progress(i+1, *step)
 	}
 	if ctx.Err() != nil {
@@ -47,18 +55,42 @@ func (f *Fixer) Apply(ctx context.Context, report *Report, progress func(number 
 	f.judge(ctx, report)
 }
 
+// isHeldBy reports an earlier step whose failure makes this one unsafe or useless.
+func (s *Step) isHeldBy(earlier Step) bool {
+	switch {
+	case earlier.Status != Broke:
+		return false
+	case earlier.Action == finding.RestartAgent && s.Action == finding.RestartAgent:
+		// Agents go one at a time, and what kept one from coming back would take down the next.
+		return true
+	case earlier.Action == finding.CordonNode && len(earlier.Changed) > 0:
+		// Pods can leave the nodes that were cordoned, and vetting holds back those of the others.
+		return false
+	}
+	return earlier.Subject == s.Subject
+}
+
 func (a *attempt) run(ctx context.Context) error {
-	l, err := a.fixer.reread(ctx, a.step.proposals[0])
+	if err := a.vet(ctx, a.step.proposals); err != nil || len(a.vetted) == 0 {
+		return err
+	}
+	remedy, _ := remedyFor(a.step.Action)
+	return remedy.apply(a, ctx)
+}
+
+// vet reads the cluster again, and keeps those of some proposals that are still needed and safe.
+func (a *attempt) vet(ctx context.Context, proposals []proposal) error {
+	l, err := a.fixer.reread(ctx, proposals[0])
 	if err != nil {
 		return err
 	}
-	a.review = a.fixer.newReview(l)
+	a.review, a.vetted = a.fixer.newReview(l), nil
 	a.mayMarkUnready, a.restarted = a.fixer.MarkUnready, maps.Clone(a.fixer.restarted)
 	for _, earlier := range a.report.Steps {
 		a.nudged[earlier.Subject] = a.nudged[earlier.Subject] || earlier.Status == Ineffective
 	}
 	remedy, _ := remedyFor(a.step.Action)
-	for _, planned := range a.step.proposals {
+	for _, planned := range proposals {
 		// The diagnosis lists a stuck pod only while its cause holds, and we may have cleared that ourselves.
 		p, isProposed := l.renew(planned)
 		if !isProposed && p.action != finding.RecreatePod {
@@ -70,10 +102,7 @@ func (a *attempt) run(ctx context.Context) error {
 			return err
 		}
 	}
-	if len(a.vetted) == 0 {
-		return nil
-	}
-	return remedy.apply(a, ctx)
+	return nil
 }
 
 // passOver reports an error that only means that one target is left alone.
@@ -103,14 +132,18 @@ func (a *attempt) change(ctx context.Context, p proposal, write func(context.Con
 }
 
 // changeAll makes a write for each of some proposals, and returns those for which it was made.
+// A write that the server turns down fails the step, but does not keep the other targets from their repair.
 func (a *attempt) changeAll(ctx context.Context, proposals []proposal, write func(context.Context, proposal) error) (made []proposal, err error) {
 	for _, p := range proposals {
 		isMade, err := a.change(ctx, p, write)
-		if err != nil {
-			return made, err
-		}
-		if isMade {
+		_, isAnswered := errors.AsType[*apierrors.StatusError](err)
+		switch {
+		case isMade:
 			made = append(made, p)
+		case isAnswered:
+			a.failures = append(a.failures, err)
+		case err != nil:
+			return made, err
 		}
 	}
 	return made, nil
@@ -122,6 +155,11 @@ func (a *attempt) remark(format string, args ...any) {
 
 func (a *attempt) conclude(ctx context.Context, err error) {
 	step := a.step
+	if n := len(a.failures); n > 0 {
+		if a.remark("%v", a.failures[0]); n > 1 {
+			a.remark("%s failed too", text.Count(n-1, "other write"))
+		}
+	}
 	switch {
 	case err != nil && ctx.Err() != nil:
 		step.Status = Broke
@@ -129,6 +167,8 @@ func (a *attempt) conclude(ctx context.Context, err error) {
 	case err != nil:
 		step.Status = Broke
 		a.remark("%v", err)
+	case len(a.failures) > 0:
+		step.Status = Broke
 	case step.Status == Ineffective:
 	case len(step.Changed) > 0:
 		step.Status = Done

@@ -89,3 +89,13 @@ func TestRunningPodIsNeverTakenForTerminalOrStuck(t *testing.T) {
 		t.Error("an unready pod whose container runs could be deleted or evicted")
 	}
 }
+
+func TestPodInAHandoverCountsAsReady(t *testing.T) {
+	pod := &snapshot.Pod{Phase: corev1.PodRunning, Conditions: ready(corev1.ConditionFalse)}
+	if isServing(pod) || !isStuck(pod) {
+		t.Error("an unready pod that runs nothing must count as stuck")
+	}
+	if pod.Conditions[0].Reason = snapshot.HandoverReason; !isServing(pod) || isStuck(pod) {
+		t.Error("a pod in a handover could be evicted as stuck")
+	}
+}

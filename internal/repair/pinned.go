@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
@@ -41,6 +42,18 @@ func (c *cluster) onLatestPod(ctx context.Context, ref snapshot.Ref, write func(
 		}
 		return write(pod)
 	})
+}
+
+// evict removes a pod as it was read. A PDB that forbids it is a refusal.
+func (c *cluster) evict(ctx context.Context, pod *corev1.Pod) error {
+	// client-go would silently obey a budget's Retry-After ten times.
+	err := c.kube.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").MaxRetries(0).
+		Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: new(pinnedTo(pod))}).
+		Do(ctx).Error()
+	if cause, found := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); found {
+		return refuse("%s", cause.Message)
+	}
+	return err
 }
 
 // pinnedTo returns the options that delete an object only as it was read.

@@ -161,17 +161,23 @@ func (f *Fixer) causes(l *look) []*finding.Finding {
 }
 
 // proposals returns each repair within the run's scope once, although several causes may ask for it.
+// Those that move pods come last, or the replacements would land on the next node that is yet to be cordoned.
 func (f *Fixer) proposals() []proposal {
-	var proposals []proposal
+	var proposals, moves []proposal
 	seen := map[finding.Repair]bool{}
 	for _, cause := range f.causes(f.first) {
 		for i, p := range proposalsOf(cause) {
-			if _, isKnown := remedyFor(p.action); isKnown && !seen[cause.Repairs[i]] && f.covers(p) {
-				seen[cause.Repairs[i]], proposals = true, append(proposals, p)
+			if _, isKnown := remedyFor(p.action); !isKnown || seen[cause.Repairs[i]] || !f.covers(p) {
+				continue
+			}
+			if seen[cause.Repairs[i]] = true; p.action == finding.RecreatePod || p.action == finding.RollBackSurge {
+				moves = append(moves, p)
+			} else {
+				proposals = append(proposals, p)
 			}
 		}
 	}
-	return proposals
+	return append(proposals, moves...)
 }
 
 // covers keeps a run to what it was asked about: one subnet's finding spans many nodes and namespaces.

@@ -6,8 +6,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
@@ -20,9 +18,12 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
+// isServing reports a Ready pod. One that podberth has marked unready for a traffic handover counts too.
+func isServing(pod *snapshot.Pod) bool { return pod.IsReady() || pod.IsHandingOver() }
+
 // isStuck reports a pod that has yet to get a network, or has lost its sandbox and runs nothing.
 func isStuck(pod *snapshot.Pod) bool {
-	if pod == nil || pod.IsDeleting() || pod.IsTerminal() || pod.IsReady() {
+	if pod == nil || pod.IsDeleting() || pod.IsTerminal() || isServing(pod) {
 		return false
 	}
 	isRunning := func(c snapshot.Container) bool {
@@ -34,6 +35,14 @@ func isStuck(pod *snapshot.Pod) bool {
 
 func (r *review) vetRecreate(ctx context.Context, p proposal) error {
 	pod := r.pod(p.target)
+	if err := r.vetStuckPod(ctx, pod); err != nil {
+		return err
+	}
+	return r.vetDestination(ctx, pod)
+}
+
+// vetStuckPod makes sure that evicting a pod harms nothing, and that its controller replaces it.
+func (r *review) vetStuckPod(ctx context.Context, pod *snapshot.Pod) error {
 	if !isStuck(pod) || r.Node(pod.Node) == nil {
 		return errNotNeeded
 	}
@@ -51,7 +60,7 @@ func (r *review) vetRecreate(ctx context.Context, p proposal) error {
 	case !verdict.Allowed():
 		return refuse("%s", verdict.Why)
 	}
-	return r.vetDestination(ctx, pod)
+	return nil
 }
 
 func refuseResponders(pod *snapshot.Pod) error {
@@ -89,43 +98,51 @@ func (r *review) describeRecreate(step *Step) {
 
 // recreate moves one pod first, so that a wrong forecast costs one pod and not all.
 func (a *attempt) recreate(ctx context.Context) error {
-	var evicted []proposal
-	for rest := a.vetted; len(rest) > 0; {
-		batch := rest
-		if len(evicted) == 0 {
-			batch = rest[:1]
+	for len(a.vetted) > 0 {
+		batch := a.vetted
+		if len(a.step.Changed) == 0 {
+			batch = batch[:1]
 		}
-		made, err := a.changeAll(ctx, batch, a.evict)
+		evicted, err := a.changeAll(ctx, batch, a.evictStuckPod)
 		if err != nil {
 			return err
 		}
-		rest, evicted = rest[len(batch):], append(evicted, made...)
 		if err := a.awaitReplacements(ctx, evicted); err != nil {
 			return err
 		}
+		// The wait may have taken minutes, in which the other nodes' room can have gone.
+		if a.vetted = a.vetted[len(batch):]; len(evicted) > 0 && len(a.vetted) > 0 {
+			if err := a.vet(ctx, a.vetted); err != nil {
+				return err
+			}
+		}
 	}
-	if n := len(evicted); n > 0 {
+	if n := len(a.step.Changed); n > 0 {
 		a.remark("%s %s", text.Count(n, "new pod"), text.Agree(n, "has an address", "have addresses"))
 	}
 	return nil
 }
 
-func (a *attempt) evict(ctx context.Context, p proposal) error {
-	return a.onLatestPod(ctx, p.target, func(pod *corev1.Pod) error {
-		if !isStuck(project.Pod(pod)) {
-			return errNotNeeded
+// evictStuckPod decides once more, on the pod, its controller and its node as they are now.
+func (a *attempt) evictStuckPod(ctx context.Context, p proposal) error {
+	return a.onLatestPod(ctx, p.target, func(object *corev1.Pod) error {
+		pod := project.Pod(object)
+		delete(a.owners, pod.Controller)
+		if err := a.vetStuckPod(ctx, pod); err != nil {
+			return err
 		}
-		if responders, err := protocol.Responders(pod); err != nil || len(responders) > 0 {
-			return refuseResponders(a.pod(p.target))
+		if responders, err := protocol.Responders(object); err != nil || len(responders) > 0 {
+			return refuseResponders(pod)
 		}
-		// client-go would silently obey a budget's Retry-After ten times.
-		err := a.kube.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").MaxRetries(0).
-			Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: new(pinnedTo(pod))}).
-			Do(ctx).Error()
-		if cause, found := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); found {
-			return refuse("%s", cause.Message)
+		if a.Node(pod.Node).Unschedulable {
+			switch node, err := a.kube.CoreV1().Nodes().Get(ctx, pod.Node, metav1.GetOptions{}); {
+			case err != nil:
+				return err
+			case !node.Spec.Unschedulable:
+				return refuse("the cordon of %s has just been lifted, so the new pod could land there again", pod.Node)
+			}
 		}
-		return err
+		return a.evict(ctx, object)
 	})
 }
 

@@ -36,7 +36,7 @@ const (
 	NotNeeded   Status = "not-needed"
 	Refused     Status = "refused" // it was safe when planned, and no longer is
 	Broke       Status = "failed"
-	NotRun      Status = "not-run" // an earlier step failed
+	NotRun      Status = "not-run" // a step that it depends on failed, or the run was cancelled
 	Undone      Status = "undone"  // a cordon that was lifted again, because the run was cancelled
 )
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podberth/podberth/internal/backend"
 	"github.com/podberth/podberth/internal/eviction"
@@ -36,19 +37,31 @@ func (*review) describeRollBack(step *Step) {
 	step.Disrupts = "the extra replica goes: the replacement or, if a rollout has passed since, this pod"
 }
 
+// rollBack may have to wait, and its last act removes a pod, so each attempt checks that no eviction has resumed the surge.
 func (a *attempt) rollBack(ctx context.Context) error {
 	_, err := a.change(ctx, a.vetted[0], func(ctx context.Context, p proposal) error {
-		return a.onLatestPod(ctx, p.target, func(pod *corev1.Pod) error {
-			if err := a.vetAbandoned(string(pod.UID), pod.Annotations); err != nil {
-				return err
-			}
-			return a.await(ctx, a.fixer.Timeout, func(ctx context.Context) (bool, error) {
-				waiting, err := eviction.RollBack(ctx, a.kube, backend.TargetOf(pod))
-				if err == nil && waiting != "" {
-					return false, errors.New(waiting)
+		// ours is the record as the last attempt left it. That may have renewed it, so that it looks attended.
+		ours := ""
+		return a.await(ctx, a.fixer.Timeout, func(ctx context.Context) (bool, error) {
+			waiting := ""
+			err := a.onLatestPod(ctx, p.target, func(pod *corev1.Pod) (err error) {
+				if ours == "" || pod.Annotations[record.Key] != ours {
+					if err := a.vetAbandoned(string(pod.UID), pod.Annotations); err != nil {
+						return err
+					}
 				}
-				return true, err
+				if waiting, err = eviction.RollBack(ctx, a.kube, backend.TargetOf(pod)); err != nil || waiting == "" || ours != "" {
+					return err
+				}
+				if pod, err = a.kube.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{}); err == nil {
+					ours = pod.Annotations[record.Key]
+				}
+				return err
 			})
+			if err == nil && waiting != "" {
+				return false, errors.New(waiting)
+			}
+			return true, err
 		})
 	})
 	return err

@@ -37,7 +37,7 @@ func massSilence(snap *snapshot.Snapshot) string {
 
 func (r *review) vetUnready(_ context.Context, p proposal) error {
 	pod := r.pod(p.target)
-	if pod == nil || !pod.IsReady() {
+	if pod == nil || !isServing(pod) {
 		return errNotNeeded
 	}
 	if !r.Coverage.Covers(snapshot.KindLease, corev1.NamespaceNodeLease) || !r.Coverage.Covers(snapshot.KindNode, "") {
@@ -67,7 +67,7 @@ func (*review) describeUnready(step *Step) {
 
 func (r *review) markUnready(ctx context.Context, p proposal) error {
 	return r.onLatestPod(ctx, p.target, func(pod *corev1.Pod) error {
-		if !project.Pod(pod).IsReady() {
+		if !isServing(project.Pod(pod)) {
 			return errNotNeeded
 		}
 		switch lease, err := r.kube.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, pod.Spec.NodeName, metav1.GetOptions{}); {

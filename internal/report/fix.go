@@ -76,9 +76,6 @@ func FixStep(w io.Writer, terminal Terminal, number int, step repair.Step) {
 // FixResult writes the second diagnosis, after the refusals that the run has added to the plan's.
 func FixResult(w io.Writer, terminal Terminal, r *repair.Report, refused []repair.Refusal) error {
 	p := NewPage(terminal)
-	if i := slices.IndexFunc(r.Steps, func(step repair.Step) bool { return step.Status == repair.NotRun }); i >= 0 {
-		p.Hang("  ", Plain, fmt.Sprintf("Stopped there, with %s not run.", text.Count(len(r.Steps)-i, "step")))
-	}
 	p.refusals(refused)
 	p.Blank()
 	p.verdicts(r.Findings)

@@ -133,16 +133,13 @@ func TestPodThatRunsUnderTheDeadOnesNameIsNotDeleted(t *testing.T) {
 	}
 }
 
-func TestFirstFailureStopsTheRun(t *testing.T) {
+func TestFailureStopsOnlyTheStepsThatDependOnIt(t *testing.T) {
 	s := newScene(t)
 	s.failWhileRouted("a")
 	s.failWhileRouted("b")
 	s.proxy.Inject(request(http.MethodPatch, "/services/a"), lab.Always, lab.Refuse(http.StatusInternalServerError))
-	s.fix(1, "--yes").steps("nudge-service failed", "delete-terminal-pod not-run", "nudge-service not-run", "delete-terminal-pod not-run").
-		states("stale-endpoint not-fixed", "stale-endpoint not-fixed")
-	if writes := s.proxy.Requests(lab.Writes); len(writes) != 1 {
-		t.Errorf("want one write, got %+v", writes)
-	}
+	s.fix(1, "--yes").steps("nudge-service failed", "delete-terminal-pod not-run", "nudge-service done", "delete-terminal-pod not-needed").
+		states("stale-endpoint not-fixed", "stale-endpoint fixed")
 }
 
 func TestNothingIsCalledFixedThatWasNotSeen(t *testing.T) {

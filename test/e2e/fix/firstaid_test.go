@@ -27,11 +27,16 @@ const (
 // fullNode adds a node whose range holds one address, which a pod has.
 func (s *scene) fullNode() *corev1.Node {
 	s.t.Helper()
-	node := s.node("full", func(node *corev1.Node) {
+	return s.fullNodeNamed("full", "holder")
+}
+
+func (s *scene) fullNodeNamed(name, holder string) *corev1.Node {
+	s.t.Helper()
+	node := s.node(name, func(node *corev1.Node) {
 		node.Spec.PodCIDR, node.Spec.PodCIDRs = netip.PrefixFrom(netip.MustParsePrefix(node.Spec.PodCIDR).Addr(), 30).String(), nil
 	})
-	s.Create(s.t, lab.Pod(s.ns, "holder", lab.BoundTo(node.Name)))
-	s.ReadyPods(s.t, s.ns, "holder", 1)
+	s.Create(s.t, lab.Pod(s.ns, holder, lab.BoundTo(node.Name)))
+	s.ReadyPods(s.t, s.ns, holder, 1)
 	return node
 }
 

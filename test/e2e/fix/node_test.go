@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/test/lab"
@@ -28,7 +29,7 @@ func TestAgentsRestartOneAtATimeAndThenTheirPods(t *testing.T) {
 		}
 	}))
 
-	s.fix(0, "--only", "cni-agent-down", "--yes").steps("restart-agent done", "recreate-pod done", "restart-agent done").
+	s.fix(0, "--only", "cni-agent-down", "--yes").steps("restart-agent done", "restart-agent done", "recreate-pod done").
 		states("cni-agent-down fixed", "cni-agent-down fixed")
 	if s.stands(first) || s.stands(second) || s.stands(&stuck[0]) || s.stands(&stuck[1]) || reread(s, a).Spec.Unschedulable {
 		t.Error("want both agents and both stuck pods replaced, and no cordon")
@@ -71,6 +72,33 @@ func TestAgentIsNotRestartedInVain(t *testing.T) {
 	s.crash(node, "Error", "exec /opt/bin/flanneld: exec format error")
 	s.fix(1, "node/"+node.Name, "--yes").steps().refuses("restart-agent", "exec format error")
 	s.expectNoWrites()
+}
+
+func TestReadyAgentIsNotRestartedPastItsBudget(t *testing.T) {
+	s := newScene(t)
+	node := s.node("a")
+	s.agents(agentName, 1)
+	s.setNetworkUnavailable(node, "FlannelIsDown", "")
+	agent := s.crash(node, "Error", "lost its lease")
+	s.UpdateStatus(t, agent, func() {
+		agent.Status.Conditions[0].Status = corev1.ConditionTrue
+		container := &agent.Status.ContainerStatuses[0]
+		container.Ready, container.State = true, corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}}
+	})
+	target := "node/" + node.Name
+	s.fix(1, target, "--dry-run").steps("restart-agent planned")
+
+	// The budget appears after the last reading of the budgets, so that only the API server can hold the pod.
+	budget := lab.MinAvailable(s.ns, agentName, 1)
+	s.proxy.Inject(request(http.MethodGet, "/pods/"+agent.Name), 1, before(func() {
+		s.Create(t, budget)
+		lab.Until(t, "the budget's status", func() bool { return reread(s, budget).Status.ObservedGeneration > 0 })
+	}))
+	s.fix(1, target, "--yes", "--timeout=1s").steps("restart-agent refused").refuses("restart-agent", "disruption budget")
+	s.fix(1, target, "--yes").steps().refuses("restart-agent", "it is Ready just now")
+	if !s.stands(agent) {
+		t.Error("the agent was removed past its budget")
+	}
 }
 
 func TestConditionThatOutlastsARestartIsNotOverlooked(t *testing.T) {

@@ -3,7 +3,9 @@ package fix
 
 import (
 	"encoding/json"
+	"maps"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -162,6 +164,18 @@ func before(change func()) lab.Fault {
 	return func(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
 		change()
 		upstream.ServeHTTP(w, r)
+	}
+}
+
+// after changes the cluster once a request has taken effect, and before its reply arrives.
+func after(change func()) lab.Fault {
+	return func(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
+		reply := httptest.NewRecorder()
+		upstream.ServeHTTP(reply, r)
+		change()
+		maps.Copy(w.Header(), reply.Header())
+		w.WriteHeader(reply.Code)
+		_, _ = reply.Body.WriteTo(w) // The client may have gone.
 	}
 }
 

@@ -7,14 +7,17 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podberth/podberth/internal/eviction/record"
 	"github.com/podberth/podberth/test/lab"
 )
 
-func TestAbandonedSurge(t *testing.T) {
-	s := newScene(t)
+// abandonSurge returns a pod whose surge was killed while its replacement could not start.
+func (s *scene) abandonSurge() *corev1.Pod {
+	t := s.t
+	t.Helper()
 	node := s.node("a")
 	s.Create(t, lab.Deployment(s.ns, "web", 1, s.here))
 	pod := &s.ReadyPods(t, s.ns, "web", 1)[0]
@@ -23,16 +26,24 @@ func TestAbandonedSurge(t *testing.T) {
 	evict := s.Podberth("evict", "-n", s.ns, pod.Name, "--surge").Start(t)
 	lab.Until(t, "the replacement", func() bool { return len(s.Pods(t, s.ns, "web")) == 2 })
 	evict.Kill()
-	expire := func(at time.Time) {
-		s.Update(t, pod, func() {
-			kept, err := record.Decode(string(pod.UID), pod.Annotations)
-			kept.ExpiresAt = at
-			encoded, _ := json.Marshal(kept)
-			if pod.Annotations[record.Key] = string(encoded); err != nil {
-				t.Error(err)
-			}
-		})
-	}
+	return pod
+}
+
+func (s *scene) expireSurge(pod *corev1.Pod, at time.Time) {
+	s.Update(s.t, pod, func() {
+		kept, err := record.Decode(string(pod.UID), pod.Annotations)
+		kept.ExpiresAt = at
+		encoded, _ := json.Marshal(kept)
+		if pod.Annotations[record.Key] = string(encoded); err != nil {
+			s.t.Error(err)
+		}
+	})
+}
+
+func TestAbandonedSurge(t *testing.T) {
+	s := newScene(t)
+	pod := s.abandonSurge()
+	expire := func(at time.Time) { s.expireSurge(pod, at) }
 
 	expire(time.Now().Add(time.Hour))
 	s.fix(0, "--only=surge-abandoned", "--yes").steps()
@@ -55,4 +66,25 @@ func TestAbandonedSurge(t *testing.T) {
 		t.Errorf("want the old pod back in its ReplicaSet: %+v", pod.ObjectMeta)
 	}
 	s.expectEvent(pod, "SurgeRolledBack")
+}
+
+func TestRollBackStopsWhenAnEvictionResumesTheSurge(t *testing.T) {
+	s := newScene(t)
+	pod := s.abandonSurge()
+	// After a rollout the rollback must evict the old pod, and waits for a new one, which the wedged node never starts.
+	web := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: s.ns, Name: "web"}}
+	s.Update(t, web, func() {
+		web.Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
+		web.Spec.Template.Spec.Containers[0].Image = "example.com/web:2"
+	})
+	lab.Until(t, "the old ReplicaSet to be retired", func() bool { return len(s.Pods(t, s.ns, "web")) == 1 })
+	s.expireSurge(pod, minutesAgo(10).Time)
+	attempts := 0
+	s.proxy.Inject(request(http.MethodGet, "/deployments/web"), 2, before(func() {
+		if attempts++; attempts == 2 {
+			s.expireSurge(pod, time.Now().Add(time.Hour))
+		}
+	}))
+	parse(t, s.proxy.Podberth("fix", "-n", s.ns, "--only=surge-abandoned", "--yes", "--timeout=5s", "-o", "json").Run(t)).
+		steps("roll-back-surge refused").refuses("roll-back-surge", "at work on it again")
 }
