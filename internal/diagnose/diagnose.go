@@ -87,6 +87,7 @@ func RunOn(network *cni.Network, options Options) (*Diagnosis, error) {
 	a.countUnscheduled()
 	a.checkScaleUps()
 	a.checkWebhooks()
+	a.checkProxies()
 	a.checkDrains()
 	capacityRisks := capacity.Risks(network)
 
@@ -141,6 +142,7 @@ func (a *analysis) result(v *view, risks []finding.Finding) *Diagnosis {
 	d.Wishes = a.wishes(v)
 	if v.hasTarget() {
 		d.Scope.Target, d.Checks = v.Target.Subject(), a.walk(v, d)
+		d.Next = a.stepsForService(v, d)
 	}
 	return d
 }

@@ -23,6 +23,8 @@ type Diagnosis struct {
 	OtherPods []OtherPods       `json:"otherPods"`
 	Notes     []string          `json:"notes"`
 	Gaps      []snapshot.Gap    `json:"gaps"`
+	// Next is what to try when the objects of the Service that was asked about look right.
+	Next []finding.Step `json:"next"`
 
 	// Wishes is what a live caller should fetch before it diagnoses again.
 	Wishes snapshot.Wishes `json:"-"`

@@ -145,11 +145,14 @@ func (v *view) shows(subject finding.Subject) bool {
 func (v *view) showsPod(pod *snapshot.Pod) bool { return v.shows(pod.Subject()) }
 
 // harmsRunningPods are the causes that reach a pod which already has its address.
-var harmsRunningPods = []finding.Code{finding.NodeNotReady, finding.ShutdownInterrupted, finding.CNIAgentDown, finding.RouteMissing}
+var harmsRunningPods = []finding.Code{finding.NodeNotReady, finding.ShutdownInterrupted, finding.CNIAgentDown, finding.RouteMissing, finding.ProxyDown}
 
 func (v *view) showsFinding(f *finding.Finding) bool {
 	if f.Code == finding.DrainBlocked && v.hasTarget() {
 		return slices.ContainsFunc(f.Affected, v.shows)
+	}
+	if f.Code == finding.ProxyDown && v.Target.Kind == snapshot.KindService {
+		return true // Its clients may be on any node.
 	}
 	return v.shows(f.Subject) || slices.ContainsFunc(f.Affected, v.shows) || slices.ContainsFunc(f.Nodes, func(node string) bool {
 		return v.waitsOn[node] || v.runsOn[node] && slices.Contains(harmsRunningPods, f.Code)

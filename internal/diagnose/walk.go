@@ -16,6 +16,7 @@ const (
 	creation   cni.Topic = "pod creation"
 	scheduling cni.Topic = "scheduling"
 	podAddress cni.Topic = "pod address"
+	kubeProxy  cni.Topic = "kube-proxy"
 	endpoints  cni.Topic = "endpoints"
 	drainable  cni.Topic = "drain"
 )
@@ -42,6 +43,9 @@ func (a *analysis) walk(v *view, d *Diagnosis) []cni.Check {
 		if len(live) > 0 {
 			checks = append(checks, addressCheck(live))
 		}
+	}
+	if check, failed := failure(kubeProxy, func(f finding.Finding) bool { return f.Code == finding.ProxyDown }); failed {
+		checks = append(checks, check)
 	}
 	if check, failed := failure(endpoints, func(f finding.Finding) bool { return f.Code == finding.StaleEndpoint }); failed {
 		checks = append(checks, check)

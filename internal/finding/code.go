@@ -23,6 +23,7 @@ const (
 	CloudAPIError         Code = "cloud-api-error"
 	RouteMissing          Code = "route-missing"
 	NetworkConditionStale Code = "network-condition-stale"
+	ProxyDown             Code = "proxy-down"
 	StaleEndpoint         Code = "stale-endpoint"
 	DrainBlocked          Code = "drain-blocked"
 )
@@ -46,7 +47,7 @@ func FindingCodes() []Code {
 		NodeNotReady, ShutdownInterrupted, PodSubnetMissing, SubnetExhausted, SubnetFragmented,
 		ClusterCIDRExhausted, PodCIDRMissing, PoolExhausted, IPLeak, NodeIPLimit, CNIAgentDown,
 		CNIConfigInvalid, IPAMUnhealthy, CloudAPIError, RouteMissing, NetworkConditionStale,
-		StaleEndpoint, DrainBlocked,
+		ProxyDown, StaleEndpoint, DrainBlocked,
 	}
 }
 

@@ -21,6 +21,8 @@ func hides(kind snapshot.Kind, code finding.Code) bool {
 	switch {
 	case kind == snapshot.KindPod, kind == snapshot.KindNode:
 		return true
+	case code == finding.ProxyDown:
+		return kind == snapshot.KindDaemonSet
 	case kind.IsOfCloud():
 		return restsOnCloud(code)
 	case kind == snapshot.KindService, kind == snapshot.KindEndpoints, kind == snapshot.KindEndpointSlice:

@@ -52,6 +52,7 @@ func Diagnosis(w io.Writer, terminal Terminal, d *diagnose.Diagnosis, details bo
 	p.remarks(d)
 	p.gaps(d.Gaps)
 	p.closing(groups)
+	p.nextSteps(d.Next)
 	_, err := p.WriteTo(w)
 	return err
 }

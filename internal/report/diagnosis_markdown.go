@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/podberth/podberth/internal/diagnose"
+	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/text"
 )
 
@@ -57,6 +58,9 @@ func DiagnosisMarkdown(w io.Writer, d *diagnose.Diagnosis) error {
 	if sentence := verdict(d); sentence != "" {
 		m.line("**%s**\n", sentence)
 	}
+	if len(d.Next) > 0 {
+		m.steps(d.Next)
+	}
 	m.groups("", groupFindings(d.Findings))
 	m.groups("", groupFindings(undecidedAsFindings(d.Undecided)))
 	m.groups("Risk: ", groupFindings(d.Risks))
@@ -97,10 +101,15 @@ func (m *markdownPage) groups(prefix string, groups []*findingGroup) {
 		if g.Code == undecidedTitle {
 			item("Possible", g.Variant)
 		}
-		m.line("\nNext:\n")
-		for i, step := range g.Steps {
-			m.line("%d. %s %s", i+1, inline(step.Text), inline(stepTag(step)))
-			m.command(step.Command)
-		}
+		m.line("")
+		m.steps(g.Steps)
+	}
+}
+
+func (m *markdownPage) steps(steps []finding.Step) {
+	m.line("Next:\n")
+	for i, step := range steps {
+		m.line("%d. %s %s", i+1, inline(step.Text), inline(stepTag(step)))
+		m.command(step.Command)
 	}
 }

@@ -1,6 +1,8 @@
 package snapshot
 
 import (
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
@@ -22,6 +24,20 @@ type Workload struct {
 	Placement   Placement
 	HostNetwork bool
 	Component   *Component
+}
+
+// IsKubeProxy reports a kube-proxy DaemonSet, by its name or the label with which it selects its pods.
+func (w *Workload) IsKubeProxy() bool {
+	if w.Kind != KindDaemonSet || !w.HostNetwork && w.Namespace != metav1.NamespaceSystem {
+		return false
+	}
+	names := []string{w.Name}
+	if w.Selector != nil {
+		names = append(names, w.Selector.MatchLabels["k8s-app"], w.Selector.MatchLabels["component"])
+	}
+	return slices.ContainsFunc(names, func(name string) bool {
+		return name == "kube-proxy" || name == "kube-proxy-windows" || name == "openshift-kube-proxy"
+	})
 }
 
 // Budget is a PodDisruptionBudget.

@@ -151,7 +151,7 @@ func (p *reading) readConfigMaps(ctx context.Context, namespaces []string) {
 func (p *reading) systemNamespaces() []string {
 	namespaces := []string{metav1.NamespaceSystem}
 	for _, workload := range p.copy().Workloads {
-		if workload.Kind == snapshot.KindDaemonSet && workload.Component != nil {
+		if workload.Kind == snapshot.KindDaemonSet && workload.Component != nil || workload.IsKubeProxy() {
 			namespaces = append(namespaces, workload.Namespace)
 		}
 	}

@@ -85,6 +85,10 @@ func neighbours(known *snapshot.Snapshot, target snapshot.Ref) []query {
 		queries = append(queries, pods.on(node))
 	}
 	for _, workload := range known.Workloads {
+		// A Service's clients may be on any node, so every kube-proxy that fails bears on it.
+		if target.Kind == snapshot.KindService && workload.IsKubeProxy() && workload.Ready < workload.Replicas {
+			queries = append(queries, pods.in(workload.Namespace))
+		}
 		// An agent matters on the target's nodes, which may be any while a pod has none.
 		if workload.Component == nil || workload.Kind == snapshot.KindReplicaSet || workload.Component.Role.IsAgent() && !unscheduled {
 			continue

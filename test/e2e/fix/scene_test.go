@@ -201,7 +201,7 @@ func (s *scene) podsOn(node *corev1.Node, app string, count int) []corev1.Pod {
 
 func (s *scene) agents(name string, nodes int, options ...lab.PodOption) *appsv1.DaemonSet {
 	s.t.Helper()
-	agents := lab.DaemonSet(s.ns, name, append(options, s.here)...)
+	agents := lab.DaemonSet(s.ns, name, append([]lab.PodOption{s.here}, options...)...)
 	spec := &agents.Spec.Template.Spec
 	spec.HostNetwork, spec.Tolerations = true, []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	spec.Containers[0].Name, spec.Containers[0].Ports = name, nil
@@ -213,11 +213,15 @@ func (s *scene) agents(name string, nodes int, options ...lab.PodOption) *appsv1
 // crash plays the kubelet of a node whose agent crash-loops.
 func (s *scene) crash(node *corev1.Node, reason, lastWords string) *corev1.Pod {
 	s.t.Helper()
-	agent := &s.podsOn(node, agentName, 1)[0]
+	return s.crashPod(&s.podsOn(node, agentName, 1)[0], reason, lastWords)
+}
+
+func (s *scene) crashPod(agent *corev1.Pod, reason, lastWords string) *corev1.Pod {
+	s.t.Helper()
 	s.UpdateStatus(s.t, agent, func() {
 		agent.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: minutesAgo(20)}}
 		agent.Status.ContainerStatuses = []corev1.ContainerStatus{{
-			Name: agentName, RestartCount: 9, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
+			Name: agent.Spec.Containers[0].Name, RestartCount: 9, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
 			LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
 				ExitCode: 1, Reason: reason, Message: lastWords, FinishedAt: minutesAgo(1),
 			}},
