@@ -31,10 +31,15 @@ func newVerifyCommand(app *app) *cobra.Command {
 was a new allocation or a warm address. Check the node's conditions, taints and
 podCIDR, and diagnose a failure. In a zone, the node that was failing is tested.
 
-The pod passes the restricted Pod Security level. It is removed at the end, after
-Ctrl-C too, and expires by itself if this command is killed.
+With --connectivity, also test the traffic between that node and up to three others
+in both directions, and through a Service whose endpoint is then replaced. A failure
+names the broken pair of nodes, or the node whose Service rules are stale.
 
-Exit codes: 0 every check passed, 1 one failed, 2 the test could not be run.`,
+The pods pass the restricted Pod Security level. Everything is removed at the end,
+after Ctrl-C too, and expires by itself if this command is killed.
+
+Exit codes: 0 every check passed, 1 one failed, 2 the test could not be run, 3 none
+failed but a part of --connectivity could not be tested.`,
 		Example: `  podberth verify --zone eu-west-1a
   podberth verify --node worker-3 --connectivity
   podberth verify --node worker-3 -n ops --image registry.example.com/busybox:1.37`,
@@ -49,10 +54,10 @@ Exit codes: 0 every check passed, 1 one failed, 2 the test could not be run.`,
 	flags, o := cmd.Flags(), &c.options
 	flags.StringVar(&o.Zone, "zone", "", "Test a node of this zone, preferring one that was failing")
 	flags.StringVar(&o.Node, "node", "", "Test this node")
-	flags.BoolVar(&o.Connectivity, "connectivity", false, "Add a pod on another node, and prove that it reaches the first")
+	flags.BoolVar(&o.Connectivity, "connectivity", false, "Test traffic to and from other nodes, and through a Service")
 	flags.StringVar(&o.Image, "image", verify.DefaultImage, "The test pod's image, for a private registry; --connectivity needs BusyBox")
 	flags.StringArrayVar(&o.PullSecrets, "image-pull-secret", nil, "The `SECRET` with which to pull the image (repeatable)")
-	flags.DurationVar(&o.Timeout, "timeout", 90*time.Second, "How long the address may take, and then the traffic")
+	flags.DurationVar(&o.Timeout, "timeout", 90*time.Second, "How long the address may take, and then each stage of --connectivity")
 	c.evidence = addLiveEvidenceFlags(app, cmd)
 	c.output = addOutputFlag(cmd)
 	return cmd
@@ -94,8 +99,11 @@ func (c *verifyCommand) run(ctx context.Context) error {
 	} else {
 		err = report.Verification(c.Out, c.terminal(), result)
 	}
-	if err == nil && !result.Passed {
+	switch {
+	case err != nil || result.Passed:
+		return err
+	case result.HasFailed():
 		return exitWith(exitNotReached)
 	}
-	return err
+	return exitWith(exitGap)
 }

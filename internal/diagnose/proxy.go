@@ -59,7 +59,8 @@ func (a *analysis) readProxySet(daemonSet *snapshot.Workload) *proxySet {
 	}
 	set.isStalled = daemonSet.Ready < daemonSet.Replicas && a.hasLasted(lastChange, componentStartUp)
 	// A list that was saved with a selector looks complete, but lacks pods that the DaemonSet counts.
-	set.isListed = s.Coverage.Covers(snapshot.KindPod, daemonSet.Namespace) && (s.Source.Context != "" || seen >= max(1, daemonSet.Ready))
+	isLive := s.Source.Context != "" || s.Coverage.Covers(snapshot.KindPod, "")
+	set.isListed = s.Coverage.Covers(snapshot.KindPod, daemonSet.Namespace) && (isLive || seen >= max(1, daemonSet.Ready))
 	return set
 }
 

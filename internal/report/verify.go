@@ -3,7 +3,9 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 
+	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/text"
 	"github.com/podberth/podberth/internal/verify"
 )
@@ -17,9 +19,14 @@ func Verification(w io.Writer, terminal Terminal, r *verify.Result) error {
 	if r.Zone != "" {
 		where += " in " + r.Zone
 	}
+	isTrafficLost := slices.ContainsFunc(r.Paths, func(path verify.Path) bool { return path.Result == cni.Failed })
 	switch {
-	case !r.Passed:
+	case isTrafficLost:
+		p.Hang("✗ ", Bad, where+" gave a pod an address, but some test traffic did not arrive.")
+	case r.HasFailed():
 		p.Hang("✗ ", Bad, where+" failed the test.")
+	case !r.Passed:
+		p.Hang("? ", Warn, where+" gave a pod an address, but its traffic could not be tested in full.")
 	case r.Allocation == verify.WarmAddress:
 		p.Hang("✓ ", Good, where+" gave a pod an address, but only a warm one.")
 	default:
@@ -34,7 +41,7 @@ func Verification(w io.Writer, terminal Terminal, r *verify.Result) error {
 	p.Blank()
 	p.checkList(r.Checks, 16)
 	for _, leftover := range r.Leftovers {
-		p.Hang("! ", Warn, string(leftover)+" or its pod could not be removed in time; it expires by itself.")
+		p.Hang("! ", Warn, string(leftover)+" could not be removed in time; it expires by itself.")
 	}
 	p.nextSteps(r.Next)
 	if r.Diagnosis != nil {
@@ -46,7 +53,11 @@ func Verification(w io.Writer, terminal Terminal, r *verify.Result) error {
 	// The checks above stand in for the diagnosis's own, and "nothing wrong" would contradict them.
 	diagnosis := *r.Diagnosis
 	if diagnosis.Checks = nil; len(diagnosis.Findings) == 0 && !diagnosis.IsInconclusive() {
-		_, err := fmt.Fprintln(w, "The diagnosis names no cause; it takes a fault of under a minute for a start-up blip.")
+		why := "it takes a fault of under a minute for a start-up blip"
+		if isTrafficLost {
+			why = "no Kubernetes object shows a node's routes or Service rules"
+		}
+		_, err := fmt.Fprintln(w, "The diagnosis names no cause; "+why+".")
 		return err
 	}
 	return Diagnosis(w, terminal, &diagnosis, false)

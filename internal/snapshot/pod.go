@@ -69,6 +69,12 @@ func (p *Pod) IsHandingOver() bool {
 // IsTerminal reports a pod that has ended for good.
 func (p *Pod) IsTerminal() bool { return p.Phase == corev1.PodFailed || p.Phase == corev1.PodSucceeded }
 
+// TestPodLabel marks the pods that podberth verify starts.
+const TestPodLabel = "podberth.dev/verify"
+
+// IsTestPod reports a pod of podberth verify, which is about to be removed.
+func (p *Pod) IsTestPod() bool { return p.Labels[TestPodLabel] != "" }
+
 // IsDaemon reports a DaemonSet's pod.
 func (p *Pod) IsDaemon() bool { return p.Controller.Kind == KindDaemonSet }
 

@@ -72,8 +72,8 @@ func newSurvey(network *cni.Network, diagnosis *diagnose.Diagnosis, repaired []s
 	return s
 }
 
-// obstacle says why no test pod is started on a node, or "".
-func (s *survey) obstacle(node *snapshot.Node) string {
+// obstacle says why a number of test pods cannot be started on a node, or "".
+func (s *survey) obstacle(node *snapshot.Node, pods int) string {
 	running := 0
 	for _, pod := range s.PodsOn(node.Name) {
 		if !pod.IsTerminal() {
@@ -87,6 +87,8 @@ func (s *survey) obstacle(node *snapshot.Node) string {
 		return "the node is going down"
 	case node.MaxPods() > 0 && running >= node.MaxPods():
 		return fmt.Sprintf("the node runs all %d pods that it may, and one more could preempt another", node.MaxPods())
+	case node.MaxPods() > 0 && running+pods > node.MaxPods():
+		return fmt.Sprintf("the node runs %d of the %d pods that it may, and those could preempt another", running, node.MaxPods())
 	}
 	return ""
 }
@@ -135,7 +137,7 @@ func (s *survey) choose(options Options, result *Result) (*snapshot.Node, error)
 	}
 	// Among equals, the node with the fewest warm addresses is the likeliest to prove a new allocation.
 	chosen := best(nodes, func(node *snapshot.Node) []int {
-		return []int{rank(s.obstacle(node) != ""), -s.troubles[node.Name].weight, rank(s.facts.IsBeingEmptied(node)), s.warm(node).Value}
+		return []int{rank(s.obstacle(node, 1) != ""), -s.troubles[node.Name].weight, rank(s.facts.IsBeingEmptied(node)), s.warm(node).Value}
 	})
 	result.Chosen = cmp.Or(s.troubles[chosen.Name].why, "no node of the zone that can take a pod was failing")
 	var others []finding.Step
@@ -149,17 +151,27 @@ func (s *survey) choose(options Options, result *Result) (*snapshot.Node, error)
 	return chosen, nil
 }
 
-// choosePeer returns a node above suspicion, in another zone if there is one, or nil.
-func (s *survey) choosePeer(tested *snapshot.Node) *snapshot.Node {
+// maxPeers is enough to tell a fault of the tested node from a fault of one pair.
+const maxPeers = 3
+
+// choosePeers returns the nodes that are most above suspicion, from as many zones as possible.
+func (s *survey) choosePeers(tested *snapshot.Node) (peers []*snapshot.Node) {
 	nodes := slices.DeleteFunc(slices.Clone(s.Nodes), func(node *snapshot.Node) bool {
-		return node == tested || !canRunTest(node) || !node.Ready().IsTrue() || node.NetworkUnavailable().IsTrue() || s.obstacle(node) != ""
+		return node == tested || !canRunTest(node) || !node.Ready().IsTrue() || node.NetworkUnavailable().IsTrue() || s.obstacle(node, 1) != ""
 	})
-	if len(nodes) == 0 {
-		return nil
+	inZone := map[string]int{tested.Zone(): 1}
+	for len(nodes) > 0 && len(peers) < maxPeers {
+		peer := best(nodes, func(node *snapshot.Node) []int {
+			return []int{s.troubles[node.Name].weight, rank(s.facts.IsBeingEmptied(node)), len(node.Taints), inZone[node.Zone()]}
+		})
+		peers = append(peers, peer)
+		inZone[peer.Zone()]++
+		// One peer is needed. A further one is not worth a node that is failing, being emptied or set aside.
+		nodes = slices.DeleteFunc(nodes, func(node *snapshot.Node) bool {
+			return node == peer || s.troubles[node.Name].weight > 1 || s.facts.IsBeingEmptied(node) || len(snapshot.Placement{}.Untolerated(node)) > 0
+		})
 	}
-	return best(nodes, func(node *snapshot.Node) []int {
-		return []int{s.troubles[node.Name].weight, rank(s.facts.IsBeingEmptied(node)), len(node.Taints), rank(node.Zone() == tested.Zone())}
-	})
+	return peers
 }
 
 // best returns the first node with the lowest key.

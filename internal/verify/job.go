@@ -20,11 +20,17 @@ import (
 const (
 	// DefaultImage names no registry, so that the runtime's own default and mirrors apply.
 	DefaultImage = "busybox:1.37"
-	// Label marks test Jobs and their pods. Its value is the Job's name.
-	Label = "podberth.dev/verify"
+	// Label marks what a test creates. Its value is the name of the Job or Service.
+	Label = snapshot.TestPodLabel
 
-	port   = 8080
-	nobody = 65534
+	port = 8080
+	// mainContainer is the one that serves, where a pod does.
+	mainContainer = "verify"
+	// webRoot holds one file, named after the pod's Job, so that a reply proves which pod gave it.
+	webRoot = "/www"
+	// trafficStages is how often a test of connectivity waits: for the address, the other pods, the traffic and the new endpoint.
+	trafficStages = 4
+	nobody        = 65534
 	// expiryMargin keeps a pod that has failed the test alive while it is diagnosed.
 	expiryMargin = 30 * time.Second
 	// keptFor keeps a pod that ends at once until its address has been read.
@@ -35,60 +41,59 @@ const (
 // lifetime is how long a test Job may live, whatever becomes of this process.
 func (o Options) lifetime() time.Duration {
 	if o.Connectivity {
-		return 2*o.Timeout + expiryMargin
+		return trafficStages*o.Timeout + expiryMargin
 	}
 	return o.Timeout + expiryMargin
 }
 
 // sleeper returns a container that only holds an address.
-func (o Options) sleeper() corev1.Container {
-	return corev1.Container{Command: []string{"sleep", strconv.Itoa(int(o.lifetime().Seconds()))}}
+func (o Options) sleeper(name string) corev1.Container {
+	return corev1.Container{Name: name, Command: []string{"sleep", strconv.Itoa(int(o.lifetime().Seconds()))}}
 }
 
-// server returns a container that is Ready once it answers.
-func server() corev1.Container {
+// server returns a container that is ready once it has fetched its own file, which also proves that the image's wget works.
+func (o Options) server(job string) corev1.Container {
 	return corev1.Container{
-		Command:        []string{"httpd", "-f", "-p", strconv.Itoa(port), "-h", "/etc"},
-		ReadinessProbe: fetching(netip.AddrFrom4([4]byte{127, 0, 0, 1})),
+		Name: mainContainer, Command: []string{"httpd", "-f", "-p", strconv.Itoa(port), "-h", webRoot},
+		VolumeMounts: []corev1.VolumeMount{{Name: mainContainer, MountPath: webRoot}},
+		StartupProbe: o.fetching(netip.AddrFrom4([4]byte{127, 0, 0, 1}), job),
 	}
 }
 
-// client returns a container that is Ready once it has reached a server.
-func (o Options) client(server netip.Addr) corev1.Container {
-	container := o.sleeper()
-	container.ReadinessProbe = fetching(server)
-	return container
-}
-
 // fetching returns a probe that runs inside the pod. One with a host field would start from the node's
-// own address, and the Pod Security levels forbid it.
-func fetching(address netip.Addr) *corev1.Probe {
-	url := fmt.Sprintf("http://%s/hostname", netip.AddrPortFrom(address, port))
+// own address, and the Pod Security levels forbid it. It is a startup probe, so that one success is final.
+// The kubelet ends an attempt that hangs, since the -T of some builds of wget crashes.
+func (o Options) fetching(address netip.Addr, job string) *corev1.Probe {
+	url := fmt.Sprintf("http://%s/%s", netip.AddrPortFrom(address, port), job)
 	return &corev1.Probe{
-		ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"wget", "-q", "-Y", "off", "-T", "2", "-O", "/dev/null", url}}},
-		PeriodSeconds: 1, TimeoutSeconds: 3,
+		ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"wget", "-q", "-Y", "off", "-O", "/dev/null", url}}},
+		PeriodSeconds: 1, TimeoutSeconds: 3, FailureThreshold: int32(o.lifetime().Seconds()),
 	}
 }
 
 // newJob returns the Job of one test pod. A Job, because Kubernetes itself ends and deletes it, scheduled or not.
-func (o Options) newJob(name string, s *survey, node *snapshot.Node, container corev1.Container) *batchv1.Job {
-	amounts := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1m"), corev1.ResourceMemory: resource.MustParse("16Mi")}
-	limits := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("32Mi")}
+func (o Options) newJob(name string, s *survey, node *snapshot.Node, containers []corev1.Container) *batchv1.Job {
+	for i := range containers {
+		containers[i].Image = o.Image
+		containers[i].Resources = corev1.ResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1m"), corev1.ResourceMemory: resource.MustParse("16Mi")},
+			Limits:   corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("32Mi")},
+		}
+		containers[i].SecurityContext = &corev1.SecurityContext{
+			AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		}
+	}
 	annotations := map[string]string{"linkerd.io/inject": "disabled"}
 	if like, name := s.addressRequest(node); like != nil {
-		amounts[name], limits[name] = resource.MustParse("1"), resource.MustParse("1")
+		amounts := containers[0].Resources
+		amounts.Requests[name], amounts.Limits[name] = resource.MustParse("1"), resource.MustParse("1")
 		if networks := like.Annotations[tkeNetworks]; networks != "" {
 			annotations[tkeNetworks] = networks
 		}
 	}
-	container.Name, container.Image = "verify", o.Image
-	container.Resources = corev1.ResourceRequirements{Requests: amounts, Limits: limits}
-	container.SecurityContext = &corev1.SecurityContext{
-		AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-	}
 	deadline := new(int64(o.lifetime().Seconds()))
 	spec := corev1.PodSpec{
-		Containers: []corev1.Container{container},
+		Containers: containers,
 		// An image that lacks the command must not end the pod before its address is seen.
 		RestartPolicy: corev1.RestartPolicyOnFailure, ActiveDeadlineSeconds: deadline, TerminationGracePeriodSeconds: new(int64(1)),
 		AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false),
@@ -102,6 +107,11 @@ func (o Options) newJob(name string, s *survey, node *snapshot.Node, container c
 			}}},
 		}}},
 		Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
+	}
+	if len(containers[0].VolumeMounts) > 0 {
+		spec.Volumes = []corev1.Volume{{Name: mainContainer, VolumeSource: corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{
+			Items: []corev1.DownwardAPIVolumeFile{{Path: name, FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}},
+		}}}}
 	}
 	for _, secret := range o.PullSecrets {
 		spec.ImagePullSecrets = append(spec.ImagePullSecrets, corev1.LocalObjectReference{Name: secret})

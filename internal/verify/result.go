@@ -16,7 +16,7 @@ type Result struct {
 	Kind       string    `json:"kind"`
 	ObservedAt time.Time `json:"observedAt"`
 	Context    string    `json:"context"`
-	// Passed means that no check failed.
+	// Passed means that no check failed, and that none which was asked for was left untested.
 	Passed bool   `json:"passed"`
 	Zone   string `json:"zone"`
 	Node   string `json:"node"`
@@ -24,16 +24,21 @@ type Result struct {
 	Chosen      string   `json:"chosen"`
 	AlsoFailing []string `json:"alsoFailing"`
 	// Address is "", and SecondsToAddress null, where the pod got none.
-	Address          string      `json:"address"`
-	SecondsToAddress *float64    `json:"secondsToAddress"`
-	Allocation       Allocation  `json:"allocation"`
-	PeerNode         string      `json:"peerNode"`
-	Checks           []cni.Check `json:"checks"`
+	Address          string     `json:"address"`
+	SecondsToAddress *float64   `json:"secondsToAddress"`
+	Allocation       Allocation `json:"allocation"`
+	// PeerNode is the first of PeerNodes, the other nodes of a test of connectivity.
+	PeerNode  string      `json:"peerNode"`
+	PeerNodes []string    `json:"peerNodes"`
+	Paths     []Path      `json:"paths"`
+	Checks    []cni.Check `json:"checks"`
 	// Diagnosis is null unless a check failed.
 	Diagnosis *diagnose.Diagnosis `json:"diagnosis"`
 	Next      []finding.Step      `json:"next"`
-	// Leftovers are the Jobs that could not be removed. They expire by themselves.
+	// Leftovers are the Jobs and the Service that could not be removed. They expire by themselves.
 	Leftovers []finding.Subject `json:"leftovers"`
+
+	isIncomplete bool
 }
 
 // Allocation says what it took to give the test pod its address.
@@ -51,6 +56,7 @@ const (
 	checkAddress      cni.Topic = "address"
 	checkAllocation   cni.Topic = "new allocation"
 	checkConnectivity cni.Topic = "connectivity"
+	checkService      cni.Topic = "Service rules"
 	checkConditions   cni.Topic = "node conditions"
 	checkTaints       cni.Topic = "taints"
 	checkPodCIDR      cni.Topic = "podCIDR"
@@ -60,6 +66,13 @@ func (r *Result) check(topic cni.Topic, result cni.Result, format string, args .
 	r.Checks = append(r.Checks, cni.Check{Topic: topic, Result: result, Detail: fmt.Sprintf(format, args...)})
 }
 
-func (r *Result) hasFailed() bool {
+// skip records a check that could not be run, which keeps the test from passing.
+func (r *Result) skip(topic cni.Topic, format string, args ...any) {
+	r.isIncomplete = true
+	r.check(topic, cni.Unknown, "not tested: "+format, args...)
+}
+
+// HasFailed reports that a check failed. A test that neither passed nor failed is incomplete.
+func (r *Result) HasFailed() bool {
 	return slices.ContainsFunc(r.Checks, func(check cni.Check) bool { return check.Result == cni.Failed })
 }

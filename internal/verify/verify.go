@@ -4,7 +4,6 @@ package verify
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"time"
@@ -38,9 +37,9 @@ type Options struct {
 	Namespace   string
 	Image       string
 	PullSecrets []string
-	// Connectivity adds a pod on another node, which must reach the first.
+	// Connectivity adds pods on other nodes and a Service, and tests the traffic between them.
 	Connectivity bool
-	// Timeout is how long the address may take, and then the traffic.
+	// Timeout is how long the address may take, and then each stage of the traffic.
 	Timeout time.Duration
 	// Progress is told what the test waits for.
 	Progress func(string)
@@ -54,6 +53,8 @@ type run struct {
 	survey *survey
 	result *Result
 	probes []*probe
+	// service is nil unless one may exist.
+	service *service
 }
 
 // Run tests one node, and removes its pods however it ends. An error means that the test could not be run.
@@ -75,7 +76,7 @@ func Run(ctx context.Context, options Options, clock clock.PassiveClock) (*Resul
 	if len(r.probes) > 0 {
 		r.Progress("Removing the test pods")
 	}
-	r.result.Leftovers, r.result.Passed = r.cleanUp(ctx), !r.result.hasFailed()
+	r.result.Leftovers, r.result.Passed = r.cleanUp(ctx), !r.result.HasFailed() && !r.result.isIncomplete
 	if err == nil {
 		return r.result, nil
 	}
@@ -122,9 +123,9 @@ func (r *run) test(ctx context.Context) error {
 		return err
 	}
 	r.result.Node, r.result.Zone = node.Name, node.Zone()
-	var peer *snapshot.Node
+	var peers []*snapshot.Node
 	if r.Connectivity {
-		if peer = r.survey.choosePeer(node); peer == nil {
+		if peers = r.survey.choosePeers(node); len(peers) == 0 {
 			return fmt.Errorf("--connectivity needs a second Linux node that is Ready and has room, and %s is the only one", node.Name)
 		}
 	}
@@ -140,9 +141,12 @@ func (r *run) test(ctx context.Context) error {
 	default:
 		address = subject.pod.IPs[0]
 		r.survey.checkAllocation(r.result, node, address)
-		if peer != nil {
-			if err := r.testTraffic(ctx, subject, peer); err != nil {
+		if r.Connectivity {
+			if err := r.testTraffic(ctx, subject, peers); err != nil {
 				return err
+			}
+			if stale := r.result.paths(cni.Failed, ThroughService, ThroughNewEndpoint); len(stale) > 0 {
+				suspect = r.survey.Node(stale[0].From).Ref
 			}
 		}
 	}
@@ -150,9 +154,9 @@ func (r *run) test(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("reread node %s: %w", node.Name, err)
 	}
-	if r.survey.checkNode(r.result, project.Node(latest), address); r.result.hasFailed() {
+	if r.survey.checkNode(r.result, project.Node(latest), address); r.result.HasFailed() {
 		r.diagnose(ctx, suspect, node.Ref)
-	} else {
+	} else if !r.result.isIncomplete {
 		r.result.Next = append(r.result.Next, r.survey.stepsAfterPass(node, r.result.Allocation)...)
 	}
 	return ctx.Err()
@@ -160,61 +164,29 @@ func (r *run) test(ctx context.Context) error {
 
 // testAddress returns the test pod's Job, or nil if the node could not be given one.
 func (r *run) testAddress(ctx context.Context, node *snapshot.Node) (*probe, error) {
-	if obstacle := r.survey.obstacle(node); obstacle != "" {
+	if obstacle := r.survey.obstacle(node, 1); obstacle != "" {
 		r.result.check(checkAddress, cni.Failed, "no pod was started: %s", obstacle)
 		return nil, nil
 	}
-	container := r.sleeper()
+	subject, container := newProbe(node), r.sleeper(mainContainer)
 	if r.Connectivity {
-		container = server()
+		container = r.server(subject.name)
 	}
 	r.Progress("Waiting for a test pod on " + node.Name + " to get an address")
-	subject, err := r.start(ctx, node, container)
-	if err != nil {
+	if err := r.start(ctx, subject, container); err != nil {
 		return nil, err
 	}
-	err = r.await(ctx, subject, subject.started.Add(r.Timeout), func(pod *snapshot.Pod) bool { return len(pod.IPs) > 0 })
-	switch {
-	case errors.Is(err, errTimedOut):
+	if err := r.await(ctx, subject.hasAddress); err != nil {
+		return nil, err
+	}
+	if !subject.hasAddress() {
 		r.result.check(checkAddress, cni.Failed, "none after %s; %s", r.Timeout, r.describe(ctx, subject.pod))
-	case err != nil:
-		return nil, err
-	default:
-		seconds := r.clock.Since(subject.started).Round(100 * time.Millisecond).Seconds()
-		r.result.Address, r.result.SecondsToAddress = subject.pod.IPs[0].String(), &seconds
-		r.result.check(checkAddress, cni.Passed, "%s after %.1f s", r.result.Address, seconds)
+		return subject, nil
 	}
+	seconds := r.clock.Since(subject.started).Round(100 * time.Millisecond).Seconds()
+	r.result.Address, r.result.SecondsToAddress = subject.address().String(), &seconds
+	r.result.check(checkAddress, cni.Passed, "%s after %.1f s", r.result.Address, seconds)
 	return subject, nil
-}
-
-// testTraffic has the peer's kubelet run a probe that fetches a file from the first pod. We dial nothing ourselves.
-func (r *run) testTraffic(ctx context.Context, subject *probe, peer *snapshot.Node) error {
-	r.result.PeerNode = peer.Name
-	r.Progress("Waiting for a pod on " + peer.Name + " to reach it")
-	client, err := r.start(ctx, peer, r.client(subject.pod.IPs[0]))
-	if err != nil {
-		return err
-	}
-	for _, p := range []*probe{subject, client} {
-		// Ready says that the probe passed, even if the pod has ended since.
-		err := r.await(ctx, p, client.started.Add(r.Timeout), func(pod *snapshot.Pod) bool { return pod.Ready().IsTrue() })
-		switch {
-		case err == nil:
-			continue
-		case !errors.Is(err, errTimedOut):
-			return err
-		case p == subject:
-			r.result.check(checkConnectivity, cni.Failed, "not tested, since the test pod does not serve (--image must be BusyBox): %s", r.describe(ctx, p.pod))
-		case len(p.pod.IPs) == 0:
-			r.result.check(checkConnectivity, cni.Failed, "not tested, since the pod on %s got no address: %s", peer.Name, r.describe(ctx, p.pod))
-		default:
-			r.result.check(checkConnectivity, cni.Failed, "a pod on %s did not reach it within %s; a NetworkPolicy in %s can cause that too. %s",
-				peer.Name, r.Timeout, r.Namespace, text.Sentence(r.describe(ctx, p.pod)))
-		}
-		return nil
-	}
-	r.result.check(checkConnectivity, cni.Passed, "a pod on %s fetched a file from it", peer.Name)
-	return nil
 }
 
 // diagnose explains a failure by the first target that can be diagnosed. The failure stands without it.

@@ -53,8 +53,27 @@ func TestZoneChoice(t *testing.T) {
 		if chosen, err := s.choose(Options{Zone: "a"}, result); err != nil || chosen.Name != test.want || len(result.AlsoFailing) != len(test.findings) {
 			t.Errorf("%s: chose %+v, %v, with %+v", name, chosen, err, result)
 		}
-		if peer := s.choosePeer(s.Node(test.want)); peer.Name != "1" {
+		if peer := s.choosePeers(s.Node(test.want))[0]; peer.Name != "1" {
 			t.Errorf("%s: the peer is %s, not the node above suspicion", name, peer.Name)
+		}
+	}
+}
+
+func TestPeersSpreadOverZonesAndAvoidFailingNodes(t *testing.T) {
+	var facts []snapshot.Fact
+	for _, name := range []string{"a1", "a2", "b1", "b2", "c1", "d1"} {
+		n := node(name, corev1.ConditionTrue)
+		n.Labels[corev1.LabelTopologyZone] = name[:1]
+		facts = append(facts, n)
+	}
+	for want, failing := range map[string][]string{"b1 c1 d1": nil, "b1 a2 b2": {"c1", "d1"}, "b1": {"a2", "b1", "b2", "c1", "d1"}} {
+		s := surveyOf([]finding.Finding{{Code: finding.NodeIPLimit, Nodes: failing}}, facts...)
+		var got []string
+		for _, peer := range s.choosePeers(s.Node("a1")) {
+			got = append(got, peer.Name)
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("with %v failing, got %v, want %s", failing, got, want)
 		}
 	}
 }

@@ -52,7 +52,16 @@ func (s *scene) testPods() []corev1.Pod {
 func (s *scene) isClean() bool {
 	s.t.Helper()
 	jobs, err := s.Client.BatchV1().Jobs(s.ns).List(s.t.Context(), metav1.ListOptions{})
-	return err == nil && len(jobs.Items) == 0 && len(s.testPods()) == 0
+	return err == nil && len(jobs.Items) == 0 && len(s.testPods()) == 0 && len(s.testServices()) == 0
+}
+
+func (s *scene) testServices() []corev1.Service {
+	s.t.Helper()
+	list, err := s.Client.CoreV1().Services(s.ns).List(s.t.Context(), metav1.ListOptions{LabelSelector: verify.Label})
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return list.Items
 }
 
 // awaitTestPod returns the test pod on a node.
@@ -92,11 +101,11 @@ func TestVerifyPassesInARestrictedNamespace(t *testing.T) {
 	s.proxy.Inject(request(http.MethodDelete, ""), 1, before(func() { pods = s.testPods() }))
 
 	v := parseVerification(t, s.verify("--node", node.Name, "--connectivity", "--image", "example.com/busybox:1", "-o", "json").Expect(t, 0))
-	if !v.Passed || v.SecondsToAddress == nil || v.Allocation != verify.NewAllocation || v.PeerNode != peer.Name || len(v.Checks) != 6 || len(pods) != 2 || !s.isClean() {
+	if !v.Passed || v.SecondsToAddress == nil || v.Allocation != verify.NewAllocation || v.PeerNode != peer.Name || len(v.Checks) != 7 || len(v.Paths) != 7 || len(pods) != 4 || !s.isClean() {
 		t.Fatalf("got %+v with %d pods, clean: %t", v, len(pods), s.isClean())
 	}
-	client := pods[slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName == peer.Name })].Spec.Containers[0]
-	if !strings.Contains(strings.Join(client.ReadinessProbe.Exec.Command, " "), "//"+v.Address+":") || client.Image != "example.com/busybox:1" {
+	client := pods[slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName == peer.Name })].Spec.Containers[1]
+	if !strings.Contains(strings.Join(client.StartupProbe.Exec.Command, " "), "//"+v.Address+":") || client.Image != "example.com/busybox:1" {
 		t.Errorf("the peer does not probe %s: %+v", v.Address, client)
 	}
 }
@@ -116,6 +125,9 @@ func TestVerifyPrefersTheFailingNodeAndDiagnosesIt(t *testing.T) {
 	expectText(t, result, broken.Name+" in "+s.ns+" failed", "because it has cni-agent-down", "none after 8s", "✗ cni-agent-down")
 	if result.ExitCode != 1 || !s.isClean() {
 		t.Errorf("clean: %t, after %s", s.isClean(), result)
+	}
+	if strings.Contains(result.Stdout, "stuck pod") {
+		t.Errorf("it advises moving its own test pod: %s", result)
 	}
 }
 
@@ -145,18 +157,6 @@ func TestVerifyAsksForTheAddressResource(t *testing.T) {
 	s.Create(t, lab.Pod(s.ns, "web", s.here, lab.Requests(addresses, "1")))
 	s.ReadyPods(t, s.ns, "web", 1)
 	expectText(t, s.verify("--node", node.Name, "--timeout=8s").Expect(t, 1), "Insufficient "+addresses)
-}
-
-func TestVerifyReportsTrafficThatDoesNotArrive(t *testing.T) {
-	s := newScene(t)
-	s.reapPods()
-	node, peer := s.node("a"), s.node("b", lab.ManualNode)
-	running := s.verify("--node", node.Name, "--connectivity", "--timeout=8s", "-o", "json").Start(t)
-	client := s.awaitTestPod(peer)
-	s.UpdateStatus(t, client, func() { client.Status.Phase, client.Status.PodIP = corev1.PodRunning, "10.1.0.9" })
-	if result := running.Wait(t); result.ExitCode != 1 || failedChecks(parseVerification(t, result)) != "connectivity" || !strings.Contains(result.Stdout, "did not reach") || !s.isClean() {
-		t.Errorf("clean: %t, after %s", s.isClean(), result)
-	}
 }
 
 // An image may exit at once, and kwok's stock stages end every pod of a Job.

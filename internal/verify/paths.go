@@ -1,0 +1,104 @@
+package verify
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// Path is one way from a pod on one node to a pod on another, or on the same.
+type Path struct {
+	From   string     `json:"from"`
+	To     string     `json:"to"`
+	Via    Via        `json:"via"`
+	Result cni.Result `json:"result"`
+	// Detail says why it failed or was not tested.
+	Detail string `json:"detail"`
+}
+
+// Via is how a path addresses the pod at its end.
+type Via string
+
+// The kinds of path.
+const (
+	Direct             Via = "pod"
+	ThroughService     Via = "service"
+	ThroughNewEndpoint Via = "replaced-endpoint" // the same Service, after its endpoint was replaced
+)
+
+func (r *Result) paths(result cni.Result, kinds ...Via) []Path {
+	return slices.DeleteFunc(slices.Clone(r.Paths), func(path Path) bool { return path.Result != result || !slices.Contains(kinds, path.Via) })
+}
+
+// checkPaths sums up the direct paths.
+func (r *Result) checkPaths(namespace string) {
+	passed, failed, untested := r.paths(cni.Passed, Direct), r.paths(cni.Failed, Direct), r.paths(cni.Unknown, Direct)
+	switch {
+	case len(failed) > 0:
+		var broken []string
+		for _, path := range failed {
+			broken = append(broken, fmt.Sprintf("a pod on %s did not reach one on %s", path.From, path.To))
+		}
+		hint := ""
+		if len(passed) == 0 {
+			hint = ". A NetworkPolicy in " + namespace + " can cause that too"
+		}
+		r.check(checkConnectivity, cni.Failed, "%s%s", strings.Join(broken, "; "), hint)
+	case !slices.ContainsFunc(passed, func(path Path) bool { return path.From != path.To }):
+		r.check(checkConnectivity, cni.Failed, "not tested, since %s", untested[0].Detail)
+	case len(untested) > 0:
+		r.skip(checkConnectivity, "from %s to %s, %s", untested[0].From, untested[0].To, untested[0].Detail)
+	default:
+		r.check(checkConnectivity, cni.Passed, "pods reach each other in both directions between %s and %s", r.Node, text.List(r.PeerNodes, maxPeers))
+	}
+}
+
+// checkServiceRules sums up the paths through the Service. The problem, if any, is what kept it from being tested in full.
+func (r *Result) checkServiceRules(problem error) {
+	var stale []string
+	for _, path := range r.paths(cni.Failed, ThroughService, ThroughNewEndpoint) {
+		what := "through a new Service"
+		if path.Via == ThroughNewEndpoint {
+			what = "through a Service whose endpoint was replaced"
+		}
+		stale = append(stale, fmt.Sprintf("%s has stale Service rules: its pod reaches %s directly, but not %s", path.From, path.To, what))
+	}
+	switch untested := r.paths(cni.Unknown, ThroughService, ThroughNewEndpoint); {
+	case len(stale) > 0:
+		r.check(checkService, cni.Failed, "%s", strings.Join(stale, "; "))
+	case problem != nil:
+		r.skip(checkService, "%v", problem)
+	case len(untested) > 0:
+		r.skip(checkService, "on %s, %s", untested[0].From, untested[0].Detail)
+	default:
+		r.check(checkService, cni.Passed, "%s followed the replacement of a Service's endpoint", text.List(append([]string{r.Node}, r.PeerNodes...), 1+maxPeers))
+	}
+}
+
+// advise adds the steps for the first broken pair and for the first node with stale rules.
+func (t *traffic) advise() {
+	failed := func(matches func(*trial) bool) *trial {
+		if i := slices.IndexFunc(t.trials, func(trial *trial) bool { return trial.Result == cni.Failed && matches(trial) }); i >= 0 {
+			return t.trials[i]
+		}
+		return nil
+	}
+	if broken := failed(func(trial *trial) bool {
+		return trial.Via == Direct && trial.From != trial.To && trial.client.hasAddress()
+	}); broken != nil {
+		// A reply takes the way back, so either node may lack its route.
+		for _, ends := range [][2]*probe{{broken.client, broken.server}, {broken.server, broken.client}} {
+			from, to := ends[0].node, ends[1]
+			t.result.Next = append(t.result.Next, finding.Read("See where "+from.Name+" sends traffic for the pods of "+to.node.Name,
+				(&cni.Case{Node: from}).OnHost("ip route get "+to.address().String())))
+		}
+	}
+	if stale := failed(func(trial *trial) bool { return trial.Via != Direct }); stale != nil {
+		t.result.Next = append(t.result.Next, finding.Read("Find kube-proxy on "+stale.From+", or the agent that replaces it, and read its log; if it has no pod, look on the host",
+			text.Command("kubectl get pods -A --field-selector %s", "spec.nodeName="+stale.From)))
+	}
+}
