@@ -99,10 +99,11 @@ func (e *entry) addFirstAid() {
 	var recreate []finding.Repair
 	cordons := 0
 	for _, c := range e.cases {
-		movable := slices.DeleteFunc(slices.Clone(c.Stuck), func(pod *snapshot.Pod) bool {
+		stuck := slices.DeleteFunc(slices.Clone(c.Stuck), (*snapshot.Pod).IsTestPod)
+		movable := slices.DeleteFunc(slices.Clone(stuck), func(pod *snapshot.Pod) bool {
 			return pod.Controller.Name == "" || pod.IsDaemon() || pod.IsMirror()
 		})
-		if len(c.Stuck) == 0 || c.isDown || c.Node.Kind == "" || c.Node.Unschedulable && len(movable) == 0 {
+		if len(stuck) == 0 || c.isDown || c.Node.Kind == "" || c.Node.Unschedulable && len(movable) == 0 {
 			continue
 		}
 		nodes = append(nodes, c.Node)
