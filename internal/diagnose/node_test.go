@@ -100,10 +100,13 @@ func TestNetworkUnavailable(t *testing.T) {
 		i.Cloud.RouteTables = append(i.Cloud.RouteTables, table)
 	}
 	runVariations(t, []variation{
-		{"the condition outlives the agent's fault", "calico-node-crashloop", func(i incident) { i.heal(i.agentOn("oak")) },
-			[]string{"network-condition-stale/outlived Node/oak"}},
+		{"the condition outlives the agent's fault", "calico-node-crashloop", func(i incident) {
+			i.heal(i.agentOn("oak"))
+			i.heal(i.pod("kube-proxy-j9lpp"))
+		}, []string{"network-condition-stale/outlived Node/oak"}},
 		{"an agent that has only just come back", "calico-node-crashloop", func(i incident) {
 			i.heal(i.agentOn("oak"))
+			i.heal(i.pod("kube-proxy-j9lpp"))
 			i.setReady(i.agentOn("oak"), "True", 5*time.Second)
 		}, nil},
 		{"an agent caught between two crashes", "calico-node-crashloop", func(i incident) { i.setReady(i.agentOn("oak"), "True", 70*time.Second) },

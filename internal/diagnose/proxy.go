@@ -95,10 +95,14 @@ func (a *analysis) checkProxy(c *nodeCase, set *proxySet) {
 	}
 	// After a node joins or comes back, only a crash loop tells a fault from start-up.
 	isStarting := c.IsJoining() || !a.hasLasted(node.Ready().Since, componentStartUp)
-	switch cause := a.findings.byKey[entryKey{finding.NodeNotReady, c.Subject()}]; {
+	health, agent := a.findings.byKey[entryKey{finding.NodeNotReady, c.Subject()}], a.findings.byKey[entryKey{finding.CNIAgentDown, c.Subject()}]
+	switch {
 	case variant == "":
-	case cause != nil:
-		cause.Add(finding.FromState, "as a result, %s %s", name, fault)
+	case health != nil:
+		health.Add(finding.FromState, "as a result, %s %s", name, fault)
+	case agent != nil && agent.Variant == runtimeKills && variant == crashing:
+		// A runtime that kills the CNI's agent again and again does the same to every pod.
+		agent.Add(finding.FromState, "%s %s too", name, fault)
 	case c.isDown, node.IsDeleting(), isStarting && variant != crashing && variant != outOfMemory:
 	default:
 		a.failProxy(c, set, pod, variant, fault)

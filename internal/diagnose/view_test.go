@@ -86,6 +86,7 @@ func TestHealthIsClaimedOnlyOnWholeEvidence(t *testing.T) {
 
 func TestWishesAreBoundedAndPutFailingAgentsFirst(t *testing.T) {
 	i := load(t, "calico-node-crashloop")
+	i.Workloads = without(i.Workloads, "kube-proxy") // The copies of the node get none.
 	for n := range 30 {
 		node, agent := *i.node("oak"), *i.agentOn("oak")
 		node.Name, agent.Name = fmt.Sprint("z", n), fmt.Sprint("calico-node-z", n)

@@ -53,7 +53,8 @@ func (r *Result) checkPaths(namespace string) {
 	case len(untested) > 0:
 		r.skip(checkConnectivity, "from %s to %s, %s", untested[0].From, untested[0].To, untested[0].Detail)
 	default:
-		r.check(checkConnectivity, cni.Passed, "pods reach each other in both directions between %s and %s", r.Node, text.List(r.PeerNodes, maxPeers))
+		r.check(checkConnectivity, cni.Passed, "traffic flows in both directions between %s and its %s %s", r.Node,
+			text.Agree(len(r.PeerNodes), "peer", "peers"), text.List(r.PeerNodes, maxPeers))
 	}
 }
 
