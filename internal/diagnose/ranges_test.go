@@ -75,22 +75,30 @@ func TestABurstIsNoLeak(t *testing.T) {
 	deleted := func(age time.Duration) func(incident) {
 		return each(func(i incident, ref snapshot.Ref) { report(i, ref, "Killing", age) })
 	}
+	firstRefusal := func(i incident) {
+		i.Events = nil
+		for _, pod := range i.Pods {
+			if pod.Phase == corev1.PodPending {
+				pod.Created, pod.Conditions = i.ago(5*time.Second), nil
+				report(i, pod.Ref, "FailedCreatePodSandBox", 0)
+			}
+		}
+		i.sandboxSays("failed to allocate for range 0: no IP addresses available in range set")
+	}
 	open, leak := []string{"?"}, []string{"ip-leak/stale-leases Node/ibis"}
 	runVariations(t, []variation{
 		{"new pods whose addresses are not reported yet", base, pods(corev1.PodPending, 5*time.Second, ""), open},
 		{"pods that have long been pulling an image", base, pods(corev1.PodPending, 10*time.Minute, "Pulling"), open},
 		{"pods that have just finished", base, pods(corev1.PodSucceeded, 5*time.Second, ""), open},
 		{"pods that have just been deleted", base, deleted(20 * time.Second), open},
-		{"a first refusal", base, func(i incident) {
-			i.Events = nil
-			for _, pod := range i.Pods {
-				if pod.Phase == corev1.PodPending {
-					pod.Created, pod.Conditions = i.ago(5*time.Second), nil
-					report(i, pod.Ref, "FailedCreatePodSandBox", 0)
-				}
-			}
-			i.sandboxSays("failed to allocate for range 0: no IP addresses available in range set")
-		}, open},
+		{"pods that were deleted before they started", base, each(func(i incident, ref snapshot.Ref) {
+			i.Add(&snapshot.Event{
+				Meta: meta(snapshot.KindEvent, ref.Namespace, ref.Name), About: ref, Reason: "Scheduled",
+				Message: "Successfully assigned jobs/" + ref.Name + " to ibis", First: i.ago(time.Second), Last: i.ago(time.Second),
+			})
+		}), open},
+		{"a first refusal, with some events unread", base, func(i incident) { firstRefusal(i); i.forget(snapshot.KindEvent) }, open},
+		{"a first refusal that no pod can explain", base, firstRefusal, leak},
 		{"new pods that were refused hold nothing", base, pods(corev1.PodPending, 5*time.Second, "FailedCreatePodSandBox"), leak},
 		{"pods that finished long ago hold nothing", base, pods(corev1.PodSucceeded, 10*time.Minute, ""), leak},
 		{"pods that were deleted long ago hold nothing", base, deleted(10 * time.Minute), leak},

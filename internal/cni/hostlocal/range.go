@@ -151,7 +151,7 @@ func CheckRange(c *cni.Case, r Range) {
 	switch {
 	case known && len(c.Stuck) > 0 && r.InUse.Value >= limit && (said || !r.Assumed || c.Persistent), known && said && limit-r.InUse.Value <= unseen:
 		failRangeFull(c, r)
-	case known && said && (!c.Persistent || limit-r.InUse.Value-countUnreported(c) <= unseen):
+	case known && said && !provesLeak(c, r, unseen):
 		leaveUnsettled(c, r)
 	case known && said:
 		c.Pass(cni.PoolSpace, "%s pods hold an address of the %d in %s", r.InUse, limit, r.CIDRs[0])

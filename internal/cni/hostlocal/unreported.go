@@ -2,6 +2,7 @@ package hostlocal
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/podberth/podberth/internal/cni"
@@ -16,40 +17,56 @@ const turnover = 2 * time.Minute
 func countUnreported(c *cni.Case) int {
 	s := c.Snapshot
 	count := 0
-	present := map[snapshot.Ref]bool{}
+	seen := map[snapshot.Ref]bool{}
 	for _, pod := range s.PodsOn(c.Node.Name) {
-		present[pod.Ref] = true
-		if !pod.HostNetwork && !pod.HoldsAddress() && mayHaveLease(s, pod) {
+		seen[pod.Ref] = true
+		changed := pod.Created
+		for _, condition := range pod.Conditions {
+			changed = snapshot.Latest(changed, condition.Since)
+		}
+		isRecent := !changed.IsZero() && s.Age(changed) < turnover
+		mayHold := isRecent
+		if !pod.IsTerminal() {
+			mayHold = hasSandbox(s, pod.Ref, isRecent)
+		}
+		if mayHold && !pod.HostNetwork && !pod.HoldsAddress() {
 			count++
 		}
 	}
-	// A deleted pod leaves only its events, one for each container.
+	// A pod that was deleted, or was bound after the pods were listed, shows only in events.
+	assigned := " to " + c.Node.Name
 	for _, event := range s.Events {
-		if event.Reason == "Killing" && event.Host == c.Node.Name && s.Age(event.Last) < turnover && !present[event.About] {
-			present[event.About] = true
-			count++
+		isHere := event.Host == c.Node.Name || event.Reason == "Scheduled" && strings.HasSuffix(event.Message, assigned)
+		if isHere && event.About.Kind == snapshot.KindPod && s.Age(event.Last) < turnover && !seen[event.About] {
+			seen[event.About] = true
+			if hasSandbox(s, event.About, true) {
+				count++
+			}
 		}
 	}
 	return count
 }
 
-func mayHaveLease(s *snapshot.Snapshot, pod *snapshot.Pod) bool {
-	changed := pod.Created
-	for _, condition := range pod.Conditions {
-		changed = snapshot.Latest(changed, condition.Since)
-	}
-	isRecent := !changed.IsZero() && s.Age(changed) < turnover
-	if pod.IsTerminal() {
-		return isRecent
-	}
-	for _, event := range slices.Backward(s.EventsAbout(pod.Ref)) {
+// hasSandbox reports whether a pod's newest events show that it got a sandbox. If they do not say, it returns otherwise.
+func hasSandbox(s *snapshot.Snapshot, pod snapshot.Ref, otherwise bool) bool {
+	for _, event := range slices.Backward(s.EventsAbout(pod)) {
 		switch event.Reason {
-		case "Pulling", "Pulled", "Created", "Started":
+		case "Pulling", "Pulled", "Created", "Started", "Killing":
 			// The kubelet reports a pod's address only after it has pulled the images, which can take minutes.
 			return true
 		case "FailedCreatePodSandBox", "NetworkNotReady", "FailedMount", "FailedAttachVolume":
 			return false
 		}
 	}
-	return isRecent
+	return otherwise
+}
+
+// provesLeak reports that pods cannot account for a full range. A first refusal is proof only if
+// most of the range is unexplained, and the events of all namespaces show that no pod has just left.
+func provesLeak(c *cni.Case, r Range, tolerance int) bool {
+	unexplained := r.Limit() - r.InUse.Value - countUnreported(c)
+	if c.Persistent {
+		return unexplained > tolerance
+	}
+	return unexplained > r.Limit()/2 && c.Snapshot.Coverage.Spans(snapshot.KindEvent)
 }
