@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -39,7 +40,9 @@ func readConditions(c *nodeCase) {
 		since = condition.Since
 	}
 	grace := cni.PodStartUp
-	if since.Sub(c.Node.Created) < cni.NodeStartUp {
+	// A node whose pods got addresses earlier is not starting up, however new it is.
+	lostPlugin := lacksNetworkPlugin(c.Node) && networkedPodsBy(c, since)
+	if since.Sub(c.Node.Created) < cni.NodeStartUp && !lostPlugin {
 		grace = cni.NodeStartUp
 	}
 	refused := slices.ContainsFunc(c.Messages, func(m cni.Message) bool {
@@ -47,10 +50,26 @@ func readConditions(c *nodeCase) {
 	})
 	if c.Agent.IsDown() || refused || since.IsZero() || c.Snapshot.Age(since) >= grace {
 		c.Unnetworked, c.Persistent = true, true
-	} else {
-		// Pods that reached a starting node wait for nothing but its start.
-		c.Persistent = false
+		return
 	}
+	// Pods that reached a starting node wait for nothing but its start.
+	c.Persistent = false
+	if lostPlugin {
+		c.Unsettled = "The node has just lost its pod network. That is brief after a restart of the node or its CNI, and a fault if it lasts."
+		c.Unsure(cni.Configuration, "the runtime has only just begun to report that it has no CNI configuration")
+	}
+}
+
+// networkedPodsBy reports that one of the node's pods already had its network at some time.
+func networkedPodsBy(c *nodeCase, at time.Time) bool {
+	for _, pod := range c.Snapshot.PodsOn(c.Node.Name) {
+		for _, proof := range []corev1.PodConditionType{corev1.PodReadyToStartContainers, corev1.ContainersReady, corev1.PodReady} {
+			if condition := pod.Conditions.Get(string(proof)); pod.HoldsAddress() && condition.IsTrue() && !condition.Since.After(at) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // checkNetworkCondition traces NetworkUnavailable to the route controller, or finds that its cause has gone.

@@ -157,7 +157,7 @@ func (a *analysis) conclude(c *nodeCase, outages []*outage) {
 		}
 		o.entry.harms(c)
 	}
-	if !c.IsExplained() && c.IsHarmed() {
+	if !c.IsExplained() && (c.IsHarmed() || c.Unsettled != "") {
 		a.leaveUndecided(c)
 	}
 	c.accountsForPods = c.accountsForPods || c.IsExplained()
@@ -189,7 +189,7 @@ func addSymptoms(c *nodeCase, f *finding.Finding) {
 	if c.Agent.IsDown() && c.AgentExplained {
 		f.Add(finding.FromState, "as a result, %s %s", agentName(c.Agent), c.Agent.Fault)
 	}
-	if symptom := networkSymptom(c.Node); c.Unnetworked && symptom != "" &&
+	if symptom := networkSymptom(c.Node); (c.Unnetworked || c.Unsettled != "") && symptom != "" &&
 		!slices.ContainsFunc(f.Evidence, func(e finding.Evidence) bool { return strings.Contains(e.Text, symptom) }) {
 		f.Add(finding.FromState, "%s is %s", c.NodeName(), symptom)
 	}

@@ -30,6 +30,16 @@ func TestNodeHealth(t *testing.T) {
 		{"a dead runtime outranks the plugin's absence", healthy, func(i incident) {
 			i.setNodeReady("birch", "False", "[container runtime is down, "+noPlugin+"]", time.Minute)
 		}, []string{"node-not-ready/not-ready Node/birch"}},
+		{"a node that has just lost its plugin is not healthy", healthy, func(i incident) { i.setNodeReady("birch", "False", noPlugin, 5*time.Second) }, []string{"?"}},
+		{"a new node that has run pods gets no time to start", healthy, func(i incident) {
+			i.node("birch").Created = i.ago(150 * time.Second)
+			i.setNodeReady("birch", "False", noPlugin, 90*time.Second)
+		}, []string{"cni-config-invalid/no-config Node/birch"}},
+		{"a new node's first pod may start before the node is Ready", "lookalike-node-just-joined", func(i incident) {
+			pod := &snapshot.Pod{Meta: meta(snapshot.KindPod, "shop", "first"), Node: i.node(joining).Name, Phase: corev1.PodRunning}
+			i.setReady(pod, corev1.ConditionTrue, 0)
+			i.Add(pod)
+		}, nil},
 		{"a new kubelet is only starting", "lookalike-node-just-joined", func(i incident) { i.setNodeReady(joining, "False", "CSINode is not yet initialized", 0) }, nil},
 		{"an old kubelet that has just restarted", healthy, func(i incident) {
 			i.setNodeReady("birch", "False", "container runtime status check may not have completed yet", 3*time.Second)
