@@ -82,10 +82,10 @@ func (l *Lab) apiServerFlags(port int) []string {
 		"--client-ca-file=" + l.path(authorityFile), "--authorization-mode=Node,RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file=" + l.path(servingKeyFile), "--service-account-signing-key-file=" + l.path(servingKeyFile),
-		"--allow-privileged",
+		"--allow-privileged", "--enable-admission-plugins=NodeRestriction",
 	}
 	if l.options.RealNodesAddress != "" {
-		return append(flags, "--enable-admission-plugins=NodeRestriction", "--kubelet-preferred-address-types=InternalIP")
+		return append(flags, "--kubelet-preferred-address-types=InternalIP")
 	}
 	// No node has such an address, so logs and exec never dial an invented one.
 	flags = append(flags, "--kubelet-preferred-address-types=ExternalDNS", "--disable-admission-plugins="+disabledAdmission)

@@ -52,6 +52,14 @@ func (l *Lab) User(t testing.TB, name, namespace string, groups ...string) Ident
 	return identity
 }
 
+// Kubelet returns the identity of a node's kubelet, which the Node authorizer and NodeRestriction confine.
+func (l *Lab) Kubelet(t testing.TB, node string) Identity {
+	t.Helper()
+	identity, err := l.certified("system:node:"+node, "", "system:nodes")
+	must(t, err)
+	return identity
+}
+
 // ServiceAccount returns the identity of an existing service account.
 func (l *Lab) ServiceAccount(t testing.TB, namespace, name string) Identity {
 	t.Helper()
