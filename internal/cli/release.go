@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podberth/podberth/internal/maintenance"
 	"github.com/podberth/podberth/internal/report"
@@ -16,9 +15,8 @@ import (
 
 type releaseOptions struct {
 	maintenance.ReleaseOptions
-	selector  string
-	leftovers bool
-	output    *outputFlag
+	selector string
+	output   *outputFlag
 }
 
 func newReleaseCommand(app *app) *cobra.Command {
@@ -41,7 +39,7 @@ NodeMaintenance or given a --name go on, unless --maintenance or --all names the
 	flags.StringVarP(&o.selector, "selector", "l", "", "Release the nodes that match this label `SELECTOR`")
 	flags.StringVar(&o.Maintenance, "maintenance", "", "End only the maintenance of this `NAME`; without nodes, on all of its nodes")
 	flags.BoolVar(&o.All, "all", false, "End every maintenance of the nodes, declared ones too")
-	flags.BoolVar(&o.leftovers, "leftovers", false, "Remove what is left on the nodes that were released with kubectl uncordon while no controller ran")
+	flags.BoolVar(&o.Leftovers, "leftovers", false, "Remove what is left on the nodes that were released with kubectl uncordon while no controller ran")
 	flags.BoolVar(&o.DryRun, "dry-run", false, "Only say what would end")
 	flags.DurationVar(&o.Timeout, "timeout", 2*time.Minute, "How long to wait for rollbacks; 0 means for ever")
 	cmd.MarkFlagsMutuallyExclusive("maintenance", "all", "leftovers")
@@ -51,7 +49,7 @@ NodeMaintenance or given a --name go on, unless --maintenance or --all names the
 
 func (o *releaseOptions) run(cmd *cobra.Command, app *app, args []string) error {
 	ctx := cmd.Context()
-	if len(args) == 0 && strings.TrimSpace(o.selector) == "" && o.Maintenance == "" && !o.leftovers {
+	if len(args) == 0 && strings.TrimSpace(o.selector) == "" && o.Maintenance == "" && !o.Leftovers {
 		return fmt.Errorf("name a node, or pass --selector or --maintenance; see '%s --help'", cmd.CommandPath())
 	}
 	if o.Timeout < 0 {
@@ -69,18 +67,16 @@ func (o *releaseOptions) run(cmd *cobra.Command, app *app, args []string) error 
 	if err != nil {
 		return err
 	}
-	nodes = slices.DeleteFunc(nodes, func(node *corev1.Node) bool {
-		return o.leftovers && !cluster.IsLeftover(node) || len(names) == 0 && !maintenance.IsMarked(node, o.Maintenance)
-	})
-	if len(nodes) == 0 {
-		fmt.Fprintln(app.ErrOut, "podberth: no such node is under a maintenance; podberth status lists those that are")
-	}
+	o.SkipIdle = len(names) == 0
 	result, err := cluster.Release(ctx, nodes, o.ReleaseOptions)
 	if ctx.Err() != nil {
 		return notReached(errors.New("interrupted: run the same command to finish the release"))
 	}
 	if err != nil {
 		return err
+	}
+	if len(result.Nodes) == 0 {
+		fmt.Fprintln(app.ErrOut, "podberth: no such node is under a maintenance; podberth status lists those that are")
 	}
 	if o.output.format.IsData() {
 		err = report.Data(app.Out, o.output.format, result)

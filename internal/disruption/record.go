@@ -16,11 +16,13 @@ const (
 	RecordAnnotation   = "podberth.dev/maintenance"
 	ClaimAnnotation    = "podberth.dev/claim"
 	ShutdownAnnotation = "podberth.dev/shutdown"
+	// DismissalAnnotation outlasts a release only while Events remain that would report the shutdown again.
+	DismissalAnnotation = "podberth.dev/shutdown-dismissed"
 	// QueuedTaint, with effect PreferNoSchedule, steers pods away from a node that waits for its turn.
 	QueuedTaint = "podberth.dev/maintenance-queued"
 	// CordonManager is the field manager of our cordons.
 	CordonManager = "podberth-maintenance"
-	// Version is that of the three annotations.
+	// Version is that of the annotations.
 	Version = 1
 )
 

@@ -13,7 +13,7 @@ type ShutdownRecord struct {
 	NodeUID string    `json:"nodeUID"`
 	BootID  string    `json:"bootID"`
 	Since   time.Time `json:"since"`
-	// Confirmed means that the node's Ready condition announced the shutdown, and not only an Event.
+	// Confirmed means that the node's Ready condition announced the shutdown. An earlier podberth also recorded what only an Event said.
 	Confirmed bool `json:"confirmed,omitempty"`
 	// Interrupted is when the guard found the same boot Ready again.
 	Interrupted time.Time `json:"interrupted,omitzero"`
@@ -21,11 +21,31 @@ type ShutdownRecord struct {
 	Resumed time.Time `json:"resumed,omitzero"`
 }
 
-// ShutdownRecordOf returns the record of a node's shutdown. One that cannot be read, or is another node's, is none.
+// ShutdownRecordOf returns the record of a node's shutdown. One that cannot be read, is another node's or is unconfirmed is none.
 func ShutdownRecordOf(node *snapshot.Node) (ShutdownRecord, bool) {
 	var record ShutdownRecord
 	err := decode(node, ShutdownAnnotation, &record)
-	return record, err == nil && record.NodeUID == node.UID && !record.Since.IsZero()
+	return record, err == nil && record.NodeUID == node.UID && !record.Since.IsZero() && record.Confirmed
+}
+
+// Dismissal is a person's word that a shutdown was called off.
+type Dismissal struct {
+	Version int    `json:"version"`
+	NodeUID string `json:"nodeUID"`
+	// Through is by the kubelet's clock. A shutdown that it detects later is a new one.
+	Through time.Time `json:"through"`
+}
+
+// DismissalOf returns a node's dismissal. One that cannot be read, or is another node's, is none.
+func DismissalOf(node *snapshot.Node) (Dismissal, bool) {
+	var dismissal Dismissal
+	err := decode(node, DismissalAnnotation, &dismissal)
+	return dismissal, err == nil && dismissal.NodeUID == node.UID && !dismissal.Through.IsZero()
+}
+
+// Covers reports that the latest shutdown in a node's Events is the dismissed one.
+func (d Dismissal) Covers(events ShutdownEvents) bool {
+	return !events.Detected.IsZero() && !events.Detected.After(d.Through)
 }
 
 // AnnouncesShutdown reports a node whose kubelet says that it is shutting down.
@@ -42,6 +62,7 @@ func ShutdownEventsOf(events []*snapshot.Event) ShutdownEvents {
 	var seen ShutdownEvents
 	for _, event := range events {
 		switch {
+		case event.IsMisplaced():
 		case event.Reason == "Shutdown" && strings.Contains(event.Message, "cancel"):
 			seen.Cancelled = snapshot.Latest(seen.Cancelled, event.Last)
 		case event.Reason == "Shutdown" && strings.Contains(event.Message, "shutdown event"):
@@ -69,6 +90,9 @@ type Shutdown struct {
 // Shutdown returns the shutdown that a node is in, or has forgotten.
 func (c *Cluster) Shutdown(node *snapshot.Node) (Shutdown, bool) {
 	events := ShutdownEventsOf(c.snap.EventsAbout(node.Ref))
+	if dismissal, found := DismissalOf(node); found && dismissal.Covers(events) {
+		events.Detected = time.Time{}
+	}
 	record, recorded := ShutdownRecordOf(node)
 	recorded = recorded && record.BootID == node.BootID
 	shutdown := Shutdown{Since: events.Detected, Recorded: recorded}
@@ -92,7 +116,7 @@ func (c *Cluster) Shutdown(node *snapshot.Node) (Shutdown, bool) {
 		return shutdown, true
 	}
 	if recorded {
-		shutdown.Interrupted = !record.Interrupted.IsZero() || record.Confirmed && !shutdown.KubeletStarted.IsZero()
+		shutdown.Interrupted = !record.Interrupted.IsZero() || !shutdown.KubeletStarted.IsZero()
 		return shutdown, true
 	}
 	// A node that was registered anew reports no reboot, and one that is Ready with no restart may have lost a cancellation.

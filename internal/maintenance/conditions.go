@@ -25,21 +25,21 @@ func isOurs(condition snapshot.Condition) bool {
 }
 
 // wantedConditions derives the five conditions from what is stored on the node.
-func wantedConditions(fact *snapshot.Node, record *disruption.Record) snapshot.Conditions {
+func wantedConditions(n *node) snapshot.Conditions {
 	var wanted snapshot.Conditions
 	add := func(conditionType string, status corev1.ConditionStatus, reason, message string) {
 		wanted = append(wanted, snapshot.Condition{Type: conditionType, Status: status, Reason: reason, Message: disruption.ConditionPrefix + message})
 	}
-	if shutdown, found := disruption.ShutdownRecordOf(fact); found && shutdown.Interrupted.IsZero() {
+	if shutdown, found := disruption.ShutdownRecordOf(n.Node); found && n.isShutdownProven && shutdown.Interrupted.IsZero() {
 		add(disruption.ConditionShuttingDown, corev1.ConditionTrue, "NodeShutdown", "the kubelet began a graceful shutdown")
-	} else if found {
+	} else if found && n.isShutdownProven {
 		add(disruption.ConditionShuttingDown, corev1.ConditionTrue, "ShutdownInterrupted", "the kubelet forgot a graceful shutdown, and is Ready again on the same boot")
 	}
-	holds := slices.DeleteFunc(pointers(record.Holds), isReleased)
+	holds := slices.DeleteFunc(pointers(n.stored.Holds), isReleased)
 	if len(holds) == 0 {
 		return wanted
 	}
-	_, claimed := disruption.ClaimOf(fact)
+	_, claimed := disruption.ClaimOf(n.Node)
 	derive := func(conditionType, reason, otherwise string, test func(*disruption.Hold) bool) {
 		if i := slices.IndexFunc(holds, test); i >= 0 {
 			add(conditionType, corev1.ConditionTrue, reason, title(holds[i]))
@@ -90,7 +90,7 @@ type conditionPatch struct {
 
 // conditionChanges never touches a condition that another writer holds True.
 func conditionChanges(n *node, now time.Time) []conditionPatch {
-	wanted := wantedConditions(n.Node, &n.stored)
+	wanted := wantedConditions(n)
 	var changes []conditionPatch
 	for _, current := range n.Conditions {
 		if isOurs(current) && wanted.Get(current.Type).Type == "" {

@@ -38,26 +38,24 @@ const (
 	guardHold = "shutdown-guard"
 	// cancellationGrace is how long a node that is Ready again may take to send its cancellation.
 	cancellationGrace = 3 * time.Second
-	// announcementGrace is how long a node may stay Ready after an Event that its status never confirmed.
-	announcementGrace = time.Minute
 	leaseLifetime     = 40 * time.Second
 )
 
-// guard remembers graceful shutdowns for kubelets that may not.
+// guard remembers graceful shutdowns for kubelets that may not. It learns of one only from a node's status,
+// since many can write an Event about a node, or an annotation on it.
 type guard struct {
 	*view
 	GuardOptions
 	events *feed[*snapshot.Event]
-	// An Event carries no boot ID, so one counts only if it is later than began, and than the end of the node's last shutdown.
-	began time.Time
-	ended map[string]time.Time
+	// announced is the boot that each recorded node was seen to shut down, by UID.
+	announced map[string]string
 	// readySince is when a recorded node was first seen Ready again, by UID.
 	readySince map[string]time.Time
 	heartbeats *memo[string, time.Time]
 }
 
 func newGuard(v *view, options GuardOptions) *guard {
-	g := &guard{view: v, GuardOptions: options, began: v.now(), ended: map[string]time.Time{}, readySince: map[string]time.Time{}}
+	g := &guard{view: v, GuardOptions: options, announced: map[string]string{}, readySince: map[string]time.Time{}}
 	g.heartbeats = newMemo(v.clock, 2*time.Second, g.heartbeat)
 	return g
 }
@@ -93,7 +91,7 @@ func (g *guard) review(ctx context.Context, nodes []*node) error {
 		}
 	}
 	for _, n := range nodes {
-		isDue := n.shutdown != nil && n.shutdown.Resumed.IsZero() && g.clock.Since(n.shutdown.Interrupted) < g.Hold
+		isDue := n.hasAmnesia() && n.Ready().IsTrue() && n.shutdown.Resumed.IsZero() && g.clock.Since(n.shutdown.Interrupted) < g.Hold
 		if isDue && g.Mode == GuardResume && held < g.MaxNodes && n.record.Hold(guardHold) == nil {
 			held++
 			g.resume(n)
@@ -108,8 +106,8 @@ func (g *guard) observe(ctx context.Context, n *node, events disruption.Shutdown
 	if announced.IsZero() {
 		announced = g.now()
 	}
-	begin := func(since time.Time) {
-		n.shutdown = &disruption.ShutdownRecord{Version: disruption.Version, NodeUID: n.UID, BootID: n.BootID, Since: since, Confirmed: announces}
+	begin := func() {
+		n.shutdown = &disruption.ShutdownRecord{Version: disruption.Version, NodeUID: n.UID, BootID: n.BootID, Since: announced, Confirmed: true}
 		n.note("ShutdownDetected", "The kubelet began a graceful shutdown of boot %s.", n.BootID)
 	}
 	end := func(reason, message string) {
@@ -119,31 +117,40 @@ func (g *guard) observe(ctx context.Context, n *node, events disruption.Shutdown
 	if !ready.IsTrue() || n.shutdown == nil {
 		delete(g.readySince, n.UID)
 	}
-	record := n.shutdown
-	if record != nil {
-		g.ended[n.UID] = g.now()
+	if n.dismissal != nil && !n.dismissal.Covers(events) {
+		n.dismissal = nil
 	}
-	switch {
-	case record == nil && announces && !events.Cancelled.After(announced):
-		begin(announced)
+	var err error
+	switch record := n.shutdown; {
 	case record == nil:
-		if events.Detected.After(snapshot.Latest(events.Cancelled, g.began, g.ended[n.UID], n.Created, ready.Since)) && g.clock.Since(events.Detected) < announcementGrace {
-			begin(events.Detected)
+		if announces && !events.Cancelled.After(announced) {
+			begin()
 		}
 	case announces && (!record.Interrupted.IsZero() || record.BootID != n.BootID && announced.After(record.Since)):
-		begin(announced)
+		begin()
 	case record.BootID != n.BootID && !announces:
 		end("ShutdownCompleted", "The node has booted again, so its shutdown is over.")
 	case !events.Cancelled.Before(events.Detected) && (events.Cancelled.After(record.Since) || events.Cancelled.Equal(record.Since) && !announces):
 		if !announces || events.Cancelled.After(announced) {
 			end("ShutdownCancelled", "The kubelet reported that its shutdown was cancelled.")
 		}
-	case announces:
-		record.Confirmed = true
 	case ready.IsTrue() && record.Interrupted.IsZero():
-		return g.suspectAmnesia(ctx, n)
+		err = g.suspectAmnesia(ctx, n)
 	}
-	return nil
+	if n.shutdown == nil {
+		delete(g.announced, n.UID)
+	} else if announces {
+		g.announced[n.UID] = n.BootID
+	}
+	if boot, seen := g.announced[n.UID]; seen {
+		n.isShutdownProven = boot == n.BootID
+	}
+	return err
+}
+
+// hasAmnesia reports an interrupted shutdown that rests on more than an annotation.
+func (n *node) hasAmnesia() bool {
+	return n.shutdown != nil && n.isShutdownProven && !n.shutdown.Interrupted.IsZero()
 }
 
 // suspectAmnesia judges a node that is Ready on the boot that began to shut down. Only a kubelet that is alive can have forgotten.
@@ -158,8 +165,7 @@ func (g *guard) suspectAmnesia(ctx context.Context, n *node) error {
 	if err != nil {
 		return err
 	}
-	isFresh := alive.IsZero() || g.clock.Since(alive) < leaseLifetime
-	if isFresh && (n.shutdown.Confirmed || alive.Sub(n.shutdown.Since) > announcementGrace) {
+	if alive.IsZero() || g.clock.Since(alive) < leaseLifetime {
 		n.shutdown.Interrupted = g.now()
 		n.warn("ShutdownInterrupted", "The kubelet is Ready again on the boot that began to shut down at %s, and reported no cancellation: "+
 			"it has forgotten the shutdown, and accepts pods. Drain the node, or if it is to stay up: %s",
@@ -192,7 +198,7 @@ func (g *guard) resume(n *node) {
 // reviewHold ends a resumed drain with its shutdown or its time, since amnesia is only ever probable.
 func (g *guard) reviewHold(n *node, hold *disruption.Hold) {
 	isExpired := g.clock.Since(hold.Began) >= g.Hold
-	if isReleased(hold) || n.shutdown != nil && !isExpired && g.Mode == GuardResume {
+	if isReleased(hold) || n.shutdown != nil && n.isShutdownProven && !isExpired && g.Mode == GuardResume {
 		return
 	}
 	if isExpired {

@@ -108,35 +108,46 @@ func TestConditionsOfOtherWritersStay(t *testing.T) {
 		t.Errorf("got %s", changes)
 	}
 	n.stored.Holds[0].Plan.Drain.PodSelector = "app=web"
-	if drained := wantedConditions(n.Node, &n.stored).Get(disruption.ConditionDrained); drained.IsTrue() {
+	if drained := wantedConditions(n).Get(disruption.ConditionDrained); drained.IsTrue() {
 		t.Errorf("a drain of some pods published %+v", drained)
 	}
 }
 
-func TestGuardWithAnEventAlone(t *testing.T) {
+func TestOnlyTheNodesStatusProvesAShutdown(t *testing.T) {
+	ready := snapshot.Condition{Type: "Ready", Status: corev1.ConditionTrue}
+	announcing := snapshot.Condition{Type: "Ready", Status: corev1.ConditionFalse, Message: "node is shutting down"}
+	published := snapshot.Condition{Type: disruption.ConditionShuttingDown, Status: corev1.ConditionTrue}
+	recorded := disruption.ShutdownRecord{Version: 1, NodeUID: "uid", Since: noon, Confirmed: true}
 	for name, tc := range map[string]struct {
-		detected, lastHeartbeat time.Duration
-		wantRecord, wantAmnesia bool
+		first         snapshot.Conditions
+		record        disruption.ShutdownRecord
+		lastHeartbeat time.Duration
+		wantAmnesia   bool
 	}{
-		"the kubelet lives on":           {detected: 5 * time.Second, lastHeartbeat: 2 * time.Minute, wantRecord: true, wantAmnesia: true},
-		"the machine went off":           {detected: 5 * time.Second, lastHeartbeat: 20 * time.Second, wantRecord: true},
-		"an Event from before our start": {detected: -5 * time.Second, lastHeartbeat: 2 * time.Minute},
+		"an Event alone":                     {first: snapshot.Conditions{ready}, lastHeartbeat: time.Hour},
+		"an annotation alone":                {first: snapshot.Conditions{ready}, record: recorded, lastHeartbeat: time.Hour},
+		"announced":                          {first: snapshot.Conditions{announcing}, lastHeartbeat: time.Hour, wantAmnesia: true},
+		"announced, and then silent":         {first: snapshot.Conditions{announcing}, lastHeartbeat: -time.Minute},
+		"announced to an earlier controller": {first: snapshot.Conditions{ready, published}, record: recorded, lastHeartbeat: time.Hour, wantAmnesia: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			clock := clocktesting.NewFakeClock(noon)
-			g := newGuard(newView(&Cluster{clock: clock}), GuardOptions{Mode: GuardReport})
+			g := newGuard(newView(&Cluster{clock: clock}), GuardOptions{Mode: GuardResume})
 			g.heartbeats.read = func(context.Context, string) (time.Time, error) {
 				return noon.Add(min(tc.lastHeartbeat, clock.Since(noon))), nil
 			}
-			n := readNode(&snapshot.Node{Conditions: snapshot.Conditions{{Type: "Ready", Status: corev1.ConditionTrue}}})
+			fact := &snapshot.Node{Conditions: tc.first}
+			fact.UID, fact.Annotations = "uid", snapshot.Labels{disruption.ShutdownAnnotation: encode(tc.record)}
+			n := readNode(fact)
 			for range 12 {
 				clock.Step(10 * time.Second)
-				if err := g.observe(t.Context(), n, disruption.ShutdownEvents{Detected: noon.Add(tc.detected)}); err != nil {
+				if err := g.observe(t.Context(), n, disruption.ShutdownEvents{Detected: noon.Add(5 * time.Second)}); err != nil {
 					t.Fatal(err)
 				}
+				fact.Conditions[0] = ready
 			}
-			if (n.shutdown != nil) != tc.wantRecord || tc.wantRecord && n.shutdown.Interrupted.IsZero() == tc.wantAmnesia {
-				t.Errorf("got %+v", n.shutdown)
+			if n.hasAmnesia() != tc.wantAmnesia {
+				t.Errorf("got %+v, proven: %v", n.shutdown, n.isShutdownProven)
 			}
 		})
 	}

@@ -25,6 +25,10 @@ type node struct {
 	unreadable     error
 	claim          *disruption.Claim
 	shutdown       *disruption.ShutdownRecord
+	dismissal      *disruption.Dismissal
+	// isShutdownProven means that the node's status bears out its shutdown record. Only someone who could
+	// also announce a shutdown can write there.
+	isShutdownProven bool
 	// events are sent once the change that they describe is saved.
 	events []event
 	// mayStart names the maintenances that have a free place for this node.
@@ -47,7 +51,10 @@ func readNode(fact *snapshot.Node) *node {
 		n.claim = &claim
 	}
 	if shutdown, found := disruption.ShutdownRecordOf(fact); found {
-		n.shutdown = &shutdown
+		n.shutdown, n.isShutdownProven = &shutdown, fact.Conditions.Get(disruption.ConditionShuttingDown).IsTrue()
+	}
+	if dismissal, found := disruption.DismissalOf(fact); found {
+		n.dismissal = &dismissal
 	}
 	return n
 }
@@ -201,6 +208,7 @@ func (n *node) patch() (patch nodePatch, needed bool) {
 	annotate(disruption.RecordAnnotation, len(n.record.Holds) > 0, encode(n.record))
 	annotate(disruption.ClaimAnnotation, n.claim != nil, encode(n.claim))
 	annotate(disruption.ShutdownAnnotation, n.shutdown != nil, encode(n.shutdown))
+	annotate(disruption.DismissalAnnotation, n.dismissal != nil, encode(n.dismissal))
 	return patch, len(patch.Metadata.Annotations) > 0 || patch.Spec.Unschedulable != nil || patch.Spec.Taints != nil
 }
 
@@ -221,7 +229,7 @@ func (c *Cluster) save(ctx context.Context, n *node) error {
 	n.describeChanges()
 	c.send(ctx, n)
 	next := readNode(project.Node(saved))
-	next.mayStart, next.unacknowledged = n.mayStart, n.unacknowledged
+	next.mayStart, next.unacknowledged, next.isShutdownProven = n.mayStart, n.unacknowledged, n.isShutdownProven
 	*n = *next
 	return nil
 }

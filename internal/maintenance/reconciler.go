@@ -168,7 +168,7 @@ func (r *reconciler) pass(ctx context.Context) error {
 	var workers errgroup.Group
 	workers.SetLimit(nodeWorkers)
 	for i, n := range nodes {
-		if n.isMarked() && (r.concerns == nil || r.concerns(n)) {
+		if (n.isMarked() || n.Annotations[disruption.DismissalAnnotation] != "") && (r.concerns == nil || r.concerns(n)) {
 			workers.Go(func() error { failures[i] = r.step(ctx, n, surroundings); return nil })
 		}
 	}

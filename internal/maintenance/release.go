@@ -23,8 +23,12 @@ type ReleaseOptions struct {
 	// Maintenance ends only the one of this name, and All ends every one.
 	Maintenance string
 	All         bool
-	DryRun      bool
-	Timeout     time.Duration
+	// Leftovers takes only the nodes that carry marks although none of their maintenances goes on.
+	Leftovers bool
+	// SkipIdle leaves out the nodes that have nothing to release, for a user who did not name them.
+	SkipIdle bool
+	DryRun   bool
+	Timeout  time.Duration
 }
 
 // Release is the result of podberth release. Its JSON is a contract.
@@ -41,23 +45,30 @@ type ReleasedNode struct {
 	// Ended are the maintenances that this release ends, and HeldBy those that go on.
 	Ended  []string `json:"ended"`
 	HeldBy []string `json:"heldBy"`
-	// ShutdownDismissed means that the record of an interrupted shutdown was removed.
+	// ShutdownDismissed means that an interrupted shutdown is no longer reported.
 	ShutdownDismissed bool `json:"shutdownDismissed"`
 	Cordoned          bool `json:"cordoned"`
 	// Waiting says why the release is not complete, or is empty.
 	Waiting string `json:"waiting"`
 }
 
-// IsMarked reports a node that carries anything of podberth's maintenance, or only of the named one.
-func IsMarked(object *corev1.Node, maintenance string) bool {
-	n := readNode(project.Node(object))
-	return maintenance == "" && n.isMarked() || n.stored.Hold(maintenance) != nil
+// takes reports whether a release has any business with a node.
+func (o ReleaseOptions) takes(n *node, events nodeEvents, now time.Time) bool {
+	switch {
+	case o.Leftovers:
+		return isLeftover(n, now)
+	case !o.SkipIdle:
+		return true
+	case o.Maintenance != "":
+		return n.stored.Hold(o.Maintenance) != nil
+	default:
+		return n.isMarked() || events.dismissShutdown(n)
+	}
 }
 
-// IsLeftover reports a node that carries marks of ours although none of its maintenances goes on.
-func (c *Cluster) IsLeftover(object *corev1.Node) bool {
-	n := readNode(project.Node(object))
-	snap := &snapshot.Snapshot{ObservedAt: c.now(), Nodes: []*snapshot.Node{n.Node}}
+// isLeftover reports a node that carries marks of ours although none of its maintenances goes on.
+func isLeftover(n *node, now time.Time) bool {
+	snap := &snapshot.Snapshot{ObservedAt: now, Nodes: []*snapshot.Node{n.Node}}
 	snap.Seal()
 	isOurs := func(activity disruption.Activity) bool { return activity.Hold != nil }
 	return n.isMarked() && n.shutdown == nil && n.unreadable == nil && !slices.ContainsFunc(disruption.In(snap).Activities(n.Node), isOurs)
@@ -77,7 +88,7 @@ func (o ReleaseOptions) choose(n *node) []*disruption.Hold {
 }
 
 // mark ends the chosen holds in a node's record, and says what will come of it.
-func (o ReleaseOptions) mark(n *node, now time.Time) ReleasedNode {
+func (o ReleaseOptions) mark(n *node, events nodeEvents, now time.Time) ReleasedNode {
 	n.reviewCordon((*disruption.Hold).IsUnfinished, now)
 	n.events = nil
 	result := ReleasedNode{Name: n.Name}
@@ -90,9 +101,7 @@ func (o ReleaseOptions) mark(n *node, now time.Time) ReleasedNode {
 			result.HeldBy = append(result.HeldBy, hold.Name)
 		}
 	}
-	if n.shutdown != nil && !n.shutdown.Interrupted.IsZero() && o.Maintenance == "" {
-		n.shutdown, result.ShutdownDismissed = nil, true
-	}
+	result.ShutdownDismissed = o.Maintenance == "" && !o.Leftovers && events.dismissShutdown(n)
 	result.Cordoned = n.anyHold((*disruption.Hold).WantsCordon) || n.Unschedulable && !n.record.Cordoned
 	return result
 }
@@ -115,13 +124,23 @@ func releaseOrder(nodes []*corev1.Node, options ReleaseOptions) []int {
 
 // Release ends maintenances, and waits until the nodes are as they were. It does the work itself unless another actor does.
 func (c *Cluster) Release(ctx context.Context, nodes []*corev1.Node, options ReleaseOptions) (*Release, error) {
+	var events nodeEvents
+	if options.Maintenance == "" {
+		var err error
+		if events, err = c.readNodeEvents(ctx); err != nil {
+			return nil, err
+		}
+	}
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(object *corev1.Node) bool {
+		return !options.takes(readNode(project.Node(object)), events, c.now())
+	})
 	result := &Release{APIVersion: finding.APIVersion, Kind: "Release", DryRun: options.DryRun, Nodes: make([]ReleasedNode, len(nodes))}
 	cmd := c.newCommand(nil, false)
 	index := map[string]int{}
 	for _, i := range releaseOrder(nodes, options) {
 		object := nodes[i]
 		index[string(object.UID)], result.Nodes[i].Name = i, object.Name
-		mark := func(n *node) error { result.Nodes[i] = options.mark(n, c.now()); return n.unreadable }
+		mark := func(n *node) error { result.Nodes[i] = options.mark(n, events, c.now()); return n.unreadable }
 		var err error
 		if options.DryRun {
 			err = mark(readNode(project.Node(object)))

@@ -1,6 +1,10 @@
 package snapshot
 
-import "time"
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // Event is a Kubernetes event from either API. Its UID is the same in both.
 type Event struct {
@@ -14,6 +18,12 @@ type Event struct {
 	Host        string
 	Count       int
 	First, Last time.Time
+}
+
+// IsMisplaced reports an Event about a node in a namespace where no kubelet or controller records one.
+// The API server accepts it from anyone who may edit that namespace, so it is no evidence.
+func (e *Event) IsMisplaced() bool {
+	return e.About.Kind == KindNode && e.Namespace != "" && e.Namespace != metav1.NamespaceDefault && e.Namespace != metav1.NamespaceSystem
 }
 
 // Log is the lines of interest from one network component's log.

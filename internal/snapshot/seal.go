@@ -7,12 +7,12 @@ import (
 	"time"
 )
 
-// Seal orders the facts, keeps the newer of any two copies, sets the clock and builds the indexes.
+// Seal orders the facts, keeps the newer of any two copies, drops misplaced Events, sets the clock and builds the indexes.
 // Call it again after any change. It alters no fact, so snapshots may share them.
 func (s *Snapshot) Seal() {
 	s.Nodes = newest(s.Nodes)
 	s.Pods = newest(s.Pods)
-	s.Events = newest(s.Events)
+	s.Events = newest(slices.DeleteFunc(s.Events, (*Event).IsMisplaced))
 	s.Leases = newest(s.Leases)
 	s.Workloads = newest(s.Workloads)
 	s.Services = newest(s.Services)

@@ -3,6 +3,7 @@ package drain_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -79,18 +80,13 @@ func TestResumingIsCappedAndBounded(t *testing.T) {
 	s := newSite(t, l)
 	web, bare := s.deploy("web", 1)[0], s.barePod("bare")
 	second := s.addNode("b")
-	forget := func(node string) {
-		s.beginShutdown(node)
-		s.kubeletSays(node, "boot-1", true)
-		s.awaitEvent(node, "ShutdownInterrupted")
-	}
 
-	forget(s.node)
+	s.forget(s.node)
 	s.awaitCondition(s.node, "Drained")
 	if s.lives(&web) || !s.lives(bare) {
 		t.Error("a resumed drain evicts the pods that have a controller, and no others")
 	}
-	forget(second)
+	s.forget(second)
 	if s.getNode(second).Spec.Unschedulable {
 		t.Error("the guard took more nodes than its cap")
 	}
@@ -110,4 +106,98 @@ func TestResumingIsCappedAndBounded(t *testing.T) {
 	if !s.says(second, shuttingDown) {
 		t.Error("the report ended with the hold")
 	}
+}
+
+const (
+	shutdownDetected = "Shutdown manager detected shutdown event"
+	kubeletStarting  = "Starting kubelet."
+)
+
+// report records an Event about a node that looks like its kubelet's.
+func (s *site) report(as lab.Identity, namespace, node, message string, at time.Time) {
+	s.t.Helper()
+	event := &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{GenerateName: node + "."},
+		InvolvedObject: corev1.ObjectReference{Kind: "Node", Name: node, UID: types.UID(node)},
+		Source:         corev1.EventSource{Component: "kubelet", Host: node},
+		Reason:         "Shutdown", Message: message, Type: corev1.EventTypeNormal, FirstTimestamp: metav1.NewTime(at), LastTimestamp: metav1.NewTime(at),
+	}
+	if message == kubeletStarting {
+		event.Reason = "Starting"
+	}
+	if namespace != metav1.NamespaceDefault {
+		event.InvolvedObject.Namespace = namespace
+	}
+	_, err := as.Client.CoreV1().Events(namespace).Create(s.t.Context(), event, metav1.CreateOptions{})
+	must(s.t, err)
+}
+
+// reportAmnesia records a shutdown and a kubelet's start, some seconds after the node was created.
+func (s *site) reportAmnesia(as lab.Identity, namespace, node string, seconds time.Duration) {
+	s.t.Helper()
+	began := s.getNode(node).CreationTimestamp.Add(seconds * time.Second)
+	s.report(as, namespace, node, shutdownDetected, began)
+	s.report(as, namespace, node, kubeletStarting, began.Add(time.Second))
+}
+
+func (s *site) wantAmnesiaReported(node string, want bool) {
+	s.t.Helper()
+	diagnosis, status := s.Podberth("diagnose", "node/"+node).Run(s.t), s.Podberth("status", node).Expect(s.t, 0)
+	if strings.Contains(diagnosis.Stdout, "shutdown-interrupted") != want || strings.Contains(status.Stdout, "ShutdownInterrupted") != want {
+		s.t.Errorf("want an interrupted shutdown reported: %v\ndiagnose: %s\nstatus: %s", want, diagnosis, status)
+	}
+}
+
+// forget has a kubelet restart in the middle of a shutdown, and waits for the guard to notice.
+func (s *site) forget(node string) {
+	s.beginShutdown(node)
+	s.kubeletSays(node, "boot-1", true)
+	lab.Until(s.t, "the amnesia to be noticed", func() bool { return conditionOf(s.getNode(node), shuttingDown).Reason == "ShutdownInterrupted" })
+}
+
+func TestEventsAloneStartNothing(t *testing.T) {
+	l := installedLab(t)
+	startController(t, l, l.Identity, "--shutdown-guard=resume")
+	s := newSite(t, l)
+	pod := s.deploy("web", 1)[0]
+	accused, forgetful := s.addNode("accused"), s.addNode("forgetful")
+	tenant := l.User(t, lab.UniqueName("tenant"), s.ns)
+	l.Grant(t, tenant, s.ns, lab.Allow([]string{"create"}, "", "events"))
+
+	s.reportAmnesia(tenant, s.ns, s.node, 5)
+	s.reportAmnesia(l.Kubelet(t, forgetful), metav1.NamespaceDefault, accused, 5)
+	s.report(tenant, s.ns, forgetful, "Shutdown manager detected shutdown cancellation", time.Now().Add(time.Hour))
+	s.wantAmnesiaReported(s.node, false)
+
+	// The guard has seen all those Events by the time that it has dealt with a real shutdown.
+	s.forget(forgetful)
+	s.awaitCondition(forgetful, "Drained")
+	s.wantRestored(s.node)
+	s.wantRestored(accused)
+	if !s.lives(&pod) {
+		t.Error("a tenant's Event evicted a pod")
+	}
+}
+
+func TestReleaseDismissesAShutdownForGood(t *testing.T) {
+	withAndWithoutController(t, func(t *testing.T, l *lab.Lab, hasController bool) {
+		s := newSite(t, l)
+		kubelet := l.Kubelet(t, s.node)
+		releasers := []lab.Command{l.Podberth("release", s.node), l.Podberth("release", "-l", "pool="+s.ns)}
+		for i, release := range releasers {
+			s.reportAmnesia(kubelet, metav1.NamespaceDefault, s.node, time.Duration(2*i))
+			if hasController {
+				s.forget(s.node)
+			}
+			s.wantAmnesiaReported(s.node, true)
+			wantText(t, release.Expect(t, 0).Stdout, "released from its interrupted shutdown")
+			s.wantAmnesiaReported(s.node, false)
+		}
+
+		l.Kubectl("delete", "events", "-n", metav1.NamespaceDefault, "--field-selector=involvedObject.name="+s.node).Expect(t, 0)
+		if !hasController {
+			wantText(t, releasers[0].Expect(t, 0).Stdout, "nothing to release")
+		}
+		s.awaitRestored(s.node)
+	})
 }
