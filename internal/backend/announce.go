@@ -2,8 +2,11 @@ package backend
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -11,11 +14,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 )
 
 // The Lease by which a controller tells commands that it does eviction work. It has one place in
-// every cluster, so that a command need not know where the controller is installed.
+// every cluster, so it also keeps controllers that are installed in different namespaces from working at once.
 const (
 	LeaseNamespace = metav1.NamespacePublic
 	LeaseName      = "podberth-eviction"
@@ -27,34 +31,160 @@ const (
 
 	leaseDuration = 15 * time.Second
 	leaseRenewal  = 4 * time.Second
+	// leaseTrust is how long a renewal lets its holder write. The rest of leaseDuration is for writes in flight.
+	leaseTrust = 10 * time.Second
+	leasePoll  = time.Second
 )
 
-// Announcer keeps the Lease.
+// Announcer competes for the Lease. client-go's election is no use here, since it cannot write the
+// annotations that commands read, and ends the process on an outage that a drain should ride out.
 type Announcer struct {
 	Kube  kubernetes.Interface
 	Clock clock.WithTicker
 	// Self describes this controller as it is now.
 	Self func() Controller
+	// IsDead reports a holder that is known to have ended, whose Lease need not run out first.
+	IsDead func(holder string) bool
+
+	// renewedAt is nil while we do not hold the Lease.
+	renewedAt atomic.Pointer[time.Time]
+	// seenVersion is the Lease as another holder last wrote it, and seenAt is when we first read that.
+	seenVersion string
+	seenAt      time.Time
 }
 
-// Announce writes the Lease once.
-func (a Announcer) Announce(ctx context.Context) error {
+var errNotHeld = errors.New("this controller does not hold the Lease " + LeaseNamespace + "/" + LeaseName)
+
+// Lead runs work for as long as this controller holds the Lease, and again each time that it wins it back, until ctx ends.
+// An error at the start ends it, since that is a fault of the installation. Later ones are outages, and are retried.
+func (a *Announcer) Lead(ctx context.Context, work func(context.Context) error) error {
+	log := logr.FromContextOrDiscard(ctx)
+	var lastHolder string
+	for isFirstTry, isFirstTerm := true, true; ctx.Err() == nil; isFirstTry = false {
+		holder, err := a.renew(ctx)
+		isFatal := isFirstTry
+		if err == nil && holder == a.Self().Holder {
+			err, isFatal, isFirstTerm = a.hold(ctx, work), isFirstTerm, false
+		} else if err == nil && holder != lastHolder {
+			log.Info("Standing by, because another controller does eviction and maintenance work", "holder", holder)
+		}
+		switch lastHolder = holder; {
+		case err == nil, ctx.Err() != nil, apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
+		case isFatal:
+			return err
+		default:
+			log.Error(err, "Could not begin eviction and maintenance work; will retry")
+		}
+		a.pause(ctx)
+	}
+	return nil
+}
+
+// hold renews the Lease while work runs, stops work once the Lease is lost, and then gives it up so that commands stop relying on us.
+func (a *Announcer) hold(ctx context.Context, work func(context.Context) error) error {
+	log := logr.FromContextOrDiscard(ctx)
+	term, stop := context.WithCancel(ctx)
+	defer stop()
+	ended := make(chan error, 1)
+	go func() {
+		defer stop()
+		ended <- work(term)
+	}()
+	for a.pause(term); term.Err() == nil; a.pause(term) {
+		// After a lapse, a command may have changed what work remembers, so work begins afresh.
+		if !a.isHeld() {
+			log.Info("Stopping eviction and maintenance work, because the Lease is lost")
+			break
+		}
+		if _, err := a.renew(term); err != nil && term.Err() == nil && !apierrors.IsConflict(err) {
+			log.Error(err, "Could not renew the Lease")
+		}
+	}
+	wasStopped := ctx.Err() != nil || !a.isHeld()
+	stop()
+	err := <-ended
+	a.renewedAt.Store(nil)
+	if err := a.resign(ctx); err != nil {
+		log.Error(err, "Could not give up the Lease; it will expire")
+	}
+	if wasStopped {
+		return nil
+	}
+	return err
+}
+
+func (a *Announcer) pause(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-a.Clock.After(leasePoll):
+	}
+}
+
+func (a *Announcer) isHeld() bool {
+	renewed := a.renewedAt.Load()
+	return renewed != nil && a.Clock.Since(*renewed) < leaseTrust
+}
+
+// renew writes the Lease if it is free, or is ours and due, and returns its holder.
+func (a *Announcer) renew(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, leaseTrust)
+	defer cancel()
+	self, began, last := a.Self().Holder, a.Clock.Now(), a.renewedAt.Load()
 	leases := a.Kube.CoordinationV1().Leases(LeaseNamespace)
 	lease, err := leases.Get(ctx, LeaseName, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: LeaseName}}
 		_, err = leases.Create(ctx, a.renewed(lease), metav1.CreateOptions{})
-	case err == nil:
+	case err != nil:
+	case holderOf(lease) != self && (last != nil || a.isAlive(lease)):
+		a.renewedAt.Store(nil)
+		return holderOf(lease), nil
+	case last != nil && began.Sub(*last) < leaseRenewal:
+		return self, nil
+	default:
 		_, err = leases.Update(ctx, a.renewed(lease), metav1.UpdateOptions{})
 	}
 	if err != nil {
-		return fmt.Errorf("write the Lease %s/%s, by which commands find the controller: %w", LeaseNamespace, LeaseName, err)
+		return "", fmt.Errorf("write the Lease %s/%s, by which commands find the controller: %w", LeaseNamespace, LeaseName, err)
 	}
-	return nil
+	// A renewal that comes after a lapse must not hide it.
+	if last == nil || a.isHeld() {
+		a.renewedAt.Store(&began)
+	}
+	return self, nil
 }
 
-func (a Announcer) renewed(lease *coordinationv1.Lease) *coordinationv1.Lease {
+// isAlive times a holder's silence by our own clock too, in case the holder's runs ahead.
+func (a *Announcer) isAlive(lease *coordinationv1.Lease) bool {
+	now := a.Clock.Now()
+	if lease.ResourceVersion != a.seenVersion {
+		a.seenVersion, a.seenAt = lease.ResourceVersion, now
+	}
+	return announced(lease, now).API != InProcess && now.Sub(a.seenAt) < leaseDuration && !a.IsDead(holderOf(lease))
+}
+
+// Fence returns a connection that writes only while the Lease is held. A controller that was
+// frozen or cut off would otherwise act on what it knew before someone else took over.
+func (a *Announcer) Fence(config *rest.Config) *rest.Config {
+	config = rest.CopyConfig(config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fence{next, a} })
+	return config
+}
+
+type fence struct {
+	next      http.RoundTripper
+	announcer *Announcer
+}
+
+func (f fence) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method != http.MethodGet && !f.announcer.isHeld() {
+		return nil, errNotHeld
+	}
+	return f.next.RoundTrip(request)
+}
+
+func (a *Announcer) renewed(lease *coordinationv1.Lease) *coordinationv1.Lease {
 	self := a.Self()
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, apiAnnotation, string(self.API))
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, kubernetesAnnotation, strconv.FormatBool(self.Kubernetes))
@@ -66,27 +196,7 @@ func (a Announcer) renewed(lease *coordinationv1.Lease) *coordinationv1.Lease {
 	return lease
 }
 
-// Keep renews the Lease until ctx ends, and then gives it up so that commands stop relying on us.
-func (a Announcer) Keep(ctx context.Context) {
-	log := logr.FromContextOrDiscard(ctx)
-	ticker := a.Clock.NewTicker(leaseRenewal)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			if err := a.resign(ctx); err != nil {
-				log.Error(err, "Could not give up the Lease; it will expire")
-			}
-			return
-		case <-ticker.C():
-			if err := a.Announce(ctx); err != nil && ctx.Err() == nil && !apierrors.IsConflict(err) {
-				log.Error(err, "Could not renew the Lease")
-			}
-		}
-	}
-}
-
-func (a Announcer) resign(ctx context.Context) error {
+func (a *Announcer) resign(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaseRenewal)
 	defer cancel()
 	leases := a.Kube.CoordinationV1().Leases(LeaseNamespace)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"os"
 	"slices"
 	"time"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -28,6 +26,7 @@ import (
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/backend"
 	"github.com/podberth/podberth/internal/eviction"
+	"github.com/podberth/podberth/internal/process"
 )
 
 // controllerFeature is one part of the controller's work.
@@ -53,8 +52,8 @@ type controllerEnv struct {
 	// identity names this replica.
 	identity    string
 	monitorOnly bool
-	// evictions is nil when monitorOnly. Its cache is already filled.
-	evictions *eviction.Client
+	// evictions is nil when monitorOnly.
+	evictions *eviction.Service
 	// cleanups undo what a feature has set up outside the manager, once that has stopped.
 	cleanups []func()
 }
@@ -185,8 +184,7 @@ func (o *controllerOptions) newEnv(ctx context.Context, app *app, log logr.Logge
 	if err != nil {
 		return nil, err
 	}
-	host, _ := os.Hostname() // the random suffix alone is unique
-	env := &controllerEnv{app: app, config: config, namespace: o.leaderNamespace, identity: host + "_" + rand.String(8)}
+	env := &controllerEnv{app: app, config: config, namespace: o.leaderNamespace, identity: process.NewIdentity()}
 	if env.namespace == "" {
 		if env.namespace, err = app.namespace(); err != nil {
 			return nil, err
@@ -226,11 +224,13 @@ func (o *controllerOptions) newEnv(ctx context.Context, app *app, log logr.Logge
 func (o *controllerOptions) setupEviction(ctx context.Context, env *controllerEnv) error {
 	service, err := eviction.NewService(ctx, env.config, eviction.ServiceOptions{
 		API: backend.API(o.evictionAPI), HeartbeatDeadline: o.heartbeatDeadline, Identity: env.identity, Clock: env.app.clock,
+		// Pods on the host's network share its name but not its process IDs, so an elected controller waits for the Lease.
+		IsDead: func(identity string) bool { return !o.leaderElect && process.HasEnded(identity) },
 	})
 	if err != nil {
 		return err
 	}
-	env.evictions = service.Client()
+	env.evictions = service
 	ready := func(request *http.Request) error { return service.Ready(request.Context()) }
 	if err := errors.Join(env.manager.Add(service), env.manager.AddReadyzCheck("eviction", ready)); err != nil {
 		return fmt.Errorf("set up eviction: %w", err)

@@ -7,9 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/spf13/pflag"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/podberth/podberth/internal/collect"
 	"github.com/podberth/podberth/internal/collect/cloud"
@@ -43,17 +41,14 @@ func (f *maintenanceFeature) setup(_ context.Context, env *controllerEnv) error 
 	case env.monitorOnly:
 		return nil
 	}
-	cluster, err := maintenance.Connect(env.config, env.app.clock)
+	cluster, err := maintenance.Connect(env.evictions.Config(), env.app.clock)
 	if err != nil {
 		return err
 	}
-	options := maintenance.ControllerOptions{
-		Evictions: env.evictions, Guard: f.guard, Evidence: wholeCluster(collect.Request{Cluster: env.config, Cloud: f.cloud()}),
-	}
-	return env.manager.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		cluster.RunController(logr.NewContext(ctx, env.manager.GetLogger().WithName("maintenance")), options)
-		return nil
-	}))
+	env.evictions.Add(maintenance.NodeController{
+		Cluster: cluster, Guard: f.guard, Evidence: wholeCluster(collect.Request{Cluster: env.config, Cloud: f.cloud()}),
+	})
+	return nil
 }
 
 // cloud returns the cloud that the monitor's flags name, for a drain that waits for addresses.

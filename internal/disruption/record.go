@@ -98,6 +98,9 @@ func (h *Hold) WantsCordon() bool {
 	}
 }
 
+// IsControllers reports a hold of a NodeMaintenance or of the shutdown guard. A controller drains for no other.
+func (h *Hold) IsControllers() bool { return h.ResourceUID != "" || h.Name == string(FromGuard) }
+
 // IsUnfinished reports a hold that has a drain ahead of it or under way.
 func (h *Hold) IsUnfinished() bool { return h.Phase == api.PhaseQueued || h.Phase.IsActive() }
 

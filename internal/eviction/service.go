@@ -28,42 +28,61 @@ type ServiceOptions struct {
 	HeartbeatDeadline time.Duration
 	// Identity names this replica in the Lease.
 	Identity string
-	Clock    clock.WithTicker
+	// IsDead reports an identity whose process is known to have ended.
+	IsDead func(identity string) bool
+	Clock  clock.WithTicker
 }
 
-// Service is the controller's eviction work. Every replica keeps its cache; the leader calls Start.
+// Requester is work of the controller that files requests, and that runs only while the engine does.
+type Requester interface {
+	// Sweep deletes the requests that nobody wants any more. It is called before the engine can act on them.
+	Sweep(context.Context, *Client) error
+	// Run works until its context ends.
+	Run(context.Context, *Client)
+}
+
+// Service is the controller's eviction work. The leader of an election calls Start.
 type Service struct {
-	config    *rest.Config
-	options   ServiceOptions
-	engine    *Engine
-	announcer backend.Announcer
-	ready     atomic.Bool
+	// config and kube write only while this controller is the cluster's one.
+	config          *rest.Config
+	kube            kubernetes.Interface
+	options         ServiceOptions
+	underKubernetes bool
+	requesters      []Requester
+	announcer       *backend.Announcer
+	// engine is nil while another controller does the work.
+	engine atomic.Pointer[Engine]
+	ready  atomic.Bool
 }
 
-// NewService checks that the backend can be used, and keeps its cache until ctx ends.
+// NewService checks that the backend can be used.
 func NewService(ctx context.Context, config *rest.Config, options ServiceOptions) (*Service, error) {
-	kube, err := kubernetes.NewForConfig(config)
+	unfenced, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("connect to the cluster: %w", err)
 	}
-	store, err := startServer(ctx, config, options.API, "")
-	if apierrors.IsNotFound(err) {
+	s := &Service{options: options}
+	s.announcer = &backend.Announcer{Kube: unfenced, Clock: options.Clock, IsDead: options.IsDead, Self: s.describe}
+	s.config = s.announcer.Fence(config)
+	if s.kube, err = kubernetes.NewForConfig(s.config); err != nil {
+		return nil, fmt.Errorf("connect to the cluster: %w", err)
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	if _, err := startServer(ctx, config, options.API, ""); apierrors.IsNotFound(err) {
 		return nil, notServed(options.API)
 	} else if err != nil {
 		return nil, err
 	}
-	underKubernetes, err := hasOwnController(kube, options.API)
-	if err != nil {
+	if s.underKubernetes, err = hasOwnController(s.kube, options.API); err != nil {
 		return nil, err
 	}
-	s := &Service{config: config, options: options, engine: NewEngine(Options{
-		Kube: kube, Backend: store, Clock: options.Clock, HeartbeatDeadline: options.HeartbeatDeadline,
-		RunJobs: true, Kubernetes: underKubernetes,
-	})}
-	s.announcer = backend.Announcer{Kube: kube, Clock: options.Clock, Self: func() backend.Controller {
-		return backend.Controller{API: options.API, Holder: options.Identity, Kubernetes: s.engine.RespondsOnly()}
-	}}
 	return s, s.checkOtherBackend(ctx)
+}
+
+func (s *Service) describe() backend.Controller {
+	engine := s.engine.Load()
+	return backend.Controller{API: s.options.API, Holder: s.options.Identity, Kubernetes: s.underKubernetes || engine != nil && engine.RespondsOnly()}
 }
 
 func notServed(api backend.API) error {
@@ -123,26 +142,62 @@ func (s *Service) checkOtherBackend(ctx context.Context) error {
 	return nil
 }
 
-// Client returns the client by which the controller's other work files requests.
-func (s *Service) Client() *Client { return s.engine.Client() }
+// Config returns the connection for a Requester. It writes only while this controller is the cluster's one.
+func (s *Service) Config() *rest.Config { return s.config }
 
-// Start runs the engine and tells commands so, until ctx ends.
-func (s *Service) Start(ctx context.Context) error {
-	// A standby may have waited for days behind a leader that used the other backend.
+// Add has a requester run beside the engine. Call it before Start.
+func (s *Service) Add(requester Requester) { s.requesters = append(s.requesters, requester) }
+
+// Summaries returns the evictions that this replica works on.
+func (s *Service) Summaries() []Summary {
+	if engine := s.engine.Load(); engine != nil {
+		return engine.Client().Summaries()
+	}
+	return nil
+}
+
+// Start does the work whenever no other controller in the cluster does, until ctx ends.
+func (s *Service) Start(ctx context.Context) error { return s.announcer.Lead(ctx, s.work) }
+
+// work reads everything afresh, since others have acted while this replica stood by.
+func (s *Service) work(ctx context.Context) error {
 	if err := s.checkOtherBackend(ctx); err != nil {
 		return err
 	}
-	if err := s.announcer.Announce(ctx); err != nil && !isRace(err) {
+	if err := s.sweep(ctx); err != nil {
 		return err
 	}
-	s.ready.Store(true)
-	logr.FromContextOrDiscard(ctx).Info("Doing eviction work", "api", string(s.options.API), "respondOnly", s.engine.RespondsOnly())
+	var running sync.WaitGroup
+	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)
-	var announcing sync.WaitGroup
-	announcing.Go(func() { s.announcer.Keep(ctx) })
-	defer announcing.Wait()
 	defer stop()
-	return s.engine.Run(ctx)
+	store, err := startServer(ctx, s.config, s.options.API, "")
+	if err != nil {
+		return err
+	}
+	engine := NewEngine(Options{
+		Kube: s.kube, Backend: store, Clock: s.options.Clock, HeartbeatDeadline: s.options.HeartbeatDeadline,
+		RunJobs: true, Kubernetes: s.underKubernetes,
+	})
+	s.engine.Store(engine)
+	defer s.engine.Store(nil)
+	s.ready.Store(true)
+	logr.FromContextOrDiscard(ctx).Info("Doing eviction work", "api", string(s.options.API), "respondOnly", engine.RespondsOnly())
+	for _, requester := range s.requesters {
+		running.Go(func() { requester.Run(ctx, engine.Client()) })
+	}
+	return engine.Run(ctx)
+}
+
+// sweep has a cache of its own, so that the engine's never shows a request that was deleted here.
+func (s *Service) sweep(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	store, err := startServer(ctx, s.config, s.options.API, "")
+	for i := 0; err == nil && i < len(s.requesters); i++ {
+		err = s.requesters[i].Sweep(ctx, NewClient(store))
+	}
+	return err
 }
 
 // Ready fails until commands can find this replica or its leader.

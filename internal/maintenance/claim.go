@@ -1,16 +1,15 @@
 package maintenance
 
 import (
-	"errors"
 	"os"
 	"sync"
-	"syscall"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/utils/clock"
 
 	"github.com/podberth/podberth/internal/disruption"
+	"github.com/podberth/podberth/internal/process"
 )
 
 const claimRenewal = disruption.ClaimLifetime / 3
@@ -64,20 +63,11 @@ func (a *actor) isRivals(claim *disruption.Claim) bool {
 	if claim.Renewed.After(known.renewed) {
 		known.renewed, known.seen = claim.Renewed, now
 	}
-	if known.foundDead.IsZero() && claim.Host != "" && claim.Host == a.self.Host && isGone(claim.PID) {
+	if known.foundDead.IsZero() && claim.Host != "" && claim.Host == a.self.Host && process.IsGone(claim.PID) {
 		known.foundDead = known.renewed
 	}
 	// Our own clock times the silence too, in case the holder's runs ahead.
 	return claim.IsLive(now) && now.Sub(known.seen) < disruption.ClaimLifetime && claim.Renewed.After(known.foundDead)
-}
-
-func isGone(pid int) bool {
-	process, err := os.FindProcess(pid)
-	if err != nil {
-		return true
-	}
-	defer process.Release() //nolint:errcheck // It only frees a handle.
-	return errors.Is(process.Signal(syscall.Signal(0)), os.ErrProcessDone)
 }
 
 // take claims a node, or renews a command's claim that is due.

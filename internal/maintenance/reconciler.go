@@ -9,13 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
-	"github.com/podberth/podberth/internal/backend"
 	"github.com/podberth/podberth/internal/disruption"
 	"github.com/podberth/podberth/internal/eviction"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -88,43 +86,6 @@ func newReconciler(cluster *Cluster, isController bool, evidence Evidence) *reco
 		daemonSets:     newMemo(cluster.clock, 10*time.Second, cluster.daemonSetExists),
 		replicas:       newMemo(cluster.clock, 2*time.Second, cluster.wantedReplicas),
 		surgeObstacles: newMemo(cluster.clock, 5*time.Second, cluster.surgeObstacle),
-	}
-}
-
-// ControllerOptions configure the controller's node work.
-type ControllerOptions struct {
-	Evictions *eviction.Client
-	Evidence  Evidence
-	Guard     GuardOptions
-}
-
-// RunController looks after every maintenance and every shutdown until ctx ends. Only the leader may call it.
-func (c *Cluster) RunController(ctx context.Context, options ControllerOptions) {
-	r := newReconciler(c, true, options.Evidence)
-	r.connect = func(context.Context) (*eviction.Client, error) { return options.Evictions, nil }
-	r.guard = newGuard(r.view, options.Guard)
-	options.Evictions.Subscribe(func(backend.Target) { r.wake() })
-	log := logr.FromContextOrDiscard(ctx)
-	var opened time.Time
-	var lastFailure string
-	for ok := true; ok; ok = r.pause(ctx) {
-		var err error
-		// The CRD may be installed after we start.
-		if r.nodes == nil || c.clock.Since(opened) > 5*time.Second {
-			opened, err = c.clock.Now(), r.open(ctx)
-		}
-		if r.nodes != nil {
-			err = errors.Join(err, r.pass(ctx), r.sweepRequests(ctx, options.Evictions))
-		}
-		failure := ""
-		if err != nil && ctx.Err() == nil {
-			if failure = err.Error(); failure != lastFailure {
-				log.Error(err, "Maintenance is held up, and will be retried")
-			}
-			// Errors wake nothing, but other changes would repeat the failing request without a break.
-			r.sleep(ctx, tick)
-		}
-		lastFailure = failure
 	}
 }
 
