@@ -243,7 +243,7 @@ func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
 	if o.output.format.IsData() {
 		err = errors.Join(err, report.Data(app.Out, o.output.format, state))
 	}
-	if state.Succeeded && len(order.Nodes) > 0 && state.Driver != maintenance.Controller {
+	if state.Succeeded && len(order.Nodes) > 0 && !state.HasController {
 		fmt.Fprintln(app.ErrOut, "podberth: with no controller, kubectl uncordon leaves the node conditions behind. To end the maintenance:", o.releaseCommand(state, names))
 	}
 	return o.conclude(ctx, state, names, err)

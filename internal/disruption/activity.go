@@ -102,10 +102,10 @@ func (c *Cluster) ownActivities(node *snapshot.Node) []Activity {
 		return []Activity{{Actor: Podberth, State: Planned, Marker: err.Error(), Unattended: true}}
 	}
 	claim, claimed := ClaimOf(node)
-	attended := claimed && claim.IsLive(c.snap.ObservedAt)
 	var found []Activity
 	for i := range record.Holds {
 		hold := &record.Holds[i]
+		attended := claimed && claim.IsLive(c.snap.ObservedAt) && (!claim.Controller || hold.IsControllers())
 		isMidDrain := hold.IsUnfinished() && (attended || hold.ResourceUID != "")
 		if hold.Phase == api.PhaseReleased || hold.WantsCordon() && WasUncordoned(node, &record) && !isMidDrain {
 			continue

@@ -119,6 +119,13 @@ func RecordOf(node *snapshot.Node) (Record, error) {
 		return Record{Version: Version, NodeUID: node.UID}, err
 	}
 	record.Version = Version
+	// A second hold of one name would escape every check that finds a hold by its name.
+	seen := map[string]bool{}
+	record.Holds = slices.DeleteFunc(record.Holds, func(hold Hold) bool {
+		isRepeated := seen[hold.Name]
+		seen[hold.Name] = true
+		return isRepeated
+	})
 	return record, nil
 }
 

@@ -30,8 +30,8 @@ func (p *preflight) checkOtherDrains(name string) {
 	}
 	for _, hold := range pointers(n.stored.Holds) {
 		if hold.Name != p.order.Name && isRunning(hold) && hold.Plan.Drain.Surge {
-			p.add(OtherDrain, Warns, nil, "maintenance "+hold.Name+" drains "+name+" first, under its own options and even if it was interrupted",
-				"if it should not go on, end it: "+text.Command("podberth release %s --maintenance %s", name, hold.Name))
+			p.add(OtherDrain, Warns, nil, "maintenance "+hold.Name+" drains "+name+" first, because it promises no outage; if it was interrupted, this drain waits for it",
+				"add --surge, or resume it with the command that podberth status prints, or end it: "+text.Command("podberth release %s --maintenance %s", name, hold.Name))
 		}
 	}
 }

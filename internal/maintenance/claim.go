@@ -46,8 +46,7 @@ func (a *actor) holds(claim *disruption.Claim) bool {
 	return claim != nil && claim.Holder == a.self.Holder
 }
 
-// isRivals reports the claim of another command that is still alive. A controller's claim is never a rival's:
-// a command works only while no controller does, and a controller only while it leads.
+// isRivals reports the claim of another command that is still alive. A controller's claim lasts as long as its Lease instead.
 func (a *actor) isRivals(claim *disruption.Claim) bool {
 	if claim == nil || a.holds(claim) || claim.Controller {
 		return false

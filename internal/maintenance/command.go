@@ -23,13 +23,12 @@ const (
 	partingLimit = 5 * time.Second
 )
 
-// command runs the reconciler for as long as no controller does.
+// command runs the reconciler with its user's rights, for all that a controller does not do.
 type command struct {
 	*reconciler
 	runJobs bool
 
-	hasController bool
-	lookedAt      time.Time
+	lookedAt time.Time
 	// trouble is the error of the last pass, which will be retried.
 	trouble      error
 	troubleSince time.Time
@@ -118,13 +117,13 @@ func (c *command) lookForController(ctx context.Context) error {
 	return err
 }
 
-// act takes one step, unless the controller does the work.
+// act takes one step.
 func (c *command) act(ctx context.Context) error {
-	if c.hasController {
-		c.resign(ctx)
-		return nil
+	isTakenOver := func(n *node) bool {
+		own := n.record.Hold(c.order.Name)
+		return c.isWorkingOn(n.UID) && (c.isClaimedByAnother(n) || own != nil && isActive(own) && !c.answersFor(n, own))
 	}
-	if slices.ContainsFunc(c.readNodes(), func(n *node) bool { return c.isWorkingOn(n.UID) && c.actor.isRivals(n.claim) }) {
+	if slices.ContainsFunc(c.readNodes(), isTakenOver) {
 		c.closeEngine()
 	}
 	err := c.pass(ctx)

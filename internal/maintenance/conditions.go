@@ -24,9 +24,9 @@ func isOurs(condition snapshot.Condition) bool {
 	return strings.HasPrefix(condition.Message, disruption.ConditionPrefix)
 }
 
-// wantedConditions derives the five conditions from what is stored on the node.
-func wantedConditions(n *node) snapshot.Conditions {
-	var wanted snapshot.Conditions
+// wantedConditions derives the five conditions from what is stored on the node. Every actor arrives at the same ones.
+// It also names those that rest on a hold which this actor does not believe.
+func wantedConditions(n *node) (wanted snapshot.Conditions, doubted []string) {
 	add := func(conditionType string, status corev1.ConditionStatus, reason, message string) {
 		wanted = append(wanted, snapshot.Condition{Type: conditionType, Status: status, Reason: reason, Message: disruption.ConditionPrefix + message})
 	}
@@ -37,14 +37,17 @@ func wantedConditions(n *node) snapshot.Conditions {
 	}
 	holds := slices.DeleteFunc(pointers(n.stored.Holds), isReleased)
 	if len(holds) == 0 {
-		return wanted
+		return wanted, nil
 	}
+	slices.SortStableFunc(holds, func(a, b *disruption.Hold) int { return compareBools(b.IsControllers(), a.IsControllers()) })
 	_, claimed := disruption.ClaimOf(n.Node)
 	derive := func(conditionType, reason, otherwise string, test func(*disruption.Hold) bool) {
-		if i := slices.IndexFunc(holds, test); i >= 0 {
-			add(conditionType, corev1.ConditionTrue, reason, title(holds[i]))
-		} else {
-			add(conditionType, corev1.ConditionFalse, otherwise, title(holds[0]))
+		i, status := slices.IndexFunc(holds, test), corev1.ConditionTrue
+		if i < 0 {
+			i, status, reason = 0, corev1.ConditionFalse, otherwise
+		}
+		if add(conditionType, status, reason, title(holds[i])); !n.believes(holds[i]) {
+			doubted = append(doubted, conditionType)
 		}
 	}
 	otherwise := idleReason(holds[0], claimed)
@@ -59,7 +62,7 @@ func wantedConditions(n *node) snapshot.Conditions {
 	derive(disruption.ConditionDrained, "DrainCompleted", otherwise, func(h *disruption.Hold) bool {
 		return h.Phase == api.PhaseDrained && h.Plan.Drain.PodSelector == ""
 	})
-	return wanted
+	return wanted, doubted
 }
 
 // idleReason is the reason of a condition that is False.
@@ -88,9 +91,9 @@ type conditionPatch struct {
 	LastTransitionTime time.Time              `json:"lastTransitionTime,omitzero"`
 }
 
-// conditionChanges never touches a condition that another writer holds True.
+// conditionChanges never touches a condition that another writer holds True. One that is doubted is never written, only removed when it is out of date.
 func conditionChanges(n *node, now time.Time) []conditionPatch {
-	wanted := wantedConditions(n)
+	wanted, doubted := wantedConditions(n)
 	var changes []conditionPatch
 	for _, current := range n.Conditions {
 		if isOurs(current) && wanted.Get(current.Type).Type == "" {
@@ -101,6 +104,12 @@ func conditionChanges(n *node, now time.Time) []conditionPatch {
 		current := n.Conditions.Get(want.Type)
 		isAnothers := current.Type != "" && !isOurs(current) && (current.IsTrue() || !want.IsTrue())
 		if isAnothers || current.Status == want.Status && current.Reason == want.Reason && current.Message == want.Message {
+			continue
+		}
+		if slices.Contains(doubted, want.Type) {
+			if isOurs(current) {
+				changes = append(changes, conditionPatch{Type: current.Type, Directive: "delete"})
+			}
 			continue
 		}
 		change := conditionPatch{Type: want.Type, Status: want.Status, Reason: want.Reason, Message: want.Message, LastHeartbeatTime: now}

@@ -83,8 +83,14 @@ func (r *reconciler) takeCensus(ctx context.Context, hold *disruption.Hold, pods
 		isTaken := slices.Contains(hold.Taken, shortUID(p.UID))
 		switch isLate := hold.Surveyed && !isTaken; {
 		case hold.Surveyed && isTaken:
-			delete(c.refused, p)
-			return false
+			// The record alone must not lift a refusal, since its node can write it.
+			if p.IsDeleting() {
+				delete(c.refused, p)
+			}
+			if c.refused[p] == nil || hold.Source != disruption.FromGuard {
+				return false
+			}
+			fallthrough
 		case hold.Source == disruption.FromGuard && c.refused[p] != nil:
 			c.staying[p] = "nothing would recreate it, so the shutdown guard leaves it"
 		case isLate && disruption.ToleratesCordon(p.Pod):
@@ -124,7 +130,7 @@ func (c census) begin() outcome {
 // requeue gives a drained node another turn when a pod has landed on it since.
 func (r *reconciler) requeue(ctx context.Context, n *node) error {
 	for _, hold := range pointers(n.record.Holds) {
-		if hold.Phase != api.PhaseDrained {
+		if hold.Phase != api.PhaseDrained || !r.mayDrive(n, hold) {
 			continue
 		}
 		pods, err := r.podsOnNode(ctx, n.Name)

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -40,6 +39,8 @@ type Drain struct {
 	Driver    Driver      `json:"-"`
 	// Notices are about the command rather than a node, such as an API server that does not answer.
 	Notices []string `json:"-"`
+	// HasController means that a controller runs, whoever the driver is.
+	HasController bool `json:"-"`
 	// Recorded means that the cluster may have the order.
 	Recorded bool `json:"-"`
 }
@@ -74,7 +75,6 @@ const controllerLeeway = 45 * time.Second
 
 type drainCommand struct {
 	*command
-	order   Order
 	state   *Drain
 	began   time.Time
 	observe func(*Drain)
@@ -86,15 +86,17 @@ type drainCommand struct {
 	overAt   time.Time
 	// movedAt is when a node last changed its phase.
 	movedAt time.Time
+	// drivenAt is when another command was last seen at work on our nodes, or every plan was still ours.
+	drivenAt time.Time
 }
 
 // Drain stores an order, and drives or follows it until every node is drained or has stopped.
 // It updates the state that Preflight returned, and shows it to observe after each step.
 func (c *Cluster) Drain(ctx context.Context, order Order, state *Drain, evidence Evidence, observe func(*Drain)) error {
-	d := &drainCommand{command: c.newCommand(evidence, order.RunJobs), order: order, state: state, began: c.clock.Now(), movedAt: c.clock.Now(), observe: observe}
-	d.drives, d.tends = order.Name, []string{order.Name}
+	d := &drainCommand{command: c.newCommand(evidence, order.RunJobs), state: state, began: c.clock.Now(), movedAt: c.clock.Now(), observe: observe}
+	d.order, d.tends = order, []string{order.Name}
 	d.concerns = func(n *node) bool {
-		return n.record.Hold(order.Name) != nil || n.stored.Hold(order.Name) != nil || d.indexOf(n) >= 0
+		return n.record.Hold(order.Name) != nil || n.stored.Hold(order.Name) != nil || d.order.indexOf(n) >= 0
 	}
 	for i := range state.Nodes {
 		state.Nodes[i].Pods = nil // The forecast must not pass for progress while the controller has yet to begin.
@@ -106,10 +108,6 @@ func (c *Cluster) Drain(ctx context.Context, order Order, state *Drain, evidence
 	err := d.run(ctx, patience, d.turn, d.show)
 	state.Succeeded = err == nil && !slices.ContainsFunc(state.Nodes, func(n DrainNode) bool { return n.Phase != api.PhaseDrained && n.Phase != api.PhaseGone })
 	return err
-}
-
-func (d *drainCommand) indexOf(n *node) int {
-	return slices.IndexFunc(d.order.Nodes, func(wanted *corev1.Node) bool { return string(wanted.UID) == n.UID })
 }
 
 func (d *drainCommand) turn(ctx context.Context) (bool, error) {
@@ -139,16 +137,33 @@ func (d *drainCommand) turn(ctx context.Context) (bool, error) {
 		}
 		d.wake()
 	}
-	if err := d.act(ctx); err != nil || !d.submitted {
+	if d.isHandedOver() {
+		d.resign(ctx)
+	} else if err := d.act(ctx); err != nil {
 		return false, err
+	}
+	if !d.submitted {
+		return false, nil
 	}
 	done, err := d.look(ctx)
 	// Whoever works on a node enforces the timeout, but a controller may be alive and yet unable to.
-	if !done && d.hasController && isPast(d.order.Plan, d.movedAt.Add(controllerLeeway), d.clock.Now()) {
+	if !done && d.isHandedOver() && isPast(d.order.Plan, d.movedAt.Add(controllerLeeway), d.clock.Now()) {
 		d.giveUp("while the controller did nothing: its log says why")
 		return true, nil
 	}
 	return done, err
+}
+
+// isHandedOver reports a drain that the controller does. It does none that lives only on the nodes.
+func (d *drainCommand) isHandedOver() bool { return d.hasController && d.resource != nil }
+
+// isReplanned reports a node whose drain someone else has given another plan. That is theirs to carry out, with their own rights.
+func (d *drainCommand) isReplanned(n *node) bool {
+	if n == nil || !d.submitted || d.resource != nil {
+		return false
+	}
+	hold := n.stored.Hold(d.order.Name)
+	return hold != nil && hold.IsUnfinished() && (hold.ResourceUID != "" || !samePlan(hold.Plan, d.order.Plan))
 }
 
 func (d *drainCommand) giveUp(while string) {
@@ -176,16 +191,23 @@ func (d *drainCommand) look(ctx context.Context) (bool, error) {
 	}
 	present := make([]*node, len(d.order.Nodes))
 	for _, n := range nodes {
-		if i := d.indexOf(n); i >= 0 {
+		if i := d.order.indexOf(n); i >= 0 {
 			present[i] = n
 		}
 	}
 	allOver, allPublished := true, resource == nil || resource.Status.Phase != api.PhaseDraining && resource.Status.Phase != api.PhasePending
 	d.state.Driver = ThisCommand
+	isDriven := func(n *node) bool { return n != nil && d.isClaimedByAnother(n) }
+	if d.drivenAt.IsZero() || slices.ContainsFunc(present, isDriven) || !slices.ContainsFunc(present, d.isReplanned) {
+		d.drivenAt = d.clock.Now()
+	}
 	for i, n := range present {
 		before := d.state.Nodes[i].Phase
 		if err := d.lookAt(ctx, &d.state.Nodes[i], n, resource); err != nil {
 			return false, err
+		}
+		if d.isReplanned(n) && d.clock.Since(d.drivenAt) > disruption.ClaimLifetime {
+			d.state.Nodes[i].Phase, d.state.Nodes[i].Message = api.PhaseStopped, "someone else changed the options of its drain, and is not driving it"
 		}
 		if d.state.Nodes[i].Phase != before {
 			d.movedAt = d.clock.Now()
@@ -193,13 +215,13 @@ func (d *drainCommand) look(ctx context.Context) (bool, error) {
 		allOver = allOver && isOver(d.state.Nodes[i].Phase)
 		if n != nil {
 			allPublished = allPublished && !d.actor.holds(n.claim) && (d.conditionsDenied.Load() != nil || len(conditionChanges(n, d.now())) == 0)
-			allPublished = allPublished && (d.hasController || !n.anyHold(isReleased) || d.actor.isRivals(n.claim))
+			allPublished = allPublished && (d.isHandedOver() || !n.anyHold(d.mayUndo) || d.actor.isRivals(n.claim))
 			if d.actor.isRivals(n.claim) {
 				d.state.Driver = OtherCommand
 			}
 		}
 	}
-	if d.hasController && d.state.Driver == ThisCommand {
+	if d.isHandedOver() && d.state.Driver == ThisCommand {
 		d.state.Driver = Controller
 	}
 	d.show()
@@ -286,13 +308,16 @@ func (d *drainCommand) noteRemoved(ctx context.Context, state *DrainNode, n *nod
 }
 
 func (d *drainCommand) show() {
-	d.state.Notices = nil
+	d.state.Notices, d.state.HasController = nil, d.hasController
 	if d.trouble != nil && d.clock.Since(d.troubleSince) > time.Second && !isDenial(d.trouble) {
 		d.state.Notices = append(d.state.Notices, "trying again: "+d.trouble.Error())
 	}
 	isPending := func(n DrainNode) bool { return n.Phase == api.PhasePending }
-	if d.hasController && d.clock.Since(d.movedAt) > controllerLeeway/3 && slices.ContainsFunc(d.state.Nodes, isPending) {
+	if d.isHandedOver() && d.clock.Since(d.movedAt) > controllerLeeway/3 && slices.ContainsFunc(d.state.Nodes, isPending) {
 		d.state.Notices = append(d.state.Notices, "a controller is running, but has not begun NodeMaintenance "+d.order.Name+": its log says why")
+	}
+	if d.hasController && d.submitted && d.resource == nil {
+		d.state.Notices = append(d.state.Notices, "this drain is not a NodeMaintenance, so it runs here with your own rights, and the controller will not carry it on")
 	}
 	if d.conditionsDenied.Load() != nil {
 		d.state.Notices = append(d.state.Notices, "node conditions are not published, because you may not patch nodes/status")

@@ -85,9 +85,11 @@ func (g *guard) review(ctx context.Context, nodes []*node) error {
 		} else {
 			errs = append(errs, g.observe(ctx, n, disruption.ShutdownEventsOf(eventsOf[n.Name])))
 		}
-		if hold := n.record.Hold(guardHold); hold != nil {
-			held++
-			g.reviewHold(n, hold)
+		if hold := n.record.Hold(guardHold); hold != nil && hold.ResourceUID == "" {
+			g.reviewHold(n, hold, held < g.MaxNodes)
+			if n.isOrdered(hold) {
+				held++
+			}
 		}
 	}
 	for _, n := range nodes {
@@ -186,19 +188,31 @@ func (g *guard) heartbeat(ctx context.Context, name string) (time.Time, error) {
 	return lease.Spec.RenewTime.Time, nil
 }
 
-func (g *guard) resume(n *node) {
-	n.shutdown.Resumed = g.now()
-	n.enrol(disruption.Hold{Name: guardHold, Source: disruption.FromGuard, Size: 1, Plan: api.Plan{
+func (g *guard) plan() api.Plan {
+	return api.Plan{
 		Reason: "the kubelet forgot a graceful shutdown", Stage: api.StageDrain, CordonFirst: true, FailurePolicy: api.FailureContinue,
 		MaxParallel: int32(min(g.MaxNodes, 1000)), //nolint:gosec // Bounded here.
 		Drain:       api.DrainOptions{IgnoreDaemonSets: true, DeleteEmptyDirData: true},
-	}}, g.now())
+	}
+}
+
+// resume gives a node the guard's hold, or puts the guard's own plan back into it.
+func (g *guard) resume(n *node) {
+	if n.shutdown.Resumed.IsZero() {
+		n.shutdown.Resumed = g.now()
+	}
+	n.enrol(disruption.Hold{Name: guardHold, Source: disruption.FromGuard, Size: 1, Plan: g.plan()}, g.now())
+	n.ordered = append(n.ordered, guardHold)
 }
 
 // reviewHold ends a resumed drain with its shutdown or its time, since amnesia is only ever probable.
-func (g *guard) reviewHold(n *node, hold *disruption.Hold) {
+func (g *guard) reviewHold(n *node, hold *disruption.Hold, hasPlace bool) {
 	isExpired := g.clock.Since(hold.Began) >= g.Hold
-	if isReleased(hold) || n.shutdown != nil && n.isShutdownProven && !isExpired && g.Mode == GuardResume {
+	if isReleased(hold) {
+		return
+	}
+	if n.shutdown != nil && n.isShutdownProven && !isExpired && g.Mode == GuardResume && hasPlace {
+		g.resume(n)
 		return
 	}
 	if isExpired {

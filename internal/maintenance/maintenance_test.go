@@ -108,8 +108,8 @@ func TestConditionsOfOtherWritersStay(t *testing.T) {
 		t.Errorf("got %s", changes)
 	}
 	n.stored.Holds[0].Plan.Drain.PodSelector = "app=web"
-	if drained := wantedConditions(n).Get(disruption.ConditionDrained); drained.IsTrue() {
-		t.Errorf("a drain of some pods published %+v", drained)
+	if wanted, _ := wantedConditions(n); wanted.Get(disruption.ConditionDrained).IsTrue() {
+		t.Errorf("a drain of some pods published %+v", wanted)
 	}
 }
 

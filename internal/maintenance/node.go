@@ -26,11 +26,19 @@ type node struct {
 	claim          *disruption.Claim
 	shutdown       *disruption.ShutdownRecord
 	dismissal      *disruption.Dismissal
+	// events are sent once the change that they describe is saved.
+	events []event
+	review
+}
+
+// review is what a pass has found out about a node. It outlasts the pass's writes.
+type review struct {
 	// isShutdownProven means that the node's status bears out its shutdown record. Only someone who could
 	// also announce a shutdown can write there.
 	isShutdownProven bool
-	// events are sent once the change that they describe is saved.
-	events []event
+	// ordered names the holds whose plans were taken from their source. The controller believes no others.
+	ordered            []string
+	believesOnlyOrders bool
 	// mayStart names the maintenances that have a free place for this node.
 	mayStart []string
 	// unacknowledged names the released holds that must stay until their NodeMaintenance knows, or it would take the node again.
@@ -176,7 +184,9 @@ func (n *node) patch() (patch nodePatch, needed bool) {
 	wantsCordon := n.anyHold((*disruption.Hold).WantsCordon)
 	switch {
 	case wantsCordon && !n.Unschedulable:
-		patch.Spec.Unschedulable, n.record.Cordoned = new(true), true
+		if n.anyHold(func(h *disruption.Hold) bool { return h.WantsCordon() && n.believes(h) }) {
+			patch.Spec.Unschedulable, n.record.Cordoned = new(true), true
+		}
 	case wantsCordon && n.CordonedBy == disruption.CordonManager:
 		n.record.Cordoned = true
 	case !wantsCordon && n.record.Cordoned && !n.anyHold(isReleased):
@@ -190,8 +200,9 @@ func (n *node) patch() (patch nodePatch, needed bool) {
 	} else if tainted := disruption.CordonTaintedAt(n.Node); !tainted.IsZero() {
 		n.record.AnothersCordon = tainted
 	}
-	wantsTaint := !wantsCordon && n.anyHold(func(h *disruption.Hold) bool { return h.Phase == api.PhaseQueued })
-	if _, tainted := n.Taint(disruption.QueuedTaint); tainted != wantsTaint {
+	_, tainted := n.Taint(disruption.QueuedTaint)
+	wantsTaint := !wantsCordon && n.anyHold(func(h *disruption.Hold) bool { return h.Phase == api.PhaseQueued && (tainted || n.believes(h)) })
+	if tainted != wantsTaint {
 		taints := slices.DeleteFunc(append([]corev1.Taint{}, n.Taints...), func(t corev1.Taint) bool { return t.Key == disruption.QueuedTaint })
 		if wantsTaint {
 			taints = append(taints, corev1.Taint{Key: disruption.QueuedTaint, Effect: corev1.TaintEffectPreferNoSchedule})
@@ -229,7 +240,7 @@ func (c *Cluster) save(ctx context.Context, n *node) error {
 	n.describeChanges()
 	c.send(ctx, n)
 	next := readNode(project.Node(saved))
-	next.mayStart, next.unacknowledged, next.isShutdownProven = n.mayStart, n.unacknowledged, n.isShutdownProven
+	next.review = n.review
 	*n = *next
 	return nil
 }

@@ -29,6 +29,10 @@ type Order struct {
 	RunJobs bool
 }
 
+func (o Order) indexOf(n *node) int {
+	return slices.IndexFunc(o.Nodes, func(wanted *corev1.Node) bool { return string(wanted.UID) == n.UID })
+}
+
 // NameFor returns the name of the maintenance of some named nodes, or of a selector.
 func NameFor(nodes []string, selector string) string {
 	if len(nodes) == 1 && len(nodes[0]) < 240 {
@@ -67,7 +71,7 @@ func (d *drainCommand) isRivalsWork(nodes []*node) bool {
 			continue
 		}
 		hold := nodes[i].stored.Hold(d.order.Name)
-		if hold == nil || isReleased(hold) || !sameOptions(hold.Plan.Drain, d.order.Plan.Drain) || hold.Plan.MaxParallel != d.order.Plan.MaxParallel {
+		if hold == nil || isReleased(hold) || !samePlan(hold.Plan, d.order.Plan) {
 			return false
 		}
 		isDriven = isDriven || d.actor.isRivals(nodes[i].claim)
@@ -75,7 +79,7 @@ func (d *drainCommand) isRivalsWork(nodes []*node) bool {
 	return isDriven
 }
 
-// submit stores the order as a new attempt: in a NodeMaintenance where a controller can act on one, and otherwise on the nodes.
+// submit stores the order as a new attempt: in a NodeMaintenance where a controller runs and the user may create one, and otherwise on the nodes.
 // A maintenance that exists stays where it is. It reports false when it must be called again.
 func (d *drainCommand) submit(ctx context.Context) (bool, error) {
 	plan := d.order.Plan
@@ -141,7 +145,7 @@ func (d *drainCommand) submitResource(ctx context.Context, plan api.Plan) (*api.
 			Spec:       spec,
 		}, metav1.CreateOptions{})
 		if isUnavailable(err) {
-			return nil, nil //nolint:nilnil // The controller also drives a record on the nodes.
+			return nil, nil //nolint:nilnil // The command drains with its own rights instead.
 		}
 		return resource, err
 	case isUnavailable(err):
@@ -158,7 +162,11 @@ func (d *drainCommand) submitResource(ctx context.Context, plan api.Plan) (*api.
 	}
 	spec.Attempt = max(spec.Attempt, resource.Spec.Attempt+1)
 	resource.Spec = spec
-	return d.resources.Update(ctx, resource, metav1.UpdateOptions{})
+	resource, err = d.resources.Update(ctx, resource, metav1.UpdateOptions{})
+	if apierrors.IsForbidden(err) {
+		return nil, refusedError{fmt.Errorf("NodeMaintenance %s exists, and you may not change it: pass another --name", d.order.Name)}
+	}
+	return resource, err
 }
 
 // refusedError is an order of which nothing was stored.
@@ -169,7 +177,7 @@ func (d *drainCommand) othersHeldBy(resource *api.NodeMaintenance) []string {
 	var others []string
 	for _, n := range d.readNodes() {
 		hold := n.stored.Hold(resource.Name)
-		if hold != nil && hold.ResourceUID == string(resource.UID) && hold.WantsCordon() && n.Unschedulable && d.indexOf(n) < 0 {
+		if hold != nil && hold.ResourceUID == string(resource.UID) && hold.WantsCordon() && n.Unschedulable && d.order.indexOf(n) < 0 {
 			others = append(others, n.Name)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,6 +16,7 @@ import (
 	"github.com/podberth/podberth/internal/backend"
 	"github.com/podberth/podberth/internal/collect/project"
 	"github.com/podberth/podberth/internal/disruption"
+	"github.com/podberth/podberth/internal/eviction/protocol"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -101,6 +103,11 @@ func (c *Cluster) Preflight(ctx context.Context, order Order, options PreflightO
 	if err != nil {
 		return nil, err
 	}
+	if p.hasController && slices.ContainsFunc(leaving, namesResponders) {
+		if p.hasController, err = c.canHandOver(ctx, order); err != nil {
+			return nil, err
+		}
+	}
 	if err := p.checkPermissions(leaving); err != nil {
 		return nil, err
 	}
@@ -138,6 +145,32 @@ func (c *Cluster) Preflight(ctx context.Context, order Order, options PreflightO
 	state.Problems = p.problems
 	state.Succeeded = len(p.problems) == 0 || p.problems[0].Severity == Warns
 	return state, nil
+}
+
+func namesResponders(p *pod) bool {
+	responders, _ := protocol.Responders(p.object) // An invalid list holds its pod whoever drains.
+	return len(responders) > 0
+}
+
+// canHandOver foresees whether a running controller will do a drain, or the command itself.
+func (c *Cluster) canHandOver(ctx context.Context, order Order) (bool, error) {
+	for _, object := range order.Nodes {
+		if hold := readNode(project.Node(object)).stored.Hold(order.Name); hold != nil {
+			return hold.ResourceUID != "", nil
+		}
+	}
+	for _, verb := range []string{"create", "list"} {
+		right := &authorizationv1.ResourceAttributes{Verb: verb, Group: api.GroupVersion.Group, Resource: "nodemaintenances"}
+		review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: right}}
+		review, err := c.kube.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+		if err != nil {
+			return false, fmt.Errorf("ask whether you may %s NodeMaintenances: %w", verb, err)
+		}
+		if !review.Status.Allowed {
+			return false, nil
+		}
+	}
+	return true, nil
 }
 
 // evidenceLimit keeps a slow cloud from holding up a drain in an incident.

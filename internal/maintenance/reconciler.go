@@ -44,14 +44,16 @@ type reconciler struct {
 	connect func(context.Context) (*eviction.Client, error)
 	// concerns chooses the nodes that a command looks after. A controller has none, and looks after all.
 	concerns func(*node) bool
-	// drives is the maintenance that a command drains. Without one, a command only releases.
-	drives string
+	// order is what a command drains. Without one, a command only releases.
+	order Order
+	// hasController tells a command that a controller runs.
+	hasController bool
 	// tends names the NodeMaintenances that a command looks after even when they hold none of its nodes.
 	tends []string
 	guard *guard
 
-	// statuses are those of the maintenances that have no resource, by name.
-	statuses map[string][]api.NodeStatus
+	// statuses are those of the maintenance that has no resource: a command's own, or the guard's.
+	statuses []api.NodeStatus
 	// conditionsDenied is when we were last forbidden to write nodes/status.
 	conditionsDenied atomic.Pointer[time.Time]
 	daemonSets       *memo[snapshot.Key, bool]
@@ -82,7 +84,7 @@ type nodeWork struct {
 func newReconciler(cluster *Cluster, isController bool, evidence Evidence) *reconciler {
 	return &reconciler{
 		view: newView(cluster), actor: newActor(cluster.clock, isController), evidence: evidence,
-		statuses: map[string][]api.NodeStatus{}, work: map[string]*nodeWork{}, superseded: map[string]string{},
+		work: map[string]*nodeWork{}, superseded: map[string]string{},
 		daemonSets:     newMemo(cluster.clock, 10*time.Second, cluster.daemonSetExists),
 		replicas:       newMemo(cluster.clock, 2*time.Second, cluster.wantedReplicas),
 		surgeObstacles: newMemo(cluster.clock, 5*time.Second, cluster.surgeObstacle),
@@ -105,6 +107,7 @@ func (r *reconciler) readNodes() []*node {
 	nodes := make([]*node, len(facts))
 	for i, fact := range facts {
 		nodes[i] = readNode(fact)
+		nodes[i].believesOnlyOrders = r.actor.self.Controller
 	}
 	slices.SortFunc(nodes, func(a, b *node) int { return strings.Compare(a.Name, b.Name) })
 	return nodes
@@ -123,7 +126,10 @@ func (r *reconciler) pass(ctx context.Context) error {
 	if r.guard != nil {
 		errs = append(errs, r.guard.review(ctx, nodes))
 	}
-	errs = append(errs, r.reviewResources(ctx, resources, nodes), r.reviewRecords(ctx, nodes))
+	if !r.hasController {
+		errs = append(errs, r.reviewResources(ctx, resources, nodes))
+	}
+	errs = append(errs, r.reviewRecords(ctx, nodes))
 
 	failures := make([]error, len(nodes))
 	var workers errgroup.Group
@@ -139,21 +145,22 @@ func (r *reconciler) pass(ctx context.Context) error {
 	return errors.Join(slices.DeleteFunc(errs, apierrors.IsConflict)...)
 }
 
-// reviewCordons tells amnesia from a release. A drain that was abandoned and then uncordoned is released,
-// or a controller installed months later would empty the node.
+// reviewCordons tells amnesia from a release. A drain that was abandoned and then uncordoned is released.
 func (r *reconciler) reviewCordons(nodes []*node) {
-	driven := map[string]bool{r.drives: true}
+	driven := map[string]bool{r.order.Name: true, guardHold: r.actor.self.Controller || r.hasController}
 	for _, n := range nodes {
-		if r.actor.isRivals(n.claim) || n.claim != nil && n.claim.Controller {
+		if r.actor.isRivals(n.claim) {
 			for _, hold := range n.stored.Holds {
 				driven[hold.Name] = true
 			}
 		}
 	}
+	isDriven := func(hold *disruption.Hold) bool { return hold.ResourceUID != "" || driven[hold.Name] }
 	for _, n := range nodes {
-		n.reviewCordon(func(hold *disruption.Hold) bool {
-			return hold.ResourceUID != "" || driven[hold.Name] || r.actor.self.Controller && r.statuses[hold.Name] != nil
-		}, r.now())
+		// A command restores its own cordon.
+		if !r.actor.self.Controller || n.anyHold((*disruption.Hold).IsControllers) || !n.anyHold(isDriven) {
+			n.reviewCordon(isDriven, r.now())
+		}
 	}
 }
 

@@ -157,7 +157,10 @@ func (c *Cluster) Release(ctx context.Context, nodes []*corev1.Node, options Rel
 	if options.DryRun {
 		return result, nil
 	}
-	cmd.concerns = func(n *node) bool { _, named := index[n.UID]; return named }
+	cmd.concerns = func(n *node) bool {
+		_, named := index[n.UID]
+		return named && (!cmd.hasController || cmd.actor.holds(n.claim) || n.anyHold(func(hold *disruption.Hold) bool { return !hold.IsControllers() }))
+	}
 	if options.Timeout > 0 {
 		var cancel func()
 		ctx, cancel = context.WithTimeout(ctx, options.Timeout)

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
 	"github.com/podberth/podberth/internal/disruption"
@@ -30,13 +31,13 @@ const (
 // reviewResources copies each NodeMaintenance's plan into its nodes' holds, and their progress into its status.
 // From there on, a maintenance is the same with and without a resource.
 func (r *reconciler) reviewResources(ctx context.Context, resources []*api.NodeMaintenance, nodes []*node) error {
-	byUID, known := map[types.UID]*node{}, map[string]bool{}
+	byUID, nameOf := map[types.UID]*node{}, map[string]string{}
 	for _, n := range nodes {
 		byUID[types.UID(n.UID)] = n
 	}
 	var errs []error
 	for _, resource := range resources {
-		known[string(resource.UID)] = true
+		nameOf[string(resource.UID)] = resource.Name
 		isOurs := func(n *node) bool { return r.concerns(n) && n.stored.Hold(resource.Name) != nil }
 		if r.concerns != nil && !slices.Contains(r.tends, resource.Name) && !slices.ContainsFunc(nodes, isOurs) {
 			continue
@@ -47,7 +48,7 @@ func (r *reconciler) reviewResources(ctx context.Context, resources []*api.NodeM
 	}
 	for _, n := range nodes {
 		for _, hold := range pointers(n.record.Holds) {
-			if hold.ResourceUID != "" && !known[hold.ResourceUID] && (r.concerns == nil || r.concerns(n)) {
+			if name, known := nameOf[hold.ResourceUID]; hold.ResourceUID != "" && (!known || name != hold.Name) && (r.concerns == nil || r.concerns(n)) {
 				errs = append(errs, r.reviewOrphan(ctx, n, hold))
 			}
 		}
@@ -57,13 +58,17 @@ func (r *reconciler) reviewResources(ctx context.Context, resources []*api.NodeM
 
 // reviewOrphan releases a hold whose resource is gone, as when its finalizer or its CRD was removed.
 func (r *reconciler) reviewOrphan(ctx context.Context, n *node, hold *disruption.Hold) error {
+	if len(validation.IsDNS1123Subdomain(hold.Name)) > 0 {
+		setPhase(hold, api.PhaseReleased, r.now())
+		return nil
+	}
 	resource, err := r.resources.Get(ctx, hold.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || err == nil && string(resource.UID) != hold.ResourceUID {
 		setPhase(hold, api.PhaseReleased, r.now())
 		return nil
 	}
 	n.unacknowledged = append(n.unacknowledged, hold.Name)
-	if err != nil && (isReleased(hold) || !apierrors.IsForbidden(err)) {
+	if err != nil && (isReleased(hold) && r.order.Name == "" || !apierrors.IsForbidden(err)) {
 		return fmt.Errorf("read NodeMaintenance %s, which holds node %s: %w", hold.Name, n.Name, err)
 	}
 	return nil
@@ -76,6 +81,9 @@ func (r *reconciler) reviewResource(ctx context.Context, resource *api.NodeMaint
 	}
 	isChosen := resource.Status.Attempt != nil && *resource.Status.Attempt == resource.Spec.Attempt
 	isDeleted, isHolding := resource.DeletionTimestamp != nil, false
+	if isOld, err := r.isOvertaken(ctx, resource, nodes); isOld {
+		return err
+	}
 	for _, n := range nodes {
 		hold := n.record.Hold(resource.Name)
 		if hold == nil || hold.ResourceUID != string(resource.UID) {
@@ -83,12 +91,9 @@ func (r *reconciler) reviewResource(ctx context.Context, resource *api.NodeMaint
 		}
 		isHolding = true
 		phase, isListed := listed[types.UID(n.UID)]
-		isThisAttempt := hold.Plan.Attempt == resource.Spec.Attempt
-		// A hold from a later attempt only means that our view of the resource is old.
-		isDropped := isChosen && !isListed && hold.Plan.Attempt < resource.Spec.Attempt
-		if isDeleted || isDropped || isChosen && isThisAttempt && phase == api.PhaseReleased {
+		if isDeleted || isChosen && (!isListed || phase == api.PhaseReleased) {
 			setPhase(hold, api.PhaseReleased, r.now())
-		} else if isThisAttempt {
+		} else if hold.Plan.Attempt == resource.Spec.Attempt {
 			n.unacknowledged = append(n.unacknowledged, hold.Name)
 		}
 	}
@@ -110,6 +115,24 @@ func (r *reconciler) reviewResource(ctx context.Context, resource *api.NodeMaint
 	default:
 		return r.roll(ctx, resource, byUID, invalid)
 	}
+}
+
+// isOvertaken reports that our view of a resource is older than a node's hold of it. If the server has no later attempt, the hold was forged.
+func (r *reconciler) isOvertaken(ctx context.Context, resource *api.NodeMaintenance, nodes []*node) (bool, error) {
+	isLater := func(hold *disruption.Hold) bool {
+		return hold.ResourceUID == string(resource.UID) && hold.Plan.Attempt > resource.Spec.Attempt
+	}
+	if !slices.ContainsFunc(nodes, func(n *node) bool { return n.anyHold(isLater) }) {
+		return false, nil
+	}
+	live, err := r.resources.Get(ctx, resource.Name, metav1.GetOptions{})
+	if err == nil && live.UID == resource.UID && live.Spec.Attempt == resource.Spec.Attempt {
+		return false, nil
+	}
+	for _, n := range nodes {
+		n.unacknowledged = append(n.unacknowledged, resource.Name)
+	}
+	return true, err
 }
 
 // validate checks what the CRD's rules cannot.
@@ -183,19 +206,24 @@ func (r *reconciler) roll(ctx context.Context, resource *api.NodeMaintenance, by
 	}
 	var members []member
 	for order, previous := range resource.Status.Nodes {
-		n := byUID[previous.UID]
+		n, last := byUID[previous.UID], previous.Phase
 		if n != nil && previous.Phase != api.PhaseReleased {
 			previous = r.project(n, previous, disruption.Hold{
 				Name: resource.Name, Source: source, ResourceUID: string(resource.UID), Order: order, Size: len(resource.Status.Nodes), Plan: plan,
 			})
 		}
-		if previous.Phase == api.PhasePending && n != nil || previous.Phase == api.PhaseReleased {
-			members = append(members, member{status: previous, node: n})
-		} else {
-			members = append(members, memberOf(previous, n, resource.Name, r.now()))
+		m := member{status: previous, node: n}
+		switch {
+		case previous.Phase == api.PhaseReleased:
+		case previous.Phase == api.PhasePending && n != nil:
+			m.hold = n.record.Hold(resource.Name)
+		default:
+			m = memberOf(previous, n, resource.Name, r.now())
 		}
+		m.noteTurn(last)
+		members = append(members, m)
 	}
-	waitingFor, err := r.advance(ctx, resource.Name, plan, members, false)
+	waitingFor, err := r.advance(ctx, resource.Name, plan, members)
 	if err != nil {
 		return err
 	}
@@ -239,8 +267,6 @@ func (r *reconciler) project(n *node, previous api.NodeStatus, wanted disruption
 	pending := api.NodeStatus{Name: previous.Name, UID: previous.UID, Phase: api.PhasePending, Since: previous.Since, Displaced: previous.Displaced}
 	stored := n.stored.Hold(wanted.Name)
 	switch {
-	case stored != nil && stored.ResourceUID == wanted.ResourceUID && stored.Plan.Attempt > wanted.Plan.Attempt:
-		return pending // Our view of the resource is old.
 	case n.unreadable != nil:
 		pending.Message = n.unreadable.Error()
 		return pending
@@ -250,6 +276,7 @@ func (r *reconciler) project(n *node, previous api.NodeStatus, wanted disruption
 		return previous // Record and cordon are both gone after the work was done, which is a release.
 	}
 	n.enrol(wanted, r.now())
+	n.ordered = append(n.ordered, wanted.Name)
 	if stored == nil || stored.Plan.Attempt != wanted.Plan.Attempt {
 		return pending
 	}

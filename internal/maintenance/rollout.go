@@ -3,9 +3,7 @@ package maintenance
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -22,6 +20,13 @@ type member struct {
 	// node is nil once it is gone. hold is the one to write, and is nil where the node has none.
 	node *node
 	hold *disruption.Hold
+	// isNewTurn marks a hold that is active although the maintenance has not counted it so yet. Its node may have forged that.
+	isNewTurn bool
+}
+
+// noteTurn takes the phase that the maintenance last had for the node.
+func (m *member) noteTurn(last api.Phase) {
+	m.isNewTurn = m.hold != nil && m.node.isOrdered(m.hold) && isActive(m.hold) && !last.IsActive()
 }
 
 // memberOf reads a node's status from its stored hold. A node that has left keeps the displaced workloads that it last had.
@@ -55,40 +60,45 @@ func statusOf(n *node, hold *disruption.Hold) api.NodeStatus {
 	}
 }
 
-// reviewRecords advances the maintenances that live only in their nodes' records.
+// reviewRecords advances this actor's own maintenance that lives only in its nodes' records: a command's drain, or the guard's.
 func (r *reconciler) reviewRecords(ctx context.Context, nodes []*node) error {
-	holders, byUID := map[string][]*node{}, map[types.UID]*node{}
+	name, plan := r.order.Name, r.order.Plan
+	if r.guard != nil {
+		name, plan = guardHold, r.guard.plan()
+	}
+	var held []*node
+	byUID := map[types.UID]*node{}
 	for _, n := range nodes {
 		byUID[types.UID(n.UID)] = n
-		for _, hold := range n.stored.Holds {
-			if hold.ResourceUID == "" && (r.concerns == nil || hold.Name == r.drives) {
-				holders[hold.Name] = append(holders[hold.Name], n)
-			}
+		hold := n.stored.Hold(name)
+		if hold == nil || hold.ResourceUID != "" || r.guard == nil && r.order.indexOf(n) < 0 {
+			continue
+		}
+		if r.guard == nil && r.answersFor(n, hold) {
+			n.ordered = append(n.ordered, name)
+		}
+		if n.isOrdered(hold) || r.actor.isRivals(n.claim) || !hold.IsUnfinished() {
+			held = append(held, n)
 		}
 	}
-	maps.DeleteFunc(r.statuses, func(name string, _ []api.NodeStatus) bool { return holders[name] == nil })
-	var errs []error
-	for name, held := range holders {
-		slices.SortStableFunc(held, func(a, b *node) int { return cmp.Compare(a.stored.Hold(name).Order, b.stored.Hold(name).Order) })
-		latest := held[0].stored.Hold(name)
-		var members []member
-		for _, n := range held {
-			members = append(members, memberOf(previousOf(r.statuses[name], n), n, name, r.now()))
-			if hold := n.stored.Hold(name); hold.Changed.After(latest.Changed) {
-				latest = hold
-			}
-		}
-		for _, previous := range r.statuses[name] {
-			if n := byUID[previous.UID]; len(previous.Displaced) > 0 && !slices.Contains(held, n) {
-				members = append(members, memberOf(previous, n, name, r.now()))
-			}
-		}
-		// A command that is still writing its nodes must have cordoned them all before any is drained.
-		isEnrolling := len(held) < latest.Size && r.clock.Since(latest.Changed) < 2*time.Second
-		_, err := r.advance(ctx, name, latest.Plan, members, isEnrolling)
-		r.statuses[name], errs = statusesOf(members), append(errs, err)
+	slices.SortStableFunc(held, func(a, b *node) int { return cmp.Compare(r.order.indexOf(a), r.order.indexOf(b)) })
+	var members []member
+	for _, n := range held {
+		previous := previousOf(r.statuses, n)
+		m := memberOf(previous, n, name, r.now())
+		m.noteTurn(previous.Phase)
+		members = append(members, m)
 	}
-	return errors.Join(errs...)
+	for _, previous := range r.statuses {
+		if n := byUID[previous.UID]; len(previous.Displaced) > 0 && (n == nil || n.stored.Hold(name) == nil) {
+			members = append(members, memberOf(previous, n, name, r.now()))
+		}
+	}
+	_, err := r.advance(ctx, name, plan, members)
+	if err == nil {
+		r.statuses = statusesOf(members)
+	}
+	return err
 }
 
 func previousOf(statuses []api.NodeStatus, n *node) api.NodeStatus {
@@ -108,10 +118,15 @@ func statusesOf(members []member) []api.NodeStatus {
 
 // advance gives the free places of a maintenance to the first of its queued nodes, and says what the rest wait for.
 // It takes no lock: every actor picks the same nodes, and one with an old view picks only nodes that have started already.
-func (r *reconciler) advance(ctx context.Context, name string, plan api.Plan, members []member, isEnrolling bool) (waitingFor string, err error) {
+func (r *reconciler) advance(ctx context.Context, name string, plan api.Plan, members []member) (waitingFor string, err error) {
 	var queued []member
-	for _, m := range members {
+	var newTurns []*member
+	isEnrolling := false
+	for i, m := range members {
 		isEnrolling = isEnrolling || m.status.Phase == api.PhasePending
+		if m.isNewTurn {
+			newTurns = append(newTurns, &members[i])
+		}
 		if m.status.Phase == api.PhaseQueued && m.hold != nil && m.hold.Phase == api.PhaseQueued {
 			queued = append(queued, m)
 		}
@@ -120,6 +135,7 @@ func (r *reconciler) advance(ctx context.Context, name string, plan api.Plan, me
 	for i := range members {
 		m := &members[i]
 		switch {
+		case m.isNewTurn:
 		case m.status.Phase.IsActive():
 			free--
 		case m.status.Phase == api.PhaseStopped && plan.FailurePolicy != api.FailureContinue:
@@ -127,8 +143,11 @@ func (r *reconciler) advance(ctx context.Context, name string, plan api.Plan, me
 			waitingFor = "node " + m.status.Name + " has stopped: change the spec to try it again, or release it"
 		case len(m.status.Displaced) > 0 && m.status.Phase != api.PhaseQueued:
 			why := ""
-			if len(queued) > 0 || isEnrolling {
+			if len(queued)+len(newTurns) > 0 || isEnrolling {
 				if why, err = r.unsettled(ctx, plan, m); err != nil {
+					for _, m := range newTurns {
+						m.node.ordered = slices.DeleteFunc(m.node.ordered, func(ordered string) bool { return ordered == name })
+					}
 					return "", err
 				}
 			}
@@ -140,6 +159,14 @@ func (r *reconciler) advance(ctx context.Context, name string, plan api.Plan, me
 			waitingFor = fmt.Sprintf("waiting for %s, displaced from %s, to be Ready again", why, m.status.Name)
 			if plan.FailurePolicy == api.FailureContinue && plan.SettleTimeoutSeconds == nil && isPast(plan, m.status.Since.Time, r.clock.Now()) {
 				overdue = fmt.Sprintf("%s, displaced from %s, was not Ready again within %s", why, m.status.Name, plan.Drain.Timeout.Duration)
+			}
+		}
+	}
+	for _, m := range newTurns {
+		if free--; free < 0 {
+			setPhase(m.hold, api.PhaseQueued, r.now())
+			if m.status.Phase.IsActive() {
+				m.status = statusOf(m.node, m.hold)
 			}
 		}
 	}

@@ -213,7 +213,7 @@ func describeNode(snap *snapshot.Snapshot, facts *disruption.Cluster, n *snapsho
 		}
 		if hold := found.Hold; hold != nil {
 			activity.Maintenance, activity.Reason, activity.Message = hold.Name, hold.Plan.Reason, hold.Message
-			activity.Interrupted = hold.IsUnfinished() && !other.hasController && !facts.IsDrivenByCommand(hold)
+			activity.Interrupted = hold.IsUnfinished() && (!other.hasController || !hold.IsControllers()) && !facts.IsDrivenByCommand(hold)
 			if driven == nil && hold.PodsLeft != nil {
 				driven = hold
 			}

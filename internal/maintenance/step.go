@@ -11,24 +11,28 @@ import (
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
 	"github.com/podberth/podberth/internal/disruption"
+	"github.com/podberth/podberth/internal/eviction/record"
 )
 
 // stopLimit is how long a drain that ends waits for its rollbacks. A release finishes what is left.
 const stopLimit = 10 * time.Second
 
-// step saves what the pass decided for a node, and then works on it unless another command does.
+// step saves what the pass decided for a node, and then works on it unless another actor does.
 func (r *reconciler) step(ctx context.Context, n *node, around *surroundings) error {
 	if n.unreadable != nil {
 		return n.unreadable
 	}
-	if r.actor.isRivals(n.claim) {
+	if err := r.requeue(ctx, n); err != nil {
+		return err
+	}
+	if r.start(n); r.isClaimedByAnother(n) {
 		return r.commit(ctx, n)
 	}
-	if r.mayEvict() {
-		if err := r.requeue(ctx, n); err != nil {
-			return err
-		}
-		r.start(n)
+	if err := r.dropCommandsHolds(ctx, n); err != nil {
+		return err
+	}
+	if first, own := r.goesFirst(n), n.record.Hold(r.order.Name); first != nil && isActive(own) && r.mayDrive(n, own) {
+		r.waitBehind(own, first.Name)
 	}
 	if r.hasWork(n) {
 		r.actor.take(n)
@@ -39,22 +43,37 @@ func (r *reconciler) step(ctx context.Context, n *node, around *surroundings) er
 			return err
 		}
 	}
-	if !r.hasWork(n) {
+	// A command that may not read the Lease cannot know that a controller's claim has ended.
+	mayBeControllers := n.claim != nil && n.claim.Controller && !r.actor.holds(n.claim) &&
+		n.anyHold(func(hold *disruption.Hold) bool { return hold.IsControllers() && isActive(hold) })
+	if !r.hasWork(n) && !mayBeControllers {
 		n.claim = nil
 	}
 	return r.commit(ctx, n)
 }
 
-func (r *reconciler) mayEvict() bool { return r.actor.self.Controller || r.drives != "" }
+// dropCommandsHolds lets the controller clear away a command's hold that was released, as by kubectl uncordon, once no pod has anything to roll back.
+func (r *reconciler) dropCommandsHolds(ctx context.Context, n *node) error {
+	isEnded := func(hold *disruption.Hold) bool { return isReleased(hold) && !hold.IsControllers() }
+	if !r.actor.self.Controller || !n.anyHold(isEnded) {
+		return nil
+	}
+	pods, err := r.podsOnNode(ctx, n.Name)
+	n.record.Holds = slices.DeleteFunc(n.record.Holds, func(hold disruption.Hold) bool {
+		return err == nil && isEnded(&hold) && !slices.ContainsFunc(pods, func(p *pod) bool {
+			return p.Annotations[record.Key] != "" && !p.IsDeleting() && slices.Contains(hold.Taken, shortUID(p.UID))
+		})
+	})
+	return err
+}
 
-// mayEvictFrom confines a command to its own turn on a node. Outside it, it would carry on with a drain that someone has interrupted.
+// mayEvictFrom confines an actor to its own turn on a node.
 func (r *reconciler) mayEvictFrom(n *node) bool {
-	own := n.record.Hold(r.drives)
-	return r.actor.self.Controller || own != nil && isActive(own)
+	return r.goesFirst(n) == nil && n.anyHold(func(hold *disruption.Hold) bool { return isActive(hold) && r.answersFor(n, hold) })
 }
 
 func (r *reconciler) hasWork(n *node) bool {
-	return n.anyHold(isReleased) || r.mayEvictFrom(n) && n.anyHold(isActive)
+	return r.mayEvictFrom(n) || n.anyHold(r.mayUndo)
 }
 
 // commit saves a node and publishes its conditions.
@@ -92,7 +111,7 @@ func (r *reconciler) publishIfAllowed(ctx context.Context, n *node) error {
 func (r *reconciler) start(n *node) {
 	for _, name := range n.mayStart {
 		hold := n.record.Hold(name)
-		if hold == nil || hold.Phase != api.PhaseQueued || hold.Plan.Paused {
+		if hold == nil || hold.Phase != api.PhaseQueued || hold.Plan.Paused || !r.mayDrive(n, hold) {
 			continue
 		}
 		phase := api.PhaseDraining
@@ -109,9 +128,9 @@ func isRunning(hold *disruption.Hold) bool {
 	return isActive(hold) && !hold.Stopping && !hold.Plan.Paused && hold.Plan.Stage == api.StageDrain
 }
 
-// leadingHold is the drain whose options apply where a node is under several: one that promises no outage, else the latest.
+// leadingHold is the drain whose options apply where a node is under several of this actor's: one that promises no outage, else the latest.
 func (r *reconciler) leadingHold(n *node) *disruption.Hold {
-	running := slices.DeleteFunc(pointers(n.record.Holds), func(hold *disruption.Hold) bool { return !isRunning(hold) })
+	running := slices.DeleteFunc(pointers(n.record.Holds), func(hold *disruption.Hold) bool { return !isRunning(hold) || !r.mayDrive(n, hold) })
 	if len(running) == 0 {
 		return nil
 	}
@@ -142,8 +161,13 @@ func (r *reconciler) workNode(ctx context.Context, n *node, around *surroundings
 		if result, err = r.drain(ctx, n, lead, around); err != nil {
 			return err
 		}
-	} else if hold != nil {
-		result.requested = func(uid string) bool { return slices.Contains(hold.Taken, shortUID(uid)) }
+	} else {
+		// What another actor's drain has begun stays, and so does ours while its plan cannot be checked.
+		result.requested = func(uid string) bool {
+			return n.anyHold(func(hold *disruption.Hold) bool {
+				return isRunning(hold) && (hold.IsControllers() || !r.actor.self.Controller) && slices.Contains(hold.Taken, shortUID(uid))
+			})
+		}
 	}
 	isEnding := result.end == api.PhaseStopped || n.anyHold(func(hold *disruption.Hold) bool {
 		return isReleased(hold) || hold.Stopping || isActive(hold) && hold.Plan.Stage != api.StageDrain
@@ -161,11 +185,15 @@ func (r *reconciler) workNode(ctx context.Context, n *node, around *surroundings
 
 	for _, hold := range pointers(n.record.Holds) {
 		switch {
-		case isReleased(hold):
+		case r.mayUndo(hold):
 			hold.Message = waiting
 		case !isActive(hold) || !mayEvict:
 		case hold.Name == lead:
 			r.conclude(hold, result, mayStop, work)
+		case !r.mayDrive(n, hold):
+			if lead != "" && isRunning(hold) {
+				r.waitBehind(hold, lead)
+			}
 		case hold.Stopping:
 			if mayStop {
 				hold.Phase, hold.Since, hold.Stopping = api.PhaseStopped, r.now(), false
@@ -174,17 +202,24 @@ func (r *reconciler) workNode(ctx context.Context, n *node, around *surroundings
 			setPhase(hold, restingPhase(hold.Plan), r.now())
 		case hold.Plan.Paused:
 			hold.Message, hold.Pods = cmp.Or(waiting, "paused"), nil
-		case r.isOverdue(hold):
-			setPhase(hold, api.PhaseStopped, r.now())
-			hold.Message = "timed out behind maintenance " + lead
 		default:
-			hold.Message, hold.Pods = "maintenance "+lead+" drains this node first", nil
+			r.waitBehind(hold, lead)
 		}
 	}
 	n.record.Holds = slices.DeleteFunc(n.record.Holds, func(hold disruption.Hold) bool {
-		return isReleased(&hold) && waiting == "" && !slices.Contains(n.unacknowledged, hold.Name)
+		return r.mayUndo(&hold) && waiting == "" && !slices.Contains(n.unacknowledged, hold.Name)
 	})
 	return nil
+}
+
+// waitBehind says in a hold which maintenance it waits for, until its timeout.
+func (r *reconciler) waitBehind(hold *disruption.Hold, first string) {
+	if r.isOverdue(hold) {
+		setPhase(hold, api.PhaseStopped, r.now())
+		hold.Message = "timed out behind maintenance " + first
+	} else {
+		hold.Message, hold.Pods = "maintenance "+first+" drains this node first", nil
+	}
 }
 
 // conclude writes a drain's outcome into its hold. Mere progress is written once a second, since every watcher of nodes hears of it.
