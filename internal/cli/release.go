@@ -89,5 +89,13 @@ func (o *releaseOptions) run(cmd *cobra.Command, app *app, args []string) error 
 	if err == nil && slices.ContainsFunc(result.Nodes, isUnreleased) {
 		return exitWith(exitNotReached)
 	}
+	if err == nil && result.MayMissMaintenance {
+		const hidden = "you may not list NodeMaintenances, so one that no controller has begun yet would still take its nodes"
+		isUntouched := func(node maintenance.ReleasedNode) bool { return len(node.Ended) == 0 && !node.ShutdownDismissed }
+		if len(result.Nodes) == 0 || slices.ContainsFunc(result.Nodes, isUntouched) {
+			return notReached(errors.New(hidden + ": ask someone with the role podberth-maintainer to run this release"))
+		}
+		fmt.Fprintln(app.ErrOut, "podberth:", hidden)
+	}
 	return err
 }

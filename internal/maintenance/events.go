@@ -61,7 +61,7 @@ func (n *node) describeChanges() {
 			n.warn("DrainBlocked", "Pod %s/%s is %s: %s", stuck.Namespace, stuck.Name, stuck.State, stuck.Message)
 		}
 		switch {
-		case hold.Phase == before.Phase:
+		case hold.Phase == before.Phase, isReleased(hold):
 		case before.Phase == "" && !hold.WantsCordon():
 			n.note("MaintenancePlanned", "Planned for %s.", title(hold))
 		case hold.Phase == api.PhaseDraining:

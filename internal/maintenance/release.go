@@ -37,6 +37,8 @@ type Release struct {
 	Kind       string         `json:"kind"`
 	DryRun     bool           `json:"dryRun"`
 	Nodes      []ReleasedNode `json:"nodes"`
+	// MayMissMaintenance means that the user may not list NodeMaintenances, so one that has not reached its nodes yet goes on.
+	MayMissMaintenance bool `json:"mayMissMaintenance"`
 }
 
 // ReleasedNode is what a release did to one node.
@@ -52,17 +54,24 @@ type ReleasedNode struct {
 	Waiting string `json:"waiting"`
 }
 
+// releasing is a release with what it has read besides the nodes.
+type releasing struct {
+	ReleaseOptions
+	events    nodeEvents
+	resources []*api.NodeMaintenance
+}
+
 // takes reports whether a release has any business with a node.
-func (o ReleaseOptions) takes(n *node, events nodeEvents, now time.Time) bool {
+func (o releasing) takes(n *node, now time.Time) bool {
 	switch {
 	case o.Leftovers:
 		return isLeftover(n, now)
 	case !o.SkipIdle:
 		return true
 	case o.Maintenance != "":
-		return n.stored.Hold(o.Maintenance) != nil
+		return slices.ContainsFunc(o.holdsOf(n), func(hold disruption.Hold) bool { return hold.Name == o.Maintenance })
 	default:
-		return n.isMarked() || events.dismissShutdown(n)
+		return n.isMarked() || len(o.holdsOf(n)) > 0 || o.events.dismissShutdown(n)
 	}
 }
 
@@ -74,45 +83,72 @@ func isLeftover(n *node, now time.Time) bool {
 	return n.isMarked() && n.shutdown == nil && n.unreadable == nil && !slices.ContainsFunc(disruption.In(snap).Activities(n.Node), isOurs)
 }
 
-// choose returns the holds that a release ends. Unless told otherwise it spares a maintenance
-// that someone declared and that shares the node with another, since that is somebody else's.
-func (o ReleaseOptions) choose(n *node) []*disruption.Hold {
-	holds := pointers(n.record.Holds)
-	isAnonymous := func(hold *disruption.Hold) bool { return hold.Source != disruption.FromDeclared || isReleased(hold) }
-	return slices.DeleteFunc(holds, func(hold *disruption.Hold) bool {
-		if o.Maintenance != "" {
-			return hold.Name != o.Maintenance && !isReleased(hold)
+// holdsOf returns a node's holds as they will be once every NodeMaintenance has reached it.
+func (o releasing) holdsOf(n *node) []disruption.Hold {
+	future := disruption.Record{Holds: slices.Clone(n.record.Holds)}
+	for _, pending := range pendingHolds(o.resources, n) {
+		if hold := future.Hold(pending.Name); hold == nil {
+			future.Holds = append(future.Holds, pending)
+		} else {
+			hold.Source, hold.ResourceUID, hold.Plan = pending.Source, pending.ResourceUID, pending.Plan
+			if isReleased(hold) {
+				hold.Phase = pending.Phase
+			}
 		}
-		return !o.All && len(n.record.Holds) > 1 && !isAnonymous(hold)
-	})
+	}
+	return future.Holds
 }
 
-// mark ends the chosen holds in a node's record, and says what will come of it.
-func (o ReleaseOptions) mark(n *node, events nodeEvents, now time.Time) ReleasedNode {
+// choose sorts a node's holds into those that a release ends and those that go on. Unless told otherwise it spares
+// a maintenance that someone declared and that shares the node with another, since that is somebody else's.
+func (o releasing) choose(n *node) (ended, spared []disruption.Hold) {
+	holds := o.holdsOf(n)
+	for _, hold := range holds {
+		isChosen := o.All || len(holds) == 1 || hold.Source != disruption.FromDeclared
+		if o.Maintenance != "" {
+			isChosen = hold.Name == o.Maintenance
+		}
+		if isChosen || isReleased(&hold) {
+			ended = append(ended, hold)
+		} else {
+			spared = append(spared, hold)
+		}
+	}
+	return ended, spared
+}
+
+// mark ends the chosen holds in a node's record, and says what will come of it. A NodeMaintenance that has not
+// reached the node gets a released hold too, which stays until the resource's status says that the node has left it.
+func (o releasing) mark(n *node, now time.Time) ReleasedNode {
 	n.reviewCordon((*disruption.Hold).IsUnfinished, now)
 	n.events = nil
 	result := ReleasedNode{Name: n.Name}
-	for _, hold := range o.choose(n) {
-		setPhase(hold, api.PhaseReleased, now)
+	ended, spared := o.choose(n)
+	for _, hold := range ended {
+		setPhase(&hold, api.PhaseReleased, now)
+		if current := n.record.Hold(hold.Name); current != nil {
+			*current = hold
+		} else {
+			n.record.Holds = append(n.record.Holds, hold)
+		}
 		result.Ended = append(result.Ended, hold.Name)
 	}
-	for _, hold := range n.record.Holds {
-		if !isReleased(&hold) {
-			result.HeldBy = append(result.HeldBy, hold.Name)
-		}
+	for _, hold := range spared {
+		result.HeldBy = append(result.HeldBy, hold.Name)
 	}
-	result.ShutdownDismissed = o.Maintenance == "" && !o.Leftovers && events.dismissShutdown(n)
+	result.ShutdownDismissed = o.Maintenance == "" && !o.Leftovers && o.events.dismissShutdown(n)
 	result.Cordoned = n.anyHold((*disruption.Hold).WantsCordon) || n.Unschedulable && !n.record.Cordoned
 	return result
 }
 
 // releaseOrder returns the indexes of the nodes, the queued ones first and from the end of their queue.
 // Any other order frees a place while a node still waits for one, and that node's pods would be evicted.
-func releaseOrder(nodes []*corev1.Node, options ReleaseOptions) []int {
+func releaseOrder(nodes []*corev1.Node, options releasing) []int {
 	order, places := make([]int, len(nodes)), make([]int, len(nodes))
 	for i, object := range nodes {
 		order[i] = i
-		for _, hold := range options.choose(readNode(project.Node(object))) {
+		ended, _ := options.choose(readNode(project.Node(object)))
+		for _, hold := range ended {
 			if hold.Phase == api.PhaseQueued {
 				places[i] = max(places[i], hold.Order+1)
 			}
@@ -123,25 +159,33 @@ func releaseOrder(nodes []*corev1.Node, options ReleaseOptions) []int {
 }
 
 // Release ends maintenances, and waits until the nodes are as they were. It does the work itself unless another actor does.
-func (c *Cluster) Release(ctx context.Context, nodes []*corev1.Node, options ReleaseOptions) (*Release, error) {
-	var events nodeEvents
+func (c *Cluster) Release(ctx context.Context, nodes []*corev1.Node, chosen ReleaseOptions) (*Release, error) {
+	result := &Release{APIVersion: finding.APIVersion, Kind: "Release", DryRun: chosen.DryRun}
+	options := releasing{ReleaseOptions: chosen}
+	var err error
 	if options.Maintenance == "" {
-		var err error
-		if events, err = c.readNodeEvents(ctx); err != nil {
-			return nil, err
-		}
+		options.events, err = c.readNodeEvents(ctx)
 	}
-	nodes = slices.DeleteFunc(slices.Clone(nodes), func(object *corev1.Node) bool {
-		return !options.takes(readNode(project.Node(object)), events, c.now())
-	})
-	result := &Release{APIVersion: finding.APIVersion, Kind: "Release", DryRun: options.DryRun, Nodes: make([]ReleasedNode, len(nodes))}
+	if err == nil && !options.Leftovers && !IsReserved(options.Maintenance) {
+		options.resources, result.MayMissMaintenance, err = c.listResources(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(object *corev1.Node) bool { return !options.takes(readNode(project.Node(object)), c.now()) })
+	result.Nodes = make([]ReleasedNode, len(nodes))
 	cmd := c.newCommand(nil, false)
 	index := map[string]int{}
 	for _, i := range releaseOrder(nodes, options) {
 		object := nodes[i]
 		index[string(object.UID)], result.Nodes[i].Name = i, object.Name
-		mark := func(n *node) error { result.Nodes[i] = options.mark(n, events, c.now()); return n.unreadable }
-		var err error
+		mark := func(n *node) error {
+			// A try that follows a conflict may find the work of the one before it done.
+			before, marked := result.Nodes[i], options.mark(n, c.now())
+			marked.Ended, marked.ShutdownDismissed = Unique(append(before.Ended, marked.Ended...)), before.ShutdownDismissed || marked.ShutdownDismissed
+			result.Nodes[i] = marked
+			return n.unreadable
+		}
 		if options.DryRun {
 			err = mark(readNode(project.Node(object)))
 		} else {
@@ -166,7 +210,7 @@ func (c *Cluster) Release(ctx context.Context, nodes []*corev1.Node, options Rel
 		ctx, cancel = context.WithTimeout(ctx, options.Timeout)
 		defer cancel()
 	}
-	err := cmd.run(ctx, 0, func(ctx context.Context) (bool, error) {
+	err = cmd.run(ctx, 0, func(ctx context.Context) (bool, error) {
 		err := cmd.act(ctx)
 		return cmd.lookAtRelease(result, index) && err == nil, err
 	}, func() {})
@@ -202,6 +246,11 @@ func (c *command) lookAtRelease(result *Release, index map[string]int) bool {
 			}
 		}
 		done = done && state.Waiting == ""
+		for _, hold := range pointers(n.stored.Holds) {
+			if !isReleased(hold) && slices.Contains(state.Ended, hold.Name) {
+				state.Waiting = "someone has started maintenance " + hold.Name + " again"
+			}
+		}
 	}
 	return done && !slices.ContainsFunc(resources, func(resource *api.NodeMaintenance) bool {
 		isHolding := slices.ContainsFunc(nodes, func(n *node) bool { return n.stored.Hold(resource.Name) != nil })

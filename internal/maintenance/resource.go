@@ -79,7 +79,7 @@ func (r *reconciler) reviewResource(ctx context.Context, resource *api.NodeMaint
 	for _, status := range resource.Status.Nodes {
 		listed[status.UID] = status.Phase
 	}
-	isChosen := resource.Status.Attempt != nil && *resource.Status.Attempt == resource.Spec.Attempt
+	hasNodes := isChosen(resource)
 	isDeleted, isHolding := resource.DeletionTimestamp != nil, false
 	if isOld, err := r.isOvertaken(ctx, resource, nodes); isOld {
 		return err
@@ -91,7 +91,7 @@ func (r *reconciler) reviewResource(ctx context.Context, resource *api.NodeMaint
 		}
 		isHolding = true
 		phase, isListed := listed[types.UID(n.UID)]
-		if isDeleted || isChosen && (!isListed || phase == api.PhaseReleased) {
+		if isDeleted || hasNodes && (!isListed || phase == api.PhaseReleased) {
 			setPhase(hold, api.PhaseReleased, r.now())
 		} else if hold.Plan.Attempt == resource.Spec.Attempt {
 			n.unacknowledged = append(n.unacknowledged, hold.Name)
@@ -105,9 +105,9 @@ func (r *reconciler) reviewResource(ctx context.Context, resource *api.NodeMaint
 		return nil
 	case !hasFinalizer:
 		return r.setFinalizers(ctx, resource, append(slices.Clone(resource.Finalizers), releaseFinalizer))
-	case invalid != nil && !isChosen:
+	case invalid != nil && !hasNodes:
 		return r.writeStatus(ctx, resource, resource.Status.Nodes, resource.Status.Attempt, invalid.Error())
-	case !isChosen:
+	case !hasNodes:
 		return r.chooseNodes(ctx, resource)
 	case resource.Labels[sourceLabel] != "" && !isHolding && resource.Status.Phase == api.PhaseReleased:
 		r.wrote(string(resource.UID), resource.ResourceVersion)
@@ -194,12 +194,9 @@ func Unique(names []string) []string {
 }
 
 func (r *reconciler) roll(ctx context.Context, resource *api.NodeMaintenance, byUID map[types.UID]*node, invalid error) error {
-	plan, source := resource.Spec.Plan, disruption.FromDeclared
+	plan, source := resource.Spec.Plan, sourceOf(resource)
 	if invalid != nil {
 		plan.Paused = true
-	}
-	if resource.Labels[sourceLabel] == string(disruption.FromCommand) {
-		source = disruption.FromCommand
 	}
 	if current, err := r.isCurrent(ctx, resource, byUID); !current {
 		return err

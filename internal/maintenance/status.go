@@ -189,7 +189,7 @@ func (s *statusReader) notes(stale int, hasController bool) []string {
 	}
 	var waiting []string
 	for _, resource := range s.readResources() {
-		if resource.Status.ObservedGeneration < resource.Generation {
+		if resource.Status.ObservedGeneration < resource.Generation || resource.Status.Phase == api.PhasePending {
 			waiting = append(waiting, resource.Name)
 		}
 	}
