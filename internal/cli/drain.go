@@ -54,7 +54,9 @@ func newDrainCommand(app *app) *cobra.Command {
 meaning and the same refusals, and needs nothing installed.
 
 The drain is recorded in the cluster. After Ctrl-C or a crash, the same command
-from any machine carries on; a running controller carries on by itself.
+from any machine carries on, and keeps --surge and --reason unless it turns them
+off; 'podberth status' prints that command. A running controller carries on by
+itself if you may create a NodeMaintenance.
 'podberth release' cancels it, and so does 'kubectl uncordon' once it has ended.
 
 Exits 0 when every node is drained, and 1 when one is not or a dry run foresees that.`,
@@ -149,8 +151,6 @@ func (o *drainOptions) complete(cmd *cobra.Command) error {
 		return fmt.Errorf("--pod-selector is not a label selector: %w", badSelector)
 	case drain.Surge && drain.DisableEviction:
 		return errors.New("--surge promises no outage, which --disable-eviction cannot keep: drop one")
-	case len(drain.AllowDowntime) > 0 && !drain.Surge:
-		return errors.New("--allow-downtime makes an exception to --surge: add --surge, or drop it")
 	case slices.ContainsFunc(drain.AllowDowntime, isMalformed):
 		return errors.New("--allow-downtime takes NAMESPACE/NAME or KIND/NAMESPACE/NAME, such as statefulset/shop/db")
 	case o.plan.MaxParallel < 1:
@@ -162,10 +162,6 @@ func (o *drainOptions) complete(cmd *cobra.Command) error {
 	case o.name != "" && len(validation.IsDNS1123Subdomain(o.name)) > 0 || maintenance.IsReserved(o.name):
 		return fmt.Errorf("--name %q is reserved, or is not a name such as kernel-update", o.name)
 	}
-	var err error
-	if drain.HandoverDelay, err = o.handover.value(drain.Surge); err != nil {
-		return err
-	}
 	o.plan.Reason = strings.ToValidUTF8(o.plan.Reason, "?")
 	o.chunkSize, drain.SkipWaitForDeleteTimeoutSeconds = max(o.chunkSize, 0), max(drain.SkipWaitForDeleteTimeoutSeconds, 0)
 	if o.gracePeriod >= 0 {
@@ -174,6 +170,44 @@ func (o *drainOptions) complete(cmd *cobra.Command) error {
 	if o.timeout > 0 {
 		drain.Timeout = &metav1.Duration{Duration: o.timeout}
 	}
+	return nil
+}
+
+// inherit keeps the promise and the reason of an unfinished drain unless a flag says otherwise, and says what it does.
+func (o *drainOptions) inherit(cmd *cobra.Command, log io.Writer, unfinished maintenance.Unfinished) error {
+	drain, isGiven := &o.plan.Drain, cmd.Flags().Changed
+	var kept, switches []string
+	switch {
+	case !unfinished.Surge || drain.Surge:
+	case isGiven("surge"):
+		fmt.Fprintln(log, "podberth: turning off --surge, which the unfinished drain had, so nothing prevents an outage now")
+	case drain.DisableEviction:
+		return errors.New("the unfinished drain has --surge, which --disable-eviction cannot keep: add --surge=false to give that promise up")
+	default:
+		drain.Surge, kept, switches = true, append(kept, "--surge"), append(switches, "--surge=false")
+	}
+	var err error
+	if drain.HandoverDelay, err = o.handover.value(drain.Surge); err != nil {
+		return err
+	}
+	if drain.Surge && drain.HandoverDelay == nil && unfinished.HandoverDelay != nil {
+		drain.HandoverDelay = unfinished.HandoverDelay
+		kept, switches = append(kept, "--handover-delay="+drain.HandoverDelay.Duration.String()), append(switches, "--handover-delay=DURATION")
+	}
+	switch {
+	case unfinished.Reason == "" || unfinished.Reason == o.plan.Reason:
+	case isGiven("reason"):
+		fmt.Fprintln(log, "podberth: dropping the unfinished drain's reason,", text.Quote(unfinished.Reason))
+	default:
+		o.plan.Reason = unfinished.Reason
+		kept, switches = append(kept, "--reason="+text.Quote(o.plan.Reason)), append(switches, "--reason=")
+	}
+	if len(kept) > 0 {
+		fmt.Fprintf(log, "podberth: keeping %s from the unfinished drain; to change that, pass %s\n", strings.Join(kept, " "), strings.Join(switches, " or "))
+	}
+	if len(drain.AllowDowntime) > 0 && !drain.Surge {
+		return errors.New("--allow-downtime makes an exception to --surge: add --surge, or drop it")
+	}
 	if !drain.Surge && !drain.WaitForCapacity && !cmd.Flags().Changed("max-parallel") {
 		o.plan.SettleTimeoutSeconds = new(int32(courtesyWait))
 	}
@@ -181,7 +215,7 @@ func (o *drainOptions) complete(cmd *cobra.Command) error {
 }
 
 func (o *drainOptions) order(ctx context.Context, app *app, cluster *maintenance.Cluster, names []string) (maintenance.Order, error) {
-	order := maintenance.Order{Name: o.name, Source: disruption.FromDeclared, Plan: o.plan, RunJobs: o.runJobs}
+	order := maintenance.Order{Name: o.name, Source: disruption.FromDeclared, RunJobs: o.runJobs}
 	if o.name == "" {
 		order.Name, order.Source = maintenance.NameFor(names, o.selector), disruption.FromCommand
 	}
@@ -221,6 +255,18 @@ func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
 	if err != nil {
 		return err
 	}
+	unfinished, err := cluster.FindUnfinished(ctx, order)
+	if err == nil {
+		err = o.inherit(cmd, app.ErrOut, unfinished)
+	}
+	if err != nil {
+		return err
+	}
+	order.Plan, order.DropsSurge = o.plan, cmd.Flags().Changed("surge") && !o.plan.Drain.Surge
+	// The command that status prints gives an unnamed drain's name with --name.
+	if unfinished.Source == disruption.FromCommand {
+		order.Source = disruption.FromCommand
+	}
 	evidence := wholeCluster(request)
 	state, err := cluster.Preflight(ctx, order, maintenance.PreflightOptions{Evidence: evidence, ChunkSize: o.chunkSize, AskServer: o.dryRun == "server"})
 	if ctx.Err() != nil {
@@ -243,10 +289,11 @@ func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
 	if o.output.format.IsData() {
 		err = errors.Join(err, report.Data(app.Out, o.output.format, state))
 	}
+	cancel := o.releaseCommand(state, names) + app.connectionFlags()
 	if state.Succeeded && len(order.Nodes) > 0 && !state.HasController {
-		fmt.Fprintln(app.ErrOut, "podberth: with no controller, kubectl uncordon leaves the node conditions behind. To end the maintenance:", o.releaseCommand(state, names))
+		fmt.Fprintln(app.ErrOut, "podberth: with no controller, kubectl uncordon leaves the node conditions behind. To end the maintenance:", cancel)
 	}
-	return o.conclude(ctx, state, names, err)
+	return conclude(ctx, state, cancel, err)
 }
 
 // errorTerminal describes stderr.
@@ -295,8 +342,7 @@ func (o *drainOptions) releaseCommand(state *maintenance.Drain, names []string) 
 }
 
 // conclude says how a drain that did not succeed goes on, and how to cancel it.
-func (o *drainOptions) conclude(ctx context.Context, state *maintenance.Drain, names []string, err error) error {
-	cancel := o.releaseCommand(state, names)
+func conclude(ctx context.Context, state *maintenance.Drain, cancel string, err error) error {
 	var pending []string
 	for _, node := range state.Nodes {
 		if node.Phase == api.PhaseStopped {

@@ -43,7 +43,11 @@ each it shows since when, the pods left and what blocks them. It needs nothing i
 			if err != nil {
 				return err
 			}
-			return cluster.WatchStatus(cmd.Context(), names, func(status *maintenance.Status) (bool, error) { return o.watch, o.show(app, status) })
+			connection := app.connectionFlags()
+			return cluster.WatchStatus(cmd.Context(), names, func(status *maintenance.Status) (bool, error) {
+				status.Aim(connection)
+				return o.watch, o.show(app, status)
+			})
 		},
 	}
 	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "Print again at each change, until Ctrl-C")

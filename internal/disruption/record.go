@@ -59,6 +59,8 @@ type Hold struct {
 	Order int      `json:"order"`
 	Size  int      `json:"size"`
 	Plan  api.Plan `json:"plan"`
+	// RunJobs is the command's --run-jobs, kept only to print the command again.
+	RunJobs bool `json:"runJobs,omitempty"`
 	// Began is when the node joined the maintenance, and Changed when the plan last changed.
 	Began   time.Time `json:"began"`
 	Changed time.Time `json:"changed"`

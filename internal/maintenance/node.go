@@ -114,6 +114,7 @@ func (n *node) enrol(wanted disruption.Hold, now time.Time) {
 		hold = n.record.Hold(wanted.Name)
 	}
 	hold.Source, hold.ResourceUID, hold.Order, hold.Size = wanted.Source, wanted.ResourceUID, wanted.Order, wanted.Size
+	hold.RunJobs = wanted.RunJobs
 	isNewAttempt := hold.Plan.Attempt != wanted.Plan.Attempt
 	if !sameJSON(hold.Plan, wanted.Plan) {
 		isOver := hold.Phase == api.PhaseStopped || isNewAttempt && (hold.Phase == api.PhaseDrained || isReleased(hold))

@@ -27,6 +27,8 @@ type Order struct {
 	Plan   api.Plan
 	// RunJobs lets the command run migration Jobs where no controller does.
 	RunJobs bool
+	// DropsSurge is an explicit --surge=false, without which an unfinished drain keeps its promise.
+	DropsSurge bool
 }
 
 func (o Order) indexOf(n *node) int {
@@ -107,7 +109,9 @@ func (d *drainCommand) submit(ctx context.Context) (bool, error) {
 	for order, object := range d.order.Nodes {
 		writers.Go(func() error {
 			err := d.change(ctx, object.Name, string(object.UID), func(n *node) error {
-				return d.enrolByRecord(n, disruption.Hold{Name: d.order.Name, Source: d.order.Source, Order: order, Size: len(d.order.Nodes), Plan: plan})
+				return d.enrolByRecord(n, disruption.Hold{
+					Name: d.order.Name, Source: d.order.Source, Order: order, Size: len(d.order.Nodes), Plan: plan, RunJobs: d.order.RunJobs,
+				})
 			})
 			if apierrors.IsNotFound(err) {
 				return nil
@@ -123,6 +127,9 @@ func (d *drainCommand) enrolByRecord(n *node, wanted disruption.Hold) error {
 	if hold := n.stored.Hold(wanted.Name); hold != nil {
 		if hold.ResourceUID != "" {
 			return apierrors.NewBadRequest(fmt.Sprintf("node %s is under NodeMaintenance %s, which you may not change: pass another --name", n.Name, hold.Name))
+		}
+		if err := d.order.keepsPromise(hold.Plan); err != nil && isResumable(hold) {
+			return err
 		}
 		wanted.Plan.Attempt = max(wanted.Plan.Attempt, hold.Plan.Attempt)
 	}
@@ -160,6 +167,9 @@ func (d *drainCommand) submitResource(ctx context.Context, plan api.Plan) (*api.
 		return nil, refusedError{fmt.Errorf("maintenance %s also holds %s, which this drain leaves out and would release: "+
 			"include or release what it holds, or pass another --name", resource.Name, text.List(others, 5))}
 	}
+	if err := d.order.keepsPromise(resource.Spec.Plan); err != nil && d.isAnyUnfinished(resource) {
+		return nil, err
+	}
 	spec.Attempt = max(spec.Attempt, resource.Spec.Attempt+1)
 	resource.Spec = spec
 	resource, err = d.resources.Update(ctx, resource, metav1.UpdateOptions{})
@@ -167,6 +177,14 @@ func (d *drainCommand) submitResource(ctx context.Context, plan api.Plan) (*api.
 		return nil, refusedError{fmt.Errorf("NodeMaintenance %s exists, and you may not change it: pass another --name", d.order.Name)}
 	}
 	return resource, err
+}
+
+// isAnyUnfinished reports that a resource has yet to drain one of the order's nodes.
+func (d *drainCommand) isAnyUnfinished(resource *api.NodeMaintenance) bool {
+	return slices.ContainsFunc(d.readNodes(), func(n *node) bool {
+		hold := n.stored.Hold(resource.Name)
+		return d.order.indexOf(n) >= 0 && (hold != nil && isResumable(hold) || len(pendingHolds([]*api.NodeMaintenance{resource}, n)) > 0)
+	})
 }
 
 // refusedError is an order of which nothing was stored.

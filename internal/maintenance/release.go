@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
 	"github.com/podberth/podberth/internal/collect/project"
@@ -216,6 +217,9 @@ func (c *Cluster) Release(ctx context.Context, nodes []*corev1.Node, chosen Rele
 	}, func() {})
 	if errors.Is(err, context.DeadlineExceeded) && slices.ContainsFunc(result.Nodes, func(n ReleasedNode) bool { return n.Waiting != "" }) {
 		return result, nil
+	}
+	if apierrors.IsForbidden(err) {
+		err = fmt.Errorf("%w\nThe release is recorded on the nodes, but is not finished. Someone with that right can run it again", err)
 	}
 	return result, err
 }

@@ -31,6 +31,20 @@ type Status struct {
 	Nodes      []NodeStatus `json:"nodes"`
 	// Notes say what could not be read, and what waits for a person.
 	Notes []string `json:"notes"`
+	// Connection holds the flags that aim a printed command at this cluster, each after a space.
+	Connection string `json:"-"`
+}
+
+// Aim adds the connection's flags to the commands in a status.
+func (s *Status) Aim(connection string) {
+	s.Connection = connection
+	for _, node := range s.Nodes {
+		for _, activity := range pointers(node.Activities) {
+			if activity.Resume != "" {
+				activity.Resume += connection
+			}
+		}
+	}
 }
 
 // NodeStatus is one node. Its own state, actor and time are those of the gravest of its activities.
@@ -59,6 +73,8 @@ type Activity struct {
 	Message     string `json:"message"`
 	// Interrupted marks a drain of ours that is not over and that nothing is driving.
 	Interrupted bool `json:"interrupted"`
+	// Resume is the command that carries on with an unfinished podberth drain, and is otherwise empty.
+	Resume string `json:"resume"`
 }
 
 type statusReader struct {
@@ -171,8 +187,17 @@ func (s *statusReader) read(ctx context.Context) (*Status, error) {
 	}
 	snap.Seal()
 	facts = disruption.In(snap)
+	commands := map[string]string{}
+	resume := func(hold *disruption.Hold) string {
+		// The nodes of one maintenance share a command, unless their records differ.
+		key := hold.Name + " " + hold.ResourceUID + " " + encode(hold.Plan)
+		if _, known := commands[key]; !known {
+			commands[key] = resumeCommand(hold, snap.Nodes, s.readResources())
+		}
+		return commands[key]
+	}
 	for _, n := range listed {
-		status.Nodes = append(status.Nodes, describeNode(snap, facts, n, counted[n.Name], other))
+		status.Nodes = append(status.Nodes, describeNode(snap, facts, n, counted[n.Name], other, resume))
 	}
 	status.Notes = append(status.Notes, s.notes(stale, other.hasController || trouble != nil)...)
 	return status, trouble
@@ -199,7 +224,7 @@ func (s *statusReader) notes(stale int, hasController bool) []string {
 	return notes
 }
 
-func describeNode(snap *snapshot.Snapshot, facts *disruption.Cluster, n *snapshot.Node, isCounted bool, other elsewhere) NodeStatus {
+func describeNode(snap *snapshot.Snapshot, facts *disruption.Cluster, n *snapshot.Node, isCounted bool, other elsewhere, resume func(*disruption.Hold) string) NodeStatus {
 	status := NodeStatus{Name: n.Name, Cordoned: n.Unschedulable}
 	activities := facts.Activities(n)
 	var driven *disruption.Hold
@@ -214,6 +239,9 @@ func describeNode(snap *snapshot.Snapshot, facts *disruption.Cluster, n *snapsho
 		if hold := found.Hold; hold != nil {
 			activity.Maintenance, activity.Reason, activity.Message = hold.Name, hold.Plan.Reason, hold.Message
 			activity.Interrupted = hold.IsUnfinished() && (!other.hasController || !hold.IsControllers()) && !facts.IsDrivenByCommand(hold)
+			if isResumable(hold) {
+				activity.Resume = resume(hold)
+			}
 			if driven == nil && hold.PodsLeft != nil {
 				driven = hold
 			}

@@ -37,8 +37,9 @@ func Status(w io.Writer, terminal Terminal, status *maintenance.Status) error {
 	} else {
 		page.Table(0, rows)
 	}
+	printed := map[string]bool{}
 	for _, node := range status.Nodes {
-		statusDetail(page, node)
+		statusDetail(page, node, status.Connection, printed)
 	}
 	for _, note := range status.Notes {
 		page.Blank()
@@ -55,8 +56,10 @@ func age(since *time.Time, now time.Time) string {
 	return text.Duration(now.Sub(*since)) + " ago"
 }
 
-func statusDetail(page *Page, node maintenance.NodeStatus) {
-	hasDetail := func(a maintenance.Activity) bool { return a.Interrupted || a.Message != "" }
+// statusDetail prints a maintenance's resume command only beneath its first node.
+func statusDetail(page *Page, node maintenance.NodeStatus, connection string, printed map[string]bool) {
+	isNew := func(a maintenance.Activity) bool { return a.Resume != "" && !printed[a.Resume] }
+	hasDetail := func(a maintenance.Activity) bool { return a.Interrupted || a.Message != "" || isNew(a) }
 	if len(node.Blockers) == 0 && !slices.ContainsFunc(node.Activities, hasDetail) {
 		return
 	}
@@ -64,10 +67,15 @@ func statusDetail(page *Page, node maintenance.NodeStatus) {
 	page.Line(Strong, node.Name)
 	for _, activity := range node.Activities {
 		if activity.Interrupted {
-			page.Hang("  ", Warn, "Nothing is driving maintenance "+activity.Maintenance+". Run the same podberth drain again to carry on, or cancel it:")
-			page.Command(4, text.Command("podberth release %s --maintenance %s", node.Name, activity.Maintenance))
+			page.Hang("  ", Warn, "Nothing is driving maintenance "+activity.Maintenance+". To cancel it on this node:")
+			page.Command(4, text.Command("podberth release %s --maintenance %s", node.Name, activity.Maintenance)+connection)
 		} else if activity.Message != "" {
 			page.Hang("  ", Plain, activity.Message)
+		}
+		if isNew(activity) {
+			printed[activity.Resume] = true
+			page.Hang("  ", Plain, "To carry on with "+activity.Maintenance+":")
+			page.Command(4, activity.Resume)
 		}
 	}
 	for _, pod := range node.Blockers[:min(len(node.Blockers), listedBlockers)] {
