@@ -17,6 +17,8 @@ import (
 // eventLimit is the longest message that the Events API takes.
 const eventLimit = 1000
 
+const cordonRestored = "CordonRestored"
+
 type event struct{ kind, reason, message string }
 
 func (n *node) note(reason, format string, args ...any) {

@@ -155,7 +155,7 @@ func (n *node) reviewCordon(isDriven func(*disruption.Hold) bool, now time.Time)
 	n.record.Cordoned = false
 	if i := slices.IndexFunc(held, func(h *disruption.Hold) bool { return h.IsUnfinished() && isDriven(h) }); i >= 0 {
 		if !n.Unschedulable {
-			n.warn("CordonRestored", "The node lost its cordon in the middle of maintenance %s, so it was cordoned again. To end the maintenance: %s",
+			n.warn(cordonRestored, "The node lost its cordon in the middle of maintenance %s, so it was cordoned again. To end the maintenance: %s",
 				held[i].Name, releaseCommand(n, held[i]))
 		}
 		return
@@ -237,6 +237,9 @@ func (c *Cluster) save(ctx context.Context, n *node) error {
 	saved, err := c.kube.CoreV1().Nodes().Patch(ctx, n.Name, types.MergePatchType, []byte(encode(patch)), options)
 	if err != nil {
 		return fmt.Errorf("write node %s: %w", n.Name, err)
+	}
+	if patch.Spec.Unschedulable == nil { // The hold that had lost its cordon was not believed.
+		n.events = slices.DeleteFunc(n.events, func(e event) bool { return e.reason == cordonRestored })
 	}
 	n.describeChanges()
 	c.send(ctx, n)
