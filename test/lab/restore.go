@@ -16,8 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Restore writes objects of Kubernetes' own kinds straight into etcd, as from a
-// backup. They keep their UID, age and status, and thousands load in a second.
+// Restore writes objects straight into etcd, as from a backup. Custom resources
+// must be unstructured. They keep their UID, age and status, and thousands load in a second.
 // Nothing validates them, and nothing deletes them: use a lab from Start.
 func (l *Lab) Restore(t testing.TB, objects iter.Seq[runtime.Object]) {
 	t.Helper()
@@ -68,6 +68,10 @@ func (l *Lab) storedForm(original runtime.Object) (etcdPut, error) {
 	object.SetResourceVersion("")
 	if object.GetUID() == "" {
 		object.SetUID(uuid.NewUUID())
+	}
+	if _, isCustom := object.(runtime.Unstructured); isCustom {
+		value, err := json.Marshal(object)
+		return etcdPut{Key: []byte(path.Join("/registry", kind.Group, resource, object.GetNamespace(), object.GetName())), Value: value}, err
 	}
 	value, err := runtime.Encode(protobuf.NewSerializer(l.Objects.Scheme(), l.Objects.Scheme()), object)
 	return etcdPut{Key: []byte(path.Join("/registry", resource, object.GetNamespace(), object.GetName())), Value: value}, err
