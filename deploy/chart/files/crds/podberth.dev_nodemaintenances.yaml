@@ -108,6 +108,16 @@ spec:
                     format: int64
                     minimum: 0
                     type: integer
+                  handoverDelay:
+                    description: HandoverDelay is how long, under surge, a pod is
+                      out of its Services before it is evicted. Unset, it is 3s; 0s
+                      turns the handover off.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: give a duration from 0s to 5m
+                      rule: duration(self) >= duration('0s') && duration(self) <=
+                        duration('5m')
                   ignoreDaemonSets:
                     description: IgnoreDaemonSets leaves DaemonSet pods where they
                       are. Without it, they refuse the drain.
