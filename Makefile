@@ -19,7 +19,7 @@ test-short:
 # One package at a time, because each runs a whole cluster. Its parallel tests mostly wait.
 NODE_PACKAGES ?= ./test/nodelab ./test/e2e/nodes
 test-nodes: lab-binaries
-	PODBERTH_NODE_LAB=1 go test -p 1 -parallel 16 -count=1 -timeout 45m $(TESTFLAGS) $(NODE_PACKAGES)
+	PODBERTH_NODE_LAB=1 go test -p 1 -parallel 8 -count=1 -timeout 45m $(TESTFLAGS) $(NODE_PACKAGES)
 
 lab-binaries:
 	@go run ./test/lab/cmd/build

@@ -12,7 +12,11 @@ import (
 	"github.com/podberth/podberth/test/lab"
 )
 
-const cgroupRoot = "/sys/fs/cgroup"
+const (
+	cgroupRoot = "/sys/fs/cgroup"
+	// cpuShares is the weight of eight processes. By default all nodes together weigh as one, and starve on a busy machine.
+	cpuShares = "8192"
+)
 
 // cgroupClaim is one lab's folder in each cgroup hierarchy. They are all that a killed
 // lab leaves behind, so a file lists them, and the lab keeps that file locked while it runs.
@@ -47,7 +51,15 @@ func claimCgroups() (*cgroupClaim, error) {
 	if claim.record, err = lock(path, 0); err != nil {
 		return nil, err
 	}
-	return claim, makeCgroups(claim.dirs)
+	if err := makeCgroups(claim.dirs); err != nil {
+		return nil, err
+	}
+	for _, dir := range claim.dirs {
+		if shares := filepath.Join(dir, "cpu.shares"); exists(shares) {
+			return claim, os.WriteFile(shares, []byte(cpuShares), 0o644)
+		}
+	}
+	return claim, nil
 }
 
 // lockRecords keeps one lab from seeing another's record before it is locked.
