@@ -190,6 +190,18 @@ func TestNodeRanges(t *testing.T) {
 	}
 }
 
+func TestARangeThatRefusesANewPodPromisesNoRoom(t *testing.T) {
+	c := onPremises("a")
+	c.Nodes[0].PodCIDRs = cidrs("10.244.0.0/28")
+	pod := &snapshot.Pod{Meta: c.Meta(snapshot.KindPod, "shop", "web"), Node: "a", Phase: "Pending"}
+	pod.Created = c.ObservedAt
+	c.Add(pod)
+	c.Add(&snapshot.Event{About: pod.Ref, Reason: "FailedCreatePodSandBox", Last: c.ObservedAt})
+	if got := capacity.New(c.Network()).PodsThatFit(anyNode); got.Least != 0 || got.Most != 12 {
+		t.Errorf("got %+v, want between 0 and 12", got)
+	}
+}
+
 func TestCalicoBorrowsUnlessStrict(t *testing.T) {
 	// The pool has two blocks. Each node owns one, and a's is full.
 	for strict, want := range map[bool]int{false: 63, true: 0} {

@@ -119,7 +119,7 @@ func (m *Model) newSite(node *snapshot.Node) *site {
 			st.hostNetwork++
 		case !pod.HoldsAddress() && !pod.IsDeleting() && (node.IsWindows() || !hasAddressResource(pod.Requests)):
 			st.waiting++
-			st.failing = st.failing || m.sandboxFails(pod)
+			st.failing = st.failing || m.sandboxFails(st, pod)
 		}
 		switch {
 		case pod.Component == nil || !pod.Component.Role.IsAgent():
@@ -143,9 +143,11 @@ func (m *Model) newSite(node *snapshot.Node) *site {
 	return st
 }
 
-func (m *Model) sandboxFails(pod *snapshot.Pod) bool {
+func (m *Model) sandboxFails(st *site, pod *snapshot.Pod) bool {
 	const recent = 10 * time.Minute
-	return m.snapshot.Age(pod.Created) >= cni.PodStartUp && slices.ContainsFunc(m.snapshot.EventsAbout(pod.Ref), func(event *snapshot.Event) bool {
+	// A first failure is ordinary while a node fetches more addresses, but a node with a range of its own fetches none.
+	mayBeWarmingUp := st.LimitedBy != cni.LimitNodeRange && m.snapshot.Age(pod.Created) < cni.PodStartUp
+	return !mayBeWarmingUp && slices.ContainsFunc(m.snapshot.EventsAbout(pod.Ref), func(event *snapshot.Event) bool {
 		return event.Reason == "FailedCreatePodSandBox" && m.snapshot.Age(event.Last) < recent
 	})
 }
