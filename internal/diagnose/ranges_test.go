@@ -88,6 +88,10 @@ func TestABurstIsNoLeak(t *testing.T) {
 	open, leak := []string{"?"}, []string{"ip-leak/stale-leases Node/ibis"}
 	runVariations(t, []variation{
 		{"new pods whose addresses are not reported yet", base, pods(corev1.PodPending, 5*time.Second, ""), open},
+		{"pods whose sandboxes are slow to start", base, func(i incident) {
+			pods(corev1.PodPending, 3*time.Minute, "")(i)
+			i.Coverage = append(i.Coverage, snapshot.Listing{Kind: snapshot.KindEvent})
+		}, open},
 		{"pods that have long been pulling an image", base, pods(corev1.PodPending, 10*time.Minute, "Pulling"), open},
 		{"pods that have just finished", base, pods(corev1.PodSucceeded, 5*time.Second, ""), open},
 		{"pods that have just been deleted", base, deleted(20 * time.Second), open},

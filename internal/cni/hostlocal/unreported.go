@@ -27,7 +27,8 @@ func countUnreported(c *cni.Case) int {
 		isRecent := !changed.IsZero() && s.Age(changed) < turnover
 		mayHold := isRecent
 		if !pod.IsTerminal() {
-			mayHold = hasSandbox(s, pod.Ref, isRecent)
+			// A refused pod keeps getting events. One that has none may be on a slow node, with its sandbox half made.
+			mayHold = hasSandbox(s, pod.Ref, isRecent || s.Coverage.Covers(snapshot.KindEvent, pod.Namespace))
 		}
 		if mayHold && !pod.HostNetwork && !pod.HoldsAddress() {
 			count++

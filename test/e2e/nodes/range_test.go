@@ -10,6 +10,7 @@ import (
 
 	"github.com/podberth/podberth/internal/capacity"
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/diagnose"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/verify"
 	"github.com/podberth/podberth/test/lab"
@@ -81,19 +82,32 @@ func (s *scene) awaitUnschedulable(app string, count int) {
 
 func TestBurstThatFillsARangeIsNoLeak(t *testing.T) {
 	s := newScene(t, smallRange)
-	s.deploy("burst", smallRangePods+2)
-	// The wrong answer would last only until the kubelet reports the addresses, so this asks as often as it can.
-	lab.Eventually(t, "the full range", func() error {
-		d := s.diagnose()
-		if slices.ContainsFunc(d.Findings, func(f finding.Finding) bool { return f.Code != finding.PoolExhausted }) {
-			t.Fatalf("a burst was given another cause: %s", d.run)
-		}
-		if len(d.Findings) == 0 {
-			return fmt.Errorf("no cause yet: %s", d.run)
-		}
-		return nil
+	// The kubelet reports a pod's address only once its postStart hook has ended. This one lasts until the test lets it go.
+	s.deploy("burst", smallRangePods+2, func(template *corev1.PodTemplateSpec) {
+		template.Spec.Volumes = []corev1.Volume{{Name: "node", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/tmp"}}}}
+		container := &template.Spec.Containers[0]
+		container.VolumeMounts = []corev1.VolumeMount{{Name: "node", MountPath: "/node"}}
+		container.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{
+			Exec: &corev1.ExecAction{Command: []string{"sh", "-c", "until [ -e /node/started ]; do sleep 1; done"}},
+		}}
 	})
-	s.ReadyPods(t, s.ns, "burst", smallRangePods)
+	s.awaitRefused("burst", 2)
+	if slices.ContainsFunc(s.Pods(t, s.ns, "burst"), func(pod corev1.Pod) bool { return pod.Status.PodIP != "" }) {
+		t.Fatal("the kubelet has already reported an address")
+	}
+	if d := s.diagnose(); d.run.ExitCode != 3 || len(d.Undecided) != 1 || !slices.Contains(d.Undecided[0].Possible, finding.PoolExhausted) {
+		t.Errorf("want the cause left open, got %s", d.run)
+	}
+	// A diagnosis of the whole cluster reads more events, and so decides sooner.
+	var whole diagnose.Diagnosis
+	s.decode(s.Podberth("diagnose", "-o", "json").Run(t), &whole)
+	for _, f := range whole.Findings {
+		if f.Subject.Name() == s.node.Name {
+			t.Errorf("a burst was given a cause: %+v", f)
+		}
+	}
+
+	s.node.Run(t, "touch /tmp/started")
 	s.awaitCause(finding.PoolExhausted)
 }
 
