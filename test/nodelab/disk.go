@@ -44,7 +44,7 @@ func (n *Node) writeDisk(t testing.TB) {
 	files := map[string]string{
 		"/etc/machine-id":                 fmt.Sprintf("%x\n", machineID),
 		"/etc/resolv.conf":                "",
-		"/etc/kubernetes/kubelet.conf":    read(n.cluster.User(t, "system:node:"+n.Name, "", "system:nodes").Kubeconfig),
+		"/etc/kubernetes/kubelet.conf":    read(n.cluster.Kubelet(t, n.Name).Kubeconfig),
 		"/etc/kubernetes/kube-proxy.conf": read(n.cluster.User(t, "system:kube-proxy", "").Kubeconfig),
 		"/var/log/boot.log":               "",
 		KubeletConfigPath:                 read(filepath.Join(n.disk, KubeletConfigPath)) + n.options.KubeletConfig + "\n",

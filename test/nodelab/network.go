@@ -10,9 +10,6 @@ import (
 	"github.com/podberth/podberth/test/lab"
 )
 
-// ClusterCIDR holds every node's podCIDR.
-const ClusterCIDR = "10.244.0.0/16"
-
 const maxNodes = 200
 
 func nodeAddress(number int) netip.Addr {

@@ -26,8 +26,6 @@ const reservedTaint = "lab.podberth.dev/reserved"
 
 // NodeOptions describe a node. The zero value is an ordinary one.
 type NodeOptions struct {
-	// Name is made up if empty.
-	Name string
 	// PodCIDRBits is 24 if zero. A /28 has 13 addresses for pods.
 	PodCIDRBits int
 	// NoPodCIDR leaves the node without a podCIDR, and so without a CNI configuration.
@@ -36,8 +34,6 @@ type NodeOptions struct {
 	KubeletConfig string
 	// GracefulShutdown lets the kubelet hear AnnounceShutdown.
 	GracefulShutdown bool
-	// Untainted lets the scheduler send any pod to the node. Such a test does not run in parallel.
-	Untainted bool
 }
 
 // Node is a machine of its own namespaces, and the Node object of its kubelet.
@@ -65,7 +61,7 @@ var nodeCount atomic.Int32
 // Only pods with On(node) are scheduled there.
 func (c *Cluster) AddNode(t testing.TB, options NodeOptions) *Node {
 	t.Helper()
-	node := c.newNode(t, options, !options.Untainted)
+	node := c.newNode(t, options, true)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(node.logs())
@@ -94,7 +90,7 @@ func (c *Cluster) newNode(t testing.TB, options NodeOptions, reserved bool) *Nod
 	if number > maxNodes {
 		t.Fatalf("the lab has addresses for only %d nodes", maxNodes)
 	}
-	name := cmp.Or(options.Name, fmt.Sprintf("node-%d", number))
+	name := fmt.Sprintf("node-%d", number)
 	node := &Node{
 		Name: name, Address: nodeAddress(number), Link: fmt.Sprintf("link%d", number),
 		cluster: c, options: options, number: number, disk: filepath.Join(os.TempDir(), name),

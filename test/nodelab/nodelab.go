@@ -6,7 +6,6 @@
 package nodelab
 
 import (
-	"fmt"
 	"os"
 	"sync"
 	"testing"
@@ -40,7 +39,12 @@ var shared struct {
 // the test where the node lab cannot run, or was not asked for.
 func Shared(t testing.TB) *Cluster {
 	t.Helper()
-	Require(t)
+	if reason := whyUnavailable(); reason != "" {
+		t.Skip(reason)
+	}
+	if os.Getenv(cgroupsVariable) == "" {
+		t.Fatal("TestMain must call nodelab.Main")
+	}
 	shared.once.Do(func() { shared.cluster = start(t) })
 	if shared.cluster == nil {
 		t.Fatal("the node lab did not start; the first failed test says why")
@@ -48,23 +52,12 @@ func Shared(t testing.TB) *Cluster {
 	return shared.cluster
 }
 
-// Require skips the test unless the node lab is available.
-func Require(t testing.TB) {
-	t.Helper()
-	if reason := whyUnavailable(); reason != "" {
-		t.Skip(reason)
-	}
-	if os.Getenv(cgroupsVariable) == "" {
-		t.Fatal("TestMain must call nodelab.Main")
-	}
-}
-
 func start(t testing.TB) *Cluster {
 	t.Helper()
 	must(t, writeImages(imagesPath()))
 	cluster := &Cluster{Lab: lab.Shared(t, lab.Options{RealNodesAddress: controlPlaneAddress, NodeGracePeriod: nodeGracePeriod})}
-	for i := 1; i <= 3; i++ {
-		node := cluster.newNode(t, NodeOptions{Name: fmt.Sprintf("node-%d", i)}, false)
+	for range 3 {
+		node := cluster.newNode(t, NodeOptions{}, false)
 		node.Boot(t)
 		cluster.Nodes = append(cluster.Nodes, node)
 	}

@@ -33,7 +33,7 @@ func TestLoadCountsAnswersAndFailures(t *testing.T) {
 
 func TestKubeletsAreRestricted(t *testing.T) {
 	c := nodelab.Shared(t)
-	kubelet := c.User(t, "system:node:node-1", "", "system:nodes")
+	kubelet := c.Kubelet(t, "node-1")
 	patch := func(node, body string) error {
 		_, err := kubelet.Client.CoreV1().Nodes().Patch(t.Context(), node, types.MergePatchType, []byte(body), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
 		return err
