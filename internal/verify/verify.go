@@ -57,7 +57,7 @@ type run struct {
 	service *service
 }
 
-// Run tests one node, and removes its pods however it ends. An error means that the test could not be run.
+// Run tests one node, and removes what it created however it ends. An error means that the test could not be run.
 func Run(ctx context.Context, options Options, clock clock.PassiveClock) (*Result, error) {
 	config := rest.CopyConfig(options.Evidence.Cluster)
 	config.Timeout = cmp.Or(config.Timeout, requestTimeout)

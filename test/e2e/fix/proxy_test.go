@@ -10,7 +10,7 @@ import (
 	"github.com/podberth/podberth/test/lab"
 )
 
-func TestProxyDownIsFoundLiveAndInASnapshot(t *testing.T) {
+func TestProxyDownIsFoundLiveInASnapshotAndByTheMonitor(t *testing.T) {
 	s := newScene(t)
 	s.node("a")
 	s.Create(t, lab.Deployment(s.ns, "web", 1, s.here), lab.Service(s.ns, "web"))
@@ -32,6 +32,12 @@ func TestProxyDownIsFoundLiveAndInASnapshot(t *testing.T) {
 		expectText(t, s.Podberth(append([]string{"diagnose"}, args...)...).Expect(t, 1), "proxy-down "+broken.Name, "kube-proxy is crash-looping")
 	}
 	s.fix(1, "node/"+broken.Name, "--yes").steps().states("proxy-down found")
+
+	s.Podberth("controller", "--monitor-only", "--leader-elect=false", "--monitor-interval=200ms").Start(t)
+	lab.Until(t, "the monitor's Event", func() bool {
+		list, err := s.Client.CoreV1().Events("").List(t.Context(), metav1.ListOptions{FieldSelector: "reason=ProxyDown,involvedObject.name=" + broken.Name})
+		return err == nil && len(list.Items) > 0
+	})
 }
 
 func (s *scene) hasReadyEndpoint(service string) bool {
