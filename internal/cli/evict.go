@@ -18,6 +18,7 @@ import (
 type evictOptions struct {
 	command.Options
 	withdraw bool
+	handover *handoverFlag
 	output   *outputFlag
 }
 
@@ -53,7 +54,8 @@ undoes what was done for it.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&o.Surge, "surge", false, "Bring up the replacement on another node first; a pod that cannot surge is left alone")
+	flags.BoolVar(&o.Surge, "surge", false, "Bring up the replacement on another node and hand the traffic over first; a pod that cannot surge is left alone")
+	o.handover = addHandoverFlag(cmd)
 	flags.StringVar(&o.Requester, "requester", "podberth.dev/evict", "Who asks, as a domain-prefixed name; each requester withdraws only its own request")
 	flags.BoolVar(&o.withdraw, "withdraw", false, "Take the request back, and roll back a surge or stop a Job that nobody else wants")
 	flags.DurationVar(&o.Timeout, "timeout", 0, "Withdraw the request if the pod is not gone by then; 0 waits for ever")
@@ -75,6 +77,9 @@ func (o *evictOptions) complete(app *app, argument string) error {
 		return errors.New("--timeout needs the command to wait: leave out --wait=false, or withdraw the request later with --withdraw")
 	}
 	var err error
+	if o.HandoverDelay, err = o.handover.value(o.Surge); err != nil {
+		return err
+	}
 	if o.Namespace, o.Pod, err = parsePodArgument(argument); err != nil {
 		return err
 	}

@@ -73,8 +73,7 @@ func (c *Cluster) ReadyReplicas(owner snapshot.Ref) []*snapshot.Pod {
 // serves distrusts the Ready condition of a pod whose node has failed.
 func (c *Cluster) serves(pod *snapshot.Pod) bool {
 	node := c.snap.Node(pod.Node)
-	isNodeDown := node != nil && node.Ready().Type != "" && !node.Ready().IsTrue()
-	return pod.IsReady() && !pod.IsDeleting() && !isNodeDown
+	return pod.IsReady() && !pod.IsDeleting() && (node == nil || !IsDown(node))
 }
 
 func (c *Cluster) countLive(owner snapshot.Ref) int {

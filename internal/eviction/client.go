@@ -20,6 +20,7 @@ import (
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/backend"
+	"github.com/podberth/podberth/internal/eviction/handover"
 	"github.com/podberth/podberth/internal/eviction/keeper"
 	"github.com/podberth/podberth/internal/eviction/protocol"
 )
@@ -30,6 +31,10 @@ type Request struct {
 	Requester string
 	// Surge requires the pod to be replaced first. A pod that cannot surge is then held.
 	Surge bool
+	// HandoverDelay is how long the pod is out of its Services first. Nil means the default with Surge, and none without.
+	HandoverDelay *metav1.Duration
+	// Keep holds a Ready pod until its workload has another Ready replica.
+	Keep handover.Keep
 	// GracePeriodSeconds replaces the pod's own, unless another requester allows longer.
 	GracePeriodSeconds *int64
 	// Labels help a requester find its own requests again.
@@ -51,6 +56,8 @@ type Client struct {
 	underKubernetes func() bool
 	pods            keeper.Keeper
 	note            string
+	// stopped is closed when an engine that the client started has ended.
+	stopped chan struct{}
 	// refusals holds, by request name, why a request was not filed.
 	refusals sync.Map
 }
@@ -68,6 +75,9 @@ func (e *Engine) Client() *Client {
 // API returns the backend in use.
 func (c *Client) API() backend.API { return c.backend.API() }
 
+// IsUnderKubernetes reports that Kubernetes' own controller evicts, which knows no handover and no grace period of ours.
+func (c *Client) IsUnderKubernetes() bool { return c.underKubernetes() }
+
 // Subscribe reports each pod whose progress may have changed. changed must not block.
 func (c *Client) Subscribe(changed func(backend.Target)) { c.backend.Subscribe(changed) }
 
@@ -77,6 +87,7 @@ func (c *Client) File(ctx context.Context, r Request) error {
 		return err
 	}
 	if cached := c.cached(r); cached != nil && equality.Semantic.DeepEqual(cached, r.applyTo(cached)) {
+		c.confirm(r)
 		return nil
 	}
 	requests := c.backend.Requests()
@@ -98,6 +109,7 @@ func (c *Client) File(ctx context.Context, r Request) error {
 		return fmt.Errorf("file a request for pod %s/%s: %w", r.Target.Namespace, r.Target.Name, err)
 	}
 	c.awaitCache(ctx, filed)
+	c.confirm(r)
 	return nil
 }
 
@@ -136,6 +148,12 @@ func (r Request) applyTo(object *lifecycle.EvictionRequest) *lifecycle.EvictionR
 	maps.Copy(object.Labels, r.Labels)
 	if delete(object.Annotations, api.SurgeAnnotation); r.Surge {
 		metav1.SetMetaDataAnnotation(&object.ObjectMeta, api.SurgeAnnotation, "true")
+	}
+	if delete(object.Annotations, api.HandoverDelayAnnotation); r.HandoverDelay != nil {
+		metav1.SetMetaDataAnnotation(&object.ObjectMeta, api.HandoverDelayAnnotation, r.HandoverDelay.Duration.String())
+	}
+	if delete(object.Annotations, api.KeepReplicaAnnotation); r.Keep != handover.KeepNone {
+		metav1.SetMetaDataAnnotation(&object.ObjectMeta, api.KeepReplicaAnnotation, string(r.Keep))
 	}
 	if delete(object.Annotations, api.GracePeriodAnnotation); r.GracePeriodSeconds != nil {
 		metav1.SetMetaDataAnnotation(&object.ObjectMeta, api.GracePeriodAnnotation, strconv.FormatInt(*r.GracePeriodSeconds, 10))

@@ -78,12 +78,22 @@ func ConnectStored(ctx context.Context, config *rest.Config, namespace string) (
 // InProcess starts an engine in this process, until ctx ends, and returns its client.
 func InProcess(ctx context.Context, kube kubernetes.Interface, runJobs bool) *Client {
 	engine := NewEngine(Options{Kube: kube, Backend: backend.NewMemory(clock.RealClock{}), Clock: clock.RealClock{}, RunJobs: runJobs})
+	client := engine.Client()
+	client.stopped = make(chan struct{})
 	go func() {
+		defer close(client.stopped)
 		if err := engine.Run(ctx); err != nil {
 			logr.FromContextOrDiscard(ctx).Error(err, "The eviction engine stopped")
 		}
 	}()
-	return engine.Client()
+	return client
+}
+
+// AwaitStop waits, after the client's context has ended, until an engine in this process has undone its handovers.
+func (c *Client) AwaitStop() {
+	if c.stopped != nil {
+		<-c.stopped
+	}
 }
 
 // Note says why Connect chose to work in process where the user might expect otherwise, or "".

@@ -22,7 +22,6 @@ import (
 	"github.com/podberth/podberth/internal/eviction/job"
 	"github.com/podberth/podberth/internal/eviction/keeper"
 	"github.com/podberth/podberth/internal/eviction/record"
-	"github.com/podberth/podberth/internal/eviction/surge"
 	"github.com/podberth/podberth/internal/mirror"
 )
 
@@ -49,13 +48,14 @@ type Options struct {
 type Engine struct {
 	options Options
 	keeper  keeper.Keeper
-	surger  surge.Surger
 	jobs    job.Runner
 	budgets *budgets
 	queue   workqueue.TypedRateLimitingInterface[backend.Target]
 	// recorded holds the pods that carry a record. It is nil in a command.
 	recorded    *mirror.Mirror[*corev1.Pod]
 	respondOnly atomic.Bool
+	// confirmed holds the targets whose drain has filed its request since this engine began.
+	confirmed sync.Map
 
 	mu       sync.Mutex
 	tasks    map[backend.Target]*task
@@ -67,7 +67,7 @@ func NewEngine(options Options) *Engine {
 	options.HeartbeatDeadline = cmp.Or(options.HeartbeatDeadline, api.HeartbeatDeadline)
 	writer := keeper.Keeper{Kube: options.Kube, Clock: options.Clock, API: options.Backend.API()}
 	e := &Engine{
-		options: options, keeper: writer, surger: surge.Surger{Keeper: writer}, jobs: job.Runner{Keeper: writer, MayCreate: options.RunJobs},
+		options: options, keeper: writer, jobs: job.Runner{Keeper: writer, MayCreate: options.RunJobs},
 		tasks: map[backend.Target]*task{}, troubles: map[backend.Target]error{},
 		queue: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[backend.Target](20*time.Millisecond, 5*time.Second),
@@ -81,7 +81,7 @@ func NewEngine(options Options) *Engine {
 // RespondsOnly reports that Kubernetes' own controller runs the protocol.
 func (e *Engine) RespondsOnly() bool { return e.respondOnly.Load() }
 
-// Run works until ctx ends. The backend must have been started. Stopping undoes nothing:
+// Run works until ctx ends. The backend must have been started. Stopping undoes only handovers:
 // the next engine carries on from the API objects.
 func (e *Engine) Run(ctx context.Context) error {
 	defer e.queue.ShutDown()
@@ -117,6 +117,8 @@ func (e *Engine) Run(ctx context.Context) error {
 	<-ctx.Done()
 	e.queue.ShutDown()
 	running.Wait()
+	e.part(ctx)
+	e.confirmed.Clear()
 	return nil
 }
 

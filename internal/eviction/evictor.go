@@ -1,6 +1,7 @@
 package eviction
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/kubectl/pkg/util/podutils"
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
+	"github.com/podberth/podberth/internal/eviction/handover"
 	"github.com/podberth/podberth/internal/eviction/keeper"
 	"github.com/podberth/podberth/internal/eviction/protocol"
 	"github.com/podberth/podberth/internal/text"
@@ -35,60 +37,109 @@ const (
 func (e *Engine) evict(ctx context.Context, t *task, world protocol.World) error {
 	t.followBudgets()
 	over, watched := e.budgets.over(t.target, world.Pod)
-	due := !world.Now.Before(t.turn.runAt)
-	if !due && (!t.turn.blocked || over.version() == t.turn.blockedBy) {
-		return nil
-	}
-	// An unready pod may pass a closed budget, and so may any pod whose budget has gone.
-	due = due || len(over) == 0 || len(over) == 1 && !podutils.IsPodReady(world.Pod)
-	giveBack, admitted := e.budgets.admit(t.target, over, due)
-	if !admitted {
-		if due {
-			t.turn.runAt = world.Now.Add(queueRetry)
-		}
-		return nil
-	}
 	used := false
-	defer func() { giveBack(used) }()
-
-	pod, ready, err := e.prepare(ctx, t, world)
-	if !ready {
+	if !t.turn.handingOver {
+		giveBack, admitted := e.admit(t, world, over)
+		if !admitted {
+			return nil
+		}
+		defer func() { giveBack(used) }()
+	}
+	pod, wanting, err := e.prepare(ctx, t, world)
+	if pod == nil {
 		return err
 	}
-	err = e.keeper.Evict(ctx, pod, protocol.GracePeriod(world.Requests, world.Pod))
-	now := e.options.Clock.Now()
-	if err == nil {
-		used = true
-		t.log.Info("The eviction was accepted")
-		t.turn.report, t.turn.blocked, t.turn.runAt = protocol.Waiting("The eviction was accepted."), false, now.Add(longestBlindRetry)
+	step, isGuarded, err := e.handOver(ctx, t, pod, wanting)
+	if err != nil {
+		return err
+	}
+	refusal := step.Refusal
+	switch step.Outcome {
+	case handover.MayGo:
+		removal := keeper.Removal{GracePeriodSeconds: protocol.GracePeriod(wanting, pod.Pod), Pinned: isGuarded || pod.Record.IsReleased()}
+		if refusal = e.remove(ctx, t, pod, removal); refusal == nil || keeper.IsOutdatedPin(refusal) {
+			used = refusal == nil
+			return nil
+		}
+	case handover.Underway:
+		t.turn.handingOver, t.turn.blocked, t.turn.runAt = true, false, step.Next
+		t.turn.report.Message = cmp.Or(step.Message, t.turn.report.Message)
+		return nil
+	case handover.BudgetClosed:
+		// A real eviction would skip the handover if the budget opened this instant. A dry run gives the server's reason all the same.
+		refusal = e.keeper.Evict(ctx, pod.Pod, keeper.Removal{DryRun: true})
+	case handover.Waiting, handover.Failed:
+	}
+	if err := e.undoOwnHandover(ctx, t, pod); err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	if refusal == nil && step.Outcome != handover.Failed {
+		t.turn.poll(protocol.Waiting("%s", step.Message), e.options.Clock.Now())
+		t.turn.blocked, t.turn.blockedBy = true, over.version()
 		return nil
 	}
-	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+	if apierrors.IsNotFound(refusal) || apierrors.IsConflict(refusal) {
 		// A webhook may give either answer about a pod that lives, so only a read can tell.
-		if _, found, readErr := e.keeper.Get(ctx, t.target); !found {
-			t.turn.blocked, t.turn.runAt = false, now.Add(time.Second)
-			return readErr
+		if _, found, err := e.keeper.Get(ctx, t.target); !found {
+			t.turn.pause(e.options.Clock.Now().Add(time.Second))
+			return err
 		}
 	}
 	t.turn.attempts++
-	answer := classify(err, over.names(), t.turn.attempts, watched)
+	answer := answer{message: step.Message, retry: protocol.Backoff(firstRetry, longestBlindRetry, t.turn.attempts)}
+	if refusal != nil {
+		answer = classify(refusal, over.names(), t.turn.attempts, watched)
+	}
 	used = answer.byBudget
+	t.turn.pause(e.options.Clock.Now().Add(answer.retry))
 	t.turn.report = protocol.Waiting("%s (attempts=%d)", text.Shorten(answer.message, 3000), t.turn.attempts)
-	t.turn.blocked, t.turn.blockedBy, t.turn.runAt = answer.byBudget, over.version(), now.Add(answer.retry)
+	t.turn.blocked, t.turn.blockedBy, t.turn.denied = answer.byBudget, over.version(), !answer.byBudget
 	return nil
+}
+
+// admit lets a pod try when its back-off has ended or its budget has changed, and the budget has a place for it.
+func (e *Engine) admit(t *task, world protocol.World, over podBudgets) (giveBack func(used bool), admitted bool) {
+	due := !world.Now.Before(t.turn.runAt)
+	if !due && (!t.turn.blocked || over.version() == t.turn.blockedBy) {
+		return nil, false
+	}
+	// An unready pod may pass a closed budget, and so may any pod whose budget has gone.
+	due = due || len(over) == 0 || len(over) == 1 && !podutils.IsPodReady(world.Pod)
+	if giveBack, admitted = e.budgets.admit(t.target, over, due); !admitted && due {
+		t.turn.runAt = world.Now.Add(queueRetry)
+	}
+	return giveBack, admitted
+}
+
+// remove sends the eviction. After an outdated pin the pod is judged again at once. If it may still go, the eviction that
+// was granted is completed with a delete, or a slow webhook could outlast every mark of a handover.
+func (e *Engine) remove(ctx context.Context, t *task, pod *keeper.Pod, removal keeper.Removal) (refusal error) {
+	if t.turn.outdatedPins == 0 || !e.keeper.FinishEviction(ctx, pod.Pod, removal, t.turn.outdatedPins > 1) {
+		refusal = e.keeper.Evict(ctx, pod.Pod, removal)
+	}
+	switch now := e.options.Clock.Now(); {
+	case refusal == nil:
+		t.log.Info("The eviction was accepted")
+		t.turn.report = protocol.Waiting("The eviction was accepted.")
+		t.turn.pause(now.Add(longestBlindRetry))
+	case keeper.IsOutdatedPin(refusal):
+		t.turn.outdatedPins++
+		t.turn.handingOver, t.turn.denied, t.turn.runAt = true, false, now.Add(fastestPoll)
+	}
+	return refusal
 }
 
 // prepare rereads everything that an eviction rests on. It also finishes a surge or a Job that came
 // after the responders were frozen, or whose turn was cut short, so that neither is ever skipped.
-func (e *Engine) prepare(ctx context.Context, t *task, world protocol.World) (pod *keeper.Pod, ready bool, err error) {
-	var wanting []*lifecycle.EvictionRequest
+// The pod is nil unless it may go on.
+func (e *Engine) prepare(ctx context.Context, t *task, world protocol.World) (pod *keeper.Pod, wanting []*lifecycle.EvictionRequest, err error) {
 	for _, cached := range world.Requests {
 		if !protocol.Wants(cached) {
 			continue
 		}
 		request, err := e.options.Backend.Requests().Get(ctx, cached.Namespace, cached.Name)
 		if err != nil && !apierrors.IsNotFound(err) {
-			return nil, false, wrap(err, "reread the request")
+			return nil, nil, wrap(err, "reread the request")
 		}
 		if err == nil && request.UID == cached.UID && protocol.Wants(request) {
 			wanting = append(wanting, request)
@@ -96,20 +147,20 @@ func (e *Engine) prepare(ctx context.Context, t *task, world protocol.World) (po
 	}
 	pod, found, err := e.keeper.Read(ctx, t.target)
 	if !found || len(wanting) == 0 || pod.DeletionTimestamp != nil || protocol.IsTerminal(pod.Pod) {
-		t.turn.blocked, t.turn.runAt = false, world.Now.Add(time.Second) // a watch is about to say so too
-		return nil, false, err
+		t.turn.pause(world.Now.Add(time.Second)) // a watch is about to say so too
+		return nil, nil, err
 	}
 	for _, responder := range []string{api.JobResponder, api.SurgeResponder} {
-		report, err := e.advance(ctx, responder, pod, wanting)
+		report, err := e.advance(ctx, t, responder, pod, wanting)
 		if err != nil {
-			return nil, false, err
+			return nil, nil, err
 		}
 		if !report.Done {
 			t.turn.poll(report, e.options.Clock.Now())
-			return nil, false, nil
+			return nil, nil, nil
 		}
 	}
-	return pod, true, nil
+	return pod, wanting, nil
 }
 
 // These begin the messages of refusals that waiting will probably not cure.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
@@ -48,7 +49,7 @@ func request(pod *corev1.Pod) eviction.Request {
 
 func surging(pod *corev1.Pod) eviction.Request {
 	withSurge := request(pod)
-	withSurge.Surge = true
+	withSurge.Surge, withSurge.HandoverDelay = true, &metav1.Duration{Duration: 200 * time.Millisecond}
 	return withSurge
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/podberth/podberth/internal/backend"
 	"github.com/podberth/podberth/internal/eviction"
+	"github.com/podberth/podberth/internal/eviction/handover"
 	"github.com/podberth/podberth/internal/eviction/keeper"
 	"github.com/podberth/podberth/internal/eviction/protocol"
 	"github.com/podberth/podberth/internal/eviction/surge"
@@ -28,7 +29,7 @@ func (r *rig) uncordoned(options ...lab.PodOption) (*corev1.Node, *appsv1.Deploy
 
 // advanceUntil surges a pod without an engine, so that a test can act between two steps.
 func (r *rig) advanceUntil(pod *corev1.Pod, what string, reached func(*keeper.Pod, protocol.Report) bool) {
-	surger := surge.Surger{Keeper: keeper.Keeper{Kube: r.Client, Clock: clock.RealClock{}, API: backend.InProcess}}
+	surger := surge.Surger{Runner: handover.Runner{Keeper: keeper.Keeper{Kube: r.Client, Clock: clock.RealClock{}, API: backend.InProcess}}}
 	lab.Until(r.t, what, func() bool {
 		current, err := keeper.Decode(r.reread(pod))
 		must(r.t, err)

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podberth/podberth/internal/backend"
+	"github.com/podberth/podberth/internal/eviction/handover"
 	"github.com/podberth/podberth/internal/eviction/protocol"
 )
 
@@ -45,6 +46,8 @@ type Progress struct {
 	Expected time.Time
 	// Blocked is set when the ordinary eviction was tried and refused.
 	Blocked bool
+	// HandingOver is set while the pod's traffic is being moved, during which its own mark closes its budget.
+	HandingOver bool
 	// Final is set when waiting will probably not cure that refusal. It is retried all the same.
 	Final bool
 }
@@ -116,6 +119,7 @@ func progressOfLive(eviction *lifecycle.Eviction) Progress {
 	if protocol.IsBuiltIn(active.Name) && strings.HasPrefix(progress.Message, protocol.HeldPrefix) {
 		progress.State = Held
 	}
+	progress.HandingOver = active.Name == protocol.Evictor && strings.HasPrefix(progress.Message, handover.Prefix)
 	if active.Name == protocol.Evictor && attemptsIn(active.Message) > 0 {
 		progress.Blocked = true
 		progress.Final = progress.State == Held || strings.HasPrefix(progress.Message, refusedPrefix) || strings.HasPrefix(progress.Message, overlapPrefix)
@@ -123,24 +127,24 @@ func progressOfLive(eviction *lifecycle.Eviction) Progress {
 	return progress
 }
 
-// Handovers returns the last word of each responder that has passed the pod on, in order.
+// LastWords returns the last word of each responder that has passed the pod on, in order.
 // Progress alone would miss one that finished, or declined, in an instant.
-func (c *Client) Handovers(target backend.Target) []Progress {
+func (c *Client) LastWords(target backend.Target) []Progress {
 	current := protocol.World{Evictions: c.backend.Evictions().For(target)}.Relevant()
 	if current == nil || protocol.Failure(current.Status.Conditions) != nil {
 		return nil
 	}
-	var handovers []Progress
+	var words []Progress
 	for _, responder := range current.Status.TargetResponders {
 		switch report := protocol.ReportOf(&current.Status, responder.Name); {
 		case responder.Name == protocol.Evictor || report == nil:
 		case responder.State == lifecycle.ResponderStateCompleted:
-			handovers = append(handovers, Progress{Responder: responder.Name, Message: ptr.Deref(report.Message, "Done.")})
+			words = append(words, Progress{Responder: responder.Name, Message: ptr.Deref(report.Message, "Done.")})
 		case responder.State == lifecycle.ResponderStateInterrupted:
-			handovers = append(handovers, Progress{Responder: responder.Name, Message: "Interrupted before it had reported completion."})
+			words = append(words, Progress{Responder: responder.Name, Message: "Interrupted before it had reported completion."})
 		}
 	}
-	return handovers
+	return words
 }
 
 // Summary is one pod that a request wants evicted.

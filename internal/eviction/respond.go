@@ -11,8 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
+	"github.com/podberth/podberth/internal/eviction/handover"
 	"github.com/podberth/podberth/internal/eviction/keeper"
 	"github.com/podberth/podberth/internal/eviction/protocol"
+	"github.com/podberth/podberth/internal/eviction/surge"
 )
 
 const (
@@ -32,6 +34,14 @@ type turn struct {
 	attempts  int
 	blocked   bool
 	blockedBy string
+	// denied is set when something other than a budget refused last, and would probably refuse again.
+	denied bool
+	// outdatedPins counts the evictions in a row that were granted, and failed because the pod had changed.
+	outdatedPins int
+	// handingOver is set while any change to the pod or its budget needs a look at once.
+	handingOver bool
+	// pausedAt is when a pod that cannot be written to began its handover delay.
+	pausedAt time.Time
 }
 
 // poll takes a report and plans the next look: soon after a change, and ever later without one.
@@ -39,9 +49,12 @@ func (u *turn) poll(report protocol.Report, now time.Time) {
 	if report.Message != u.report.Message {
 		u.changedAt = now
 	}
-	u.report, u.blocked = report, false
+	u.report, u.blocked, u.handingOver = report, false, false
 	u.runAt = now.Add(min(max(now.Sub(u.changedAt)/4, fastestPoll), slowestPoll))
 }
+
+// pause keeps the evictor still until a time.
+func (u *turn) pause(until time.Time) { u.blocked, u.handingOver, u.runAt = false, false, until }
 
 // respond runs the active responder if it is one of ours, and publishes what it has to say.
 func (e *Engine) respond(ctx context.Context, t *task, world protocol.World) error {
@@ -67,6 +80,9 @@ func (e *Engine) respond(ctx context.Context, t *task, world protocol.World) err
 			report = protocol.Held("%v", err)
 		}
 		t.turn.poll(report, world.Now)
+		if err := e.undoHandovers(ctx, t); err != nil {
+			t.log.Error(err, "Could not undo a handover; will retry")
+		}
 	}
 	t.wakeAt(t.turn.runAt)
 	return e.publish(ctx, t, eviction, *active)
@@ -84,6 +100,9 @@ func (e *Engine) run(ctx context.Context, t *task, world protocol.World) error {
 		}
 		t.turn.runAt = time.Time{}
 		return nil
+	case !e.isConfirmed(t.target, world.Requests):
+		t.turn.runAt = time.Time{}
+		return nil
 	case t.turn.responder == protocol.Evictor:
 		return e.evict(ctx, t, world)
 	case t.turn.report.Done || world.Now.Before(t.turn.runAt):
@@ -94,15 +113,25 @@ func (e *Engine) run(ctx context.Context, t *task, world protocol.World) error {
 		t.turn.runAt = world.Now.Add(time.Second) // the watch is about to say so too
 		return err
 	}
-	report, err := e.advance(ctx, t.turn.responder, pod, world.Requests)
+	report, err := e.advance(ctx, t, t.turn.responder, pod, world.Requests)
 	if err == nil {
 		t.turn.poll(report, e.options.Clock.Now())
 	}
 	return err
 }
 
-// advance runs one step of the surge or job responder, if the pod or a request still asks for it.
-func (e *Engine) advance(ctx context.Context, responder string, pod *keeper.Pod, requests []*lifecycle.EvictionRequest) (protocol.Report, error) {
+// advance runs one step of the surge or job responder. A pod that it holds back must not stay out of its Services.
+func (e *Engine) advance(ctx context.Context, t *task, responder string, pod *keeper.Pod, requests []*lifecycle.EvictionRequest) (protocol.Report, error) {
+	pod.Record.ByDrain = slices.ContainsFunc(requests, isDrains)
+	report, err := e.askResponder(ctx, t, responder, pod, requests)
+	if err == nil && !report.Done {
+		err = e.undoOwnHandover(ctx, t, pod)
+	}
+	return report, err
+}
+
+// askResponder declines for a responder that neither the pod nor a request asks for any more.
+func (e *Engine) askResponder(ctx context.Context, t *task, responder string, pod *keeper.Pod, requests []*lifecycle.EvictionRequest) (protocol.Report, error) {
 	declared, err := protocol.Responders(pod.Pod)
 	if err != nil {
 		return protocol.Held("%v.", err), nil
@@ -110,7 +139,7 @@ func (e *Engine) advance(ctx context.Context, responder string, pod *keeper.Pod,
 	asked, state := protocol.Includes(declared, responder), pod.Record
 	switch required := slices.ContainsFunc(requests, protocol.WantsSurge); {
 	case responder == api.SurgeResponder && (asked || required || state.Surge != nil):
-		return e.surger.Advance(ctx, pod, required)
+		return surge.Surger{Runner: e.handovers(t), HandoverDelay: handover.OptionsOf(requests).Delay}.Advance(ctx, pod, required)
 	case responder == api.JobResponder && (asked || state.Job != nil && state.Job.UID != "" && state.Job.Failure == ""):
 		return e.jobs.Advance(ctx, pod)
 	}

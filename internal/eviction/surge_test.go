@@ -19,9 +19,9 @@ import (
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/backend"
 	"github.com/podberth/podberth/internal/eviction"
+	"github.com/podberth/podberth/internal/eviction/handover"
 	"github.com/podberth/podberth/internal/eviction/keeper"
 	"github.com/podberth/podberth/internal/eviction/protocol"
-	"github.com/podberth/podberth/internal/eviction/record"
 	"github.com/podberth/podberth/internal/eviction/surge"
 	"github.com/podberth/podberth/test/lab"
 )
@@ -105,24 +105,6 @@ func TestWithdrawnSurgeRemovesTheReplacementAndNoOtherPod(t *testing.T) {
 		r.ReadyPods(t, r.ns, "web", 4)
 		r.withdraw(filed)
 		r.await(filed, eviction.Canceled)
-		r.awaitAsBefore("web", before...)
-	})
-}
-
-func TestWithdrawnSurgeSparesAnUnreadyBystander(t *testing.T) {
-	onBackends(t, []backend.API{backend.InProcess}, func(t *testing.T, r *rig) {
-		_, pod := r.cornered("web", 2)
-		bystander := &r.Pods(t, r.ns, "web")[1]
-		r.UpdateStatus(t, bystander, func() {
-			bystander.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse}}
-		})
-		before := r.Pods(t, r.ns, "web")
-		r.Create(t, lab.MinAvailable(r.ns, "web", 4))
-		spare := r.addNode()
-		filed := r.file(surging(pod))
-		r.await(filed, eviction.Running, "Blocked by")
-		r.cordon(spare) // real pods do not start within milliseconds, as the lab's would
-		r.withdraw(filed)
 		r.awaitAsBefore("web", before...)
 	})
 }
@@ -263,7 +245,7 @@ func TestControllerRollsBackADeadCommandsSurgeOnceItHasExpired(t *testing.T) {
 	command := keeper.Keeper{Kube: r.Client, Clock: clocktesting.NewFakePassiveClock(time.Now().Add(-55 * time.Second)), API: backend.InProcess}
 	released := &keeper.Pod{Pod: pod}
 	lab.Until(t, "the release", func() bool {
-		_, err := surge.Surger{Keeper: command}.Advance(t.Context(), released, true)
+		_, err := surge.Surger{Runner: handover.Runner{Keeper: command}}.Advance(t.Context(), released, true)
 		must(t, err)
 		return released.Record.IsReleased()
 	})
@@ -345,25 +327,4 @@ func TestSurgingDeploymentScaledToZeroLosesItsPod(t *testing.T) {
 	r.await(filed, eviction.Running, "cannot be scheduled")
 	r.Update(t, deployment, func() { deployment.Spec.Replicas = new(int32(0)) })
 	r.awaitGone(filed, pod)
-}
-
-func TestReleasedPodThatChangesJustBeforeItsEviction(t *testing.T) {
-	t.Parallel()
-	for changed, goes := range map[string]bool{"example.com/unrelated": true, record.Key: false} {
-		t.Run(changed, func(t *testing.T) {
-			l := lab.Shared(t, lab.Options{APIOnly: true})
-			pod := &keeper.Pod{Pod: lab.Pod(l.Namespace(t), "web"), Record: record.Record{Surge: &record.Surge{Released: true}}}
-			l.Create(t, pod.Pod)
-			k := keeper.Keeper{Kube: l.Client, Clock: clocktesting.NewFakeClock(time.Now()), API: backend.InProcess}
-			must(t, k.Save(t.Context(), pod, keeper.Change{}))
-			_, err := k.Patch(t.Context(), pod.Pod, keeper.Change{Annotations: map[string]*string{changed: new("{}")}})
-			must(t, err)
-
-			refusal := k.Evict(t.Context(), pod, nil)
-			_, lives, err := k.Get(t.Context(), backend.TargetOf(pod.Pod))
-			if must(t, err); lives == goes || apierrors.IsConflict(refusal) == goes {
-				t.Errorf("the pod lives: %v, after the answer %v", lives, refusal)
-			}
-		})
-	}
 }

@@ -42,6 +42,11 @@ func (e *Engine) sync(ctx context.Context, t *task) error {
 	if world.IsWanted() {
 		t.wasWanted = true
 		recordErr = e.renewRecord(ctx, t, world)
+		if world.Pod == nil || world.Pod.DeletionTimestamp != nil {
+			delete(t.handedOver, t.target)
+			// A replacement that was to go again is now all that is left.
+			recordErr = errors.Join(recordErr, e.undoHandovers(ctx, t))
+		}
 	} else if recordErr = e.undo(ctx, t); isStale(recordErr) {
 		// Undoing comes first, so that a requester who sees the cancellation finds the pod as it was.
 		return recordErr

@@ -39,6 +39,8 @@ type task struct {
 	heard     heartbeat
 	heardAt   time.Time
 	turn      turn
+	// handedOver are the pods whose handover may have begun.
+	handedOver map[backend.Target]bool
 }
 
 // heartbeat identifies one sign of life of one responder.
@@ -55,8 +57,8 @@ func (e *Engine) taskFor(ctx context.Context, target backend.Target) *task {
 		return known
 	}
 	t := &task{
-		target: target,
-		log:    logr.FromContextOrDiscard(ctx).WithValues("namespace", target.Namespace, "pod", target.Name, "uid", string(target.UID)),
+		target: target, handedOver: map[backend.Target]bool{},
+		log: logr.FromContextOrDiscard(ctx).WithValues("namespace", target.Namespace, "pod", target.Name, "uid", string(target.UID)),
 		follow: func() (*mirror.Mirror[*corev1.Pod], error) {
 			return mirror.Start(ctx, e.options.Kube.CoreV1().Pods(target.Namespace), mirror.Options[*corev1.Pod]{
 				Fields: fields.OneTermEqualSelector("metadata.name", target.Name).String(), Example: &corev1.Pod{},
@@ -75,6 +77,7 @@ func (e *Engine) forget(t *task) {
 		t.pod.Stop()
 	}
 	e.budgets.unfollow(t.target)
+	e.confirmed.Delete(t.target)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	delete(e.tasks, t.target)

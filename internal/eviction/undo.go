@@ -4,21 +4,24 @@ import (
 	"context"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/clock"
 
 	"github.com/podberth/podberth/internal/backend"
+	"github.com/podberth/podberth/internal/eviction/handover"
 	"github.com/podberth/podberth/internal/eviction/job"
 	"github.com/podberth/podberth/internal/eviction/keeper"
 	"github.com/podberth/podberth/internal/eviction/protocol"
+	"github.com/podberth/podberth/internal/eviction/record"
 	"github.com/podberth/podberth/internal/eviction/surge"
 )
 
-const undoRetry = 2 * time.Second
+const undoRetry = 500 * time.Millisecond
 
-// RollBack undoes what the built-in responders did to a pod, from its record alone: it stops the
-// migration Job and rolls back the surge. It is safe to repeat, and needs no engine. While it cannot
+// RollBack undoes what the built-in responders did to a pod, from its record alone: it ends the
+// handover, stops the migration Job and rolls back the surge. It is safe to repeat, and needs no engine. While it cannot
 // finish, it returns what it waits for, and should be called again.
 func RollBack(ctx context.Context, kube kubernetes.Interface, target backend.Target) (waiting string, err error) {
 	writer := keeper.Keeper{Kube: kube, Clock: clock.RealClock{}, API: backend.InProcess}
@@ -33,10 +36,19 @@ func RollBack(ctx context.Context, kube kubernetes.Interface, target backend.Tar
 }
 
 func rollBack(ctx context.Context, writer keeper.Keeper, pod *keeper.Pod) (waiting string, err error) {
+	handovers := handover.Runner{Keeper: writer}
+	// A pod whose ReplicaSet a rollout has retired is handed over by its own rollback, which must go on.
+	if own := pod.Record.Handover; own != nil && (own.For != string(pod.UID) || !pod.Record.IsReleased()) {
+		if err := handovers.Undo(ctx, pod); apierrors.IsForbidden(err) && record.IsMarked(pod.Pod) {
+			return "Waiting for the kubelet to make the pod Ready again, since podberth may not patch pods/status.", nil
+		} else if err != nil {
+			return "", err
+		}
+	}
 	if err := (job.Runner{Keeper: writer}).Stop(ctx, pod); err != nil {
 		return "", err
 	}
-	return surge.Surger{Keeper: writer}.RollBack(ctx, pod)
+	return surge.Surger{Runner: handovers}.RollBack(ctx, pod)
 }
 
 // undo rolls back a pod that no request wants, unless another engine is at work on it.
@@ -52,6 +64,8 @@ func (e *Engine) undo(ctx context.Context, t *task) error {
 	case !found || pod.Record.IsEmpty():
 	case pod.Record.Keeper != string(e.keeper.API) && !pod.Record.IsAbandoned(now):
 		t.wakeAt(pod.Record.ExpiresAt.Add(time.Second))
+	case isAnothersReplacement(pod) && now.Before(pod.Record.Handover.Deadline):
+		t.wakeAt(pod.Record.Handover.Deadline.Add(time.Second))
 	default:
 		waiting, err := rollBack(ctx, e.keeper, pod)
 		if err != nil {
@@ -66,6 +80,12 @@ func (e *Engine) undo(ctx context.Context, t *task) error {
 	}
 	t.wasWanted, t.adopted = false, false
 	return nil
+}
+
+// isAnothersReplacement reports a pod that another pod's surge is handing over. No request names it.
+func isAnothersReplacement(pod *keeper.Pod) bool {
+	own := pod.Record.Handover
+	return own != nil && own.For != "" && own.For != string(pod.UID)
 }
 
 // renewRecord keeps the record of a wanted pod from looking abandoned.

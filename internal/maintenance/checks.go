@@ -60,7 +60,7 @@ func (p *preflight) checkNode(name string, sorted sorting) {
 func (p *preflight) expose(pod *pod) exposure {
 	isLeaving := func(name string) bool {
 		n := p.snap.Node(name)
-		return p.isOrdered(name) || p.options.Surge && n != nil && p.facts.IsBeingEmptied(n)
+		return p.isOrdered(name) || p.options.Surge && n != nil && p.facts.IsLeaving(n)
 	}
 	x := exposureOf(p.facts, p.snap.Pod(pod.Key), p.options, isLeaving, p.isOrdered)
 	if !p.snap.Coverage.Covers(snapshot.KindPod, pod.Namespace) {

@@ -61,6 +61,7 @@ func (c *command) closeEngine() {
 	defer c.engineMutex.Unlock()
 	if c.engine != nil {
 		c.stopEngine()
+		c.engine.AwaitStop()
 		c.engine = nil
 	}
 }

@@ -18,7 +18,7 @@ import (
 const (
 	// listedPods and messageLimit bound a node's record.
 	listedPods   = 30
-	messageLimit = 400
+	messageLimit = 500
 )
 
 // outcome is where one node's drain stands after a pass.

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	lifecycleapi "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
@@ -16,6 +17,7 @@ import (
 	"github.com/podberth/podberth/internal/disruption"
 	"github.com/podberth/podberth/internal/eviction"
 	"github.com/podberth/podberth/internal/eviction/protocol"
+	"github.com/podberth/podberth/internal/eviction/record"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -94,10 +96,15 @@ func (e *evicting) sendAll(ctx context.Context, pods []*pod, result *outcome) {
 		}
 	}
 	sideBySide(errands, func(_ int, errand *errand) { errand.state, errand.message = e.send(ctx, errand) })
+	var begun []*pod
 	for _, errand := range errands {
+		if errand.isRequested && !e.isFiled(errand.pod) {
+			begun = append(begun, errand.pod)
+		}
 		e.requested[errand.pod.UID] = errand.isRequested
 		result.add(errand.pod, errand.state, errand.message)
 	}
+	e.warnOfHandovers(ctx, begun)
 }
 
 // send does what is due for one pod, and says where it stands.
@@ -113,23 +120,24 @@ func (e *evicting) send(ctx context.Context, errand *errand) (api.PodState, stri
 		}
 		return api.PodTerminating, ""
 	}
-	mustSurge := false
+	request := eviction.Request{
+		Target: backend.TargetOf(p.object), Requester: requester,
+		GracePeriodSeconds: options.GracePeriodSeconds, Labels: map[string]string{nodeLabel: e.node.UID},
+	}
 	if options.Surge {
 		protection := e.protect(ctx, p, fact, errand.exposure)
 		if protection.state != "" {
 			return protection.state, protection.why
 		}
-		mustSurge = protection.surge
+		request.Surge, request.Keep, request.HandoverDelay = protection.surge, protection.keep, &metav1.Duration{Duration: handoverDelay(options)}
 	}
 	responders, invalid := protocol.Responders(p.object)
-	needsProtocol := mustSurge || len(responders) > 0 || invalid != nil || disruption.SurgedFrom(fact) != ""
-	isInexpressible := options.GracePeriodSeconds != nil || protocol.Refusal(p.object, false) != ""
+	_, isRecorded := p.Annotations[record.Key]
+	isRefused := protocol.Refusal(p.object, false) != ""
+	needsProtocol := request.Surge || len(responders) > 0 || invalid != nil || !isRefused && (isRecorded || options.Surge && !e.client.IsUnderKubernetes())
+	isInexpressible := options.GracePeriodSeconds != nil || isRefused
 	if options.DisableEviction || p.IsTerminal() || !needsProtocol && isInexpressible {
 		return e.removeDirectly(ctx, p, errand.history, errand.verdict)
-	}
-	request := eviction.Request{
-		Target: backend.TargetOf(p.object), Requester: requester, Surge: mustSurge,
-		GracePeriodSeconds: options.GracePeriodSeconds, Labels: map[string]string{nodeLabel: e.node.UID},
 	}
 	err := e.client.File(ctx, request)
 	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
@@ -169,6 +177,8 @@ func (e *evicting) describe(history *attempt, progress eviction.Progress, verdic
 		return api.PodBlocked, message
 	case progress.Responder == lifecycleapi.SurgeResponder:
 		return api.PodSurging, message
+	case progress.HandingOver:
+		return api.PodEvicting, message
 	case progress.Responder == protocol.Evictor && (progress.Blocked || !verdict.Allowed()):
 		return api.PodBlocked, explain(verdict, message)
 	case progress.Responder != "" && progress.Responder != protocol.Evictor:

@@ -106,6 +106,9 @@ func (c *Cluster) Drain(ctx context.Context, order Order, state *Drain, evidence
 		patience = timeout.Duration
 	}
 	err := d.run(ctx, patience, d.turn, d.show)
+	if err == nil {
+		err = d.rollBackGoneNodes(ctx)
+	}
 	state.Succeeded = err == nil && !slices.ContainsFunc(state.Nodes, func(n DrainNode) bool { return n.Phase != api.PhaseDrained && n.Phase != api.PhaseGone })
 	return err
 }

@@ -46,6 +46,7 @@ const (
 	UnresponsiveNode Code = "node-not-ready"
 	StuckTerminating Code = "stuck-terminating"
 	OtherDrain       Code = "other-drain"
+	HandoverLimited  Code = "handover-limited"
 )
 
 // Severity is what a problem does to the drain.
@@ -103,7 +104,7 @@ func (c *Cluster) Preflight(ctx context.Context, order Order, options PreflightO
 	if err != nil {
 		return nil, err
 	}
-	if p.hasController && slices.ContainsFunc(leaving, namesResponders) {
+	if p.hasController && (p.options.Surge || slices.ContainsFunc(leaving, namesResponders)) {
 		if p.hasController, err = c.canHandOver(ctx, order); err != nil {
 			return nil, err
 		}
@@ -136,6 +137,7 @@ func (c *Cluster) Preflight(ctx context.Context, order Order, options PreflightO
 			}
 		}
 	}
+	p.checkHandovers(ctx, leaving, p.hasController && controller.Kubernetes)
 	p.checkWebhooks(leaving)
 	p.checkRoom(leaving)
 	rank := []Severity{Refuses, Blocks, Warns}

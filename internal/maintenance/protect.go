@@ -12,6 +12,7 @@ import (
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
 	"github.com/podberth/podberth/internal/disruption"
+	"github.com/podberth/podberth/internal/eviction/handover"
 	"github.com/podberth/podberth/internal/eviction/surge"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -23,6 +24,8 @@ const keeperDelay = 2 * time.Second
 // protection is how --surge keeps its promise for one pod. The zero value is an ordinary eviction.
 type protection struct {
 	surge bool
+	// keep is what the engine must find true, from current state, just before it evicts the pod.
+	keep handover.Keep
 	// state is set for a pod that must not be asked to go.
 	state api.PodState
 	why   string
@@ -84,7 +87,7 @@ func (x exposure) decide(pod *snapshot.Pod, cannotSurge string) protection {
 func (e *evicting) expose(p *pod, fact *snapshot.Pod) exposure {
 	isLeaving := func(name string) bool {
 		other := e.snap.Node(name)
-		return other == nil || e.facts.IsBeingEmptied(other)
+		return other == nil || e.facts.IsLeaving(other)
 	}
 	isDraining := func(name string) bool { return name == e.node.Name || e.around.draining[name] }
 	x := exposureOf(e.facts, fact, e.hold.Plan.Drain, isLeaving, isDraining)
@@ -110,6 +113,13 @@ func (e *evicting) protect(ctx context.Context, p *pod, fact *snapshot.Pod, x ex
 	decided := x.decide(fact, cannotSurge)
 	if decided == (protection{}) && x.isLast && !x.mayGoDown && !e.isFiled(p) && e.clock.Since(e.hold.Turn) < keeperDelay {
 		return protection{state: api.PodWaiting}
+	}
+	switch {
+	case x.mayGoDown || !disruption.IsReplica(fact):
+	case x.isLast:
+		decided.keep = handover.KeepOnAnyNode
+	default:
+		decided.keep = handover.KeepOnStayingNode
 	}
 	return decided
 }

@@ -51,6 +51,8 @@ type ReleasedNode struct {
 	// ShutdownDismissed means that an interrupted shutdown is no longer reported.
 	ShutdownDismissed bool `json:"shutdownDismissed"`
 	Cordoned          bool `json:"cordoned"`
+	// RolledBack are the pods, as namespace/name, whose surge had outlived its node's record.
+	RolledBack []string `json:"rolledBack"`
 	// Waiting says why the release is not complete, or is empty.
 	Waiting string `json:"waiting"`
 }
@@ -200,7 +202,7 @@ func (c *Cluster) Release(ctx context.Context, nodes []*corev1.Node, chosen Rele
 		cmd.tends = append(cmd.tends, NameFor([]string{object.Name}, ""))
 	}
 	if options.DryRun {
-		return result, nil
+		return result, c.releaseStrays(ctx, nodes, chosen, result)
 	}
 	cmd.concerns = func(n *node) bool {
 		_, named := index[n.UID]
@@ -221,7 +223,10 @@ func (c *Cluster) Release(ctx context.Context, nodes []*corev1.Node, chosen Rele
 	if apierrors.IsForbidden(err) {
 		err = fmt.Errorf("%w\nThe release is recorded on the nodes, but is not finished. Someone with that right can run it again", err)
 	}
-	return result, err
+	if err != nil {
+		return result, err
+	}
+	return result, c.releaseStrays(ctx, nodes, chosen, result)
 }
 
 // lookAtRelease reports whether nothing is left of the ended maintenances.

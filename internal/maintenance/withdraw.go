@@ -21,8 +21,7 @@ import (
 const (
 	// requester is the same for every maintenance, since one actor files all of a node's requests.
 	requester = "podberth.dev/drain"
-	// nodeLabel holds the UID of the node for which a request was filed.
-	nodeLabel = "podberth.dev/node-uid"
+	nodeLabel = eviction.NodeLabel
 )
 
 func requestsOn(client *eviction.Client, n *node) []eviction.Request {

@@ -226,6 +226,8 @@ func Release(w io.Writer, release *maintenance.Release) error {
 			line = "is not released yet: " + node.Waiting
 		case len(node.Ended) > 0:
 			line = "released from " + text.List(node.Ended, 4)
+		case len(node.RolledBack) > 0:
+			line = "had lost its drain's record; rolled back " + text.List(node.RolledBack, 4)
 		case node.ShutdownDismissed:
 			line = "released from its interrupted shutdown"
 		default:

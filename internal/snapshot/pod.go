@@ -60,11 +60,8 @@ func (p *Pod) IsReady() bool { return p.Ready().IsTrue() && !p.IsTerminal() }
 // HandoverReason is the reason of the Ready=False with which podberth takes a pod out of its Services before evicting it.
 const HandoverReason = "PodberthHandover"
 
-// IsHandingOver reports a working pod that is unready only because podberth has marked it so.
-func (p *Pod) IsHandingOver() bool {
-	ready := p.Ready()
-	return ready.IsFalse() && ready.Reason == HandoverReason && !p.IsTerminal()
-}
+// IsHandingOver reports a pod that podberth has marked unready. While it works, its facts say that it is Ready all the same.
+func (p *Pod) IsHandingOver() bool { return p.Ready().Reason == HandoverReason && !p.IsTerminal() }
 
 // IsTerminal reports a pod that has ended for good.
 func (p *Pod) IsTerminal() bool { return p.Phase == corev1.PodFailed || p.Phase == corev1.PodSucceeded }

@@ -7,6 +7,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
 
+	"github.com/podberth/podberth/internal/eviction/record"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -36,10 +37,14 @@ func Pod(object *corev1.Pod) *snapshot.Pod {
 	pod.IPs = addresses(ips...)
 	pod.Component = component(podRole(object, pod), spec)
 
-	settled := status.Phase == corev1.PodRunning && slices.ContainsFunc(status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
+	settled := status.Phase == corev1.PodRunning && record.IsReady(object)
 	pod.Conditions = podConditions(status.Conditions, settled)
+	for i, c := range pod.Conditions {
+		// A pod that a handover has marked still works, and every decision must protect it as before.
+		if settled && c.Type == string(corev1.PodReady) && !c.IsTrue() {
+			pod.Conditions[i].Status, pod.Conditions[i].Since = corev1.ConditionTrue, record.HandoverOf(object).ReadySince
+		}
+	}
 	if !settled || pod.Component != nil {
 		for i, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
 			pod.Containers = append(pod.Containers, container(&c, i < len(status.InitContainerStatuses), pod.Component != nil))

@@ -18,6 +18,7 @@ import (
 
 	"github.com/podberth/podberth/internal/backend"
 	"github.com/podberth/podberth/internal/eviction"
+	"github.com/podberth/podberth/internal/eviction/handover"
 	"github.com/podberth/podberth/internal/eviction/keeper"
 	"github.com/podberth/podberth/internal/eviction/protocol"
 	"github.com/podberth/podberth/internal/eviction/surge"
@@ -38,6 +39,8 @@ type Options struct {
 	Requester      string
 	Surge, RunJobs bool
 	Wait           bool
+	// HandoverDelay is nil for the default.
+	HandoverDelay *metav1.Duration
 	// Timeout is unlimited when zero.
 	Timeout time.Duration
 	// Updated is told of each entry as it happens.
@@ -72,7 +75,7 @@ func begin(ctx context.Context, options Options) (*run, error) {
 	}
 	return &run{
 		Options: options, pod: pod, pods: keeper.Keeper{Kube: kube, Clock: options.Clock},
-		request: eviction.Request{Target: backend.TargetOf(pod), Requester: options.Requester, Surge: options.Surge},
+		request: eviction.Request{Target: backend.TargetOf(pod), Requester: options.Requester, Surge: options.Surge, HandoverDelay: options.HandoverDelay},
 		result: Result{
 			APIVersion: "podberth.dev/v1alpha1", Kind: "EvictionResult",
 			Namespace: pod.Namespace, Pod: pod.Name, UID: string(pod.UID), Requester: options.Requester,
@@ -110,6 +113,8 @@ func Evict(ctx context.Context, options Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	defer r.client.AwaitStop()
+	defer stop()
 	r.result.Backend = new(r.client.API())
 	if !options.Wait && r.client.API() == backend.InProcess {
 		return Result{}, errors.New(strings.TrimSpace("--wait=false needs a controller to pick the request up, and none is doing eviction work: " +
@@ -118,6 +123,7 @@ func Evict(ctx context.Context, options Options) (Result, error) {
 	if note := r.client.Note(); note != "" {
 		r.note(note + " This command does the work itself.")
 	}
+	r.warnOfHandover(ctx)
 	if err := r.client.File(ctx, r.request); err != nil && ctx.Err() == nil {
 		return Result{}, err
 	}
@@ -143,6 +149,19 @@ func (r *run) surgeObstacle(ctx context.Context) (*surge.Obstacle, error) {
 	return obstacle, err
 }
 
+func (r *run) warnOfHandover(ctx context.Context) {
+	if !r.Surge || r.HandoverDelay != nil && r.HandoverDelay.Duration == 0 {
+		return
+	}
+	routes := handover.ReadRoutes(ctx, r.pods.Kube, r.Namespace, r.client.API() == backend.InProcess)
+	if r.client.IsUnderKubernetes() {
+		routes.CannotMark = handover.UnderKubernetes
+	}
+	for _, warning := range routes.Warnings(r.pod) {
+		r.note("Warning: " + warning.String())
+	}
+}
+
 func cutShort(ctx context.Context) Outcome {
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return TimedOut
@@ -163,13 +182,13 @@ func (r *run) follow(ctx context.Context) (Outcome, string) {
 	})
 	ticker := r.Clock.NewTicker(time.Second)
 	defer ticker.Stop()
-	handedOver := map[string]bool{}
+	heard := map[string]bool{}
 	for filedAt, ticks := r.Clock.Now(), 0; ctx.Err() == nil; {
 		progress := r.client.Progress(r.request)
-		for _, handover := range r.client.Handovers(r.request.Target) {
-			if r.Wait && !handedOver[handover.Responder] {
-				handedOver[handover.Responder] = true
-				r.say(handover)
+		for _, last := range r.client.LastWords(r.request.Target) {
+			if r.Wait && !heard[last.Responder] {
+				heard[last.Responder] = true
+				r.say(last)
 			}
 		}
 		if outcome, reason := r.judge(ctx, progress, r.Clock.Since(filedAt)); outcome != "" {

@@ -120,9 +120,8 @@ func (r *run) giveUp(ctx context.Context, outcome Outcome, reason string) Result
 		return r.end(Evicted, goneMessage)
 	}
 	others := slices.DeleteFunc(r.client.Requesters(r.request.Target), func(name string) bool { return name == r.Requester })
-	if len(others) == 0 && !r.client.IsAcknowledged(r.request) {
-		// No engine has answered. Should this fail too, aftermath says how to finish.
-		_, _ = eviction.RollBack(ctx, r.pods.Kube, r.request.Target)
+	if len(others) == 0 {
+		r.awaitRollback(ctx)
 	}
 	aftermath, _ := r.aftermath(ctx)
 	if len(others) > 0 {
@@ -134,7 +133,24 @@ func (r *run) giveUp(ctx context.Context, outcome Outcome, reason string) Result
 	return r.end(outcome, "%s %s", reason, aftermath)
 }
 
-// awaitAcknowledgement waits for the engine to see a withdrawal, which it does after any rollback.
+// awaitRollback gives a rollback time to hand the replacement's traffic back. Should it not finish, aftermath says how to.
+func (r *run) awaitRollback(ctx context.Context) {
+	limit := pickUpTimeout
+	if r.HandoverDelay != nil {
+		limit += r.HandoverDelay.Duration
+	}
+	_ = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, limit, true, func(context.Context) (bool, error) {
+		if !r.client.IsAcknowledged(r.request) {
+			// No engine has answered.
+			waiting, err := eviction.RollBack(ctx, r.pods.Kube, r.request.Target)
+			return waiting == "", err
+		}
+		pod, found, err := r.pods.Read(ctx, r.request.Target)
+		return !found || pod.DeletionTimestamp != nil || pod.Record.IsEmpty(), err
+	})
+}
+
+// awaitAcknowledgement waits for the engine to see a withdrawal, which it does once it has begun any rollback.
 func (r *run) awaitAcknowledgement(ctx context.Context, timeout time.Duration) {
 	// Its absence is no error: aftermath reads the pod itself.
 	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, timeout, true, func(context.Context) (bool, error) {

@@ -5,11 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -20,7 +18,8 @@ import (
 	"github.com/podberth/podberth/internal/eviction/record"
 )
 
-const fieldManager = "podberth-eviction"
+// FieldManager signs the writes to pods.
+const FieldManager = "podberth-eviction"
 
 // Keeper writes to pods on behalf of one engine.
 type Keeper struct {
@@ -66,11 +65,22 @@ func (k Keeper) Read(ctx context.Context, target backend.Target) (*Pod, bool, er
 	return decoded, err == nil, err
 }
 
+// Reread brings a pod up to date after a request that a webhook may have held for long. One that is gone gives a NotFound.
+func (k Keeper) Reread(ctx context.Context, pod *Pod) error {
+	latest, found, err := k.Read(ctx, backend.TargetOf(pod.Pod))
+	if found {
+		*pod = *latest
+	} else if err == nil {
+		err = apierrors.NewNotFound(corev1.Resource("pods"), pod.Name)
+	}
+	return err
+}
+
 // lifetime is how long a record counts as attended after a write. A controller sweeps its own
 // records when it returns, but a command that died never does.
 func (k Keeper) lifetime() time.Duration {
 	if k.API == backend.InProcess {
-		return time.Minute
+		return record.CommandLifetime
 	}
 	return 10 * time.Minute
 }
@@ -118,45 +128,9 @@ func (k Keeper) Patch(ctx context.Context, pod *corev1.Pod, change Change) (*cor
 	if err != nil {
 		return nil, fmt.Errorf("encode a patch of pod %s: %w", pod.Name, err)
 	}
-	patched, err := k.Kube.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	patched, err := k.Kube.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: FieldManager})
 	if err != nil {
 		return nil, fmt.Errorf("patch pod %s: %w", pod.Name, err)
 	}
 	return patched, nil
-}
-
-// Evict asks once for the ordinary eviction, and returns the server's answer as it is.
-// A nil grace period is the pod's own.
-func (k Keeper) Evict(ctx context.Context, pod *Pod, gracePeriodSeconds *int64) error {
-	pin := &metav1.Preconditions{UID: &pod.UID}
-	if pod.Record.IsReleased() {
-		// A rollback by another process would take the replacement away; then this pod must stay.
-		pin.ResourceVersion = &pod.ResourceVersion
-	}
-	eviction := &policyv1.Eviction{
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		DeleteOptions: &metav1.DeleteOptions{Preconditions: pin, GracePeriodSeconds: gracePeriodSeconds},
-	}
-	// Left to itself, client-go would sit out ten of the server's retry hints in silence.
-	err := k.Kube.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
-		SubResource("eviction").MaxRetries(0).Body(eviction).Do(ctx).Error()
-	if pin.ResourceVersion != nil && isOutdatedPin(err) && k.finishEviction(ctx, pod, gracePeriodSeconds) {
-		return nil
-	}
-	return err
-}
-
-func isOutdatedPin(err error) bool {
-	return apierrors.IsConflict(err) && strings.Contains(err.Error(), "ResourceVersion in the precondition")
-}
-
-// finishEviction deletes a pod whose eviction failed only on its pin, unless its record has changed.
-// The server checks the pin last, when the budget has been charged, and would refuse another eviction for two minutes.
-func (k Keeper) finishEviction(ctx context.Context, pod *Pod, gracePeriodSeconds *int64) bool {
-	latest, found, _ := k.Get(ctx, backend.TargetOf(pod.Pod)) // On any failure, the eviction's own answer stands.
-	if !found || latest.Annotations[record.Key] != pod.Annotations[record.Key] {
-		return false
-	}
-	pin := &metav1.Preconditions{UID: &latest.UID, ResourceVersion: &latest.ResourceVersion}
-	return k.Kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{Preconditions: pin, GracePeriodSeconds: gracePeriodSeconds}) == nil
 }

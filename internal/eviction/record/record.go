@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // Key is the annotation that holds the record, and the label that finds pods which carry one.
@@ -13,6 +15,9 @@ const Key = "podberth.dev/eviction-record"
 
 // Version is the format that this code reads and writes.
 const Version = 1
+
+// CommandLifetime is how long a record counts as attended after a command has written it.
+const CommandLifetime = time.Minute
 
 // Record is the state of one pod's eviction that must outlive every process.
 type Record struct {
@@ -25,6 +30,9 @@ type Record struct {
 	ExpiresAt time.Time `json:"expiresAt"`
 	Surge     *Surge    `json:"surge,omitempty"`
 	Job       *Job      `json:"job,omitempty"`
+	Handover  *Handover `json:"handover,omitempty"`
+	// ByDrain means that a drain asked for the work, so that a release of the pod's node undoes it.
+	ByDrain bool `json:"byDrain,omitempty"`
 }
 
 // Surge is what it takes to give a released pod back to its ReplicaSet.
@@ -44,6 +52,10 @@ type Surge struct {
 	// of the latest, so that each counts once.
 	Misplaced     int    `json:"misplaced,omitempty"`
 	LastMisplaced string `json:"lastMisplaced,omitempty"`
+	// FailedRemovals counts, up to two, the evictions of unwanted pods that failed.
+	FailedRemovals int `json:"failedRemovals,omitempty"`
+	// HandoverMillis is the handover delay for any replacement that must go again, as in a rollback.
+	HandoverMillis int64 `json:"handoverMillis,omitempty"`
 }
 
 // Owner names an object in the pod's namespace.
@@ -63,9 +75,10 @@ type Job struct {
 }
 
 // Decode reads a pod's record. A pod that has none, or carries another pod's, gives the zero Record.
+// So does a mirror pod: podberth writes to none, and any kubelet can make one.
 func Decode(podUID string, annotations map[string]string) (Record, error) {
 	encoded, found := annotations[Key]
-	if !found {
+	if _, isMirror := annotations[corev1.MirrorPodAnnotationKey]; !found || isMirror {
 		return Record{}, nil
 	}
 	var record Record
@@ -82,7 +95,7 @@ func Decode(podUID string, annotations map[string]string) (Record, error) {
 }
 
 // IsEmpty reports that there is nothing to finish or undo.
-func (r Record) IsEmpty() bool { return r.Surge == nil && r.Job == nil }
+func (r Record) IsEmpty() bool { return r.Surge == nil && r.Job == nil && r.Handover == nil }
 
 // IsReleased reports that a surge has taken the pod out of its ReplicaSet.
 func (r Record) IsReleased() bool { return r.Surge != nil && r.Surge.Released }

@@ -2,18 +2,18 @@ package surge
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/podberth/podberth/internal/eviction/handover"
 	"github.com/podberth/podberth/internal/eviction/keeper"
 	"github.com/podberth/podberth/internal/eviction/protocol"
+	"github.com/podberth/podberth/internal/eviction/record"
 	"github.com/podberth/podberth/internal/text"
 )
 
@@ -23,6 +23,8 @@ func (s Surger) await(ctx context.Context, pod *keeper.Pod) (protocol.Report, er
 	switch {
 	case err != nil:
 		return protocol.Report{}, err
+	case !f.vouchesFor(pod.Pod):
+		return protocol.Waiting("Starting again, because the pod's record does not fit its owners."), s.forget(ctx, pod)
 	case f.isScaledToZero():
 		// A budget over no replicas never opens, so the ReplicaSet must remove the pod as it did the others.
 		return protocol.Waiting("Deployment %s has been scaled to zero, and removes the pod itself.", f.deployment.Name), s.restore(ctx, pod)
@@ -31,18 +33,31 @@ func (s Surger) await(ctx context.Context, pod *keeper.Pod) (protocol.Report, er
 	}
 	replicas, minReady := wanted(f.set.Spec.Replicas), f.set.Spec.MinReadySeconds
 	serving := available(f.members(), minReady, s.Clock.Now())
-	replacements := f.replacements()
-	placed := filter(replacements, func(other *corev1.Pod) bool { return !isMisplaced(other, pod.Pod) })
-	successors, needed := available(placed, minReady, s.Clock.Now()), min(replicas, f.surge.Available)
-	switch {
-	case len(replacements) == 0 && len(f.members()) >= replicas:
-		successors = serving // it has been scaled down, and will make no replacement
+	replacements, nodes := f.replacements(), &handover.Nodes{Keeper: s.Keeper}
+	placed := filter(replacements, func(other *corev1.Pod) bool {
+		return !isMisplaced(other, pod.Pod, nodes.State(ctx, other.Spec.NodeName))
+	})
+	var misplaced *corev1.Pod
+	if len(placed) == 0 && len(replacements) > 0 {
+		misplaced = slices.MinFunc(replacements, byHealth)
+	}
+	successors, needed := s.successors(ctx, placed, minReady, nodes), min(replicas, f.surge.Available)
+	if len(replacements) == 0 && f.isFull() {
+		successors = s.successors(ctx, serving, minReady, nodes) // it has been scaled down, and will make no replacement
+	}
+	if nodes.Err != nil {
+		return protocol.Report{}, nodes.Err
+	}
+	switch err := s.spareReplacements(ctx, pod, f, misplaced); {
+	case err != nil:
+		return protocol.Report{}, err
+	case len(replacements) == 0 && f.isFull():
 	case len(replacements) == 0 && f.creationFailure() != "":
 		return protocol.Waiting("The replacement cannot be created: %s", f.creationFailure()), nil
 	case len(replacements) == 0:
 		return protocol.Waiting("Waiting for ReplicaSet %s to create the replacement.", f.set.Name), nil
-	case len(placed) == 0:
-		return s.placeAgain(ctx, pod, slices.MinFunc(replacements, byHealth))
+	case misplaced != nil:
+		return s.placeAgain(ctx, pod, misplaced, nodes.State(ctx, misplaced.Spec.NodeName))
 	case len(successors) == 0:
 		return whyNotAvailable(placed[0], minReady), nil
 	}
@@ -51,6 +66,13 @@ func (s Surger) await(ctx context.Context, pod *keeper.Pod) (protocol.Report, er
 		return protocol.Waiting("Waiting for ReplicaSet %s to have %s again.", f.set.Name, text.Count(max(needed, 1), "available pod")), nil
 	}
 	return s.awaitEndpoints(ctx, pod.Pod, successors)
+}
+
+// successors returns the pods that can take over: they are available, on a node that works, and not about to go themselves.
+func (s Surger) successors(ctx context.Context, pods []*corev1.Pod, minReadySeconds int32, nodes *handover.Nodes) []*corev1.Pod {
+	return filter(available(pods, minReadySeconds, s.Clock.Now()), func(pod *corev1.Pod) bool {
+		return record.HandoverOf(pod) == nil && nodes.State(ctx, pod.Spec.NodeName) != handover.Down
+	})
 }
 
 // awaitDeployment lets go of a pod whose ReplicaSet a rollout has retired, once the Deployment serves without it.
@@ -63,10 +85,15 @@ func (s Surger) awaitDeployment(ctx context.Context, pod *keeper.Pod, f family) 
 		return c.Type == appsv1.DeploymentAvailable && c.Status == corev1.ConditionTrue
 	})
 	// With a generous maxUnavailable, a Deployment calls itself available with no pod at all.
-	successors := filter(available(f.pods, f.deployment.Spec.MinReadySeconds, s.Clock.Now()), func(other *corev1.Pod) bool {
+	newer := filter(f.pods, func(other *corev1.Pod) bool {
 		owner := controllerOf(other, "ReplicaSet")
 		return owner.Name != "" && owner != f.surge.ReplicaSet
 	})
+	nodes := &handover.Nodes{Keeper: s.Keeper}
+	successors := s.successors(ctx, newer, f.deployment.Spec.MinReadySeconds, nodes)
+	if nodes.Err != nil {
+		return protocol.Report{}, nodes.Err
+	}
 	if !isAvailable || len(successors) == 0 {
 		return protocol.Waiting("A rollout has retired ReplicaSet %s. Waiting for Deployment %s to be available.", f.surge.ReplicaSet.Name, f.deployment.Name), nil
 	}
@@ -75,19 +102,12 @@ func (s Surger) awaitDeployment(ctx context.Context, pod *keeper.Pod, f family) 
 
 // awaitEndpoints waits until every Service that lists the pod lists one of its successors as ready.
 func (s Surger) awaitEndpoints(ctx context.Context, pod *corev1.Pod, successors []*corev1.Pod) (protocol.Report, error) {
-	services, err := s.Kube.CoreV1().Services(pod.Namespace).List(ctx, metav1.ListOptions{})
+	services, err := handover.ServicesOf(ctx, s.Kube, pod)
 	if err != nil {
-		return protocol.Report{}, fmt.Errorf("list Services: %w", err)
+		return protocol.Report{}, err
 	}
-	for _, service := range services.Items {
-		if len(service.Spec.Selector) == 0 || !selects(&metav1.LabelSelector{MatchLabels: service.Spec.Selector}, pod.Labels) {
-			continue
-		}
-		list, err := s.Kube.DiscoveryV1().EndpointSlices(pod.Namespace).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + service.Name})
-		if err != nil {
-			return protocol.Report{}, fmt.Errorf("list the EndpointSlices of Service %s: %w", service.Name, err)
-		}
-		if !isSucceededIn(list.Items, pod, successors) {
+	for _, service := range services {
+		if !isSucceededIn(service.Slices, pod, successors) {
 			return protocol.Waiting("Waiting for the replacement %s to be a ready endpoint of Service %s.", successors[0].Name, service.Name), nil
 		}
 	}
@@ -116,6 +136,9 @@ func isSucceededIn(endpointSlices []discoveryv1.EndpointSlice, pod *corev1.Pod, 
 }
 
 func whyNotAvailable(pod *corev1.Pod, minReadySeconds int32) protocol.Report {
+	if record.HandoverOf(pod) != nil {
+		return protocol.Waiting("The replacement %s is about to be evicted itself.", pod.Name)
+	}
 	for _, condition := range pod.Status.Conditions {
 		switch {
 		case condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse:

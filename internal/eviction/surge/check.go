@@ -14,11 +14,11 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/utils/ptr"
 
+	"github.com/podberth/podberth/internal/eviction/keeper"
 	"github.com/podberth/podberth/internal/eviction/record"
 )
 
@@ -115,11 +115,11 @@ func (f Facts) checkSelectors() *Obstacle {
 	released := maps.Clone(f.Pod.Labels)
 	delete(released, hashLabel)
 	notices := func(selector *metav1.LabelSelector) bool {
-		return selects(selector, f.Pod.Labels) != selects(selector, released)
+		return keeper.Selects(selector, f.Pod.Labels) != keeper.Selects(selector, released)
 	}
 	const tail = "selects it by the label " + hashLabel + ", which a surge removes"
 	for _, set := range append([]appsv1.ReplicaSet{*f.ReplicaSet}, f.ReplicaSets...) {
-		if selects(set.Spec.Selector, released) {
+		if keeper.Selects(set.Spec.Selector, released) {
 			return obstacle("ReplicaSet %s would claim it even without the label %s", set.Name, hashLabel)
 		}
 	}
@@ -161,11 +161,11 @@ func podSelectors(policy networkingv1.NetworkPolicy) []*metav1.LabelSelector {
 func (f Facts) checkBudgets() *Obstacle {
 	for i := range f.Budgets {
 		budget := &f.Budgets[i]
-		if !followsScale(budget) || !selects(budget.Spec.Selector, f.Pod.Labels) {
+		if !followsScale(budget) || !keeper.Selects(budget.Spec.Selector, f.Pod.Labels) {
 			continue
 		}
 		for j := range f.Neighbours {
-			if other := &f.Neighbours[j]; isActive(other) && selects(budget.Spec.Selector, other.Labels) && !f.isOwn(other) {
+			if other := &f.Neighbours[j]; isActive(other) && keeper.Selects(budget.Spec.Selector, other.Labels) && !f.isOwn(other) {
 				return obstacle("PodDisruptionBudget %s is shared with another workload (pod %s), which a surge would leave unprotected", budget.Name, other.Name)
 			}
 		}
@@ -184,12 +184,6 @@ func (f Facts) isOwn(pod *corev1.Pod) bool {
 			return set.UID == owner.UID && metav1.IsControlledBy(&set, f.Deployment)
 		})
 	})
-}
-
-// selects treats a nil or invalid selector as selecting nothing.
-func selects(selector *metav1.LabelSelector, podLabels map[string]string) bool {
-	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	return err == nil && parsed.Matches(labels.Set(podLabels))
 }
 
 func wanted(replicas *int32) int { return int(ptr.Deref(replicas, 1)) }

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/kubectl/pkg/util/podutils"
 
 	"github.com/podberth/podberth/internal/eviction/keeper"
@@ -55,6 +56,31 @@ func (s Surger) readPods(ctx context.Context, pod *corev1.Pod, f *family) error 
 	}
 	return err
 }
+
+// vouchesFor checks a record against the objects that it names. Whoever may annotate the pod can write one, its kubelet
+// included, and must not thereby have it adopted by a ReplicaSet that would not adopt it anyway, or have it evicted.
+func (f family) vouchesFor(pod *corev1.Pod) bool {
+	if metav1.GetControllerOf(pod) != nil && controllerOf(pod, "Deployment") != f.surge.Deployment {
+		return false
+	}
+	if f.set != nil {
+		return keeper.Selects(f.set.Spec.Selector, labels.Merge(pod.Labels, labels.Set{hashLabel: f.surge.Hash})) &&
+			(f.deployment == nil || metav1.IsControlledBy(f.set, f.deployment)) && f.isOwner(pod)
+	}
+	return f.isOwner(pod) && (f.deployment == nil || keeper.Selects(f.deployment.Spec.Selector, pod.Labels))
+}
+
+// isOwner reports the owner reference that a surge gives a pod, and that no kubelet can write.
+// Deleting a Deployment with --cascade=orphan removes it, and leaves the ReplicaSet and the record's label.
+func (f family) isOwner(pod *corev1.Pod) bool {
+	isOrphan := f.deployment == nil && f.set != nil && metav1.GetControllerOf(f.set) == nil && pod.Labels[record.Key] != ""
+	return isOrphan || slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		return owner.Kind == "Deployment" && string(owner.UID) == f.surge.Deployment.UID
+	})
+}
+
+// isFull reports a ReplicaSet that has as many pods as it wants without this one.
+func (f family) isFull() bool { return len(f.members()) >= wanted(f.set.Spec.Replicas) }
 
 // isSuperseded reports that the pod's ReplicaSet has gone or wants no pods.
 func (f family) isSuperseded() bool { return f.set == nil || wanted(f.set.Spec.Replicas) == 0 }

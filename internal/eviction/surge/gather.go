@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/podberth/podberth/internal/eviction/keeper"
 	"github.com/podberth/podberth/internal/eviction/record"
 )
 
@@ -54,7 +55,7 @@ func (f *Facts) gatherBudgets(ctx context.Context, kube kubernetes.Interface) er
 	}
 	f.Budgets = budgets.Items
 	for i := range f.Budgets {
-		if budget := &f.Budgets[i]; followsScale(budget) && selects(budget.Spec.Selector, f.Pod.Labels) {
+		if budget := &f.Budgets[i]; followsScale(budget) && keeper.Selects(budget.Spec.Selector, f.Pod.Labels) {
 			pods, err := listPods(ctx, kube, f.Pod.Namespace, budget.Spec.Selector)
 			if err != nil {
 				return err

@@ -3,11 +3,13 @@ package surge
 import (
 	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/podberth/podberth/internal/eviction/handover"
 	"github.com/podberth/podberth/internal/eviction/keeper"
 	"github.com/podberth/podberth/internal/eviction/protocol"
 	"github.com/podberth/podberth/internal/eviction/record"
@@ -18,7 +20,11 @@ import (
 const CannotPrefix = protocol.HeldPrefix + "the pod cannot surge because "
 
 // Surger is the podberth.dev/surge responder. All its state is the record on the pod.
-type Surger struct{ keeper.Keeper }
+type Surger struct {
+	handover.Runner
+	// HandoverDelay is recorded with a new surge, for any replacement that must go again.
+	HandoverDelay time.Duration
+}
 
 // Advance takes a surge one step further, and reports Done while the pod may go. A pod that can
 // never surge is held if the surge is required, and otherwise passed on with the reason.
@@ -56,7 +62,7 @@ func (s Surger) takeTurn(ctx context.Context, pod *keeper.Pod, facts Facts) (pro
 		if rival := f.rival(); rival != nil {
 			return s.yield(ctx, pod, rival)
 		}
-		if f.deployment.Status.ObservedGeneration < f.deployment.Generation || len(f.members()) >= wanted(f.set.Spec.Replicas) {
+		if f.deployment.Status.ObservedGeneration < f.deployment.Generation || f.isFull() {
 			// One of these pods is about to be deleted, and must not be taken for a replacement.
 			return protocol.Waiting("Waiting for Deployment %s to settle.", f.deployment.Name), s.forget(ctx, pod)
 		}
@@ -114,7 +120,7 @@ func (f family) claim(pod *corev1.Pod) *record.Surge {
 
 func (s Surger) release(ctx context.Context, pod *keeper.Pod, f family) error {
 	surge := f.claim(pod.Pod)
-	surge.Released = true
+	surge.Released, surge.HandoverMillis = true, s.HandoverDelay.Milliseconds()
 	everyone := append(f.members(), pod.Pod)
 	surge.Available = len(available(everyone, f.set.Spec.MinReadySeconds, s.Clock.Now()))
 	for _, member := range everyone {
@@ -125,7 +131,8 @@ func (s Surger) release(ctx context.Context, pod *keeper.Pod, f family) error {
 		}
 	}
 	// An owner that is no controller keeps GitOps tools from pruning the pod, and budgets can still count it.
-	owners := append(ownersWithout(pod.Pod, surge.ReplicaSet, surge.Deployment), ownerReference("Deployment", surge.Deployment))
+	owner := ownerReference("Deployment", surge.Deployment)
+	owners := append(ownersWithout(pod.Pod, ownerReference("ReplicaSet", surge.ReplicaSet), owner), owner)
 	pod.Record.Surge = surge
 	return s.Save(ctx, pod, keeper.Change{Labels: map[string]*string{hashLabel: nil}, OwnerReferences: &owners})
 }
@@ -138,7 +145,7 @@ func (s Surger) forget(ctx context.Context, pod *keeper.Pod) error {
 	}
 	var change keeper.Change
 	if surge.Released {
-		change.OwnerReferences = new(ownersWithout(pod.Pod, surge.Deployment))
+		change.OwnerReferences = new(ownersWithout(pod.Pod, ownerReference("Deployment", surge.Deployment)))
 	}
 	pod.Record.Surge = nil
 	return s.Save(ctx, pod, change)
@@ -148,8 +155,8 @@ func ownerReference(kind string, owner record.Owner) metav1.OwnerReference {
 	return metav1.OwnerReference{APIVersion: "apps/v1", Kind: kind, Name: owner.Name, UID: types.UID(owner.UID)}
 }
 
-func ownersWithout(pod *corev1.Pod, dropped ...record.Owner) []metav1.OwnerReference {
+func ownersWithout(pod *corev1.Pod, dropped ...metav1.OwnerReference) []metav1.OwnerReference {
 	return slices.DeleteFunc(slices.Clone(pod.OwnerReferences), func(owner metav1.OwnerReference) bool {
-		return slices.Contains(dropped, record.Owner{Name: owner.Name, UID: string(owner.UID)})
+		return slices.ContainsFunc(dropped, func(other metav1.OwnerReference) bool { return other.Kind == owner.Kind && other.UID == owner.UID })
 	})
 }

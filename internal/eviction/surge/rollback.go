@@ -11,16 +11,17 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/kubectl/pkg/util/podutils"
 
+	"github.com/podberth/podberth/internal/backend"
+	"github.com/podberth/podberth/internal/eviction/handover"
 	"github.com/podberth/podberth/internal/eviction/keeper"
 	"github.com/podberth/podberth/internal/eviction/protocol"
+	"github.com/podberth/podberth/internal/eviction/record"
 )
 
-// RollBack undoes a surge from the record alone. The pod returns to its ReplicaSet and the replacement
-// goes; but if a rollout has retired that ReplicaSet, the pod goes, once its Deployment is available.
+// RollBack undoes a surge from the record alone. The pod returns to its ReplicaSet, which then gives up its least
+// healthy pod; but if a rollout has retired that ReplicaSet, the pod goes, once its Deployment is available.
 // While it cannot finish, it returns what it waits for.
 func (s Surger) RollBack(ctx context.Context, pod *keeper.Pod) (waiting string, err error) {
 	if pod.DeletionTimestamp != nil {
@@ -33,80 +34,148 @@ func (s Surger) RollBack(ctx context.Context, pod *keeper.Pod) (waiting string, 
 	switch {
 	case err != nil:
 		return "", err
+	case !f.vouchesFor(pod.Pod):
+		return "", s.forget(ctx, pod)
 	case f.isScaledToZero(), f.set != nil && protocol.IsTerminal(pod.Pod):
 		return "", s.restore(ctx, pod)
 	case f.isSuperseded():
 		return s.retire(ctx, pod, f)
 	}
-	if err := s.condemnReplacement(ctx, pod, f); err != nil {
+	if err := s.Undo(ctx, pod); err != nil {
 		return "", err
 	}
-	return "", s.restore(ctx, pod)
+	if err := s.awaitReplacement(ctx, pod, &f); err != nil {
+		return "", err
+	}
+	extra := f.extraPod(pod.Pod)
+	if err := s.spareReplacements(ctx, pod, f, extra); err != nil {
+		return "", err
+	}
+	if extra == nil {
+		return "", s.restore(ctx, pod)
+	}
+	if nodes := (&handover.Nodes{Keeper: s.Keeper}); record.IsReady(extra) && nodes.State(ctx, pod.Spec.NodeName) == handover.Down {
+		// The pod may still read Ready, but it is the replacement that works.
+		if err := s.spareReplacements(ctx, pod, f, nil); err != nil {
+			return "", err
+		}
+		if err := s.makeCheapest(ctx, pod); err != nil {
+			return "", err
+		}
+		return "", s.restore(ctx, pod)
+	}
+	if waiting, err := s.condemn(ctx, pod, extra); waiting != "" || err != nil {
+		return waiting, err
+	}
+	if err := s.restore(ctx, pod); err != nil {
+		return "", err
+	}
+	return "", s.confirmRemoval(ctx, pod, extra)
 }
 
 // retire evicts a pod that would otherwise serve an old version for ever.
 func (s Surger) retire(ctx context.Context, pod *keeper.Pod, f family) (waiting string, err error) {
 	report, err := s.awaitDeployment(ctx, pod, f)
 	if err != nil || !report.Done {
-		return report.Message, err
+		return report.Message, cmp.Or(err, s.Undo(ctx, pod))
 	}
-	switch err := s.Evict(ctx, pod, nil); {
-	case apierrors.IsTooManyRequests(err):
-		return fmt.Sprintf("A rollout has retired the pod's ReplicaSet, and its eviction is refused for now: %v", err), nil
-	case err != nil && !apierrors.IsNotFound(err):
-		return "", fmt.Errorf("evict pod %s, whose ReplicaSet a rollout has retired: %w", pod.Name, err)
+	if waiting, err = s.remove(ctx, pod, pod); waiting != "" {
+		waiting = "A rollout has retired the pod's ReplicaSet, so the pod goes. " + waiting
 	}
-	return "", nil
+	return waiting, err
 }
 
-// condemnReplacement sees to it that the replacement is the pod that its ReplicaSet gives up.
-func (s Surger) condemnReplacement(ctx context.Context, pod *keeper.Pod, f family) error {
-	// A replacement that is being created this instant would otherwise escape.
-	isFull := func() bool { return len(f.members()) >= wanted(f.set.Spec.Replicas) }
-	if !isFull() && f.creationFailure() == "" {
-		err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 2*time.Second, false, func(context.Context) (bool, error) {
-			err := s.readPods(ctx, pod.Pod, &f)
-			return isFull(), err
-		})
-		if err != nil && !wait.Interrupted(err) {
-			return err
-		}
-	}
-	replacements := f.replacements()
-	if !isFull() || len(replacements) == 0 {
+// awaitReplacement keeps a replacement that is being created this instant from escaping.
+func (s Surger) awaitReplacement(ctx context.Context, pod *keeper.Pod, f *family) error {
+	if f.isFull() || f.creationFailure() != "" {
 		return nil
 	}
-	victim := slices.MinFunc(replacements, byHealth)
-	// A ReplicaSet gives up its least healthy pod, and looks at the deletion cost only among equals.
-	if weakest := slices.MinFunc(f.members(), byHealth); health(weakest) < health(victim) && health(pod.Pod) >= health(victim) {
-		return s.deleteReplacement(ctx, victim)
+	return briefly(ctx, func() (bool, error) {
+		err := s.readPods(ctx, pod.Pod, f)
+		return f.isFull(), err
+	})
+}
+
+// briefly gives a ReplicaSet a moment to act, and is content if it does not.
+func briefly(ctx context.Context, isDone func() (bool, error)) error {
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 2*time.Second, false, func(context.Context) (bool, error) { return isDone() })
+	if wait.Interrupted(err) {
+		return ctx.Err()
 	}
-	if health(pod.Pod) < health(victim) {
-		return nil // the old pod has broken meanwhile, and the one that works should stay
-	}
-	lowest := strconv.Itoa(math.MinInt32)
-	if victim.Annotations[corev1.PodDeletionCost] == lowest {
-		return nil
-	}
-	_, err := s.Patch(ctx, victim, keeper.Change{Annotations: map[string]*string{corev1.PodDeletionCost: &lowest}})
 	return err
 }
 
-// deleteReplacement removes a pod that only our surge brought about, and that no budget counted on.
-func (s Surger) deleteReplacement(ctx context.Context, pod *corev1.Pod) error {
-	err := s.Kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
-	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("delete the replacement %s: %w", pod.Name, err)
+// extraPod returns the replacement that the ReplicaSet should give up when the pod returns. It is nil when
+// there is room for both, or another pod is less healthy: a pod that works never goes to spare one that does not.
+func (f family) extraPod(pod *corev1.Pod) *corev1.Pod {
+	replacements := f.replacements()
+	if !f.isFull() || len(replacements) == 0 {
+		return nil
 	}
-	return nil
+	extra := slices.MinFunc(replacements, byHealth)
+	if weakest := slices.MinFunc(append(f.members(), pod), byHealth); health(weakest) < health(extra) {
+		return nil
+	}
+	return extra
+}
+
+// condemn makes the extra pod the ReplicaSet's first choice. A ReplicaSet asks no budget and moves no traffic, so this does both first.
+func (s Surger) condemn(ctx context.Context, pod *keeper.Pod, extra *corev1.Pod) (waiting string, err error) {
+	replacement, err := keeper.Decode(extra)
+	if err != nil {
+		return "", err
+	}
+	step, err := s.handOver(ctx, pod, replacement, false)
+	switch {
+	case err != nil:
+		return "", err
+	case step.Outcome == handover.Underway, step.Outcome == handover.Waiting, step.BudgetWillOpen:
+		return fmt.Sprintf("The replacement %s must go first. %s", extra.Name, step.Message), nil
+	}
+	return "", s.makeCheapest(ctx, replacement)
+}
+
+// makeCheapest decides among pods of equal health, which is when a ReplicaSet looks at the deletion cost.
+func (s Surger) makeCheapest(ctx context.Context, pod *keeper.Pod) error {
+	lowest := strconv.Itoa(math.MinInt32)
+	if pod.Annotations[corev1.PodDeletionCost] == lowest {
+		return nil
+	}
+	patched, err := s.Patch(ctx, pod.Pod, keeper.Change{Annotations: map[string]*string{corev1.PodDeletionCost: &lowest}})
+	if err == nil {
+		pod.Pod = patched
+	}
+	return err
+}
+
+// confirmRemoval ends the extra pod's handover, which matters if the ReplicaSet has chosen another pod after all.
+func (s Surger) confirmRemoval(ctx context.Context, pod *keeper.Pod, extra *corev1.Pod) error {
+	if !record.IsReady(extra) {
+		return nil
+	}
+	target := backend.TargetOf(extra)
+	err := briefly(ctx, func() (bool, error) {
+		latest, found, err := s.Get(ctx, target)
+		return !found || latest.DeletionTimestamp != nil, err
+	})
+	return cmp.Or(err, s.UndoLatest(ctx, target, string(pod.UID)))
 }
 
 // health ranks pods as a ReplicaSet does when it scales down: the lowest goes first.
 func health(pod *corev1.Pod) int {
-	return slices.Index([]bool{pod.Spec.NodeName == "", pod.Status.Phase != corev1.PodRunning, !podutils.IsPodReady(pod), true}, true)
+	return slices.Index([]bool{pod.Spec.NodeName == "", pod.Status.Phase != corev1.PodRunning, !record.IsReady(pod), true}, true)
 }
 
-func byHealth(a, b *corev1.Pod) int { return cmp.Compare(health(a), health(b)) }
+// byHealth puts a pod that is being handed over before its equals, so that each look chooses the same one.
+func byHealth(a, b *corev1.Pod) int {
+	rank := func(pod *corev1.Pod) int {
+		if record.HandoverOf(pod) != nil {
+			return 0
+		}
+		return 1
+	}
+	return cmp.Or(cmp.Compare(health(a), health(b)), cmp.Compare(rank(a), rank(b)))
+}
 
 // restore gives the pod back in one write. It sets the owner too, so that the pod never looks unmanaged.
 func (s Surger) restore(ctx context.Context, pod *keeper.Pod) error {
@@ -115,7 +184,7 @@ func (s Surger) restore(ctx context.Context, pod *keeper.Pod) error {
 	save := func(blockOwnerDeletion *bool) error {
 		owner := ownerReference("ReplicaSet", surge.ReplicaSet)
 		owner.Controller, owner.BlockOwnerDeletion = new(true), blockOwnerDeletion
-		owners := append(ownersWithout(pod.Pod, surge.Deployment, surge.ReplicaSet), owner)
+		owners := append(ownersWithout(pod.Pod, ownerReference("Deployment", surge.Deployment), owner), owner)
 		return s.Save(ctx, pod, keeper.Change{Labels: map[string]*string{hashLabel: &surge.Hash}, OwnerReferences: &owners})
 	}
 	err := save(new(true))
