@@ -1204,6 +1204,13 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # To take a pod out of its Services before its eviction, and to warn where that is not enough.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [list]
   # To judge whether a pod can surge.
   - apiGroups: [apps]
     resources: [deployments, replicasets]
