@@ -124,7 +124,7 @@ func TestMisplacedReplacementStaysWhileABudgetCountsOnIt(t *testing.T) {
 	r.Create(t, lab.MinAvailable(r.ns, "web", 2))
 	r.release(pod)
 	both := r.ReadyPods(t, r.ns, "web", 2)
-	r.await(r.file(surging(pod)), eviction.Running, "same node", "refused for now")
+	r.await(r.file(surging(pod)), eviction.Running, "same node", "Waiting for PodDisruptionBudget web")
 	for i := range both {
 		r.expectAlive(&both[i])
 	}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/watch"
 	clocktesting "k8s.io/utils/clock/testing"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/backend"
@@ -168,7 +169,14 @@ func TestRollbackAfterARolloutEvictsTheOutdatedPod(t *testing.T) {
 					return apierrors.IsNotFound(err) == (history == 0)
 				})
 				r.start()
-				lab.Until(t, "the outdated pod to go", func() bool { return r.reread(pod) == nil })
+				lab.Until(t, "the outdated pod to go", func() bool {
+					if r.api == backend.InProcess {
+						// A command repeats a rollback that waits, as this one does for the pod's handover.
+						_, err := eviction.RollBack(t.Context(), r.Client, filed.Target)
+						must(t, client.IgnoreNotFound(err))
+					}
+					return r.reread(pod) == nil
+				})
 				if left := r.ReadyPods(t, r.ns, "web", 1)[0]; left.Spec.Containers[0].Image != "example.com/web:2" {
 					t.Errorf("%s still serves", left.Spec.Containers[0].Image)
 				}
