@@ -49,9 +49,13 @@ func newDrainCommand(app *app) *cobra.Command {
 	o := &drainOptions{plan: api.Plan{Stage: api.StageDrain, CordonFirst: true, FailurePolicy: api.FailureContinue}}
 	cmd := &cobra.Command{
 		Use:   "drain NODE...",
-		Short: "Empty nodes durably, and with --surge without an outage",
+		Short: "Empty nodes durably, and with --surge keep their Services answering",
 		Long: `Check, cordon and drain nodes. It takes every flag of kubectl drain, with the same
 meaning and the same refusals, and needs nothing installed.
+
+With --surge no workload loses its last ready replica, and each pod leaves its
+Services before it is evicted, so that new connections through kube-proxy do not
+fail. A request on a kept-alive connection can still fail when its pod stops.
 
 The drain is recorded in the cluster. After Ctrl-C or a crash, the same command
 from any machine carries on, and keeps --surge and --reason unless it turns them
@@ -80,7 +84,7 @@ Exits 0 when every node is drained, and 1 when one is not or a dry run foresees 
 	flags.StringVar(&o.dryRun, "dry-run", "none", "Only check: client, or server to also send the cordons and evictions as dry runs")
 	flags.Lookup("dry-run").NoOptDefVal = "client"
 
-	flags.BoolVar(&drain.Surge, "surge", false, "Promise no outage: start replacements first where needed, and hold the pods that cannot move so")
+	flags.BoolVar(&drain.Surge, "surge", false, "Keep a ready replica of each workload: start replacements first where needed, hand traffic over, and hold the pods that cannot move so")
 	o.handover = addHandoverFlag(cmd)
 	flags.StringSliceVar(&drain.AllowDowntime, "allow-downtime", nil, "Let a pod or workload that --surge would hold go, as `[KIND/]NAMESPACE/NAME` (repeatable)")
 	flags.BoolVar(&drain.WaitForCapacity, "wait-for-capacity", false, "Cordon, then evict nothing until the pods have room and addresses elsewhere")

@@ -28,7 +28,7 @@ func NewRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Use:   "podberth",
 		Short: "Find why pods have no address or network, make room, and empty nodes safely",
 		Long: `podberth finds why pods get no IP address or network and why traffic reaches
-dead pods, shows true address headroom, and empties nodes without an outage.
+dead pods, shows true address headroom, and empties nodes safely.
 
 Exit codes: 0 nothing wrong, 1 causes found or goal not reached,
 2 could not run, 3 no cause found but a gap could be hiding one.`,

@@ -136,7 +136,7 @@ spec:
   shortDescription: Diagnose pod networking and drain nodes safely
   description: |
     Finds why pods get no IP address or network and why traffic reaches dead
-    pods, shows true address headroom, and empties nodes without an outage.
+    pods, shows true address headroom, and empties nodes safely.
   platforms:
 `, r.version)
 	for _, a := range artifacts {

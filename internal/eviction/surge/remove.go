@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/backend"
 	"github.com/podberth/podberth/internal/eviction/handover"
 	"github.com/podberth/podberth/internal/eviction/keeper"
@@ -17,7 +18,8 @@ import (
 
 // handOver moves the traffic of a pod that a surge has no use for, and takes every step that needs no wait.
 func (s Surger) handOver(ctx context.Context, surging, unwanted *keeper.Pod, askFirst bool) (handover.Step, error) {
-	options := handover.Options{Delay: time.Duration(surging.Record.Surge.HandoverMillis) * time.Millisecond, For: string(surging.UID), AskFirst: askFirst}
+	delay := min(time.Duration(surging.Record.Surge.HandoverMillis)*time.Millisecond, api.MaxHandoverDelay)
+	options := handover.Options{Delay: delay, For: string(surging.UID), AskFirst: askFirst}
 	if unwanted != surging {
 		options.Keep = handover.KeepOnAnyNode
 	}
