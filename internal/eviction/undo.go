@@ -22,21 +22,34 @@ const undoRetry = 500 * time.Millisecond
 
 // RollBack undoes what the built-in responders did to a pod, from its record alone: it ends the
 // handover, stops the migration Job and rolls back the surge. It is safe to repeat, and needs no engine. While it cannot
-// finish, it returns what it waits for, and should be called again.
+// finish, it returns what it waits for, and should be called again or followed by StopRollBack.
 func RollBack(ctx context.Context, kube kubernetes.Interface, target backend.Target) (waiting string, err error) {
-	writer := keeper.Keeper{Kube: kube, Clock: clock.RealClock{}, API: backend.InProcess}
+	handovers := commandHandovers(kube)
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		pod, found, err := writer.Read(ctx, target)
+		pod, found, err := handovers.Read(ctx, target)
 		if found {
-			waiting, err = rollBack(ctx, writer, pod)
+			waiting, err = rollBack(ctx, handovers, pod)
+		} else if err == nil {
+			err = handovers.UndoFor(ctx, target)
 		}
 		return err
 	})
 	return waiting, err
 }
 
-func rollBack(ctx context.Context, writer keeper.Keeper, pod *keeper.Pod) (waiting string, err error) {
-	handovers := handover.Runner{Keeper: writer}
+// StopRollBack is for a caller that gives up on a rollback that waits. It puts the replacement back in its Services, even
+// if ctx has ended. Should that fail, the next rollback or the kubelet does it.
+func StopRollBack(ctx context.Context, kube kubernetes.Interface, target backend.Target) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingLimit)
+	defer cancel()
+	_ = commandHandovers(kube).UndoFor(ctx, target)
+}
+
+func commandHandovers(kube kubernetes.Interface) handover.Runner {
+	return handover.Runner{Keeper: keeper.Keeper{Kube: kube, Clock: clock.RealClock{}, API: backend.InProcess}}
+}
+
+func rollBack(ctx context.Context, handovers handover.Runner, pod *keeper.Pod) (waiting string, err error) {
 	// A pod whose ReplicaSet a rollout has retired is handed over by its own rollback, which must go on.
 	if own := pod.Record.Handover; own != nil && (own.For != string(pod.UID) || !pod.Record.IsReleased()) {
 		if err := handovers.Undo(ctx, pod); apierrors.IsForbidden(err) && record.IsMarked(pod.Pod) {
@@ -45,7 +58,7 @@ func rollBack(ctx context.Context, writer keeper.Keeper, pod *keeper.Pod) (waiti
 			return "", err
 		}
 	}
-	if err := (job.Runner{Keeper: writer}).Stop(ctx, pod); err != nil {
+	if err := (job.Runner{Keeper: handovers.Keeper}).Stop(ctx, pod); err != nil {
 		return "", err
 	}
 	return surge.Surger{Runner: handovers}.RollBack(ctx, pod)
@@ -62,17 +75,21 @@ func (e *Engine) undo(ctx context.Context, t *task) error {
 	case err != nil:
 		return err
 	case !found || pod.Record.IsEmpty():
+		if err := e.undoHandovers(ctx, t); err != nil {
+			return err
+		}
 	case pod.Record.Keeper != string(e.keeper.API) && !pod.Record.IsAbandoned(now):
 		t.wakeAt(pod.Record.ExpiresAt.Add(time.Second))
 	case isAnothersReplacement(pod) && now.Before(pod.Record.Handover.Deadline):
 		t.wakeAt(pod.Record.Handover.Deadline.Add(time.Second))
 	default:
-		waiting, err := rollBack(ctx, e.keeper, pod)
+		waiting, err := rollBack(ctx, e.handovers(t), pod)
 		if err != nil {
 			return wrap(err, "roll back")
 		}
 		if waiting != "" {
 			t.log.V(1).Info("The rollback waits", "message", waiting)
+			t.wasWanted = true
 			t.wakeAt(now.Add(undoRetry))
 			return nil
 		}

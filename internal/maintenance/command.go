@@ -137,6 +137,7 @@ func (c *command) act(ctx context.Context) error {
 // resign gives up our claims, so that the next actor need not wait for them to run out. If it fails, they do.
 func (c *command) resign(ctx context.Context) {
 	c.closeEngine()
+	c.stopRollbacks(ctx)
 	if c.nodes == nil {
 		return
 	}

@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
+	"github.com/podberth/podberth/internal/backend"
 	"github.com/podberth/podberth/internal/disruption"
 	"github.com/podberth/podberth/internal/eviction"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -73,6 +74,8 @@ type nodeWork struct {
 	room     roomWatch
 	// withdrawing is when the present withdrawal began.
 	withdrawing time.Time
+	// rollingBack are the pods whose rollback waited in the last pass.
+	rollingBack []backend.Target
 	// reported is when progress was last written.
 	reported time.Time
 	swept    bool

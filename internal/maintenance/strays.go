@@ -54,6 +54,9 @@ func (c *Cluster) rollBackStrays(ctx context.Context, n *node, dryRun bool) (nam
 			}
 			return why == "", err
 		})
+		if err != nil {
+			eviction.StopRollBack(ctx, c.kube, backend.TargetOf(pod))
+		}
 		if ctx.Err() != nil && waiting != "" {
 			return names, fmt.Sprintf("rolling back pod %s: %s", name, waiting), nil
 		} else if err != nil {
@@ -68,7 +71,7 @@ func (c *Cluster) releaseStrays(ctx context.Context, nodes []*corev1.Node, optio
 	errs := make([]error, len(nodes))
 	sideBySide(nodes, func(i int, object *corev1.Node) {
 		// A drain that goes on may have taken on pods since the node was read, and itself resumes any surge that it finds.
-		if state := &result.Nodes[i]; len(state.HeldBy) == 0 && options.Maintenance == "" {
+		if state := &result.Nodes[i]; len(state.HeldBy) == 0 && state.Waiting == "" && options.Maintenance == "" {
 			state.RolledBack, state.Waiting, errs[i] = c.rollBackStrays(ctx, readNode(project.Node(object)), options.DryRun)
 		}
 	})

@@ -79,6 +79,16 @@ func (r *reconciler) withdraw(ctx context.Context, n *node, keep func(uid string
 	if waiting != "" {
 		return waiting, nil
 	}
+	unfinished := work.rollingBack
+	work.rollingBack = nil
+	defer func() {
+		// A rollback that is not carried on, because its pod has gone or is wanted again, must not leave a replacement marked.
+		for _, target := range unfinished {
+			if !slices.Contains(work.rollingBack, target) {
+				eviction.StopRollBack(ctx, r.kube, target)
+			}
+		}
+	}()
 	for _, p := range pods {
 		isTaken := n.anyHold(func(hold *disruption.Hold) bool { return slices.Contains(hold.Taken, shortUID(string(p.UID))) })
 		target := backend.TargetOf(p)
@@ -86,6 +96,9 @@ func (r *reconciler) withdraw(ctx context.Context, n *node, keep func(uid string
 			continue
 		}
 		why, err := eviction.RollBack(ctx, r.kube, target)
+		if why != "" || err != nil {
+			work.rollingBack = append(work.rollingBack, target)
+		}
 		if err != nil {
 			return "", fmt.Errorf("roll back pod %s/%s: %w", p.Namespace, p.Name, err)
 		}
@@ -94,6 +107,17 @@ func (r *reconciler) withdraw(ctx context.Context, n *node, keep func(uid string
 		}
 	}
 	return waiting, nil
+}
+
+// stopRollbacks undoes the marks of the rollbacks that a command leaves unfinished.
+func (r *reconciler) stopRollbacks(ctx context.Context) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	for _, work := range r.work {
+		for _, target := range work.rollingBack {
+			eviction.StopRollBack(ctx, r.kube, target)
+		}
+	}
 }
 
 func (r *reconciler) podsToRollBack(ctx context.Context, n *node, isEnding bool) ([]*corev1.Pod, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podberth/podberth/internal/backend"
@@ -64,5 +65,8 @@ func (a *attempt) rollBack(ctx context.Context) error {
 			return true, err
 		})
 	})
+	if target := a.vetted[0].target; err != nil {
+		eviction.StopRollBack(ctx, a.kube, backend.Target{Namespace: target.Namespace, Name: target.Name, UID: types.UID(target.UID)})
+	}
 	return err
 }

@@ -156,7 +156,8 @@ var commandFlows = map[string]func(*testing.T, *scene){
 		proxy.Podberth("evict", "-n", s.ns, pod.Name, "--surge").Expect(t, 0)
 		for _, request := range proxy.Requests(func(r lab.Request) bool { return r.Method == http.MethodGet && !lab.Touching("leases")(r) }) {
 			unselected := strings.HasSuffix(request.Path, "/pods") && !request.Query.Has("labelSelector") && !request.Query.Has("fieldSelector")
-			if unselected || !strings.Contains(request.Path, "/namespaces/"+s.ns+"/") {
+			isOneNode := strings.HasPrefix(request.Path, "/api/v1/nodes/")
+			if unselected || !isOneNode && !strings.Contains(request.Path, "/namespaces/"+s.ns+"/") {
 				t.Errorf("it read %s?%s", request.Path, request.Query.Encode())
 			}
 		}

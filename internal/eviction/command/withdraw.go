@@ -96,6 +96,9 @@ func (r *run) rollBack(ctx context.Context) (waiting string, err error) {
 		r.say(eviction.Progress{Message: waiting})
 		return waiting == "", err
 	})
+	if err != nil {
+		eviction.StopRollBack(ctx, r.pods.Kube, r.request.Target)
+	}
 	if wait.Interrupted(err) && waiting != "" {
 		return waiting + " " + r.unfinished(), nil
 	}
@@ -139,7 +142,7 @@ func (r *run) awaitRollback(ctx context.Context) {
 	if r.HandoverDelay != nil {
 		limit += r.HandoverDelay.Duration
 	}
-	_ = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, limit, true, func(context.Context) (bool, error) {
+	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, limit, true, func(context.Context) (bool, error) {
 		if !r.client.IsAcknowledged(r.request) {
 			// No engine has answered.
 			waiting, err := eviction.RollBack(ctx, r.pods.Kube, r.request.Target)
@@ -148,6 +151,9 @@ func (r *run) awaitRollback(ctx context.Context) {
 		pod, found, err := r.pods.Read(ctx, r.request.Target)
 		return !found || pod.DeletionTimestamp != nil || pod.Record.IsEmpty(), err
 	})
+	if err != nil && !r.client.IsAcknowledged(r.request) {
+		eviction.StopRollBack(ctx, r.pods.Kube, r.request.Target)
+	}
 }
 
 // awaitAcknowledgement waits for the engine to see a withdrawal, which it does once it has begun any rollback.

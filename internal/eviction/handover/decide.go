@@ -128,14 +128,15 @@ func (f Facts) checkBudget() (stop decision, stops bool) {
 		budget.Name, text.Count(int(status.DesiredHealthy), "healthy pod"), healthy), true
 }
 
-// budgetWillOpen reports a closed budget that would let the pod go if all its other pods were Ready.
+// budgetWillOpen reports a budget that needs the pod now, and would not if all its other pods were Ready.
+// Of budgets that overlap or cannot be computed, and so never open, only the count of healthy pods matters.
 func (f Facts) budgetWillOpen() bool {
-	if len(f.Budgets) != 1 {
-		return false
-	}
-	budget := &f.Budgets[0]
-	others := slices.DeleteFunc(f.under(budget), protocol.IsTerminal)
-	return budget.Status.ObservedGeneration < budget.Generation || keeper.IsCounting(budget) && len(others) >= int(budget.Status.DesiredHealthy)
+	return slices.ContainsFunc(f.Budgets, func(budget policyv1.PodDisruptionBudget) bool {
+		status := budget.Status
+		isNeeded := f.healthyOthers(&budget) < status.DesiredHealthy || len(f.Budgets) == 1 && keeper.IsCounting(&budget)
+		others := max(len(slices.DeleteFunc(f.under(&budget), protocol.IsTerminal)), int(status.ExpectedPods)-1)
+		return status.ObservedGeneration < budget.Generation || isNeeded && others >= int(status.DesiredHealthy)
+	})
 }
 
 // giveWay lets rivals go first. Of pods that only claim their turn, the one with the lowest UID keeps its claim.

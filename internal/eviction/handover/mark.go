@@ -3,6 +3,7 @@ package handover
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -48,10 +49,12 @@ func (r Runner) Undo(ctx context.Context, pod *keeper.Pod) error {
 	}
 	if record.IsMarked(pod.Pod) && pod.DeletionTimestamp == nil {
 		// The node controller leaves a condition that is False already as it is, so the mark may hide a failed node.
-		if nodes := (&Nodes{Keeper: r.Keeper}); nodes.State(ctx, pod.Spec.NodeName) != Down {
-			if err := r.setReady(ctx, pod, readiness{Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(own.ReadySince)}); err != nil {
-				return err
-			}
+		isDown, err := r.IsNodeDown(ctx, pod.Pod)
+		if err == nil && !isDown {
+			err = r.setReady(ctx, pod, readiness{Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(own.ReadySince)})
+		}
+		if err != nil {
+			return err
 		}
 	}
 	pod.Record.Handover = nil
@@ -73,6 +76,22 @@ func (r Runner) UndoLatest(ctx context.Context, target backend.Target, surgeOf s
 	})
 	if apierrors.IsNotFound(err) {
 		return nil
+	}
+	return err
+}
+
+// UndoFor undoes the handovers that a pod's surge began for its replacements. It needs no more of that pod than its UID.
+func (r Runner) UndoFor(ctx context.Context, surging backend.Target) error {
+	list, err := r.Kube.CoreV1().Pods(surging.Namespace).List(ctx, metav1.ListOptions{LabelSelector: record.Key})
+	if apierrors.IsForbidden(err) {
+		return nil // A user who may not list pods has begun no surge.
+	} else if err != nil {
+		return fmt.Errorf("list pods: %w", err)
+	}
+	for i := range list.Items {
+		if pod := &list.Items[i]; record.HandoverOf(pod) != nil && record.HandoverOf(pod).For == string(surging.UID) {
+			err = errors.Join(err, r.UndoLatest(ctx, backend.TargetOf(pod), string(surging.UID)))
+		}
 	}
 	return err
 }

@@ -54,6 +54,13 @@ func (n *Nodes) State(ctx context.Context, name string) NodeState {
 	return state
 }
 
+// IsNodeDown reports a pod whose node is NotReady or gone.
+func (r Runner) IsNodeDown(ctx context.Context, pod *corev1.Pod) (bool, error) {
+	nodes := &Nodes{Keeper: r.Keeper}
+	state := nodes.State(ctx, pod.Spec.NodeName)
+	return state == Down, nodes.Err
+}
+
 func (n *Nodes) stateOf(object *corev1.Node) NodeState {
 	node := project.Node(object)
 	snap := &snapshot.Snapshot{ObservedAt: n.Clock.Now(), Nodes: []*snapshot.Node{node}}

@@ -10,9 +10,13 @@ import (
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
 
 	"github.com/podberth/podberth/internal/collect/project"
 	"github.com/podberth/podberth/internal/disruption"
@@ -39,6 +43,8 @@ const UnderKubernetes = "Kubernetes' own eviction controller does no handover"
 type Routes struct {
 	Services  []corev1.Service
 	Ingresses []networkingv1.Ingress
+	// ReadyEndpoints are the UIDs of the pods that answer for each Service, by its name.
+	ReadyEndpoints map[string]sets.Set[types.UID]
 	// CannotMark says why no pod will be marked, or is empty.
 	CannotMark string
 	// Unread names what could not be listed.
@@ -61,6 +67,11 @@ func ReadRoutes(ctx context.Context, kube kubernetes.Interface, namespace string
 	} else {
 		routes.Unread = append(routes.Unread, "Ingresses")
 	}
+	if list, err := kube.DiscoveryV1().EndpointSlices(namespace).List(ctx, metav1.ListOptions{}); err == nil {
+		routes.ReadyEndpoints = readyEndpoints(list.Items)
+	} else {
+		routes.Unread = append(routes.Unread, "EndpointSlices")
+	}
 	if ownRights {
 		review, err := kube.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
 			Spec: authorizationv1.SelfSubjectAccessReviewSpec{
@@ -74,6 +85,22 @@ func ReadRoutes(ctx context.Context, kube kubernetes.Interface, namespace string
 	return routes
 }
 
+func readyEndpoints(endpointSlices []discoveryv1.EndpointSlice) map[string]sets.Set[types.UID] {
+	ready := map[string]sets.Set[types.UID]{}
+	for _, slice := range endpointSlices {
+		service := slice.Labels[discoveryv1.LabelServiceName]
+		if ready[service] == nil {
+			ready[service] = sets.Set[types.UID]{}
+		}
+		for _, endpoint := range slice.Endpoints {
+			if endpoint.TargetRef != nil && ptr.Deref(endpoint.Conditions.Ready, true) {
+				ready[service].Insert(endpoint.TargetRef.UID)
+			}
+		}
+	}
+	return ready
+}
+
 // Warnings returns where a handover cannot keep a pod's requests from failing. It is pure.
 func (r Routes) Warnings(pod *corev1.Pod) []Warning {
 	if !isActive(pod) || !record.IsReady(pod) {
@@ -85,12 +112,19 @@ func (r Routes) Warnings(pod *corev1.Pod) []Warning {
 	}
 	services, owner := selecting(r.Services, pod), ownerOf(pod).Subject()
 	if len(r.Unread) > 0 && (len(services) > 0 || r.Services == nil) {
-		warn("ask for the right to list them", "the %s of namespace %s could not be read, so requests through them may fail", text.List(r.Unread, 2), pod.Namespace)
+		warn("ask for the right to list them", "the %s of namespace %s could not be read, so requests through them may fail", text.List(r.Unread, 3), pod.Namespace)
 	}
 	if r.CannotMark != "" && len(services) > 0 {
 		warn(preStopAdvice(pod, proxySleep), "%s, so the pods of %s stay in their Services until they stop, and requests may fail", r.CannotMark, owner)
 	}
+	// A Deployment's last endpoint gets a second one from its surge.
+	isShared := slices.ContainsFunc(services, func(service corev1.Service) bool { return len(r.ReadyEndpoints[service.Name]) > 1 })
+	mayStayAlone := isShared && ownerOf(pod).Kind != snapshot.KindDeployment
 	for _, service := range services {
+		if mayStayAlone && !service.Spec.PublishNotReadyAddresses && r.ReadyEndpoints[service.Name].Equal(sets.New(pod.UID)) {
+			warn(preStopAdvice(pod, proxySleep), "pod %s is the only endpoint of Service %s/%s, so it gets no handover, and requests to all its Services may fail",
+				pod.Name, service.Namespace, service.Name)
+		}
 		switch balancer := r.balancerOf(&service); {
 		case service.Spec.PublishNotReadyAddresses:
 			warn("have its clients retry, or turn that off", "Service %s/%s has publishNotReadyAddresses, so it sends requests to a pod until the pod has stopped",

@@ -29,6 +29,9 @@ func (s Surger) await(ctx context.Context, pod *keeper.Pod) (protocol.Report, er
 		// A budget over no replicas never opens, so the ReplicaSet must remove the pod as it did the others.
 		return protocol.Waiting("Deployment %s has been scaled to zero, and removes the pod itself.", f.deployment.Name), s.restore(ctx, pod)
 	case f.isSuperseded():
+		if err := s.spareReplacements(ctx, pod, f, nil); err != nil {
+			return protocol.Report{}, err
+		}
 		return s.awaitDeployment(ctx, pod, f)
 	}
 	replicas, minReady := wanted(f.set.Spec.Replicas), f.set.Spec.MinReadySeconds
@@ -41,9 +44,9 @@ func (s Surger) await(ctx context.Context, pod *keeper.Pod) (protocol.Report, er
 	if len(placed) == 0 && len(replacements) > 0 {
 		misplaced = slices.MinFunc(replacements, byHealth)
 	}
-	successors, needed := s.successors(ctx, placed, minReady, nodes), min(replicas, f.surge.Available)
+	successors, needed := s.successors(ctx, pod, placed, minReady, nodes), min(replicas, f.surge.Available)
 	if len(replacements) == 0 && f.isFull() {
-		successors = s.successors(ctx, serving, minReady, nodes) // it has been scaled down, and will make no replacement
+		successors = s.successors(ctx, pod, serving, minReady, nodes) // it has been scaled down, and will make no replacement
 	}
 	if nodes.Err != nil {
 		return protocol.Report{}, nodes.Err
@@ -51,6 +54,9 @@ func (s Surger) await(ctx context.Context, pod *keeper.Pod) (protocol.Report, er
 	switch err := s.spareReplacements(ctx, pod, f, misplaced); {
 	case err != nil:
 		return protocol.Report{}, err
+	case len(replacements) == 0 && f.isFull() && len(successors) == 0 && len(serving) > 0 && !slices.ContainsFunc(serving, isHandingOver):
+		// The pods that remain must move too, and could not surge while this one has the turn.
+		return protocol.Waiting("Starting again, because Deployment %s has been scaled down.", f.surge.Deployment.Name), s.restore(ctx, pod)
 	case len(replacements) == 0 && f.isFull():
 	case len(replacements) == 0 && f.creationFailure() != "":
 		return protocol.Waiting("The replacement cannot be created: %s", f.creationFailure()), nil
@@ -68,12 +74,15 @@ func (s Surger) await(ctx context.Context, pod *keeper.Pod) (protocol.Report, er
 	return s.awaitEndpoints(ctx, pod.Pod, successors)
 }
 
-// successors returns the pods that can take over: they are available, on a node that works, and not about to go themselves.
-func (s Surger) successors(ctx context.Context, pods []*corev1.Pod, minReadySeconds int32, nodes *handover.Nodes) []*corev1.Pod {
+// successors returns the pods that can take over: they are available, and neither they nor their nodes are about to go.
+func (s Surger) successors(ctx context.Context, old *keeper.Pod, pods []*corev1.Pod, minReadySeconds int32, nodes *handover.Nodes) []*corev1.Pod {
 	return filter(available(pods, minReadySeconds, s.Clock.Now()), func(pod *corev1.Pod) bool {
-		return record.HandoverOf(pod) == nil && nodes.State(ctx, pod.Spec.NodeName) != handover.Down
+		state := nodes.State(ctx, pod.Spec.NodeName)
+		return !isHandingOver(pod) && (state == handover.Staying || state == handover.Leaving && !record.IsReady(old.Pod))
 	})
 }
+
+func isHandingOver(pod *corev1.Pod) bool { return record.HandoverOf(pod) != nil }
 
 // awaitDeployment lets go of a pod whose ReplicaSet a rollout has retired, once the Deployment serves without it.
 func (s Surger) awaitDeployment(ctx context.Context, pod *keeper.Pod, f family) (protocol.Report, error) {
@@ -90,12 +99,12 @@ func (s Surger) awaitDeployment(ctx context.Context, pod *keeper.Pod, f family) 
 		return owner.Name != "" && owner != f.surge.ReplicaSet
 	})
 	nodes := &handover.Nodes{Keeper: s.Keeper}
-	successors := s.successors(ctx, newer, f.deployment.Spec.MinReadySeconds, nodes)
+	successors := s.successors(ctx, pod, newer, f.deployment.Spec.MinReadySeconds, nodes)
 	if nodes.Err != nil {
 		return protocol.Report{}, nodes.Err
 	}
 	if !isAvailable || len(successors) == 0 {
-		return protocol.Waiting("A rollout has retired ReplicaSet %s. Waiting for Deployment %s to be available.", f.surge.ReplicaSet.Name, f.deployment.Name), nil
+		return protocol.Waiting("A rollout has retired ReplicaSet %s. Waiting for Deployment %s to be available, on a node that stays in service.", f.surge.ReplicaSet.Name, f.deployment.Name), nil
 	}
 	return s.awaitEndpoints(ctx, pod.Pod, successors)
 }
@@ -136,7 +145,7 @@ func isSucceededIn(endpointSlices []discoveryv1.EndpointSlice, pod *corev1.Pod, 
 }
 
 func whyNotAvailable(pod *corev1.Pod, minReadySeconds int32) protocol.Report {
-	if record.HandoverOf(pod) != nil {
+	if isHandingOver(pod) {
 		return protocol.Waiting("The replacement %s is about to be evicted itself.", pod.Name)
 	}
 	for _, condition := range pod.Status.Conditions {

@@ -76,12 +76,13 @@ func (s Surger) takeTurn(ctx context.Context, pod *keeper.Pod, facts Facts) (pro
 	}
 }
 
-// rival returns another pod of the Deployment that is released or, failing that, the first that claims the turn.
+// rival returns another pod of the ReplicaSet that is released or, failing that, the first that claims the turn.
 func (f family) rival() *keeper.Pod {
 	var first *keeper.Pod
 	for _, pod := range f.pods {
 		other, err := keeper.Decode(pod)
-		if err != nil || other.Record.Surge == nil || other.Record.Surge.Deployment.UID != string(f.deployment.UID) {
+		// A pod of a ReplicaSet that a rollout has retired may itself be waiting for this pod to move.
+		if err != nil || other.Record.Surge == nil || other.Record.Surge.ReplicaSet.UID != string(f.set.UID) {
 			continue
 		}
 		if other.Record.IsReleased() {

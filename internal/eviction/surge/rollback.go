@@ -24,6 +24,14 @@ import (
 // healthy pod; but if a rollout has retired that ReplicaSet, the pod goes, once its Deployment is available.
 // While it cannot finish, it returns what it waits for.
 func (s Surger) RollBack(ctx context.Context, pod *keeper.Pod) (waiting string, err error) {
+	wasReleased := pod.Record.IsReleased()
+	if waiting, err = s.giveBack(ctx, pod); wasReleased && waiting == "" && err == nil {
+		err = s.UndoFor(ctx, backend.TargetOf(pod.Pod))
+	}
+	return waiting, err
+}
+
+func (s Surger) giveBack(ctx context.Context, pod *keeper.Pod) (waiting string, err error) {
 	if pod.DeletionTimestamp != nil {
 		return "", nil
 	}
@@ -39,6 +47,9 @@ func (s Surger) RollBack(ctx context.Context, pod *keeper.Pod) (waiting string, 
 	case f.isScaledToZero(), f.set != nil && protocol.IsTerminal(pod.Pod):
 		return "", s.restore(ctx, pod)
 	case f.isSuperseded():
+		if err := s.spareReplacements(ctx, pod, f, nil); err != nil {
+			return "", err
+		}
 		return s.retire(ctx, pod, f)
 	}
 	if err := s.Undo(ctx, pod); err != nil {
@@ -54,7 +65,9 @@ func (s Surger) RollBack(ctx context.Context, pod *keeper.Pod) (waiting string, 
 	if extra == nil {
 		return "", s.restore(ctx, pod)
 	}
-	if nodes := (&handover.Nodes{Keeper: s.Keeper}); record.IsReady(extra) && nodes.State(ctx, pod.Spec.NodeName) == handover.Down {
+	if isDown, err := s.IsNodeDown(ctx, pod.Pod); err != nil {
+		return "", err
+	} else if isDown && record.IsReady(extra) {
 		// The pod may still read Ready, but it is the replacement that works.
 		if err := s.spareReplacements(ctx, pod, f, nil); err != nil {
 			return "", err
@@ -70,7 +83,7 @@ func (s Surger) RollBack(ctx context.Context, pod *keeper.Pod) (waiting string, 
 	if err := s.restore(ctx, pod); err != nil {
 		return "", err
 	}
-	return "", s.confirmRemoval(ctx, pod, extra)
+	return "", s.awaitRemoval(ctx, extra)
 }
 
 // retire evicts a pod that would otherwise serve an old version for ever.
@@ -129,7 +142,7 @@ func (s Surger) condemn(ctx context.Context, pod *keeper.Pod, extra *corev1.Pod)
 	switch {
 	case err != nil:
 		return "", err
-	case step.Outcome == handover.Underway, step.Outcome == handover.Waiting, step.BudgetWillOpen:
+	case step.Outcome != handover.MayGo && step.Outcome != handover.BudgetClosed, step.BudgetWillOpen:
 		return fmt.Sprintf("The replacement %s must go first. %s", extra.Name, step.Message), nil
 	}
 	return "", s.makeCheapest(ctx, replacement)
@@ -148,17 +161,15 @@ func (s Surger) makeCheapest(ctx context.Context, pod *keeper.Pod) error {
 	return err
 }
 
-// confirmRemoval ends the extra pod's handover, which matters if the ReplicaSet has chosen another pod after all.
-func (s Surger) confirmRemoval(ctx context.Context, pod *keeper.Pod, extra *corev1.Pod) error {
+// awaitRemoval lets the ReplicaSet act before the extra pod's handover is ended. Should it choose another pod, this one serves again.
+func (s Surger) awaitRemoval(ctx context.Context, extra *corev1.Pod) error {
 	if !record.IsReady(extra) {
 		return nil
 	}
-	target := backend.TargetOf(extra)
-	err := briefly(ctx, func() (bool, error) {
-		latest, found, err := s.Get(ctx, target)
+	return briefly(ctx, func() (bool, error) {
+		latest, found, err := s.Get(ctx, backend.TargetOf(extra))
 		return !found || latest.DeletionTimestamp != nil, err
 	})
-	return cmp.Or(err, s.UndoLatest(ctx, target, string(pod.UID)))
 }
 
 // health ranks pods as a ReplicaSet does when it scales down: the lowest goes first.

@@ -402,10 +402,17 @@ func TestWarningsWhereAMarkCannotHelp(t *testing.T) {
 	s.Create(t, &networkingv1.Ingress{ObjectMeta: metav1.ObjectMeta{Namespace: s.ns, Name: "front"}, Spec: networkingv1.IngressSpec{
 		DefaultBackend: &networkingv1.IngressBackend{Service: &networkingv1.IngressServiceBackend{Name: "routed", Port: networkingv1.ServiceBackendPort{Number: 80}}},
 	}})
+	s.stateful("db", 2)
+	leader := lab.Service(s.ns, "leader")
+	leader.Spec.Selector = map[string]string{appsv1.StatefulSetPodNameLabel: "db-0"}
+	s.Create(t, leader)
+	s.serve("db")()
+	s.SettleEndpoints(t, s.ns)
 	s.addNode("spare")
 	said := s.drain("--surge", "--dry-run", "-o", "json").Expect(t, 0).Stdout
+	wantText(t, said, "pod db-0 is the only endpoint of Service "+s.ns+"/leader")
 	wantText(t, said, "Service "+s.ns+"/published has publishNotReadyAddresses", "load balancer of Service "+s.ns+"/balanced", "Ingress "+s.ns+"/front")
-	if count := strings.Count(said, `"handover-limited"`); count != 3 {
+	if count := strings.Count(said, `"handover-limited"`); count != 4 {
 		t.Errorf("there are %d warnings in:\n%s", count, said)
 	}
 	balanced := s.pods()[slices.IndexFunc(s.pods(), func(pod corev1.Pod) bool { return pod.Labels["app"] == "balanced" })]

@@ -143,6 +143,29 @@ func TestSurgeDoesNotHandOverToAPodOnANodeThatIsGoing(t *testing.T) {
 	}
 }
 
+// A rollout's new pod takes the replacement's place, and its node is drained too. Each of the two drains needs the other to go on.
+func TestSurgeDoesNotCountARolloutsPodOnANodeThatIsGoing(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, bareLab(t))
+	old := s.deploy("web", 1)[0]
+	stop := s.serve("web")
+	first := s.drain("--surge").Start(t)
+	s.awaitOutput(first, "cannot be scheduled")
+	first.Kill()
+	second := s.addNode("b")
+	s.Kubectl("-n", s.ns, "set", "image", "deploy/web", "main=example.com/web:2").Expect(t, 0)
+	s.Kubectl("-n", s.ns, "rollout", "status", "deploy/web").Expect(t, 0)
+	s.cordon(second)
+
+	first = s.drain("--surge", "--handover-delay=0").Start(t)
+	s.awaitOutput(first, "on a node that stays in service")
+	s.wantServing(&old)
+	s.addNode("spare")
+	s.Podberth("drain", second, "--surge", "--handover-delay=0").Expect(t, 0)
+	wantExit(t, first, 0)
+	stop()
+}
+
 // The server charges no budget for a Pending pod, so an outdated pin proves nothing about one that has become Ready.
 func TestOutdatedPinIsNoLicenceToDelete(t *testing.T) {
 	t.Parallel()

@@ -97,6 +97,30 @@ func TestRollbackHandsTheReplacementsTrafficBack(t *testing.T) {
 	})
 }
 
+func TestRollbackThatEndsEarlyLeavesTheReplacementServing(t *testing.T) {
+	t.Parallel()
+	for name, end := range map[string]func(*site, *lab.Running, *corev1.Pod){
+		"Ctrl-C":           func(s *site, release *lab.Running, _ *corev1.Pod) { release.Interrupt(s.t) },
+		"the old pod goes": func(s *site, _ *lab.Running, old *corev1.Pod) { must(s.t, s.Objects.Delete(s.t.Context(), old)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, bareLab(t))
+			old := s.deploy("web", 1)[0]
+			s.setMinReady("web", 500)
+			s.addNode("spare")
+			s.serve("web")()
+			running := s.drain("--surge", "--handover-delay=1m").Start(t)
+			replacement := s.awaitReplacement("web", old)
+			running.Kill()
+			release := s.Podberth("release", s.node).Start(t)
+			lab.Until(t, "the replacement's mark", func() bool { return !lab.IsReady(s.getPod(replacement)) })
+			end(s, release, &old)
+			release.Wait(t)
+			s.wantServing(replacement)
+		})
+	}
+}
+
 func TestNodeThatRegistersAgainInMidSurge(t *testing.T) {
 	t.Parallel()
 	for name, isKilled := range map[string]bool{"under a running drain": false, "after the drain was killed": true} {
