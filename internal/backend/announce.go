@@ -2,9 +2,7 @@ package backend
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -52,8 +50,6 @@ type Announcer struct {
 	seenVersion string
 	seenAt      time.Time
 }
-
-var errNotHeld = errors.New("this controller does not hold the Lease " + LeaseNamespace + "/" + LeaseName)
 
 // Lead runs work for as long as this controller holds the Lease, and again each time that it wins it back, until ctx ends.
 // An error at the start ends it, since that is a fault of the installation. Later ones are outages, and are retried.
@@ -164,25 +160,8 @@ func (a *Announcer) isAlive(lease *coordinationv1.Lease) bool {
 	return announced(lease, now).API != InProcess && now.Sub(a.seenAt) < leaseDuration && !a.IsDead(holderOf(lease))
 }
 
-// Fence returns a connection that writes only while the Lease is held. A controller that was
-// frozen or cut off would otherwise act on what it knew before someone else took over.
-func (a *Announcer) Fence(config *rest.Config) *rest.Config {
-	config = rest.CopyConfig(config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fence{next, a} })
-	return config
-}
-
-type fence struct {
-	next      http.RoundTripper
-	announcer *Announcer
-}
-
-func (f fence) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.Method != http.MethodGet && !f.announcer.isHeld() {
-		return nil, errNotHeld
-	}
-	return f.next.RoundTrip(request)
-}
+// Fence returns a connection that writes only while the Lease is held.
+func (a *Announcer) Fence(config *rest.Config) *rest.Config { return Fence(config, a.isHeld) }
 
 func (a *Announcer) renewed(lease *coordinationv1.Lease) *coordinationv1.Lease {
 	self := a.Self()

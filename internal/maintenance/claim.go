@@ -12,7 +12,11 @@ import (
 	"github.com/podberth/podberth/internal/process"
 )
 
-const claimRenewal = disruption.ClaimLifetime / 3
+const (
+	claimRenewal = disruption.ClaimLifetime / 3
+	// claimTrust is how long a renewal lets a command's engine write. The rest of the lifetime is for writes in flight.
+	claimTrust = disruption.ClaimLifetime - 2*time.Second
+)
 
 // actor is this process as a holder of claims.
 type actor struct {

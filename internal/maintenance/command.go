@@ -3,12 +3,14 @@ package maintenance
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/podberth/podberth/internal/backend"
@@ -48,11 +50,29 @@ func (c *command) startEngine(ctx context.Context) (*eviction.Client, error) {
 	c.engineMutex.Lock()
 	defer c.engineMutex.Unlock()
 	if c.engine == nil {
+		config := backend.Fence(c.config, c.areClaimsFresh)
+		config.Timeout = 0
+		kube, err := kubernetes.NewForConfig(config)
+		if err != nil {
+			return nil, fmt.Errorf("connect to the cluster: %w", err)
+		}
 		ctx, c.stopEngine = context.WithCancel(ctx) //nolint:gosec // closeEngine calls it.
-		c.engine = eviction.InProcess(ctx, c.kubeWatch, c.runJobs)
+		c.engine = eviction.InProcess(ctx, kube, c.runJobs)
 		c.engine.Subscribe(func(backend.Target) { c.wake() })
 	}
 	return c.engine, nil
+}
+
+// areClaimsFresh is false after a laptop has slept, say. Someone may have released its nodes meanwhile.
+func (c *command) areClaimsFresh() bool {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	for _, work := range c.work {
+		if !work.claimed.IsZero() && c.clock.Since(work.claimed) > claimTrust {
+			return false
+		}
+	}
+	return true
 }
 
 // closeEngine forgets our requests without withdrawing them, so that the next actor carries on with each surge.
@@ -124,7 +144,7 @@ func (c *command) act(ctx context.Context) error {
 		own := n.record.Hold(c.order.Name)
 		return c.isWorkingOn(n.UID) && (c.isClaimedByAnother(n) || own != nil && isActive(own) && !c.answersFor(n, own))
 	}
-	if slices.ContainsFunc(c.readNodes(), isTakenOver) {
+	if !c.areClaimsFresh() || slices.ContainsFunc(c.readNodes(), isTakenOver) {
 		c.closeEngine()
 	}
 	err := c.pass(ctx)

@@ -72,6 +72,8 @@ type reconciler struct {
 type nodeWork struct {
 	attempts map[string]*attempt
 	room     roomWatch
+	// claimed is when our claim was last renewed. The reconciler's mutex guards it, since the engine reads it.
+	claimed time.Time
 	// withdrawing is when the present withdrawal began.
 	withdrawing time.Time
 	// rollingBack are the pods whose rollback waited in the last pass.
@@ -196,6 +198,15 @@ func (r *reconciler) workOn(n *node) *nodeWork {
 		r.work[n.UID] = &nodeWork{attempts: map[string]*attempt{}}
 	}
 	return r.work[n.UID]
+}
+
+func (r *reconciler) noteClaim(n *node) {
+	work := r.workOn(n)
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.actor.holds(n.claim) {
+		work.claimed = n.claim.Renewed
+	}
 }
 
 // forgetWork drops the memory of nodes that we no longer work on.

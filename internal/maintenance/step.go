@@ -39,6 +39,7 @@ func (r *reconciler) step(ctx context.Context, n *node, around *surroundings) er
 		if err := r.commit(ctx, n); err != nil {
 			return err
 		}
+		r.noteClaim(n)
 		if err := r.workNode(ctx, n, around); err != nil {
 			return err
 		}

@@ -69,22 +69,36 @@ func TestAReleaseIsFinalBeforeAnyControllerHasActed(t *testing.T) {
 	}
 }
 
-func TestAFrozenControllerDoesNotUndoARelease(t *testing.T) {
-	l := installedLab(t)
-	controller := startController(t, l, l.Identity)
-	s := blockedSite(t, l)
-	running := s.drain().Start(t)
-	s.awaitOutput(running, "blocked: budget")
-	running.Kill()
+func TestAFrozenActorDoesNotUndoARelease(t *testing.T) {
+	for name, hasController := range map[string]bool{"command": false, "controller": true} {
+		t.Run(name, func(t *testing.T) {
+			l := installedLab(t)
+			var frozen *lab.Running
+			if hasController {
+				frozen = startController(t, l, l.Identity)
+			}
+			s := blockedSite(t, l)
+			running := s.drain().Start(t)
+			s.awaitOutput(running, "blocked: budget")
+			if !hasController {
+				frozen = running
+			} else {
+				running.Kill()
+			}
 
-	must(t, syscall.Kill(controller.PID(), syscall.SIGSTOP))
-	released := l.Podberth("release", s.node).Run(t)
-	l.Kubectl("delete", "pdb", "-n", s.ns, "--all").Expect(t, 0)
-	must(t, syscall.Kill(controller.PID(), syscall.SIGCONT))
-	if released.ExitCode != 0 {
-		t.Fatal(released)
+			must(t, syscall.Kill(frozen.PID(), syscall.SIGSTOP))
+			released := l.Podberth("release", s.node).Run(t)
+			l.Kubectl("delete", "pdb", "-n", s.ns, "--all").Expect(t, 0)
+			must(t, syscall.Kill(frozen.PID(), syscall.SIGCONT))
+			if released.ExitCode != 0 {
+				t.Fatal(released)
+			}
+			if hasController {
+				s.awaitPass()
+			} else {
+				wantText(t, wantExit(t, running, 1).Stderr, "someone released the node")
+			}
+			s.wantUntouched("web")
+		})
 	}
-	s.awaitOutput(controller, "the Lease is lost")
-	s.awaitPass()
-	s.wantUntouched("web")
 }
