@@ -111,7 +111,7 @@ func holdersOf(name string, facts []*snapshot.Node) []string {
 	order := map[string]int{}
 	for _, fact := range facts {
 		n := readNode(fact)
-		if hold := n.stored.Hold(name); hold != nil && !isReleased(hold) && !(hold.WantsCordon() && disruption.WasUncordoned(fact, &n.stored)) {
+		if hold := n.stored.Hold(name); hold != nil && !isReleased(hold) && (!hold.WantsCordon() || !disruption.WasUncordoned(fact, &n.stored)) {
 			names, order[n.Name] = append(names, n.Name), hold.Order
 		}
 	}

@@ -133,9 +133,9 @@ func (s *site) report(as lab.Identity, namespace, node, message string, at time.
 }
 
 // reportAmnesia records a shutdown and a kubelet's start, some seconds after the node was created.
-func (s *site) reportAmnesia(as lab.Identity, namespace, node string, seconds time.Duration) {
+func (s *site) reportAmnesia(as lab.Identity, namespace, node string, seconds int) {
 	s.t.Helper()
-	began := s.getNode(node).CreationTimestamp.Add(seconds * time.Second)
+	began := s.getNode(node).CreationTimestamp.Add(time.Duration(seconds) * time.Second)
 	s.report(as, namespace, node, shutdownDetected, began)
 	s.report(as, namespace, node, kubeletStarting, began.Add(time.Second))
 }
