@@ -185,7 +185,7 @@ func TestReleaseDismissesAShutdownForGood(t *testing.T) {
 		kubelet := l.Kubelet(t, s.node)
 		releasers := []lab.Command{l.Podberth("release", s.node), l.Podberth("release", "-l", "pool="+s.ns)}
 		for i, release := range releasers {
-			s.reportAmnesia(kubelet, metav1.NamespaceDefault, s.node, time.Duration(2*i))
+			s.reportAmnesia(kubelet, metav1.NamespaceDefault, s.node, 2*i)
 			if hasController {
 				s.forget(s.node)
 			}
