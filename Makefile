@@ -5,7 +5,7 @@ PARALLEL  ?= 2
 TESTFLAGS ?=
 PACKAGES  ?= ./...
 
-.PHONY: build test test-short test-nodes lab lab-binaries lint generate check-generated bench dist
+.PHONY: build test test-short test-nodes lab lab-binaries modules lint generate check-generated bench dist
 
 build:
 	go build -o bin/podberth ./cmd/podberth
@@ -18,11 +18,15 @@ test-short:
 
 # One package at a time, because each runs a whole cluster. Its parallel tests mostly wait.
 NODE_PACKAGES ?= ./test/nodelab ./test/e2e/nodes
-test-nodes: lab-binaries
+test-nodes: lab-binaries modules
 	PODBERTH_NODE_LAB=1 go test -p 1 -parallel 8 -count=1 -timeout 45m $(TESTFLAGS) $(NODE_PACKAGES)
 
 lab-binaries:
 	@go run ./test/lab/cmd/build
+
+# The node lab builds podberth in a namespace that has no network.
+modules:
+	@go mod download
 
 lab: lab-binaries build
 	@go test -c -o bin/lab ./test/e2e
@@ -44,7 +48,7 @@ check-generated:
 
 # One package at a time, so that no benchmark disturbs another.
 BENCH ?= .
-bench: lab-binaries
+bench: lab-binaries modules
 	PODBERTH_NODE_LAB=1 go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 2h \
 		$$(git grep -l '^func Benchmark' -- '*_test.go' | sed 's|\(.*\)/.*|./\1|' | sort -u)
 

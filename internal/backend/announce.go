@@ -26,6 +26,8 @@ const (
 const (
 	apiAnnotation        = "podberth.dev/eviction-api"
 	kubernetesAnnotation = "podberth.dev/kubernetes-controller"
+	// handoverAnnotation names the holder that hands traffic over, since an earlier release keeps annotations that it does not know.
+	handoverAnnotation = "podberth.dev/handover-by"
 
 	leaseDuration = 15 * time.Second
 	leaseRenewal  = 4 * time.Second
@@ -49,6 +51,7 @@ type Announcer struct {
 	// seenVersion is the Lease as another holder last wrote it, and seenAt is when we first read that.
 	seenVersion string
 	seenAt      time.Time
+	sawRenewal  bool
 }
 
 // Lead runs work for as long as this controller holds the Lease, and again each time that it wins it back, until ctx ends.
@@ -151,13 +154,18 @@ func (a *Announcer) renew(ctx context.Context) (string, error) {
 	return self, nil
 }
 
-// isAlive times a holder's silence by our own clock too, in case the holder's runs ahead.
+// isAlive times a holder's silence by our own clock too, in case the holder's differs. One that we have seen renew is alive
+// whatever time it wrote, and a Lease that looks expired is first watched for one renewal.
 func (a *Announcer) isAlive(lease *coordinationv1.Lease) bool {
 	now := a.Clock.Now()
 	if lease.ResourceVersion != a.seenVersion {
-		a.seenVersion, a.seenAt = lease.ResourceVersion, now
+		a.seenVersion, a.seenAt, a.sawRenewal = lease.ResourceVersion, now, a.seenVersion != ""
 	}
-	return announced(lease, now).API != InProcess && now.Sub(a.seenAt) < leaseDuration && !a.IsDead(holderOf(lease))
+	silence := leaseDuration
+	if announced(lease, now).API == InProcess && !a.sawRenewal {
+		silence = leaseRenewal + leasePoll
+	}
+	return holderOf(lease) != "" && now.Sub(a.seenAt) < silence && !a.IsDead(holderOf(lease))
 }
 
 // Fence returns a connection that writes only while the Lease is held.
@@ -167,6 +175,7 @@ func (a *Announcer) renewed(lease *coordinationv1.Lease) *coordinationv1.Lease {
 	self := a.Self()
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, apiAnnotation, string(self.API))
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, kubernetesAnnotation, strconv.FormatBool(self.Kubernetes))
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, handoverAnnotation, self.Holder)
 	lease.Spec = coordinationv1.LeaseSpec{
 		HolderIdentity:       &self.Holder,
 		LeaseDurationSeconds: new(int32(leaseDuration / time.Second)),
@@ -202,5 +211,8 @@ func announced(lease *coordinationv1.Lease, now time.Time) Controller {
 		now.After(spec.RenewTime.Add(time.Duration(*spec.LeaseDurationSeconds)*time.Second)) {
 		return Controller{API: InProcess}
 	}
-	return Controller{API: api, Holder: holderOf(lease), Kubernetes: lease.Annotations[kubernetesAnnotation] == "true"}
+	return Controller{
+		API: api, Holder: holderOf(lease), Kubernetes: lease.Annotations[kubernetesAnnotation] == "true",
+		LacksHandover: lease.Annotations[handoverAnnotation] != holderOf(lease),
+	}
 }

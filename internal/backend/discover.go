@@ -27,6 +27,8 @@ type Controller struct {
 	Holder string
 	// Kubernetes is set when Kubernetes' own controller runs the protocol, and podberth only responds.
 	Kubernetes bool
+	// LacksHandover is set for a controller of a release that hands no traffic over.
+	LacksHandover bool
 	// Unreadable is set when the Lease could not be read, and no controller was found otherwise.
 	Unreadable bool
 	// Unanswered is set when, besides, nothing picked up a trial request.

@@ -55,9 +55,18 @@ func (e *entry) harms(c *nodeCase) {
 // close returns the findings in clearing order, with their victims and first aid.
 func (l *ledger) close() []finding.Finding {
 	findings := make([]finding.Finding, 0, len(l.entries))
+	// A command for one node would move its pods to the next node with the same fault.
+	affected := map[finding.Code]int{}
+	for _, e := range l.entries {
+		for _, c := range e.cases {
+			if len(c.Stuck) > 0 && !c.isDown && c.Node.Kind != "" {
+				affected[e.Code]++
+			}
+		}
+	}
 	for _, e := range l.entries {
 		e.listVictims()
-		e.addFirstAid()
+		e.addFirstAid(affected[e.Code] > len(e.cases))
 		findings = append(findings, e.Finding)
 	}
 	finding.Sort(findings)
@@ -94,7 +103,7 @@ func (e *entry) listVictims() {
 }
 
 // addFirstAid puts first what helps at once: no more pods to a node that cannot network them, and a new start for those that are there.
-func (e *entry) addFirstAid() {
+func (e *entry) addFirstAid(hasOtherNodes bool) {
 	var nodes []*snapshot.Node
 	var recreate []finding.Repair
 	cordons := 0
@@ -119,7 +128,7 @@ func (e *entry) addFirstAid() {
 		return
 	}
 	command := text.Command("podberth fix %s", "node/"+nodes[0].Name)
-	if len(nodes) > 1 {
+	if len(nodes) > 1 || hasOtherNodes {
 		command = text.Command("podberth fix --only %s", string(e.Code))
 	}
 	advice, disrupts := "Now: stop sending pods there", "cordons "+text.Count(cordons, "node")
@@ -128,6 +137,9 @@ func (e *entry) addFirstAid() {
 		advice, disrupts = "Now: move "+stuck+" to other nodes", "evicts "+stuck
 	case len(recreate) > 0:
 		advice += ", and move " + stuck
+	}
+	if hasOtherNodes {
+		disrupts += " here and does the same for the other findings of this code"
 	}
 	step := finding.Cluster(advice, command, disrupts+", if others have room")
 	e.Steps = slices.Insert(slices.Clone(e.Steps), 0, step)

@@ -48,12 +48,16 @@ func (a *analysis) readProxySet(daemonSet *snapshot.Workload) *proxySet {
 	lastChange, seen := daemonSet.Created, 0
 	for _, pod := range s.PodsIn(daemonSet.Namespace) {
 		if pod.IsDaemon() && pod.Controller.Name == daemonSet.Name {
-			set.podsOn[pod.Node], lastChange = append(set.podsOn[pod.Node], pod), snapshot.Latest(lastChange, pod.Created)
+			set.podsOn[pod.Node] = append(set.podsOn[pod.Node], pod)
+			// A new node's first pod is no sign of a rollout.
+			if node := s.Node(pod.Node); node == nil || pod.Created.Sub(node.Created) > componentStartUp {
+				lastChange = snapshot.Latest(lastChange, pod.Created)
+			}
 			seen++
 		}
 	}
 	for _, event := range s.EventsAbout(daemonSet.Ref) {
-		if !event.Warning {
+		if !event.Warning && event.Reason != "SuccessfulCreate" {
 			lastChange = snapshot.Latest(lastChange, event.Last)
 		}
 	}
@@ -134,7 +138,7 @@ func (a *analysis) stepsForService(v *view, d *Diagnosis) []finding.Step {
 		return nil
 	}
 	var steps []finding.Step
-	const advice = "If requests still fail, test the routes between nodes and their Service rules"
+	const advice = "If requests still fail, test the routes between nodes and their Service rules, here and on a failing client's node"
 	for _, set := range a.snapshot.EndpointSets {
 		if set.Namespace != v.Namespace || set.Service != v.Target.Name {
 			continue

@@ -56,6 +56,10 @@ func TestProxyDown(t *testing.T) {
 		{"it is being replaced", healthy, with(func(i incident) { i.pod(onBirch).Deleted = i.ago(-20 * time.Second) }), nil},
 		{"it stays missing", healthy, with(drop), down("missing")},
 		{"between two pods of a rollout", healthy, with(drop, func(i incident) { i.pod("kube-proxy-alder").Created = i.ago(20 * time.Second) }), nil},
+		{"another node has just joined", healthy, with(drop, func(i incident) {
+			all(i, i.Nodes, "alder")[0].Created, i.pod("kube-proxy-alder").Created = i.ago(30*time.Second), i.ago(20*time.Second)
+			i.event(daemonSet(i).Ref, "SuccessfulCreate", "Created pod: kube-proxy-alder")
+		}), down("missing")},
 		{"a rollout has just removed its first pod", healthy, with(drop, func(i incident) {
 			i.event(daemonSet(i).Ref, "SuccessfulDelete", "Deleted pod: "+onBirch)
 			i.Events[len(i.Events)-1].Warning = false

@@ -56,6 +56,7 @@ type Client struct {
 	underKubernetes func() bool
 	pods            keeper.Keeper
 	note            string
+	lacksHandover   bool
 	// stopped is closed when an engine that the client started has ended.
 	stopped chan struct{}
 	// refusals holds, by request name, why a request was not filed.
@@ -75,8 +76,10 @@ func (e *Engine) Client() *Client {
 // API returns the backend in use.
 func (c *Client) API() backend.API { return c.backend.API() }
 
-// IsUnderKubernetes reports that Kubernetes' own controller evicts, which knows no handover and no grace period of ours.
-func (c *Client) IsUnderKubernetes() bool { return c.underKubernetes() }
+// Controller describes whoever evicts for this client. Kubernetes' own controller knows no handover and no grace period of ours.
+func (c *Client) Controller() backend.Controller {
+	return backend.Controller{API: c.API(), Kubernetes: c.underKubernetes(), LacksHandover: c.lacksHandover}
+}
 
 // Subscribe reports each pod whose progress may have changed. changed must not block.
 func (c *Client) Subscribe(changed func(backend.Target)) { c.backend.Subscribe(changed) }

@@ -41,7 +41,10 @@ func Connect(ctx context.Context, config *rest.Config, options ConnectOptions) (
 	if controller.API != backend.InProcess {
 		store, err := startServer(ctx, config, controller.API, options.Namespace)
 		if err == nil {
-			return &Client{backend: store, pods: keeper.Keeper{Kube: kube}, underKubernetes: func() bool { return controller.Kubernetes }}, nil
+			return &Client{
+				backend: store, pods: keeper.Keeper{Kube: kube},
+				underKubernetes: func() bool { return controller.Kubernetes }, lacksHandover: controller.LacksHandover,
+			}, nil
 		}
 		if !apierrors.IsForbidden(err) {
 			return nil, err

@@ -134,7 +134,7 @@ func (e *evicting) send(ctx context.Context, errand *errand) (api.PodState, stri
 	responders, invalid := protocol.Responders(p.object)
 	_, isRecorded := p.Annotations[record.Key]
 	isRefused := protocol.Refusal(p.object, false) != ""
-	needsProtocol := request.Surge || len(responders) > 0 || invalid != nil || !isRefused && (isRecorded || options.Surge && !e.client.IsUnderKubernetes())
+	needsProtocol := request.Surge || len(responders) > 0 || invalid != nil || !isRefused && (isRecorded || options.Surge && !e.client.Controller().Kubernetes)
 	isInexpressible := options.GracePeriodSeconds != nil || isRefused
 	if options.DisableEviction || p.IsTerminal() || !needsProtocol && isInexpressible {
 		return e.removeDirectly(ctx, p, errand.history, errand.verdict)

@@ -7,6 +7,7 @@ import (
 
 	lifecycleapi "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
+	"github.com/podberth/podberth/internal/backend"
 	"github.com/podberth/podberth/internal/eviction/handover"
 )
 
@@ -22,13 +23,11 @@ func handoverDelay(options api.DrainOptions) time.Duration {
 }
 
 // handoverWarnings calls warn for each way in which a pod's requests may fail in spite of its handover.
-func (c *Cluster) handoverWarnings(ctx context.Context, pods []*pod, ownRights, underKubernetes bool, warn func(*pod, handover.Warning)) {
+func (c *Cluster) handoverWarnings(ctx context.Context, pods []*pod, controller backend.Controller, ownRights bool, warn func(*pod, handover.Warning)) {
 	namespaces := Unique(namespacesOf(pods))
 	routes := make([]handover.Routes, len(namespaces))
 	sideBySide(namespaces, func(i int, namespace string) {
-		if routes[i] = handover.ReadRoutes(ctx, c.kube, namespace, ownRights); underKubernetes {
-			routes[i].CannotMark = handover.UnderKubernetes
-		}
+		routes[i] = handover.ReadRoutes(ctx, c.kube, namespace, controller, ownRights)
 	})
 	for _, p := range pods {
 		for _, warning := range routes[slices.Index(namespaces, p.Namespace)].Warnings(p.object) {
@@ -37,9 +36,12 @@ func (c *Cluster) handoverWarnings(ctx context.Context, pods []*pod, ownRights, 
 	}
 }
 
-func (p *preflight) checkHandovers(ctx context.Context, leaving []*pod, underKubernetes bool) {
+func (p *preflight) checkHandovers(ctx context.Context, leaving []*pod, controller backend.Controller) {
+	if !p.hasController {
+		controller = backend.Controller{API: backend.InProcess}
+	}
 	if handoverDelay(p.options) > 0 {
-		p.handoverWarnings(ctx, leaving, !p.hasController, underKubernetes, func(about *pod, warning handover.Warning) {
+		p.handoverWarnings(ctx, leaving, controller, !p.hasController, func(about *pod, warning handover.Warning) {
 			p.add(HandoverLimited, Warns, about, warning.Summary, warning.Remedy)
 		})
 	}
@@ -51,7 +53,7 @@ func (e *evicting) warnOfHandovers(ctx context.Context, pods []*pod) {
 		return
 	}
 	about, said := &node{Node: e.node.Node}, map[handover.Warning]bool{}
-	e.handoverWarnings(ctx, pods, true, e.client.IsUnderKubernetes(), func(_ *pod, warning handover.Warning) {
+	e.handoverWarnings(ctx, pods, e.client.Controller(), true, func(_ *pod, warning handover.Warning) {
 		if !said[warning] {
 			said[warning] = true
 			about.warn("HandoverLimited", "Warning: %s", warning)

@@ -137,7 +137,7 @@ func (c *Cluster) Preflight(ctx context.Context, order Order, options PreflightO
 			}
 		}
 	}
-	p.checkHandovers(ctx, leaving, p.hasController && controller.Kubernetes)
+	p.checkHandovers(ctx, leaving, controller)
 	p.checkWebhooks(leaving)
 	p.checkRoom(leaving)
 	rank := []Severity{Refuses, Blocks, Warns}

@@ -20,10 +20,13 @@ type Event struct {
 	First, Last time.Time
 }
 
-// IsMisplaced reports an Event about a node in a namespace where no kubelet or controller records one.
+// IsMisplaced reports an Event in a namespace where no kubelet or controller records one about its object.
 // The API server accepts it from anyone who may edit that namespace, so it is no evidence.
 func (e *Event) IsMisplaced() bool {
-	return e.About.Kind == KindNode && e.Namespace != "" && e.Namespace != metav1.NamespaceDefault && e.Namespace != metav1.NamespaceSystem
+	if e.About.Kind == KindNode {
+		return e.Namespace != "" && e.Namespace != metav1.NamespaceDefault && e.Namespace != metav1.NamespaceSystem
+	}
+	return e.Namespace != "" && e.About.Namespace != "" && e.Namespace != e.About.Namespace
 }
 
 // Log is the lines of interest from one network component's log.

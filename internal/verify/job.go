@@ -51,10 +51,19 @@ func (o Options) sleeper(name string) corev1.Container {
 	return corev1.Container{Name: name, Command: []string{"sleep", strconv.Itoa(int(o.lifetime().Seconds()))}}
 }
 
+// serveScript serves the folder $2 on port $1. Alpine builds BusyBox without httpd, and BusyBox's two kinds of nc
+// spell "keep listening" differently.
+const serveScript = `command -v httpd >/dev/null && exec httpd -f -p "$1" -h "$2"
+reply='read -r _ file _
+while read -r line && [ ${#line} -gt 1 ]; do :; done
+[ -f "$0$file" ] && status="200 OK" || status="404 Not Found"
+printf "HTTP/1.0 %s\r\nContent-Length: 0\r\n\r\n" "$status"'
+nc -lk -p "$1" -e sh -c "$reply" "$2" 2>/dev/null || exec nc -ll -p "$1" -e sh -c "$reply" "$2"`
+
 // server returns a container that is ready once it has fetched its own file, which also proves that the image's wget works.
 func (o Options) server(job string) corev1.Container {
 	return corev1.Container{
-		Name: mainContainer, Command: []string{"httpd", "-f", "-p", strconv.Itoa(port), "-h", webRoot},
+		Name: mainContainer, Command: []string{"sh", "-c", serveScript, "sh", strconv.Itoa(port), webRoot},
 		VolumeMounts: []corev1.VolumeMount{{Name: mainContainer, MountPath: webRoot}},
 		StartupProbe: o.fetching(netip.AddrFrom4([4]byte{127, 0, 0, 1}), job),
 	}

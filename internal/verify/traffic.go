@@ -63,7 +63,7 @@ func (r *run) testTraffic(ctx context.Context, subject *probe, peers []*snapshot
 		return err
 	}
 	if !subject.serves() {
-		r.result.check(checkConnectivity, cni.Failed, "not tested, since the test pod does not serve (--image must be a BusyBox with httpd and wget): %s", r.describe(ctx, subject.pod))
+		r.result.check(checkConnectivity, cni.Failed, "not tested, since the test pod does not serve (--image must be a BusyBox with wget, and httpd or nc): %s", r.describe(ctx, subject.pod))
 		return nil
 	}
 	if err := t.startLocalClient(ctx, remotes); err != nil {

@@ -63,6 +63,8 @@ func whyUnavailable() string {
 		return "the node lab needs root"
 	case !exists(filepath.Join(cgroupRoot, "memory", "tasks")):
 		return "the node lab needs cgroup v1"
+	case !exists("/proc/sys/net/bridge"):
+		return "the node lab needs the kernel module br_netfilter: load it with modprobe"
 	case os.Getenv(enableVariable) == "":
 		return "the node lab runs only under make test-nodes"
 	}

@@ -19,6 +19,8 @@ const narrowListLimit = 32
 // lacksSlots matches a scheduler's complaint that only a count of each node's pods can confirm.
 var lacksSlots = regexp.MustCompile(`(?i)Too many pods|Insufficient ?ip|Insufficient \S+/\S*(eni|ip)`)
 
+var rangeIsFull = regexp.MustCompile(`(?i)no IP addresses available in|range is full`)
+
 // readTarget reads one object's pods, then what those pods depend on.
 func (p *reading) readTarget(ctx context.Context, readNodes func()) {
 	p.readTargetPods(ctx)
@@ -31,7 +33,13 @@ func (p *reading) readTarget(ctx context.Context, readNodes func()) {
 	p.read(ctx, all(snapshot.KindDaemonSet))
 	system := p.systemNamespaces()
 	group.Go(func() { p.readConfigMaps(ctx, system) })
-	group.Go(func() { p.read(ctx, p.targetEvents(system)...) })
+	group.Go(func() {
+		p.read(ctx, p.targetEvents(system)...)
+		// Pods of any namespace may just have left a full range, and only their Events tell that from a leak.
+		if slices.ContainsFunc(p.copy().Events, func(event *snapshot.Event) bool { return rangeIsFull.MatchString(event.Message) }) {
+			p.read(ctx, all(snapshot.KindEvent))
+		}
+	})
 	p.readNamespaced(ctx, append(p.targetNamespaces(), system...))
 	first.Wait()
 

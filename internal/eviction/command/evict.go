@@ -153,10 +153,7 @@ func (r *run) warnOfHandover(ctx context.Context) {
 	if !r.Surge || r.HandoverDelay != nil && r.HandoverDelay.Duration == 0 {
 		return
 	}
-	routes := handover.ReadRoutes(ctx, r.pods.Kube, r.Namespace, r.client.API() == backend.InProcess)
-	if r.client.IsUnderKubernetes() {
-		routes.CannotMark = handover.UnderKubernetes
-	}
+	routes := handover.ReadRoutes(ctx, r.pods.Kube, r.Namespace, r.client.Controller(), r.client.API() == backend.InProcess)
 	for _, warning := range routes.Warnings(r.pod) {
 		r.note("Warning: " + warning.String())
 	}

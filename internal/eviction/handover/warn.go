@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
 
+	"github.com/podberth/podberth/internal/backend"
 	"github.com/podberth/podberth/internal/collect/project"
 	"github.com/podberth/podberth/internal/disruption"
 	"github.com/podberth/podberth/internal/eviction/record"
@@ -36,8 +37,16 @@ type Warning struct{ Summary, Remedy string }
 
 func (w Warning) String() string { return w.Summary + ". To prevent that, " + w.Remedy }
 
-// UnderKubernetes is why no pod is marked where podberth only requests and responds.
-const UnderKubernetes = "Kubernetes' own eviction controller does no handover"
+// whyNoneUnder returns why a controller marks no pod, or "".
+func whyNoneUnder(controller backend.Controller) string {
+	switch {
+	case controller.Kubernetes:
+		return "Kubernetes' own eviction controller does no handover"
+	case controller.LacksHandover:
+		return "the running podberth controller does no handover until it is upgraded"
+	}
+	return ""
+}
 
 // Routes are the ways in which traffic reaches the pods of one namespace.
 type Routes struct {
@@ -51,9 +60,10 @@ type Routes struct {
 	Unread []string
 }
 
-// ReadRoutes never fails, since a warning must not stop an eviction. With ownRights it also asks whether this user may mark pods.
-func ReadRoutes(ctx context.Context, kube kubernetes.Interface, namespace string, ownRights bool) Routes {
-	var routes Routes
+// ReadRoutes never fails, since a warning must not stop an eviction. With ownRights this process does the marking, and
+// asks whether it may.
+func ReadRoutes(ctx context.Context, kube kubernetes.Interface, namespace string, controller backend.Controller, ownRights bool) Routes {
+	routes := Routes{CannotMark: whyNoneUnder(controller)}
 	if services, err := kube.CoreV1().Services(namespace).List(ctx, metav1.ListOptions{}); err == nil {
 		routes.Services = services.Items
 	} else {

@@ -44,14 +44,14 @@ func TestControllersInTwoNamespacesTakeTurns(t *testing.T) {
 }
 
 // announceRegardless renews the announcement without looking at its holder, as the first release of the controller does.
-func announceRegardless(t *testing.T, l *lab.Lab) (stop func()) {
+func announceRegardless(t *testing.T, l *lab.Lab, clockLag time.Duration) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	leases := l.Client.CoordinationV1().Leases(backend.LeaseNamespace)
 	write := func(ctx context.Context, holder *string) error {
 		return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 			lease, err := leases.Get(ctx, backend.LeaseName, metav1.GetOptions{})
 			if err == nil {
-				lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: holder, LeaseDurationSeconds: new(int32(15)), RenewTime: new(metav1.NowMicro())}
+				lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: holder, LeaseDurationSeconds: new(int32(15)), RenewTime: new(metav1.NewMicroTime(time.Now().Add(-clockLag)))}
 				_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
 			}
 			return err
@@ -74,10 +74,31 @@ func announceRegardless(t *testing.T, l *lab.Lab) (stop func()) {
 }
 
 func TestAControllerStandsDownBesideAnEarlierRelease(t *testing.T) {
+	for _, clockLag := range []time.Duration{0, time.Minute} {
+		t.Run("its clock lags by "+clockLag.String(), func(t *testing.T) { standsDown(t, clockLag) })
+	}
+}
+
+func TestDrainWarnsOfAControllerThatDoesNoHandover(t *testing.T) {
+	l := installedLab(t)
+	s := newSite(t, l)
+	s.spread("web", 1, 1)
+	s.serve("web")()
+	controller := startController(t, l, l.Identity)
+	const warning = "does no handover until it is upgraded"
+	if said := s.drain("--surge", "--dry-run").Expect(t, 0).Stdout; strings.Contains(said, warning) {
+		t.Errorf("this release's controller got the warning:\n%s", said)
+	}
+	defer announceRegardless(t, l, 0)()
+	s.awaitOutput(controller, standingBy)
+	wantText(t, s.drain("--surge", "--dry-run").Expect(t, 0).Stdout, warning)
+}
+
+func standsDown(t *testing.T, clockLag time.Duration) {
 	l := installedLab(t)
 	s, proxy := newSite(t, l), l.Proxy(t, l.Identity)
 	controller := startController(t, l, proxy.Identity, "--finding-events=false")
-	stop := announceRegardless(t, l)
+	stop := announceRegardless(t, l, clockLag)
 	s.awaitOutput(controller, standingBy)
 	before := len(proxy.Requests(lab.Writes))
 

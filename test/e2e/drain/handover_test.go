@@ -181,7 +181,7 @@ func TestNoHandoverUnlessAskedFor(t *testing.T) {
 			t.Errorf("with %v, pods were marked: %v", flags, marks)
 		}
 	}
-	wantText(t, lab.Podberth("drain", "a", "--surge", "--handover-delay=-1s").Expect(t, 2).Stderr, "use a duration up to 5m")
+	wantText(t, bareLab(t).Podberth("drain", newSite(t, bareLab(t)).node, "--surge", "--handover-delay=-1s").Expect(t, 2).Stderr, "use a duration up to 5m")
 	wantText(t, lab.Podberth("evict", "a", "--handover-delay=1s").Expect(t, 2).Stderr, "add --surge")
 }
 

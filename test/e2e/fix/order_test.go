@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -30,6 +31,9 @@ func (s *scene) fullNodes(count int) (nodes []*corev1.Node, stuck [][]corev1.Pod
 func TestEveryFullNodeIsCordonedBeforeAPodMoves(t *testing.T) {
 	s := newScene(t)
 	nodes, _ := s.fullNodes(4)
+	if said := s.Podberth("diagnose", "-n", s.ns).Expect(t, 1).Stdout; !strings.Contains(said, "Start with: podberth fix --only pool-exhausted") {
+		t.Errorf("diagnose does not offer one command for all the nodes:\n%s", said)
+	}
 	s.proxy.Inject(lab.Touching("eviction"), 1, before(func() {
 		for _, node := range nodes {
 			if !reread(s, lab.Node(node.Name)).Spec.Unschedulable {
