@@ -2,6 +2,7 @@ package backend
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"sync/atomic"
@@ -36,6 +37,9 @@ const (
 	leasePoll  = time.Second
 )
 
+// ErrCannotChange begins the refusal of a controller whose backend is not the one that holds the live requests.
+var ErrCannotChange = errors.New("cannot change the backend")
+
 // Announcer competes for the Lease. client-go's election is no use here, since it cannot write the
 // annotations that commands read, and ends the process on an outage that a drain should ride out.
 type Announcer struct {
@@ -55,21 +59,21 @@ type Announcer struct {
 }
 
 // Lead runs work for as long as this controller holds the Lease, and again each time that it wins it back, until ctx ends.
-// An error at the start ends it, since that is a fault of the installation. Later ones are outages, and are retried.
+// An error at the start ends it, since that is a fault of the installation, and so does ErrCannotChange.
+// Other errors are retried: a standby often takes over during an outage.
 func (a *Announcer) Lead(ctx context.Context, work func(context.Context) error) error {
 	log := logr.FromContextOrDiscard(ctx)
 	var lastHolder string
-	for isFirstTry, isFirstTerm := true, true; ctx.Err() == nil; isFirstTry = false {
+	for isFirstTry := true; ctx.Err() == nil; isFirstTry = false {
 		holder, err := a.renew(ctx)
-		isFatal := isFirstTry
 		if err == nil && holder == a.Self().Holder {
-			err, isFatal, isFirstTerm = a.hold(ctx, work), isFirstTerm, false
+			err = a.hold(ctx, work)
 		} else if err == nil && holder != lastHolder {
 			log.Info("Standing by, because another controller does eviction and maintenance work", "holder", holder)
 		}
 		switch lastHolder = holder; {
 		case err == nil, ctx.Err() != nil, apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
-		case isFatal:
+		case isFirstTry, errors.Is(err, ErrCannotChange):
 			return err
 		default:
 			log.Error(err, "Could not begin eviction and maintenance work; will retry")

@@ -135,9 +135,9 @@ func (s *Service) checkOtherBackend(ctx context.Context) error {
 		}
 	}
 	if len(live) > 0 {
-		return fmt.Errorf("cannot change the backend to %s while requests are live on %s, for %s: "+
+		return fmt.Errorf("%w to %s while requests are live on %s, for %s: "+
 			"finish them with --eviction-api=%s, or withdraw or delete them (kubectl get %s -A)",
-			s.options.API, other, text.List(live, 3), other, other.Requests().GroupResource())
+			backend.ErrCannotChange, s.options.API, other, text.List(live, 3), other, other.Requests().GroupResource())
 	}
 	return nil
 }

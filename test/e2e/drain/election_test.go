@@ -2,6 +2,7 @@ package drain_test
 
 import (
 	"context"
+	"net/http"
 	"strings"
 	"sync"
 	"testing"
@@ -41,6 +42,23 @@ func TestControllersInTwoNamespacesTakeTurns(t *testing.T) {
 	s.awaitRestored(s.node) // With its guard off, the second removes the first one's record.
 	second.Interrupt(t)
 	wantText(t, wantExit(t, second, 0).Stderr, standingBy)
+}
+
+func TestAStandbyThatTakesOverDuringAnOutageCarriesOn(t *testing.T) {
+	l := installedLab(t)
+	s, proxy := newSite(t, l), l.Proxy(t, l.Identity)
+	leader := startController(t, l, l.Identity)
+	standby := proxy.Podberth("controller", "--leader-elect=false", "--log-format=text").Start(t)
+	s.awaitOutput(standby, standingBy)
+	proxy.Inject(lab.Touching("pods"), lab.Always, lab.Refuse(http.StatusInternalServerError))
+	leader.Interrupt(t)
+	s.awaitOutput(standby, "Could not begin eviction and maintenance work")
+	proxy.Mend()
+	resource := s.apply("m", "{nodeNames: ["+s.node+"]}")
+	s.awaitPhases(resource, api.PhaseDrained)
+	s.remove(resource)
+	standby.Interrupt(t)
+	wantExit(t, standby, 0)
 }
 
 // announceRegardless renews the announcement without looking at its holder, as the first release of the controller does.
