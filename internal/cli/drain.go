@@ -272,7 +272,9 @@ func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
 		order.Source = disruption.FromCommand
 	}
 	evidence := wholeCluster(request)
-	state, err := cluster.Preflight(ctx, order, maintenance.PreflightOptions{Evidence: evidence, ChunkSize: o.chunkSize, AskServer: o.dryRun == "server"})
+	state, err := cluster.Preflight(ctx, order, maintenance.PreflightOptions{
+		Evidence: evidence, ChunkSize: o.chunkSize, AskServer: o.dryRun == "server", ConnectionFlags: app.connectionFlags(),
+	})
 	if ctx.Err() != nil {
 		return notReached(errors.New("interrupted during the checks, before anything was changed"))
 	}

@@ -112,7 +112,7 @@ func (o *evictOptions) run(ctx context.Context, app *app) error {
 	if o.output.format.IsData() {
 		out = app.progress()
 	}
-	o.Clock = app.clock
+	o.Clock, o.ConnectionFlags = app.clock, app.connectionFlags()
 	o.Updated = func(entry command.Entry) { report.EvictionEntry(out, app.terminal(), entry) }
 	do := command.Evict
 	if o.withdraw {

@@ -23,25 +23,25 @@ func handoverDelay(options api.DrainOptions) time.Duration {
 }
 
 // handoverWarnings calls warn for each way in which a pod's requests may fail in spite of its handover.
-func (c *Cluster) handoverWarnings(ctx context.Context, pods []*pod, controller backend.Controller, ownRights bool, warn func(*pod, handover.Warning)) {
+func (c *Cluster) handoverWarnings(ctx context.Context, pods []*pod, controller backend.Controller, ownRights bool, connectionFlags string, warn func(*pod, handover.Warning)) {
 	namespaces := Unique(namespacesOf(pods))
 	routes := make([]handover.Routes, len(namespaces))
 	sideBySide(namespaces, func(i int, namespace string) {
 		routes[i] = handover.ReadRoutes(ctx, c.kube, namespace, controller, ownRights)
 	})
 	for _, p := range pods {
-		for _, warning := range routes[slices.Index(namespaces, p.Namespace)].Warnings(p.object) {
+		for _, warning := range routes[slices.Index(namespaces, p.Namespace)].Warnings(p.object, connectionFlags) {
 			warn(p, warning)
 		}
 	}
 }
 
-func (p *preflight) checkHandovers(ctx context.Context, leaving []*pod, controller backend.Controller) {
+func (p *preflight) checkHandovers(ctx context.Context, leaving []*pod, controller backend.Controller, connectionFlags string) {
 	if !p.hasController {
 		controller = backend.Controller{API: backend.InProcess}
 	}
 	if handoverDelay(p.options) > 0 {
-		p.handoverWarnings(ctx, leaving, controller, !p.hasController, func(about *pod, warning handover.Warning) {
+		p.handoverWarnings(ctx, leaving, controller, !p.hasController, connectionFlags, func(about *pod, warning handover.Warning) {
 			p.add(HandoverLimited, Warns, about, warning.Summary, warning.Remedy)
 		})
 	}
@@ -53,7 +53,7 @@ func (e *evicting) warnOfHandovers(ctx context.Context, pods []*pod) {
 		return
 	}
 	about, said := &node{Node: e.node.Node}, map[handover.Warning]bool{}
-	e.handoverWarnings(ctx, pods, e.client.Controller(), true, func(_ *pod, warning handover.Warning) {
+	e.handoverWarnings(ctx, pods, e.client.Controller(), true, "", func(_ *pod, warning handover.Warning) {
 		if !said[warning] {
 			said[warning] = true
 			about.warn("HandoverLimited", "Warning: %s", warning)

@@ -75,6 +75,8 @@ type PreflightOptions struct {
 	ChunkSize int64
 	// AskServer also sends the cordons and evictions as dry runs, which admission webhooks see.
 	AskServer bool
+	// ConnectionFlags end a printed command that changes a workload.
+	ConnectionFlags string
 }
 
 // preflight is the checks of one order.
@@ -137,7 +139,7 @@ func (c *Cluster) Preflight(ctx context.Context, order Order, options PreflightO
 			}
 		}
 	}
-	p.checkHandovers(ctx, leaving, controller)
+	p.checkHandovers(ctx, leaving, controller, options.ConnectionFlags)
 	p.checkWebhooks(leaving)
 	p.checkRoom(leaving)
 	rank := []Severity{Refuses, Blocks, Warns}

@@ -41,6 +41,8 @@ type Options struct {
 	Wait           bool
 	// HandoverDelay is nil for the default.
 	HandoverDelay *metav1.Duration
+	// ConnectionFlags end the commands that a warning prints.
+	ConnectionFlags string
 	// Timeout is unlimited when zero.
 	Timeout time.Duration
 	// Updated is told of each entry as it happens.
@@ -154,7 +156,7 @@ func (r *run) warnOfHandover(ctx context.Context) {
 		return
 	}
 	routes := handover.ReadRoutes(ctx, r.pods.Kube, r.Namespace, r.client.Controller(), r.client.API() == backend.InProcess)
-	for _, warning := range routes.Warnings(r.pod) {
+	for _, warning := range routes.Warnings(r.pod, r.ConnectionFlags) {
 		r.note("Warning: " + warning.String())
 	}
 }

@@ -112,7 +112,8 @@ func readyEndpoints(endpointSlices []discoveryv1.EndpointSlice) map[string]sets.
 }
 
 // Warnings returns where a handover cannot keep a pod's requests from failing. It is pure.
-func (r Routes) Warnings(pod *corev1.Pod) []Warning {
+// connectionFlags end each command, so that it goes to the cluster that was read.
+func (r Routes) Warnings(pod *corev1.Pod, connectionFlags string) []Warning {
 	if !isActive(pod) || !record.IsReady(pod) {
 		return nil
 	}
@@ -125,14 +126,14 @@ func (r Routes) Warnings(pod *corev1.Pod) []Warning {
 		warn("ask for the right to list them", "the %s of namespace %s could not be read, so requests through them may fail", text.List(r.Unread, 3), pod.Namespace)
 	}
 	if r.CannotMark != "" && len(services) > 0 {
-		warn(preStopAdvice(pod, proxySleep), "%s, so the pods of %s stay in their Services until they stop, and requests may fail", r.CannotMark, owner)
+		warn(preStopAdvice(pod, proxySleep, connectionFlags), "%s, so the pods of %s stay in their Services until they stop, and requests may fail", r.CannotMark, owner)
 	}
 	// A Deployment's last endpoint gets a second one from its surge.
 	isShared := slices.ContainsFunc(services, func(service corev1.Service) bool { return len(r.ReadyEndpoints[service.Name]) > 1 })
 	mayStayAlone := isShared && ownerOf(pod).Kind != snapshot.KindDeployment
 	for _, service := range services {
 		if mayStayAlone && !service.Spec.PublishNotReadyAddresses && r.ReadyEndpoints[service.Name].Equal(sets.New(pod.UID)) {
-			warn(preStopAdvice(pod, proxySleep), "pod %s is the only endpoint of Service %s/%s, so it gets no handover, and requests to all its Services may fail",
+			warn(preStopAdvice(pod, proxySleep, connectionFlags), "pod %s is the only endpoint of Service %s/%s, so it gets no handover, and requests to all its Services may fail",
 				pod.Name, service.Namespace, service.Name)
 		}
 		switch balancer := r.balancerOf(&service); {
@@ -140,7 +141,7 @@ func (r Routes) Warnings(pod *corev1.Pod) []Warning {
 			warn("have its clients retry, or turn that off", "Service %s/%s has publishNotReadyAddresses, so it sends requests to a pod until the pod has stopped",
 				service.Namespace, service.Name)
 		case balancer != "" && len(pod.Spec.ReadinessGates) == 0:
-			warn("add the load balancer's readiness gate, and "+preStopAdvice(pod, balancerSleep),
+			warn("add the load balancer's readiness gate, and "+preStopAdvice(pod, balancerSleep, connectionFlags),
 				"%s may take longer than the handover to change its targets, and the pods of %s have no readiness gate, so requests may fail", balancer, owner)
 		}
 	}
@@ -166,7 +167,7 @@ func (r Routes) balancerOf(service *corev1.Service) string {
 }
 
 func unmarkedWarning(pod *corev1.Pod, why string, delay time.Duration) string {
-	return fmt.Sprintf("%s only waiting %s, because %s. Requests may fail; %s", Prefix, delay, why, preStopAdvice(pod, proxySleep))
+	return fmt.Sprintf("%s only waiting %s, because %s. Requests may fail; %s", Prefix, delay, why, preStopAdvice(pod, proxySleep, ""))
 }
 
 func ownerOf(pod *corev1.Pod) snapshot.Ref {
@@ -174,7 +175,7 @@ func ownerOf(pod *corev1.Pod) snapshot.Ref {
 }
 
 // preStopAdvice leaves out the containers that have a hook, since the patch would replace it.
-func preStopAdvice(pod *corev1.Pod, seconds int64) string {
+func preStopAdvice(pod *corev1.Pod, seconds int64, connectionFlags string) string {
 	type container struct {
 		Name      string           `json:"name"`
 		Lifecycle corev1.Lifecycle `json:"lifecycle"`
@@ -198,6 +199,6 @@ func preStopAdvice(pod *corev1.Pod, seconds int64) string {
 		return "add a preStop sleep to each container of the template, as in the patch " + patch
 	default:
 		return "add a preStop sleep, which starts a rollout: " +
-			text.Command("kubectl -n %s patch %s %s -p %s", pod.Namespace, strings.ToLower(string(owner.Kind)), owner.Name, patch)
+			text.Command("kubectl -n %s patch %s %s -p %s", pod.Namespace, strings.ToLower(string(owner.Kind)), owner.Name, patch) + connectionFlags
 	}
 }

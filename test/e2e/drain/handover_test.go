@@ -356,7 +356,7 @@ func TestWithoutTheRightToMarkItWaitsAndPrintsThePreStopPatch(t *testing.T) {
 			if began, evicted := <-times, <-times; evicted.Sub(began) < 2*time.Second {
 				t.Errorf("the eviction came after %s", evicted.Sub(began))
 			}
-			wantText(t, said, "may not patch pods/status", "requests may fail")
+			wantText(t, said, "may not patch pods/status", "requests may fail", "}' --context=")
 
 			arguments := regexp.MustCompile(`kubectl (-n .* patch .*')`).FindStringSubmatch(said)
 			if arguments == nil {
