@@ -32,6 +32,8 @@ lab: lab-binaries build
 	@go test -c -o bin/lab ./test/e2e
 	@bin/lab -test.run '^TestServeLab$$' -test.timeout 0 -serve
 
+# The linter caches findings with their paths, so a cache that checkouts share reports another checkout's files.
+export GOLANGCI_LINT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/podberth/lint$(CURDIR)
 lint:
 	golangci-lint run ./...
 	go vet ./...
