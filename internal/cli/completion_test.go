@@ -13,7 +13,7 @@ import (
 
 func TestCompletionFromSavedEvidence(t *testing.T) {
 	t.Setenv("KUBECONFIG", os.DevNull)
-	const saved = " -f ../diagnose/testdata/cases/aws-slash25-scattered "
+	const saved = " -f ../../test/cases/aws-slash25-scattered "
 	for line, want := range map[string]string{
 		"diagnose" + saved + "node/ip-10-143-0-98":      "node/ip-10-143-0-98.eu-west-1.compute.internal",
 		"diagnose" + saved + "pod/catalog-6c88c85b7c-9": "pod/catalog-6c88c85b7c-9sj6f",

@@ -15,7 +15,7 @@ import (
 	"github.com/podberth/podberth/internal/finding"
 )
 
-const incidents = "../diagnose/testdata/cases/"
+const incidents = "../../test/cases/"
 
 func runDiagnose(t *testing.T, stdin string, args ...string) (code int, stdout, stderr string) {
 	t.Helper()

@@ -13,7 +13,7 @@ import (
 )
 
 func TestEachIncidentGetsItsCausesAndNoOthers(t *testing.T) {
-	answers, err := filepath.Glob("testdata/cases/*/expected.json")
+	answers, err := filepath.Glob("../../test/cases/*/expected.json")
 	if err != nil || len(answers) == 0 {
 		t.Fatalf("found no cases: %v", err)
 	}

@@ -65,7 +65,7 @@ func brief(findings []finding.Finding, want []string) []string {
 func load(t *testing.T, name string) incident {
 	t.Helper()
 	i := incident{&snapshot.Snapshot{}, t}
-	if _, err := files.ReadFS(t.Context(), i.Snapshot, os.DirFS(filepath.Join("testdata", "cases", name))); err != nil {
+	if _, err := files.ReadFS(t.Context(), i.Snapshot, os.DirFS(filepath.Join("../../test/cases", name))); err != nil {
 		t.Fatal(err)
 	}
 	i.Seal()

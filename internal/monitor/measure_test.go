@@ -19,7 +19,7 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-const incidents = "../diagnose/testdata/cases"
+const incidents = "../../test/cases"
 
 // analyse diagnoses a saved incident, after some changes to its evidence.
 func analyse(t *testing.T, incident string, changes ...func(*snapshot.Snapshot)) *analysis {

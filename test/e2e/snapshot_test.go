@@ -16,7 +16,7 @@ func TestAnArchiveGivesTheSameAnswersAsItsEvidence(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	cases, _ := filepath.Glob(filepath.Join(root, "internal", "diagnose", "testdata", "cases", "*", "expected.json"))
+	cases, _ := filepath.Glob(filepath.Join(root, "test", "cases", "*", "expected.json"))
 	evidence, _ := filepath.Glob(filepath.Join(root, "internal", "collect", "files", "testdata", "*.txt"))
 	if len(cases) == 0 || len(evidence) == 0 {
 		t.Fatal("the samples have moved")
