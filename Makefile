@@ -55,4 +55,4 @@ bench: lab-binaries modules
 		$$(git grep -l '^func Benchmark' -- '*_test.go' | sed 's|\(.*\)/.*|./\1|' | sort -u)
 
 dist:
-	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" go run ./internal/cmd/dist $(DISTFLAGS)
+	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" go run ./internal/gen/dist $(DISTFLAGS)

@@ -18,7 +18,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/podberth/podberth/internal/eviction/protocol"
+	"github.com/podberth/podberth/internal/act/eviction/protocol"
 )
 
 // Func prepares for one pod's eviction. Different pods are handled at the same time.

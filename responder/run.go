@@ -16,9 +16,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/podberth/podberth/internal/backend"
-	"github.com/podberth/podberth/internal/eviction/keeper"
-	"github.com/podberth/podberth/internal/eviction/protocol"
+	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/protocol"
+	"github.com/podberth/podberth/internal/act/eviction/store"
 )
 
 // Options describe a responder.
@@ -59,11 +59,11 @@ func Run(ctx context.Context, config *rest.Config, options Options, respond Func
 	defer running.Wait()
 	defer stop()
 	var unavailable []error
-	apis := []backend.API{backend.CRD, backend.Native}
+	apis := []store.API{store.CRD, store.Native}
 	for _, api := range apis {
 		w := &watcher{
 			options: options, respond: respond, pods: keeper.Keeper{Kube: kube},
-			store: backend.NewServer(client, api, options.Namespace), attending: map[backend.Target]chan struct{}{},
+			store: store.NewServer(client, api, options.Namespace), attending: map[store.Target]chan struct{}{},
 		}
 		err := w.store.StartAsResponder(ctx, options.Name)
 		switch {
@@ -87,11 +87,11 @@ func Run(ctx context.Context, config *rest.Config, options Options, respond Func
 type watcher struct {
 	options Options
 	respond Func
-	store   *backend.Server
+	store   *store.Server
 	pods    keeper.Keeper
 
 	mu        sync.Mutex
-	attending map[backend.Target]chan struct{}
+	attending map[store.Target]chan struct{}
 	running   sync.WaitGroup
 }
 
@@ -101,9 +101,9 @@ func (w *watcher) run(ctx context.Context, started bool) {
 	}) != nil {
 		return
 	}
-	w.store.Subscribe(func(target backend.Target) { w.wake(ctx, target) })
+	w.store.Subscribe(func(target store.Target) { w.wake(ctx, target) })
 	for _, eviction := range w.store.Evictions().All() {
-		w.wake(ctx, backend.EvictionTarget(eviction))
+		w.wake(ctx, store.EvictionTarget(eviction))
 	}
 	<-ctx.Done()
 	// Once wake has seen that ctx has ended, it starts nothing more.
@@ -113,7 +113,7 @@ func (w *watcher) run(ctx context.Context, started bool) {
 	w.running.Wait()
 }
 
-func (w *watcher) wake(ctx context.Context, target backend.Target) {
+func (w *watcher) wake(ctx context.Context, target store.Target) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if ctx.Err() != nil {
@@ -130,7 +130,7 @@ func (w *watcher) wake(ctx context.Context, target backend.Target) {
 }
 
 // attend takes one pod's turns in order, so that the undoing of one ends before the next begins.
-func (w *watcher) attend(ctx context.Context, target backend.Target, changed chan struct{}) {
+func (w *watcher) attend(ctx context.Context, target store.Target, changed chan struct{}) {
 	var taken, undone types.UID
 	for ctx.Err() == nil {
 		latest := w.latest(target)
@@ -157,7 +157,7 @@ func (w *watcher) attend(ctx context.Context, target backend.Target, changed cha
 }
 
 // leave ends a pod's goroutine unless news has come in the meantime.
-func (w *watcher) leave(target backend.Target, changed chan struct{}) bool {
+func (w *watcher) leave(target store.Target, changed chan struct{}) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(changed) > 0 {
@@ -168,7 +168,7 @@ func (w *watcher) leave(target backend.Target, changed chan struct{}) bool {
 }
 
 // latest returns the pod's live eviction, or else its last, or nil.
-func (w *watcher) latest(target backend.Target) *lifecycle.Eviction {
+func (w *watcher) latest(target store.Target) *lifecycle.Eviction {
 	evictions := w.store.Evictions().For(target)
 	if live := protocol.Live(evictions); live != nil || len(evictions) == 0 {
 		return live

@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
-	"github.com/podberth/podberth/internal/backend"
-	"github.com/podberth/podberth/internal/eviction/protocol"
+	"github.com/podberth/podberth/internal/act/eviction/protocol"
+	"github.com/podberth/podberth/internal/act/eviction/store"
 )
 
 const (
@@ -29,7 +29,7 @@ const (
 
 // takeTurn runs the Func and reports for it. It returns once the Func has, with the cause if the turn was cut short.
 func (w *watcher) takeTurn(ctx context.Context, object *lifecycle.Eviction, changed <-chan struct{}) error {
-	target := backend.EvictionTarget(object)
+	target := store.EvictionTarget(object)
 	_, entry := w.standing(object)
 	eviction := newEviction(target, entry.HeartbeatTime != nil)
 	eviction.report.Message = "Started."
@@ -48,7 +48,7 @@ func (w *watcher) takeTurn(ctx context.Context, object *lifecycle.Eviction, chan
 	return cause
 }
 
-func newEviction(target backend.Target, resumed bool) *Eviction {
+func newEviction(target store.Target, resumed bool) *Eviction {
 	return &Eviction{
 		Pod: types.NamespacedName{Namespace: target.Namespace, Name: target.Name}, PodUID: target.UID,
 		Resumed: resumed, changed: make(chan struct{}, 1),
@@ -125,7 +125,7 @@ func (w *watcher) keepReporting(ctx context.Context, object *lifecycle.Eviction,
 
 // endOf returns why the turn in an eviction is over, or nil while it lasts.
 func (w *watcher) endOf(object *lifecycle.Eviction) error {
-	for _, cached := range w.store.Evictions().For(backend.EvictionTarget(object)) {
+	for _, cached := range w.store.Evictions().For(store.EvictionTarget(object)) {
 		if cached.UID == object.UID {
 			return w.causeIn(cached)
 		}
@@ -179,7 +179,7 @@ func heartbeatInterval(eviction *lifecycle.Eviction) time.Duration {
 }
 
 // undo gives up in the end, since the pod's next turn waits behind it.
-func (w *watcher) undo(ctx context.Context, target backend.Target, resumed bool) {
+func (w *watcher) undo(ctx context.Context, target store.Target, resumed bool) {
 	for failures := 1; w.options.Undo != nil; failures++ {
 		// A requester may delete its request as the pod goes. What replaced that pod must then stay.
 		pod, found, err := w.pods.Get(ctx, target)

@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/utils/clock"
 
+	"github.com/podberth/podberth/internal/kube/stall"
 	"github.com/podberth/podberth/internal/report"
-	"github.com/podberth/podberth/internal/stall"
 )
 
 // stallLimit is just above the 34 s that an API server allows a write and its webhooks.

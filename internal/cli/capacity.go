@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/podberth/podberth/internal/capacity"
+	"github.com/podberth/podberth/internal/analysis/capacity"
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/cni/allocators"
+	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/report"
 	"github.com/podberth/podberth/internal/snapshot"
 )
@@ -112,7 +112,7 @@ func (o *capacityOptions) run(cmd *cobra.Command) error {
 	case cmd.Flags().Changed("add-subnet"):
 		result.WhatIf, err = model.CheckSubnet(o.addSubnet, change.Zone, change.Pods)
 	case change.Pods+change.Nodes+len(change.Settings) > 0:
-		result.WhatIf, err = model.WhatIf(change, allocators.Detect)
+		result.WhatIf, err = model.WhatIf(change, all.Detect)
 	}
 	if err != nil {
 		return err
@@ -142,5 +142,5 @@ func loadNetwork(cmd *cobra.Command, flags *evidenceFlags) (*cni.Network, error)
 	if err != nil {
 		return nil, err
 	}
-	return allocators.Detect(evidence.Snapshot), nil
+	return all.Detect(evidence.Snapshot), nil
 }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/podberth/podberth/internal/collect"
 	"github.com/podberth/podberth/internal/collect/cloud"
-	"github.com/podberth/podberth/internal/collect/project"
+	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -127,7 +127,7 @@ func (c completer) objects(kind snapshot.Kind) nameSource {
 	return func(ctx context.Context, cmd *cobra.Command) []string {
 		evidence := c.evidenceOf(cmd)
 		if evidence.readsCluster() {
-			resource, _ := project.ResourceFor("", string(kind))
+			resource, _ := extract.ResourceFor("", string(kind))
 			return c.listNames(ctx, resource.GroupVersionResource, resource.Namespaced)
 		}
 		snap := c.snapshot(ctx, evidence)

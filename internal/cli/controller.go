@@ -24,9 +24,9 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
-	"github.com/podberth/podberth/internal/backend"
-	"github.com/podberth/podberth/internal/eviction"
-	"github.com/podberth/podberth/internal/process"
+	"github.com/podberth/podberth/internal/act/eviction"
+	"github.com/podberth/podberth/internal/act/eviction/store"
+	"github.com/podberth/podberth/internal/act/process"
 )
 
 // controllerFeature is one part of the controller's work.
@@ -88,7 +88,7 @@ the controller needs none, and leaves evictions and drains to the commands. Give
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), app, cmd.Flags()) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.evictionAPI, "eviction-api", string(backend.CRD), "Where requests and evictions are kept: crd (podberth's own) or native (lifecycle.k8s.io)")
+	flags.StringVar(&o.evictionAPI, "eviction-api", string(store.CRD), "Where requests and evictions are kept: crd (podberth's own) or native (lifecycle.k8s.io)")
 	flags.DurationVar(&o.heartbeatDeadline, "heartbeat-deadline", api.HeartbeatDeadline, "How long a responder may be silent before the next takes over; only the crd backend can shorten it")
 	flags.BoolVar(&o.monitorOnly, "monitor-only", false, "Only monitor: need no CRDs, and do no eviction or maintenance work")
 	flags.BoolVar(&o.leaderElect, "leader-elect", true, "Elect one replica to do the work")
@@ -104,12 +104,12 @@ the controller needs none, and leaves evictions and drains to the commands. Give
 }
 
 func (o *controllerOptions) validate() error {
-	switch chosen := backend.API(o.evictionAPI); {
-	case chosen != backend.CRD && chosen != backend.Native:
+	switch chosen := store.API(o.evictionAPI); {
+	case chosen != store.CRD && chosen != store.Native:
 		return fmt.Errorf("--eviction-api is %q: use crd or native", o.evictionAPI)
 	case o.heartbeatDeadline < time.Second || o.heartbeatDeadline > api.HeartbeatDeadline:
 		return fmt.Errorf("--heartbeat-deadline is %s: use a value from 1s to 20m", o.heartbeatDeadline)
-	case chosen == backend.Native && o.heartbeatDeadline != api.HeartbeatDeadline:
+	case chosen == store.Native && o.heartbeatDeadline != api.HeartbeatDeadline:
 		return errors.New("the native API fixes the heartbeat deadline at 20 minutes: drop --heartbeat-deadline, or use --eviction-api=crd")
 	}
 	return nil
@@ -223,7 +223,7 @@ func (o *controllerOptions) newEnv(ctx context.Context, app *app, log logr.Logge
 
 func (o *controllerOptions) setupEviction(ctx context.Context, env *controllerEnv) error {
 	service, err := eviction.NewService(ctx, env.config, eviction.ServiceOptions{
-		API: backend.API(o.evictionAPI), HeartbeatDeadline: o.heartbeatDeadline, Identity: env.identity, Clock: env.app.clock,
+		API: store.API(o.evictionAPI), HeartbeatDeadline: o.heartbeatDeadline, Identity: env.identity, Clock: env.app.clock,
 		// Pods on the host's network share its name but not its process IDs, so an elected controller waits for the Lease.
 		IsDead: func(identity string) bool { return !o.leaderElect && process.HasEnded(identity) },
 	})

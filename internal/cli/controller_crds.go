@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
 
-	"github.com/podberth/podberth/internal/install"
+	"github.com/podberth/podberth/internal/act/install"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/podberth/podberth/internal/act/maintenance"
 	"github.com/podberth/podberth/internal/collect"
 	"github.com/podberth/podberth/internal/collect/cloud"
-	"github.com/podberth/podberth/internal/maintenance"
 )
 
 // maintenanceFeatures returns the controller's node work.

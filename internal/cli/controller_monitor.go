@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"github.com/podberth/podberth/internal/act/repair"
 	"github.com/podberth/podberth/internal/monitor"
-	"github.com/podberth/podberth/internal/repair"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/podberth/podberth/internal/defrag"
+	"github.com/podberth/podberth/internal/analysis/defrag"
 	"github.com/podberth/podberth/internal/report"
 )
 

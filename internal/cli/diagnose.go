@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/cni/allocators"
+	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/collect"
-	"github.com/podberth/podberth/internal/diagnose"
 	"github.com/podberth/podberth/internal/report"
 )
 
@@ -96,7 +96,7 @@ func (c *diagnoseCommand) run(ctx context.Context, args []string) (err error) {
 
 // diagnoseFully diagnoses and, if that leaves wishes which a live cluster can fulfil, diagnoses again.
 func diagnoseFully(ctx context.Context, evidence *collect.Evidence, options diagnose.Options) (*diagnose.Diagnosis, *cni.Network, error) {
-	network := allocators.Detect(evidence.Snapshot)
+	network := all.Detect(evidence.Snapshot)
 	diagnosis, err := diagnose.RunOn(network, options)
 	if err != nil || diagnosis.Wishes.IsEmpty() || evidence.Snapshot.Source.Context == "" {
 		return diagnosis, network, err
@@ -105,7 +105,7 @@ func diagnoseFully(ctx context.Context, evidence *collect.Evidence, options diag
 	if err := ctx.Err(); err != nil {
 		return nil, nil, err
 	}
-	network = allocators.Detect(evidence.Snapshot)
+	network = all.Detect(evidence.Snapshot)
 	diagnosis, err = diagnose.RunOn(network, options)
 	return diagnosis, network, err
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/podberth/podberth/internal/eviction/command"
-	"github.com/podberth/podberth/internal/eviction/protocol"
+	"github.com/podberth/podberth/internal/act/eviction/command"
+	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/report"
 )
 

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/podberth/podberth/internal/collect"
+	"github.com/podberth/podberth/internal/collect/apiserver"
 	"github.com/podberth/podberth/internal/collect/cloud"
-	"github.com/podberth/podberth/internal/collect/kube"
 	"github.com/podberth/podberth/internal/demo"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -128,7 +128,7 @@ func (e *evidenceFlags) request() (collect.Request, error) {
 		return request, err
 	}
 	request.Context = e.contextName(request.Cluster.Host)
-	request.Scope = kube.Scope{Namespace: e.namespace()}
+	request.Scope = apiserver.Scope{Namespace: e.namespace()}
 	request.Scope.Home, err = e.app.namespace()
 	return request, err
 }

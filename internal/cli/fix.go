@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/podberth/podberth/internal/act/maintenance"
+	"github.com/podberth/podberth/internal/act/repair"
 	"github.com/podberth/podberth/internal/finding"
-	"github.com/podberth/podberth/internal/maintenance"
-	"github.com/podberth/podberth/internal/repair"
 	"github.com/podberth/podberth/internal/report"
 	"github.com/podberth/podberth/internal/text"
 )

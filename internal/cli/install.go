@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/podberth/podberth/internal/install"
+	"github.com/podberth/podberth/internal/act/install"
 )
 
 func newInstallCommand(app *app) *cobra.Command {

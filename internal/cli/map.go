@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/podberth/podberth/internal/blocks"
-	"github.com/podberth/podberth/internal/capacity"
+	"github.com/podberth/podberth/internal/analysis/blocks"
+	"github.com/podberth/podberth/internal/analysis/capacity"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/report"
 )

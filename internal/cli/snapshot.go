@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/podberth/podberth/internal/archive"
-	"github.com/podberth/podberth/internal/diagnose"
+	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/report"
 	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/snapshot/archive"
 )
 
 type snapshotCommand struct {

@@ -9,7 +9,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 
-	"github.com/podberth/podberth/internal/maintenance"
+	"github.com/podberth/podberth/internal/act/maintenance"
 	"github.com/podberth/podberth/internal/report"
 )
 

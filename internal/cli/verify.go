@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/podberth/podberth/internal/act/verify"
 	"github.com/podberth/podberth/internal/report"
 	"github.com/podberth/podberth/internal/text"
-	"github.com/podberth/podberth/internal/verify"
 )
 
 type verifyCommand struct {

@@ -12,9 +12,9 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/podberth/podberth/internal/collect/apiserver"
 	"github.com/podberth/podberth/internal/collect/cloud"
 	"github.com/podberth/podberth/internal/collect/files"
-	"github.com/podberth/podberth/internal/collect/kube"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -23,7 +23,7 @@ type Request struct {
 	// Cluster is nil when only files are read. Context is its name in the kubeconfig.
 	Cluster *rest.Config
 	Context string
-	Scope   kube.Scope
+	Scope   apiserver.Scope
 	Cloud   cloud.Options
 
 	// Files are paths, where "-" is Stdin. With Cluster, they add to it.
@@ -43,7 +43,7 @@ type Evidence struct {
 	// Notes say which files were skipped.
 	Notes []string
 
-	cluster *kube.Reader
+	cluster *apiserver.Reader
 }
 
 // Load reads the evidence. What a cluster or cloud withholds is a gap, not an error.
@@ -77,7 +77,7 @@ func (e *Evidence) Fulfil(ctx context.Context, wishes snapshot.Wishes) {
 }
 
 func (e *Evidence) loadLive(ctx context.Context, request Request) (err error) {
-	if e.cluster, err = kube.NewReader(request.Cluster); err != nil {
+	if e.cluster, err = apiserver.NewReader(request.Cluster); err != nil {
 		return err
 	}
 	var cloudReading sync.WaitGroup

@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/clock"
 
-	"github.com/podberth/podberth/internal/collect/project"
-	"github.com/podberth/podberth/internal/diagnose"
+	"github.com/podberth/podberth/internal/analysis/diagnose"
+	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/test/lab"
@@ -36,7 +36,7 @@ func (j *journal) expect(t *testing.T, want ...string) []corev1.Event {
 	for _, event := range fresh {
 		j.seen[event.Name] = true
 		got = append(got, event.Reason+" "+event.InvolvedObject.Kind+"/"+event.InvolvedObject.Name)
-		if project.Event(&event) != nil {
+		if extract.Event(&event) != nil {
 			t.Error("the monitor's own Event would be read as evidence")
 		}
 	}

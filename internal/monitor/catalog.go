@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-//go:generate go run ./metricsdoc ../../docs/metrics.md
+//go:generate go run ../gen/metricsdoc ../../docs/metrics.md
 
 // metric is one family. Its name and labels are part of the public contract.
 type metric struct {

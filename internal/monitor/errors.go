@@ -3,7 +3,7 @@ package monitor
 import (
 	"maps"
 
-	"github.com/podberth/podberth/internal/diagnose"
+	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/podberth/podberth/internal/collect/project"
+	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -57,7 +57,7 @@ func (a *announcer) write(ctx context.Context, n notice) error {
 		Source:  corev1.EventSource{Component: component}, ReportingController: component, ReportingInstance: a.identity[:min(len(a.identity), instanceLimit)],
 		Count: 1, FirstTimestamp: metav1.NewTime(now), LastTimestamp: metav1.NewTime(now), EventTime: metav1.NewMicroTime(now),
 	}
-	if resource, known := project.ResourceFor("", event.InvolvedObject.Kind); known {
+	if resource, known := extract.ResourceFor("", event.InvolvedObject.Kind); known {
 		event.InvolvedObject.APIVersion = resource.GroupVersion().String()
 	}
 	if n.finding != nil {

@@ -6,11 +6,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podberth/podberth/internal/capacity"
+	"github.com/podberth/podberth/internal/act/eviction"
+	"github.com/podberth/podberth/internal/analysis/capacity"
+	"github.com/podberth/podberth/internal/analysis/diagnose"
+	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/diagnose"
-	"github.com/podberth/podberth/internal/disruption"
-	"github.com/podberth/podberth/internal/eviction"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 )

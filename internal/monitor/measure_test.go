@@ -13,9 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	clocktesting "k8s.io/utils/clock/testing"
 
-	"github.com/podberth/podberth/internal/cni/allocators"
+	"github.com/podberth/podberth/internal/analysis/diagnose"
+	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/collect/files"
-	"github.com/podberth/podberth/internal/diagnose"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -37,7 +37,7 @@ func analyse(t *testing.T, incident string, changes ...func(*snapshot.Snapshot))
 		change(snap)
 		snap.Seal()
 	}
-	network := allocators.Detect(snap)
+	network := all.Detect(snap)
 	diagnosis, err := diagnose.RunOn(network, diagnose.Options{})
 	if err != nil {
 		t.Fatal(err)

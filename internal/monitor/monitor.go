@@ -13,14 +13,14 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
+	"github.com/podberth/podberth/internal/act/eviction"
+	"github.com/podberth/podberth/internal/act/repair"
+	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/cni/allocators"
+	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/collect/cloud"
 	"github.com/podberth/podberth/internal/collect/informer"
-	"github.com/podberth/podberth/internal/diagnose"
-	"github.com/podberth/podberth/internal/eviction"
 	"github.com/podberth/podberth/internal/finding"
-	"github.com/podberth/podberth/internal/repair"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -187,7 +187,7 @@ func (m *Monitor) diagnose(ctx context.Context, snap *snapshot.Snapshot) (*analy
 	snap.Seal()
 	found := &analysis{snap: snap}
 	run := func() (err error) {
-		found.network = allocators.Detect(snap)
+		found.network = all.Detect(snap)
 		found.Diagnosis, err = diagnose.RunOn(found.network, diagnose.Options{})
 		return err
 	}

@@ -5,8 +5,8 @@ import (
 
 	"github.com/go-logr/logr"
 
+	"github.com/podberth/podberth/internal/act/repair"
 	"github.com/podberth/podberth/internal/finding"
-	"github.com/podberth/podberth/internal/repair"
 )
 
 // happensOnce tells a result that is an event from one that repeats for as long as it holds.

@@ -5,7 +5,7 @@ import (
 	"io"
 	"strconv"
 
-	"github.com/podberth/podberth/internal/defrag"
+	"github.com/podberth/podberth/internal/analysis/defrag"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )

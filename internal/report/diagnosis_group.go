@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/podberth/podberth/internal/diagnose"
+	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/text"
 )

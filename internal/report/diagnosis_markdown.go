@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/podberth/podberth/internal/diagnose"
+	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/text"
 )

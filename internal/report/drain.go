@@ -12,7 +12,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
-	"github.com/podberth/podberth/internal/maintenance"
+	"github.com/podberth/podberth/internal/act/maintenance"
 	"github.com/podberth/podberth/internal/text"
 )
 

@@ -5,7 +5,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/podberth/podberth/internal/eviction/command"
+	"github.com/podberth/podberth/internal/act/eviction/command"
 	"github.com/podberth/podberth/internal/text"
 )
 

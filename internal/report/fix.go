@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podberth/podberth/internal/act/repair"
 	"github.com/podberth/podberth/internal/finding"
-	"github.com/podberth/podberth/internal/repair"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )

@@ -19,7 +19,7 @@ import (
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
-	"github.com/podberth/podberth/internal/defrag"
+	"github.com/podberth/podberth/internal/analysis/defrag"
 	"github.com/podberth/podberth/internal/report"
 	"github.com/podberth/podberth/test/eksfixture"
 )

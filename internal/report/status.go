@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/podberth/podberth/internal/maintenance"
+	"github.com/podberth/podberth/internal/act/maintenance"
 	"github.com/podberth/podberth/internal/text"
 )
 

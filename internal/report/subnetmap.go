@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/podberth/podberth/internal/blocks"
+	"github.com/podberth/podberth/internal/analysis/blocks"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"github.com/podberth/podberth/internal/blocks"
+	"github.com/podberth/podberth/internal/analysis/blocks"
 	"github.com/podberth/podberth/internal/report"
 	"github.com/podberth/podberth/test/eksfixture"
 )

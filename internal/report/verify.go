@@ -5,9 +5,9 @@ import (
 	"io"
 	"slices"
 
+	"github.com/podberth/podberth/internal/act/verify"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/text"
-	"github.com/podberth/podberth/internal/verify"
 )
 
 // Verification writes what a test pod proved and, where it failed, the diagnosis.

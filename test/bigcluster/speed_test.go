@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/collect"
-	"github.com/podberth/podberth/internal/diagnose"
 	"github.com/podberth/podberth/internal/report"
 	"github.com/podberth/podberth/test/bigcluster"
 	"github.com/podberth/podberth/test/lab"

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/podberth/podberth/internal/capacity"
+	"github.com/podberth/podberth/internal/analysis/capacity"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/test/lab"
 )

@@ -8,9 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podberth/podberth/internal/blocks"
+	"github.com/podberth/podberth/internal/analysis/blocks"
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/cni/allocators"
+	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -53,7 +53,7 @@ func (c *Cluster) Meta(kind snapshot.Kind, namespace, name string) snapshot.Meta
 // Network seals the snapshot and detects its allocators.
 func (c *Cluster) Network() *cni.Network {
 	c.Seal()
-	return allocators.Detect(c.Snapshot)
+	return all.Detect(c.Snapshot)
 }
 
 // Subnet is a subnet, whose addresses are named by their offsets.

@@ -14,7 +14,7 @@ import (
 
 // The schemas come without descriptions, and schema.yaml then supplies ours with the validation rules.
 //go:generate go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.22.0 object crd:maxDescLen=0 paths=. output:crd:dir=../../crds
-//go:generate go run ../internal/describe schema.yaml ../../crds
+//go:generate go run ../../../internal/gen/crdschema schema.yaml ../../crds
 
 // GroupVersion is the group and version of these kinds.
 var GroupVersion = schema.GroupVersion{Group: "lifecycle.podberth.dev", Version: "v1alpha1"}

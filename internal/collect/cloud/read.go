@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/podberth/podberth/internal/collect/aws"
+	"github.com/podberth/podberth/internal/cloud/aws"
+	"github.com/podberth/podberth/internal/cloud/tencent"
 	"github.com/podberth/podberth/internal/collect/cloudreply"
-	"github.com/podberth/podberth/internal/collect/tencent"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/podberth/podberth/internal/archive"
 	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/snapshot/archive"
 )
 
 func archived(snap *snapshot.Snapshot) string {

@@ -7,7 +7,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/podberth/podberth/internal/collect/cloudreply"
-	"github.com/podberth/podberth/internal/collect/project"
+	"github.com/podberth/podberth/internal/collect/extract"
 )
 
 // document is one top-level value. A list's items stream past, and the rest is kept.
@@ -47,7 +47,7 @@ func isList(apiVersion, kind string) bool {
 	if !listed || itemKind == "" {
 		return listed
 	}
-	_, known := project.ResourceFor(apiVersion, itemKind)
+	_, known := extract.ResourceFor(apiVersion, itemKind)
 	return known
 }
 

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/randfill"
 
-	"github.com/podberth/podberth/internal/collect/project"
+	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -25,7 +25,7 @@ func TestDroppingUnusedFieldsChangesNoFact(t *testing.T) {
 			check(f.UnmarshalJSON([]byte(`{"f:unschedulable":{}}`)))
 		},
 	)
-	for _, kind := range project.Resources() {
+	for _, kind := range extract.Resources() {
 		for _, name := range []string{"web", "web", "web", "web", "aws-node", "cilium-operator"} {
 			filled := kind.New()
 			filler.Fill(filled)

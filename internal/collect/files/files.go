@@ -12,11 +12,11 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/podberth/podberth/internal/archive"
 	"github.com/podberth/podberth/internal/collect/cloudreply"
+	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/collect/files/pasted"
-	"github.com/podberth/podberth/internal/collect/project"
 	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/snapshot/archive"
 )
 
 // Stdin is the path that stands for standard input.
@@ -57,7 +57,7 @@ type reader struct {
 	ledger
 
 	decoder  decoder
-	shared   project.Sharer
+	shared   extract.Sharer
 	lists    []*list
 	logs     logBook
 	pasted   pasted.Text
@@ -66,7 +66,7 @@ type reader struct {
 }
 
 func newReader(ctx context.Context, snap *snapshot.Snapshot) *reader {
-	r := &reader{ctx: ctx, snap: snap, limits: defaultLimits, shared: project.NewSharer()}
+	r := &reader{ctx: ctx, snap: snap, limits: defaultLimits, shared: extract.NewSharer()}
 	r.decoder.accept = r.accept
 	r.logs.snap = snap
 	return r

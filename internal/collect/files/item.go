@@ -12,9 +12,9 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/collect/files/prune"
 	"github.com/podberth/podberth/internal/collect/files/yamljson"
-	"github.com/podberth/podberth/internal/collect/project"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -71,10 +71,10 @@ func (it *item) decode(buffers *scratch) {
 	if it.apiVersion == "" && it.kind == string(snapshot.KindEvent) && contains(it.pruned, `"regarding":`) {
 		it.apiVersion = "events.k8s.io/v1"
 	}
-	resource, known := project.ResourceFor(it.apiVersion, it.kind)
+	resource, known := extract.ResourceFor(it.apiVersion, it.kind)
 	if !known {
 		// Skipping it would leave a hole in a list that is taken to be whole.
-		for _, r := range project.Resources() {
+		for _, r := range extract.Resources() {
 			if kind := string(r.Kind); kind != it.kind && strings.EqualFold(kind, strings.Trim(it.kind, " .")) {
 				it.err = it.file.fault(it.line, "the kind %q must be written %s", it.kind, kind)
 			}
@@ -116,7 +116,7 @@ func (it *item) convert(buffers *scratch) error {
 	return nil
 }
 
-func (it *item) project(resource project.Resource, encoded []byte, options json.Options) error {
+func (it *item) project(resource extract.Resource, encoded []byte, options json.Options) error {
 	object := resource.New()
 	if err := json.Unmarshal(encoded, object, options); err != nil {
 		// Without the shortcuts, the error has the whole path to its field.

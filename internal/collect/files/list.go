@@ -7,7 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/podberth/podberth/internal/collect/project"
+	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -25,7 +25,7 @@ type list struct {
 	heldBytes int64
 
 	// resource is set for a typed list of a kind that we read.
-	resource *project.Resource
+	resource *extract.Resource
 	version  string
 	// continues marks a page that has more after it.
 	continues bool
@@ -92,7 +92,7 @@ func (s *scanner) closeList(d *document) (bool, error) {
 	}
 	l.version, _ = head.Metadata.Version.(string)
 	l.continues = head.Metadata.Continue != ""
-	if resource, known := project.ResourceFor(l.apiVersion, l.itemKind); known {
+	if resource, known := extract.ResourceFor(l.apiVersion, l.itemKind); known {
 		l.resource = &resource
 		s.file.markUseful()
 		if link := linkedNamespace.FindStringSubmatch(head.Metadata.SelfLink); link != nil && l.objects == 0 {

@@ -10,7 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podberth/podberth/internal/collect/project"
+	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -55,7 +55,7 @@ func (t *logText) add(line string, number int) {
 		t.firstLine = number
 	}
 	var kept snapshot.Log
-	project.AddLogLine(&kept, line)
+	extract.AddLogLine(&kept, line)
 	// A log that is in order shows whose it is early on.
 	const telling = 1000
 	if len(kept.Lines) == 0 && (t.isSigned || t.lines > telling) {
@@ -65,9 +65,9 @@ func (t *logText) add(line string, number int) {
 	signed := slices.ContainsFunc(signatures, func(signature string) bool { return strings.Contains(lower, signature) })
 	t.isSigned, t.isMentioned = t.isSigned || signed && logShape.MatchString(line), t.isMentioned || signed
 	if len(kept.Lines) > 0 {
-		project.AddLogLine(&t.all, line)
+		extract.AddLogLine(&t.all, line)
 		if signed || networkWord.MatchString(lower) {
-			project.AddLogLine(&t.network, line)
+			extract.AddLogLine(&t.network, line)
 		}
 	}
 }
@@ -219,7 +219,7 @@ func namesIn(path string, parts int) []string {
 func isComponentName(pod string) bool {
 	for name := pod; strings.Contains(name, "-"); {
 		name = name[:strings.LastIndex(name, "-")]
-		if project.RoleOf(&metav1.ObjectMeta{Name: name}, true) != "" {
+		if extract.RoleOf(&metav1.ObjectMeta{Name: name}, true) != "" {
 			return true
 		}
 	}

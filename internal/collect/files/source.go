@@ -18,7 +18,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/podberth/podberth/internal/archive"
+	"github.com/podberth/podberth/internal/snapshot/archive"
 )
 
 // sniffLength is enough to tell any format by its beginning.

@@ -10,8 +10,8 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/podberth/podberth/internal/collect/kube"
-	"github.com/podberth/podberth/internal/collect/project"
+	"github.com/podberth/podberth/internal/collect/apiserver"
+	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -20,15 +20,15 @@ const rereadAfter = 3 * time.Minute
 
 // Watched returns the resources that are watched. Leases change too often to be worth it,
 // and a watch of ConfigMaps would need the right to read everyone's.
-func Watched() []project.Resource {
-	return slices.DeleteFunc(slices.Clone(project.Resources()), func(r project.Resource) bool {
+func Watched() []extract.Resource {
+	return slices.DeleteFunc(slices.Clone(extract.Resources()), func(r extract.Resource) bool {
 		return r.Alias || r.Kind == snapshot.KindLease || r.Kind == snapshot.KindConfigMap
 	})
 }
 
 // Cache is one cluster's evidence. Snapshot and Fulfil are for one goroutine.
 type Cache struct {
-	reader *kube.Reader
+	reader *apiserver.Reader
 	stores []*store
 
 	settings *snapshot.Snapshot
@@ -43,7 +43,7 @@ type keptLogs struct {
 
 // New prepares the cache, and sends nothing yet.
 func New(config *rest.Config) (*Cache, error) {
-	reader, err := kube.NewReader(config)
+	reader, err := apiserver.NewReader(config)
 	if err != nil {
 		return nil, err
 	}
@@ -78,13 +78,13 @@ func (c *Cache) Snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 		}
 	}
 	// This also proves that the server still answers, and reads its clock.
-	snap, err := c.reader.Read(ctx, kube.Scope{Kinds: []snapshot.Kind{snapshot.KindLease}}, nil)
+	snap, err := c.reader.Read(ctx, apiserver.Scope{Kinds: []snapshot.Kind{snapshot.KindLease}}, nil)
 	if err != nil {
 		return nil, err
 	}
 	if c.settings == nil || len(c.settings.Gaps) > 0 || snap.Age(c.settings.ObservedAt) > rereadAfter {
 		// The DaemonSets tell in which namespaces to look.
-		settings, err := c.reader.Read(ctx, kube.Scope{Kinds: []snapshot.Kind{snapshot.KindDaemonSet, snapshot.KindConfigMap}}, nil)
+		settings, err := c.reader.Read(ctx, apiserver.Scope{Kinds: []snapshot.Kind{snapshot.KindDaemonSet, snapshot.KindConfigMap}}, nil)
 		if err != nil {
 			return nil, err
 		}

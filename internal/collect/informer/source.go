@@ -20,7 +20,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
-	"github.com/podberth/podberth/internal/collect/project"
+	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -65,7 +65,7 @@ func (e *entry) key() snapshot.Key              { return snapshot.Key{Namespace:
 // source lists and watches one resource, and cuts each object down as it arrives.
 type source struct {
 	*clients
-	resource project.Resource
+	resource extract.Resource
 	// version is the one that answered the last list.
 	version string
 }

@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
 
-	"github.com/podberth/podberth/internal/disruption"
-	"github.com/podberth/podberth/internal/maintenance"
+	"github.com/podberth/podberth/internal/act/maintenance"
+	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/test/lab"
 )
 

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
-	"github.com/podberth/podberth/internal/backend"
+	"github.com/podberth/podberth/internal/act/eviction/store"
 	"github.com/podberth/podberth/test/lab"
 )
 
@@ -64,10 +64,10 @@ func TestAStandbyThatTakesOverDuringAnOutageCarriesOn(t *testing.T) {
 // announceRegardless renews the announcement without looking at its holder, as the first release of the controller does.
 func announceRegardless(t *testing.T, l *lab.Lab, clockLag time.Duration) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
-	leases := l.Client.CoordinationV1().Leases(backend.LeaseNamespace)
+	leases := l.Client.CoordinationV1().Leases(store.LeaseNamespace)
 	write := func(ctx context.Context, holder *string) error {
 		return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-			lease, err := leases.Get(ctx, backend.LeaseName, metav1.GetOptions{})
+			lease, err := leases.Get(ctx, store.LeaseName, metav1.GetOptions{})
 			if err == nil {
 				lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: holder, LeaseDurationSeconds: new(int32(15)), RenewTime: new(metav1.NewMicroTime(time.Now().Add(-clockLag)))}
 				_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
@@ -121,7 +121,7 @@ func standsDown(t *testing.T, clockLag time.Duration) {
 	before := len(proxy.Requests(lab.Writes))
 
 	resource := s.apply("m", "{nodeNames: ["+s.node+"]}")
-	polls := func() int { return len(proxy.Requests(lab.Touching(backend.LeaseName))) }
+	polls := func() int { return len(proxy.Requests(lab.Touching(store.LeaseName))) }
 	enough := polls() + 6
 	lab.Until(t, "more than one renewal to pass", func() bool { return polls() >= enough })
 	if writes := proxy.Requests(lab.Writes)[before:]; len(writes) > 0 {

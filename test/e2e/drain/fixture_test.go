@@ -21,8 +21,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
-	"github.com/podberth/podberth/internal/backend"
-	"github.com/podberth/podberth/internal/maintenance"
+	"github.com/podberth/podberth/internal/act/eviction/store"
+	"github.com/podberth/podberth/internal/act/maintenance"
 	"github.com/podberth/podberth/test/lab"
 )
 
@@ -43,7 +43,7 @@ func installedLab(t testing.TB) *lab.Lab {
 
 // startController returns once commands can find it. It resigns when the test ends.
 func startController(t testing.TB, l *lab.Lab, as lab.Identity, flags ...string) *lab.Running {
-	before, err := backend.Discover(t.Context(), l.Config, "")
+	before, err := store.Discover(t.Context(), l.Config, "")
 	must(t, err)
 	running := as.Podberth(append([]string{"controller", "--leader-elect=false", "--log-format=text"}, flags...)...).Start(t)
 	t.Cleanup(func() {
@@ -56,7 +56,7 @@ func startController(t testing.TB, l *lab.Lab, as lab.Identity, flags ...string)
 		}
 	})
 	lab.Until(t, "the controller to announce itself", func() bool {
-		found, err := backend.Discover(t.Context(), l.Config, "")
+		found, err := store.Discover(t.Context(), l.Config, "")
 		return running.Exited() || err == nil && found.Holder != "" && found.Holder != before.Holder
 	})
 	return running

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/podberth/podberth/internal/disruption"
+	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/test/lab"
 )
 

@@ -20,8 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/podberth/podberth/internal/eviction/record"
 	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/snapshot/record"
 	"github.com/podberth/podberth/test/lab"
 )
 

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
-	"github.com/podberth/podberth/internal/disruption"
+	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/test/lab"
 )
 

@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
-	"github.com/podberth/podberth/internal/backend"
-	"github.com/podberth/podberth/internal/disruption"
+	"github.com/podberth/podberth/internal/act/eviction/store"
+	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/test/lab"
 )
 
@@ -24,7 +24,7 @@ func (s *site) nodePatcher(mayRemovePods bool) lab.Identity {
 	s.Grant(s.t, user, "",
 		lab.Allow(lab.Read, "", "nodes", "pods", "services", "persistentvolumeclaims"), lab.Allow([]string{"patch"}, "", "nodes"),
 		lab.Allow(lab.Read, "apps", "*"), lab.Allow(lab.Read, "policy", "*"), lab.Allow(lab.Read, "discovery.k8s.io", "*"), lab.Allow(lab.Read, "networking.k8s.io", "*"))
-	s.Grant(s.t, user, backend.LeaseNamespace, lab.Allow([]string{"get"}, "coordination.k8s.io", "leases"))
+	s.Grant(s.t, user, store.LeaseNamespace, lab.Allow([]string{"get"}, "coordination.k8s.io", "leases"))
 	if mayRemovePods {
 		s.Grant(s.t, user, s.ns, lab.Allow([]string{"create", "patch", "delete"}, "", "pods", "pods/eviction", "pods/status"))
 	}

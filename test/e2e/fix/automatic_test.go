@@ -10,10 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"github.com/podberth/podberth/internal/act/repair"
+	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/collect"
-	"github.com/podberth/podberth/internal/diagnose"
 	"github.com/podberth/podberth/internal/finding"
-	"github.com/podberth/podberth/internal/repair"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/test/lab"
 )

@@ -8,8 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podberth/podberth/internal/act/verify"
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/verify"
 	"github.com/podberth/podberth/test/lab"
 )
 

@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/podberth/podberth/internal/repair"
+	"github.com/podberth/podberth/internal/act/repair"
 	"github.com/podberth/podberth/test/lab"
 )
 

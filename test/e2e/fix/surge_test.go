@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podberth/podberth/internal/eviction/record"
+	"github.com/podberth/podberth/internal/snapshot/record"
 	"github.com/podberth/podberth/test/lab"
 )
 

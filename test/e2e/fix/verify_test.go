@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/podberth/podberth/internal/act/verify"
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/verify"
 	"github.com/podberth/podberth/test/lab"
 )
 

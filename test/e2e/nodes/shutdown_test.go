@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podberth/podberth/internal/disruption"
+	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/test/lab"
 	"github.com/podberth/podberth/test/nodelab"

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podberth/podberth/internal/collect/project"
+	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -102,7 +102,7 @@ func addEvents(snap *snapshot.Snapshot, events []*event) {
 			continue
 		}
 		seen[id] = true
-		fact := project.Event(&corev1.Event{
+		fact := extract.Event(&corev1.Event{
 			ObjectMeta:     metav1.ObjectMeta{Namespace: e.about.Namespace, Name: fmt.Sprintf("%s.pasted-%d", e.about.Name, len(seen))},
 			InvolvedObject: e.about, Type: e.eventType, Reason: e.reason, Message: e.message, Count: e.count,
 			Source:         corev1.EventSource{Component: e.source, Host: e.host},

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podberth/podberth/internal/collect/project"
+	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -85,9 +85,9 @@ func parseTaint(text string) corev1.Taint {
 }
 
 func (n *describedNode) fact() *snapshot.Node {
-	node := project.Node(&n.Node)
+	node := extract.Node(&n.Node)
 	// Projected as a capacity, so that both are in the same units.
-	node.Allocated = project.Node(&corev1.Node{Status: corev1.NodeStatus{Capacity: n.allocated}}).Capacity
+	node.Allocated = extract.Node(&corev1.Node{Status: corev1.NodeStatus{Capacity: n.allocated}}).Capacity
 	return node
 }
 
@@ -95,7 +95,7 @@ func (n *describedNode) lease() *snapshot.Lease {
 	if n.renewed.IsZero() {
 		return nil
 	}
-	return project.Lease(&coordinationv1.Lease{
+	return extract.Lease(&coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: corev1.NamespaceNodeLease, Name: n.Name},
 		Spec:       coordinationv1.LeaseSpec{RenewTime: &metav1.MicroTime{Time: n.renewed}},
 	})

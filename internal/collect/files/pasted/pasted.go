@@ -10,7 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podberth/podberth/internal/collect/project"
+	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -181,7 +181,7 @@ func (t *Text) Fill(snap *snapshot.Snapshot) {
 	}
 	// Of two descriptions of one object, the later is the newer.
 	for _, described := range slices.Backward(t.pods) {
-		if pod := project.Pod(described.at(snap.ObservedAt)); isNew(&pod.Meta) {
+		if pod := extract.Pod(described.at(snap.ObservedAt)); isNew(&pod.Meta) {
 			snap.Add(pod)
 		}
 	}

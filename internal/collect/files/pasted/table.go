@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podberth/podberth/internal/collect/project"
+	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -107,7 +107,7 @@ func (e *event) setAges(last, count, first string) {
 
 // kindNamed restores the capitals that `kubectl get events` drops.
 func kindNamed(name string) string {
-	for _, resource := range project.Resources() {
+	for _, resource := range extract.Resources() {
 		if strings.EqualFold(string(resource.Kind), name) {
 			return string(resource.Kind)
 		}

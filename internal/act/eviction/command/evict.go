@@ -1,0 +1,286 @@
+// Package command is what podberth evict does: it files one request, and follows or withdraws it.
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+
+	"github.com/podberth/podberth/internal/act/eviction"
+	"github.com/podberth/podberth/internal/act/eviction/handover"
+	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/protocol"
+	"github.com/podberth/podberth/internal/act/eviction/store"
+	"github.com/podberth/podberth/internal/act/eviction/surge"
+)
+
+const (
+	// pickUpTimeout is how long a request may go unseen by any controller.
+	pickUpTimeout = 10 * time.Second
+	// cleanUpTimeout bounds the withdrawal that follows a timeout or Ctrl-C.
+	cleanUpTimeout = 30 * time.Second
+)
+
+// Options are the command's arguments.
+type Options struct {
+	Config         *rest.Config
+	Clock          clock.WithTicker
+	Namespace, Pod string
+	Requester      string
+	Surge, RunJobs bool
+	Wait           bool
+	// HandoverDelay is nil for the default.
+	HandoverDelay *metav1.Duration
+	// ConnectionFlags end the commands that a warning prints.
+	ConnectionFlags string
+	// Timeout is unlimited when zero.
+	Timeout time.Duration
+	// Updated is told of each entry as it happens.
+	Updated func(Entry)
+}
+
+// run is one invocation.
+type run struct {
+	Options
+	pods    keeper.Keeper
+	pod     *corev1.Pod
+	request eviction.Request
+	client  *eviction.Client
+	result  Result
+	// last is the latest progress with anything to say.
+	last eviction.Progress
+	// orphaned is set while the controller is known to be away.
+	orphaned bool
+}
+
+func begin(ctx context.Context, options Options) (*run, error) {
+	kube, err := kubernetes.NewForConfig(options.Config)
+	if err != nil {
+		return nil, fmt.Errorf("connect to the cluster: %w", err)
+	}
+	pod, err := kube.CoreV1().Pods(options.Namespace).Get(ctx, options.Pod, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("pod %s was not found in namespace %s: it has gone already, or its name or -n is wrong", options.Pod, options.Namespace)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read pod %s/%s: %w", options.Namespace, options.Pod, err)
+	}
+	return &run{
+		Options: options, pod: pod, pods: keeper.Keeper{Kube: kube, Clock: options.Clock},
+		request: eviction.Request{Target: store.TargetOf(pod), Requester: options.Requester, Surge: options.Surge, HandoverDelay: options.HandoverDelay},
+		result: Result{
+			APIVersion: "podberth.dev/v1alpha1", Kind: "EvictionResult",
+			Namespace: pod.Namespace, Pod: pod.Name, UID: string(pod.UID), Requester: options.Requester,
+		},
+	}, nil
+}
+
+// Evict asks for a pod's eviction and follows it. Unless the pod goes or options.Wait is false, the
+// request is withdrawn again, also when ctx ends. An error means that the command could not run.
+func Evict(ctx context.Context, options Options) (Result, error) {
+	if options.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, options.Timeout)
+		defer cancel()
+	}
+	r, err := begin(ctx, options)
+	if err != nil {
+		return Result{}, err
+	}
+	obstacle, err := r.surgeObstacle(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	if obstacle != nil {
+		return r.end(Held, "The pod cannot surge because %s. It was left alone; without --surge it is evicted with no replacement first.", obstacle.Reason), nil
+	}
+	// The client must outlive ctx in order to withdraw, but not keep a user waiting while it connects.
+	lasting, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	detach := context.AfterFunc(ctx, stop)
+	r.client, err = eviction.Connect(lasting, options.Config, eviction.ConnectOptions{Namespace: options.Namespace, RunJobs: options.RunJobs})
+	if !detach() {
+		return r.end(cutShort(ctx), "The command ended before it had filed a request."), nil
+	}
+	if err != nil {
+		return Result{}, err
+	}
+	defer r.client.AwaitStop()
+	defer stop()
+	r.result.Backend = new(r.client.API())
+	if !options.Wait && r.client.API() == store.InProcess {
+		return Result{}, errors.New(strings.TrimSpace("--wait=false needs a controller to pick the request up, and none is doing eviction work: " +
+			"leave the flag out, or run 'podberth install' and 'podberth controller'\n" + r.client.Note()))
+	}
+	if note := r.client.Note(); note != "" {
+		r.note(note + " This command does the work itself.")
+	}
+	r.warnOfHandover(ctx)
+	if err := r.client.File(ctx, r.request); err != nil && ctx.Err() == nil {
+		return Result{}, err
+	}
+	outcome, reason := r.follow(ctx)
+	if outcome == Evicted || outcome == Requested {
+		return r.end(outcome, "%s", reason), nil
+	}
+	return r.giveUp(lasting, outcome, reason), nil
+}
+
+// surgeObstacle spares a pod that cannot surge even a request. One that is never evicted has a better reason to show.
+func (r *run) surgeObstacle(ctx context.Context) (*surge.Obstacle, error) {
+	var obstacle *surge.Obstacle
+	if !r.Surge || r.pod.DeletionTimestamp != nil || protocol.IsTerminal(r.pod) || protocol.Refusal(r.pod, false) != "" {
+		return obstacle, nil
+	}
+	facts, err := surge.Gather(ctx, r.pods.Kube, r.pod)
+	if err == nil {
+		obstacle = surge.Check(facts)
+	} else if apierrors.IsForbidden(err) {
+		err = nil // a controller may know more, and the responder checks again anyway
+	}
+	return obstacle, err
+}
+
+func (r *run) warnOfHandover(ctx context.Context) {
+	if !r.Surge || r.HandoverDelay != nil && r.HandoverDelay.Duration == 0 {
+		return
+	}
+	routes := handover.ReadRoutes(ctx, r.pods.Kube, r.Namespace, r.client.Controller(), r.client.API() == store.InProcess)
+	for _, warning := range routes.Warnings(r.pod, r.ConnectionFlags) {
+		r.note("Warning: " + warning.String())
+	}
+}
+
+func cutShort(ctx context.Context) Outcome {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return TimedOut
+	}
+	return Interrupted
+}
+
+// follow returns when there is no more to wait for.
+func (r *run) follow(ctx context.Context) (Outcome, string) {
+	changed := make(chan struct{}, 1)
+	r.client.Subscribe(func(target store.Target) {
+		if target == r.request.Target {
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		}
+	})
+	ticker := r.Clock.NewTicker(time.Second)
+	defer ticker.Stop()
+	heard := map[string]bool{}
+	for filedAt, ticks := r.Clock.Now(), 0; ctx.Err() == nil; {
+		progress := r.client.Progress(r.request)
+		for _, last := range r.client.LastWords(r.request.Target) {
+			if r.Wait && !heard[last.Responder] {
+				heard[last.Responder] = true
+				r.say(last)
+			}
+		}
+		if outcome, reason := r.judge(ctx, progress, r.Clock.Since(filedAt)); outcome != "" {
+			return outcome, reason
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-ticker.C():
+			if ticks++; ticks%5 == 0 && r.isGoneUnreported(ctx) {
+				return Evicted, goneMessage
+			}
+		}
+	}
+	reason := "Interrupted."
+	if cutShort(ctx) == TimedOut {
+		reason = fmt.Sprintf("Timed out after %s.", r.Timeout)
+	}
+	if r.last.Responder != "" {
+		reason += fmt.Sprintf(" The last word of %s: %s.", r.last.Responder, strings.TrimSuffix(r.last.Message, "."))
+	}
+	return cutShort(ctx), reason
+}
+
+const goneMessage = "The pod is gone."
+
+func (r *run) judge(ctx context.Context, progress eviction.Progress, waited time.Duration) (Outcome, string) {
+	inProcess := r.client.API() == store.InProcess
+	switch {
+	case progress.State == eviction.Gone:
+		if pod, found, _ := r.pods.Get(ctx, r.request.Target); found && pod.DeletionTimestamp == nil {
+			return Evicted, fmt.Sprintf("The pod has stopped for good (%s), and its object is left in place.", pod.Status.Phase)
+		}
+		return Evicted, goneMessage
+	case progress.State == eviction.Refused:
+		return Refused, progress.Message
+	case progress.State == eviction.Pending && !inProcess && waited > pickUpTimeout:
+		return NotPickedUp, fmt.Sprintf("Nothing picked the request up within %s: is 'podberth controller' running?", pickUpTimeout)
+	case !slices.Contains(r.client.Requesters(r.request.Target), r.Requester):
+		return Withdrawn, "Someone else withdrew the request."
+	case progress.State == eviction.Held && (inProcess || r.Surge && strings.HasPrefix(progress.Message, surge.CannotPrefix)):
+		// A controller's hold is worth following, since someone may lift it. These would wait in vain.
+		return Held, progress.Message
+	case progress.State != eviction.Pending && !r.Wait:
+		return Requested, fmt.Sprintf("The controller has the request. Follow it with: kubectl get %s %s -n %s -w",
+			r.client.API().Requests().GroupResource(), r.request.Name(), r.Namespace)
+	}
+	r.say(progress)
+	return "", ""
+}
+
+// isGoneUnreported looks past the controller, and tells the user once if that has died.
+func (r *run) isGoneUnreported(ctx context.Context) bool {
+	if r.client.API() == store.InProcess {
+		return false
+	}
+	if controller, err := store.Discover(ctx, r.Config, ""); err == nil {
+		absent := controller.API == store.InProcess && !controller.Unreadable
+		if absent && !r.orphaned {
+			r.note("The controller has stopped. The request waits for its return; Ctrl-C withdraws it.")
+		}
+		r.orphaned = absent
+	}
+	_, found, err := r.pods.Get(ctx, r.request.Target)
+	return !found && err == nil
+}
+
+func (r *run) say(progress eviction.Progress) {
+	if progress.Message == "" && progress.Responder != "" && !protocol.IsBuiltIn(progress.Responder) {
+		progress.Message = "It is this responder's turn, and it has not reported yet."
+	}
+	same := progress.Responder == r.last.Responder && progress.Message == r.last.Message
+	if same && (progress.Expected.IsZero() || progress.Expected.Equal(r.last.Expected)) || progress.Message == "" {
+		return
+	}
+	r.last = progress
+	entry := Entry{Responder: progress.Responder, Message: progress.Message}
+	if !progress.Expected.IsZero() {
+		entry.ExpectedCompletion = new(progress.Expected.UTC())
+	}
+	r.add(entry)
+}
+
+func (r *run) note(message string) { r.add(Entry{Message: message}) }
+
+func (r *run) add(entry Entry) {
+	entry.At = r.Clock.Now().UTC().Truncate(time.Second)
+	r.result.Updates = append(r.result.Updates, entry)
+	r.Updated(entry)
+}
+
+func (r *run) end(outcome Outcome, format string, args ...any) Result {
+	r.result.Outcome, r.result.Message = outcome, fmt.Sprintf(format, args...)
+	r.result.Reached = outcome == Evicted || outcome == Requested
+	return r.result
+}

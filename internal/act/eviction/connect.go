@@ -1,0 +1,112 @@
+package eviction
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+
+	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/store"
+)
+
+// ConnectOptions are a command's choices.
+type ConnectOptions struct {
+	// Namespace limits the client to one namespace, which needs no rights beyond it. "" means all.
+	Namespace string
+	// RunJobs lets an engine in this process create migration Jobs.
+	RunJobs bool
+}
+
+// Connect returns a client of the running controller's backend or, with no controller, of an engine
+// in this process. Both last until ctx ends, which withdraws nothing.
+func Connect(ctx context.Context, config *rest.Config, options ConnectOptions) (*Client, error) {
+	controller, err := store.Discover(ctx, config, options.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	kube, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("connect to the cluster: %w", err)
+	}
+	var note string
+	if controller.Unanswered {
+		note = "Nothing picked up a trial request, so no podberth controller is doing eviction work."
+	}
+	if controller.API != store.InProcess {
+		backend, err := startServer(ctx, config, controller.API, options.Namespace)
+		if err == nil {
+			return &Client{
+				backend: backend, pods: keeper.Keeper{Kube: kube},
+				underKubernetes: func() bool { return controller.Kubernetes }, lacksHandover: controller.LacksHandover,
+			}, nil
+		}
+		if !apierrors.IsForbidden(err) {
+			return nil, err
+		}
+		note = "A controller runs, but you may not use its requests; " + RightsHint(controller.API) + "."
+	}
+	client := InProcess(ctx, kube, options.RunJobs)
+	client.note = note
+	return client, nil
+}
+
+// RightsHint names the role that lets a user work with a backend's requests.
+func RightsHint(api store.API) string {
+	if api == store.Native {
+		return "the built-in role edit grants that"
+	}
+	return "the role podberth-requester grants that"
+}
+
+// ConnectStored returns a client of each backend that is served and may be read, whether or not a controller runs.
+func ConnectStored(ctx context.Context, config *rest.Config, namespace string) ([]*Client, error) {
+	var clients []*Client
+	for _, api := range []store.API{store.CRD, store.Native} {
+		backend, err := startServer(ctx, config, api, namespace)
+		if err == nil {
+			clients = append(clients, NewClient(backend))
+		} else if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+			return nil, err
+		}
+	}
+	return clients, nil
+}
+
+// InProcess starts an engine in this process, until ctx ends, and returns its client.
+func InProcess(ctx context.Context, kube kubernetes.Interface, runJobs bool) *Client {
+	engine := NewEngine(Options{Kube: kube, Backend: store.NewMemory(clock.RealClock{}), Clock: clock.RealClock{}, RunJobs: runJobs})
+	client := engine.Client()
+	client.stopped = make(chan struct{})
+	go func() {
+		defer close(client.stopped)
+		if err := engine.Run(ctx); err != nil {
+			logr.FromContextOrDiscard(ctx).Error(err, "The eviction engine stopped")
+		}
+	}()
+	return client
+}
+
+// AwaitStop waits, after the client's context has ended, until an engine in this process has undone its handovers.
+func (c *Client) AwaitStop() {
+	if c.stopped != nil {
+		<-c.stopped
+	}
+}
+
+// Note says why Connect chose to work in process where the user might expect otherwise, or "".
+func (c *Client) Note() string { return c.note }
+
+func startServer(ctx context.Context, config *rest.Config, api store.API, namespace string) (*store.Server, error) {
+	client, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("connect to the cluster: %w", err)
+	}
+	backend := store.NewServer(client, api, namespace)
+	return backend, backend.Start(ctx)
+}

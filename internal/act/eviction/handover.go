@@ -1,0 +1,81 @@
+package eviction
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	lifecycle "k8s.io/api/lifecycle/v1alpha1"
+
+	"github.com/podberth/podberth/internal/act/eviction/handover"
+	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/store"
+)
+
+// partingLimit bounds the writes of an engine that is stopping.
+const partingLimit = 5 * time.Second
+
+// handovers returns a runner whose work the task remembers, so that it can be undone without reading every pod.
+func (e *Engine) handovers(t *task) handover.Runner {
+	return handover.Runner{Keeper: e.keeper, Working: func(target store.Target) { t.handedOver[target] = true }}
+}
+
+// handOver takes the handover's next step for a pod that every responder has let go.
+// isGuarded is false for an ordinary eviction, which needs none.
+func (e *Engine) handOver(ctx context.Context, t *task, pod *keeper.Pod, requests []*lifecycle.EvictionRequest) (step handover.Step, isGuarded bool, err error) {
+	options := handover.OptionsOf(requests)
+	// A pod that still carries a mark would pass its budget, so even an ordinary eviction must deal with that first.
+	if options == (handover.Options{}) && pod.Record.Handover == nil {
+		return handover.Step{Outcome: handover.MayGo}, false, nil
+	}
+	if options.AskFirst = t.turn.denied; pod.Record.IsReleased() {
+		options.Keep = handover.KeepNone // The surge has just checked its replacement.
+	}
+	if step, err = e.handovers(t).Advance(ctx, pod, options); step.Pause == 0 {
+		t.turn.pausedAt = time.Time{}
+		return step, true, err
+	}
+	now := e.options.Clock.Now()
+	if t.turn.pausedAt.IsZero() {
+		t.turn.pausedAt = now
+	}
+	if end := t.turn.pausedAt.Add(step.Pause); now.Before(end) {
+		step.Outcome, step.Next = handover.Underway, end
+	}
+	return step, true, err
+}
+
+// undoOwnHandover puts a pod back in its Services when it turns out that it cannot go yet.
+func (e *Engine) undoOwnHandover(ctx context.Context, t *task, pod *keeper.Pod) error {
+	t.turn.outdatedPins = 0
+	if pod.Record.Handover == nil || pod.Record.Handover.For == "" {
+		return e.handovers(t).Undo(ctx, pod)
+	}
+	return nil
+}
+
+// undoHandovers undoes the marks that a task has set on its pod and on that pod's unwanted replacements.
+func (e *Engine) undoHandovers(ctx context.Context, t *task) error {
+	var errs []error
+	for target := range t.handedOver {
+		err := e.handovers(t).UndoLatest(ctx, target, string(t.target.UID))
+		if err == nil && target == t.target {
+			err = e.handovers(t).UndoLatest(ctx, target, "")
+		}
+		if errs = append(errs, err); err == nil {
+			delete(t.handedOver, target)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// part leaves no pod out of its Services when the engine stops. No worker may be running.
+func (e *Engine) part(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingLimit)
+	defer cancel()
+	for _, t := range e.tasks {
+		if err := e.undoHandovers(ctx, t); err != nil {
+			t.log.Error(err, "Could not undo a handover; the next engine finishes or undoes it")
+		}
+	}
+}

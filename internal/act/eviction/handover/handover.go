@@ -1,0 +1,133 @@
+// Package handover is the last step before a Ready pod is evicted under a promise of no outage. It checks from current
+// state that the pod may go, takes it out of its Services by marking it unready, and waits for its traffic to move.
+// All its state is the record on the pod.
+package handover
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/store"
+	"github.com/podberth/podberth/internal/snapshot/record"
+)
+
+// Prefix begins the message of a handover that is under way.
+const Prefix = "Handing over traffic:"
+
+const (
+	// slack is what a handover may take beyond two waits, the second of which follows a status sync of the kubelet.
+	slack = 45 * time.Second
+	// quickLook is the pause while Kubernetes' controllers catch up, and slowLook that during the delay.
+	quickLook = 200 * time.Millisecond
+	slowLook  = 500 * time.Millisecond
+)
+
+// Runner takes the steps of handovers.
+type Runner struct {
+	keeper.Keeper
+	// Working is told of each pod that may need an Undo, before the pod is written to. It may be nil.
+	Working func(store.Target)
+}
+
+// Outcome is how a handover stands after a step.
+type Outcome string
+
+// The outcomes. After the last three, the pod is as it was before.
+const (
+	MayGo        Outcome = "MayGo"
+	Underway     Outcome = "Underway"
+	Waiting      Outcome = "Waiting" // for other pods
+	BudgetClosed Outcome = "BudgetClosed"
+	Failed       Outcome = "Failed"
+)
+
+// Step is the result of Advance.
+type Step struct {
+	Outcome Outcome
+	// Message is empty where there is nothing new to say.
+	Message string
+	// Next is when a handover that is under way needs its next step.
+	Next time.Time
+	// Refusal is the server's answer to a dry run of the eviction, if it was asked and refused.
+	Refusal error
+	// BudgetWillOpen tells a budget that waits for a pod to be Ready from one that more Ready pods would not open.
+	BudgetWillOpen bool
+	// Pause is set when nothing could be written to the pod. The caller must then wait this long before the eviction.
+	Pause time.Duration
+}
+
+// Advance takes one step, and keeps pod current. After MayGo the eviction must be pinned to that pod, or Undo must follow.
+func (r Runner) Advance(ctx context.Context, pod *keeper.Pod, options Options) (Step, error) {
+	nodes := &Nodes{Keeper: r.Keeper}
+	f, err := r.gather(ctx, pod, options, nodes)
+	if err != nil {
+		return Step{}, err
+	}
+	next := decide(f, options)
+	if nodes.Err != nil {
+		return Step{}, nodes.Err
+	}
+	if r.Working != nil && (pod.Record.Handover != nil || next.action == claim) {
+		r.Working(store.TargetOf(pod.Pod))
+	}
+	step := Step{Outcome: Underway, Message: next.message, Next: f.Now}
+	switch own := pod.Record.Handover; next.action {
+	case proceed:
+		step.Outcome = MayGo
+	case claim:
+		return r.claim(ctx, f, options, next.handsOver)
+	case mark:
+		err = r.mark(ctx, pod)
+	case onlyWait:
+		own.Unmarked, own.Left, step.Message = next.message, f.Now, ""
+		err = r.Save(ctx, pod, keeper.Change{})
+	case noteLeft:
+		own.Left = f.Now
+		err = r.Save(ctx, pod, keeper.Change{})
+	case wait:
+		step.Next = f.Now.Add(min(cmp.Or(max(next.until.Sub(f.Now), 0), quickLook), slowLook))
+	case undoRival:
+		var rival *keeper.Pod
+		if rival, err = keeper.Decode(next.rival); err == nil {
+			err = r.Undo(ctx, rival)
+		}
+	case yield:
+		step.Outcome, err = Waiting, r.Undo(ctx, pod)
+	case giveUp:
+		step.Outcome, err = Failed, r.Undo(ctx, pod)
+	case closed:
+		step.Outcome, step.BudgetWillOpen, err = BudgetClosed, f.budgetWillOpen(), r.Undo(ctx, pod)
+	}
+	return step, err
+}
+
+func (r Runner) claim(ctx context.Context, f Facts, options Options, handsOver bool) (Step, error) {
+	pod := f.Pod
+	if handsOver && options.AskFirst {
+		if refusal := r.Evict(ctx, pod.Pod, keeper.Removal{DryRun: true}); refusal != nil {
+			return Step{Outcome: Failed, Refusal: refusal}, nil
+		}
+		if err := r.Reread(ctx, pod); err != nil || pod.Record.Handover != nil {
+			return Step{Outcome: Underway, Next: f.Now}, err
+		}
+	}
+	now := r.Clock.Now().UTC()
+	pod.Record.Handover = &record.Handover{For: options.For, Began: now, Deadline: now.Add(2*options.Delay + slack)}
+	err := r.Save(ctx, pod, keeper.Change{})
+	if err == nil {
+		return Step{Outcome: Underway, Next: now}, nil
+	}
+	if pod.Record.Handover = nil; !apierrors.IsForbidden(err) {
+		return Step{}, err
+	}
+	// The rights of kubectl drain include no write to a pod.
+	step := Step{Outcome: MayGo}
+	if handsOver {
+		step.Pause, step.Message = options.Delay, unmarkedWarning(pod.Pod, "podberth may not patch pods or pods/status", options.Delay)
+	}
+	return step, nil
+}

@@ -1,0 +1,91 @@
+package handover
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/kubectl/pkg/util/podutils"
+	"k8s.io/utils/ptr"
+
+	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/protocol"
+	"github.com/podberth/podberth/internal/analysis/disruption"
+	"github.com/podberth/podberth/internal/collect/extract"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/snapshot/record"
+)
+
+// peers are the pods that could serve in a pod's place.
+type peers struct {
+	// free is one that is not about to go, or nil.
+	free *corev1.Pod
+	// rivals are those that are about to go themselves.
+	rivals []*corev1.Pod
+}
+
+// isRival reports another pod that is about to go. Each pod writes its claim and then looks for the claims of others,
+// so of two processes at least one sees the other. A pod that has its turn can ignore a later claim, which gives way.
+func (f Facts) isRival(other *corev1.Pod) bool {
+	theirs := record.HandoverOf(other)
+	return isActive(other) && theirs != nil && (theirs.HasTurn() || !f.Pod.Record.Handover.HasTurn())
+}
+
+func (f Facts) peersAmong(belongs func(*corev1.Pod) bool, keep Keep) peers {
+	var found peers
+	for _, other := range f.Others {
+		if !isActive(other) || !record.IsReady(other) || !belongs(other) {
+			continue
+		}
+		if f.isRival(other) {
+			found.rivals = append(found.rivals, other)
+		} else if state := f.Node(other.Spec.NodeName); state == Staying || state == Leaving && keep == KeepOnAnyNode {
+			return peers{free: other}
+		}
+	}
+	return found
+}
+
+func (f Facts) replicas(keep Keep) peers {
+	owners := disruption.In(&snapshot.Snapshot{})
+	own := owners.Owner(extract.Pod(f.Pod.Pod))
+	return f.peersAmong(func(other *corev1.Pod) bool { return owners.Owner(extract.Pod(other)) == own }, keep)
+}
+
+// endpoints finds who else answers for a Service. A rival's mark has taken it out of the slices, and it may come back.
+func (f Facts) endpoints(service Service) peers {
+	return f.peersAmong(func(other *corev1.Pod) bool {
+		return service.routesTo(other) || f.isRival(other) && keeper.Selects(selectorOf(service.Service), other.Labels)
+	}, KeepOnAnyNode)
+}
+
+// expectsEndpoint reports a Ready pod that the Service selects, and whose slices may only lag.
+func (f Facts) expectsEndpoint(service Service) bool {
+	isSelected := func(other *corev1.Pod) bool { return keeper.Selects(selectorOf(service.Service), other.Labels) }
+	return f.peersAmong(isSelected, KeepOnAnyNode).free != nil
+}
+
+func (s Service) routesTo(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(s.Slices, func(slice discoveryv1.EndpointSlice) bool {
+		return slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool {
+			return e.TargetRef != nil && e.TargetRef.UID == pod.UID && ptr.Deref(e.Conditions.Ready, true)
+		})
+	})
+}
+
+func (f Facts) under(budget *policyv1.PodDisruptionBudget) []*corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(f.Others), func(other *corev1.Pod) bool { return !keeper.Selects(budget.Spec.Selector, other.Labels) })
+}
+
+// healthyOthers counts as the disruption controller does, but without its lag.
+func (f Facts) healthyOthers(budget *policyv1.PodDisruptionBudget) (healthy int32) {
+	for _, other := range f.under(budget) {
+		if _, isDisrupted := budget.Status.DisruptedPods[other.Name]; other.DeletionTimestamp == nil && podutils.IsPodReady(other) && !isDisrupted {
+			healthy++
+		}
+	}
+	return healthy
+}
+
+func isActive(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !protocol.IsTerminal(pod) }

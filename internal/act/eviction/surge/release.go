@@ -1,0 +1,163 @@
+package surge
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/podberth/podberth/internal/act/eviction/handover"
+	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/protocol"
+	"github.com/podberth/podberth/internal/snapshot/record"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// CannotPrefix begins the message of a surge that holds its pod because of something that a person must change.
+const CannotPrefix = protocol.HeldPrefix + "the pod cannot surge because "
+
+// Surger is the podberth.dev/surge responder. All its state is the record on the pod.
+type Surger struct {
+	handover.Runner
+	// HandoverDelay is recorded with a new surge, for any replacement that must go again.
+	HandoverDelay time.Duration
+}
+
+// Advance takes a surge one step further, and reports Done while the pod may go. A pod that can
+// never surge is held if the surge is required, and otherwise passed on with the reason.
+func (s Surger) Advance(ctx context.Context, pod *keeper.Pod, required bool) (protocol.Report, error) {
+	if pod.Record.IsReleased() {
+		if !isGivenBack(pod) {
+			return s.await(ctx, pod)
+		}
+		return protocol.Waiting("Starting again, because someone gave the pod back to its ReplicaSet."), s.forget(ctx, pod)
+	}
+	facts, err := Gather(ctx, s.Kube, pod.Pod)
+	if err != nil {
+		return protocol.Report{}, err
+	}
+	switch found := Check(facts); {
+	case found == nil:
+		return s.takeTurn(ctx, pod, facts)
+	case required || found.Temporary:
+		return protocol.Report{Message: CannotPrefix + found.Reason + "."}, s.forget(ctx, pod)
+	default:
+		return protocol.Done("Declined: the pod cannot surge because %s.", found.Reason), s.forget(ctx, pod)
+	}
+}
+
+// takeTurn releases the pod once no other pod of its Deployment is surging, since two pods released
+// together could both count one replacement. Each pod first writes its claim and then looks for
+// others' claims, so of two processes at least one sees the other.
+func (s Surger) takeTurn(ctx context.Context, pod *keeper.Pod, facts Facts) (protocol.Report, error) {
+	f := family{deployment: facts.Deployment, set: facts.ReplicaSet}
+	for {
+		if err := s.readPods(ctx, pod.Pod, &f); err != nil {
+			return protocol.Report{}, err
+		}
+		claimed := pod.Record.Surge != nil
+		if rival := f.rival(); rival != nil {
+			return s.yield(ctx, pod, rival)
+		}
+		if f.deployment.Status.ObservedGeneration < f.deployment.Generation || f.isFull() {
+			// One of these pods is about to be deleted, and must not be taken for a replacement.
+			return protocol.Waiting("Waiting for Deployment %s to settle.", f.deployment.Name), s.forget(ctx, pod)
+		}
+		if claimed {
+			return protocol.Waiting("Waiting for ReplicaSet %s to create the replacement.", f.set.Name), s.release(ctx, pod, f)
+		}
+		pod.Record.Surge = f.claim(pod.Pod)
+		if err := s.Save(ctx, pod, keeper.Change{}); err != nil {
+			return protocol.Report{}, err
+		}
+	}
+}
+
+// rival returns another pod of the ReplicaSet that is released or, failing that, the first that claims the turn.
+func (f family) rival() *keeper.Pod {
+	var first *keeper.Pod
+	for _, pod := range f.pods {
+		other, err := keeper.Decode(pod)
+		// A pod of a ReplicaSet that a rollout has retired may itself be waiting for this pod to move.
+		if err != nil || other.Record.Surge == nil || other.Record.Surge.ReplicaSet.UID != string(f.set.UID) {
+			continue
+		}
+		if other.Record.IsReleased() {
+			return other
+		}
+		if first == nil || other.UID < first.UID {
+			first = other
+		}
+	}
+	return first
+}
+
+func (s Surger) yield(ctx context.Context, pod, rival *keeper.Pod) (protocol.Report, error) {
+	report := protocol.Waiting("Waiting for pod %s to finish its surge: a Deployment surges one pod at a time.", rival.Name)
+	abandoned := rival.Record.IsAbandoned(s.Clock.Now())
+	switch {
+	case abandoned && rival.Record.IsReleased():
+		report = protocol.Waiting("Waiting for pod %s, whose surge nobody is running; to undo that surge, run %s",
+			rival.Name, text.Command("podberth evict %s -n %s --withdraw", rival.Name, rival.Namespace))
+	case abandoned:
+		// Should its process still live, this write makes its release fail.
+		return report, s.forget(ctx, rival)
+	case !rival.Record.IsReleased() && pod.UID < rival.UID:
+		return report, nil // the rival gives way
+	}
+	return report, s.forget(ctx, pod)
+}
+
+func (f family) claim(pod *corev1.Pod) *record.Surge {
+	return &record.Surge{
+		Deployment: record.Owner{Name: f.deployment.Name, UID: string(f.deployment.UID)},
+		ReplicaSet: record.Owner{Name: f.set.Name, UID: string(f.set.UID)},
+		Hash:       pod.Labels[hashLabel],
+	}
+}
+
+func (s Surger) release(ctx context.Context, pod *keeper.Pod, f family) error {
+	surge := f.claim(pod.Pod)
+	surge.Released, surge.HandoverMillis = true, s.HandoverDelay.Milliseconds()
+	everyone := append(f.members(), pod.Pod)
+	surge.Available = len(available(everyone, f.set.Spec.MinReadySeconds, s.Clock.Now()))
+	for _, member := range everyone {
+		if created := member.CreationTimestamp.UTC(); created.After(surge.Newest) {
+			surge.Newest, surge.NewestUIDs = created, []string{string(member.UID)}
+		} else if created.Equal(surge.Newest) {
+			surge.NewestUIDs = append(surge.NewestUIDs, string(member.UID))
+		}
+	}
+	// An owner that is no controller keeps GitOps tools from pruning the pod, and budgets can still count it.
+	owner := ownerReference("Deployment", surge.Deployment)
+	owners := append(ownersWithout(pod.Pod, ownerReference("ReplicaSet", surge.ReplicaSet), owner), owner)
+	pod.Record.Surge = surge
+	return s.Save(ctx, pod, keeper.Change{Labels: map[string]*string{hashLabel: nil}, OwnerReferences: &owners})
+}
+
+// forget removes the surge record of a pod that is in its ReplicaSet.
+func (s Surger) forget(ctx context.Context, pod *keeper.Pod) error {
+	surge := pod.Record.Surge
+	if surge == nil {
+		return nil
+	}
+	var change keeper.Change
+	if surge.Released {
+		change.OwnerReferences = new(ownersWithout(pod.Pod, ownerReference("Deployment", surge.Deployment)))
+	}
+	pod.Record.Surge = nil
+	return s.Save(ctx, pod, change)
+}
+
+func ownerReference(kind string, owner record.Owner) metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: "apps/v1", Kind: kind, Name: owner.Name, UID: types.UID(owner.UID)}
+}
+
+func ownersWithout(pod *corev1.Pod, dropped ...metav1.OwnerReference) []metav1.OwnerReference {
+	return slices.DeleteFunc(slices.Clone(pod.OwnerReferences), func(owner metav1.OwnerReference) bool {
+		return slices.ContainsFunc(dropped, func(other metav1.OwnerReference) bool { return other.Kind == owner.Kind && other.UID == owner.UID })
+	})
+}

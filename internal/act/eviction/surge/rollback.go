@@ -1,0 +1,207 @@
+package surge
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/podberth/podberth/internal/act/eviction/handover"
+	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/protocol"
+	"github.com/podberth/podberth/internal/act/eviction/store"
+	"github.com/podberth/podberth/internal/snapshot/record"
+)
+
+// RollBack undoes a surge from the record alone. The pod returns to its ReplicaSet, which then gives up its least
+// healthy pod; but if a rollout has retired that ReplicaSet, the pod goes, once its Deployment is available.
+// While it cannot finish, it returns what it waits for.
+func (s Surger) RollBack(ctx context.Context, pod *keeper.Pod) (waiting string, err error) {
+	wasReleased := pod.Record.IsReleased()
+	if waiting, err = s.giveBack(ctx, pod); wasReleased && waiting == "" && err == nil {
+		err = s.UndoFor(ctx, store.TargetOf(pod.Pod))
+	}
+	return waiting, err
+}
+
+func (s Surger) giveBack(ctx context.Context, pod *keeper.Pod) (waiting string, err error) {
+	if pod.DeletionTimestamp != nil {
+		return "", nil
+	}
+	if !pod.Record.IsReleased() || isGivenBack(pod) {
+		return "", s.forget(ctx, pod)
+	}
+	f, err := s.readFamily(ctx, pod)
+	switch {
+	case err != nil:
+		return "", err
+	case !f.vouchesFor(pod.Pod):
+		return "", s.forget(ctx, pod)
+	case f.isScaledToZero(), f.set != nil && protocol.IsTerminal(pod.Pod):
+		return "", s.restore(ctx, pod)
+	case f.isSuperseded():
+		if err := s.spareReplacements(ctx, pod, f, nil); err != nil {
+			return "", err
+		}
+		return s.retire(ctx, pod, f)
+	}
+	if err := s.Undo(ctx, pod); err != nil {
+		return "", err
+	}
+	if err := s.awaitReplacement(ctx, pod, &f); err != nil {
+		return "", err
+	}
+	extra := f.extraPod(pod.Pod)
+	if err := s.spareReplacements(ctx, pod, f, extra); err != nil {
+		return "", err
+	}
+	if extra == nil {
+		return "", s.restore(ctx, pod)
+	}
+	if isDown, err := s.IsNodeDown(ctx, pod.Pod); err != nil {
+		return "", err
+	} else if isDown && record.IsReady(extra) {
+		// The pod may still read Ready, but it is the replacement that works.
+		if err := s.spareReplacements(ctx, pod, f, nil); err != nil {
+			return "", err
+		}
+		if err := s.makeCheapest(ctx, pod); err != nil {
+			return "", err
+		}
+		return "", s.restore(ctx, pod)
+	}
+	if waiting, err := s.condemn(ctx, pod, extra); waiting != "" || err != nil {
+		return waiting, err
+	}
+	if err := s.restore(ctx, pod); err != nil {
+		return "", err
+	}
+	return "", s.awaitRemoval(ctx, extra)
+}
+
+// retire evicts a pod that would otherwise serve an old version for ever.
+func (s Surger) retire(ctx context.Context, pod *keeper.Pod, f family) (waiting string, err error) {
+	report, err := s.awaitDeployment(ctx, pod, f)
+	if err != nil || !report.Done {
+		return report.Message, cmp.Or(err, s.Undo(ctx, pod))
+	}
+	if waiting, err = s.remove(ctx, pod, pod); waiting != "" {
+		waiting = "A rollout has retired the pod's ReplicaSet, so the pod goes. " + waiting
+	}
+	return waiting, err
+}
+
+// awaitReplacement keeps a replacement that is being created this instant from escaping.
+func (s Surger) awaitReplacement(ctx context.Context, pod *keeper.Pod, f *family) error {
+	if f.isFull() || f.creationFailure() != "" {
+		return nil
+	}
+	return briefly(ctx, func() (bool, error) {
+		err := s.readPods(ctx, pod.Pod, f)
+		return f.isFull(), err
+	})
+}
+
+// briefly gives a ReplicaSet a moment to act, and is content if it does not.
+func briefly(ctx context.Context, isDone func() (bool, error)) error {
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 2*time.Second, false, func(context.Context) (bool, error) { return isDone() })
+	if wait.Interrupted(err) {
+		return ctx.Err()
+	}
+	return err
+}
+
+// extraPod returns the replacement that the ReplicaSet should give up when the pod returns. It is nil when
+// there is room for both, or another pod is less healthy: a pod that works never goes to spare one that does not.
+func (f family) extraPod(pod *corev1.Pod) *corev1.Pod {
+	replacements := f.replacements()
+	if !f.isFull() || len(replacements) == 0 {
+		return nil
+	}
+	extra := slices.MinFunc(replacements, byHealth)
+	if weakest := slices.MinFunc(append(f.members(), pod), byHealth); health(weakest) < health(extra) {
+		return nil
+	}
+	return extra
+}
+
+// condemn makes the extra pod the ReplicaSet's first choice. A ReplicaSet asks no budget and moves no traffic, so this does both first.
+func (s Surger) condemn(ctx context.Context, pod *keeper.Pod, extra *corev1.Pod) (waiting string, err error) {
+	replacement, err := keeper.Decode(extra)
+	if err != nil {
+		return "", err
+	}
+	step, err := s.handOver(ctx, pod, replacement, false)
+	switch {
+	case err != nil:
+		return "", err
+	case step.Outcome != handover.MayGo && step.Outcome != handover.BudgetClosed, step.BudgetWillOpen:
+		return fmt.Sprintf("The replacement %s must go first. %s", extra.Name, step.Message), nil
+	}
+	return "", s.makeCheapest(ctx, replacement)
+}
+
+// makeCheapest decides among pods of equal health, which is when a ReplicaSet looks at the deletion cost.
+func (s Surger) makeCheapest(ctx context.Context, pod *keeper.Pod) error {
+	lowest := strconv.Itoa(math.MinInt32)
+	if pod.Annotations[corev1.PodDeletionCost] == lowest {
+		return nil
+	}
+	patched, err := s.Patch(ctx, pod.Pod, keeper.Change{Annotations: map[string]*string{corev1.PodDeletionCost: &lowest}})
+	if err == nil {
+		pod.Pod = patched
+	}
+	return err
+}
+
+// awaitRemoval lets the ReplicaSet act before the extra pod's handover is ended. Should it choose another pod, this one serves again.
+func (s Surger) awaitRemoval(ctx context.Context, extra *corev1.Pod) error {
+	if !record.IsReady(extra) {
+		return nil
+	}
+	return briefly(ctx, func() (bool, error) {
+		latest, found, err := s.Get(ctx, store.TargetOf(extra))
+		return !found || latest.DeletionTimestamp != nil, err
+	})
+}
+
+// health ranks pods as a ReplicaSet does when it scales down: the lowest goes first.
+func health(pod *corev1.Pod) int {
+	return slices.Index([]bool{pod.Spec.NodeName == "", pod.Status.Phase != corev1.PodRunning, !record.IsReady(pod), true}, true)
+}
+
+// byHealth puts a pod that is being handed over before its equals, so that each look chooses the same one.
+func byHealth(a, b *corev1.Pod) int {
+	rank := func(pod *corev1.Pod) int {
+		if record.HandoverOf(pod) != nil {
+			return 0
+		}
+		return 1
+	}
+	return cmp.Or(cmp.Compare(health(a), health(b)), cmp.Compare(rank(a), rank(b)))
+}
+
+// restore gives the pod back in one write. It sets the owner too, so that the pod never looks unmanaged.
+func (s Surger) restore(ctx context.Context, pod *keeper.Pod) error {
+	surge := pod.Record.Surge
+	pod.Record.Surge = nil
+	save := func(blockOwnerDeletion *bool) error {
+		owner := ownerReference("ReplicaSet", surge.ReplicaSet)
+		owner.Controller, owner.BlockOwnerDeletion = new(true), blockOwnerDeletion
+		owners := append(ownersWithout(pod.Pod, ownerReference("Deployment", surge.Deployment), owner), owner)
+		return s.Save(ctx, pod, keeper.Change{Labels: map[string]*string{hashLabel: &surge.Hash}, OwnerReferences: &owners})
+	}
+	err := save(new(true))
+	if apierrors.IsForbidden(err) {
+		// Some clusters let only a ReplicaSet's own controller block its deletion.
+		return save(nil)
+	}
+	return err
+}

@@ -1,0 +1,98 @@
+package capacity
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/podberth/podberth/internal/analysis/blocks"
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// SubnetsInUse returns the accounts of the cloud subnets that hold nodes or serve pods. With no such subnet, it returns all.
+func (m *Model) SubnetsInUse() []*blocks.Map {
+	var all, used []*blocks.Map
+	users, residents := m.sitesByPool(), m.sitesByHome()
+	for _, id := range slices.Sorted(maps.Keys(m.pools)) {
+		if account := m.pools[id].Map; account != nil {
+			if all = append(all, account); len(users[id])+len(residents[id]) > 0 {
+				used = append(used, account)
+			}
+		}
+	}
+	if len(used) == 0 {
+		return all
+	}
+	return used
+}
+
+// hasOwnRanges reports a cluster whose nodes all take pod addresses from its own pools and ranges, outside AWS.
+func (m *Model) hasOwnRanges() bool {
+	return len(m.sites) > 0 && !m.isOn(snapshot.AWS) && !m.usesCloudSubnets() && len(m.network.Allocators()) > 0
+}
+
+// CheckPodRanges refuses ranges from the user in which no node has its own, since they would count as empty.
+func (m *Model) CheckPodRanges() error {
+	given := m.snapshot.PodRanges
+	for _, st := range m.sites {
+		pool := m.pools[st.NewNode.Pool]
+		if pool == nil || len(given) == 0 || pool.Kind != cni.ClusterRange || !slices.ContainsFunc(pool.CIDRs, given[0].Overlaps) {
+			continue
+		}
+		if st.Held.Value > 0 && pool.Free.Known && pool.Free == pool.Size {
+			return fmt.Errorf("no node has its range in %s: pass --pod-range for each of the cluster's pod ranges, that of %s among them",
+				text.List(cidrStrings(given), 4), st.node.Name)
+		}
+	}
+	return nil
+}
+
+// Accounts returns the subnets whose blocks a user asks about: the one named, or else those that a valid range
+// touches, or else those in use. The error says what to pass.
+func (m *Model) Accounts(named string, touching netip.Prefix) ([]*blocks.Map, error) {
+	var subnets []*snapshot.Subnet
+	switch {
+	case len(m.snapshot.Cloud.Subnets) == 0 && m.hasOwnRanges():
+		return nil, fmt.Errorf("only AWS subnets have /28 blocks, and nothing shows that this cluster uses one: podberth capacity counts its ranges\n"+
+			"If it does, %w", blocks.NoSubnets(m.snapshot))
+	case named != "":
+		subnet, err := blocks.FindSubnet(m.snapshot, named)
+		if err != nil {
+			return nil, err
+		}
+		subnets = append(subnets, subnet)
+	case touching.IsValid():
+		subnets = slices.DeleteFunc(slices.Clone(m.snapshot.Cloud.Subnets), func(subnet *snapshot.Subnet) bool {
+			return !subnet.CIDR.IsValid()
+		})
+	default:
+		for _, account := range m.SubnetsInUse() {
+			subnets = append(subnets, account.Subnet)
+		}
+	}
+	if len(subnets) == 0 {
+		return nil, blocks.NoSubnets(m.snapshot)
+	}
+	var accounts []*blocks.Map
+	var firstErr error
+	for _, subnet := range subnets {
+		if touching.IsValid() && !touching.Overlaps(subnet.CIDR) {
+			continue
+		}
+		if account, err := blocks.Require(m.snapshot, subnet); err == nil {
+			accounts = append(accounts, account)
+		} else if firstErr == nil {
+			firstErr = err
+		}
+	}
+	switch {
+	case len(accounts) > 0:
+		return accounts, nil
+	case firstErr != nil:
+		return nil, firstErr
+	}
+	return nil, fmt.Errorf("%s lies in no subnet that was asked about: pass --block with a range of %s", touching, blocks.ListSubnets(subnets))
+}

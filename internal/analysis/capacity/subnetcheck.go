@@ -1,0 +1,315 @@
+package capacity
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/podberth/podberth/internal/analysis/blocks"
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+const cniRoleTag = "kubernetes.io/role/cni"
+
+// Check is one test of a proposed pod subnet.
+type Check struct {
+	Name   string     `json:"name"`
+	Result cni.Result `json:"result"`
+	Detail string     `json:"detail"`
+	// Command saves or shows the evidence that an unknown result lacks.
+	Command string `json:"command"`
+	// decisive marks an unknown result that leaves the whole answer unknown.
+	decisive bool
+}
+
+// candidate is a pod subnet under examination.
+type candidate struct {
+	*Model
+	cidr netip.Prefix
+	zone string
+	// existing is nil for a range that is yet to be created.
+	existing *snapshot.Subnet
+	morePods int
+	// addsVPCRange marks a proposal whose steps first add it to the VPC.
+	addsVPCRange bool
+	checks       []Check
+}
+
+func (c *candidate) record(name string, result cni.Result, format string, args ...any) {
+	c.checks = append(c.checks, Check{Name: name, Result: result, Detail: fmt.Sprintf(format, args...)})
+}
+
+// needs says how to get the evidence that the last check lacked.
+func (c *candidate) needs(command string) { c.checks[len(c.checks)-1].Command = command }
+
+func (c *candidate) undecided(name, format string, args ...any) {
+	c.record(name, cni.Unknown, format, args...)
+	c.checks[len(c.checks)-1].decisive = true
+}
+
+// CheckSubnet says whether a range or an existing subnet would do as a zone's pod subnet, with room for some more pods.
+func (m *Model) CheckSubnet(cidrOrID, zone string, morePods int) (*Verdict, error) {
+	c := &candidate{Model: m, morePods: morePods}
+	if err := c.identify(cidrOrID); err != nil {
+		return nil, err
+	}
+	name := c.cidr.String()
+	if c.existing != nil {
+		name, zone = c.existing.ID, cmp.Or(zone, c.existing.Zone)
+	}
+	var err error
+	if c.zone, err = m.chooseZone(zone); err != nil {
+		return nil, err
+	}
+	return c.judge(name), nil
+}
+
+func (c *candidate) identify(cidrOrID string) (err error) {
+	isNamed := func(subnet *snapshot.Subnet) bool { return subnet.Name != "" && subnet.Name == cidrOrID }
+	if strings.HasPrefix(cidrOrID, "subnet-") || slices.ContainsFunc(c.snapshot.Cloud.Subnets, isNamed) {
+		if c.existing, err = blocks.FindSubnet(c.snapshot, cidrOrID); err != nil {
+			return err
+		}
+		c.cidr = c.existing.CIDR
+		return nil
+	}
+	if c.cidr, err = blocks.ParseCIDR(cidrOrID); err != nil {
+		return err
+	}
+	for _, subnet := range c.snapshot.Cloud.Subnets {
+		if subnet.CIDR == c.cidr && c.isInVPC(subnet) {
+			c.existing = subnet
+		}
+	}
+	return nil
+}
+
+// chooseZone returns the zone for a new subnet. Only a cloud's subnets lie in one.
+func (m *Model) chooseZone(zone string) (string, error) {
+	if zone != "" || !m.usesCloudSubnets() {
+		return zone, m.checkZone(zone)
+	}
+	zones := slices.Sorted(maps.Keys(groupBy(m.sites, (*snapshot.Node).Zone)))
+	if len(zones) == 0 {
+		zones = m.Zones()
+	}
+	if len(zones) != 1 || zones[0] == "" {
+		return "", fmt.Errorf("a subnet lies in one zone: pass --zone with one of %s", cmp.Or(text.List(m.Zones(), 12), "the cluster's zones"))
+	}
+	return zones[0], nil
+}
+
+func (c *candidate) judge(name string) *Verdict {
+	if c.usesCloudSubnets() {
+		c.checkVPC()
+		c.checkZoneAndPurpose()
+	}
+	switch {
+	case c.usesAzureSubnets():
+		c.undecided("vpc", "Azure's networks are not read; check that %s lies in the address space and in no subnet", c.cidr)
+		c.needs("az network vnet show --resource-group GROUP --name VNET --query '[addressSpace, subnets[].addressPrefix]'")
+	case c.isOn(snapshot.GCE):
+		c.record("vpc", cni.Unknown, "Google's subnets are not read, and one of them may have the range")
+	}
+	c.checkOverlap()
+	c.checkSize()
+	c.checkVisible()
+	v := &Verdict{Question: "add " + name + " as a pod subnet" + within(c.zone), Answer: Yes, Subnet: c.cidr.String(), Checks: c.checks, Reason: c.cidr.String() + " passes every check."}
+	first := func(test func(Check) bool) (string, bool) {
+		if i := slices.IndexFunc(c.checks, test); i >= 0 {
+			return strings.ToUpper(c.checks[i].Detail[:1]) + c.checks[i].Detail[1:] + ".", true
+		}
+		return "", false
+	}
+	if reason, found := first(func(check Check) bool { return check.Result == cni.Failed }); found {
+		v.Answer, v.Reason = No, reason
+	} else if reason, found := first(func(check Check) bool { return check.decisive }); found {
+		v.Answer, v.Reason = Unknown, reason
+	} else if _, found := first(func(check Check) bool { return check.Result == cni.Unknown }); found {
+		v.Reason = c.cidr.String() + " passes every check that the evidence allows."
+	}
+	if address := c.cidr.Addr(); v.Answer != No && c.existing == nil && !address.IsPrivate() && !sharedSpace.Contains(address) {
+		v.notef("It is not a private range, so pods could not reach hosts elsewhere that have its addresses.")
+	}
+	// Commands mend an unseen subnet, or a range outside the VPC. Anything else needs another range.
+	hopeless := slices.ContainsFunc(c.checks, func(check Check) bool {
+		return check.Result == cni.Failed && check.Name != "visible" && (check.Name != "vpc" || c.existing != nil)
+	})
+	switch provision := c.provisioner(); {
+	case provision == nil:
+	case hopeless:
+		v.Steps = append(v.Steps, proposeStep(c.zone))
+	case c.existing == nil || !c.isVisible():
+		v.Steps = provision(c)
+	}
+	return v
+}
+
+func (c *candidate) checkVPC() {
+	vpc := c.vpc()
+	ranges := c.vpcRanges()
+	switch {
+	case vpc == "":
+		c.undecided("vpc", "no subnets were read, so the cluster's VPC is not known; run with its cloud credentials, or pass its subnets with -f")
+	case c.existing != nil && !c.isInVPC(c.existing):
+		c.record("vpc", cni.Failed, "it is in %s, and the cluster is in %s", c.existing.VPC, vpc)
+	case c.existing != nil, containsRange(ranges, c.cidr):
+		c.record("vpc", cni.Passed, "it is in %s", vpc)
+	case c.addsVPCRange:
+		c.record("vpc", cni.Passed, "%s has no room of its own, so the first step adds this range to it", vpc)
+	case len(ranges) > 0:
+		c.record("vpc", cni.Failed, "it lies outside %s, which has %s", vpc, text.List(cidrStrings(ranges), 4))
+	case containsRange(c.likelyVPCRanges(), c.cidr):
+		c.record("vpc", cni.Unknown, "it is near the other subnets of %s, whose own ranges were not read", vpc)
+		c.needs(c.describeVPCCommand())
+	default:
+		c.undecided("vpc", "it is far from the subnets of %s, whose own ranges were not read; pass them with -f", vpc)
+		c.needs(c.describeVPCCommand())
+	}
+}
+
+func (c *candidate) checkZoneAndPurpose() {
+	if c.existing == nil {
+		c.record("zone", cni.Passed, "it will be created in %s", c.zone)
+		return
+	}
+	if c.existing.Zone == c.zone {
+		c.record("zone", cni.Passed, "it is in %s", c.zone)
+	} else {
+		c.record("zone", cni.Failed, "it is in %s, and serves no node in %s", c.existing.Zone, c.zone)
+	}
+	if purpose := c.otherPurpose(c.existing); purpose != "" {
+		c.record("purpose", cni.Failed, "it is not meant for pods: %s", purpose)
+	} else {
+		c.record("purpose", cni.Passed, "nothing marks it for another use")
+	}
+}
+
+// otherPurpose says why a subnet is not meant for pods, or "".
+func (m *Model) otherPurpose(subnet *snapshot.Subnet) string {
+	role, tagged := subnet.Tags[cniRoleTag]
+	_, forBalancers := subnet.Tags["kubernetes.io/role/elb"]
+	switch {
+	case role == "0":
+		return "it is tagged " + cniRoleTag + "=0"
+	case tagged:
+		return ""
+	case subnet.Public:
+		return "it is public"
+	case forBalancers:
+		return "it is tagged for public load balancers"
+	}
+	var tenant blocks.OwnerKind
+	for _, attached := range m.snapshot.InterfacesIn(subnet.ID) {
+		switch kind := blocks.OwnerOf(m.snapshot, attached).Kind; kind {
+		case blocks.NodeOwner:
+			return ""
+		case "RDS", "ElastiCache", "Redshift", "transit gateway", "NAT gateway":
+			tenant = kind
+		default:
+		}
+	}
+	if tenant != "" {
+		return "it serves " + string(tenant) + " and no node"
+	}
+	return ""
+}
+
+func (c *candidate) checkOverlap() {
+	taken, servicesKnown := c.takenRanges()
+	var clashes []string
+	for _, other := range taken {
+		// An existing subnet rightly holds its own nodes and pods.
+		isOwn := c.existing != nil && (other.subnet == c.existing || other.isAddress)
+		if other.cidr.Overlaps(c.cidr) && !isOwn && (!other.isAddress || len(clashes) == 0) {
+			clashes = append(clashes, other.what+" "+strings.TrimSuffix(other.cidr.String(), "/32"))
+		}
+	}
+	for _, special := range unusable {
+		if special.Overlaps(c.cidr) {
+			clashes = append(clashes, "the special-purpose range "+special.String())
+		}
+	}
+	const saveServices = "kubectl get servicecidrs -o yaml > servicecidrs.yaml"
+	switch {
+	case len(clashes) > 0:
+		c.record("overlap", cni.Failed, "it overlaps %s", text.List(clashes, 3))
+	case c.mayOverlapPodRange(c.cidr):
+		c.undecided("overlap", "it may overlap the cluster's pod range, which is not known; the gap says what to pass")
+	case servicesKnown:
+		c.record("overlap", cni.Passed, "it overlaps no node, pod or Service range")
+	case c.existing == nil && slices.ContainsFunc(c.likelyServiceRanges(), c.cidr.Overlaps):
+		c.undecided("overlap", "it may overlap the Service range, which was not read; pass it with -f")
+		c.needs(saveServices)
+	default:
+		c.record("overlap", cni.Unknown, "it overlaps no node or pod range; the Service range was not read")
+		c.needs(saveServices)
+	}
+}
+
+func (c *candidate) checkSize() {
+	sites, prefixes, pods := c.inZone(c.zone), c.WantsPrefixes(), c.totalDemand()+c.morePods
+	needed := 1
+	for _, b := range c.blueprints(sites, "") {
+		needed = max(needed, c.footprint(b))
+	}
+	needed += c.morePods
+	free := cni.Known(cni.Size(c.cidr))
+	if c.usesCloudSubnets() {
+		free.Value -= keptByCloud(c.snapshot.Cloud.Provider)
+	}
+	unit := "addresses"
+	if c.existing != nil {
+		pool := c.pools[c.existing.ID]
+		if free, unit = pool.Free, "free addresses"; prefixes {
+			free, unit = cni.Number{Value: pool.FreeBlocks.Value * blocks.Size, Known: pool.FreeBlocks.Known}, "addresses in free /28 blocks"
+		}
+	}
+	size, advised := c.cidr.Bits(), max(largestBits, c.advisedBits(sites, c.morePods))
+	switch floor := floorBits(pods, prefixes); {
+	case c.usesCloudSubnets() && (size < largestBits && c.existing == nil || size > smallestBits):
+		c.record("size", cni.Failed, "a subnet runs from /%d to /%d", smallestBits, largestBits)
+	case prefixes && size > prefixFloorBits:
+		c.record("size", cni.Failed, "a /%d is too small for prefix delegation, which needs /%d or larger", size, floor)
+	case size > floor:
+		c.record("size", cni.Failed, "a /%d is too small for a cluster of %d pods, which needs /%d or larger", size, pods, floor)
+	case !free.Known:
+		c.undecided("size", "its interfaces were not read, so its free /28 blocks are not known")
+	case free.Value < needed:
+		c.record("size", cni.Failed, "it has %s %s, and one more node with its pods needs %d", free, unit, needed)
+	case size > advised:
+		c.record("size", cni.Passed, "it has %s %s; a /%d would leave room to replace every node at once", free, unit, advised)
+	default:
+		c.record("size", cni.Passed, "it has %s %s", free, unit)
+	}
+}
+
+// isVisible reports that some node of the zone would draw from the subnet.
+func (c *candidate) isVisible() bool {
+	if tke := c.snapshot.Cloud.TKE; tke != nil && slices.Contains(tke.PodSubnets, c.existing.ID) {
+		return true
+	}
+	return slices.ContainsFunc(c.sites, func(st *site) bool { return slices.Contains(c.poolsOf(st), c.existing.ID) })
+}
+
+func (c *candidate) checkVisible() {
+	switch {
+	case c.provisioner() == nil:
+		c.undecided("visible", "no way is known to give this CNI a further range")
+	case c.existing == nil:
+		c.record("visible", cni.Passed, "it can be given to the CNI once it exists")
+	case c.isVisible():
+		c.record("visible", cni.Passed, "the CNI draws from it")
+	case len(c.inZone(c.existing.Zone)) == 0:
+		c.undecided("visible", "no node in %s shows whether the CNI would draw from it", c.existing.Zone)
+	case slices.ContainsFunc(c.inZone(c.existing.Zone), func(st *site) bool { return st.PoolsUnknown }):
+		c.undecided("visible", "the evidence does not show which subnets the CNI draws from")
+	default:
+		c.record("visible", cni.Failed, "the CNI does not draw from it yet")
+	}
+}

@@ -1,0 +1,180 @@
+package defrag
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/podberth/podberth/internal/analysis/blocks"
+	"github.com/podberth/podberth/internal/analysis/capacity"
+	"github.com/podberth/podberth/internal/analysis/disruption"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// steps returns what to do, in order.
+func (p *planner) steps(plan *Plan, leaving []*snapshot.Node) []finding.Step {
+	var steps []finding.Step
+	if plan.NeedsSubnet || !plan.Feasible {
+		steps = append(steps, finding.Cloud("Add a pod subnet in the zone; this finds a range and prints the commands. Then plan again",
+			text.Command("podberth capacity --propose-subnet --zone %s", plan.Zone), finding.Nothing))
+	}
+	if len(plan.Leaked) > 0 {
+		steps = append(steps, p.deleteInterfaces("Delete "+text.Count(len(plan.Leaked), "leaked interface")+", which moves no pod", plan.Leaked))
+	}
+	if !plan.Feasible {
+		if plan.MostBlocks > plan.FreeBlocksBefore {
+			steps = append(steps, finding.Read("Or plan for the most that can be freed; add your other flags",
+				text.Command("podberth defrag --subnet %s --blocks ", plan.Subnet)+fmt.Sprint(plan.MostBlocks)))
+		}
+		return steps
+	}
+	if unreserved := p.unreserved(plan); len(unreserved) > 0 {
+		what, disrupts := "Reserve the blocks for prefixes, so that nothing new spoils them", finding.Nothing
+		if !p.model.WantsPrefixes() {
+			what, disrupts = "Only if you are about to turn prefix delegation on: reserve the blocks for prefixes", "until then, no pod can have their addresses"
+		}
+		steps = append(steps, finding.Cloud(what,
+			forEach("cidr", unreserved, p.aws()+text.Command(" ec2 create-subnet-cidr-reservation --subnet-id %s --reservation-type prefix --cidr ", plan.Subnet)),
+			disrupts))
+	}
+	if len(leaving) > 0 {
+		steps = append(steps, p.nodeSteps(plan, leaving)...)
+	}
+	if len(steps) > 0 {
+		steps = append(steps, finding.Read("Check that the blocks came free", text.Command("podberth map %s", plan.Subnet)))
+	}
+	return steps
+}
+
+func (p *planner) aws() string { return capacity.AWSCommand(p.snapshot) }
+
+// forEach returns a command for each of some values, as one line of shell.
+func forEach(variable string, values []string, command string) string {
+	if len(values) == 1 {
+		return command + text.Quote(values[0])
+	}
+	return fmt.Sprintf(`for %s in %s; do %s"$%s"; done`, variable, text.Words(values), command, variable)
+}
+
+func (p *planner) deleteInterfaces(what string, ids []string) finding.Step {
+	return finding.Cloud(what, forEach("eni", ids, p.aws()+" ec2 delete-network-interface --network-interface-id "), finding.Nothing)
+}
+
+// unreserved returns the blocks that the plan frees or counts on and that are not reserved yet, with neighbours joined.
+func (p *planner) unreserved(plan *Plan) []string {
+	if len(plan.Freed) == 0 {
+		return nil
+	}
+	var ranges []netip.Prefix
+	for _, block := range p.account.Blocks {
+		if block.ForPrefixes || block.Kind != blocks.Free && !slices.Contains(plan.Freed, block.CIDR) {
+			continue
+		}
+		for ranges = append(ranges, block.CIDR); len(ranges) > 1; {
+			low, high := ranges[len(ranges)-2], ranges[len(ranges)-1]
+			joined := netip.PrefixFrom(low.Addr(), low.Bits()-1)
+			if low.Bits() != high.Bits() || joined != joined.Masked() || !joined.Contains(high.Addr()) {
+				break
+			}
+			ranges = append(ranges[:len(ranges)-2], joined)
+		}
+	}
+	listed := make([]string, len(ranges))
+	for i, cidr := range ranges {
+		listed[i] = cidr.String()
+	}
+	return listed
+}
+
+func (p *planner) nodeSteps(plan *Plan, leaving []*snapshot.Node) []finding.Step {
+	var steps []finding.Step
+	elsewhere := plan.Replacement.Subnet
+	if plan.Replacement.NeedsNodeGroup {
+		var pools []string
+		for _, node := range leaving {
+			if !slices.Contains(pools, node.Pool()) {
+				pools = append(pools, node.Pool())
+				step := capacity.NodeGroupStep(p.snapshot, node, text.Quote(elsewhere))
+				step.Text = fmt.Sprintf("Have the replacements%s start in %s. %s", ofPool(node), elsewhere, step.Text)
+				steps = append(steps, step)
+			}
+		}
+	}
+	steps = append(steps, p.drainStep(plan, leaving))
+	steps = append(steps, p.terminateSteps(leaving, plan.Replacement.NeedsNodeGroup)...)
+	var survivors []string
+	for _, node := range leaving {
+		for _, attached := range p.snapshot.InterfacesOf(node) {
+			if attached.Subnet == plan.Subnet && blocks.OutlivesNode(attached) && blocks.IsMadeByCNI(attached) {
+				survivors = append(survivors, attached.ID)
+			}
+		}
+	}
+	if len(survivors) > 0 {
+		steps = append(steps, p.deleteInterfaces("Once they are gone, delete the CNI's "+text.Count(len(survivors), "interface")+" that termination leaves behind", survivors))
+	}
+	return steps
+}
+
+func ofPool(node *snapshot.Node) string {
+	if node.Pool() == "" {
+		return ""
+	}
+	return " for " + node.Pool()
+}
+
+func (p *planner) drainStep(plan *Plan, leaving []*snapshot.Node) finding.Step {
+	var names, inTheWay []string
+	withData := 0
+	for _, node := range leaving {
+		names = append(names, node.Name)
+		for _, pod := range p.snapshot.PodsOn(node.Name) {
+			if disruption.MustLeave(pod) && pod.HasEmptyDir {
+				withData++
+			}
+		}
+	}
+	command, disrupts := "podberth drain "+text.Words(names)+" --surge --ignore-daemonsets", "moves "+text.Count(plan.PodsMoved, "pod")
+	if withData > 0 {
+		command, disrupts = command+" --delete-emptydir-data", disrupts+", and deletes the emptyDir data of "+text.Count(withData, "pod")
+	}
+	for _, budget := range plan.Budgets {
+		inTheWay = append(inTheWay, budget.Name)
+	}
+	if len(inTheWay) > 0 {
+		disrupts += "; in the way: " + text.Agree(len(inTheWay), "budget ", "budgets ") + text.List(inTheWay, 3)
+	}
+	return finding.Cluster("Drain "+text.Agree(len(names), "the node", "the nodes")+"; that alone frees almost nothing", command, disrupts)
+}
+
+// terminateSteps ends each node the way its owner expects. A managed group that has a successor must shrink, or it would launch in the old subnet again.
+func (p *planner) terminateSteps(leaving []*snapshot.Node, hasSuccessor bool) []finding.Step {
+	var karpenter, shrunk, replaced []string
+	for _, node := range leaving {
+		switch {
+		case node.Labels["karpenter.sh/nodepool"] != "":
+			karpenter = append(karpenter, node.Name)
+		case hasSuccessor && node.Labels["eks.amazonaws.com/nodegroup"] != "":
+			shrunk = append(shrunk, node.InstanceID())
+		default:
+			replaced = append(replaced, node.InstanceID())
+		}
+	}
+	const disrupts = "ends the DaemonSet pods and local disks there"
+	var steps []finding.Step
+	if len(karpenter) > 0 {
+		steps = append(steps, finding.Cluster("Once drained, delete Karpenter's nodes; it terminates them, which frees the blocks",
+			"kubectl delete node "+text.Words(karpenter), disrupts))
+	}
+	if len(shrunk) > 0 {
+		steps = append(steps, finding.Cloud("Once drained, terminate each and shrink its old group, which frees the blocks; lower the group's minimum first if need be",
+			forEach("instance", shrunk, p.aws()+" autoscaling terminate-instance-in-auto-scaling-group --should-decrement-desired-capacity --instance-id "), disrupts))
+	}
+	if len(replaced) > 0 {
+		steps = append(steps, finding.Cloud("Once drained, terminate each, which frees the blocks; its Auto Scaling group replaces it",
+			p.aws()+" ec2 terminate-instances --instance-ids "+text.Words(replaced), disrupts))
+	}
+	return steps
+}

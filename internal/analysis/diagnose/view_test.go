@@ -1,0 +1,109 @@
+package diagnose_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/podberth/podberth/internal/analysis/diagnose"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+func TestOneObjectIsWalked(t *testing.T) {
+	for _, test := range []struct {
+		base     string
+		target   snapshot.Meta
+		findings []string
+		// notPassed are the checks that failed or are unknown.
+		notPassed []string
+	}{
+		{
+			"tke-three-zones", meta(snapshot.KindPod, "", "ranking-687b4d84dc-lvmdt"), []string{exhausted},
+			[]string{"scheduling failed", "subnet addresses failed", "pod address failed", "endpoints unknown"},
+		},
+		{"tke-three-zones", meta(snapshot.KindNode, "", "172.21.3.2"), nil, nil},
+		{"tke-three-zones", meta(snapshot.KindNode, "", "172.21.7.2"), []string{"node-ip-limit"}, []string{"node limit failed"}},
+		{
+			"aws-prefix-fragmented", meta(snapshot.KindDeployment, "shop", "catalog"), []string{fragmented},
+			[]string{"/28 blocks failed", "pod address failed", "endpoints unknown"},
+		},
+		{"gke-failed-pod-ip-reused", meta(snapshot.KindService, "store", "basket"), []string{"stale-endpoint"}, []string{"endpoints failed"}},
+		{"gke-failed-pod-ip-reused", meta(snapshot.KindService, "tools", "wiki"), nil, nil},
+	} {
+		t.Run(string(test.target.Subject()), func(t *testing.T) {
+			d := load(t, test.base).run(diagnose.Options{Target: test.target.Ref})
+			var notPassed []string
+			for _, check := range d.Checks {
+				if check.Result != "passed" {
+					notPassed = append(notPassed, fmt.Sprint(check.Topic, " ", check.Result))
+				}
+			}
+			if diff := cmp.Diff(test.findings, brief(d.Findings, test.findings)) + cmp.Diff(test.notPassed, notPassed); diff != "" || len(d.Checks) < 3 {
+				t.Errorf("(-want +got):\n%s\nchecks: %+v", diff, d.Checks)
+			}
+		})
+	}
+}
+
+func TestARunningPodIsNotBlamedForItsFullNode(t *testing.T) {
+	i := load(t, "node-cidr-full")
+	running := i.PodsOn("dogwood")[slices.IndexFunc(i.PodsOn("dogwood"), (*snapshot.Pod).HoldsAddress)]
+	if d := i.run(diagnose.Options{Target: running.Ref}); len(d.Findings) > 0 {
+		t.Errorf("got %+v", d.Findings)
+	}
+}
+
+func TestANamespaceKeepsOnlyWhatBearsOnIt(t *testing.T) {
+	i := load(t, "dead-node-pods-still-ready")
+	for namespace, want := range map[string]int{"api": 2, "tools": 0} {
+		if d := i.run(diagnose.Options{Namespace: namespace}); len(d.Findings) != want {
+			t.Errorf("%s has %d findings, want %d", namespace, len(d.Findings), want)
+		}
+	}
+}
+
+func TestAnUnknownTargetIsAnError(t *testing.T) {
+	_, err := diagnose.Run(load(t, healthy).Snapshot, diagnose.Options{Target: meta(snapshot.KindPod, "tools", "nope").Ref})
+	if err == nil || !strings.Contains(err.Error(), `pod "nope" was not found in namespace tools`) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestHealthIsClaimedOnlyOnWholeEvidence(t *testing.T) {
+	if d := load(t, healthy).diagnose(); d.IsInconclusive() {
+		t.Errorf("whole evidence is inconclusive: %+v", d.Gaps)
+	}
+	for _, kinds := range [][]snapshot.Kind{{snapshot.KindNode}, {snapshot.KindPod}, {snapshot.KindEvent}, {snapshot.KindEndpoints, snapshot.KindEndpointSlice}} {
+		i := load(t, healthy)
+		if i.forget(kinds...); !i.diagnose().IsInconclusive() {
+			t.Errorf("health is claimed without %v", kinds)
+		}
+	}
+}
+
+func TestWishesAreBoundedAndPutFailingAgentsFirst(t *testing.T) {
+	i := load(t, "calico-node-crashloop")
+	i.Workloads = without(i.Workloads, "kube-proxy") // The copies of the node get none.
+	for n := range 30 {
+		node, agent := *i.node("oak"), *i.agentOn("oak")
+		node.Name, agent.Name = fmt.Sprint("z", n), fmt.Sprint("calico-node-z", n)
+		agent.Node = node.Name
+		i.Add(&node)
+		i.Add(&agent)
+	}
+	d := i.diagnose()
+	if logs := d.Wishes.Logs; len(d.Findings) != 31 || len(logs) != 8 || logs[0].Pod.Name != "calico-node-pl8zv" {
+		t.Errorf("got %d findings, and wishes for %+v", len(d.Findings), logs)
+	}
+}
+
+func TestAFreshMismatchIsWishedForAgain(t *testing.T) {
+	i := load(t, healthy)
+	failJustNow(i)
+	if got := i.diagnose().Wishes.Services; !slices.Equal(got, []snapshot.Key{i.wiki().Key}) {
+		t.Errorf("got %v", got)
+	}
+}

@@ -1,0 +1,75 @@
+package awsvpc
+
+import (
+	"cmp"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// reservedAddresses is what AWS keeps of each subnet: the first four and the last.
+const reservedAddresses = 5
+
+func (a *allocator) Count(node *snapshot.Node) cni.Count { return a.state(node).count() }
+
+func (a *allocator) Pools() []*cni.Pool {
+	var ids []string
+	for _, node := range a.snapshot.Nodes {
+		if a.Manages(node) && !node.IsVirtual() {
+			ids = append(ids, a.state(node).podSubnets()...)
+		}
+	}
+	return a.subnets.Pools(ids)
+}
+
+func (a *allocator) Gaps() []snapshot.Gap {
+	s := a.snapshot
+	var unseen, unlisted, unconfigured []string
+	var unreserved string
+	for _, node := range s.Nodes {
+		if !a.Manages(node) || node.IsVirtual() {
+			continue
+		}
+		n := a.state(node)
+		switch {
+		case n.config.CustomNetworking && n.eniConfig == nil && !s.Coverage.Touches(snapshot.KindENIConfig):
+			unconfigured = append(unconfigured, node.Name)
+		case n.home == nil:
+			unseen = append(unseen, node.Name)
+		case !n.interfacesKnown:
+			unlisted = append(unlisted, node.Name)
+		case n.config.Prefixes && !s.Coverage.CoversSubnet(snapshot.KindReservation, n.home.ID):
+			unreserved = cmp.Or(unreserved, n.home.ID)
+		}
+	}
+	var gaps []snapshot.Gap
+	add := func(applies bool, gap snapshot.Gap) {
+		if applies {
+			gaps = append(gaps, gap)
+		}
+	}
+	summary := "No AWS subnets were read, so free addresses and /28 blocks are not known."
+	if len(s.Cloud.Subnets) > 0 {
+		summary = "The AWS evidence does not show " + text.List(unseen, 2) + ": it may be older, or of another account, region or VPC."
+	}
+	add(len(unseen) > 0 || len(s.Nodes) == 0 && len(s.Events)+len(s.Logs) > 0, snapshot.Gap{
+		Kind: snapshot.KindSubnet, Summary: summary, Remedy: "Run with the cluster's AWS credentials, or add these files with -f.", MayHideCause: true,
+		Command: "aws ec2 describe-subnets > subnets.json; " + describeInterfaces,
+	})
+	add(len(unlisted) > 0, snapshot.Gap{
+		Kind: snapshot.KindInterface, Summary: "Network interfaces were not read, so /28 blocks, warm addresses and leaks are not known.",
+		Remedy: "Add this file with -f.", Command: describeInterfaces, MayHideCause: true,
+	})
+	add(len(unconfigured) > 0, snapshot.Gap{
+		Kind: snapshot.KindENIConfig, Summary: "Custom networking is on, but no ENIConfig was read.",
+		Remedy: "Add this file with -f.", Command: "kubectl get eniconfigs -o yaml > eniconfigs.yaml", MayHideCause: true,
+	})
+	add(unreserved != "", snapshot.Gap{
+		Kind: snapshot.KindReservation, Summary: "CIDR reservations were not read.", Remedy: "Add this file with -f, for each pod subnet.",
+		Command: text.Command("aws ec2 get-subnet-cidr-reservations --subnet-id %s > reservations.json", unreserved),
+	})
+	return gaps
+}
+
+const describeInterfaces = "aws ec2 describe-network-interfaces --include-managed-resources > enis.json"

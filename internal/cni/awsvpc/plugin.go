@@ -1,0 +1,67 @@
+// Package awsvpc is the AWS VPC CNI: secondary addresses, prefix delegation, custom networking,
+// subnet discovery and security groups for pods.
+package awsvpc
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+type allocator struct {
+	snapshot *snapshot.Snapshot
+	agents   *cni.Agents
+	subnets  *cni.Subnets
+	// assumed means that no agent is in view, and only labels or messages point to this CNI.
+	assumed bool
+	nodes   map[*snapshot.Node]*nodeState
+	warm    map[string]int
+}
+
+// Detect recognises the CNI by aws-node or, where no agent is in view, by EKS nodes or its errors.
+func Detect(s *snapshot.Snapshot) cni.Allocator {
+	a := &allocator{
+		snapshot: s, agents: cni.NewAgents(s, snapshot.AWSNode), subnets: cni.NewSubnets(s, reservedAddresses),
+		nodes: map[*snapshot.Node]*nodeState{},
+	}
+	if !a.agents.Exist() {
+		otherCNI := s.Runs(snapshot.Cilium) || s.Runs(snapshot.CalicoNode) || s.Runs(snapshot.Flannel) || s.Runs(snapshot.OtherAgent)
+		a.assumed = !otherCNI && slices.ContainsFunc(s.Nodes, looksLikeEKS) ||
+			cni.Mentions(s, "aws-cni", "failed to assign an IP address to container", "ipamd/", "awsutils/", "InsufficientCidrBlocks", "InsufficientFreeAddressesInSubnet")
+	}
+	if !a.agents.Exist() && !a.assumed {
+		return nil
+	}
+	return a
+}
+
+func looksLikeEKS(node *snapshot.Node) bool {
+	return node.Provider() == snapshot.AWS && len(node.PodCIDRs) == 0 || strings.Contains(node.KubeletVersion, "-eks-")
+}
+
+func isAutoMode(node *snapshot.Node) bool {
+	return node.Labels["eks.amazonaws.com/compute-type"] == "auto"
+}
+
+func (*allocator) Name() string { return "AWS VPC CNI" }
+
+func (*allocator) Controllers() []snapshot.Role { return nil }
+
+func (a *allocator) Manages(node *snapshot.Node) bool {
+	if node.Labels["eks.amazonaws.com/compute-type"] == "hybrid" {
+		return false
+	}
+	// Windows and Auto Mode nodes get their addresses with no aws-node pod.
+	return a.agents.Serve(node) || node.Provider() == snapshot.AWS && (node.IsWindows() || isAutoMode(node)) || a.assumed && !a.runsOverlay(node)
+}
+
+// runsOverlay reports a node with a pod whose address is in none of the VPC's subnets.
+func (a *allocator) runsOverlay(node *snapshot.Node) bool {
+	s := a.snapshot
+	return a.subnets.Home(node) != nil && slices.ContainsFunc(s.PodsOn(node.Name), func(pod *snapshot.Pod) bool {
+		return pod.HoldsAddress() && len(pod.IPs) > 0 && pod.IPs[0].Is4() &&
+			!slices.ContainsFunc(s.Cloud.Subnets, func(subnet *snapshot.Subnet) bool { return subnet.CIDR.Contains(pod.IPs[0]) })
+	})
+}

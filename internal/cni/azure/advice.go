@@ -1,0 +1,11 @@
+package azure
+
+import (
+	"github.com/podberth/podberth/internal/finding"
+)
+
+// AddPoolInNewSubnet returns the step that gives an AKS cluster more addresses.
+func AddPoolInNewSubnet() finding.Step {
+	return finding.Cloud("Add a node pool in a new, larger subnet; a pool's subnet cannot change",
+		"az aks nodepool add --resource-group GROUP --cluster-name CLUSTER --name POOL --vnet-subnet-id NODE_SUBNET_ID --pod-subnet-id POD_SUBNET_ID", finding.Nothing)
+}

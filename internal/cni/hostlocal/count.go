@@ -1,0 +1,97 @@
+package hostlocal
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+// Reserved is what host-local keeps of a node's range: network, gateway and broadcast.
+const Reserved = 3
+
+func (a *allocator) rangeOf(node *snapshot.Node) Range {
+	return Range{CIDRs: node.PodCIDRs, Reserved: Reserved, InUse: cni.AddressesInUse(a.snapshot, node), Assumed: a.name == Assumed}
+}
+
+func (a *allocator) Count(node *snapshot.Node) cni.Count { return a.rangeOf(node).Count(a.cluster) }
+
+func (a *allocator) Pools() []*cni.Pool { return []*cni.Pool{a.cluster.Pool} }
+
+func (a *allocator) Gaps() []snapshot.Gap { return a.cluster.Gaps() }
+
+// KubernetesCluster returns the range from which the controller manager gives nodes theirs.
+func KubernetesCluster(s *snapshot.Snapshot) *Cluster {
+	var settings snapshot.Settings
+	var managerSeen bool
+	for _, pod := range s.PodsOfRole(snapshot.ControllerManager) {
+		settings, managerSeen = pod.Component.Settings, true
+	}
+	// flannel's network is its own setting, but it must hold every node's range.
+	listed := cmp.Or(settings["--cluster-cidr"], s.ConfigMap("kubeadm-config")["podRange"], s.ConfigMap("kube-flannel-cfg")["podRange"],
+		s.ConfigMap("canal-config")["podRange"], s.ConfigMap("rke2-canal-config")["podRange"])
+	cidrs := s.PodRanges
+	if len(cidrs) == 0 {
+		cidrs = ParseRanges(listed)
+	}
+	if tke := s.Cloud.TKE; len(cidrs) == 0 && tke != nil && tke.PodRange.IsValid() {
+		cidrs = []netip.Prefix{tke.PodRange}
+	}
+	var taken []netip.Prefix
+	for _, node := range s.Nodes {
+		taken = append(taken, node.PodCIDRs...)
+	}
+	bits, _ := strconv.Atoi(cmp.Or(settings["--node-cidr-mask-size-ipv4"], settings["--node-cidr-mask-size"])) // 0 lets the nodes tell.
+	cluster := NewCluster("cluster-range", cidrs, bits, taken, s.Coverage.Covers(snapshot.KindNode, ""))
+	// In a managed cloud the cloud controller may be the one that allocates.
+	cluster.Disabled = managerSeen && !settings.IsOn("--allocate-node-cidrs") && !slices.ContainsFunc(s.PodsOfRole(snapshot.CloudController),
+		func(pod *snapshot.Pod) bool { return pod.Component.Settings.IsOn("--allocate-node-cidrs") })
+	cluster.LookUp = "kubectl cluster-info dump | grep -m1 -e --cluster-cidr"
+	cluster.Widen = finding.Host("Widen --cluster-cidr on each controller manager, keeping the old range inside it; the CNI's and kube-proxy's copies too",
+		"sudoedit /etc/kubernetes/manifests/kube-controller-manager.yaml", "restarts the controller manager")
+	if slices.ContainsFunc(s.Nodes, isGKE) {
+		cluster.LookUp = "gcloud container clusters describe CLUSTER --format='value(clusterIpv4Cidr)'"
+		cluster.Widen = AddGKERange()
+	}
+	return cluster
+}
+
+// Range is a node's own range.
+type Range struct {
+	CIDRs []netip.Prefix
+	// Reserved is how many addresses of the range serve no pod.
+	Reserved int
+	InUse    cni.Number
+	// Assumed means that the CNI may not use the range at all.
+	Assumed bool
+	// InMemory means that the agent keeps the leases, so that its restart drops those with no pod.
+	InMemory bool
+}
+
+// Limit returns how many pods the range serves. Where the node has IPv4, that is what runs out.
+func (r Range) Limit() int {
+	cidrs := cni.IPv4(r.CIDRs)
+	if len(cidrs) == 0 {
+		cidrs = r.CIDRs
+	}
+	size := 0
+	for _, cidr := range cidrs {
+		size += cni.Size(cidr)
+	}
+	return max(0, size-r.Reserved)
+}
+
+// Count returns the node's addresses, all of which it holds from the start.
+func (r Range) Count(cluster *Cluster) cni.Count {
+	count := cni.Count{
+		Mode: "node range", LimitedBy: cni.LimitNodeRange, InUse: r.InUse, NewNode: cni.Footprint{Pool: cluster.Pool.ID, Blocks: 1},
+	}
+	if len(r.CIDRs) > 0 || !r.Assumed {
+		count.Limit, count.Held = cni.Known(r.Limit()), cni.Known(r.Limit())
+	}
+	return count
+}

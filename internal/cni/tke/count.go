@@ -1,0 +1,215 @@
+package tke
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+// interfaceSizes are the pod addresses that one of Tencent's interfaces carries, largest first. TKE reports only
+// their product with the number of interfaces, such as 3×9, 5×19 or 7×39.
+var interfaceSizes = []int{39, 29, 19, 9, 5}
+
+// resource returns the address resource that matters on a node: of those it offers, the one most in demand.
+func (a *allocator) resource(node *snapshot.Node) corev1.ResourceName {
+	names := resourcesOf(node)
+	if len(names) == 0 {
+		names = slices.Sorted(maps.Keys(a.demand))
+	}
+	if len(names) == 0 {
+		return keyPrefix + "eni-ip"
+	}
+	return slices.MaxFunc(names, func(x, y corev1.ResourceName) int {
+		if a.demand[x] != a.demand[y] {
+			return a.demand[x] - a.demand[y]
+		}
+		return int(node.Capacity[x] - node.Capacity[y])
+	})
+}
+
+func isExclusive(name corev1.ResourceName) bool { return !strings.HasSuffix(string(name), "eni-ip") }
+
+// zoneSubnets returns the pod subnets of a node's zone, and whether those are all of them.
+func (a *allocator) zoneSubnets(node *snapshot.Node) (ids []string, complete bool) {
+	s := a.snapshot
+	home := a.subnets.Home(node)
+	if home == nil {
+		return nil, false
+	}
+	if !a.podSubnetsKnown {
+		for _, eni := range s.InterfacesOf(node) {
+			if eni.DeviceIndex > 0 && !slices.Contains(ids, eni.Subnet) {
+				ids = append(ids, eni.Subnet)
+			}
+		}
+		return ids, false
+	}
+	complete = true
+	for _, id := range a.podSubnets {
+		switch subnet := s.Subnet(id); {
+		case subnet == nil:
+			complete = false
+		case subnet.Zone == home.Zone:
+			ids = append(ids, id)
+		}
+	}
+	slices.SortStableFunc(ids, func(x, y string) int { return s.Subnet(y).Available - s.Subnet(x).Available })
+	return ids, complete
+}
+
+// ceiling returns the most that a node can hold of a resource.
+func (a *allocator) ceiling(node *snapshot.Node, name corev1.ResourceName) cni.Number {
+	if capacity := node.Capacity[name]; capacity > 0 {
+		return cni.Known(int(capacity))
+	}
+	for _, shape := range a.snapshot.Cloud.InstanceTypes {
+		if shape.Name == node.InstanceType() && (shape.Zone == "" || shape.Zone == node.Zone()) && podLimit(shape, name) > 0 {
+			return cni.Known(podLimit(shape, name))
+		}
+	}
+	return cni.Number{}
+}
+
+func podLimit(shape *snapshot.InstanceType, name corev1.ResourceName) int {
+	if isExclusive(name) {
+		return shape.ExclusiveENIPods
+	}
+	return shape.SharedENIPods
+}
+
+func (a *allocator) Count(node *snapshot.Node) cni.Count {
+	name := a.resource(node)
+	pools, complete := a.zoneSubnets(node)
+	count := cni.Count{
+		Mode: "shared interfaces", Limit: a.ceiling(node, name), LimitedBy: cni.LimitENISlots,
+		InUse: cni.Requested(a.snapshot, node, name), Held: cni.Known(int(node.Allocatable[name])),
+		Pools: pools, PoolsUnknown: !complete, Step: 1,
+	}
+	// A new node takes its warm addresses, and one more for the interface that carries them.
+	count.Warm = a.warmTarget()
+	footprint := count.Warm + 1
+	if isExclusive(name) {
+		count.Mode, count.Warm, footprint = "exclusive interfaces", 1, 1
+	} else {
+		count.Interfaces = a.interfaces(node, count)
+	}
+	if len(pools) > 0 {
+		count.NewNode = cni.Footprint{Pool: pools[0], Addresses: footprint}
+	}
+	return count
+}
+
+// warmTarget returns how many addresses a new node keeps ready in shared mode.
+func (a *allocator) warmTarget() int {
+	if pods := a.snapshot.PodsOfRole(snapshot.TKEIPAMD); len(pods) > 0 {
+		if warm, err := strconv.ParseUint(pods[0].Component.Settings["--ip-min-warm-target"], 10, 16); err == nil {
+			return int(warm)
+		}
+	}
+	return defaultWarm
+}
+
+// interfaces splits a node's ceiling into interfaces. It returns nil for a ceiling that none of Tencent's sizes explains.
+func (a *allocator) interfaces(node *snapshot.Node, count cni.Count) *cni.Interfaces {
+	size := slices.IndexFunc(interfaceSizes, func(each int) bool { return count.Limit.Value%each == 0 })
+	if !count.Limit.Known || size < 0 {
+		return nil
+	}
+	interfaces := &cni.Interfaces{Most: count.Limit.Value / interfaceSizes[size], Each: interfaceSizes[size]}
+	bound := 0
+	for _, attached := range a.snapshot.InterfacesOf(node) {
+		if len(attached.Secondaries) > interfaces.Each {
+			return nil
+		}
+		if len(attached.Secondaries) > 0 {
+			interfaces.Attach(attached.Subnet, len(attached.Secondaries))
+			bound += len(attached.Secondaries)
+		}
+	}
+	if bound != count.Held.Value { // They were not read, or not when the node was.
+		interfaces.Assume(count.Pools, count.Held.Value)
+	}
+	return interfaces
+}
+
+func (a *allocator) Pools() []*cni.Pool {
+	ids := slices.Clone(a.podSubnets)
+	for _, node := range a.snapshot.Nodes {
+		inZone, _ := a.zoneSubnets(node)
+		ids = append(ids, inZone...)
+	}
+	var pools []*cni.Pool
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
+		if pool := a.pool(id); pool != nil {
+			pools = append(pools, pool)
+		}
+	}
+	return pools
+}
+
+// pool returns a subnet less the addresses that are kept for fixed-IP pods, which the VPC counts as free.
+func (a *allocator) pool(id string) *cni.Pool {
+	shared := a.subnets.Pool(id)
+	if shared == nil {
+		return nil
+	}
+	pool := *shared
+	pool.Free.Value = max(0, pool.Free.Value-len(a.retainedIn(shared)))
+	return &pool
+}
+
+// retainedIn returns a subnet's addresses that the cluster keeps for pods and that are on no interface.
+func (a *allocator) retainedIn(pool *cni.Pool) []*snapshot.AddressClaim {
+	s := a.snapshot
+	if claims, found := a.retained[pool.ID]; found || len(s.AddressClaims) == 0 || !pool.Map.Known {
+		return claims
+	}
+	bound := map[string]bool{}
+	for _, eni := range s.InterfacesIn(pool.ID) {
+		for _, address := range append(slices.Clone(eni.Secondaries), eni.Primary) {
+			bound[address.String()] = true
+		}
+	}
+	var claims []*snapshot.AddressClaim
+	for _, claim := range s.AddressClaims {
+		if pool.CIDRs[0].Contains(claim.Address) && !bound[claim.Address.String()] {
+			claims = append(claims, claim)
+		}
+	}
+	if a.retained == nil {
+		a.retained = map[string][]*snapshot.AddressClaim{}
+	}
+	a.retained[pool.ID] = claims
+	return claims
+}
+
+func (a *allocator) Gaps() []snapshot.Gap {
+	s := a.snapshot
+	var gaps []snapshot.Gap
+	unseen := slices.ContainsFunc(s.Nodes, func(node *snapshot.Node) bool {
+		return a.Manages(node) && !node.IsVirtual() && a.subnets.Home(node) == nil
+	})
+	if unseen || len(s.Cloud.Subnets) == 0 {
+		summary := "No Tencent subnets were read, so their free addresses are not known."
+		if len(s.Cloud.Subnets) > 0 {
+			summary = "The Tencent evidence does not show every node: it may be older, or of another account, region or VPC."
+		}
+		gaps = append(gaps, snapshot.Gap{
+			Kind: snapshot.KindSubnet, Summary: summary, Remedy: "Run with the cluster's Tencent credentials, or add this file with -f.",
+			Command: "tccli vpc DescribeSubnets --Limit 100 > subnets.json", MayHideCause: true,
+		})
+	}
+	if !a.podSubnetsKnown {
+		gaps = append(gaps, snapshot.Gap{
+			Kind: snapshot.KindPodSubnets, Summary: "The cluster's list of pod subnets was not read.", Remedy: "Add this file with -f.",
+			Command: "tccli tke DescribeIPAMD --ClusterId " + a.clusterID() + " > ipamd.json", MayHideCause: true,
+		})
+	}
+	return gaps
+}

@@ -1,0 +1,100 @@
+// Package tke is Tencent's VPC-CNI: shared and exclusive interfaces, with or without fixed addresses.
+package tke
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+const (
+	// reservedAddresses is what Tencent keeps of each subnet: the first two and the last.
+	reservedAddresses = 3
+	keyPrefix         = "tke.cloud.tencent.com/"
+	// defaultWarm is how many addresses a node keeps ready in shared mode.
+	defaultWarm = 5
+)
+
+type allocator struct {
+	snapshot *snapshot.Snapshot
+	agents   *cni.Agents
+	subnets  *cni.Subnets
+	// demand is how many pods request each address resource.
+	demand map[corev1.ResourceName]int
+	// podSubnets are the subnets that ipamd may use; they count only when podSubnetsKnown.
+	podSubnets      []string
+	podSubnetsKnown bool
+	retained        map[string][]*snapshot.AddressClaim
+	oneOfEachType   []*snapshot.Node
+}
+
+// Detect recognises VPC-CNI by its components, or by nodes or pods that deal in its resources.
+func Detect(s *snapshot.Snapshot) cni.Allocator {
+	a := &allocator{
+		snapshot: s, agents: cni.NewAgents(s, snapshot.TKEAgent), subnets: cni.NewSubnets(s, reservedAddresses),
+		demand: map[corev1.ResourceName]int{},
+	}
+	for _, pod := range s.Pods {
+		if len(pod.Requests) == 0 {
+			continue
+		}
+		for name := range pod.Requests {
+			if isOurs(name) {
+				a.demand[name]++
+			}
+		}
+	}
+	offered := slices.ContainsFunc(s.Nodes, func(node *snapshot.Node) bool { return len(resourcesOf(node)) > 0 })
+	if len(a.demand) == 0 && !offered && !a.agents.Exist() && !s.Runs(snapshot.TKEIPAMD) && !cni.Mentions(s, keyPrefix, "InsufficientIP") {
+		return nil
+	}
+	a.readPodSubnets()
+	return a
+}
+
+func isOurs(name corev1.ResourceName) bool {
+	return strings.HasPrefix(string(name), keyPrefix) && cni.IsAddressResource(name)
+}
+
+func resourcesOf(node *snapshot.Node) []corev1.ResourceName {
+	var names []corev1.ResourceName
+	for name := range node.Capacity {
+		if isOurs(name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func (a *allocator) readPodSubnets() {
+	s := a.snapshot
+	if s.Cloud.TKE != nil && s.Coverage.Touches(snapshot.KindPodSubnets) {
+		a.podSubnets, a.podSubnetsKnown = s.Cloud.TKE.PodSubnets, true
+		return
+	}
+	if list := s.ConfigMap("tke-eni-ipamd")["TKE_ENI_IPAMD_SUBNET_ID"]; list != "" {
+		a.podSubnets, a.podSubnetsKnown = strings.FieldsFunc(list, func(r rune) bool { return r == ':' || r == ',' }), true
+	}
+}
+
+func (*allocator) Name() string { return "TKE VPC-CNI" }
+
+func (*allocator) Controllers() []snapshot.Role {
+	return []snapshot.Role{snapshot.TKEIPAMD, snapshot.TKEScheduler, snapshot.TKEWebhook}
+}
+
+// Manages leaves a GlobalRouter node to host-local when no pod in the cluster asks for VPC-CNI.
+func (a *allocator) Manages(node *snapshot.Node) bool {
+	if len(node.PodCIDRs) > 0 && len(a.demand) == 0 && len(resourcesOf(node)) == 0 {
+		return false
+	}
+	if node.Kind == "" && node.Name != "" && len(a.demand) == 0 && !a.agents.Exist() {
+		return false // Nothing ties a node that was not read to the one message that pointed here.
+	}
+	return len(resourcesOf(node)) > 0 || a.agents.Serve(node) || !a.agents.Exist() && (len(node.PodCIDRs) == 0 || node.Provider() == snapshot.Tencent)
+}

@@ -1,0 +1,105 @@
+package apiserver
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/netip"
+	"reflect"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/randfill"
+
+	"github.com/podberth/podberth/internal/collect/extract"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/test/lab"
+)
+
+// This fails when package project starts to read a field that is pruned.
+func TestPruningChangesNoFact(t *testing.T) {
+	filler := randfill.NewWithSeed(1).NilChance(0.1).NumElements(1, 2)
+	for _, resource := range extract.Resources() {
+		if resource.Custom {
+			continue
+		}
+		for i := range 40 {
+			object := resource.New()
+			filler.Fill(object)
+			if i%2 == 0 {
+				object.SetName("kube-controller-manager") // more is kept of a component
+			}
+			wire, err := object.(interface{ Marshal() ([]byte, error) }).Marshal()
+			if err != nil {
+				t.Fatal(err)
+			}
+			pruned, err := unusedFields(resource.Kind).prune(nil, wire)
+			if err != nil {
+				t.Fatal(err)
+			}
+			factOf := func(wire []byte) snapshot.Fact {
+				decoded := resource.New()
+				if err := decoded.(protobufMessage).Unmarshal(wire); err != nil {
+					t.Fatal(err)
+				}
+				return resource.Fact(decoded)
+			}
+			if want, got := factOf(wire), factOf(pruned); !reflect.DeepEqual(want, got) {
+				t.Fatalf("%s: %s", resource.Kind, cmp.Diff(want, got, cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{})))
+			}
+		}
+	}
+}
+
+func samplePage(t testing.TB) (protobuf, asJSON []byte) {
+	t.Helper()
+	list := corev1.PodList{ListMeta: metav1.ListMeta{Continue: "more"}, Items: []corev1.Pod{*lab.Pod("shop", "web"), *lab.Pod("shop", "db")}}
+	raw, err := list.Marshal()
+	if err != nil {
+		t.Fatal(err)
+	}
+	envelope, err := (&runtime.Unknown{Raw: raw}).Marshal()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if asJSON, err = json.Marshal(list); err != nil {
+		t.Fatal(err)
+	}
+	return append([]byte("k8s\x00"), envelope...), asJSON
+}
+
+func TestACutReplyIsNeverAShorterList(t *testing.T) {
+	pods := all(snapshot.KindPod).Resource
+	protobuf, asJSON := samplePage(t)
+	for name, c := range map[string]struct {
+		body   []byte
+		decode func([]byte) (page, error)
+	}{
+		"protobuf": {protobuf, func(body []byte) (page, error) { return decodeProtobufList(bytes.NewReader(body), pods) }},
+		"JSON":     {asJSON, func(body []byte) (page, error) { return decodeJSONList(bytes.NewReader(body), pods) }},
+	} {
+		for size := range len(c.body) + 1 {
+			got, err := c.decode(c.body[:size])
+			if whole := len(got.facts) == 2 && got.next == "more"; whole != (err == nil) || size == len(c.body) && !whole {
+				t.Fatalf("%s, %d of %d bytes: got %+v, %v", name, size, len(c.body), got, err)
+			}
+		}
+	}
+}
+
+func FuzzDecodeList(f *testing.F) {
+	protobuf, asJSON := samplePage(f)
+	f.Add(protobuf)
+	f.Add(asJSON)
+	pods := all(snapshot.KindPod).Resource
+	f.Fuzz(func(t *testing.T, body []byte) {
+		fromProtobuf, protobufErr := decodeProtobufList(bytes.NewReader(body), pods)
+		fromJSON, jsonErr := decodeJSONList(bytes.NewReader(body), pods)
+		if protobufErr != nil && len(fromProtobuf.facts) > 0 || jsonErr != nil && len(fromJSON.facts) > 0 {
+			t.Errorf("a refused page gave facts: %v, %v", protobufErr, jsonErr)
+		}
+	})
+}

@@ -1,0 +1,94 @@
+package apiserver
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/podberth/podberth/internal/collect/extract"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+const (
+	logCountLimit = 16
+	logTailLines  = 1000
+	// logByteLimit cuts from the end, so it is far above what the tail needs.
+	logByteLimit = 8 << 20
+)
+
+// Fulfil fetches what an analysis of a sealed snapshot wished for, and seals it
+// again. What cannot be fetched becomes a gap.
+func (r *Reader) Fulfil(ctx context.Context, snap *snapshot.Snapshot, wishes snapshot.Wishes) {
+	if wishes.IsEmpty() {
+		return
+	}
+	logWishes := wishes.Logs[:min(len(wishes.Logs), logCountLimit)]
+	logs, errs := make([]*snapshot.Log, len(logWishes)), make([]error, len(logWishes))
+	var group sync.WaitGroup
+	for i, wish := range logWishes {
+		logs[i] = &snapshot.Log{Pod: wish.Pod}
+		if pod := snap.Pod(wish.Pod); pod != nil {
+			logs[i].Node = pod.Node
+		}
+		group.Go(func() { errs[i] = r.readLog(ctx, wish, logs[i]) })
+	}
+	r.recheck(ctx, snap, wishes.Services)
+	group.Wait()
+
+	for i, log := range logs {
+		if errs[i] == nil {
+			snap.Logs = append(snap.Logs, log)
+		}
+	}
+	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
+		snap.Gaps = append(snap.Gaps, logGap(logWishes[i], errs[i]))
+	}
+	snap.Seal()
+}
+
+// readLog tries once and briefly: the kubelet that serves it is a suspect.
+func (r *Reader) readLog(ctx context.Context, wish snapshot.LogWish, log *snapshot.Log) error {
+	values := url.Values{
+		"container": {wish.Container}, "previous": {strconv.FormatBool(wish.Previous)},
+		"timestamps": {"true"}, "tailLines": {strconv.Itoa(logTailLines)}, "limitBytes": {strconv.Itoa(logByteLimit)},
+	}
+	err := r.getOnce(ctx, request{path: one(snapshot.KindPod, wish.Pod).path() + "/log", query: values, accept: "*/*", read: func(response *http.Response) error {
+		lines := bufio.NewScanner(io.LimitReader(response.Body, logByteLimit))
+		lines.Buffer(nil, logByteLimit+1)
+		for lines.Scan() {
+			extract.AddLogLine(log, lines.Text())
+		}
+		return lines.Err()
+	}}, min(r.stallLimit, shortStallLimit))
+	if statusOf(err) == http.StatusBadRequest {
+		return nil // the container has never run, so there is no log to miss
+	}
+	return err
+}
+
+func logGap(wish snapshot.LogWish, err error) snapshot.Gap {
+	gap := snapshot.Gap{
+		Kind:    snapshot.KindLog,
+		Summary: fmt.Sprintf("Could not read the log of %s: %v", wish.Pod, err),
+		Remedy:  "Read it on the node, and add it with --live -f FILE.",
+		Command: text.Command("kubectl logs -n %s %s", wish.Pod.Namespace, wish.Pod.Name),
+	}
+	if wish.Container != "" {
+		gap.Command += text.Command(" -c %s", wish.Container)
+	}
+	if wish.Previous {
+		gap.Command += " --previous"
+	}
+	if statusOf(err) == http.StatusForbidden {
+		denied := gapFor(err, "get", "pods/log", wish.Pod.Namespace)
+		gap.Summary, gap.Remedy = denied.Summary, denied.Remedy
+	}
+	return gap
+}
