@@ -5,7 +5,7 @@ PARALLEL  ?= 2
 TESTFLAGS ?=
 PACKAGES  ?= ./...
 
-.PHONY: build test test-short test-nodes lab lab-binaries modules lint generate check-generated bench dist
+.PHONY: build test test-short test-nodes lab lab-binaries modules lint lint-new generate check-generated bench dist
 
 build:
 	go build -o bin/podberth ./cmd/podberth
@@ -34,9 +34,13 @@ lab: lab-binaries build
 
 # The linter caches findings with their paths, so a cache that checkouts share reports another checkout's files.
 export GOLANGCI_LINT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/podberth/lint$(CURDIR)
-lint:
+lint: lint-new
 	golangci-lint run ./...
 	go vet ./...
+
+lint-new:
+	golangci-lint run --config .golangci-new.yaml --allow-parallel-runners \
+		--new-from-rev "$$(git log --diff-filter=A -1 --format=%H -- .golangci-new.yaml)" ./...
 
 generate:
 	go generate ./...
