@@ -1,5 +1,5 @@
-// Package cni is what all address allocators have in common. Each allocator is a
-// package below it, and package allocators registers them.
+// Package cni is what all CNIs have in common. Each CNI is a package below it that exports one Plugin,
+// and package all lists them.
 package cni
 
 import (
@@ -27,22 +27,36 @@ type Allocator interface {
 	Gaps() []snapshot.Gap
 }
 
-// Detector returns the allocator if the snapshot shows any sign of it, and otherwise nil.
-type Detector func(*snapshot.Snapshot) Allocator
+// ID names a CNI in code. Unlike an allocator's Name, it never changes.
+type ID string
+
+// Plugin is everything that podberth knows about one CNI.
+type Plugin struct {
+	ID       ID
+	Symptoms Symptoms
+	Planning Planning
+	// Detect returns the CNI's allocator if the snapshot shows any sign of it, and otherwise nil.
+	Detect func(*snapshot.Snapshot) Allocator
+}
 
 // Network is a cluster's allocators, with each node assigned to one.
 type Network struct {
 	Snapshot *snapshot.Snapshot
+	// Plugins are all the CNIs that podberth knows, whether or not the cluster runs them.
+	Plugins  []*Plugin
+	plugins  map[Allocator]*Plugin
 	detected []Allocator
 	ofNode   map[string]Allocator
 }
 
 // NewNetwork detects the allocators. Where several could serve a node, the first does.
-func NewNetwork(s *snapshot.Snapshot, detectors ...Detector) *Network {
-	n := &Network{Snapshot: s, ofNode: make(map[string]Allocator, len(s.Nodes))}
-	for _, detect := range detectors {
-		if allocator := detect(s); allocator != nil {
+func NewNetwork(s *snapshot.Snapshot, plugins []*Plugin) *Network {
+	n := &Network{Snapshot: s, Plugins: plugins, plugins: map[Allocator]*Plugin{}}
+	n.ofNode = make(map[string]Allocator, len(s.Nodes))
+	for _, plugin := range plugins {
+		if allocator := plugin.Detect(s); allocator != nil {
 			n.detected = append(n.detected, allocator)
+			n.plugins[allocator] = plugin
 		}
 	}
 	for _, node := range s.Nodes {
@@ -67,6 +81,12 @@ func (n *Network) For(node *snapshot.Node) Allocator {
 	}
 	return n.choose(node)
 }
+
+// PluginOf returns the plugin that an allocator came from, or nil for a nil allocator.
+func (n *Network) PluginOf(allocator Allocator) *Plugin { return n.plugins[allocator] }
+
+// PluginFor returns the plugin of a node's CNI, or nil when it is not one that we know.
+func (n *Network) PluginFor(node *snapshot.Node) *Plugin { return n.PluginOf(n.For(node)) }
 
 // Allocators returns those that serve some node or, where no node was read, all that were detected.
 func (n *Network) Allocators() []Allocator {

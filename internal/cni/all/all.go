@@ -1,4 +1,4 @@
-// Package all registers the allocators that podberth knows.
+// Package all registers the CNIs that podberth knows.
 package all
 
 import (
@@ -12,16 +12,15 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-// Detect assigns each node of a sealed snapshot to its allocator. The result is not safe for concurrent use.
-//
-// The clouds' own come first, because Calico and Cilium often run beside them for policy alone.
-func Detect(s *snapshot.Snapshot) *cni.Network {
-	return cni.NewNetwork(s,
-		awsvpc.Detect,
-		tke.Detect,
-		azure.Detect,
-		cilium.Detect,
-		calico.Detect,
-		hostlocal.Detect,
-	)
+// Plugins are the CNIs that podberth knows.
+var Plugins = []*cni.Plugin{
+	awsvpc.Plugin,
+	tke.Plugin,
+	azure.Plugin,
+	cilium.Plugin,
+	calico.Plugin,
+	hostlocal.Plugin,
 }
+
+// Detect assigns each node of a sealed snapshot to its CNI. The result is not safe for concurrent use.
+func Detect(s *snapshot.Snapshot) *cni.Network { return cni.NewNetwork(s, Plugins) }

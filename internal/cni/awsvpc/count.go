@@ -8,6 +8,16 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
+type allocator struct {
+	snapshot *snapshot.Snapshot
+	agents   *cni.Agents
+	subnets  *cni.Subnets
+	// assumed means that no agent is in view, and only labels or messages point to this CNI.
+	assumed bool
+	nodes   map[*snapshot.Node]*nodeState
+	warm    map[string]int
+}
+
 // reservedAddresses is what AWS keeps of each subnet: the first four and the last.
 const reservedAddresses = 5
 

@@ -10,18 +10,16 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-type allocator struct {
-	snapshot *snapshot.Snapshot
-	agents   *cni.Agents
-	subnets  *cni.Subnets
-	// assumed means that no agent is in view, and only labels or messages point to this CNI.
-	assumed bool
-	nodes   map[*snapshot.Node]*nodeState
-	warm    map[string]int
+// Plugin describes this CNI to the rest of podberth.
+var Plugin = &cni.Plugin{
+	ID:       "aws-vpc",
+	Symptoms: symptoms,
+	Planning: planning,
+	Detect:   detect,
 }
 
-// Detect recognises the CNI by aws-node or, where no agent is in view, by EKS nodes or its errors.
-func Detect(s *snapshot.Snapshot) cni.Allocator {
+// detect recognises the CNI by aws-node or, where no agent is in view, by EKS nodes or its errors.
+func detect(s *snapshot.Snapshot) cni.Allocator {
 	a := &allocator{
 		snapshot: s, agents: cni.NewAgents(s, snapshot.AWSNode), subnets: cni.NewSubnets(s, reservedAddresses),
 		nodes: map[*snapshot.Node]*nodeState{},

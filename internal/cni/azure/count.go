@@ -10,6 +10,15 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
+type allocator struct {
+	snapshot *snapshot.Snapshot
+	records  map[string]*snapshot.NodeIPAM
+	// exhausted are the ClusterSubnetStates that say so. Each name begins with its subnet's.
+	exhausted []string
+	// overlay is nil where no node uses one.
+	overlay *cni.Pool
+}
+
 const (
 	// reservedAddresses is what Azure keeps of each subnet.
 	reservedAddresses = 5

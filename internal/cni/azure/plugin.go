@@ -8,17 +8,16 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-type allocator struct {
-	snapshot *snapshot.Snapshot
-	records  map[string]*snapshot.NodeIPAM
-	// exhausted are the ClusterSubnetStates that say so. Each name begins with its subnet's.
-	exhausted []string
-	// overlay is nil where no node uses one.
-	overlay *cni.Pool
+// Plugin describes this CNI to the rest of podberth.
+var Plugin = &cni.Plugin{
+	ID:       "azure",
+	Symptoms: symptoms,
+	Planning: planning,
+	Detect:   detect,
 }
 
-// Detect recognises Azure CNI by its components, its node records, or Azure nodes that have no range.
-func Detect(s *snapshot.Snapshot) cni.Allocator {
+// detect recognises Azure CNI by its components, its node records, or Azure nodes that have no range.
+func detect(s *snapshot.Snapshot) cni.Allocator {
 	a := &allocator{snapshot: s, records: map[string]*snapshot.NodeIPAM{}}
 	for _, record := range s.NodeIPAMs {
 		if record.Kind == snapshot.KindNodeNetworkConfig {

@@ -7,6 +7,15 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
+type allocator struct {
+	snapshot *snapshot.Snapshot
+	pools    []*pool
+	// strict forbids borrowing from other nodes' blocks.
+	strict    bool
+	maxBlocks int
+	counted   bool
+}
+
 type pool struct {
 	*cni.Pool
 	object  *snapshot.IPPool

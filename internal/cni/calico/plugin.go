@@ -15,17 +15,16 @@ const (
 	windowsReserved = 4
 )
 
-type allocator struct {
-	snapshot *snapshot.Snapshot
-	pools    []*pool
-	// strict forbids borrowing from other nodes' blocks.
-	strict    bool
-	maxBlocks int
-	counted   bool
+// Plugin describes this CNI to the rest of podberth.
+var Plugin = &cni.Plugin{
+	ID:       "calico",
+	Symptoms: symptoms,
+	Planning: planning,
+	Detect:   detect,
 }
 
-// Detect recognises Calico, unless it leaves addresses to host-local.
-func Detect(s *snapshot.Snapshot) cni.Allocator {
+// detect recognises Calico, unless it leaves addresses to host-local.
+func detect(s *snapshot.Snapshot) cni.Allocator {
 	a := &allocator{snapshot: s, maxBlocks: defaultMaxBlocks, counted: s.Coverage.Covers(snapshot.KindIPAMBlock, "")}
 	for _, object := range s.IPPools {
 		if object.Kind == snapshot.KindIPPool && len(cni.IPv4(object.CIDRs)) > 0 {

@@ -12,6 +12,17 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
+type allocator struct {
+	snapshot *snapshot.Snapshot
+	agents   *cni.Agents
+	config   snapshot.Settings
+	mode     mode
+	records  map[string]*snapshot.NodeIPAM
+	// clusters are the ranges from which nodes get theirs: one, or one per pool in multi-pool mode.
+	clusters []*hostlocal.Cluster
+	subnets  *cni.Subnets
+}
+
 func (a *allocator) countClusters() {
 	s := a.snapshot
 	var taken []netip.Prefix

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/cni/hostlocal"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -33,19 +32,16 @@ const (
 	defaultPool = "default"
 )
 
-type allocator struct {
-	snapshot *snapshot.Snapshot
-	agents   *cni.Agents
-	config   snapshot.Settings
-	mode     mode
-	records  map[string]*snapshot.NodeIPAM
-	// clusters are the ranges from which nodes get theirs: one, or one per pool in multi-pool mode.
-	clusters []*hostlocal.Cluster
-	subnets  *cni.Subnets
+// Plugin describes this CNI to the rest of podberth.
+var Plugin = &cni.Plugin{
+	ID:       "cilium",
+	Symptoms: symptoms,
+	Planning: planning,
+	Detect:   detect,
 }
 
-// Detect recognises Cilium, unless it is chained behind another CNI or delegates addresses to one.
-func Detect(s *snapshot.Snapshot) cni.Allocator {
+// detect recognises Cilium, unless it is chained behind another CNI or delegates addresses to one.
+func detect(s *snapshot.Snapshot) cni.Allocator {
 	a := &allocator{
 		snapshot: s, agents: cni.NewAgents(s, snapshot.Cilium), config: s.ConfigMap("cilium-config"),
 		records: map[string]*snapshot.NodeIPAM{}, subnets: cni.NewSubnets(s, awsReserved),

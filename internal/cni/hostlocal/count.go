@@ -11,6 +11,12 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
+type allocator struct {
+	snapshot *snapshot.Snapshot
+	name     string
+	cluster  *Cluster
+}
+
 // Reserved is what host-local keeps of a node's range: network, gateway and broadcast.
 const Reserved = 3
 

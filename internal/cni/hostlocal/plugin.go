@@ -13,14 +13,16 @@ import (
 // Assumed is the allocator's name where only the nodes' ranges point to it.
 const Assumed = "node ranges (assumed)"
 
-type allocator struct {
-	snapshot *snapshot.Snapshot
-	name     string
-	cluster  *Cluster
+// Plugin describes this CNI to the rest of podberth.
+var Plugin = &cni.Plugin{
+	ID:       "host-local",
+	Symptoms: symptoms,
+	Planning: planning,
+	Detect:   detect,
 }
 
-// Detect recognises the networks that use host-local. Failing that, it assumes that nodes which have ranges use them.
-func Detect(s *snapshot.Snapshot) cni.Allocator {
+// detect recognises the networks that use host-local. Failing that, it assumes that nodes which have ranges use them.
+func detect(s *snapshot.Snapshot) cni.Allocator {
 	name := nameOf(s)
 	if name == "" {
 		return nil

@@ -12,6 +12,19 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
+type allocator struct {
+	snapshot *snapshot.Snapshot
+	agents   *cni.Agents
+	subnets  *cni.Subnets
+	// demand is how many pods request each address resource.
+	demand map[corev1.ResourceName]int
+	// podSubnets are the subnets that ipamd may use; they count only when podSubnetsKnown.
+	podSubnets      []string
+	podSubnetsKnown bool
+	retained        map[string][]*snapshot.AddressClaim
+	oneOfEachType   []*snapshot.Node
+}
+
 // interfaceSizes are the pod addresses that one of Tencent's interfaces carries, largest first. TKE reports only
 // their product with the number of interfaces, such as 3×9, 5×19 or 7×39.
 var interfaceSizes = []int{39, 29, 19, 9, 5}

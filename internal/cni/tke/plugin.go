@@ -19,21 +19,16 @@ const (
 	defaultWarm = 5
 )
 
-type allocator struct {
-	snapshot *snapshot.Snapshot
-	agents   *cni.Agents
-	subnets  *cni.Subnets
-	// demand is how many pods request each address resource.
-	demand map[corev1.ResourceName]int
-	// podSubnets are the subnets that ipamd may use; they count only when podSubnetsKnown.
-	podSubnets      []string
-	podSubnetsKnown bool
-	retained        map[string][]*snapshot.AddressClaim
-	oneOfEachType   []*snapshot.Node
+// Plugin describes this CNI to the rest of podberth.
+var Plugin = &cni.Plugin{
+	ID:       "tke-vpc",
+	Symptoms: symptoms,
+	Planning: planning,
+	Detect:   detect,
 }
 
-// Detect recognises VPC-CNI by its components, or by nodes or pods that deal in its resources.
-func Detect(s *snapshot.Snapshot) cni.Allocator {
+// detect recognises VPC-CNI by its components, or by nodes or pods that deal in its resources.
+func detect(s *snapshot.Snapshot) cni.Allocator {
 	a := &allocator{
 		snapshot: s, agents: cni.NewAgents(s, snapshot.TKEAgent), subnets: cni.NewSubnets(s, reservedAddresses),
 		demand: map[corev1.ResourceName]int{},

@@ -1,0 +1,5 @@
+package cilium
+
+import "github.com/podberth/podberth/internal/cni"
+
+var symptoms = cni.Symptoms{}

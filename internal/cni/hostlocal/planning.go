@@ -1,0 +1,5 @@
+package hostlocal
+
+import "github.com/podberth/podberth/internal/cni"
+
+var planning = cni.Planning{}

@@ -1,0 +1,4 @@
+package cni
+
+// Symptoms are the signs of trouble that are particular to one CNI.
+type Symptoms struct{}

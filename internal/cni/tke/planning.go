@@ -1,0 +1,5 @@
+package tke
+
+import "github.com/podberth/podberth/internal/cni"
+
+var planning = cni.Planning{}
