@@ -12,12 +12,12 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
-	"github.com/podberth/podberth/internal/act/maintenance"
+	"github.com/podberth/podberth/internal/act/maintenance/result"
 	"github.com/podberth/podberth/internal/text"
 )
 
 // DrainProblems writes what the checks before a drain found, each with its remedy. A width of 0 wraps nothing, for logs.
-func DrainProblems(w io.Writer, terminal Terminal, problems []maintenance.Problem) error {
+func DrainProblems(w io.Writer, terminal Terminal, problems []result.Problem) error {
 	page := NewPage(terminal)
 	if terminal.Width == 0 {
 		page.Width = math.MaxInt
@@ -25,11 +25,11 @@ func DrainProblems(w io.Writer, terminal Terminal, problems []maintenance.Proble
 	for _, problem := range problems {
 		label, tone, summary := "warning: ", Warn, problem.Summary
 		switch problem.Severity {
-		case maintenance.Refuses:
+		case result.Refuses:
 			label, tone = "error:   ", Bad
-		case maintenance.Blocks:
+		case result.Blocks:
 			tone, summary = Bad, "the drain cannot finish: "+summary
-		case maintenance.Warns:
+		case result.Warns:
 		}
 		page.Hang(label, tone, summary)
 		if len(problem.Pods) > 0 {
@@ -42,7 +42,7 @@ func DrainProblems(w io.Writer, terminal Terminal, problems []maintenance.Proble
 }
 
 // DrainDryRun writes what a drain would do, in kubectl's words where it has some.
-func DrainDryRun(w io.Writer, drain *maintenance.Drain, suffix string) error {
+func DrainDryRun(w io.Writer, drain *result.Drain, suffix string) error {
 	page := NewPage(Terminal{})
 	line := func(format string, args ...any) {
 		page.Painted(text.Clean(fmt.Sprintf(format, args...) + " " + suffix))
@@ -70,7 +70,7 @@ func DrainDryRun(w io.Writer, drain *maintenance.Drain, suffix string) error {
 	return err
 }
 
-func cordonLine(node maintenance.DrainNode) string {
+func cordonLine(node result.DrainNode) string {
 	if node.WasCordoned {
 		return "node/" + node.Name + " already cordoned"
 	}
@@ -104,14 +104,14 @@ func (l *DrainLog) say(w io.Writer, subject, line string) {
 }
 
 // Show writes what has changed since the last call.
-func (l *DrainLog) Show(drain *maintenance.Drain) {
+func (l *DrainLog) Show(drain *result.Drain) {
 	if l.said == nil {
 		l.said = map[string]string{}
 	}
 	for _, notice := range drain.Notices {
 		l.say(l.Err, notice[:min(len(notice), 12)], "podberth: "+notice)
 	}
-	if drain.Driver == maintenance.OtherCommand {
+	if drain.Driver == result.OtherCommand {
 		l.say(l.Err, "driver", "podberth: following another command, which works on this drain; this one takes over if it dies")
 	}
 	for _, node := range drain.Nodes {
@@ -128,7 +128,7 @@ func (l *DrainLog) Show(drain *maintenance.Drain) {
 	}
 }
 
-func (l *DrainLog) showPods(node maintenance.DrainNode) {
+func (l *DrainLog) showPods(node result.DrainNode) {
 	doing, done := "evicting", "evicted"
 	if l.Deletes {
 		doing, done = "deleting", "deleted"
@@ -150,7 +150,7 @@ func (l *DrainLog) showPods(node maintenance.DrainNode) {
 	}
 }
 
-func (l *DrainLog) showNode(node maintenance.DrainNode) {
+func (l *DrainLog) showNode(node result.DrainNode) {
 	switch subject := "node " + node.Name; node.Phase {
 	case api.PhaseDrained:
 		l.say(l.Out, "drained "+node.Name, "node/"+node.Name+" drained")
@@ -166,7 +166,7 @@ func (l *DrainLog) showNode(node maintenance.DrainNode) {
 	}
 }
 
-func (l *DrainLog) draw(drain *maintenance.Drain) {
+func (l *DrainLog) draw(drain *result.Drain) {
 	var rows []string
 	done := 0
 	for _, node := range drain.Nodes {
@@ -217,7 +217,7 @@ func (l *DrainLog) Clear() {
 }
 
 // Release writes one line for each node of a release.
-func Release(w io.Writer, release *maintenance.Release) error {
+func Release(w io.Writer, release *result.Release) error {
 	page := NewPage(Terminal{})
 	for _, node := range release.Nodes {
 		var line string

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/podberth/podberth/internal/act/maintenance"
+	"github.com/podberth/podberth/internal/act/maintenance/result"
 	"github.com/podberth/podberth/internal/text"
 )
 
@@ -15,7 +15,7 @@ import (
 const listedBlockers = 6
 
 // Status writes which nodes are out of service, and what holds each one up.
-func Status(w io.Writer, terminal Terminal, status *maintenance.Status) error {
+func Status(w io.Writer, terminal Terminal, status *result.Status) error {
 	page := NewPage(terminal)
 	rows := [][]string{{"NODE", "STATE", "BY", "SINCE", "PODS LEFT", "REASON"}}
 	for _, node := range status.Nodes {
@@ -57,9 +57,9 @@ func age(since *time.Time, now time.Time) string {
 }
 
 // statusDetail prints a maintenance's resume command only beneath its first node.
-func statusDetail(page *Page, node maintenance.NodeStatus, connection string, printed map[string]bool) {
-	isNew := func(a maintenance.Activity) bool { return a.Resume != "" && !printed[a.Resume] }
-	hasDetail := func(a maintenance.Activity) bool { return a.Interrupted || a.Message != "" || isNew(a) }
+func statusDetail(page *Page, node result.NodeStatus, connection string, printed map[string]bool) {
+	isNew := func(a result.Activity) bool { return a.Resume != "" && !printed[a.Resume] }
+	hasDetail := func(a result.Activity) bool { return a.Interrupted || a.Message != "" || isNew(a) }
 	if len(node.Blockers) == 0 && !slices.ContainsFunc(node.Activities, hasDetail) {
 		return
 	}

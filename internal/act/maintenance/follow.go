@@ -16,53 +16,10 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-// Driver is who does the work of a drain.
-type Driver string
-
-// The drivers.
-const (
-	ThisCommand  Driver = "this-command"
-	OtherCommand Driver = "other-command"
-	Controller   Driver = "controller"
-)
-
-// Drain is how a podberth drain stands. Its JSON is a contract.
-type Drain struct {
-	APIVersion  string `json:"apiVersion"`
-	Kind        string `json:"kind"`
-	Maintenance string `json:"maintenance"`
-	DryRun      bool   `json:"dryRun"`
-	// Succeeded means that every node is drained or, in a dry run, that nothing is foreseen to prevent it.
-	Succeeded bool        `json:"succeeded"`
-	Problems  []Problem   `json:"problems"`
-	Nodes     []DrainNode `json:"nodes"`
-	Driver    Driver      `json:"-"`
-	// Notices are about the command rather than a node, such as an API server that does not answer.
-	Notices []string `json:"-"`
-	// HasController means that a controller runs, whoever the driver is.
-	HasController bool `json:"-"`
-	// Recorded means that the cluster may have the order.
-	Recorded bool `json:"-"`
-}
-
-// DrainNode is how one node of a drain stands.
-type DrainNode struct {
-	Name        string          `json:"name"`
-	Phase       api.Phase       `json:"phase"`
-	Message     string          `json:"message"`
-	WasCordoned bool            `json:"wasCordoned"`
-	PodsLeft    *int32          `json:"podsLeft"`
-	Pods        []api.PodStatus `json:"pods"`
-	// Removed are the pods that went while the command ran, as namespace/name.
-	Removed []string `json:"removed"`
-	// expected are the pods that have yet to be seen gone, by UID.
-	expected map[string]snapshot.Key
-}
-
 func newDrain(order Order) *Drain {
 	drain := &Drain{APIVersion: finding.APIVersion, Kind: "Drain", Maintenance: order.Name, Driver: ThisCommand}
 	for _, n := range order.Nodes {
-		drain.Nodes = append(drain.Nodes, DrainNode{Name: n.Name, Phase: api.PhasePending, WasCordoned: n.Spec.Unschedulable, expected: map[string]snapshot.Key{}})
+		drain.Nodes = append(drain.Nodes, DrainNode{Name: n.Name, Phase: api.PhasePending, WasCordoned: n.Spec.Unschedulable, Expected: map[string]snapshot.Key{}})
 	}
 	return drain
 }
@@ -287,24 +244,24 @@ func ignoreNotFound(err error) error {
 
 func (d *drainCommand) noteRemoved(ctx context.Context, state *DrainNode, n *node, hold *disruption.Hold) error {
 	present := map[string]bool{}
-	if isActive(hold) || hold.Phase == api.PhaseStopped && len(state.expected) > 0 {
+	if isActive(hold) || hold.Phase == api.PhaseStopped && len(state.Expected) > 0 {
 		pods, err := d.podsOnNode(ctx, n.Name)
 		if err != nil {
 			return err
 		}
 		for _, p := range pods {
 			if present[p.UID] = true; slices.Contains(hold.Taken, shortUID(p.UID)) {
-				state.expected[p.UID] = p.Key
+				state.Expected[p.UID] = p.Key
 			}
 		}
 	} else if hold.Phase != api.PhaseDrained {
 		return nil
 	}
-	byName := func(a, b string) int { return state.expected[a].Compare(state.expected[b]) }
-	for _, uid := range slices.SortedFunc(maps.Keys(state.expected), byName) {
+	byName := func(a, b string) int { return state.Expected[a].Compare(state.Expected[b]) }
+	for _, uid := range slices.SortedFunc(maps.Keys(state.Expected), byName) {
 		if !present[uid] && slices.Contains(hold.Taken, shortUID(uid)) {
-			state.Removed = append(state.Removed, state.expected[uid].String())
-			delete(state.expected, uid)
+			state.Removed = append(state.Removed, state.Expected[uid].String())
+			delete(state.Expected, uid)
 		}
 	}
 	return nil

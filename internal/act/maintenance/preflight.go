@@ -21,54 +21,6 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-// Code names a kind of problem. Codes are part of the public contract.
-type Code string
-
-// The codes.
-const (
-	DaemonSetPods    Code = "daemonset-pods"
-	UnmanagedPods    Code = "unmanaged-pods"
-	LocalData        Code = "local-data"
-	BudgetNeverOpens Code = "budget-never-opens"
-	BudgetsOverlap   Code = "budgets-overlap"
-	BudgetClosed     Code = "budget-closed"
-	BudgetBypassed   Code = "budget-bypassed"
-	EvictionWebhook  Code = "eviction-webhook"
-	EvictionRefused  Code = "eviction-refused"
-	LastReplica      Code = "last-replica"
-	DoNotDisrupt     Code = "do-not-disrupt"
-	Responders       Code = "responders"
-	ToleratesCordon  Code = "tolerates-cordon"
-	NoRoom           Code = "no-room"
-	NoAddresses      Code = "no-addresses"
-	Unchecked        Code = "unchecked"
-	UnusedPermission Code = "allow-downtime-unused"
-	UnresponsiveNode Code = "node-not-ready"
-	StuckTerminating Code = "stuck-terminating"
-	OtherDrain       Code = "other-drain"
-	HandoverLimited  Code = "handover-limited"
-)
-
-// Severity is what a problem does to the drain.
-type Severity string
-
-// The severities, gravest first.
-const (
-	Refuses Severity = "refuses" // as kubectl drain does: nothing on the node is evicted
-	Blocks  Severity = "blocks"  // the drain begins, and cannot finish as things are
-	Warns   Severity = "warns"
-)
-
-// Problem is something that the checks before a drain found.
-type Problem struct {
-	Code     Code     `json:"code"`
-	Severity Severity `json:"severity"`
-	Summary  string   `json:"summary"`
-	// Pods are those concerned, as namespace/name.
-	Pods   []string `json:"pods"`
-	Remedy string   `json:"remedy"`
-}
-
 // PreflightOptions say how far the checks go.
 type PreflightOptions struct {
 	Evidence  Evidence
@@ -131,7 +83,7 @@ func (c *Cluster) Preflight(ctx context.Context, order Order, options PreflightO
 			} else if options.AskServer && status.State == api.PodEvicting {
 				status.State, status.Message = p.askServer(ctx, pod)
 			}
-			n.Pods, n.expected[pod.UID] = append(n.Pods, status), pod.Key
+			n.Pods, n.Expected[pod.UID] = append(n.Pods, status), pod.Key
 		}
 		if options.AskServer {
 			if err := p.tryCordon(ctx, n.Name); err != nil {

@@ -23,60 +23,6 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-// Status is every node that is out of ordinary service. Its JSON is a contract.
-type Status struct {
-	APIVersion string       `json:"apiVersion"`
-	Kind       string       `json:"kind"`
-	ObservedAt time.Time    `json:"observedAt"`
-	Nodes      []NodeStatus `json:"nodes"`
-	// Notes say what could not be read, and what waits for a person.
-	Notes []string `json:"notes"`
-	// Connection holds the flags that aim a printed command at this cluster, each after a space.
-	Connection string `json:"-"`
-}
-
-// Aim adds the connection's flags to the commands in a status.
-func (s *Status) Aim(connection string) {
-	s.Connection = connection
-	for _, node := range s.Nodes {
-		for _, activity := range pointers(node.Activities) {
-			if activity.Resume != "" {
-				activity.Resume += connection
-			}
-		}
-	}
-}
-
-// NodeStatus is one node. Its own state, actor and time are those of the gravest of its activities.
-type NodeStatus struct {
-	Name     string           `json:"name"`
-	State    disruption.State `json:"state"`
-	Actor    string           `json:"actor"`
-	Since    *time.Time       `json:"since"`
-	Cordoned bool             `json:"cordoned"`
-	// PodsLeft is nil where the pods may not be read.
-	PodsLeft *int32 `json:"podsLeft"`
-	// Blockers are the pods that do not simply go, with the reason.
-	Blockers   []api.PodStatus `json:"blockers"`
-	Activities []Activity      `json:"activities"`
-}
-
-// Activity is one actor's mark on a node.
-type Activity struct {
-	Actor  string           `json:"actor"`
-	State  disruption.State `json:"state"`
-	Since  *time.Time       `json:"since"`
-	Marker string           `json:"marker"`
-	// Maintenance, Reason and Message are set for podberth's own.
-	Maintenance string `json:"maintenance"`
-	Reason      string `json:"reason"`
-	Message     string `json:"message"`
-	// Interrupted marks a drain of ours that is not over and that nothing is driving.
-	Interrupted bool `json:"interrupted"`
-	// Resume is the command that carries on with an unfinished podberth drain, and is otherwise empty.
-	Resume string `json:"resume"`
-}
-
 type statusReader struct {
 	*view
 	names  []string
