@@ -1,78 +1,45 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
+	"os"
+	"runtime/debug"
 	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
-	"github.com/podberth/podberth/internal/act/eviction"
 	"github.com/podberth/podberth/internal/act/eviction/store"
-	"github.com/podberth/podberth/internal/act/process"
+	"github.com/podberth/podberth/internal/act/maintenance"
+	"github.com/podberth/podberth/internal/act/repair"
+	"github.com/podberth/podberth/internal/controller"
 )
 
-// controllerFeature is one part of the controller's work.
-type controllerFeature interface {
-	addFlags(*pflag.FlagSet)
-	// setup adds the feature to the manager, which has not started yet.
-	setup(context.Context, *controllerEnv) error
-}
-
-// managerConfigurer is a feature that needs a say in the manager's scheme or cache.
-type managerConfigurer interface {
-	configure(*manager.Options) error
-}
-
-// controllerEnv is what features share.
-type controllerEnv struct {
-	app     *app
-	manager manager.Manager
-	config  *rest.Config
-	kube    kubernetes.Interface
-	// namespace is the controller's own, where its leader election is held.
-	namespace string
-	// identity names this replica.
-	identity    string
-	monitorOnly bool
-	// evictions is nil when monitorOnly.
-	evictions *eviction.Service
-	// cleanups undo what a feature has set up outside the manager, once that has stopped.
-	cleanups []func()
-}
+const (
+	staleEndpoints = "stale-endpoints"
+	// The heap is mostly the cluster's facts, which last, and the controller is mostly idle. So we save memory.
+	controllerGCPercent = 35
+)
 
 type controllerOptions struct {
-	evictionAPI       string
-	heartbeatDeadline time.Duration
-	monitorOnly       bool
-	leaderElect       bool
-	leaderNamespace   string
-	metricsAddress    string
-	healthAddress     string
-	logFormat         string
-	logLevel          string
-	features          []controllerFeature
+	controller.Options
+	evidence            *evidenceFlags
+	repairs             []string
+	repairAfter         time.Duration
+	logFormat, logLevel string
 }
 
 func newControllerCommand(app *app) *cobra.Command {
-	o := &controllerOptions{features: slices.Concat(maintenanceFeatures(), monitorFeatures())}
+	o := &controllerOptions{}
 	cmd := &cobra.Command{
 		Use:   "controller",
 		Short: "Run the eviction, maintenance and monitoring reconcilers",
@@ -87,30 +54,70 @@ the controller needs none, and leaves evictions and drains to the commands. Give
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), app, cmd.Flags()) },
 	}
-	flags := cmd.Flags()
-	flags.StringVar(&o.evictionAPI, "eviction-api", string(store.CRD), "Where requests and evictions are kept: crd (podberth's own) or native (lifecycle.k8s.io)")
-	flags.DurationVar(&o.heartbeatDeadline, "heartbeat-deadline", api.HeartbeatDeadline, "How long a responder may be silent before the next takes over; only the crd backend can shorten it")
-	flags.BoolVar(&o.monitorOnly, "monitor-only", false, "Only monitor: need no CRDs, and do no eviction or maintenance work")
-	flags.BoolVar(&o.leaderElect, "leader-elect", true, "Elect one replica to do the work")
-	flags.StringVar(&o.leaderNamespace, "leader-election-namespace", "", "Namespace of the election's Lease (default: the pod's own, or outside a cluster the context's)")
-	flags.StringVar(&o.metricsAddress, "metrics-bind-address", "0", "Address that serves /metrics, such as :8080; 0 serves none")
-	flags.StringVar(&o.healthAddress, "health-probe-bind-address", "0", "Address that serves /healthz and /readyz, such as :8081; 0 serves none")
-	flags.StringVar(&o.logFormat, "log-format", "json", "Format of the log on stderr: json or text")
-	flags.StringVar(&o.logLevel, "log-level", "info", "Least level that is logged: debug, info or error")
-	for _, feature := range o.features {
-		feature.addFlags(flags)
-	}
+	o.evidence = addLiveEvidenceFlags(app, cmd)
+	o.addFlags(cmd.Flags())
 	return cmd
 }
 
-func (o *controllerOptions) validate() error {
-	switch chosen := store.API(o.evictionAPI); {
-	case chosen != store.CRD && chosen != store.Native:
-		return fmt.Errorf("--eviction-api is %q: use crd or native", o.evictionAPI)
-	case o.heartbeatDeadline < time.Second || o.heartbeatDeadline > api.HeartbeatDeadline:
-		return fmt.Errorf("--heartbeat-deadline is %s: use a value from 1s to 20m", o.heartbeatDeadline)
-	case chosen == store.Native && o.heartbeatDeadline != api.HeartbeatDeadline:
-		return errors.New("the native API fixes the heartbeat deadline at 20 minutes: drop --heartbeat-deadline, or use --eviction-api=crd")
+func (o *controllerOptions) addFlags(flags *pflag.FlagSet) {
+	flags.BoolVar(&o.MonitorOnly, "monitor-only", false,
+		"Only monitor: need no CRDs, and do no eviction or maintenance work")
+	flags.BoolVar(&o.LeaderElect, "leader-elect", true, "Elect one replica to do the work")
+	flags.StringVar(&o.LeaderNamespace, "leader-election-namespace", "",
+		"Namespace of the election's Lease (default: the pod's own, or outside a cluster the context's)")
+	flags.StringVar(&o.MetricsAddress, "metrics-bind-address", "0",
+		"Address that serves /metrics, such as :8080; 0 serves none")
+	flags.StringVar(&o.HealthAddress, "health-probe-bind-address", "0",
+		"Address that serves /healthz and /readyz, such as :8081; 0 serves none")
+	flags.StringVar(&o.logFormat, "log-format", "json", "Format of the log on stderr: json or text")
+	flags.StringVar(&o.logLevel, "log-level", "info", "Least level that is logged: debug, info or error")
+
+	flags.StringVar((*string)(&o.EvictionAPI), "eviction-api", string(store.CRD),
+		"Where requests and evictions are kept: crd (podberth's own) or native (lifecycle.k8s.io)")
+	flags.DurationVar(&o.HeartbeatDeadline, "heartbeat-deadline", api.HeartbeatDeadline,
+		"How long a responder may be silent before the next takes over; only the crd backend can shorten it")
+	flags.StringVar((*string)(&o.Guard.Mode), "shutdown-guard", string(maintenance.GuardReport),
+		"What to do when a kubelet forgets a graceful shutdown: report, resume (cordon and drain the node) or off")
+	flags.DurationVar(&o.Guard.Hold, "shutdown-guard-hold", 30*time.Minute, "How long a resumed drain keeps its node")
+	flags.IntVar(&o.Guard.MaxNodes, "shutdown-guard-max-nodes", 3, "How many nodes resumed drains keep at once")
+
+	flags.DurationVar(&o.Monitor.Interval, "monitor-interval", 30*time.Second, "Pause between analyses of the cluster")
+	flags.DurationVar(&o.Monitor.CloudInterval, "cloud-interval", 5*time.Minute,
+		"Mean time between readings of the cloud, whose rate limit the CNI shares")
+	flags.BoolVar(&o.Monitor.Events, "finding-events", true, "Write an Event when a finding appears or clears")
+	flags.StringSliceVar(&o.repairs, "repair", nil, "What to repair unaided: "+staleEndpoints+" (default: nothing)")
+	flags.DurationVar(&o.repairAfter, "repair-after", repair.DefaultAfter,
+		"How long a fault must last before --repair acts on it")
+}
+
+func (o *controllerOptions) validateEvictions() error {
+	modes := []maintenance.GuardMode{maintenance.GuardReport, maintenance.GuardResume, maintenance.GuardOff}
+	switch {
+	case o.EvictionAPI != store.CRD && o.EvictionAPI != store.Native:
+		return fmt.Errorf("--eviction-api is %q: use crd or native", o.EvictionAPI)
+	case o.HeartbeatDeadline < time.Second || o.HeartbeatDeadline > api.HeartbeatDeadline:
+		return fmt.Errorf("--heartbeat-deadline is %s: use a value from 1s to 20m", o.HeartbeatDeadline)
+	case o.EvictionAPI == store.Native && o.HeartbeatDeadline != api.HeartbeatDeadline:
+		return errors.New("the native API fixes the heartbeat deadline at 20 minutes: " +
+			"drop --heartbeat-deadline, or use --eviction-api=crd")
+	case !slices.Contains(modes, o.Guard.Mode):
+		return fmt.Errorf("--shutdown-guard is %q: use report, resume or off", o.Guard.Mode)
+	case o.Guard.Hold <= 0 || o.Guard.MaxNodes < 1:
+		return errors.New("--shutdown-guard-hold and --shutdown-guard-max-nodes must be above zero")
+	case o.MonitorOnly && o.Guard.Mode == maintenance.GuardResume:
+		return errors.New("a controller with --monitor-only drains nothing: drop it, or --shutdown-guard=resume")
+	}
+	return nil
+}
+
+func (o *controllerOptions) validateMonitoring() error {
+	if o.Monitor.Interval <= 0 || o.Monitor.CloudInterval <= 0 || o.repairAfter <= 0 {
+		return errors.New("--monitor-interval, --cloud-interval and --repair-after must be above zero")
+	}
+	for _, name := range o.repairs {
+		if name != staleEndpoints {
+			return fmt.Errorf("--repair is %q: the only repair that is made unaided is %s", name, staleEndpoints)
+		}
 	}
 	return nil
 }
@@ -132,108 +139,25 @@ func (o *controllerOptions) logger(app *app) (logr.Logger, error) {
 
 func (o *controllerOptions) run(ctx context.Context, app *app, flags *pflag.FlagSet) error {
 	log, err := o.logger(app)
-	if err := errors.Join(o.validate(), err); err != nil {
+	if err := errors.Join(o.validateEvictions(), o.validateMonitoring(), err); err != nil {
 		return err
 	}
 	ctrllog.SetLogger(log)
 	klog.SetLoggerWithOptions(log, klog.ContextualLogger(true))
-	ctx = logr.NewContext(ctx, log)
-	if o.mayLackCRDs(flags) {
-		if err := o.monitorUntilInstalled(ctx, app, log); err != nil || ctx.Err() != nil {
-			return err
-		}
-	}
-	return o.serve(ctx, app, log, o.monitorOnly)
-}
-
-// serve runs the features until ctx ends.
-func (o *controllerOptions) serve(ctx context.Context, app *app, log logr.Logger, monitorOnly bool) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	env, err := o.newEnv(ctx, app, log)
+	request, err := o.evidence.request()
 	if err != nil {
 		return err
 	}
-	env.monitorOnly = monitorOnly
-	defer func() {
-		for _, undo := range env.cleanups {
-			undo()
-		}
-	}()
-	if err := errors.Join(env.manager.AddHealthzCheck("alive", healthz.Ping), env.manager.AddReadyzCheck("alive", healthz.Ping)); err != nil {
-		return fmt.Errorf("add the health checks: %w", err)
+	o.Config, o.Clock, o.Evidence = request.Cluster, app.clock, wholeCluster(request)
+	o.LeaderNamespace = cmp.Or(o.LeaderNamespace, request.Scope.Home)
+	o.Monitor.Cloud, o.Monitor.PodRanges = request.Cloud, request.PodRanges
+	if len(o.repairs) > 0 {
+		o.Repair = &repair.AutomaticOptions{After: o.repairAfter}
 	}
-	if !monitorOnly {
-		if err := o.setupEviction(ctx, env); err != nil {
-			return err
-		}
+	needsCRDs := slices.ContainsFunc([]string{"eviction-api", "heartbeat-deadline", "shutdown-guard"}, flags.Changed)
+	o.MayLackCRDs = !o.MonitorOnly && !needsCRDs && (flags.Changed("repair") || o.MetricsAddress != "0")
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(controllerGCPercent)
 	}
-	for _, feature := range o.features {
-		if err := feature.setup(ctx, env); err != nil {
-			return err
-		}
-	}
-	if err := env.manager.Start(ctx); err != nil {
-		return fmt.Errorf("run the controller: %w", err)
-	}
-	return nil
-}
-
-func (o *controllerOptions) newEnv(ctx context.Context, app *app, log logr.Logger) (*controllerEnv, error) {
-	config, err := app.restConfig()
-	if err != nil {
-		return nil, err
-	}
-	env := &controllerEnv{app: app, config: config, namespace: o.leaderNamespace, identity: process.NewIdentity()}
-	if env.namespace == "" {
-		if env.namespace, err = app.namespace(); err != nil {
-			return nil, err
-		}
-	}
-	if env.kube, err = kubernetes.NewForConfig(config); err != nil {
-		return nil, fmt.Errorf("connect to the cluster: %w", err)
-	}
-	options := manager.Options{
-		Scheme: runtime.NewScheme(), Logger: log,
-		BaseContext:            func() context.Context { return context.WithoutCancel(ctx) },
-		Cache:                  cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
-		Metrics:                metricsserver.Options{BindAddress: o.metricsAddress},
-		HealthProbeBindAddress: o.healthAddress,
-		LeaderElection:         o.leaderElect, LeaderElectionNamespace: env.namespace,
-		LeaderElectionID: "podberth-controller", LeaderElectionReleaseOnCancel: true,
-	}
-	if o.monitorOnly {
-		// A monitor must never keep a full controller from leading.
-		options.LeaderElectionID = "podberth-monitor"
-	}
-	err = scheme.AddToScheme(options.Scheme)
-	for _, feature := range o.features {
-		if configurer, ok := feature.(managerConfigurer); ok && err == nil {
-			err = configurer.configure(&options)
-		}
-	}
-	if err == nil {
-		env.manager, err = manager.New(config, options)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("set up the controller: %w", err)
-	}
-	return env, nil
-}
-
-func (o *controllerOptions) setupEviction(ctx context.Context, env *controllerEnv) error {
-	service, err := eviction.NewService(ctx, env.config, eviction.ServiceOptions{
-		API: store.API(o.evictionAPI), HeartbeatDeadline: o.heartbeatDeadline, Identity: env.identity, Clock: env.app.clock,
-		// Pods on the host's network share its name but not its process IDs, so an elected controller waits for the Lease.
-		IsDead: func(identity string) bool { return !o.leaderElect && process.HasEnded(identity) },
-	})
-	if err != nil {
-		return err
-	}
-	env.evictions = service
-	ready := func(request *http.Request) error { return service.Ready(request.Context()) }
-	if err := errors.Join(env.manager.Add(service), env.manager.AddReadyzCheck("eviction", ready)); err != nil {
-		return fmt.Errorf("set up eviction: %w", err)
-	}
-	return nil
+	return controller.Run(logr.NewContext(ctx, log), o.Options)
 }

@@ -1,4 +1,4 @@
-package cli
+package controller
 
 import (
 	"context"
@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"github.com/spf13/pflag"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -21,20 +20,11 @@ const (
 	crdReadTimeout = 15 * time.Second
 )
 
-// mayLackCRDs reports a command line that asks for monitoring, and for nothing that needs the CRDs.
-func (o *controllerOptions) mayLackCRDs(flags *pflag.FlagSet) bool {
-	needsCRDs := slices.ContainsFunc([]string{"eviction-api", "heartbeat-deadline", "shutdown-guard"}, flags.Changed)
-	return !o.monitorOnly && !needsCRDs && (flags.Changed("repair") || o.metricsAddress != "0")
-}
-
 // monitorUntilInstalled monitors for as long as the cluster lacks the CRDs. It stands in the full controller's
 // election, so that a replica that starts after they are installed never leads beside it.
-func (o *controllerOptions) monitorUntilInstalled(ctx context.Context, app *app, log logr.Logger) error {
-	config, err := app.restConfig()
-	if err != nil {
-		return err
-	}
-	client, err := discovery.NewDiscoveryClientForConfig(config)
+func (o Options) monitorUntilInstalled(ctx context.Context) error {
+	log := logr.FromContextOrDiscard(ctx)
+	client, err := discovery.NewDiscoveryClientForConfig(o.Config)
 	if err != nil {
 		return fmt.Errorf("connect to the cluster: %w", err)
 	}
@@ -54,7 +44,7 @@ func (o *controllerOptions) monitorUntilInstalled(ctx context.Context, app *app,
 			return served, nil
 		})
 	}()
-	return o.serve(monitoring, app, log, true)
+	return o.serve(monitoring, false)
 }
 
 func servesCRDs(ctx context.Context, client discovery.DiscoveryInterface) (bool, error) {
