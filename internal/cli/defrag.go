@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/podberth/podberth/internal/analysis/defrag"
+	"github.com/podberth/podberth/internal/analysis/overview"
 	"github.com/podberth/podberth/internal/report"
 )
 
@@ -75,7 +76,7 @@ func (o *defragOptions) run(cmd *cobra.Command) error {
 	case o.output.format.IsData():
 		err = report.Data(o.Out, o.output.format, plan)
 	case o.output.format == report.HTML:
-		err = report.WriteHTML(o.Out, report.Dossier{Title: "Defragmentation plan", Network: network, Plan: plan})
+		err = o.writeHTML("Defragmentation plan", overview.Answer{Plan: plan}, network)
 	default:
 		err = report.Defrag(o.Out, o.terminal(), network.Snapshot, plan)
 	}

@@ -7,9 +7,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/podberth/podberth/internal/analysis/diagnose"
+	"github.com/podberth/podberth/internal/analysis/overview"
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/collect"
+	"github.com/podberth/podberth/internal/investigate"
 	"github.com/podberth/podberth/internal/report"
 )
 
@@ -76,7 +77,7 @@ func (c *diagnoseCommand) run(ctx context.Context, args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	diagnosis, network, err := diagnoseFully(ctx, evidence, options)
+	diagnosis, network, err := investigate.Run(ctx, evidence.Snapshot, c.evidence.fetcher(evidence), options)
 	if err != nil {
 		return err
 	}
@@ -94,20 +95,12 @@ func (c *diagnoseCommand) run(ctx context.Context, args []string) (err error) {
 	return nil
 }
 
-// diagnoseFully diagnoses and, if that leaves wishes which a live cluster can fulfil, diagnoses again.
-func diagnoseFully(ctx context.Context, evidence *collect.Evidence, options diagnose.Options) (*diagnose.Diagnosis, *cni.Network, error) {
-	network := all.Detect(evidence.Snapshot)
-	diagnosis, err := diagnose.RunOn(network, options)
-	if err != nil || diagnosis.Wishes.IsEmpty() || evidence.Snapshot.Source.Context == "" {
-		return diagnosis, network, err
+// fetcher returns nil for saved files, which spares them a second diagnosis.
+func (e *evidenceFlags) fetcher(evidence *collect.Evidence) investigate.Fetch {
+	if !e.readsCluster() {
+		return nil
 	}
-	evidence.Fulfil(ctx, diagnosis.Wishes)
-	if err := ctx.Err(); err != nil {
-		return nil, nil, err
-	}
-	network = all.Detect(evidence.Snapshot)
-	diagnosis, err = diagnose.RunOn(network, options)
-	return diagnosis, network, err
+	return evidence.Fulfil
 }
 
 func (c *diagnoseCommand) print(diagnosis *diagnose.Diagnosis, network *cni.Network) error {
@@ -117,7 +110,7 @@ func (c *diagnoseCommand) print(diagnosis *diagnose.Diagnosis, network *cni.Netw
 	case report.Markdown:
 		return report.DiagnosisMarkdown(c.Out, diagnosis)
 	case report.HTML:
-		return report.DiagnosisHTML(c.Out, diagnosis, network)
+		return c.writeHTML("Diagnosis", overview.Answer{Diagnosis: diagnosis}, network)
 	default:
 		return report.Data(c.Out, c.output.format, diagnosis)
 	}

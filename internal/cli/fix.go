@@ -15,6 +15,7 @@ import (
 
 	"github.com/podberth/podberth/internal/act/maintenance"
 	"github.com/podberth/podberth/internal/act/repair"
+	"github.com/podberth/podberth/internal/act/repair/fixresult"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/report"
 	"github.com/podberth/podberth/internal/text"
@@ -148,11 +149,11 @@ func (c *fixCommand) run(ctx context.Context, args []string) error {
 	return c.conclude(plan)
 }
 
-func (c *fixCommand) apply(ctx context.Context, out io.Writer, fixer *repair.Fixer, plan *repair.Report) error {
+func (c *fixCommand) apply(ctx context.Context, out io.Writer, fixer *repair.Fixer, plan *fixresult.Report) error {
 	planned := len(plan.Refused)
 	fmt.Fprintln(out)
-	fixer.Apply(ctx, plan, func(number int, step repair.Step) {
-		if step.Status == repair.Planned {
+	fixer.Apply(ctx, plan, func(number int, step fixresult.Step) {
+		if step.Status == fixresult.Planned {
 			fmt.Fprintf(c.progress(), "  %d. working...", number)
 			return
 		}
@@ -162,7 +163,7 @@ func (c *fixCommand) apply(ctx context.Context, out io.Writer, fixer *repair.Fix
 	return report.FixResult(out, c.terminal(), plan, plan.Refused[planned:])
 }
 
-func (c *fixCommand) conclude(plan *repair.Report) error {
+func (c *fixCommand) conclude(plan *fixresult.Report) error {
 	if c.output.format.IsData() {
 		if err := report.Data(c.Out, c.output.format, plan); err != nil {
 			return err
@@ -183,7 +184,7 @@ func (c *fixCommand) canAsk() bool {
 }
 
 // confirm takes anything but a yes, Ctrl-C included, for a no.
-func (c *fixCommand) confirm(ctx context.Context, plan *repair.Report) bool {
+func (c *fixCommand) confirm(ctx context.Context, plan *fixresult.Report) bool {
 	fmt.Fprintf(c.ErrOut, "\nApply %s to %s? [y/N] ", text.Count(len(plan.Steps), "step"), text.Clean(plan.Context))
 	answers := make(chan string, 1)
 	go func() {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/podberth/podberth/internal/analysis/overview"
+	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/report"
 )
 
@@ -40,4 +42,13 @@ func (o *outputFlag) Set(value string) error {
 	}
 	o.format = report.Format(value)
 	return nil
+}
+
+// writeHTML prints a command's answer on one page with the results of the other analyses.
+func (a *app) writeHTML(title string, answer overview.Answer, network *cni.Network) error {
+	page, err := overview.Around(answer, network)
+	if err != nil {
+		return err
+	}
+	return report.WriteOverview(a.Out, title, page)
 }

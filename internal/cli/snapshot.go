@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/podberth/podberth/internal/analysis/diagnose"
+	"github.com/podberth/podberth/internal/investigate"
 	"github.com/podberth/podberth/internal/report"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/snapshot/archive"
@@ -66,7 +67,8 @@ func (c *snapshotCommand) run(ctx context.Context, path string) error {
 		return err
 	}
 	// The diagnosis fetches the logs and second looks that it needs, which a reader of the archive could not.
-	diagnosis, _, err := diagnoseFully(ctx, evidence, diagnose.Options{Namespace: c.evidence.namespace()})
+	options := diagnose.Options{Namespace: c.evidence.namespace()}
+	diagnosis, _, err := investigate.Run(ctx, evidence.Snapshot, c.evidence.fetcher(evidence), options)
 	if err != nil {
 		return err
 	}

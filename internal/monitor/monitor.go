@@ -17,10 +17,10 @@ import (
 	"github.com/podberth/podberth/internal/act/repair"
 	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/collect/cloud"
 	"github.com/podberth/podberth/internal/collect/informer"
 	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/investigate"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -185,21 +185,12 @@ func (m *Monitor) snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 func (m *Monitor) diagnose(ctx context.Context, snap *snapshot.Snapshot) (*analysis, error) {
 	m.cloud.addTo(snap)
 	snap.Seal()
-	found := &analysis{snap: snap}
-	run := func() (err error) {
-		found.network = all.Detect(snap)
-		found.Diagnosis, err = diagnose.RunOn(found.network, diagnose.Options{})
-		return err
-	}
-	err := run()
-	if err == nil && !found.Wishes.IsEmpty() {
-		m.cache.Fulfil(ctx, snap, found.Wishes)
-		err = run()
-	}
+	fetch := func(ctx context.Context, wishes snapshot.Wishes) { m.cache.Fulfil(ctx, snap, wishes) }
+	diagnosis, network, err := investigate.Run(ctx, snap, fetch, diagnose.Options{})
 	if err != nil {
 		return nil, fmt.Errorf("diagnose: %w", err)
 	}
-	return found, nil
+	return &analysis{Diagnosis: diagnosis, snap: snap, network: network}, nil
 }
 
 func (m *Monitor) hasCloudNews(found *analysis) bool {

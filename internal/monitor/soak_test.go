@@ -24,7 +24,7 @@ func liveHeap() int64 {
 	runtime.GC() // The second empties the pools.
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc) //nolint:gosec // Far below the limit.
+	return int64(stats.HeapAlloc)
 }
 
 func (m *Monitor) await(t *testing.T, want float64, metric *metric, labels ...string) {

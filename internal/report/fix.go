@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/podberth/podberth/internal/act/repair"
+	"github.com/podberth/podberth/internal/act/repair/fixresult"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -16,7 +16,7 @@ import (
 const listedVerdicts = 12
 
 // FixPlan writes what fix has found, what it would do and what it leaves alone.
-func FixPlan(w io.Writer, terminal Terminal, r *repair.Report) error {
+func FixPlan(w io.Writer, terminal Terminal, r *fixresult.Report) error {
 	p := NewPage(terminal)
 	p.Line(Faint, "context "+r.Context)
 	p.Blank()
@@ -49,14 +49,14 @@ func FixPlan(w io.Writer, terminal Terminal, r *repair.Report) error {
 }
 
 // FixStep writes how a step has ended.
-func FixStep(w io.Writer, terminal Terminal, number int, step repair.Step) {
+func FixStep(w io.Writer, terminal Terminal, number int, step fixresult.Step) {
 	mark, tone := "·", Plain
 	switch step.Status {
-	case repair.Done:
+	case fixresult.Done:
 		mark, tone = "✓", Good
-	case repair.Broke:
+	case fixresult.Failed:
 		mark, tone = "✗", Bad
-	case repair.Ineffective, repair.Refused, repair.Undone:
+	case fixresult.Ineffective, fixresult.Refused, fixresult.Undone:
 		mark, tone = "!", Warn
 	}
 	line := fmt.Sprintf("%s: %s", strings.ReplaceAll(string(step.Status), "-", " "), step.Action)
@@ -74,7 +74,7 @@ func FixStep(w io.Writer, terminal Terminal, number int, step repair.Step) {
 }
 
 // FixResult writes the second diagnosis, after the refusals that the run has added to the plan's.
-func FixResult(w io.Writer, terminal Terminal, r *repair.Report, refused []repair.Refusal) error {
+func FixResult(w io.Writer, terminal Terminal, r *fixresult.Report, refused []fixresult.Refusal) error {
 	p := NewPage(terminal)
 	p.refusals(refused)
 	p.Blank()
@@ -85,7 +85,7 @@ func FixResult(w io.Writer, terminal Terminal, r *repair.Report, refused []repai
 }
 
 // unknowns says what the plan cannot cover: harm without a known cause, and gaps that could hide one.
-func (p *Page) unknowns(r *repair.Report) {
+func (p *Page) unknowns(r *fixresult.Report) {
 	if len(r.Undecided) > 0 {
 		var names []string
 		for _, undecided := range r.Undecided {
@@ -118,13 +118,13 @@ func fold[T any, K comparable](items []T, key func(T) K) [][]T {
 	return groups
 }
 
-func foldVerdicts(verdicts []repair.Verdict) [][]repair.Verdict {
-	return fold(verdicts, func(v repair.Verdict) [3]string {
+func foldVerdicts(verdicts []fixresult.Verdict) [][]fixresult.Verdict {
+	return fold(verdicts, func(v fixresult.Verdict) [3]string {
 		return [3]string{string(v.Code), string(v.State), v.Summary + v.Message}
 	})
 }
 
-func (p *Page) verdicts(verdicts []repair.Verdict) {
+func (p *Page) verdicts(verdicts []fixresult.Verdict) {
 	groups := foldVerdicts(verdicts)
 	for i, group := range groups {
 		if i == listedVerdicts {
@@ -138,12 +138,12 @@ func (p *Page) verdicts(verdicts []repair.Verdict) {
 		}
 		mark, tone, detail := "✗ ", Bad, v.Summary
 		switch v.State {
-		case repair.Fixed:
+		case fixresult.Fixed:
 			mark, tone, detail = "✓ ", Good, ""
-		case repair.Relieved, repair.Unconfirmed:
+		case fixresult.Relieved, fixresult.Unconfirmed:
 			mark, tone = "! ", Warn
 		}
-		if v.State != repair.Found {
+		if v.State != fixresult.Found {
 			mark += strings.ReplaceAll(string(v.State), "-", " ") + ": "
 		}
 		p.Line(tone, mark+string(v.Code)+"  "+text.List(names, 2))
@@ -156,8 +156,8 @@ func (p *Page) verdicts(verdicts []repair.Verdict) {
 	}
 }
 
-func (p *Page) refusals(refused []repair.Refusal) {
-	groups := fold(refused, func(r repair.Refusal) [2]string { return [2]string{string(r.Action), r.Reason} })
+func (p *Page) refusals(refused []fixresult.Refusal) {
+	groups := fold(refused, func(r fixresult.Refusal) [2]string { return [2]string{string(r.Action), r.Reason} })
 	for i, group := range groups {
 		if i == 0 {
 			p.Blank()
@@ -179,9 +179,11 @@ func (p *Page) refusals(refused []repair.Refusal) {
 }
 
 // stepsForPerson lists the steps of one finding of each code and state, and the lifting of every cordon.
-func (p *Page) stepsForPerson(verdicts []repair.Verdict, keep func(finding.Step) bool) {
+func (p *Page) stepsForPerson(verdicts []fixresult.Verdict, keep func(finding.Step) bool) {
 	var steps []finding.Step
-	for _, group := range fold(verdicts, func(v repair.Verdict) [2]string { return [2]string{string(v.Code), string(v.State)} }) {
+	for _, group := range fold(verdicts, func(v fixresult.Verdict) [2]string {
+		return [2]string{string(v.Code), string(v.State)}
+	}) {
 		for i, v := range group {
 			for _, step := range v.Next {
 				if keep(step) && (i == 0 || strings.HasPrefix(step.Command, "podberth release")) && !slices.Contains(steps, step) {

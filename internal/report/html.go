@@ -2,7 +2,6 @@ package report
 
 import (
 	"bytes"
-	"cmp"
 	_ "embed"
 	"fmt"
 	"html/template"
@@ -16,6 +15,7 @@ import (
 	"github.com/podberth/podberth/internal/analysis/capacity"
 	"github.com/podberth/podberth/internal/analysis/defrag"
 	"github.com/podberth/podberth/internal/analysis/diagnose"
+	"github.com/podberth/podberth/internal/analysis/overview"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -35,7 +35,7 @@ var htmlTemplate = sync.OnceValue(func() *template.Template {
 		"clean":   func(value any) string { return text.Clean(fmt.Sprint(value)) },
 		"count":   text.Count,
 		"stepTag": stepTag,
-		"style":   func() template.CSS { return template.CSS(htmlStyle) }, //nolint:gosec // Our own embedded file.
+		"style":   func() template.CSS { return template.CSS(htmlStyle) },
 	}).Parse(htmlSource))
 })
 
@@ -47,11 +47,6 @@ type Dossier struct {
 	Capacity  *capacity.Report
 	Subnets   []*blocks.Map
 	Plan      *defrag.Plan
-}
-
-// DiagnosisHTML writes a diagnosis as an HTML report.
-func DiagnosisHTML(w io.Writer, d *diagnose.Diagnosis, network *cni.Network) error {
-	return WriteHTML(w, Dossier{Title: "Diagnosis", Network: network, Diagnosis: d})
 }
 
 type htmlPage struct {
@@ -112,18 +107,24 @@ type htmlPlan struct {
 	Sections []planSection
 }
 
-// WriteHTML writes one self-contained page, which runs no script and loads nothing.
+// WriteHTML is a forwarder.
 func WriteHTML(w io.Writer, d Dossier) error {
-	page := htmlPage{Title: d.Title, FindingsFirst: d.Diagnosis != nil}
-	if err := d.complete(); err != nil {
+	o, err := overview.Around(overview.Answer{Capacity: d.Capacity, Subnets: d.Subnets}, d.Network)
+	if err != nil {
 		return err
 	}
+	return WriteOverview(w, d.Title, o)
+}
+
+// WriteOverview writes one self-contained HTML page, which runs no script and loads nothing.
+func WriteOverview(w io.Writer, title string, d *overview.Overview) error {
+	page := htmlPage{Title: title, FindingsFirst: d.IsDiagnosis}
 	page.Evidence, page.Diagnosis, page.WhatIf = scopeLine(d.Diagnosis), d.Diagnosis, d.Capacity.WhatIf
 	page.Findings, page.Risks, page.Verdict = htmlEntries(d.Diagnosis.Findings), htmlEntries(d.Diagnosis.Risks), verdict(d.Diagnosis)
 	page.Undecided, page.OtherPods = htmlEntries(undecidedAsFindings(d.Diagnosis.Undecided)), otherPodsLine(d.Diagnosis.OtherPods)
 	page.addHeadroom(d.Capacity)
-	for _, account := range d.Subnets {
-		page.Subnets = append(page.Subnets, d.htmlSubnet(account))
+	for _, subnet := range d.Subnets {
+		page.Subnets = append(page.Subnets, newHTMLSubnet(subnet.Picture, subnet.Plan, d.Capacity.Subnets))
 	}
 	for _, kind := range kindOrder {
 		page.Legend = append(page.Legend, htmlLegend{Kind: kind, Letter: strings.Trim(kindLetters[kind], "."), Meaning: kindMeanings[kind]})
@@ -139,31 +140,6 @@ func WriteHTML(w io.Writer, d Dossier) error {
 	}
 	_, err := out.WriteTo(w)
 	return err
-}
-
-func (d *Dossier) complete() (err error) {
-	model := capacity.New(d.Network)
-	if d.Diagnosis == nil {
-		if d.Diagnosis, err = diagnose.RunOn(d.Network, diagnose.Options{}); err != nil {
-			return err
-		}
-	}
-	if d.Capacity == nil {
-		if d.Capacity, err = model.Report(""); err != nil {
-			return err
-		}
-	}
-	if d.Plan != nil {
-		d.Subnets, err = model.Accounts(d.Plan.Subnet, netip.Prefix{})
-		return err
-	}
-	if d.Subnets == nil {
-		d.Subnets = slices.DeleteFunc(model.SubnetsInUse(), func(m *blocks.Map) bool {
-			return !m.Known || len(m.Blocks) == 0 || d.Capacity.Zone != "" && m.Subnet.Zone != d.Capacity.Zone
-		})
-		slices.SortStableFunc(d.Subnets, func(a, b *blocks.Map) int { return cmp.Compare(a.Free, b.Free) })
-	}
-	return nil
 }
 
 func htmlEntries(findings []finding.Finding) []htmlEntry {
@@ -204,17 +180,16 @@ func (page *htmlPage) addHeadroom(r *capacity.Report) {
 	}
 }
 
-func (d *Dossier) htmlSubnet(account *blocks.Map) htmlSubnet {
-	picture := blocks.Draw(d.Network.Snapshot, account, netip.Prefix{})
+func newHTMLSubnet(picture *blocks.Picture, plan *defrag.Plan, rows []capacity.Subnet) htmlSubnet {
 	subnet := htmlSubnet{Picture: picture, Free: freeSentence(picture)}
-	if i := slices.IndexFunc(d.Capacity.Subnets, func(row capacity.Subnet) bool { return row.ID == picture.ID }); i >= 0 {
-		subnet.Taken = takenSentence(d.Capacity.Subnets[i])
+	if i := slices.IndexFunc(rows, func(row capacity.Subnet) bool { return row.ID == picture.ID }); i >= 0 {
+		subnet.Taken = takenSentence(rows[i])
 	}
 	if len(picture.Spoilers) > 0 {
 		subnet.Spoilers = spoilerRows(picture.Spoilers)
 	}
 	inPlan := map[netip.Prefix]bool{}
-	if plan := d.planFor(account); plan != nil {
+	if plan != nil {
 		subnet.Plan = &htmlPlan{Plan: plan, Sentence: planSentence(plan), Sections: planSections(plan)}
 		for _, cidr := range plan.Freed {
 			inPlan[cidr] = true
@@ -231,20 +206,4 @@ func (d *Dossier) htmlSubnet(account *blocks.Map) htmlSubnet {
 		subnet.Rows = append(subnet.Rows, drawn)
 	}
 	return subnet
-}
-
-// planFor returns the command's own plan, or else one for a subnet that is short of the prefixes that its nodes use. It may be nil.
-func (d *Dossier) planFor(account *blocks.Map) *defrag.Plan {
-	if d.Plan != nil || !account.IsFragmented() {
-		return d.Plan
-	}
-	if !slices.ContainsFunc(d.Capacity.Nodes, func(node capacity.Node) bool { return strings.Contains(node.Mode, "prefix") }) {
-		return nil
-	}
-	// Where the evidence allows no plan, the page's gaps say what is missing.
-	plan, err := defrag.Make(d.Network, defrag.Request{Subnet: account.Subnet.ID, Sketch: true})
-	if err != nil || len(plan.Freed) == 0 {
-		return nil
-	}
-	return plan
 }

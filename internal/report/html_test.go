@@ -20,6 +20,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/podberth/podberth/internal/analysis/defrag"
+	"github.com/podberth/podberth/internal/analysis/overview"
 	"github.com/podberth/podberth/internal/report"
 	"github.com/podberth/podberth/test/eksfixture"
 )
@@ -86,7 +87,11 @@ func fragmentedCluster() *eksfixture.Cluster {
 func TestHTMLInABrowser(t *testing.T) {
 	ctx := startBrowser(t)
 	var page bytes.Buffer
-	if err := report.WriteHTML(&page, report.Dossier{Title: "Capacity", Network: fragmentedCluster().Network()}); err != nil {
+	results, err := overview.Around(overview.Answer{}, fragmentedCluster().Network())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := report.WriteOverview(&page, "Capacity", results); err != nil {
 		t.Fatal(err)
 	}
 	var requests atomic.Int32
@@ -158,7 +163,7 @@ func saveScreenshot(ctx context.Context, t *testing.T, name string) {
 	}
 	picture, err := chromedp.Run(ctx, chromedp.CaptureScreenshot())
 	if err == nil {
-		err = os.WriteFile(filepath.Join(folder, name+".png"), picture, 0o600) //nolint:gosec // The developer's own folder.
+		err = os.WriteFile(filepath.Join(folder, name+".png"), picture, 0o600)
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -5,13 +5,13 @@ import (
 	"io"
 	"slices"
 
-	"github.com/podberth/podberth/internal/act/verify"
+	"github.com/podberth/podberth/internal/act/verify/verifyresult"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/text"
 )
 
 // Verification writes what a test pod proved and, where it failed, the diagnosis.
-func Verification(w io.Writer, terminal Terminal, r *verify.Result) error {
+func Verification(w io.Writer, terminal Terminal, r *verifyresult.Result) error {
 	p := NewPage(terminal)
 	p.Line(Faint, "context "+r.Context)
 	p.Blank()
@@ -19,7 +19,9 @@ func Verification(w io.Writer, terminal Terminal, r *verify.Result) error {
 	if r.Zone != "" {
 		where += " in " + r.Zone
 	}
-	isTrafficLost := slices.ContainsFunc(r.Paths, func(path verify.Path) bool { return path.Result == cni.Failed })
+	isTrafficLost := slices.ContainsFunc(r.Paths, func(path verifyresult.Path) bool {
+		return path.Result == cni.Failed
+	})
 	switch {
 	case isTrafficLost:
 		p.Hang("✗ ", Bad, where+" gave a pod an address, but some test traffic did not arrive.")
@@ -27,7 +29,7 @@ func Verification(w io.Writer, terminal Terminal, r *verify.Result) error {
 		p.Hang("✗ ", Bad, where+" failed the test.")
 	case !r.Passed:
 		p.Hang("? ", Warn, where+" gave a pod an address, but its traffic could not be tested in full.")
-	case r.Allocation == verify.WarmAddress:
+	case r.Allocation == verifyresult.WarmAddress:
 		p.Hang("✓ ", Good, where+" gave a pod an address, but only a warm one.")
 	default:
 		p.Hang("✓ ", Good, where+" gave a pod an address.")

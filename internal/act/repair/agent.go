@@ -103,7 +103,7 @@ func (r *review) vetAgentOwner(pod *snapshot.Pod) error {
 	return nil
 }
 
-func (r *review) describeRestart(step *Step) {
+func (r *review) describeRestart(step *plannedStep) {
 	pod := r.pod(step.proposals[0].target)
 	step.Text = fmt.Sprintf("Restart %s on %s, and wait until it is ready", pod.Name, pod.Node)
 	step.Disrupts = "new pods on the node wait while it starts; an agent that carries traffic may drop some"

@@ -10,6 +10,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/podberth/podberth/internal/act/repair/fixresult"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -18,8 +19,8 @@ import (
 type attempt struct {
 	*review
 	fixer  *Fixer
-	report *Report
-	step   *Step
+	report *fixresult.Report
+	step   *plannedStep
 	// vetted are the step's proposals that are still needed and safe.
 	vetted  []proposal
 	refused int
@@ -31,34 +32,39 @@ type attempt struct {
 	unrecorded error
 }
 
+// Progress is called before and after each step.
+type Progress func(number int, step fixresult.Step)
+
 // Apply carries out a plan, without the steps that depend on one that failed, and then diagnoses again.
-// It calls progress before and after each step.
-func (f *Fixer) Apply(ctx context.Context, report *Report, progress func(number int, step Step)) {
+func (f *Fixer) Apply(ctx context.Context, report *fixresult.Report, progress Progress) {
 	report.Applied = true
-	for i := range report.Steps {
-		step := &report.Steps[i]
+	for i, step := range f.steps {
 		// The first step that Ctrl-C finds unfinished is attempted, so that the report shows a failure.
-		if ctx.Err() != nil && i > 0 && slices.Contains([]Status{Broke, NotRun}, report.Steps[i-1].Status) {
-			step.Status, step.Message = NotRun, "interrupted"
-		} else if failed := slices.IndexFunc(report.Steps[:i], step.isHeldBy); failed >= 0 {
-			step.Status, step.Message = NotRun, fmt.Sprintf("step %d failed", failed+1)
+		if ctx.Err() != nil && i > 0 && f.steps[i-1].isUnfinished() {
+			step.Status, step.Message = fixresult.NotRun, "interrupted"
+		} else if failed := slices.IndexFunc(f.steps[:i], step.isHeldBy); failed >= 0 {
+			step.Status, step.Message = fixresult.NotRun, fmt.Sprintf("step %d failed", failed+1)
 		} else {
-			progress(i+1, *step)
+			progress(i+1, step.Step)
 			a := &attempt{fixer: f, report: report, step: step}
 			a.conclude(ctx, a.run(ctx))
 		}
-		progress(i+1, *step)
+		progress(i+1, step.Step)
 	}
 	if ctx.Err() != nil {
-		f.undoFirstAid(context.WithoutCancel(ctx), report, progress)
+		f.undoFirstAid(context.WithoutCancel(ctx), progress)
 	}
 	f.judge(ctx, report)
 }
 
+func (s *plannedStep) isUnfinished() bool {
+	return s.Status == fixresult.Failed || s.Status == fixresult.NotRun
+}
+
 // isHeldBy reports an earlier step whose failure makes this one unsafe or useless.
-func (s *Step) isHeldBy(earlier Step) bool {
+func (s *plannedStep) isHeldBy(earlier *plannedStep) bool {
 	switch {
-	case earlier.Status != Broke:
+	case earlier.Status != fixresult.Failed:
 		return false
 	case earlier.Action == finding.RestartAgent && s.Action == finding.RestartAgent:
 		// Agents go one at a time, and what kept one from coming back would take down the next.
@@ -87,7 +93,7 @@ func (a *attempt) vet(ctx context.Context, proposals []proposal) error {
 	a.review, a.vetted = a.fixer.newReview(l), nil
 	a.mayMarkUnready, a.restarted = a.fixer.MarkUnready, maps.Clone(a.fixer.restarted)
 	for _, earlier := range a.report.Steps {
-		a.nudged[earlier.Subject] = a.nudged[earlier.Subject] || earlier.Status == Ineffective
+		a.nudged[earlier.Subject] = a.nudged[earlier.Subject] || earlier.Status == fixresult.Ineffective
 	}
 	remedy, _ := remedyFor(a.step.Action)
 	for _, planned := range proposals {
@@ -110,7 +116,7 @@ func (a *attempt) passOver(p proposal, err error) bool {
 	why, isRefused := errors.AsType[*refusal](err)
 	if isRefused {
 		a.refused++
-		a.report.refuse(p, why)
+		a.report.Refused = append(a.report.Refused, why.of(p))
 	}
 	return isRefused || errors.Is(err, errNotNeeded)
 }
@@ -162,21 +168,21 @@ func (a *attempt) conclude(ctx context.Context, err error) {
 	}
 	switch {
 	case err != nil && ctx.Err() != nil:
-		step.Status = Broke
+		step.Status = fixresult.Failed
 		a.remark("interrupted")
 	case err != nil:
-		step.Status = Broke
+		step.Status = fixresult.Failed
 		a.remark("%v", err)
 	case len(a.failures) > 0:
-		step.Status = Broke
-	case step.Status == Ineffective:
+		step.Status = fixresult.Failed
+	case step.Status == fixresult.Ineffective:
 	case len(step.Changed) > 0:
-		step.Status = Done
+		step.Status = fixresult.Done
 	case a.refused > 0:
-		step.Status = Refused
+		step.Status = fixresult.Refused
 		a.remark("%s", a.report.Refused[len(a.report.Refused)-1].Reason)
 	default:
-		step.Status = NotNeeded
+		step.Status = fixresult.NotNeeded
 	}
 	if a.unrecorded != nil {
 		a.remark("no Event was left: %v", a.unrecorded)

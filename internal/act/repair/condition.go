@@ -35,7 +35,7 @@ func (r *review) vetCondition(_ context.Context, p proposal) error {
 	return nil
 }
 
-func (*review) describeCondition(step *Step) {
+func (*review) describeCondition(step *plannedStep) {
 	step.Text, step.Disrupts = "Clear NetworkUnavailable on "+step.Targets[0].Name(), "nothing; the node takes pods again"
 	if step.proposals[0].cause.Confidence != finding.Confirmed {
 		step.Disrupts = "the node takes pods again; that its network works is likely, not proven"

@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/podberth/podberth/internal/act/repair/fixresult"
 	"github.com/podberth/podberth/internal/analysis/capacity"
 	"github.com/podberth/podberth/internal/analysis/packing"
 	"github.com/podberth/podberth/internal/finding"
@@ -105,7 +106,7 @@ func (r *review) vetCordon(ctx context.Context, p proposal) error {
 	return nil
 }
 
-func (r *review) describeCordon(step *Step) {
+func (r *review) describeCordon(step *plannedStep) {
 	step.Text = "First aid: cordon " + text.List(step.names(), 3) + ", while other nodes have room"
 	if r.roomFor(step.Action).isUnproven {
 		step.Text += " (their free addresses could not be counted)"
@@ -132,10 +133,9 @@ func (a *attempt) cordon(ctx context.Context) error {
 
 // undoFirstAid lifts the cordons that a cancelled run has made for first aid that it did not finish.
 // Finished first aid stays: lifting it would send pods back to the node that they have just left.
-func (f *Fixer) undoFirstAid(ctx context.Context, report *Report, progress func(number int, step Step)) {
-	unfinished := f.unfinishedFirstAid(report)
-	for i := range report.Steps {
-		step := &report.Steps[i]
+func (f *Fixer) undoFirstAid(ctx context.Context, progress Progress) {
+	unfinished := f.unfinishedFirstAid()
+	for i, step := range f.steps {
 		var remarks []string
 		for _, p := range step.proposals {
 			if p.action != finding.CordonNode || !unfinished[p.target.Name] || !slices.Contains(step.Changed, p.target.Subject()) {
@@ -152,17 +152,17 @@ func (f *Fixer) undoFirstAid(ctx context.Context, report *Report, progress func(
 			continue
 		}
 		if step.Message = "interrupted; " + strings.Join(remarks, "; "); len(step.Changed) == 0 {
-			step.Status = Undone
+			step.Status = fixresult.Undone
 		}
-		progress(i+1, *step)
+		progress(i+1, step.Step)
 	}
 }
 
 // unfinishedFirstAid returns the nodes whose cordon, or the eviction of whose pods, was cut short or never began.
-func (f *Fixer) unfinishedFirstAid(report *Report) map[string]bool {
+func (f *Fixer) unfinishedFirstAid() map[string]bool {
 	nodes := map[string]bool{}
-	for _, step := range report.Steps {
-		if step.Status != Broke && step.Status != NotRun {
+	for _, step := range f.steps {
+		if !step.isUnfinished() {
 			continue
 		}
 		for _, p := range step.proposals {

@@ -85,7 +85,7 @@ func (r *review) vetEscalation(p proposal) error {
 	return nil
 }
 
-func (*review) describeNudge(step *Step) {
+func (*review) describeNudge(step *plannedStep) {
 	step.Text, step.Disrupts = "Nudge Service "+step.Subject.Name()+", so that its controllers look again", finding.Nothing
 }
 
@@ -126,7 +126,7 @@ func vetTerminal(pod *snapshot.Pod) error {
 	return nil
 }
 
-func (*review) describeTerminalPod(step *Step) {
+func (*review) describeTerminalPod(step *plannedStep) {
 	step.Text = "If the entry stays, delete the ended " + text.Agree(len(step.Targets), "pod ", "pods ") + text.List(step.names(), 3)
 	step.Disrupts = text.Agree(len(step.Targets), "its", "their") + " logs are lost"
 }
@@ -166,7 +166,7 @@ func (r *review) vetEndpoints(_ context.Context, p proposal) error {
 	return r.vetEscalation(p)
 }
 
-func (*review) describeEndpoints(step *Step) {
+func (*review) describeEndpoints(step *plannedStep) {
 	step.Text = "If they stay wrong, delete Endpoints " + step.Subject.Name() + "; their controller makes them anew"
 	step.Disrupts = "a moment's traffic, for whatever reads Endpoints"
 }
@@ -225,7 +225,7 @@ func (r *review) vetSlice(_ context.Context, p proposal) error {
 	return nil
 }
 
-func (r *review) describeSlice(step *Step) {
+func (r *review) describeSlice(step *plannedStep) {
 	var addresses []string
 	isLastRoute := r.Service(refOf(step.Subject).Key) != nil
 	for _, set := range setsOf(r.Snapshot, step.proposals[0].cause) {

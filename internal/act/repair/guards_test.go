@@ -59,7 +59,7 @@ func TestUncountedAddressesAreRoomOnlyForANodesOwnFault(t *testing.T) {
 		{finding.CloudAPIError, "Node/0", "no node can get new addresses"},
 		{finding.IPAMUnhealthy, "Pod/kube-system/ipamd", "no node can get new addresses"},
 	} {
-		l, err := newLook(clusterOf(2, 0), diagnose.Options{})
+		l, err := newLook(t.Context(), clusterOf(2, 0), nil, diagnose.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,10 +10,10 @@ import (
 	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/collect"
 	"github.com/podberth/podberth/internal/collect/apiserver"
 	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/investigate"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -28,19 +29,21 @@ type look struct {
 // missingTarget is the error of a diagnosis whose one object is not there.
 type missingTarget struct{ error }
 
-func newLook(snap *snapshot.Snapshot, options diagnose.Options) (*look, error) {
-	l := &look{Snapshot: snap, network: all.Detect(snap), facts: disruption.In(snap)}
-	var err error
-	if l.asked, err = diagnose.RunOn(l.network, options); err != nil {
-		return nil, missingTarget{err}
+func newLook(
+	ctx context.Context, snap *snapshot.Snapshot, fetch investigate.Fetch, options diagnose.Options,
+) (*look, error) {
+	asked, network, err := investigate.Run(ctx, snap, fetch, options)
+	if err != nil {
+		return nil, cmp.Or[error](ctx.Err(), missingTarget{err})
 	}
-	if l.all = l.asked; options != (diagnose.Options{}) {
-		l.all, err = diagnose.RunOn(l.network, diagnose.Options{})
+	l := &look{Snapshot: snap, network: network, facts: disruption.In(snap), asked: asked, all: asked}
+	if options != (diagnose.Options{}) {
+		l.all, err = diagnose.RunOn(network, diagnose.Options{})
 	}
 	return l, err
 }
 
-// read reads what one object needs, or else the whole cluster, and fetches what the diagnosis wishes for.
+// read diagnoses what one object needs, or else the whole cluster.
 func (f *Fixer) read(ctx context.Context, scope snapshot.Ref, options diagnose.Options) (*look, error) {
 	request := f.Evidence
 	request.Scope.Target = scope
@@ -48,14 +51,7 @@ func (f *Fixer) read(ctx context.Context, scope snapshot.Ref, options diagnose.O
 	if err != nil {
 		return nil, err
 	}
-	l, err := newLook(evidence.Snapshot, options)
-	if err != nil || l.asked.Wishes.IsEmpty() {
-		return l, err
-	}
-	if evidence.Fulfil(ctx, l.asked.Wishes); ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	return newLook(evidence.Snapshot, options)
+	return newLook(ctx, evidence.Snapshot, evidence.Fulfil, options)
 }
 
 func (f *Fixer) question() diagnose.Options {
@@ -76,7 +72,7 @@ func (c *cluster) readService(ctx context.Context, service snapshot.Key) (*look,
 	}
 	snap.Rechecked = []snapshot.Key{service}
 	snap.Seal()
-	return newLook(snap, diagnose.Options{})
+	return newLook(ctx, snap, nil, diagnose.Options{})
 }
 
 // seesAsMuchAs fails where a finding could be missing only because something was not read this time.

@@ -6,18 +6,25 @@ import (
 	"slices"
 	"time"
 
+	"github.com/podberth/podberth/internal/act/repair/fixresult"
 	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/analysis/packing"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
+// plannedStep is a step, with the repairs that it makes.
+type plannedStep struct {
+	fixresult.Step
+	proposals []proposal
+}
+
 // remedy is all that is known about one action.
 type remedy struct {
 	// vet returns a refusal, errNotNeeded, or nil for a repair that is safe on this evidence.
 	vet func(*review, context.Context, proposal) error
 	// describe words a step.
-	describe func(*review, *Step)
+	describe func(*review, *plannedStep)
 	// apply makes the vetted repairs of a step, and waits for their effect.
 	apply func(*attempt, context.Context) error
 	// isSingle gives each target a step of its own.
@@ -63,7 +70,7 @@ func (c *cluster) newReview(l *look) *review {
 }
 
 // Plan diagnoses, and returns the safe repairs in clearing order. It writes nothing.
-func (f *Fixer) Plan(ctx context.Context) (*Report, error) {
+func (f *Fixer) Plan(ctx context.Context) (*fixresult.Report, error) {
 	var err error
 	if f.first, err = f.read(ctx, f.Target, f.question()); err != nil {
 		return nil, err
@@ -75,7 +82,7 @@ func (f *Fixer) Plan(ctx context.Context) (*Report, error) {
 		}
 	}
 	asked := f.first.asked
-	report := &Report{
+	report := &fixresult.Report{
 		APIVersion: finding.APIVersion, Kind: "Fix", ObservedAt: asked.ObservedAt, Context: asked.Scope.Context,
 		Undecided: f.undecided(f.first), Gaps: asked.Gaps,
 	}
@@ -85,17 +92,18 @@ func (f *Fixer) Plan(ctx context.Context) (*Report, error) {
 		remedy, _ := remedyFor(p.action)
 		err := remedy.vet(r, ctx, p)
 		if why, isRefused := errors.AsType[*refusal](err); isRefused {
-			report.refuse(p, why)
+			report.Refused = append(report.Refused, why.of(p))
 		} else if err == nil {
-			report.Steps = withProposal(report.Steps, p, remedy.isSingle)
+			f.addToStep(p, remedy.isSingle)
 		}
 	}
-	for i := range report.Steps {
-		remedy, _ := remedyFor(report.Steps[i].Action)
-		remedy.describe(r, &report.Steps[i])
+	for _, step := range f.steps {
+		remedy, _ := remedyFor(step.Action)
+		remedy.describe(r, step)
+		report.Steps = append(report.Steps, &step.Step)
 	}
 	for _, cause := range f.causes(f.first) {
-		verdict := verdictOn(cause, Found, "")
+		verdict := verdictOn(cause, fixresult.Found, "")
 		verdict.Next = append(verdict.Next, f.releaseSteps(cause, f.first, report)...)
 		report.Findings = append(report.Findings, verdict)
 		f.explainBarePods(cause, report)
@@ -104,12 +112,13 @@ func (f *Fixer) Plan(ctx context.Context) (*Report, error) {
 }
 
 // explainBarePods says why a stuck pod without a controller stays, since a diagnosis proposes nothing for it.
-func (f *Fixer) explainBarePods(cause *finding.Finding, report *Report) {
+func (f *Fixer) explainBarePods(cause *finding.Finding, report *fixresult.Report) {
 	for _, node := range cause.Nodes {
 		for _, pod := range f.first.stuckOn(node, cause) {
-			isExplained := func(r Refusal) bool { return r.Target == pod.Subject() }
+			isExplained := func(r fixresult.Refusal) bool { return r.Target == pod.Subject() }
 			if pod.Controller.Name == "" && isStuck(pod) && f.coversPod(pod) && !slices.ContainsFunc(report.Refused, isExplained) {
-				report.refuse(proposal{cause: cause, action: finding.RecreatePod, target: pod.Ref}, refuseBarePod())
+				p := proposal{cause: cause, action: finding.RecreatePod, target: pod.Ref}
+				report.Refused = append(report.Refused, refuseBarePod().of(p))
 			}
 		}
 	}
@@ -132,13 +141,18 @@ func (f *Fixer) undecided(l *look) []diagnose.Undecided {
 	return all
 }
 
-func withProposal(steps []Step, p proposal, isSingle bool) []Step {
-	i := slices.IndexFunc(steps, func(step Step) bool { return step.Action == p.action && step.proposals[0].cause == p.cause })
+// addToStep puts a repair in the step that has its action and cause, or else in a new one.
+func (f *Fixer) addToStep(p proposal, isSingle bool) {
+	i := slices.IndexFunc(f.steps, func(step *plannedStep) bool {
+		return step.Action == p.action && step.proposals[0].cause == p.cause
+	})
 	if i < 0 || isSingle {
-		i, steps = len(steps), append(steps, Step{Action: p.action, Code: p.cause.Code, Subject: p.cause.Subject, Status: Planned})
+		step := fixresult.Step{Action: p.action, Code: p.cause.Code, Subject: p.cause.Subject,
+			Status: fixresult.Planned}
+		i, f.steps = len(f.steps), append(f.steps, &plannedStep{Step: step})
 	}
-	steps[i].Targets, steps[i].proposals = append(steps[i].Targets, p.target.Subject()), append(steps[i].proposals, p)
-	return steps
+	step := f.steps[i]
+	step.Targets, step.proposals = append(step.Targets, p.target.Subject()), append(step.proposals, p)
 }
 
 // causes returns the findings that the run is about, and the risks that it can repair.
@@ -212,7 +226,7 @@ func (f *Fixer) coversPod(pod *snapshot.Pod) bool {
 }
 
 // names returns the names of a step's targets.
-func (s *Step) names() []string {
+func (s *plannedStep) names() []string {
 	names := make([]string, len(s.Targets))
 	for i, target := range s.Targets {
 		names[i] = target.Name()

@@ -90,7 +90,7 @@ func (r *review) vetDestination(ctx context.Context, pod *snapshot.Pod) error {
 	return nil
 }
 
-func (r *review) describeRecreate(step *Step) {
+func (r *review) describeRecreate(step *plannedStep) {
 	n := len(step.Targets)
 	step.Text = "Evict " + text.List(step.names(), 3) + ", and wait until " + text.Agree(n, "its replacement has an address", "their replacements have addresses")
 	step.Disrupts = "nothing that serves: " + text.Agree(n, "the pod has", "the pods have") + " no network"

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
+	"github.com/podberth/podberth/internal/act/repair/fixresult"
 	"github.com/podberth/podberth/internal/collect"
 	"github.com/podberth/podberth/internal/collect/apiserver"
 	"github.com/podberth/podberth/internal/finding"
@@ -55,6 +56,7 @@ type Fixer struct {
 	*cluster
 	// first is the evidence that the plan rests on.
 	first *look
+	steps []*plannedStep
 	// restarted are the nodes whose agent this run has brought back.
 	restarted map[string]bool
 }
@@ -117,6 +119,12 @@ type refusal struct {
 	reason string
 	// command is what a person could run instead, or "".
 	command string
+}
+
+func (r *refusal) of(p proposal) fixresult.Refusal {
+	return fixresult.Refusal{
+		Action: p.action, Code: p.cause.Code, Target: p.target.Subject(), Reason: r.reason, Command: r.command,
+	}
 }
 
 func (r *refusal) Error() string { return r.reason }

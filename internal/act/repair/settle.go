@@ -9,6 +9,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podberth/podberth/internal/act/repair/fixresult"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 )
@@ -42,7 +43,7 @@ func (a *attempt) mendEndpoints(ctx context.Context) error {
 		return true, nil
 	})
 	if errors.Is(err, errStillStale) && a.goesFurther() {
-		a.step.Status = Ineffective
+		a.step.Status = fixresult.Ineffective
 		a.remark("%v", err)
 		return nil
 	}
@@ -69,8 +70,8 @@ func (l *look) stillSuffers(p proposal) bool {
 
 // goesFurther reports that the plan has a stronger repair for the same Service.
 func (a *attempt) goesFurther() bool {
-	return slices.ContainsFunc(a.report.Steps, func(later Step) bool {
-		return later.Status == Planned && later.Subject == a.step.Subject && later.Action != a.step.Action &&
+	return slices.ContainsFunc(a.report.Steps, func(later *fixresult.Step) bool {
+		return later.Status == fixresult.Planned && later.Subject == a.step.Subject && later.Action != a.step.Action &&
 			(later.Action == finding.DeleteTerminalPod || later.Action == finding.DeleteEndpoints)
 	})
 }

@@ -33,7 +33,7 @@ func (r *review) vetAbandoned(uid string, annotations map[string]string) error {
 	return nil
 }
 
-func (*review) describeRollBack(step *Step) {
+func (*review) describeRollBack(step *plannedStep) {
 	step.Text = "Roll back the abandoned surge of " + step.Targets[0].Name()
 	step.Disrupts = "the extra replica goes: the replacement or, if a rollout has passed since, this pod"
 }

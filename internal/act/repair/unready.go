@@ -59,7 +59,7 @@ func (r *review) vetUnready(_ context.Context, p proposal) error {
 	return nil
 }
 
-func (*review) describeUnready(step *Step) {
+func (*review) describeUnready(step *plannedStep) {
 	n := len(step.Targets)
 	step.Text = "Mark " + text.List(step.names(), 3) + " unready: " + text.Agree(n, "its node has", "their nodes have") + " stopped reporting"
 	step.Disrupts = text.Count(n, "pod") + " " + text.Agree(n, "gets", "get") + " no traffic until the kubelet reports again"

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podberth/podberth/internal/act/repair/fixresult"
 	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -15,7 +16,7 @@ import (
 )
 
 // judge diagnoses again, and says of each finding whether it is fixed.
-func (f *Fixer) judge(ctx context.Context, report *Report) {
+func (f *Fixer) judge(ctx context.Context, report *fixresult.Report) {
 	last, err := f.read(ctx, f.Target, f.question())
 	_, isTargetGone := errors.AsType[missingTarget](err)
 	if isTargetGone {
@@ -35,32 +36,33 @@ func (f *Fixer) judge(ctx context.Context, report *Report) {
 	report.Findings = nil
 	for _, cause := range before {
 		i := slices.IndexFunc(remaining, func(now *finding.Finding) bool { return now.Code == cause.Code && now.Subject == cause.Subject })
-		var verdict Verdict
+		var verdict fixresult.Verdict
 		switch {
 		case i >= 0:
-			verdict = verdictOn(remaining[i], NotFixed, "")
+			verdict = verdictOn(remaining[i], fixresult.NotFixed, "")
 			remaining = slices.Delete(remaining, i, i+1)
 		case err != nil:
-			verdict = verdictOn(cause, Unconfirmed, "could not diagnose again: "+err.Error())
+			verdict = verdictOn(cause, fixresult.Unconfirmed, "could not diagnose again: "+err.Error())
 		default:
 			verdict = f.judgeVanished(cause, last, report)
 		}
-		verdict.Next = append(slices.DeleteFunc(verdict.Next, report.outdates), f.releaseSteps(cause, last, report)...)
+		verdict.Next = append(slices.DeleteFunc(verdict.Next, f.outdates), f.releaseSteps(cause, last, report)...)
 		report.Findings = append(report.Findings, verdict)
 	}
 	for _, cause := range remaining {
 		if !isTargetGone {
-			report.Findings = append(report.Findings, verdictOn(cause, NotFixed, "it has appeared since the plan was made"))
+			report.Findings = append(report.Findings,
+				verdictOn(cause, fixresult.NotFixed, "it has appeared since the plan was made"))
 		}
 	}
 }
 
 // judgeVanished judges a finding that the diagnosis no longer makes. That alone proves little:
 // a diagnosis takes what has only just changed for a blip, and needs a waiting pod to see some causes at all.
-func (f *Fixer) judgeVanished(cause *finding.Finding, last *look, report *Report) Verdict {
+func (f *Fixer) judgeVanished(cause *finding.Finding, last *look, report *fixresult.Report) fixresult.Verdict {
 	for _, step := range report.Steps {
-		if step.Status == Broke && step.Code == cause.Code && step.Subject == cause.Subject {
-			return verdictOn(cause, NotFixed, step.Message)
+		if step.Status == fixresult.Failed && step.Code == cause.Code && step.Subject == cause.Subject {
+			return verdictOn(cause, fixresult.NotFixed, step.Message)
 		}
 	}
 	hadFirstAid := false
@@ -73,18 +75,23 @@ func (f *Fixer) judgeVanished(cause *finding.Finding, last *look, report *Report
 		waiting := slices.DeleteFunc(slices.Clone(stuck), func(pod *snapshot.Pod) bool { return !f.coversPod(pod) || !isStuck(last.pod(pod.Ref)) })
 		switch {
 		case len(waiting) > 0:
-			return verdictOn(cause, NotFixed, fmt.Sprintf("%s on %s still %s no network", text.Count(len(waiting), "pod"), name, text.Agree(len(waiting), "has", "have")))
+			return verdictOn(cause, fixresult.NotFixed, fmt.Sprintf("%s on %s still %s no network",
+				text.Count(len(waiting), "pod"), name, text.Agree(len(waiting), "has", "have")))
 		case node.NetworkUnavailable().IsTrue():
-			return verdictOn(cause, NotFixed, "node "+name+" still has NetworkUnavailable; if that lasts a minute, run fix again")
+			return verdictOn(cause, fixresult.NotFixed,
+				"node "+name+" still has NetworkUnavailable; if that lasts a minute, run fix again")
 		}
 		isCured := cause.Code == finding.CNIAgentDown && f.restarted[name]
-		hadFirstAid = hadFirstAid || !isCured && (report.changed(finding.CordonNode, node.Subject()) ||
-			slices.ContainsFunc(stuck, func(pod *snapshot.Pod) bool { return report.changed(finding.RecreatePod, pod.Subject()) }))
+		hadFirstAid = hadFirstAid || !isCured && (report.Changed(finding.CordonNode, node.Subject()) ||
+			slices.ContainsFunc(stuck, func(pod *snapshot.Pod) bool {
+				return report.Changed(finding.RecreatePod, pod.Subject())
+			}))
 	}
 	if hadFirstAid {
-		return verdictOn(cause, Relieved, "its pods run elsewhere, but first aid does not clear the cause")
+		return verdictOn(cause, fixresult.Relieved, "its pods run elsewhere, but first aid does not clear the cause")
 	}
-	verdict := Verdict{Code: cause.Code, Subject: cause.Subject, Summary: cause.Summary, State: Fixed}
+	verdict := fixresult.Verdict{Code: cause.Code, Subject: cause.Subject, Summary: cause.Summary,
+		State: fixresult.Fixed}
 	if cause.Code == finding.StaleEndpoint {
 		verdict.Message = "the API objects are right; kube-proxy and load balancers were not checked"
 	} else if subject := refOf(cause.Subject); subject.Kind == snapshot.KindNode {
@@ -94,17 +101,18 @@ func (f *Fixer) judgeVanished(cause *finding.Finding, last *look, report *Report
 }
 
 // verdictOn keeps those of a finding's steps that are not fix's own.
-func verdictOn(cause *finding.Finding, state State, message string) Verdict {
+func verdictOn(cause *finding.Finding, state fixresult.State, message string) fixresult.Verdict {
 	next := slices.DeleteFunc(slices.Clone(cause.Steps), func(step finding.Step) bool { return strings.HasPrefix(step.Command, "podberth fix") })
-	return Verdict{Code: cause.Code, Subject: cause.Subject, Summary: cause.Summary, State: state, Message: message, Next: next}
+	return fixresult.Verdict{Code: cause.Code, Subject: cause.Subject, Summary: cause.Summary, State: state,
+		Message: message, Next: next}
 }
 
 // releaseSteps goes by the cluster too, since a cordon may be an earlier run's, or one whose reply was lost.
 // The last look is nil if it failed.
-func (f *Fixer) releaseSteps(cause *finding.Finding, last *look, report *Report) []finding.Step {
+func (f *Fixer) releaseSteps(cause *finding.Finding, last *look, report *fixresult.Report) []finding.Step {
 	command := ""
 	for _, node := range cause.Nodes {
-		if report.changed(finding.CordonNode, nodeRef(node).Subject()) || cmp.Or(last, f.first).hasFirstAid(node) {
+		if report.Changed(finding.CordonNode, nodeRef(node).Subject()) || cmp.Or(last, f.first).hasFirstAid(node) {
 			command += " " + text.Quote(node)
 		}
 	}
@@ -115,12 +123,9 @@ func (f *Fixer) releaseSteps(cause *finding.Finding, last *look, report *Report)
 }
 
 // outdates reports a step about an agent's pod that the run has replaced.
-func (r *Report) outdates(next finding.Step) bool {
-	return slices.ContainsFunc(r.Steps, func(step Step) bool {
-		return step.Action == finding.RestartAgent && len(step.Changed) > 0 && slices.Contains(strings.Fields(next.Command), refOf(step.Changed[0]).Name)
+func (f *Fixer) outdates(next finding.Step) bool {
+	return slices.ContainsFunc(f.steps, func(step *plannedStep) bool {
+		return step.Action == finding.RestartAgent && len(step.Changed) > 0 &&
+			slices.Contains(strings.Fields(next.Command), refOf(step.Changed[0]).Name)
 	})
-}
-
-func (r *Report) changed(action finding.Action, target finding.Subject) bool {
-	return slices.ContainsFunc(r.Steps, func(step Step) bool { return step.Action == action && slices.Contains(step.Changed, target) })
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podberth/podberth/internal/act/verify/verifyresult"
 	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
@@ -13,7 +14,7 @@ import (
 )
 
 // allocation says whether a node had an address in hand before the test, and how that is known.
-func (s *survey) allocation(node *snapshot.Node, address netip.Addr) (Allocation, string) {
+func (s *survey) allocation(node *snapshot.Node, address netip.Addr) (verifyresult.Allocation, string) {
 	holds := func(cidr netip.Prefix) bool { return cidr.Contains(address) }
 	count, interfaces := s.network.Count(node), s.InterfacesOf(node)
 	inSubnet := slices.ContainsFunc(s.Cloud.Subnets, func(subnet *snapshot.Subnet) bool { return holds(subnet.CIDR) })
@@ -21,41 +22,43 @@ func (s *survey) allocation(node *snapshot.Node, address netip.Addr) (Allocation
 	case inSubnet && len(interfaces) > 0:
 		for _, eni := range interfaces {
 			if eni.Primary == address || slices.Contains(eni.Secondaries, address) || slices.ContainsFunc(eni.Prefixes, holds) {
-				return WarmAddress, "the node held it already, on " + eni.ID
+				return verifyresult.WarmAddress, "the node held it already, on " + eni.ID
 			}
 		}
-		return NewAllocation, "none of the node's interfaces had it before, so the cloud assigned it"
+		return verifyresult.NewAllocation, "none of the node's interfaces had it before, so the cloud assigned it"
 	case count.LimitedBy == cni.LimitNodeRange && (count.Limit.Value > 0 || slices.ContainsFunc(node.PodCIDRs, holds)):
-		return NewAllocation, "it came from the node's own range, which has no warm pool"
+		return verifyresult.NewAllocation, "it came from the node's own range, which has no warm pool"
 	case count.LimitedBy == cni.LimitIPPool && !count.PoolsUnknown && address.Is4():
 		for _, block := range s.IPAMBlocks {
 			if holds(block.CIDR) {
-				return WarmAddress, "it came from " + block.CIDR.String() + ", a block that had been taken already"
+				return verifyresult.WarmAddress, "it came from " + block.CIDR.String() +
+					", a block that had been taken already"
 			}
 		}
-		return NewAllocation, "the node took a new block for it"
+		return verifyresult.NewAllocation, "the node took a new block for it"
 	case count.LimitedBy == cni.LimitNodeRange || !warm.Known:
-		return UnknownAllocation, "the evidence does not show which addresses the node held, so this one may have been warm"
+		return verifyresult.UnknownAllocation,
+			"the evidence does not show which addresses the node held, so this one may have been warm"
 	case warm.Value > 0:
-		return WarmAddress, "the node held " + text.Count(warm.Value, "unused address") + " already"
+		return verifyresult.WarmAddress, "the node held " + text.Count(warm.Value, "unused address") + " already"
 	}
-	return NewAllocation, "the node held no unused address before"
+	return verifyresult.NewAllocation, "the node held no unused address before"
 }
 
-func (s *survey) checkAllocation(result *Result, node *snapshot.Node, address netip.Addr) {
+func (s *survey) checkAllocation(result *recorder, node *snapshot.Node, address netip.Addr) {
 	allocation, why := s.allocation(node, address)
 	switch result.Allocation = allocation; allocation {
-	case NewAllocation:
+	case verifyresult.NewAllocation:
 		result.check(checkAllocation, cni.Passed, "%s", why)
-	case WarmAddress:
+	case verifyresult.WarmAddress:
 		result.check(checkAllocation, cni.Unknown, "only a warm address was used: %s. That does not prove that it can get more", why)
-	case UnknownAllocation:
+	case verifyresult.UnknownAllocation:
 		result.check(checkAllocation, cni.Unknown, "%s", why)
 	}
 }
 
 // checkNode checks what would keep ordinary pods off the node, which the test pod tolerates.
-func (s *survey) checkNode(result *Result, node *snapshot.Node, address netip.Addr) {
+func (s *survey) checkNode(result *recorder, node *snapshot.Node, address netip.Addr) {
 	switch ready, network := node.Ready(), node.NetworkUnavailable(); {
 	case !ready.IsTrue():
 		result.check(checkConditions, cni.Failed, "the node is not Ready (%s)", ready.Reason)
@@ -82,7 +85,7 @@ func (s *survey) checkNode(result *Result, node *snapshot.Node, address netip.Ad
 	s.checkPodCIDR(result, node, address)
 }
 
-func (s *survey) checkPodCIDR(result *Result, node *snapshot.Node, address netip.Addr) {
+func (s *survey) checkPodCIDR(result *recorder, node *snapshot.Node, address netip.Addr) {
 	allocator := s.network.For(node)
 	isNeeded := allocator != nil && strings.HasPrefix(allocator.Name(), "host-local")
 	within := slices.IndexFunc(node.PodCIDRs, func(cidr netip.Prefix) bool { return cidr.Contains(address) })
@@ -105,13 +108,13 @@ func (s *survey) checkPodCIDR(result *Result, node *snapshot.Node, address netip
 }
 
 // stepsAfterPass does not take one address for a cure: a starved node gives out the one that a pod has just freed.
-func (s *survey) stepsAfterPass(node *snapshot.Node, allocation Allocation) (steps []finding.Step) {
+func (s *survey) stepsAfterPass(node *snapshot.Node, allocation verifyresult.Allocation) (steps []finding.Step) {
 	lift := "Lift the first-aid cordon"
 	if i := slices.IndexFunc(s.findings, func(f finding.Finding) bool { return slices.Contains(f.Nodes, node.Name) }); i >= 0 {
 		steps = append(steps, finding.Read("The node had "+string(s.findings[i].Code)+" when the test began, and one address does not prove a cure",
 			text.Command("podberth diagnose %s", "node/"+node.Name)))
 		lift += ", once the cause is cleared"
-	} else if allocation != NewAllocation {
+	} else if allocation != verifyresult.NewAllocation {
 		lift += ", once 'podberth capacity' shows that the node can get more addresses"
 	}
 	if s.facts.HasFirstAid(node) {

@@ -102,7 +102,7 @@ func (s *survey) warm(node *snapshot.Node) cni.Number {
 }
 
 // choose returns the node to test, and for a zone notes why.
-func (s *survey) choose(options Options, result *Result) (*snapshot.Node, error) {
+func (s *survey) choose(options Options, result *recorder) (*snapshot.Node, error) {
 	if !s.Coverage.Covers(snapshot.KindNode, "") {
 		why := ""
 		if i := slices.IndexFunc(s.Gaps, func(gap snapshot.Gap) bool { return gap.Kind == snapshot.KindNode }); i >= 0 {

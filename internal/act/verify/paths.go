@@ -5,38 +5,22 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podberth/podberth/internal/act/verify/verifyresult"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/text"
 )
 
-// Path is one way from a pod on one node to a pod on another, or on the same.
-type Path struct {
-	From   string     `json:"from"`
-	To     string     `json:"to"`
-	Via    Via        `json:"via"`
-	Result cni.Result `json:"result"`
-	// Detail says why it failed or was not tested.
-	Detail string `json:"detail"`
-}
-
-// Via is how a path addresses the pod at its end.
-type Via string
-
-// The kinds of path.
-const (
-	Direct             Via = "pod"
-	ThroughService     Via = "service"
-	ThroughNewEndpoint Via = "replaced-endpoint" // the same Service, after its endpoint was replaced
-)
-
-func (r *Result) paths(result cni.Result, kinds ...Via) []Path {
-	return slices.DeleteFunc(slices.Clone(r.Paths), func(path Path) bool { return path.Result != result || !slices.Contains(kinds, path.Via) })
+func (r *recorder) paths(result cni.Result, kinds ...verifyresult.Via) []verifyresult.Path {
+	return slices.DeleteFunc(slices.Clone(r.Paths), func(path verifyresult.Path) bool {
+		return path.Result != result || !slices.Contains(kinds, path.Via)
+	})
 }
 
 // checkPaths sums up the direct paths.
-func (r *Result) checkPaths(namespace string) {
-	passed, failed, untested := r.paths(cni.Passed, Direct), r.paths(cni.Failed, Direct), r.paths(cni.Unknown, Direct)
+func (r *recorder) checkPaths(namespace string) {
+	passed, failed := r.paths(cni.Passed, verifyresult.Direct), r.paths(cni.Failed, verifyresult.Direct)
+	untested := r.paths(cni.Unknown, verifyresult.Direct)
 	switch {
 	case len(failed) > 0:
 		var broken []string
@@ -48,7 +32,7 @@ func (r *Result) checkPaths(namespace string) {
 			hint = ". A NetworkPolicy in " + namespace + " can cause that too"
 		}
 		r.check(checkConnectivity, cni.Failed, "%s%s", strings.Join(broken, "; "), hint)
-	case !slices.ContainsFunc(passed, func(path Path) bool { return path.From != path.To }):
+	case !slices.ContainsFunc(passed, func(path verifyresult.Path) bool { return path.From != path.To }):
 		r.check(checkConnectivity, cni.Failed, "not tested, since %s", untested[0].Detail)
 	case len(untested) > 0:
 		r.skip(checkConnectivity, "from %s to %s, %s", untested[0].From, untested[0].To, untested[0].Detail)
@@ -59,16 +43,16 @@ func (r *Result) checkPaths(namespace string) {
 }
 
 // checkServiceRules sums up the paths through the Service. The problem, if any, is what kept it from being tested in full.
-func (r *Result) checkServiceRules(problem error) {
+func (r *recorder) checkServiceRules(problem error) {
 	var stale []string
-	for _, path := range r.paths(cni.Failed, ThroughService, ThroughNewEndpoint) {
+	for _, path := range r.paths(cni.Failed, verifyresult.ThroughService, verifyresult.ThroughNewEndpoint) {
 		what := "through a new Service"
-		if path.Via == ThroughNewEndpoint {
+		if path.Via == verifyresult.ThroughNewEndpoint {
 			what = "through a Service whose endpoint was replaced"
 		}
 		stale = append(stale, fmt.Sprintf("%s has stale Service rules: its pod reaches %s directly, but not %s", path.From, path.To, what))
 	}
-	switch untested := r.paths(cni.Unknown, ThroughService, ThroughNewEndpoint); {
+	switch untested := r.paths(cni.Unknown, verifyresult.ThroughService, verifyresult.ThroughNewEndpoint); {
 	case len(stale) > 0:
 		r.check(checkService, cni.Failed, "%s", strings.Join(stale, "; "))
 	case problem != nil:
@@ -89,7 +73,7 @@ func (t *traffic) advise() {
 		return nil
 	}
 	if broken := failed(func(trial *trial) bool {
-		return trial.Via == Direct && trial.From != trial.To && trial.client.hasAddress()
+		return trial.Via == verifyresult.Direct && trial.From != trial.To && trial.client.hasAddress()
 	}); broken != nil {
 		// A reply takes the way back, so either node may lack its route.
 		for _, ends := range [][2]*probe{{broken.client, broken.server}, {broken.server, broken.client}} {
@@ -98,7 +82,7 @@ func (t *traffic) advise() {
 				(&cni.Case{Node: from}).OnHost("ip route get "+to.address().String())))
 		}
 	}
-	if stale := failed(func(trial *trial) bool { return trial.Via != Direct }); stale != nil {
+	if stale := failed(func(trial *trial) bool { return trial.Via != verifyresult.Direct }); stale != nil {
 		t.result.Next = append(t.result.Next, finding.Read("Find kube-proxy on "+stale.From+", or the agent that replaces it, and read its log; if it has no pod, look on the host",
 			text.Command("kubectl get pods -A --field-selector %s", "spec.nodeName="+stale.From)))
 	}

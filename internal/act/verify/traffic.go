@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
 
+	"github.com/podberth/podberth/internal/act/verify/verifyresult"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -28,7 +29,7 @@ const (
 // trial is one path as it is tested: a container that turns ready once it has fetched a server's file.
 // The kubelets do the fetching, and we dial nothing ourselves.
 type trial struct {
-	Path
+	verifyresult.Path
 	client, server *probe
 	container      string
 	// serverAddress is the one that the server had when the client was made.
@@ -70,7 +71,7 @@ func (r *run) testTraffic(ctx context.Context, subject *probe, peers []*snapshot
 		return err
 	}
 	r.Progress("Waiting for the pods to reach each other")
-	if err := t.settle(ctx, subject, Direct, ThroughService); err != nil {
+	if err := t.settle(ctx, subject, verifyresult.Direct, verifyresult.ThroughService); err != nil {
 		return err
 	}
 	if err := t.testReplacement(ctx); err != nil {
@@ -111,7 +112,7 @@ func (t *traffic) startLocalClient(ctx context.Context, remotes []*probe) error 
 	client := newProbe(t.subject.node)
 	containers := t.clientsOfSubject(client)
 	for i, remote := range remotes {
-		trial := t.addTrial(client, remote, Direct, fmt.Sprint("peer-", i+1))
+		trial := t.addTrial(client, remote, verifyresult.Direct, fmt.Sprint("peer-", i+1))
 		if remote.serves() {
 			containers = append(containers, t.containerFor(trial, remote.address()))
 			continue
@@ -128,18 +129,20 @@ func (t *traffic) startLocalClient(ctx context.Context, remotes []*probe) error 
 
 // clientsOfSubject returns the containers with which a pod reaches the tested node, directly and through the Service.
 func (t *traffic) clientsOfSubject(client *probe) []corev1.Container {
-	containers := []corev1.Container{t.containerFor(t.addTrial(client, t.subject, Direct, "direct"), t.subject.address())}
+	containers := []corev1.Container{t.containerFor(t.addTrial(client, t.subject, verifyresult.Direct, "direct"),
+		t.subject.address())}
 	if t.serviceProblem != nil {
 		return containers
 	}
 	return append(containers,
-		t.containerFor(t.addTrial(client, t.subject, ThroughService, "service"), t.service.address),
-		t.containerFor(t.addTrial(client, t.successor, ThroughNewEndpoint, "new-endpoint"), t.service.address))
+		t.containerFor(t.addTrial(client, t.subject, verifyresult.ThroughService, "service"), t.service.address),
+		t.containerFor(t.addTrial(client, t.successor, verifyresult.ThroughNewEndpoint, "new-endpoint"),
+			t.service.address))
 }
 
-func (t *traffic) addTrial(client, server *probe, via Via, container string) *trial {
+func (t *traffic) addTrial(client, server *probe, via verifyresult.Via, container string) *trial {
 	added := &trial{
-		Path:   Path{From: client.node.Name, To: server.node.Name, Via: via},
+		Path:   verifyresult.Path{From: client.node.Name, To: server.node.Name, Via: via},
 		client: client, server: server, container: container, serverAddress: server.address(),
 	}
 	t.trials = append(t.trials, added)
@@ -157,12 +160,12 @@ func (t *trial) skip(format string, args ...any) {
 }
 
 // open returns the trials of some kinds that have no result yet.
-func (t *traffic) open(kinds ...Via) []*trial {
+func (t *traffic) open(kinds ...verifyresult.Via) []*trial {
 	return slices.DeleteFunc(slices.Clone(t.trials), func(trial *trial) bool { return trial.Result != "" || !slices.Contains(kinds, trial.Via) })
 }
 
 // resultOf returns how a client's trial of the way to the tested node came out.
-func (t *traffic) resultOf(client *probe, via Via) cni.Result {
+func (t *traffic) resultOf(client *probe, via verifyresult.Via) cni.Result {
 	return t.trials[slices.IndexFunc(t.trials, func(trial *trial) bool {
 		return trial.client == client && trial.Via == via && trial.server == t.subject
 	})].Result
@@ -170,30 +173,30 @@ func (t *traffic) resultOf(client *probe, via Via) cni.Result {
 
 // testReplacement replaces the Service's endpoint, and waits for each node that could use the Service to follow.
 func (t *traffic) testReplacement(ctx context.Context) error {
-	for _, trial := range t.open(ThroughNewEndpoint) {
-		if t.resultOf(trial.client, ThroughService) != cni.Passed {
+	for _, trial := range t.open(verifyresult.ThroughNewEndpoint) {
+		if t.resultOf(trial.client, verifyresult.ThroughService) != cni.Passed {
 			trial.skip("it did not reach the Service's first endpoint")
 		}
 	}
 	switch {
-	case len(t.open(ThroughNewEndpoint)) == 0:
+	case len(t.open(verifyresult.ThroughNewEndpoint)) == 0:
 		return nil
 	case !t.successor.serves():
 		t.serviceProblem = fmt.Errorf("the second endpoint on %s did not start: %s", t.successor.node.Name, t.describe(ctx, t.successor.pod))
 	default:
 		t.serviceProblem = t.replaceEndpoint(ctx, t.successor)
 	}
-	for _, trial := range t.open(ThroughNewEndpoint) {
+	for _, trial := range t.open(verifyresult.ThroughNewEndpoint) {
 		if trial.serverAddress = t.successor.address(); t.serviceProblem != nil {
 			trial.skip("%v", t.serviceProblem)
 		}
 	}
 	t.Progress("Waiting for the nodes to follow a change of the Service's endpoint")
-	return t.settle(ctx, t.successor, ThroughNewEndpoint)
+	return t.settle(ctx, t.successor, verifyresult.ThroughNewEndpoint)
 }
 
 // settle gives the open trials of some kinds a result. The endpoint is the pod that the Service should list meanwhile.
-func (t *traffic) settle(ctx context.Context, endpoint *probe, kinds ...Via) error {
+func (t *traffic) settle(ctx context.Context, endpoint *probe, kinds ...verifyresult.Via) error {
 	hasService := t.serviceProblem == nil
 	var unpublished error
 	err := t.await(ctx, func() bool {
@@ -232,9 +235,9 @@ func (t *traffic) judge(ctx context.Context, trial *trial) {
 		trial.skip("the test pod on %s did not start in time: %s", trial.From, t.describe(ctx, trial.client.pod))
 	case !trial.server.serves() || trial.server.address() != trial.serverAddress:
 		trial.skip("the test pod on %s stopped serving", trial.To)
-	case trial.Via != Direct && t.serviceProblem != nil:
+	case trial.Via != verifyresult.Direct && t.serviceProblem != nil:
 		trial.skip("%v", t.serviceProblem)
-	case trial.Via != Direct && t.resultOf(trial.client, Direct) != cni.Passed:
+	case trial.Via != verifyresult.Direct && t.resultOf(trial.client, verifyresult.Direct) != cni.Passed:
 		trial.skip("it does not reach the endpoint directly either")
 	default:
 		trial.Result, trial.Detail = cni.Failed, "no reply within "+t.Timeout.String()

@@ -14,12 +14,13 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/podberth/podberth/internal/act/repair"
+	"github.com/podberth/podberth/internal/act/verify/verifyresult"
 	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/collect"
 	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/investigate"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -51,14 +52,14 @@ type run struct {
 	kube   kubernetes.Interface
 	clock  clock.PassiveClock
 	survey *survey
-	result *Result
+	result *recorder
 	probes []*probe
 	// service is nil unless one may exist.
 	service *service
 }
 
 // Run tests one node, and removes what it created however it ends. An error means that the test could not be run.
-func Run(ctx context.Context, options Options, clock clock.PassiveClock) (*Result, error) {
+func Run(ctx context.Context, options Options, clock clock.PassiveClock) (*verifyresult.Result, error) {
 	config := rest.CopyConfig(options.Evidence.Cluster)
 	config.Timeout = cmp.Or(config.Timeout, requestTimeout)
 	client, err := kubernetes.NewForConfig(config)
@@ -69,16 +70,17 @@ func Run(ctx context.Context, options Options, clock clock.PassiveClock) (*Resul
 	if err := r.takeSurvey(ctx); err != nil {
 		return nil, err
 	}
-	r.result = &Result{
-		APIVersion: finding.APIVersion, Kind: "Verification", ObservedAt: r.survey.ObservedAt, Context: r.survey.Source.Context, Allocation: UnknownAllocation,
-	}
+	r.result = &recorder{Result: verifyresult.Result{
+		APIVersion: finding.APIVersion, Kind: "Verification", ObservedAt: r.survey.ObservedAt,
+		Context: r.survey.Source.Context, Allocation: verifyresult.UnknownAllocation,
+	}}
 	err = r.test(ctx)
 	if len(r.probes) > 0 {
 		r.Progress("Removing the test pods")
 	}
 	r.result.Leftovers, r.result.Passed = r.cleanUp(ctx), !r.result.HasFailed() && !r.result.isIncomplete
 	if err == nil {
-		return r.result, nil
+		return &r.result.Result, nil
 	}
 	for _, leftover := range r.result.Leftovers {
 		err = fmt.Errorf("%w\n%s may be left, and expires within %s", err, leftover, text.Duration(r.lifetime()+keptFor))
@@ -96,8 +98,7 @@ func (r *run) takeSurvey(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	network := all.Detect(evidence.Snapshot)
-	diagnosis, err := diagnose.RunOn(network, diagnose.Options{})
+	diagnosis, network, err := investigate.Run(ctx, evidence.Snapshot, nil, diagnose.Options{})
 	if err == nil {
 		r.survey = newSurvey(network, diagnosis, r.repairedNodes(ctx))
 	}
@@ -145,7 +146,8 @@ func (r *run) test(ctx context.Context) error {
 			if err := r.testTraffic(ctx, subject, peers); err != nil {
 				return err
 			}
-			if stale := r.result.paths(cni.Failed, ThroughService, ThroughNewEndpoint); len(stale) > 0 {
+			if stale := r.result.paths(cni.Failed, verifyresult.ThroughService,
+				verifyresult.ThroughNewEndpoint); len(stale) > 0 {
 				suspect = r.survey.Node(stale[0].From).Ref
 			}
 		}
@@ -200,11 +202,8 @@ func (r *run) diagnose(ctx context.Context, targets ...snapshot.Ref) {
 		if err != nil {
 			break
 		}
-		if diagnosis, err := diagnose.Run(evidence.Snapshot, options); err == nil {
-			evidence.Fulfil(ctx, diagnosis.Wishes)
-			if r.result.Diagnosis, err = diagnose.Run(evidence.Snapshot, options); err == nil {
-				return
-			}
+		if r.result.Diagnosis, _, err = investigate.Run(ctx, evidence.Snapshot, evidence.Fulfil, options); err == nil {
+			return
 		}
 	}
 	r.result.Next = append(r.result.Next, finding.Read("The cluster could not be diagnosed; try again", text.Command("podberth diagnose %s", "node/"+r.result.Node)))

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podberth/podberth/internal/act/verify/verifyresult"
 	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/finding"
@@ -49,7 +50,7 @@ func TestZoneChoice(t *testing.T) {
 	} {
 		s := surveyOf(test.findings, node("0", corev1.ConditionUnknown), node("1", corev1.ConditionTrue), node("2", corev1.ConditionTrue), node("3", corev1.ConditionTrue),
 			&snapshot.Event{Meta: meta(snapshot.KindEvent, "e"), Reason: "FailedCreatePodSandBox", Host: "2"})
-		result := &Result{}
+		result := &recorder{}
 		if chosen, err := s.choose(Options{Zone: "a"}, result); err != nil || chosen.Name != test.want || len(result.AlsoFailing) != len(test.findings) {
 			t.Errorf("%s: chose %+v, %v, with %+v", name, chosen, err, result)
 		}
@@ -84,7 +85,8 @@ func TestCalicoAllocation(t *testing.T) {
 		&snapshot.Pod{Meta: meta(snapshot.KindPod, "agent"), Node: "n", HostNetwork: true, Component: &snapshot.Component{Role: snapshot.CalicoNode}},
 		&snapshot.IPPool{Meta: meta(snapshot.KindIPPool, "pool"), CIDRs: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/16")}, BlockBits: 26},
 		&snapshot.IPAMBlock{Meta: meta(snapshot.KindIPAMBlock, "block"), CIDR: netip.MustParsePrefix("10.0.0.0/26"), Node: "n"})
-	for address, want := range map[string]Allocation{"10.0.0.9": WarmAddress, "10.0.0.64": NewAllocation} {
+	for address, want := range map[string]verifyresult.Allocation{"10.0.0.9": verifyresult.WarmAddress,
+		"10.0.0.64": verifyresult.NewAllocation} {
 		if got, why := s.allocation(n, netip.MustParseAddr(address)); got != want {
 			t.Errorf("%s is %s (%s), want %s", address, got, why, want)
 		}
@@ -93,7 +95,8 @@ func TestCalicoAllocation(t *testing.T) {
 
 func TestUnknownCNIProvesNoAllocation(t *testing.T) {
 	n := node("n", corev1.ConditionTrue)
-	if got, why := surveyOf(nil, n).allocation(n, netip.MustParseAddr("10.0.0.9")); got != UnknownAllocation {
+	if got, why := surveyOf(nil, n).allocation(n,
+		netip.MustParseAddr("10.0.0.9")); got != verifyresult.UnknownAllocation {
 		t.Errorf("got %s (%s)", got, why)
 	}
 }
@@ -101,11 +104,11 @@ func TestUnknownCNIProvesNoAllocation(t *testing.T) {
 func TestOneAddressDoesNotOutweighAFinding(t *testing.T) {
 	starved, sound := node("starved", corev1.ConditionTrue), node("sound", corev1.ConditionTrue)
 	s := surveyOf([]finding.Finding{{Code: finding.SubnetExhausted, Nodes: []string{starved.Name}}}, starved, sound)
-	steps := s.stepsAfterPass(starved, NewAllocation)
+	steps := s.stepsAfterPass(starved, verifyresult.NewAllocation)
 	if len(steps) != 1 || !strings.Contains(steps[0].Text, "subnet-exhausted") || steps[0].Command != "podberth diagnose node/starved" {
 		t.Errorf("want the finding named, got %+v", steps)
 	}
-	if steps := s.stepsAfterPass(sound, NewAllocation); len(steps) > 0 {
+	if steps := s.stepsAfterPass(sound, verifyresult.NewAllocation); len(steps) > 0 {
 		t.Errorf("want no step for a sound node, got %+v", steps)
 	}
 }

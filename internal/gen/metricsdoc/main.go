@@ -12,7 +12,7 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: metricsdoc FILE")
 	}
-	if err := os.WriteFile(os.Args[1], []byte(monitor.Reference()), 0o644); err != nil { //nolint:gosec // A page of the docs.
+	if err := os.WriteFile(os.Args[1], []byte(monitor.Reference()), 0o644); err != nil {
 		log.Fatal(err)
 	}
 }

@@ -1,4 +1,5 @@
-package repair
+// Package fixresult is what fix reports. It imports no client.
+package fixresult
 
 import (
 	"slices"
@@ -17,7 +18,7 @@ type Report struct {
 	Context    string    `json:"context"`
 	// Applied is false for a plan that was only shown.
 	Applied  bool      `json:"applied"`
-	Steps    []Step    `json:"steps"`
+	Steps    []*Step   `json:"steps"`
 	Refused  []Refusal `json:"refused"`
 	Findings []Verdict `json:"findings"`
 	// Undecided and Gaps are those of the latest diagnosis.
@@ -35,7 +36,7 @@ const (
 	Ineffective Status = "ineffective" // a nudge that the endpoints outlasted; the next step goes further
 	NotNeeded   Status = "not-needed"
 	Refused     Status = "refused" // it was safe when planned, and no longer is
-	Broke       Status = "failed"
+	Failed      Status = "failed"
 	NotRun      Status = "not-run" // a step that it depends on failed, or the run was cancelled
 	Undone      Status = "undone"  // a cordon that was lifted again, because the run was cancelled
 )
@@ -52,8 +53,6 @@ type Step struct {
 	Message  string            `json:"message"`
 	// Changed are the targets that were written to.
 	Changed []finding.Subject `json:"changed"`
-
-	proposals []proposal
 }
 
 // Refusal is a proposed repair that is left undone.
@@ -91,7 +90,7 @@ type Verdict struct {
 
 // Reached reports that no step failed and no cause remains.
 func (r *Report) Reached() bool {
-	return !slices.ContainsFunc(r.Steps, func(s Step) bool { return s.Status == Broke || s.Status == Undone }) &&
+	return !slices.ContainsFunc(r.Steps, func(s *Step) bool { return s.Status == Failed || s.Status == Undone }) &&
 		!slices.ContainsFunc(r.Findings, func(v Verdict) bool { return v.State != Fixed })
 }
 
@@ -100,6 +99,9 @@ func (r *Report) IsInconclusive() bool {
 	return len(r.Findings) == 0 && (&diagnose.Diagnosis{Undecided: r.Undecided, Gaps: r.Gaps}).IsInconclusive()
 }
 
-func (r *Report) refuse(p proposal, why *refusal) {
-	r.Refused = append(r.Refused, Refusal{Action: p.action, Code: p.cause.Code, Target: p.target.Subject(), Reason: why.reason, Command: why.command})
+// Changed reports that a step with this action has written to the target.
+func (r *Report) Changed(action finding.Action, target finding.Subject) bool {
+	return slices.ContainsFunc(r.Steps, func(s *Step) bool {
+		return s.Action == action && slices.Contains(s.Changed, target)
+	})
 }
