@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/eviction/store"
 )
@@ -62,7 +62,7 @@ func Run(ctx context.Context, config *rest.Config, options Options, respond Func
 	apis := []store.API{store.CRD, store.Native}
 	for _, api := range apis {
 		w := &watcher{
-			options: options, respond: respond, pods: keeper.Keeper{Kube: kube},
+			options: options, respond: respond, pods: podstate.Client{Kube: kube},
 			store: store.NewServer(client, api, options.Namespace), attending: map[store.Target]chan struct{}{},
 		}
 		err := w.store.StartAsResponder(ctx, options.Name)
@@ -88,7 +88,7 @@ type watcher struct {
 	options Options
 	respond Func
 	store   *store.Server
-	pods    keeper.Keeper
+	pods    podstate.Client
 
 	mu        sync.Mutex
 	attending map[store.Target]chan struct{}

@@ -15,6 +15,7 @@ import (
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/eviction/store"
+	"github.com/podberth/podberth/internal/kube/podutil"
 )
 
 const (
@@ -183,7 +184,7 @@ func (w *watcher) undo(ctx context.Context, target store.Target, resumed bool) {
 	for failures := 1; w.options.Undo != nil; failures++ {
 		// A requester may delete its request as the pod goes. What replaced that pod must then stay.
 		pod, found, err := w.pods.Get(ctx, target)
-		if found && pod.DeletionTimestamp == nil && !protocol.IsTerminal(pod) {
+		if found && pod.DeletionTimestamp == nil && !podutil.IsTerminal(pod) {
 			err = call(ctx, w.options.Undo, newEviction(target, resumed))
 		}
 		if err == nil {

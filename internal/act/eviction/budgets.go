@@ -11,12 +11,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/podberth/podberth/internal/act/eviction/store"
+	"github.com/podberth/podberth/internal/kube/podutil"
 	"github.com/podberth/podberth/internal/kube/watchcache"
 )
 
@@ -99,7 +99,7 @@ func (b *budgets) unfollow(target store.Target) {
 }
 
 func (b *budgets) wakeUnder(ns *namespaceBudgets, budget *policyv1.PodDisruptionBudget) {
-	selector := selectorOf(budget)
+	selector := podutil.Selector(budget.Spec.Selector)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for target, podLabels := range ns.waiting {
@@ -107,14 +107,6 @@ func (b *budgets) wakeUnder(ns *namespaceBudgets, budget *policyv1.PodDisruption
 			b.wake(target)
 		}
 	}
-}
-
-func selectorOf(budget *policyv1.PodDisruptionBudget) labels.Selector {
-	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-	if err != nil {
-		return labels.Nothing()
-	}
-	return selector
 }
 
 // podBudgets are the budgets that select one pod, by name.
@@ -131,7 +123,7 @@ func (b *budgets) over(target store.Target, pod *corev1.Pod) (over podBudgets, w
 		return nil, false
 	}
 	for _, budget := range watch.All() {
-		if selectorOf(budget).Matches(labels.Set(pod.Labels)) {
+		if podutil.Selects(budget.Spec.Selector, pod.Labels) {
 			over = append(over, budget)
 		}
 	}

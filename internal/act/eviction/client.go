@@ -20,7 +20,7 @@ import (
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/act/eviction/handover"
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/eviction/store"
 )
@@ -54,7 +54,7 @@ type Client struct {
 	engine *Engine
 	// underKubernetes is how Kubernetes' own controller is noticed, and pods then reads the pod to vet.
 	underKubernetes func() bool
-	pods            keeper.Keeper
+	pods            podstate.Client
 	note            string
 	lacksHandover   bool
 	// stopped is closed when an engine that the client started has ended.
@@ -70,7 +70,7 @@ func NewClient(backend store.Backend) *Client {
 
 // Client returns a client of this engine.
 func (e *Engine) Client() *Client {
-	return &Client{backend: e.options.Backend, engine: e, underKubernetes: e.RespondsOnly, pods: e.keeper}
+	return &Client{backend: e.options.Backend, engine: e, underKubernetes: e.RespondsOnly, pods: e.pods}
 }
 
 // API returns the backend in use.

@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/store"
 )
 
@@ -42,7 +42,7 @@ func Connect(ctx context.Context, config *rest.Config, options ConnectOptions) (
 		backend, err := startServer(ctx, config, controller.API, options.Namespace)
 		if err == nil {
 			return &Client{
-				backend: backend, pods: keeper.Keeper{Kube: kube},
+				backend: backend, pods: podstate.Client{Kube: kube},
 				underKubernetes: func() bool { return controller.Kubernetes }, lacksHandover: controller.LacksHandover,
 			}, nil
 		}

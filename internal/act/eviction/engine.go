@@ -19,7 +19,7 @@ import (
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/act/eviction/job"
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/store"
 	"github.com/podberth/podberth/internal/kube/watchcache"
 	"github.com/podberth/podberth/internal/snapshot/record"
@@ -47,7 +47,7 @@ type Options struct {
 // else, so that its cost follows the evictions in progress and not the size of the cluster.
 type Engine struct {
 	options Options
-	keeper  keeper.Keeper
+	pods    podstate.Client
 	jobs    job.Runner
 	budgets *budgets
 	queue   workqueue.TypedRateLimitingInterface[store.Target]
@@ -65,9 +65,9 @@ type Engine struct {
 // NewEngine returns an engine that does nothing until Run.
 func NewEngine(options Options) *Engine {
 	options.HeartbeatDeadline = cmp.Or(options.HeartbeatDeadline, api.HeartbeatDeadline)
-	writer := keeper.Keeper{Kube: options.Kube, Clock: options.Clock, API: options.Backend.API()}
+	writer := podstate.Client{Kube: options.Kube, Clock: options.Clock, API: options.Backend.API()}
 	e := &Engine{
-		options: options, keeper: writer, jobs: job.Runner{Keeper: writer, MayCreate: options.RunJobs},
+		options: options, pods: writer, jobs: job.Runner{Client: writer, MayCreate: options.RunJobs},
 		tasks: map[store.Target]*task{}, troubles: map[store.Target]error{},
 		queue: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[store.Target](20*time.Millisecond, 5*time.Second),

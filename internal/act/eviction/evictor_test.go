@@ -157,7 +157,8 @@ func TestEveryRefusalIsShownAndRetried(t *testing.T) {
 			proxy.Inject(lab.Touching("eviction"), lab.Always, replyJSON(c.code, fmt.Sprintf(
 				`{"kind":"Status","apiVersion":"v1","status":"Failure","code":%d,"reason":%q,"message":"a webhook is migrating it"}`, c.code, c.reason)))
 			filed := r.file(request(pod))
-			if progress := r.await(filed, eviction.Running, "a webhook is migrating it"); progress.Final != c.final {
+			progress := r.await(filed, eviction.Running, "a webhook is migrating it (attempts=2)")
+			if progress.Final != c.final {
 				t.Errorf("progress is %+v", progress)
 			}
 			proxy.Mend()

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"time"
 
-	lifecycle "k8s.io/api/lifecycle/v1alpha1"
-
 	"github.com/podberth/podberth/internal/act/eviction/handover"
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/store"
 )
 
@@ -17,13 +15,13 @@ const partingLimit = 5 * time.Second
 
 // handovers returns a runner whose work the task remembers, so that it can be undone without reading every pod.
 func (e *Engine) handovers(t *task) handover.Runner {
-	return handover.Runner{Keeper: e.keeper, Working: func(target store.Target) { t.handedOver[target] = true }}
+	return handover.Runner{Client: e.pods, Working: func(target store.Target) { t.handedOver[target] = true }}
 }
 
 // handOver takes the handover's next step for a pod that every responder has let go.
 // isGuarded is false for an ordinary eviction, which needs none.
-func (e *Engine) handOver(ctx context.Context, t *task, pod *keeper.Pod, requests []*lifecycle.EvictionRequest) (step handover.Step, isGuarded bool, err error) {
-	options := handover.OptionsOf(requests)
+func (e *Engine) handOver(ctx context.Context, t *task, w *wantedPod) (step handover.Step, isGuarded bool, err error) {
+	pod, options := w.pod, handover.OptionsOf(w.requests)
 	// A pod that still carries a mark would pass its budget, so even an ordinary eviction must deal with that first.
 	if options == (handover.Options{}) && pod.Record.Handover == nil {
 		return handover.Step{Outcome: handover.MayGo}, false, nil
@@ -31,7 +29,9 @@ func (e *Engine) handOver(ctx context.Context, t *task, pod *keeper.Pod, request
 	if options.AskFirst = t.turn.denied; pod.Record.IsReleased() {
 		options.Keep = handover.KeepNone // The surge has just checked its replacement.
 	}
-	if step, err = e.handovers(t).Advance(ctx, pod, options); step.Pause == 0 {
+	runner := e.handovers(t)
+	runner.Services = w.services
+	if step, err = runner.Advance(ctx, pod, options); step.Pause == 0 {
 		t.turn.pausedAt = time.Time{}
 		return step, true, err
 	}
@@ -46,7 +46,7 @@ func (e *Engine) handOver(ctx context.Context, t *task, pod *keeper.Pod, request
 }
 
 // undoOwnHandover puts a pod back in its Services when it turns out that it cannot go yet.
-func (e *Engine) undoOwnHandover(ctx context.Context, t *task, pod *keeper.Pod) error {
+func (e *Engine) undoOwnHandover(ctx context.Context, t *task, pod *podstate.Pod) error {
 	t.turn.outdatedPins = 0
 	if pod.Record.Handover == nil || pod.Record.Handover.For == "" {
 		return e.handovers(t).Undo(ctx, pod)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/podberth/podberth/internal/act/eviction"
 	"github.com/podberth/podberth/internal/act/eviction/handover"
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/eviction/store"
 	"github.com/podberth/podberth/internal/act/eviction/surge"
@@ -28,10 +28,11 @@ func (r *rig) uncordoned(options ...lab.PodOption) (*corev1.Node, *appsv1.Deploy
 }
 
 // advanceUntil surges a pod without an engine, so that a test can act between two steps.
-func (r *rig) advanceUntil(pod *corev1.Pod, what string, reached func(*keeper.Pod, protocol.Report) bool) {
-	surger := surge.Surger{Runner: handover.Runner{Keeper: keeper.Keeper{Kube: r.Client, Clock: clock.RealClock{}, API: store.InProcess}}}
+func (r *rig) advanceUntil(pod *corev1.Pod, what string, reached func(*podstate.Pod, protocol.Report) bool) {
+	pods := podstate.Client{Kube: r.Client, Clock: clock.RealClock{}, API: store.InProcess}
+	surger := surge.Surger{Runner: handover.Runner{Client: pods}}
 	lab.Until(r.t, what, func() bool {
-		current, err := keeper.Decode(r.reread(pod))
+		current, err := podstate.Decode(r.reread(pod))
 		must(r.t, err)
 		report, err := surger.Advance(r.t.Context(), current, true)
 		if apierrors.IsConflict(err) {
@@ -43,7 +44,9 @@ func (r *rig) advanceUntil(pod *corev1.Pod, what string, reached func(*keeper.Po
 }
 
 func (r *rig) release(pod *corev1.Pod) {
-	r.advanceUntil(pod, "the release", func(pod *keeper.Pod, _ protocol.Report) bool { return pod.Record.IsReleased() })
+	r.advanceUntil(pod, "the release", func(pod *podstate.Pod, _ protocol.Report) bool {
+		return pod.Record.IsReleased()
+	})
 }
 
 // The other node is busier, so the scheduler prefers the pod's own for as long as it does not count the pod.
@@ -87,7 +90,7 @@ func TestSurgeWithNowhereElseToGoAsksForACordon(t *testing.T) {
 				node, _, pod := r.uncordoned()
 				r.Create(t, lab.MinAvailable(r.ns, "web", 1))
 				r.forbidOutage("web")
-				r.await(r.file(surging(pod)), eviction.Held, surge.CannotPrefix, "kubectl cordon "+node.Name)
+				r.await(r.file(surging(pod)), eviction.Held, string(protocol.CannotSurge), "kubectl cordon "+node.Name)
 				r.expectAlive(pod)
 				end(t, r, node, pod)
 			})
@@ -101,7 +104,9 @@ func TestRolloutRetiresAPodWhoseReplacementWasMisplaced(t *testing.T) {
 	_, deployment, pod := r.uncordoned(lab.ReadyAfter(500 * time.Millisecond))
 	r.Create(t, lab.MaxUnavailable(r.ns, "web", 0))
 	r.forbidOutage("web")
-	r.advanceUntil(pod, "a misplaced replacement", func(pod *keeper.Pod, _ protocol.Report) bool { return metav1.IsControlledBy(pod, deployment) })
+	r.advanceUntil(pod, "a misplaced replacement", func(pod *podstate.Pod, _ protocol.Report) bool {
+		return metav1.IsControlledBy(pod, deployment)
+	})
 	r.Update(t, deployment, func() { deployment.Spec.Template.Spec.Containers[0].Image = "example.com/web:2" })
 	lab.Until(t, "the rollout", func() bool {
 		set, err := r.Client.AppsV1().ReplicaSets(r.ns).Get(t.Context(), pod.OwnerReferences[0].Name, metav1.GetOptions{})

@@ -2,13 +2,11 @@ package eviction
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	lifecycle "k8s.io/api/lifecycle/v1alpha1"
 	"k8s.io/utils/ptr"
 
-	"github.com/podberth/podberth/internal/act/eviction/handover"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/eviction/store"
 )
@@ -48,8 +46,10 @@ type Progress struct {
 	Blocked bool
 	// HandingOver is set while the pod's traffic is being moved, during which its own mark closes its budget.
 	HandingOver bool
-	// Final is set when waiting will probably not cure that refusal. It is retried all the same.
+	// Final is set when waiting will probably not end that refusal. It is retried all the same.
 	Final bool
+	// CannotSurge is set when the pod is held because it cannot surge.
+	CannotSurge bool
 }
 
 // Progress reads the cache, and never waits.
@@ -85,7 +85,7 @@ func (c *Client) progressOf(request *lifecycle.EvictionRequest) Progress {
 	switch failure := protocol.Failure(conditions); {
 	case failure == nil:
 		return Progress{State: Running}
-	case failure.Message == protocol.PodMissing:
+	case protocol.ParseMessage(failure.Message).Kind == protocol.PodMissing:
 		return Progress{State: Gone}
 	case !protocol.Wants(request):
 		return Progress{State: Canceled, Message: failure.Message}
@@ -116,13 +116,14 @@ func progressOfLive(eviction *lifecycle.Eviction) Progress {
 	if active.ExpectedCompletionTime != nil {
 		progress.Expected = active.ExpectedCompletionTime.Time
 	}
-	if protocol.IsBuiltIn(active.Name) && strings.HasPrefix(progress.Message, protocol.HeldPrefix) {
-		progress.State = Held
+	message := protocol.ParseMessage(progress.Message)
+	if protocol.IsBuiltIn(active.Name) && message.Kind.IsHeld() {
+		progress.State, progress.CannotSurge = Held, message.Kind == protocol.CannotSurge
 	}
-	progress.HandingOver = active.Name == protocol.Evictor && strings.HasPrefix(progress.Message, handover.Prefix)
-	if active.Name == protocol.Evictor && attemptsIn(active.Message) > 0 {
-		progress.Blocked = true
-		progress.Final = progress.State == Held || strings.HasPrefix(progress.Message, refusedPrefix) || strings.HasPrefix(progress.Message, overlapPrefix)
+	if active.Name == protocol.Evictor {
+		attempts := attemptsIn(message)
+		progress.HandingOver = message.Kind == protocol.HandingOver
+		progress.Blocked, progress.Final = attempts.Count > 0, attempts.IsFinal()
 	}
 	return progress
 }

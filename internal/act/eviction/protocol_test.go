@@ -18,6 +18,7 @@ import (
 	"github.com/podberth/podberth/internal/act/eviction"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/eviction/store"
+	"github.com/podberth/podberth/internal/kube/podutil"
 	"github.com/podberth/podberth/test/lab"
 )
 
@@ -248,7 +249,7 @@ func TestFinishedPodIsLeftInPlace(t *testing.T) {
 	onBackends(t, everyBackend, func(t *testing.T, r *rig) {
 		pod := lab.Pod(r.ns, "done", lab.BoundTo(r.addNode().Name), lab.ExitAfter(0, 0))
 		r.Create(t, pod)
-		lab.Until(t, "the pod to finish", func() bool { return protocol.IsTerminal(r.reread(pod)) })
+		lab.Until(t, "the pod to finish", func() bool { return podutil.IsTerminal(r.reread(pod)) })
 		r.await(r.file(request(pod)), eviction.Gone)
 		r.awaitEviction(pod, "TargetEvicted", "PodTerminal", states{})
 		r.expectAlive(pod)

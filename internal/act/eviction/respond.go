@@ -9,12 +9,15 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/act/eviction/handover"
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/eviction/surge"
+	"github.com/podberth/podberth/internal/kube"
+	"github.com/podberth/podberth/internal/kube/podutil"
 )
 
 const (
@@ -30,8 +33,8 @@ type turn struct {
 	report    protocol.Report
 	// changedAt is when the report last changed, and runAt is when the responder next runs.
 	changedAt, runAt time.Time
-	// attempts counts refused evictions, and blockedBy marks the budgets as they were at the last refusal.
-	attempts  int
+	attempts         kube.Attempts
+	// blocked is set while a budget refuses, and blockedBy is the version of the budgets at that refusal.
 	blocked   bool
 	blockedBy string
 	// denied is set when something other than a budget refused last, and would probably refuse again.
@@ -67,7 +70,8 @@ func (e *Engine) respond(ctx context.Context, t *task, world protocol.World) err
 		return nil
 	}
 	if t.turn.eviction != eviction.UID || t.turn.responder != active.Name {
-		t.turn = turn{eviction: eviction.UID, responder: active.Name, attempts: attemptsIn(active.Message)}
+		attempts := attemptsIn(protocol.ParseMessage(ptr.Deref(active.Message, "")))
+		t.turn = turn{eviction: eviction.UID, responder: active.Name, attempts: attempts}
 	}
 	err := e.run(ctx, t, world)
 	if isStale(err) || ctx.Err() != nil {
@@ -90,7 +94,7 @@ func (e *Engine) respond(ctx context.Context, t *task, world protocol.World) err
 
 func (e *Engine) run(ctx context.Context, t *task, world protocol.World) error {
 	switch {
-	case world.Pod == nil || protocol.IsTerminal(world.Pod):
+	case world.Pod == nil || podutil.IsTerminal(world.Pod):
 		t.turn = turn{eviction: t.turn.eviction, responder: t.turn.responder, report: protocol.Done("The pod is gone.")}
 		return nil
 	case world.Pod.DeletionTimestamp != nil:
@@ -108,30 +112,39 @@ func (e *Engine) run(ctx context.Context, t *task, world protocol.World) error {
 	case t.turn.report.Done || world.Now.Before(t.turn.runAt):
 		return nil
 	}
-	pod, found, err := e.keeper.Read(ctx, t.target)
+	pod, found, err := e.pods.Read(ctx, t.target)
 	if !found {
 		t.turn.runAt = world.Now.Add(time.Second) // the watch is about to say so too
 		return err
 	}
-	report, err := e.advance(ctx, t, t.turn.responder, pod, world.Requests)
+	report, err := e.advance(ctx, t, t.turn.responder, &wantedPod{pod: pod, requests: world.Requests})
 	if err == nil {
 		t.turn.poll(report, e.options.Clock.Now())
 	}
 	return err
 }
 
+// wantedPod is what one step has read about a pod whose eviction is requested. It is never kept for the next step.
+type wantedPod struct {
+	pod      *podstate.Pod
+	requests []*lifecycle.EvictionRequest
+	// services are the pod's, if its surge has just read them.
+	services []handover.Service
+}
+
 // advance runs one step of the surge or job responder. A pod that it holds back must not stay out of its Services.
-func (e *Engine) advance(ctx context.Context, t *task, responder string, pod *keeper.Pod, requests []*lifecycle.EvictionRequest) (protocol.Report, error) {
-	pod.Record.ByDrain = slices.ContainsFunc(requests, isDrains)
-	report, err := e.askResponder(ctx, t, responder, pod, requests)
+func (e *Engine) advance(ctx context.Context, t *task, responder string, w *wantedPod) (protocol.Report, error) {
+	w.pod.Record.ByDrain = slices.ContainsFunc(w.requests, isDrains)
+	report, err := e.askResponder(ctx, t, responder, w)
 	if err == nil && !report.Done {
-		err = e.undoOwnHandover(ctx, t, pod)
+		err = e.undoOwnHandover(ctx, t, w.pod)
 	}
 	return report, err
 }
 
 // askResponder declines for a responder that neither the pod nor a request asks for any more.
-func (e *Engine) askResponder(ctx context.Context, t *task, responder string, pod *keeper.Pod, requests []*lifecycle.EvictionRequest) (protocol.Report, error) {
+func (e *Engine) askResponder(ctx context.Context, t *task, responder string, w *wantedPod) (protocol.Report, error) {
+	pod, requests := w.pod, w.requests
 	declared, err := protocol.Responders(pod.Pod)
 	if err != nil {
 		return protocol.Held("%v.", err), nil
@@ -139,7 +152,10 @@ func (e *Engine) askResponder(ctx context.Context, t *task, responder string, po
 	asked, state := protocol.Includes(declared, responder), pod.Record
 	switch required := slices.ContainsFunc(requests, protocol.WantsSurge); {
 	case responder == api.SurgeResponder && (asked || required || state.Surge != nil):
-		return surge.Surger{Runner: e.handovers(t), HandoverDelay: handover.OptionsOf(requests).Delay}.Advance(ctx, pod, required)
+		return surge.Surger{
+			Runner: e.handovers(t), HandoverDelay: handover.OptionsOf(requests).Delay,
+			Replaced: func(services []handover.Service) { w.services = services },
+		}.Advance(ctx, pod, required)
 	case responder == api.JobResponder && (asked || state.Job != nil && state.Job.UID != "" && state.Job.Failure == ""):
 		return e.jobs.Advance(ctx, pod)
 	}

@@ -20,7 +20,7 @@ import (
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/act/eviction"
 	"github.com/podberth/podberth/internal/act/eviction/handover"
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/eviction/store"
 	"github.com/podberth/podberth/internal/act/eviction/surge"
@@ -250,10 +250,11 @@ func TestControllerRollsBackADeadCommandsSurgeOnceItHasExpired(t *testing.T) {
 	r := newRig(t, store.CRD)
 	_, pod := r.cornered("web", 1)
 	// The command's clock is slow, so that its record expires within seconds.
-	command := keeper.Keeper{Kube: r.Client, Clock: clocktesting.NewFakePassiveClock(time.Now().Add(-55 * time.Second)), API: store.InProcess}
-	released := &keeper.Pod{Pod: pod}
+	past := clocktesting.NewFakePassiveClock(time.Now().Add(-55 * time.Second))
+	command := podstate.Client{Kube: r.Client, Clock: past, API: store.InProcess}
+	released := &podstate.Pod{Pod: pod}
 	lab.Until(t, "the release", func() bool {
-		_, err := surge.Surger{Runner: handover.Runner{Keeper: command}}.Advance(t.Context(), released, true)
+		_, err := surge.Surger{Runner: handover.Runner{Client: command}}.Advance(t.Context(), released, true)
 		must(t, err)
 		return released.Record.IsReleased()
 	})

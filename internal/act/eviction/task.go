@@ -13,6 +13,7 @@ import (
 
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/eviction/store"
+	"github.com/podberth/podberth/internal/kube/podutil"
 	"github.com/podberth/podberth/internal/kube/watchcache"
 )
 
@@ -98,13 +99,13 @@ func (e *Engine) observePod(ctx context.Context, t *task, world *protocol.World)
 	}
 	if t.pod == nil {
 		t.wakeAt(world.Now.Add(time.Second))
-		if world.Pod, _, err = e.keeper.Get(ctx, t.target); err != nil {
+		if world.Pod, _, err = e.pods.Get(ctx, t.target); err != nil {
 			return err
 		}
 	} else if pods := t.pod.All(); len(pods) == 1 && pods[0].UID == t.target.UID {
 		world.Pod = pods[0]
 	}
-	if t.goneSince.IsZero() && (world.Pod == nil || protocol.IsTerminal(world.Pod)) {
+	if t.goneSince.IsZero() && (world.Pod == nil || podutil.IsTerminal(world.Pod)) {
 		t.goneSince = world.Now
 	}
 	if live := protocol.Live(world.Evictions); live != nil {

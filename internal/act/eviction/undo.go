@@ -11,10 +11,11 @@ import (
 
 	"github.com/podberth/podberth/internal/act/eviction/handover"
 	"github.com/podberth/podberth/internal/act/eviction/job"
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/eviction/store"
 	"github.com/podberth/podberth/internal/act/eviction/surge"
+	"github.com/podberth/podberth/internal/kube/podutil"
 	"github.com/podberth/podberth/internal/snapshot/record"
 )
 
@@ -46,10 +47,10 @@ func StopRollBack(ctx context.Context, kube kubernetes.Interface, target store.T
 }
 
 func commandHandovers(kube kubernetes.Interface) handover.Runner {
-	return handover.Runner{Keeper: keeper.Keeper{Kube: kube, Clock: clock.RealClock{}, API: store.InProcess}}
+	return handover.Runner{Client: podstate.Client{Kube: kube, Clock: clock.RealClock{}, API: store.InProcess}}
 }
 
-func rollBack(ctx context.Context, handovers handover.Runner, pod *keeper.Pod) (waiting string, err error) {
+func rollBack(ctx context.Context, handovers handover.Runner, pod *podstate.Pod) (waiting string, err error) {
 	// A pod whose ReplicaSet a rollout has retired is handed over by its own rollback, which must go on.
 	if own := pod.Record.Handover; own != nil && (own.For != string(pod.UID) || !pod.Record.IsReleased()) {
 		if err := handovers.Undo(ctx, pod); apierrors.IsForbidden(err) && record.IsMarked(pod.Pod) {
@@ -58,7 +59,7 @@ func rollBack(ctx context.Context, handovers handover.Runner, pod *keeper.Pod) (
 			return "", err
 		}
 	}
-	if err := (job.Runner{Keeper: handovers.Keeper}).Stop(ctx, pod); err != nil {
+	if err := (job.Runner{Client: handovers.Client}).Stop(ctx, pod); err != nil {
 		return "", err
 	}
 	return surge.Surger{Runner: handovers}.RollBack(ctx, pod)
@@ -69,7 +70,7 @@ func (e *Engine) undo(ctx context.Context, t *task) error {
 	if !t.wasWanted && (e.recorded == nil || len(e.recorded.In(string(t.target.UID))) == 0) {
 		return nil
 	}
-	pod, found, err := e.keeper.Read(ctx, t.target)
+	pod, found, err := e.pods.Read(ctx, t.target)
 	now := e.options.Clock.Now()
 	switch {
 	case err != nil:
@@ -78,7 +79,7 @@ func (e *Engine) undo(ctx context.Context, t *task) error {
 		if err := e.undoHandovers(ctx, t); err != nil {
 			return err
 		}
-	case pod.Record.Keeper != string(e.keeper.API) && !pod.Record.IsAbandoned(now):
+	case pod.Record.Keeper != string(e.pods.API) && !pod.Record.IsAbandoned(now):
 		t.wakeAt(pod.Record.ExpiresAt.Add(time.Second))
 	case isAnothersReplacement(pod) && now.Before(pod.Record.Handover.Deadline):
 		t.wakeAt(pod.Record.Handover.Deadline.Add(time.Second))
@@ -100,27 +101,27 @@ func (e *Engine) undo(ctx context.Context, t *task) error {
 }
 
 // isAnothersReplacement reports a pod that another pod's surge is handing over. No request names it.
-func isAnothersReplacement(pod *keeper.Pod) bool {
+func isAnothersReplacement(pod *podstate.Pod) bool {
 	own := pod.Record.Handover
 	return own != nil && own.For != "" && own.For != string(pod.UID)
 }
 
 // renewRecord keeps the record of a wanted pod from looking abandoned.
 func (e *Engine) renewRecord(ctx context.Context, t *task, world protocol.World) error {
-	if world.Pod == nil || world.Pod.DeletionTimestamp != nil || protocol.IsTerminal(world.Pod) {
+	if world.Pod == nil || world.Pod.DeletionTimestamp != nil || podutil.IsTerminal(world.Pod) {
 		return nil
 	}
-	pod, err := keeper.Decode(world.Pod)
+	pod, err := podstate.Decode(world.Pod)
 	if err != nil || pod.Record.IsEmpty() {
 		return nil // the active responder reports a damaged record
 	}
 	// Adopting only once keeps two engines from taking a record back and forth.
-	adopt := !t.adopted && pod.Record.Keeper != string(e.keeper.API)
-	if due := e.keeper.RenewAt(pod.Record); !adopt && world.Now.Before(due) {
+	adopt := !t.adopted && pod.Record.Keeper != string(e.pods.API)
+	if due := e.pods.RenewAt(pod.Record); !adopt && world.Now.Before(due) {
 		t.wakeAt(due)
 		return nil
 	}
-	err = e.keeper.Save(ctx, pod, keeper.Change{})
+	err = e.pods.Save(ctx, pod, podstate.Change{})
 	t.adopted = t.adopted || err == nil
 	return err
 }

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podberth/podberth/internal/kube/podutil"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -38,29 +39,22 @@ func HandoverOf(pod *corev1.Pod) *Handover {
 
 // IsMarked reports a pod that is unready only because a handover has marked it.
 func IsMarked(pod *corev1.Pod) bool {
-	ready := ConditionOf(pod, corev1.PodReady)
+	ready := podutil.Condition(pod, corev1.PodReady)
 	if ready.Status != corev1.ConditionFalse || ready.Reason != snapshot.HandoverReason || pod.Status.Phase != corev1.PodRunning || HandoverOf(pod) == nil {
 		return false
 	}
 	isUnready := func(container corev1.ContainerStatus) bool { return !container.Ready }
 	isClosed := func(gate corev1.PodReadinessGate) bool {
-		return ConditionOf(pod, gate.ConditionType).Status != corev1.ConditionTrue
+		return podutil.Condition(pod, gate.ConditionType).Status != corev1.ConditionTrue
 	}
-	return ConditionOf(pod, corev1.ContainersReady).Status != corev1.ConditionFalse &&
+	return podutil.Condition(pod, corev1.ContainersReady).Status != corev1.ConditionFalse &&
 		!slices.ContainsFunc(pod.Status.ContainerStatuses, isUnready) && !slices.ContainsFunc(pod.Spec.ReadinessGates, isClosed)
 }
 
 // IsReady reports a pod that is Ready, or would be without a handover's mark.
 func IsReady(pod *corev1.Pod) bool {
-	return ConditionOf(pod, corev1.PodReady).Status == corev1.ConditionTrue || IsMarked(pod)
+	return podutil.IsReady(pod) || IsMarked(pod)
 }
 
-// ConditionOf returns one of a pod's conditions, or the zero value.
-func ConditionOf(pod *corev1.Pod, wanted corev1.PodConditionType) corev1.PodCondition {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == wanted {
-			return condition
-		}
-	}
-	return corev1.PodCondition{}
-}
+// ConditionOf is podutil.Condition.
+var ConditionOf = podutil.Condition

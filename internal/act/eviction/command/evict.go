@@ -18,10 +18,11 @@ import (
 
 	"github.com/podberth/podberth/internal/act/eviction"
 	"github.com/podberth/podberth/internal/act/eviction/handover"
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/eviction/store"
 	"github.com/podberth/podberth/internal/act/eviction/surge"
+	"github.com/podberth/podberth/internal/kube/podutil"
 )
 
 const (
@@ -52,7 +53,7 @@ type Options struct {
 // run is one invocation.
 type run struct {
 	Options
-	pods    keeper.Keeper
+	pods    podstate.Client
 	pod     *corev1.Pod
 	request eviction.Request
 	client  *eviction.Client
@@ -76,7 +77,7 @@ func begin(ctx context.Context, options Options) (*run, error) {
 		return nil, fmt.Errorf("read pod %s/%s: %w", options.Namespace, options.Pod, err)
 	}
 	return &run{
-		Options: options, pod: pod, pods: keeper.Keeper{Kube: kube, Clock: options.Clock},
+		Options: options, pod: pod, pods: podstate.Client{Kube: kube, Clock: options.Clock},
 		request: eviction.Request{Target: store.TargetOf(pod), Requester: options.Requester, Surge: options.Surge, HandoverDelay: options.HandoverDelay},
 		result: Result{
 			APIVersion: "podberth.dev/v1alpha1", Kind: "EvictionResult",
@@ -139,7 +140,7 @@ func Evict(ctx context.Context, options Options) (Result, error) {
 // surgeObstacle spares a pod that cannot surge even a request. One that is never evicted has a better reason to show.
 func (r *run) surgeObstacle(ctx context.Context) (*surge.Obstacle, error) {
 	var obstacle *surge.Obstacle
-	if !r.Surge || r.pod.DeletionTimestamp != nil || protocol.IsTerminal(r.pod) || protocol.Refusal(r.pod, false) != "" {
+	if !r.Surge || r.pod.DeletionTimestamp != nil || podutil.IsTerminal(r.pod) || protocol.Refusal(r.pod, false) != "" {
 		return obstacle, nil
 	}
 	facts, err := surge.Gather(ctx, r.pods.Kube, r.pod)
@@ -228,7 +229,7 @@ func (r *run) judge(ctx context.Context, progress eviction.Progress, waited time
 		return NotPickedUp, fmt.Sprintf("Nothing picked the request up within %s: is 'podberth controller' running?", pickUpTimeout)
 	case !slices.Contains(r.client.Requesters(r.request.Target), r.Requester):
 		return Withdrawn, "Someone else withdrew the request."
-	case progress.State == eviction.Held && (inProcess || r.Surge && strings.HasPrefix(progress.Message, surge.CannotPrefix)):
+	case progress.State == eviction.Held && (inProcess || r.Surge && progress.CannotSurge):
 		// A controller's hold is worth following, since someone may lift it. These would wait in vain.
 		return Held, progress.Message
 	case progress.State != eviction.Pending && !r.Wait:

@@ -9,8 +9,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
+	"github.com/podberth/podberth/internal/kube/podutil"
 	"github.com/podberth/podberth/internal/snapshot/record"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -50,6 +50,10 @@ type decision struct {
 
 func because(next action, format string, args ...any) decision {
 	return decision{action: next, message: fmt.Sprintf(format, args...)}
+}
+
+func handingOver(format string, args ...any) decision {
+	return decision{action: wait, message: protocol.HandingOver.Format(format, args...)}
 }
 
 // decide is pure. It checks everything at each step, so the last step before the eviction rests on nothing older than itself.
@@ -120,8 +124,8 @@ func (f Facts) checkBudget() (stop decision, stops bool) {
 		return f.giveWay(rivals, "the pods of PodDisruptionBudget "+budget.Name+" leave one at a time"), true
 	}
 	status, healthy := budget.Status, f.healthyOthers(budget)
-	hasPlace := status.DisruptionsAllowed > 0 || f.Pod.Record.Handover.HasTurn() || keeper.IsCharged(budget, f.Pod.Pod)
-	if keeper.IsCounting(budget) && hasPlace && min(healthy, status.CurrentHealthy) >= status.DesiredHealthy {
+	hasPlace := status.DisruptionsAllowed > 0 || f.Pod.Record.Handover.HasTurn() || podutil.IsCharged(budget, f.Pod.Pod)
+	if podutil.IsSynced(budget) && hasPlace && min(healthy, status.CurrentHealthy) >= status.DesiredHealthy {
 		return decision{}, false
 	}
 	return because(closed, "Waiting for PodDisruptionBudget %s, which needs %s and has %d without this one.",
@@ -133,8 +137,8 @@ func (f Facts) checkBudget() (stop decision, stops bool) {
 func (f Facts) budgetWillOpen() bool {
 	return slices.ContainsFunc(f.Budgets, func(budget policyv1.PodDisruptionBudget) bool {
 		status := budget.Status
-		isNeeded := f.healthyOthers(&budget) < status.DesiredHealthy || len(f.Budgets) == 1 && keeper.IsCounting(&budget)
-		others := max(len(slices.DeleteFunc(f.under(&budget), protocol.IsTerminal)), int(status.ExpectedPods)-1)
+		isNeeded := f.healthyOthers(&budget) < status.DesiredHealthy || len(f.Budgets) == 1 && podutil.IsSynced(&budget)
+		others := max(len(slices.DeleteFunc(f.under(&budget), podutil.IsTerminal)), int(status.ExpectedPods)-1)
 		return status.ObservedGeneration < budget.Generation || isNeeded && others >= int(status.DesiredHealthy)
 	})
 }
@@ -174,7 +178,7 @@ func (f Facts) handOver(delay time.Duration) decision {
 	case !isMarked:
 		return decision{action: mark}
 	}
-	waiting := because(wait, "%s taking the pod out of %s, %s before its eviction.", Prefix, services, delay)
+	waiting := handingOver("taking the pod out of %s, %s before its eviction.", services, delay)
 	switch {
 	case slices.ContainsFunc(f.Services, func(service Service) bool { return service.routesTo(f.Pod.Pod) }):
 		return waiting
@@ -189,7 +193,7 @@ func (f Facts) handOver(delay time.Duration) decision {
 	case f.Now.Before(waiting.until):
 		return waiting
 	case len(f.Budgets) == 1 && f.Budgets[0].Status.CurrentHealthy > f.healthyOthers(&f.Budgets[0]):
-		return because(wait, "%s waiting for PodDisruptionBudget %s to count the pod as unready.", Prefix, f.Budgets[0].Name)
+		return handingOver("waiting for PodDisruptionBudget %s to count the pod as unready.", f.Budgets[0].Name)
 	}
 	return decision{action: proceed}
 }

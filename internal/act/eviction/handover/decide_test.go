@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/snapshot/record"
 )
@@ -69,7 +69,7 @@ func (s *scene) left(ago time.Duration) {
 }
 
 func (s *scene) facts(t *testing.T) Facts {
-	pod, err := keeper.Decode(s.pods["b"])
+	pod, err := podstate.Decode(s.pods["b"])
 	if err != nil {
 		t.Fatal(err)
 	}

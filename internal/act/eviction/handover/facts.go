@@ -13,7 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
+	"github.com/podberth/podberth/internal/kube"
+	"github.com/podberth/podberth/internal/kube/podutil"
 )
 
 const deniedServices = "Services and their EndpointSlices"
@@ -21,7 +23,7 @@ const deniedServices = "Services and their EndpointSlices"
 // Facts are the current state from which a handover is decided.
 type Facts struct {
 	Now time.Time
-	Pod *keeper.Pod
+	Pod *podstate.Pod
 	// Budgets are those that select the pod.
 	Budgets []policyv1.PodDisruptionBudget
 	// Services are those that select the pod and drop it when it is not Ready.
@@ -40,16 +42,16 @@ type Service struct {
 	Slices []discoveryv1.EndpointSlice
 }
 
-// ServicesOf reads the Services that select a pod.
-func ServicesOf(ctx context.Context, kube kubernetes.Interface, pod *corev1.Pod) ([]Service, error) {
-	list, err := kube.CoreV1().Services(pod.Namespace).List(ctx, metav1.ListOptions{})
+// ServicesOf reads the Services that select a pod. Unless it fails, the result is not nil.
+func ServicesOf(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) ([]Service, error) {
+	list, err := client.CoreV1().Services(pod.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("list Services: %w", err)
 	}
-	var services []Service
+	services := []Service{}
 	for _, service := range selecting(list.Items, pod) {
 		options := metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + service.Name}
-		list, err := kube.DiscoveryV1().EndpointSlices(pod.Namespace).List(ctx, options)
+		list, err := client.DiscoveryV1().EndpointSlices(pod.Namespace).List(ctx, options)
 		if err != nil {
 			return nil, fmt.Errorf("list the EndpointSlices of Service %s: %w", service.Name, err)
 		}
@@ -60,7 +62,8 @@ func ServicesOf(ctx context.Context, kube kubernetes.Interface, pod *corev1.Pod)
 
 func selecting(services []corev1.Service, pod *corev1.Pod) []corev1.Service {
 	return slices.DeleteFunc(slices.Clone(services), func(service corev1.Service) bool {
-		return service.Spec.Type == corev1.ServiceTypeExternalName || len(service.Spec.Selector) == 0 || !keeper.Selects(selectorOf(&service), pod.Labels)
+		return service.Spec.Type == corev1.ServiceTypeExternalName || len(service.Spec.Selector) == 0 ||
+			!podutil.Selects(selectorOf(&service), pod.Labels)
 	})
 }
 
@@ -69,16 +72,19 @@ func selectorOf(service *corev1.Service) *metav1.LabelSelector {
 }
 
 // gather reads past every cache, since a claim that was written a moment ago must be seen.
-func (r Runner) gather(ctx context.Context, pod *keeper.Pod, options Options, nodes *Nodes) (Facts, error) {
+func (r Runner) gather(ctx context.Context, pod *podstate.Pod, options Options, nodes *Nodes) (Facts, error) {
 	f := Facts{Pod: pod, Node: func(name string) NodeState { return nodes.State(ctx, name) }}
 	var err error
-	if f.Budgets, err = r.BudgetsOf(ctx, pod.Pod); apierrors.IsForbidden(err) {
+	if f.Budgets, err = kube.BudgetsOf(ctx, r.Kube, pod.Pod); apierrors.IsForbidden(err) {
 		f.Denied = "PodDisruptionBudgets"
 	} else if err != nil {
 		return f, err
 	}
 	if options.Delay > 0 {
-		if f.Services, err = ServicesOf(ctx, r.Kube, pod.Pod); apierrors.IsForbidden(err) {
+		if f.Services, err = r.Services, nil; f.Services == nil {
+			f.Services, err = ServicesOf(ctx, r.Kube, pod.Pod)
+		}
+		if apierrors.IsForbidden(err) {
 			f.Denied = deniedServices
 		} else if err != nil {
 			return f, err

@@ -10,13 +10,11 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/store"
+	"github.com/podberth/podberth/internal/kube"
 	"github.com/podberth/podberth/internal/snapshot/record"
 )
-
-// Prefix begins the message of a handover that is under way.
-const Prefix = "Handing over traffic:"
 
 const (
 	// slack is what a handover may take beyond two waits, the second of which follows a status sync of the kubelet.
@@ -28,9 +26,12 @@ const (
 
 // Runner takes the steps of handovers.
 type Runner struct {
-	keeper.Keeper
+	podstate.Client
 	// Working is told of each pod that may need an Undo, before the pod is written to. It may be nil.
 	Working func(store.Target)
+	// Services are read by each step when nil. A caller that has read them since the pod's last write, and a moment
+	// ago, may pass them for one step.
+	Services []Service
 }
 
 // Outcome is how a handover stands after a step.
@@ -61,8 +62,8 @@ type Step struct {
 }
 
 // Advance takes one step, and keeps pod current. After MayGo the eviction must be pinned to that pod, or Undo must follow.
-func (r Runner) Advance(ctx context.Context, pod *keeper.Pod, options Options) (Step, error) {
-	nodes := &Nodes{Keeper: r.Keeper}
+func (r Runner) Advance(ctx context.Context, pod *podstate.Pod, options Options) (Step, error) {
+	nodes := &Nodes{Client: r.Client}
 	f, err := r.gather(ctx, pod, options, nodes)
 	if err != nil {
 		return Step{}, err
@@ -84,15 +85,15 @@ func (r Runner) Advance(ctx context.Context, pod *keeper.Pod, options Options) (
 		err = r.mark(ctx, pod)
 	case onlyWait:
 		own.Unmarked, own.Left, step.Message = next.message, f.Now, ""
-		err = r.Save(ctx, pod, keeper.Change{})
+		err = r.Save(ctx, pod, podstate.Change{})
 	case noteLeft:
 		own.Left = f.Now
-		err = r.Save(ctx, pod, keeper.Change{})
+		err = r.Save(ctx, pod, podstate.Change{})
 	case wait:
 		step.Next = f.Now.Add(min(cmp.Or(max(next.until.Sub(f.Now), 0), quickLook), slowLook))
 	case undoRival:
-		var rival *keeper.Pod
-		if rival, err = keeper.Decode(next.rival); err == nil {
+		var rival *podstate.Pod
+		if rival, err = podstate.Decode(next.rival); err == nil {
 			err = r.Undo(ctx, rival)
 		}
 	case yield:
@@ -108,7 +109,7 @@ func (r Runner) Advance(ctx context.Context, pod *keeper.Pod, options Options) (
 func (r Runner) claim(ctx context.Context, f Facts, options Options, handsOver bool) (Step, error) {
 	pod := f.Pod
 	if handsOver && options.AskFirst {
-		if refusal := r.Evict(ctx, pod.Pod, keeper.Removal{DryRun: true}); refusal != nil {
+		if refusal := kube.RemovePod(ctx, r.Kube, pod.Pod, kube.Removal{DryRun: true}); refusal != nil {
 			return Step{Outcome: Failed, Refusal: refusal}, nil
 		}
 		if err := r.Reread(ctx, pod); err != nil || pod.Record.Handover != nil {
@@ -117,7 +118,7 @@ func (r Runner) claim(ctx context.Context, f Facts, options Options, handsOver b
 	}
 	now := r.Clock.Now().UTC()
 	pod.Record.Handover = &record.Handover{For: options.For, Began: now, Deadline: now.Add(2*options.Delay + slack)}
-	err := r.Save(ctx, pod, keeper.Change{})
+	err := r.Save(ctx, pod, podstate.Change{})
 	if err == nil {
 		return Step{Outcome: Underway, Next: now}, nil
 	}

@@ -2,7 +2,6 @@ package handover
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -10,11 +9,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/store"
+	"github.com/podberth/podberth/internal/kube"
+	"github.com/podberth/podberth/internal/kube/podutil"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/snapshot/record"
 )
@@ -22,27 +22,28 @@ import (
 const deniedStatus = "podberth may not patch pods/status"
 
 // mark sets the pod's Ready condition to False. Its labels, and so its NetworkPolicies and budgets, stay as they are.
-func (r Runner) mark(ctx context.Context, pod *keeper.Pod) error {
+func (r Runner) mark(ctx context.Context, pod *podstate.Pod) error {
 	own := pod.Record.Handover
 	if isRecorded := own.Marks > 0 && own.Left.IsZero(); !isRecorded {
-		own.Marks, own.Left, own.ReadySince = own.Marks+1, time.Time{}, record.ConditionOf(pod.Pod, corev1.PodReady).LastTransitionTime.UTC()
-		if err := r.Save(ctx, pod, keeper.Change{}); err != nil {
+		own.Marks, own.Left = own.Marks+1, time.Time{}
+		own.ReadySince = podutil.Condition(pod.Pod, corev1.PodReady).LastTransitionTime.UTC()
+		if err := r.Save(ctx, pod, podstate.Change{}); err != nil {
 			return err
 		}
 	}
-	err := r.setReady(ctx, pod, readiness{
-		Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(r.Clock.Now()),
-		Reason: new(snapshot.HandoverReason), Message: new("podberth is moving this pod's traffic to other pods before it evicts it."),
+	err := r.setReady(ctx, pod, kube.Readiness{
+		Status: corev1.ConditionFalse, Since: metav1.NewTime(r.Clock.Now()), Reason: snapshot.HandoverReason,
+		Message: "podberth is moving this pod's traffic to other pods before it evicts it.",
 	})
 	if apierrors.IsForbidden(err) {
 		own.Unmarked, own.Left = deniedStatus, r.Clock.Now().UTC()
-		return r.Save(ctx, pod, keeper.Change{})
+		return r.Save(ctx, pod, podstate.Change{})
 	}
 	return err
 }
 
 // Undo ends a pod's handover, and is safe to repeat. It makes the pod Ready only if the mark is all that keeps it unready.
-func (r Runner) Undo(ctx context.Context, pod *keeper.Pod) error {
+func (r Runner) Undo(ctx context.Context, pod *podstate.Pod) error {
 	own := pod.Record.Handover
 	if own == nil {
 		return nil
@@ -51,14 +52,15 @@ func (r Runner) Undo(ctx context.Context, pod *keeper.Pod) error {
 		// The node controller leaves a condition that is False already as it is, so the mark may hide a failed node.
 		isDown, err := r.IsNodeDown(ctx, pod.Pod)
 		if err == nil && !isDown {
-			err = r.setReady(ctx, pod, readiness{Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(own.ReadySince)})
+			since := metav1.NewTime(own.ReadySince)
+			err = r.setReady(ctx, pod, kube.Readiness{Status: corev1.ConditionTrue, Since: since})
 		}
 		if err != nil {
 			return err
 		}
 	}
 	pod.Record.Handover = nil
-	err := r.Save(ctx, pod, keeper.Change{})
+	err := r.Save(ctx, pod, podstate.Change{})
 	if err != nil {
 		pod.Record.Handover = own
 	}
@@ -96,35 +98,11 @@ func (r Runner) UndoFor(ctx context.Context, surging store.Target) error {
 	return err
 }
 
-// readiness is the Ready condition in a strategic merge patch, where null removes a field.
-type readiness struct {
-	Type               corev1.PodConditionType `json:"type"`
-	Status             corev1.ConditionStatus  `json:"status"`
-	Reason             *string                 `json:"reason"`
-	Message            *string                 `json:"message"`
-	LastTransitionTime metav1.Time             `json:"lastTransitionTime"`
-}
-
-func (r Runner) setReady(ctx context.Context, pod *keeper.Pod, ready readiness) error {
-	var patch struct {
-		Metadata struct {
-			ResourceVersion string `json:"resourceVersion"`
-		} `json:"metadata"`
-		Status struct {
-			Conditions []readiness `json:"conditions"`
-		} `json:"status"`
+func (r Runner) setReady(ctx context.Context, pod *podstate.Pod, to kube.Readiness) error {
+	to.FieldManager = podstate.FieldManager
+	patched, err := kube.SetPodReady(ctx, r.Kube, pod.Pod, to)
+	if err == nil {
+		pod.Pod = patched
 	}
-	ready.Type = corev1.PodReady
-	patch.Metadata.ResourceVersion, patch.Status.Conditions = pod.ResourceVersion, []readiness{ready}
-	encoded, err := json.Marshal(patch)
-	if err != nil {
-		return fmt.Errorf("encode a patch of pod %s: %w", pod.Name, err)
-	}
-	options := metav1.PatchOptions{FieldManager: keeper.FieldManager}
-	patched, err := r.Kube.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, encoded, options, "status")
-	if err != nil {
-		return fmt.Errorf("set the Ready condition of pod %s to %s: %w", pod.Name, ready.Status, err)
-	}
-	pod.Pod = patched
-	return nil
+	return err
 }

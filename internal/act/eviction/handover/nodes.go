@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -27,7 +27,7 @@ const (
 
 // Nodes reads each node once for one decision.
 type Nodes struct {
-	keeper.Keeper
+	podstate.Client
 	known map[string]NodeState
 	// Err is the first failure to read a node. A decision that met one must not be acted on.
 	Err error
@@ -56,7 +56,7 @@ func (n *Nodes) State(ctx context.Context, name string) NodeState {
 
 // IsNodeDown reports a pod whose node is NotReady or gone.
 func (r Runner) IsNodeDown(ctx context.Context, pod *corev1.Pod) (bool, error) {
-	nodes := &Nodes{Keeper: r.Keeper}
+	nodes := &Nodes{Client: r.Client}
 	state := nodes.State(ctx, pod.Spec.NodeName)
 	return state == Down, nodes.Err
 }

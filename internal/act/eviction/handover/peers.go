@@ -6,13 +6,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/kubectl/pkg/util/podutils"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
-	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/internal/collect/extract"
+	"github.com/podberth/podberth/internal/kube/podutil"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/snapshot/record"
 )
@@ -29,13 +28,13 @@ type peers struct {
 // so of two processes at least one sees the other. A pod that has its turn can ignore a later claim, which gives way.
 func (f Facts) isRival(other *corev1.Pod) bool {
 	theirs := record.HandoverOf(other)
-	return isActive(other) && theirs != nil && (theirs.HasTurn() || !f.Pod.Record.Handover.HasTurn())
+	return podutil.IsActive(other) && theirs != nil && (theirs.HasTurn() || !f.Pod.Record.Handover.HasTurn())
 }
 
 func (f Facts) peersAmong(belongs func(*corev1.Pod) bool, keep Keep) peers {
 	var found peers
 	for _, other := range f.Others {
-		if !isActive(other) || !record.IsReady(other) || !belongs(other) {
+		if !podutil.IsActive(other) || !record.IsReady(other) || !belongs(other) {
 			continue
 		}
 		if f.isRival(other) {
@@ -56,13 +55,13 @@ func (f Facts) replicas(keep Keep) peers {
 // endpoints finds who else answers for a Service. A rival's mark has taken it out of the slices, and it may come back.
 func (f Facts) endpoints(service Service) peers {
 	return f.peersAmong(func(other *corev1.Pod) bool {
-		return service.routesTo(other) || f.isRival(other) && keeper.Selects(selectorOf(service.Service), other.Labels)
+		return service.routesTo(other) || f.isRival(other) && podutil.Selects(selectorOf(service.Service), other.Labels)
 	}, KeepOnAnyNode)
 }
 
 // expectsEndpoint reports a Ready pod that the Service selects, and whose slices may only lag.
 func (f Facts) expectsEndpoint(service Service) bool {
-	isSelected := func(other *corev1.Pod) bool { return keeper.Selects(selectorOf(service.Service), other.Labels) }
+	isSelected := func(other *corev1.Pod) bool { return podutil.Selects(selectorOf(service.Service), other.Labels) }
 	return f.peersAmong(isSelected, KeepOnAnyNode).free != nil
 }
 
@@ -75,17 +74,19 @@ func (s Service) routesTo(pod *corev1.Pod) bool {
 }
 
 func (f Facts) under(budget *policyv1.PodDisruptionBudget) []*corev1.Pod {
-	return slices.DeleteFunc(slices.Clone(f.Others), func(other *corev1.Pod) bool { return !keeper.Selects(budget.Spec.Selector, other.Labels) })
+	selector := podutil.Selector(budget.Spec.Selector)
+	return slices.DeleteFunc(slices.Clone(f.Others), func(other *corev1.Pod) bool {
+		return !selector.Matches(labels.Set(other.Labels))
+	})
 }
 
 // healthyOthers counts as the disruption controller does, but without its lag.
 func (f Facts) healthyOthers(budget *policyv1.PodDisruptionBudget) (healthy int32) {
 	for _, other := range f.under(budget) {
-		if _, isDisrupted := budget.Status.DisruptedPods[other.Name]; other.DeletionTimestamp == nil && podutils.IsPodReady(other) && !isDisrupted {
+		_, isDisrupted := budget.Status.DisruptedPods[other.Name]
+		if other.DeletionTimestamp == nil && podutil.IsReady(other) && !isDisrupted {
 			healthy++
 		}
 	}
 	return healthy
 }
-
-func isActive(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !protocol.IsTerminal(pod) }

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -18,9 +17,12 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
 
+	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/eviction/store"
 	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/internal/collect/extract"
+	"github.com/podberth/podberth/internal/kube"
+	"github.com/podberth/podberth/internal/kube/podutil"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/snapshot/record"
 	"github.com/podberth/podberth/internal/text"
@@ -62,9 +64,11 @@ type Routes struct {
 
 // ReadRoutes never fails, since a warning must not stop an eviction. With ownRights this process does the marking, and
 // asks whether it may.
-func ReadRoutes(ctx context.Context, kube kubernetes.Interface, namespace string, controller store.Controller, ownRights bool) Routes {
+func ReadRoutes(
+	ctx context.Context, client kubernetes.Interface, namespace string, controller store.Controller, ownRights bool,
+) Routes {
 	routes := Routes{CannotMark: whyNoneUnder(controller)}
-	if services, err := kube.CoreV1().Services(namespace).List(ctx, metav1.ListOptions{}); err == nil {
+	if services, err := client.CoreV1().Services(namespace).List(ctx, metav1.ListOptions{}); err == nil {
 		routes.Services = services.Items
 	} else {
 		routes.Unread = append(routes.Unread, "Services")
@@ -72,23 +76,19 @@ func ReadRoutes(ctx context.Context, kube kubernetes.Interface, namespace string
 	if len(routes.Services) == 0 {
 		return routes
 	}
-	if ingresses, err := kube.NetworkingV1().Ingresses(namespace).List(ctx, metav1.ListOptions{}); err == nil {
+	if ingresses, err := client.NetworkingV1().Ingresses(namespace).List(ctx, metav1.ListOptions{}); err == nil {
 		routes.Ingresses = ingresses.Items
 	} else {
 		routes.Unread = append(routes.Unread, "Ingresses")
 	}
-	if list, err := kube.DiscoveryV1().EndpointSlices(namespace).List(ctx, metav1.ListOptions{}); err == nil {
+	if list, err := client.DiscoveryV1().EndpointSlices(namespace).List(ctx, metav1.ListOptions{}); err == nil {
 		routes.ReadyEndpoints = readyEndpoints(list.Items)
 	} else {
 		routes.Unread = append(routes.Unread, "EndpointSlices")
 	}
 	if ownRights {
-		review, err := kube.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
-			Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-				ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: namespace, Verb: "patch", Resource: "pods", Subresource: "status"},
-			},
-		}, metav1.CreateOptions{})
-		if err == nil && !review.Status.Allowed {
+		right := kube.Right{Namespace: namespace, Verb: "patch", Resource: "pods", Subresource: "status"}
+		if allowed, err := kube.IsAllowed(ctx, client, right); err == nil && !allowed {
 			routes.CannotMark = deniedStatus
 		}
 	}
@@ -114,7 +114,7 @@ func readyEndpoints(endpointSlices []discoveryv1.EndpointSlice) map[string]sets.
 // Warnings returns where a handover cannot keep a pod's requests from failing. It is pure.
 // connectionFlags end each command, so that it goes to the cluster that was read.
 func (r Routes) Warnings(pod *corev1.Pod, connectionFlags string) []Warning {
-	if !isActive(pod) || !record.IsReady(pod) {
+	if !podutil.IsActive(pod) || !record.IsReady(pod) {
 		return nil
 	}
 	var warnings []Warning
@@ -167,7 +167,8 @@ func (r Routes) balancerOf(service *corev1.Service) string {
 }
 
 func unmarkedWarning(pod *corev1.Pod, why string, delay time.Duration) string {
-	return fmt.Sprintf("%s only waiting %s, because %s. Requests may fail; %s", Prefix, delay, why, preStopAdvice(pod, proxySleep, ""))
+	return protocol.HandingOver.Format("only waiting %s, because %s. Requests may fail; %s",
+		delay, why, preStopAdvice(pod, proxySleep, ""))
 }
 
 func ownerOf(pod *corev1.Pod) snapshot.Ref {
@@ -189,7 +190,7 @@ func preStopAdvice(pod *corev1.Pod, seconds int64, connectionFlags string) strin
 	if len(containers) == 0 {
 		return fmt.Sprintf("check that the preStop hook takes at least %d s", seconds)
 	}
-	encoded, _ := json.Marshal(containers) //nolint:errchkjson // Plain structs always encode.
+	encoded, _ := json.Marshal(containers) // Plain structs always encode.
 	patch := `{"spec":{"template":{"spec":{"containers":` + string(encoded) + `}}}}`
 	switch owner := ownerOf(pod); {
 	case owner.Kind != snapshot.KindDeployment && owner.Kind != snapshot.KindStatefulSet:

@@ -16,7 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/snapshot/record"
 )
@@ -29,13 +29,13 @@ const keepFinished = 7 * 24 * 60 * 60
 
 // Runner runs migration Jobs. All its state is the record on the pod.
 type Runner struct {
-	keeper.Keeper
+	podstate.Client
 	// MayCreate is false for a command that was not given --run-jobs.
 	MayCreate bool
 }
 
 // Advance starts or follows a pod's Job, and reports Done once it has succeeded.
-func (r Runner) Advance(ctx context.Context, pod *keeper.Pod) (protocol.Report, error) {
+func (r Runner) Advance(ctx context.Context, pod *podstate.Pod) (protocol.Report, error) {
 	state := pod.Record.Job
 	if state == nil {
 		return r.start(ctx, pod)
@@ -55,7 +55,7 @@ func (r Runner) Advance(ctx context.Context, pod *keeper.Pod) (protocol.Report, 
 				return running(job), nil
 			}
 		}
-		if err := r.Save(ctx, pod, keeper.Change{}); err != nil || !state.Succeeded && state.Failure == "" {
+		if err := r.Save(ctx, pod, podstate.Change{}); err != nil || !state.Succeeded && state.Failure == "" {
 			return running(job), err
 		}
 	}
@@ -65,7 +65,7 @@ func (r Runner) Advance(ctx context.Context, pod *keeper.Pod) (protocol.Report, 
 	return protocol.Held("Job %s failed: %s. To run it again, withdraw the request and make a new one.", state.Name, state.Failure), nil
 }
 
-func (r Runner) start(ctx context.Context, pod *keeper.Pod) (protocol.Report, error) {
+func (r Runner) start(ctx context.Context, pod *podstate.Pod) (protocol.Report, error) {
 	name := pod.Annotations[api.JobAnnotation]
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return protocol.Held("the pod's annotation %s must name a CronJob in its own namespace, and is %q.", api.JobAnnotation, name), nil
@@ -86,7 +86,7 @@ func (r Runner) start(ctx context.Context, pod *keeper.Pod) (protocol.Report, er
 	}
 	if pod.Record.Job == nil {
 		pod.Record.Job = &record.Job{Name: name + "-" + rand.String(6)}
-		if err := r.Save(ctx, pod, keeper.Change{}); err != nil {
+		if err := r.Save(ctx, pod, podstate.Change{}); err != nil {
 			return protocol.Report{}, err
 		}
 	}
@@ -95,10 +95,10 @@ func (r Runner) start(ctx context.Context, pod *keeper.Pod) (protocol.Report, er
 		return r.failed(pod, "create a Job from CronJob "+name, err)
 	}
 	pod.Record.Job.UID = string(job.UID)
-	return running(job), r.Save(ctx, pod, keeper.Change{})
+	return running(job), r.Save(ctx, pod, podstate.Change{})
 }
 
-func (r Runner) failed(pod *keeper.Pod, step string, err error) (protocol.Report, error) {
+func (r Runner) failed(pod *podstate.Pod, step string, err error) (protocol.Report, error) {
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
 		return protocol.Held("podberth cannot %s (the right to run Jobs is granted per namespace, here %s): %v", step, pod.Namespace, err), nil
 	}
@@ -106,7 +106,7 @@ func (r Runner) failed(pod *keeper.Pod, step string, err error) (protocol.Report
 }
 
 // Stop ends a pod's Job if it still runs, and forgets it. A finished Job stays, for its logs.
-func (r Runner) Stop(ctx context.Context, pod *keeper.Pod) error {
+func (r Runner) Stop(ctx context.Context, pod *podstate.Pod) error {
 	state := pod.Record.Job
 	if state == nil {
 		return nil
@@ -119,10 +119,10 @@ func (r Runner) Stop(ctx context.Context, pod *keeper.Pod) error {
 		}
 	}
 	pod.Record.Job = nil
-	return r.Save(ctx, pod, keeper.Change{})
+	return r.Save(ctx, pod, podstate.Change{})
 }
 
-func (r Runner) deleteIfRunning(ctx context.Context, pod *keeper.Pod) error {
+func (r Runner) deleteIfRunning(ctx context.Context, pod *podstate.Pod) error {
 	jobs := r.Kube.BatchV1().Jobs(pod.Namespace)
 	job, err := jobs.Get(ctx, pod.Record.Job.Name, metav1.GetOptions{})
 	if err != nil {
@@ -138,7 +138,7 @@ func (r Runner) deleteIfRunning(ctx context.Context, pod *keeper.Pod) error {
 }
 
 // isFor keeps a forged or outdated record from reaching somebody else's Job.
-func isFor(job *batchv1.Job, pod *keeper.Pod) bool {
+func isFor(job *batchv1.Job, pod *podstate.Pod) bool {
 	recorded := pod.Record.Job.UID
 	return job.Labels[PodUIDLabel] == string(pod.UID) && (recorded == "" || recorded == string(job.UID))
 }
@@ -163,7 +163,7 @@ func running(job *batchv1.Job) protocol.Report {
 	return protocol.Waiting("Job %s is running.", job.Name)
 }
 
-func fromTemplate(template *batchv1.CronJob, pod *keeper.Pod) *batchv1.Job {
+func fromTemplate(template *batchv1.CronJob, pod *podstate.Pod) *batchv1.Job {
 	source := template.Spec.JobTemplate.DeepCopy()
 	job := &batchv1.Job{Spec: source.Spec, ObjectMeta: metav1.ObjectMeta{
 		Name: pod.Record.Job.Name, Annotations: source.Annotations, Labels: map[string]string{},

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/podberth/podberth/internal/kube/podutil"
 	lifecycle "k8s.io/api/lifecycle/v1alpha1"
 	"k8s.io/utils/ptr"
 )
@@ -92,7 +93,7 @@ func (w World) gone() (verdict, bool) {
 	switch {
 	case w.Pod == nil:
 		return verdict{evicted: true, reason: lifecycle.EvictionConditionReasonPodDeleted, message: "The pod is gone."}, true
-	case IsTerminal(w.Pod):
+	case podutil.IsTerminal(w.Pod):
 		return verdict{evicted: true, reason: lifecycle.EvictionConditionReasonPodTerminal, message: "The pod has stopped for good."}, true
 	}
 	return verdict{}, false

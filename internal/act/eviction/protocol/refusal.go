@@ -5,27 +5,24 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
+	"github.com/podberth/podberth/internal/kube/podutil"
 )
-
-// PodMissing is the refusal of a request whose pod was gone before its eviction began.
-const PodMissing = "The pod does not exist, or another pod has taken its name."
 
 // Refusal says why a pod will not be evicted, or "" when it may be. A nil pod is gone.
 // With builtInOnly, no other responder can take part.
 func Refusal(pod *corev1.Pod, builtInOnly bool) string {
 	if pod == nil {
-		return PodMissing
+		return string(PodMissing)
 	}
-	if IsTerminal(pod) {
+	if podutil.IsTerminal(pod) {
 		return "" // there is nothing left to refuse
 	}
-	if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror {
+	if podutil.IsMirror(pod) {
 		return "This is a mirror pod, which its kubelet runs from a file: remove that file from the node instead."
 	}
-	if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == "DaemonSet" {
+	if owner := podutil.AppsController(pod, "DaemonSet"); owner != nil {
 		return fmt.Sprintf("The pod belongs to DaemonSet %s, which would recreate it on the same node.", owner.Name)
 	}
 	if pod.Spec.SchedulingGroup != nil {
@@ -61,9 +58,4 @@ func RefusalUnderKubernetes(pod *corev1.Pod, surge bool) string {
 		}
 	}
 	return ""
-}
-
-// IsTerminal reports that a pod has stopped for good.
-func IsTerminal(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }

@@ -117,12 +117,9 @@ type Report struct {
 	Done     bool
 }
 
-// HeldPrefix begins the message of a built-in responder that cannot go on without a person.
-const HeldPrefix = "Held: "
-
 // Held returns the report of a responder that keeps the pod until a person acts.
 func Held(format string, args ...any) Report {
-	return Report{Message: HeldPrefix + fmt.Sprintf(format, args...)}
+	return Report{Message: NeedsPerson.Format(format, args...)}
 }
 
 // Waiting returns the report of a responder that is at work.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/podberth/podberth/internal/kube/podutil"
 	corev1 "k8s.io/api/core/v1"
 	lifecycle "k8s.io/api/lifecycle/v1alpha1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -149,8 +150,9 @@ func (w World) nextAttempt() (due time.Time, needed bool) {
 		return due, false
 	case result.reason == lifecycle.EvictionConditionReasonEvictionInvalid:
 		// A refusal stands for as long as its cause does.
-		return due, Refusal(w.Pod, w.BuiltInOnly) == "" || w.Pod == nil && result.message != PodMissing
-	case result.reason == lifecycle.EvictionConditionReasonCanceledDueToNoRequesters, w.Pod == nil, IsTerminal(w.Pod):
+		hasGoneSince := w.Pod == nil && ParseMessage(result.message).Kind != PodMissing
+		return due, hasGoneSince || Refusal(w.Pod, w.BuiltInOnly) == ""
+	case result.reason == canceled.reason, w.Pod == nil, podutil.IsTerminal(w.Pod):
 		return due, true
 	}
 	failures := 0

@@ -225,7 +225,8 @@ func property(t *rapid.T) {
 	m.Now = m.Now.Add(lastWord)
 	m.settle()
 	for _, request := range m.Requests {
-		if failure := Failure(request.Status.Conditions); !IsEvicted(request.Status.Conditions) && (failure == nil || failure.Message != PodMissing) {
+		failure := Failure(request.Status.Conditions)
+		if !IsEvicted(request.Status.Conditions) && (failure == nil || failure.Message != string(PodMissing)) {
 			t.Fatalf("the pod is gone, and a request says %v", request.Status.Conditions)
 		}
 	}

@@ -11,14 +11,14 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podberth/podberth/internal/act/eviction/handover"
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/snapshot/record"
 	"github.com/podberth/podberth/internal/text"
 )
 
 // await reports whether a released pod has been replaced, and if not, why.
-func (s Surger) await(ctx context.Context, pod *keeper.Pod) (protocol.Report, error) {
+func (s Surger) await(ctx context.Context, pod *podstate.Pod) (protocol.Report, error) {
 	f, err := s.readFamily(ctx, pod)
 	switch {
 	case err != nil:
@@ -34,9 +34,14 @@ func (s Surger) await(ctx context.Context, pod *keeper.Pod) (protocol.Report, er
 		}
 		return s.awaitDeployment(ctx, pod, f)
 	}
-	replicas, minReady := wanted(f.set.Spec.Replicas), f.set.Spec.MinReadySeconds
+	return s.awaitReplicaSet(ctx, pod, f)
+}
+
+// awaitReplicaSet lets go of a pod once its ReplicaSet serves as well without it as it did before.
+func (s Surger) awaitReplicaSet(ctx context.Context, pod *podstate.Pod, f family) (protocol.Report, error) {
+	minReady := f.set.Spec.MinReadySeconds
 	serving := available(f.members(), minReady, s.Clock.Now())
-	replacements, nodes := f.replacements(), &handover.Nodes{Keeper: s.Keeper}
+	replacements, nodes := f.replacements(), &handover.Nodes{Client: s.Client}
 	placed := filter(replacements, func(other *corev1.Pod) bool {
 		return !isMisplaced(other, pod.Pod, nodes.State(ctx, other.Spec.NodeName))
 	})
@@ -44,38 +49,51 @@ func (s Surger) await(ctx context.Context, pod *keeper.Pod) (protocol.Report, er
 	if len(placed) == 0 && len(replacements) > 0 {
 		misplaced = slices.MinFunc(replacements, byHealth)
 	}
-	successors, needed := s.successors(ctx, pod, placed, minReady, nodes), min(replicas, f.surge.Available)
-	if len(replacements) == 0 && f.isFull() {
-		successors = s.successors(ctx, pod, serving, minReady, nodes) // it has been scaled down, and will make no replacement
+	// A ReplicaSet that has been scaled down makes no replacement, so its other pods take over.
+	candidates, isScaledDown := placed, len(replacements) == 0 && f.isFull()
+	if isScaledDown {
+		candidates = serving
 	}
+	successors := s.successors(ctx, pod, candidates, minReady, nodes)
 	if nodes.Err != nil {
 		return protocol.Report{}, nodes.Err
 	}
 	switch err := s.spareReplacements(ctx, pod, f, misplaced); {
 	case err != nil:
 		return protocol.Report{}, err
-	case len(replacements) == 0 && f.isFull() && len(successors) == 0 && len(serving) > 0 && !slices.ContainsFunc(serving, isHandingOver):
-		// The pods that remain must move too, and could not surge while this one has the turn.
-		return protocol.Waiting("Starting again, because Deployment %s has been scaled down.", f.surge.Deployment.Name), s.restore(ctx, pod)
-	case len(replacements) == 0 && f.isFull():
-	case len(replacements) == 0 && f.creationFailure() != "":
-		return protocol.Waiting("The replacement cannot be created: %s", f.creationFailure()), nil
+	case isScaledDown:
+		if len(successors) == 0 && len(serving) > 0 && !slices.ContainsFunc(serving, isHandingOver) {
+			// The pods that remain must move too, and could not surge while this one has the turn.
+			const message = "Starting again, because Deployment %s has been scaled down."
+			return protocol.Waiting(message, f.surge.Deployment.Name), s.restore(ctx, pod)
+		}
 	case len(replacements) == 0:
-		return protocol.Waiting("Waiting for ReplicaSet %s to create the replacement.", f.set.Name), nil
+		return f.whyNoReplacement(), nil
 	case misplaced != nil:
 		return s.placeAgain(ctx, pod, misplaced, nodes.State(ctx, misplaced.Spec.NodeName))
 	case len(successors) == 0:
 		return whyNotAvailable(placed[0], minReady), nil
 	}
 	// The ReplicaSet's own count guards minReadySeconds against an error in our clock.
+	needed := min(wanted(f.set.Spec.Replicas), f.surge.Available)
 	if len(successors) == 0 || len(serving) < needed || minReady > 0 && int(f.set.Status.AvailableReplicas) < needed {
-		return protocol.Waiting("Waiting for ReplicaSet %s to have %s again.", f.set.Name, text.Count(max(needed, 1), "available pod")), nil
+		pods := text.Count(max(needed, 1), "available pod")
+		return protocol.Waiting("Waiting for ReplicaSet %s to have %s again.", f.set.Name, pods), nil
 	}
 	return s.awaitEndpoints(ctx, pod.Pod, successors)
 }
 
+func (f family) whyNoReplacement() protocol.Report {
+	if failure := f.creationFailure(); failure != "" {
+		return protocol.Waiting("The replacement cannot be created: %s", failure)
+	}
+	return protocol.Waiting("Waiting for ReplicaSet %s to create the replacement.", f.set.Name)
+}
+
 // successors returns the pods that can take over: they are available, and neither they nor their nodes are about to go.
-func (s Surger) successors(ctx context.Context, old *keeper.Pod, pods []*corev1.Pod, minReadySeconds int32, nodes *handover.Nodes) []*corev1.Pod {
+func (s Surger) successors(
+	ctx context.Context, old *podstate.Pod, pods []*corev1.Pod, minReadySeconds int32, nodes *handover.Nodes,
+) []*corev1.Pod {
 	return filter(available(pods, minReadySeconds, s.Clock.Now()), func(pod *corev1.Pod) bool {
 		state := nodes.State(ctx, pod.Spec.NodeName)
 		return !isHandingOver(pod) && (state == handover.Staying || state == handover.Leaving && !record.IsReady(old.Pod))
@@ -85,7 +103,7 @@ func (s Surger) successors(ctx context.Context, old *keeper.Pod, pods []*corev1.
 func isHandingOver(pod *corev1.Pod) bool { return record.HandoverOf(pod) != nil }
 
 // awaitDeployment lets go of a pod whose ReplicaSet a rollout has retired, once the Deployment serves without it.
-func (s Surger) awaitDeployment(ctx context.Context, pod *keeper.Pod, f family) (protocol.Report, error) {
+func (s Surger) awaitDeployment(ctx context.Context, pod *podstate.Pod, f family) (protocol.Report, error) {
 	if f.deployment == nil || wanted(f.deployment.Spec.Replicas) == 0 {
 		return protocol.Done("Deployment %s no longer wants any pod.", f.surge.Deployment.Name), nil
 	}
@@ -98,7 +116,7 @@ func (s Surger) awaitDeployment(ctx context.Context, pod *keeper.Pod, f family) 
 		owner := controllerOf(other, "ReplicaSet")
 		return owner.Name != "" && owner != f.surge.ReplicaSet
 	})
-	nodes := &handover.Nodes{Keeper: s.Keeper}
+	nodes := &handover.Nodes{Client: s.Client}
 	successors := s.successors(ctx, pod, newer, f.deployment.Spec.MinReadySeconds, nodes)
 	if nodes.Err != nil {
 		return protocol.Report{}, nodes.Err
@@ -119,6 +137,9 @@ func (s Surger) awaitEndpoints(ctx context.Context, pod *corev1.Pod, successors 
 		if !isSucceededIn(service.Slices, pod, successors) {
 			return protocol.Waiting("Waiting for the replacement %s to be a ready endpoint of Service %s.", successors[0].Name, service.Name), nil
 		}
+	}
+	if s.Replaced != nil {
+		s.Replaced(services)
 	}
 	return protocol.Done("Replaced by pod %s on node %s.", successors[0].Name, successors[0].Spec.NodeName), nil
 }

@@ -8,17 +8,15 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/utils/ptr"
 
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/kube/podutil"
 	"github.com/podberth/podberth/internal/snapshot/record"
 )
 
@@ -89,8 +87,7 @@ func (f Facts) checkPlacement() *Obstacle {
 	if node := cmp.Or(template.NodeName, template.NodeSelector[corev1.LabelHostname]); node != "" {
 		return obstacle("Deployment %s pins its pods to node %s", f.Deployment.Name, node)
 	}
-	cordon := &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
-	if helpers.TolerationsTolerateTaint(logr.Discard(), f.Pod.Spec.Tolerations, cordon, false) {
+	if podutil.ToleratesCordon(f.Pod.Spec.Tolerations) {
 		return obstacle("it tolerates a cordon, so its replacement may land on the same node")
 	}
 	return nil
@@ -115,11 +112,11 @@ func (f Facts) checkSelectors() *Obstacle {
 	released := maps.Clone(f.Pod.Labels)
 	delete(released, hashLabel)
 	notices := func(selector *metav1.LabelSelector) bool {
-		return keeper.Selects(selector, f.Pod.Labels) != keeper.Selects(selector, released)
+		return podutil.Selects(selector, f.Pod.Labels) != podutil.Selects(selector, released)
 	}
 	const tail = "selects it by the label " + hashLabel + ", which a surge removes"
 	for _, set := range append([]appsv1.ReplicaSet{*f.ReplicaSet}, f.ReplicaSets...) {
-		if keeper.Selects(set.Spec.Selector, released) {
+		if podutil.Selects(set.Spec.Selector, released) {
 			return obstacle("ReplicaSet %s would claim it even without the label %s", set.Name, hashLabel)
 		}
 	}
@@ -161,11 +158,12 @@ func podSelectors(policy networkingv1.NetworkPolicy) []*metav1.LabelSelector {
 func (f Facts) checkBudgets() *Obstacle {
 	for i := range f.Budgets {
 		budget := &f.Budgets[i]
-		if !followsScale(budget) || !keeper.Selects(budget.Spec.Selector, f.Pod.Labels) {
+		if !followsScale(budget) || !podutil.Selects(budget.Spec.Selector, f.Pod.Labels) {
 			continue
 		}
 		for j := range f.Neighbours {
-			if other := &f.Neighbours[j]; isActive(other) && keeper.Selects(budget.Spec.Selector, other.Labels) && !f.isOwn(other) {
+			other := &f.Neighbours[j]
+			if podutil.IsActive(other) && podutil.Selects(budget.Spec.Selector, other.Labels) && !f.isOwn(other) {
 				return obstacle("PodDisruptionBudget %s is shared with another workload (pod %s), which a surge would leave unprotected", budget.Name, other.Name)
 			}
 		}

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/kubectl/pkg/util/podutils"
 
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
-	"github.com/podberth/podberth/internal/act/eviction/protocol"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
+	"github.com/podberth/podberth/internal/kube/podutil"
 	"github.com/podberth/podberth/internal/snapshot/record"
 )
 
@@ -25,7 +25,7 @@ type family struct {
 	pods []*corev1.Pod
 }
 
-func (s Surger) readFamily(ctx context.Context, pod *keeper.Pod) (family, error) {
+func (s Surger) readFamily(ctx context.Context, pod *podstate.Pod) (family, error) {
 	f := family{surge: pod.Record.Surge}
 	var err error
 	if f.deployment, err = getOwner(ctx, s.Kube.AppsV1().Deployments(pod.Namespace).Get, f.surge.Deployment); err != nil {
@@ -50,7 +50,7 @@ func (s Surger) readPods(ctx context.Context, pod *corev1.Pod, f *family) error 
 	pods, err := listPods(ctx, s.Kube, pod.Namespace, selector)
 	f.pods = nil
 	for i := range pods {
-		if other := &pods[i]; other.UID != pod.UID && isActive(other) {
+		if other := &pods[i]; other.UID != pod.UID && podutil.IsActive(other) {
 			f.pods = append(f.pods, other)
 		}
 	}
@@ -64,10 +64,10 @@ func (f family) vouchesFor(pod *corev1.Pod) bool {
 		return false
 	}
 	if f.set != nil {
-		return keeper.Selects(f.set.Spec.Selector, labels.Merge(pod.Labels, labels.Set{hashLabel: f.surge.Hash})) &&
+		return podutil.Selects(f.set.Spec.Selector, labels.Merge(pod.Labels, labels.Set{hashLabel: f.surge.Hash})) &&
 			(f.deployment == nil || metav1.IsControlledBy(f.set, f.deployment)) && f.isOwner(pod)
 	}
-	return f.isOwner(pod) && (f.deployment == nil || keeper.Selects(f.deployment.Spec.Selector, pod.Labels))
+	return f.isOwner(pod) && (f.deployment == nil || podutil.Selects(f.deployment.Spec.Selector, pod.Labels))
 }
 
 // isOwner reports the owner reference that a surge gives a pod, and that no kubelet can write.
@@ -116,8 +116,6 @@ func (f family) creationFailure() string {
 func available(pods []*corev1.Pod, minReadySeconds int32, now time.Time) []*corev1.Pod {
 	return filter(pods, func(pod *corev1.Pod) bool { return podutils.IsPodAvailable(pod, minReadySeconds, metav1.NewTime(now)) })
 }
-
-func isActive(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !protocol.IsTerminal(pod) }
 
 func filter(pods []*corev1.Pod, keep func(*corev1.Pod) bool) []*corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !keep(pod) })

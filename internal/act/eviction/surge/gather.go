@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/kube/podutil"
 	"github.com/podberth/podberth/internal/snapshot/record"
 )
 
@@ -55,7 +55,7 @@ func (f *Facts) gatherBudgets(ctx context.Context, kube kubernetes.Interface) er
 	}
 	f.Budgets = budgets.Items
 	for i := range f.Budgets {
-		if budget := &f.Budgets[i]; followsScale(budget) && keeper.Selects(budget.Spec.Selector, f.Pod.Labels) {
+		if budget := &f.Budgets[i]; followsScale(budget) && podutil.Selects(budget.Spec.Selector, f.Pod.Labels) {
 			pods, err := listPods(ctx, kube, f.Pod.Namespace, budget.Spec.Selector)
 			if err != nil {
 				return err
@@ -94,7 +94,7 @@ func (f *Facts) gatherVolumes(ctx context.Context, kube kubernetes.Interface) er
 }
 
 func controllerOf(object metav1.Object, kind string) record.Owner {
-	if owner := metav1.GetControllerOf(object); owner != nil && owner.Kind == kind && owner.APIVersion == "apps/v1" {
+	if owner := podutil.AppsController(object, kind); owner != nil {
 		return record.Owner{Name: owner.Name, UID: string(owner.UID)}
 	}
 	return record.Owner{}

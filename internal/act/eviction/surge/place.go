@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podberth/podberth/internal/act/eviction/handover"
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/snapshot/record"
 	"github.com/podberth/podberth/internal/text"
@@ -26,11 +26,13 @@ func isMisplaced(replacement, pod *corev1.Pod, node handover.NodeState) bool {
 }
 
 // placeAgain removes a misplaced replacement, so that the scheduler chooses again.
-func (s Surger) placeAgain(ctx context.Context, pod *keeper.Pod, misplaced *corev1.Pod, state handover.NodeState) (protocol.Report, error) {
+func (s Surger) placeAgain(
+	ctx context.Context, pod *podstate.Pod, misplaced *corev1.Pod, state handover.NodeState,
+) (protocol.Report, error) {
 	surge, node := pod.Record.Surge, misplaced.Spec.NodeName
 	place, change := "the same node, "+node, steering(pod)
 	if node != pod.Spec.NodeName {
-		place, change = fmt.Sprintf("node %s, which is %s", node, state), keeper.Change{}
+		place, change = fmt.Sprintf("node %s, which is %s", node, state), podstate.Change{}
 	}
 	if surge.LastMisplaced != string(misplaced.UID) {
 		surge.Misplaced, surge.LastMisplaced = surge.Misplaced+1, string(misplaced.UID)
@@ -40,13 +42,14 @@ func (s Surger) placeAgain(ctx context.Context, pod *keeper.Pod, misplaced *core
 	}
 	report := protocol.Waiting("The replacement landed on %s. Trying again; a cordon rules a node out.", place)
 	if slowTries := surge.Misplaced - promptTries; slowTries > 0 {
-		report.Message = CannotPrefix + fmt.Sprintf("the scheduler keeps putting its replacement on %s; rule that out with '%s'.",
+		report.Message = protocol.CannotSurge.Format(
+			"the scheduler keeps putting its replacement on %s; rule that out with '%s'.",
 			place, text.Command("kubectl cordon %s", node))
 		if s.Clock.Since(misplaced.CreationTimestamp.Time) < protocol.Backoff(4*time.Second, 2*time.Minute, slowTries) {
 			return report, nil
 		}
 	}
-	unwanted, err := keeper.Decode(misplaced)
+	unwanted, err := podstate.Decode(misplaced)
 	if err != nil {
 		return report, err
 	}
@@ -62,16 +65,16 @@ func (s Surger) placeAgain(ctx context.Context, pod *keeper.Pod, misplaced *core
 // the release makes the pod's own node look like the best. The pod gets its hash back, and the Deployment
 // as its controller so that the ReplicaSet cannot adopt it. Budgets resolve that owner to the same scale.
 // Unlike a cordon, this needs no right outside the namespace and affects no other workload.
-func steering(pod *keeper.Pod) keeper.Change {
+func steering(pod *podstate.Pod) podstate.Change {
 	surge := pod.Record.Surge
 	owner := ownerReference("Deployment", surge.Deployment)
 	owner.Controller = new(true)
 	owners := append(ownersWithout(pod.Pod, owner), owner)
-	return keeper.Change{Labels: map[string]*string{hashLabel: &surge.Hash}, OwnerReferences: &owners}
+	return podstate.Change{Labels: map[string]*string{hashLabel: &surge.Hash}, OwnerReferences: &owners}
 }
 
 // isGivenBack reports a released pod that someone else has returned to its ReplicaSet.
-func isGivenBack(pod *keeper.Pod) bool {
+func isGivenBack(pod *podstate.Pod) bool {
 	_, hashed := pod.Labels[hashLabel]
 	return hashed && controllerOf(pod.Pod, "Deployment") != pod.Record.Surge.Deployment
 }

@@ -10,25 +10,24 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podberth/podberth/internal/act/eviction/handover"
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/snapshot/record"
 	"github.com/podberth/podberth/internal/text"
 )
-
-// CannotPrefix begins the message of a surge that holds its pod because of something that a person must change.
-const CannotPrefix = protocol.HeldPrefix + "the pod cannot surge because "
 
 // Surger is the podberth.dev/surge responder. All its state is the record on the pod.
 type Surger struct {
 	handover.Runner
 	// HandoverDelay is recorded with a new surge, for any replacement that must go again.
 	HandoverDelay time.Duration
+	// Replaced, unless nil, is given the Services in which Advance has just found the replacement.
+	Replaced func([]handover.Service)
 }
 
 // Advance takes a surge one step further, and reports Done while the pod may go. A pod that can
 // never surge is held if the surge is required, and otherwise passed on with the reason.
-func (s Surger) Advance(ctx context.Context, pod *keeper.Pod, required bool) (protocol.Report, error) {
+func (s Surger) Advance(ctx context.Context, pod *podstate.Pod, required bool) (protocol.Report, error) {
 	if pod.Record.IsReleased() {
 		if !isGivenBack(pod) {
 			return s.await(ctx, pod)
@@ -43,7 +42,7 @@ func (s Surger) Advance(ctx context.Context, pod *keeper.Pod, required bool) (pr
 	case found == nil:
 		return s.takeTurn(ctx, pod, facts)
 	case required || found.Temporary:
-		return protocol.Report{Message: CannotPrefix + found.Reason + "."}, s.forget(ctx, pod)
+		return protocol.Report{Message: protocol.CannotSurge.Format("%s.", found.Reason)}, s.forget(ctx, pod)
 	default:
 		return protocol.Done("Declined: the pod cannot surge because %s.", found.Reason), s.forget(ctx, pod)
 	}
@@ -52,7 +51,7 @@ func (s Surger) Advance(ctx context.Context, pod *keeper.Pod, required bool) (pr
 // takeTurn releases the pod once no other pod of its Deployment is surging, since two pods released
 // together could both count one replacement. Each pod first writes its claim and then looks for
 // others' claims, so of two processes at least one sees the other.
-func (s Surger) takeTurn(ctx context.Context, pod *keeper.Pod, facts Facts) (protocol.Report, error) {
+func (s Surger) takeTurn(ctx context.Context, pod *podstate.Pod, facts Facts) (protocol.Report, error) {
 	f := family{deployment: facts.Deployment, set: facts.ReplicaSet}
 	for {
 		if err := s.readPods(ctx, pod.Pod, &f); err != nil {
@@ -70,17 +69,17 @@ func (s Surger) takeTurn(ctx context.Context, pod *keeper.Pod, facts Facts) (pro
 			return protocol.Waiting("Waiting for ReplicaSet %s to create the replacement.", f.set.Name), s.release(ctx, pod, f)
 		}
 		pod.Record.Surge = f.claim(pod.Pod)
-		if err := s.Save(ctx, pod, keeper.Change{}); err != nil {
+		if err := s.Save(ctx, pod, podstate.Change{}); err != nil {
 			return protocol.Report{}, err
 		}
 	}
 }
 
 // rival returns another pod of the ReplicaSet that is released or, failing that, the first that claims the turn.
-func (f family) rival() *keeper.Pod {
-	var first *keeper.Pod
+func (f family) rival() *podstate.Pod {
+	var first *podstate.Pod
 	for _, pod := range f.pods {
-		other, err := keeper.Decode(pod)
+		other, err := podstate.Decode(pod)
 		// A pod of a ReplicaSet that a rollout has retired may itself be waiting for this pod to move.
 		if err != nil || other.Record.Surge == nil || other.Record.Surge.ReplicaSet.UID != string(f.set.UID) {
 			continue
@@ -95,7 +94,7 @@ func (f family) rival() *keeper.Pod {
 	return first
 }
 
-func (s Surger) yield(ctx context.Context, pod, rival *keeper.Pod) (protocol.Report, error) {
+func (s Surger) yield(ctx context.Context, pod, rival *podstate.Pod) (protocol.Report, error) {
 	report := protocol.Waiting("Waiting for pod %s to finish its surge: a Deployment surges one pod at a time.", rival.Name)
 	abandoned := rival.Record.IsAbandoned(s.Clock.Now())
 	switch {
@@ -119,7 +118,7 @@ func (f family) claim(pod *corev1.Pod) *record.Surge {
 	}
 }
 
-func (s Surger) release(ctx context.Context, pod *keeper.Pod, f family) error {
+func (s Surger) release(ctx context.Context, pod *podstate.Pod, f family) error {
 	surge := f.claim(pod.Pod)
 	surge.Released, surge.HandoverMillis = true, s.HandoverDelay.Milliseconds()
 	everyone := append(f.members(), pod.Pod)
@@ -135,16 +134,16 @@ func (s Surger) release(ctx context.Context, pod *keeper.Pod, f family) error {
 	owner := ownerReference("Deployment", surge.Deployment)
 	owners := append(ownersWithout(pod.Pod, ownerReference("ReplicaSet", surge.ReplicaSet), owner), owner)
 	pod.Record.Surge = surge
-	return s.Save(ctx, pod, keeper.Change{Labels: map[string]*string{hashLabel: nil}, OwnerReferences: &owners})
+	return s.Save(ctx, pod, podstate.Change{Labels: map[string]*string{hashLabel: nil}, OwnerReferences: &owners})
 }
 
 // forget removes the surge record of a pod that is in its ReplicaSet.
-func (s Surger) forget(ctx context.Context, pod *keeper.Pod) error {
+func (s Surger) forget(ctx context.Context, pod *podstate.Pod) error {
 	surge := pod.Record.Surge
 	if surge == nil {
 		return nil
 	}
-	var change keeper.Change
+	var change podstate.Change
 	if surge.Released {
 		change.OwnerReferences = new(ownersWithout(pod.Pod, ownerReference("Deployment", surge.Deployment)))
 	}

@@ -11,13 +11,14 @@ import (
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/act/eviction/handover"
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/store"
+	"github.com/podberth/podberth/internal/kube"
 	"github.com/podberth/podberth/internal/snapshot/record"
 )
 
 // handOver moves the traffic of a pod that a surge has no use for, and takes every step that needs no wait.
-func (s Surger) handOver(ctx context.Context, surging, unwanted *keeper.Pod, askFirst bool) (handover.Step, error) {
+func (s Surger) handOver(ctx context.Context, surging, unwanted *podstate.Pod, askFirst bool) (handover.Step, error) {
 	delay := min(time.Duration(surging.Record.Surge.HandoverMillis)*time.Millisecond, api.MaxHandoverDelay)
 	options := handover.Options{Delay: delay, For: string(surging.UID), AskFirst: askFirst}
 	if unwanted != surging {
@@ -32,7 +33,7 @@ func (s Surger) handOver(ctx context.Context, surging, unwanted *keeper.Pod, ask
 }
 
 // remove evicts such a pod within its budget, after its handover. It returns what it still waits for.
-func (s Surger) remove(ctx context.Context, surging, unwanted *keeper.Pod) (waiting string, err error) {
+func (s Surger) remove(ctx context.Context, surging, unwanted *podstate.Pod) (waiting string, err error) {
 	failures := surging.Record.Surge.FailedRemovals
 	// A pod that cannot be evicted must not be taken out of its Services again and again.
 	step, err := s.handOver(ctx, surging, unwanted, failures > 0)
@@ -41,11 +42,11 @@ func (s Surger) remove(ctx context.Context, surging, unwanted *keeper.Pod) (wait
 	}
 	if err = step.Refusal; err == nil {
 		// Behind a slow webhook every pin may be outdated. For a replacement it only spares some requests, since another pod serves.
-		err = s.Evict(ctx, unwanted.Pod, keeper.Removal{Pinned: failures < 2 || unwanted == surging})
+		err = kube.RemovePod(ctx, s.Kube, unwanted.Pod, kube.Removal{IfUnchanged: failures < 2 || unwanted == surging})
 	}
 	if err != nil && failures < 2 && s.Reread(ctx, surging) == nil && surging.Record.IsReleased() {
 		surging.Record.Surge.FailedRemovals++
-		if err := s.Save(ctx, surging, keeper.Change{}); err != nil {
+		if err := s.Save(ctx, surging, podstate.Change{}); err != nil {
 			return "", err
 		}
 	}
@@ -61,7 +62,7 @@ func (s Surger) remove(ctx context.Context, surging, unwanted *keeper.Pod) (wait
 }
 
 // spareReplacements undoes the handovers that this surge began for pods other than the one that is still unwanted.
-func (s Surger) spareReplacements(ctx context.Context, pod *keeper.Pod, f family, unwanted *corev1.Pod) error {
+func (s Surger) spareReplacements(ctx context.Context, pod *podstate.Pod, f family, unwanted *corev1.Pod) error {
 	for _, other := range f.pods {
 		if begun := record.HandoverOf(other); other != unwanted && begun != nil && begun.For == string(pod.UID) {
 			if err := s.UndoLatest(ctx, store.TargetOf(other), begun.For); err != nil {

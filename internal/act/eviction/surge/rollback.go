@@ -14,16 +14,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/podberth/podberth/internal/act/eviction/handover"
-	"github.com/podberth/podberth/internal/act/eviction/keeper"
-	"github.com/podberth/podberth/internal/act/eviction/protocol"
+	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/store"
+	"github.com/podberth/podberth/internal/kube/podutil"
 	"github.com/podberth/podberth/internal/snapshot/record"
 )
 
 // RollBack undoes a surge from the record alone. The pod returns to its ReplicaSet, which then gives up its least
 // healthy pod; but if a rollout has retired that ReplicaSet, the pod goes, once its Deployment is available.
 // While it cannot finish, it returns what it waits for.
-func (s Surger) RollBack(ctx context.Context, pod *keeper.Pod) (waiting string, err error) {
+func (s Surger) RollBack(ctx context.Context, pod *podstate.Pod) (waiting string, err error) {
 	wasReleased := pod.Record.IsReleased()
 	if waiting, err = s.giveBack(ctx, pod); wasReleased && waiting == "" && err == nil {
 		err = s.UndoFor(ctx, store.TargetOf(pod.Pod))
@@ -31,7 +31,7 @@ func (s Surger) RollBack(ctx context.Context, pod *keeper.Pod) (waiting string, 
 	return waiting, err
 }
 
-func (s Surger) giveBack(ctx context.Context, pod *keeper.Pod) (waiting string, err error) {
+func (s Surger) giveBack(ctx context.Context, pod *podstate.Pod) (waiting string, err error) {
 	if pod.DeletionTimestamp != nil {
 		return "", nil
 	}
@@ -44,7 +44,7 @@ func (s Surger) giveBack(ctx context.Context, pod *keeper.Pod) (waiting string, 
 		return "", err
 	case !f.vouchesFor(pod.Pod):
 		return "", s.forget(ctx, pod)
-	case f.isScaledToZero(), f.set != nil && protocol.IsTerminal(pod.Pod):
+	case f.isScaledToZero(), f.set != nil && podutil.IsTerminal(pod.Pod):
 		return "", s.restore(ctx, pod)
 	case f.isSuperseded():
 		if err := s.spareReplacements(ctx, pod, f, nil); err != nil {
@@ -52,6 +52,11 @@ func (s Surger) giveBack(ctx context.Context, pod *keeper.Pod) (waiting string, 
 		}
 		return s.retire(ctx, pod, f)
 	}
+	return s.rejoin(ctx, pod, f)
+}
+
+// rejoin returns the pod to a ReplicaSet that still wants pods, and steers which pod that ReplicaSet then deletes.
+func (s Surger) rejoin(ctx context.Context, pod *podstate.Pod, f family) (waiting string, err error) {
 	if err := s.Undo(ctx, pod); err != nil {
 		return "", err
 	}
@@ -87,7 +92,7 @@ func (s Surger) giveBack(ctx context.Context, pod *keeper.Pod) (waiting string, 
 }
 
 // retire evicts a pod that would otherwise serve an old version for ever.
-func (s Surger) retire(ctx context.Context, pod *keeper.Pod, f family) (waiting string, err error) {
+func (s Surger) retire(ctx context.Context, pod *podstate.Pod, f family) (waiting string, err error) {
 	report, err := s.awaitDeployment(ctx, pod, f)
 	if err != nil || !report.Done {
 		return report.Message, cmp.Or(err, s.Undo(ctx, pod))
@@ -99,7 +104,7 @@ func (s Surger) retire(ctx context.Context, pod *keeper.Pod, f family) (waiting 
 }
 
 // awaitReplacement keeps a replacement that is being created this instant from escaping.
-func (s Surger) awaitReplacement(ctx context.Context, pod *keeper.Pod, f *family) error {
+func (s Surger) awaitReplacement(ctx context.Context, pod *podstate.Pod, f *family) error {
 	if f.isFull() || f.creationFailure() != "" {
 		return nil
 	}
@@ -133,8 +138,8 @@ func (f family) extraPod(pod *corev1.Pod) *corev1.Pod {
 }
 
 // condemn makes the extra pod the ReplicaSet's first choice. A ReplicaSet asks no budget and moves no traffic, so this does both first.
-func (s Surger) condemn(ctx context.Context, pod *keeper.Pod, extra *corev1.Pod) (waiting string, err error) {
-	replacement, err := keeper.Decode(extra)
+func (s Surger) condemn(ctx context.Context, pod *podstate.Pod, extra *corev1.Pod) (waiting string, err error) {
+	replacement, err := podstate.Decode(extra)
 	if err != nil {
 		return "", err
 	}
@@ -149,12 +154,13 @@ func (s Surger) condemn(ctx context.Context, pod *keeper.Pod, extra *corev1.Pod)
 }
 
 // makeCheapest decides among pods of equal health, which is when a ReplicaSet looks at the deletion cost.
-func (s Surger) makeCheapest(ctx context.Context, pod *keeper.Pod) error {
+func (s Surger) makeCheapest(ctx context.Context, pod *podstate.Pod) error {
 	lowest := strconv.Itoa(math.MinInt32)
 	if pod.Annotations[corev1.PodDeletionCost] == lowest {
 		return nil
 	}
-	patched, err := s.Patch(ctx, pod.Pod, keeper.Change{Annotations: map[string]*string{corev1.PodDeletionCost: &lowest}})
+	change := podstate.Change{Annotations: map[string]*string{corev1.PodDeletionCost: &lowest}}
+	patched, err := s.Patch(ctx, pod.Pod, change)
 	if err == nil {
 		pod.Pod = patched
 	}
@@ -189,14 +195,15 @@ func byHealth(a, b *corev1.Pod) int {
 }
 
 // restore gives the pod back in one write. It sets the owner too, so that the pod never looks unmanaged.
-func (s Surger) restore(ctx context.Context, pod *keeper.Pod) error {
+func (s Surger) restore(ctx context.Context, pod *podstate.Pod) error {
 	surge := pod.Record.Surge
 	pod.Record.Surge = nil
 	save := func(blockOwnerDeletion *bool) error {
 		owner := ownerReference("ReplicaSet", surge.ReplicaSet)
 		owner.Controller, owner.BlockOwnerDeletion = new(true), blockOwnerDeletion
 		owners := append(ownersWithout(pod.Pod, ownerReference("Deployment", surge.Deployment), owner), owner)
-		return s.Save(ctx, pod, keeper.Change{Labels: map[string]*string{hashLabel: &surge.Hash}, OwnerReferences: &owners})
+		hash := map[string]*string{hashLabel: &surge.Hash}
+		return s.Save(ctx, pod, podstate.Change{Labels: hash, OwnerReferences: &owners})
 	}
 	err := save(new(true))
 	if apierrors.IsForbidden(err) {

@@ -3,6 +3,7 @@ package surge
 import (
 	"slices"
 
+	"github.com/podberth/podberth/internal/kube/podutil"
 	corev1 "k8s.io/api/core/v1"
 )
 
@@ -12,7 +13,7 @@ func (f Facts) checkVolumes() *Obstacle {
 		switch {
 		case volume.HostPath != nil && !isOnlyRead(f.Pod, volume.Name):
 			return obstacle("its volume %s is a hostPath, which stays on the node", volume.Name)
-		case isInlineDisk(volume.VolumeSource):
+		case podutil.IsInlineDisk(volume.VolumeSource):
 			return obstacle("its volume %s is a disk that attaches to one node at a time", volume.Name)
 		case volume.PersistentVolumeClaim != nil:
 			if found := f.checkClaim(volume.PersistentVolumeClaim.ClaimName); found != nil {
@@ -40,11 +41,6 @@ func (f Facts) checkClaim(name string) *Obstacle {
 		}
 	}
 	return nil
-}
-
-func isInlineDisk(v corev1.VolumeSource) bool {
-	return v.AWSElasticBlockStore != nil || v.GCEPersistentDisk != nil || v.AzureDisk != nil || v.Cinder != nil ||
-		v.VsphereVolume != nil || v.RBD != nil || v.ISCSI != nil || v.FC != nil
 }
 
 // isOnlyRead reports a volume that is mounted, and nowhere for writing.

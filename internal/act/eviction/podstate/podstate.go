@@ -1,5 +1,6 @@
-// Package keeper makes the eviction engine's writes to a pod, each pinned to the pod as it was read.
-package keeper
+// Package podstate reads and writes the state that an eviction keeps on its pod.
+// Each write is pinned to the pod as it was read.
+package podstate
 
 import (
 	"context"
@@ -21,8 +22,8 @@ import (
 // FieldManager signs the writes to pods.
 const FieldManager = "podberth-eviction"
 
-// Keeper writes to pods on behalf of one engine.
-type Keeper struct {
+// Client reads and writes pods on behalf of one engine.
+type Client struct {
 	Kube  kubernetes.Interface
 	Clock clock.PassiveClock
 	API   store.API
@@ -44,8 +45,8 @@ func Decode(pod *corev1.Pod) (*Pod, error) {
 }
 
 // Get reads a target from the API server, and reports false when it is gone.
-func (k Keeper) Get(ctx context.Context, target store.Target) (*corev1.Pod, bool, error) {
-	pod, err := k.Kube.CoreV1().Pods(target.Namespace).Get(ctx, target.Name, metav1.GetOptions{})
+func (c Client) Get(ctx context.Context, target store.Target) (*corev1.Pod, bool, error) {
+	pod, err := c.Kube.CoreV1().Pods(target.Namespace).Get(ctx, target.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err), err == nil && pod.UID != target.UID:
 		return nil, false, nil
@@ -56,8 +57,8 @@ func (k Keeper) Get(ctx context.Context, target store.Target) (*corev1.Pod, bool
 }
 
 // Read is Get with the record decoded.
-func (k Keeper) Read(ctx context.Context, target store.Target) (*Pod, bool, error) {
-	pod, found, err := k.Get(ctx, target)
+func (c Client) Read(ctx context.Context, target store.Target) (*Pod, bool, error) {
+	pod, found, err := c.Get(ctx, target)
 	if !found {
 		return nil, false, err
 	}
@@ -66,8 +67,8 @@ func (k Keeper) Read(ctx context.Context, target store.Target) (*Pod, bool, erro
 }
 
 // Reread brings a pod up to date after a request that a webhook may have held for long. One that is gone gives a NotFound.
-func (k Keeper) Reread(ctx context.Context, pod *Pod) error {
-	latest, found, err := k.Read(ctx, store.TargetOf(pod.Pod))
+func (c Client) Reread(ctx context.Context, pod *Pod) error {
+	latest, found, err := c.Read(ctx, store.TargetOf(pod.Pod))
 	if found {
 		*pod = *latest
 	} else if err == nil {
@@ -78,15 +79,15 @@ func (k Keeper) Reread(ctx context.Context, pod *Pod) error {
 
 // lifetime is how long a record counts as attended after a write. A controller sweeps its own
 // records when it returns, but a command that died never does.
-func (k Keeper) lifetime() time.Duration {
-	if k.API == store.InProcess {
+func (c Client) lifetime() time.Duration {
+	if c.API == store.InProcess {
 		return record.CommandLifetime
 	}
 	return 10 * time.Minute
 }
 
 // RenewAt returns when a record must be saved again so that it does not look abandoned.
-func (k Keeper) RenewAt(r record.Record) time.Time { return r.ExpiresAt.Add(-k.lifetime() * 2 / 3) }
+func (c Client) RenewAt(r record.Record) time.Time { return r.ExpiresAt.Add(-c.lifetime() * 2 / 3) }
 
 // Change is a merge patch of a pod's metadata. A nil value removes its key.
 type Change struct {
@@ -96,22 +97,22 @@ type Change struct {
 }
 
 // Save writes the pod's record, or removes an empty one, in one patch with a further change.
-func (k Keeper) Save(ctx context.Context, pod *Pod, change Change) error {
+func (c Client) Save(ctx context.Context, pod *Pod, change Change) error {
 	change.Annotations = map[string]*string{record.Key: nil}
 	if change.Labels == nil {
 		change.Labels = map[string]*string{}
 	}
 	change.Labels[record.Key] = nil
 	if r := &pod.Record; !r.IsEmpty() {
-		r.Version, r.PodUID, r.Keeper = record.Version, string(pod.UID), string(k.API)
-		r.ExpiresAt = k.Clock.Now().Add(k.lifetime()).UTC().Truncate(time.Second)
+		r.Version, r.PodUID, r.Keeper = record.Version, string(pod.UID), string(c.API)
+		r.ExpiresAt = c.Clock.Now().Add(c.lifetime()).UTC().Truncate(time.Second)
 		encoded, err := json.Marshal(r)
 		if err != nil {
 			return fmt.Errorf("encode the record of pod %s: %w", pod.Name, err)
 		}
 		change.Labels[record.Key], change.Annotations[record.Key] = new("true"), new(string(encoded))
 	}
-	patched, err := k.Patch(ctx, pod.Pod, change)
+	patched, err := c.Patch(ctx, pod.Pod, change)
 	if err == nil {
 		pod.Pod = patched
 	}
@@ -119,7 +120,7 @@ func (k Keeper) Save(ctx context.Context, pod *Pod, change Change) error {
 }
 
 // Patch changes a pod unless it has changed since it was read.
-func (k Keeper) Patch(ctx context.Context, pod *corev1.Pod, change Change) (*corev1.Pod, error) {
+func (c Client) Patch(ctx context.Context, pod *corev1.Pod, change Change) (*corev1.Pod, error) {
 	type metadata struct {
 		Change
 		ResourceVersion string `json:"resourceVersion"`
@@ -128,7 +129,8 @@ func (k Keeper) Patch(ctx context.Context, pod *corev1.Pod, change Change) (*cor
 	if err != nil {
 		return nil, fmt.Errorf("encode a patch of pod %s: %w", pod.Name, err)
 	}
-	patched, err := k.Kube.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: FieldManager})
+	options := metav1.PatchOptions{FieldManager: FieldManager}
+	patched, err := c.Kube.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, options)
 	if err != nil {
 		return nil, fmt.Errorf("patch pod %s: %w", pod.Name, err)
 	}
