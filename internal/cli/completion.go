@@ -42,7 +42,7 @@ func registerCompletions(app *app, root *cobra.Command) {
 	}
 	flags := map[string]cobra.CompletionFunc{
 		"node": nodes, "subnet": offer(c.subnets), "zone": offer(c.zones), "namespace": offer(c.namespaces), "context": offer(c.contexts),
-		"cloud": cobra.FixedCompletions([]string{cloud.Auto, string(snapshot.AWS), string(snapshot.Tencent), cloud.None}, cobra.ShellCompDirectiveNoFileComp),
+		"cloud": cobra.FixedCompletions(cloud.Choices(), cobra.ShellCompDirectiveNoFileComp),
 	}
 	for _, cmd := range append([]*cobra.Command{root}, root.Commands()...) {
 		if complete, listed := arguments[cmd.Name()]; listed {

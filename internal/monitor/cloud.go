@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
 
-	"github.com/podberth/podberth/internal/collect/cloud"
-	"github.com/podberth/podberth/internal/collect/cloudreply"
+	"github.com/podberth/podberth/internal/cloud"
+	live "github.com/podberth/podberth/internal/collect/cloud"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -18,13 +18,13 @@ const rereadsPerInterval = 5
 
 // cloudPoller reads the cloud slowly, because the CNI shares its rate limit.
 type cloudPoller struct {
-	options  cloud.Options
+	options  live.Options
 	interval time.Duration
 	clock    clock.PassiveClock
 
 	provider snapshot.Provider
 	// latest is the latest reading, failed or not. Older facts are never used in its place.
-	latest              *cloudreply.Evidence
+	latest              *cloud.Evidence
 	readAt, due, goodAt time.Time
 	readings, failures  int
 }
@@ -53,7 +53,7 @@ func (p *cloudPoller) read(ctx context.Context, cluster *snapshot.Snapshot) {
 	// A slow cloud must not make the cluster's own figures overdue.
 	ctx, cancel := context.WithTimeout(ctx, overdue*3/4)
 	defer cancel()
-	p.provider, p.latest = p.options.ProviderFor(cluster.Nodes), cloud.Read(ctx, p.options, cluster)
+	p.provider, p.latest = p.options.ProviderFor(cluster.Nodes), live.Read(ctx, p.options, cluster)
 	p.readAt = p.clock.Now()
 	p.due = p.readAt.Add(wait.Jitter(p.interval*4/5, 0.5)) // From 80% to 120%.
 	if p.readings++; p.isWhole() {

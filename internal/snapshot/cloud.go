@@ -2,13 +2,14 @@ package snapshot
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 )
 
 // Provider names a cloud.
 type Provider string
 
-// The clouds. Only AWS and Tencent are read.
+// These names are deleted once their users have switched to the folders of package cloud.
 const (
 	AWS     Provider = "aws"
 	Tencent Provider = "tencent"
@@ -28,14 +29,27 @@ type Cloud struct {
 	Reservations  []*Reservation
 	InstanceTypes []*InstanceType
 	RouteTables   []*RouteTable
-	// TKE is nil when the cluster's own settings were not read.
-	TKE *TKECluster
+	// TKE is nil when the cluster's own settings were not read. It becomes Cluster, with the same stored key.
+	TKE *ManagedCluster
 }
+
+// Managed returns the managed cluster's settings, or nil.
+func (c *Cloud) Managed() *ManagedCluster { return c.TKE }
+
+// TKECluster is the old name.
+type TKECluster = ManagedCluster
 
 // VPC is a virtual network.
 type VPC struct {
 	ID    string
 	CIDRs []netip.Prefix
+}
+
+// AddRange adds a range, unless it is invalid or already there.
+func (v *VPC) AddRange(cidr netip.Prefix) {
+	if cidr.IsValid() && !slices.Contains(v.CIDRs, cidr.Masked()) {
+		v.CIDRs = append(v.CIDRs, cidr.Masked())
+	}
 }
 
 // Subnet is a cloud subnet.
@@ -73,6 +87,9 @@ type Interface struct {
 	Tags Labels
 }
 
+// OutlivesInstance reports an attached interface that stays, with its addresses, when its instance is terminated.
+func (eni *Interface) OutlivesInstance() bool { return eni.Instance != "" && !eni.DeleteOnTermination }
+
 // Reservation is a subnet CIDR reservation.
 type Reservation struct {
 	ID, Subnet string
@@ -88,16 +105,14 @@ type InstanceType struct {
 	Interfaces            int
 	AddressesPerInterface int
 	SupportsPrefixes      bool
-	VCPUs                 int
-	// TKE's pod limits, which depend on the zone.
-	Zone                                         string
-	SharedENIPods, FixedIPPods, ExclusiveENIPods int
+	// Some clouds give limits in pods, which depend on the zone.
+	Zone                            string
+	SharedENIPods, ExclusiveENIPods int
 }
 
 // RouteTable is a VPC route table.
 type RouteTable struct {
 	ID, VPC string
-	Main    bool
 	Subnets []string
 	Routes  []Route
 }
@@ -111,14 +126,13 @@ type Route struct {
 	Blackhole bool
 }
 
-// TKECluster is a TKE cluster's VPC-CNI settings.
-type TKECluster struct {
+// ManagedCluster is what a managed Kubernetes service says of a cluster's network.
+type ManagedCluster struct {
 	ID string
 	// PodSubnets count only when Coverage has KindPodSubnets: the API may return null.
 	PodSubnets []string
-	// Phase and Reason are the state of ipamd as TKE reports it.
-	Phase, Reason string
-	ClaimExpiry   string
+	// Phase is no longer collected. Released archives have it.
+	Phase string
 	// PodRange and ServiceRange are invalid when the cluster has none.
 	PodRange, ServiceRange netip.Prefix
 }

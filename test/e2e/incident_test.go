@@ -69,7 +69,8 @@ func incidentVPC() snapshot.Cloud {
 			{ID: fragmentedSubnet, VPC: vpc, Zone: "eu-west-1a", CIDR: netip.MustParsePrefix("10.0.0.0/25"), Available: 128 - 5 - 6},
 			{ID: roomySubnet, VPC: vpc, Zone: "eu-west-1b", CIDR: netip.MustParsePrefix("10.0.16.0/20"), Available: 4096 - 5 - 3*17},
 		},
-		InstanceTypes: []*snapshot.InstanceType{{Name: "m5.large", Interfaces: 3, AddressesPerInterface: 10, SupportsPrefixes: true, VCPUs: 2}},
+		InstanceTypes: []*snapshot.InstanceType{{Name: "m5.large", Interfaces: 3, AddressesPerInterface: 10,
+			SupportsPrefixes: true}},
 	}
 	for i, node := range incidentNodes {
 		eni := &snapshot.Interface{

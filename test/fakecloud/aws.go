@@ -189,7 +189,6 @@ func ec2InstanceTypes(seen view, wanted filters, _ url.Values) (rows []markup) {
 	for _, t := range seen.InstanceTypes {
 		if wanted.admits("instance-type", t.Name) {
 			rows = append(rows, item(leaf("instanceType", t.Name), leaf("hypervisor", choose(t.SupportsPrefixes, "nitro", "xen")),
-				element("vCpuInfo", leaf("defaultVCpus", t.VCPUs)),
 				element("networkInfo", leaf("maximumNetworkInterfaces", t.Interfaces), leaf("ipv4AddressesPerInterface", t.AddressesPerInterface))))
 		}
 	}
@@ -201,7 +200,7 @@ func ec2RouteTables(seen view, wanted filters, _ url.Values) (rows []markup) {
 		if !wanted.admits("vpc-id", table.VPC) {
 			continue
 		}
-		associations := []markup{item(leaf("main", table.Main))}
+		associations := []markup{item(leaf("main", len(table.Subnets) == 0))}
 		for _, subnet := range table.Subnets {
 			associations = append(associations, item(leaf("subnetId", subnet)))
 		}

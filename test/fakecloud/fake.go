@@ -13,7 +13,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/podberth/podberth/internal/collect/cloudreply"
+	"github.com/podberth/podberth/internal/cloud/all"
+	"github.com/podberth/podberth/internal/cloud/aws"
+	"github.com/podberth/podberth/internal/cloud/tencent"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -57,7 +59,7 @@ type otherCluster struct{ id, vpc string }
 // NewAWS serves EC2 and STS until the test ends.
 func NewAWS(t testing.TB, cloud snapshot.Cloud) *Fake {
 	t.Helper()
-	cloud.Provider = snapshot.AWS
+	cloud.Provider = aws.Name
 	return New(t, cloud)
 }
 
@@ -73,7 +75,7 @@ func New(t testing.TB, cloud snapshot.Cloud) *Fake {
 func Start(cloud snapshot.Cloud) *Fake {
 	f := &Fake{provider: cloud.Provider, cloud: cloud, closing: make(chan struct{}), faults: map[string]*fault{}, calls: map[string]int{}}
 	handler := f.serveAWS
-	if f.provider == snapshot.Tencent {
+	if f.provider == tencent.Name {
 		handler = f.serveTencent
 	}
 	f.server = httptest.NewServer(http.HandlerFunc(handler))
@@ -89,7 +91,7 @@ func (f *Fake) Close() {
 
 // Env returns the environment that points podberth at the fake, with dummy keys and no metadata service.
 func (f *Fake) Env() []string {
-	if f.provider == snapshot.Tencent {
+	if f.provider == tencent.Name {
 		return []string{"TENCENTCLOUD_ENDPOINT_URL=" + f.URL, "TENCENTCLOUD_SECRET_ID=dummy", "TENCENTCLOUD_SECRET_KEY=dummy"}
 	}
 	return []string{
@@ -234,11 +236,11 @@ func Load(dir string) (snapshot.Cloud, error) {
 		return cloud, fmt.Errorf("list %s: %w", dir, err)
 	}
 	for _, path := range paths {
-		document, err := os.ReadFile(path) //nolint:gosec // A test names the folder.
+		document, err := os.ReadFile(path)
 		if err != nil {
 			return cloud, fmt.Errorf("load a saved reply: %w", err)
 		}
-		reply, err := cloudreply.Decode(document)
+		reply, err := all.Providers.Decode(document)
 		if err != nil {
 			return cloud, fmt.Errorf("%s: %w", path, err)
 		}

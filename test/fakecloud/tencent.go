@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/podberth/podberth/internal/collect/cloudreply"
+	"github.com/podberth/podberth/internal/cloud/tencent"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -99,13 +99,13 @@ func (q *tencentRequest) answer(seen view, action string) object {
 			return tencentError("ResourceNotFound.ClusterNotFound", "The cluster does not exist.")
 		}
 		tke := seen.TKE
-		return object{"EnableIPAMD": true, "Phase": tke.Phase, "Reason": tke.Reason, "SubnetIds": tke.PodSubnets, "ClaimExpiredDuration": tke.ClaimExpiry}
+		return object{"EnableIPAMD": true, "Phase": "running", "SubnetIds": tke.PodSubnets}
 	case "DescribeVpcCniPodLimits":
 		var rows []object
 		for _, t := range seen.InstanceTypes {
 			if t.Zone == q.Zone && t.Name == q.InstanceType {
 				rows = append(rows, object{"Zone": t.Zone, "InstanceType": t.Name, "PodLimits": object{
-					"TKERouteENINonStaticIP": t.SharedENIPods, "TKERouteENIStaticIP": t.FixedIPPods, "TKEDirectENI": t.ExclusiveENIPods,
+					"TKERouteENINonStaticIP": t.SharedENIPods, "TKERouteENIStaticIP": t.SharedENIPods, "TKEDirectENI": t.ExclusiveENIPods,
 				}})
 			}
 		}
@@ -180,7 +180,7 @@ func tencentInterfaces(seen view, wanted filters) (rows []object) {
 		row := object{
 			"NetworkInterfaceId": eni.ID, "NetworkInterfaceDescription": eni.Description, "SubnetId": eni.Subnet, "VpcId": seen.vpcOf(eni),
 			"Primary": eni.DeleteOnTermination, "PrivateIpAddressSet": addresses, "TagSet": tencentTags(eni.Tags), "Attachment": nil,
-			"CreatedTime": eni.Created.In(cloudreply.TencentTime).Format(time.DateTime),
+			"CreatedTime": eni.Created.In(tencent.TimeZone).Format(time.DateTime),
 		}
 		if eni.Instance != "" {
 			row["Attachment"] = object{"InstanceId": eni.Instance, "DeviceIndex": eni.DeviceIndex, "InstanceAccountId": seen.Account}

@@ -19,7 +19,8 @@ import (
 func newDrain(order Order) *Drain {
 	drain := &Drain{APIVersion: finding.APIVersion, Kind: "Drain", Maintenance: order.Name, Driver: ThisCommand}
 	for _, n := range order.Nodes {
-		drain.Nodes = append(drain.Nodes, DrainNode{Name: n.Name, Phase: api.PhasePending, WasCordoned: n.Spec.Unschedulable, Expected: map[string]snapshot.Key{}})
+		drain.Nodes = append(drain.Nodes, DrainNode{Name: n.Name, Phase: api.PhasePending,
+			WasCordoned: n.Spec.Unschedulable, Expected: map[string]snapshot.Key{}})
 	}
 	return drain
 }

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -36,15 +37,15 @@ type Hold struct {
 	// CIDR is a /32 for a single address.
 	CIDR      netip.Prefix
 	Interface *snapshot.Interface
-	Owner     Owner
+	Owner     cloud.Owner
 }
 
 // CanMove reports a hold that the cluster's operator can end, by replacing a node or deleting what the CNI left.
 func (h Hold) CanMove() bool {
-	if h.Owner.Kind == NodeOwner {
-		return !OutlivesNode(h.Interface) || IsMadeByCNI(h.Interface)
+	if h.Owner.Kind == cloud.NodeOwner {
+		return !h.Interface.OutlivesInstance() || h.Owner.MadeByCNI
 	}
-	return h.Owner.Kind == LeakedOwner
+	return h.Owner.Kind == cloud.LeakedOwner
 }
 
 // Block is one /28.
@@ -69,6 +70,7 @@ func (b *Block) IsEnd() bool { return b.kept != 0 }
 // Map is the account of one subnet.
 type Map struct {
 	Subnet *snapshot.Subnet
+	Cloud  *cloud.Provider
 	// Blocks is empty where the cloud delegates no prefixes.
 	Blocks []Block
 	// Known says that the subnet's interfaces were listed. Without that, Free is only an upper bound.
@@ -90,9 +92,9 @@ type Map struct {
 	LeakedAddresses int
 }
 
-// Account works out who holds each address of a subnet.
-func Account(s *snapshot.Snapshot, subnet *snapshot.Subnet) *Map {
-	m := &Map{Subnet: subnet}
+// NewMap works out who holds each address of a subnet, given its interfaces.
+func NewMap(s *snapshot.Snapshot, provider *cloud.Provider, subnet *snapshot.Subnet, enis []*snapshot.Interface) *Map {
+	m := &Map{Subnet: subnet, Cloud: provider}
 	if !subnet.CIDR.Addr().Is4() || subnet.CIDR.Bits() < largestSubnet {
 		return m
 	}
@@ -102,15 +104,12 @@ func Account(s *snapshot.Snapshot, subnet *snapshot.Subnet) *Map {
 	for i := range m.Blocks {
 		m.Blocks[i].CIDR = netip.PrefixFrom(Offset(subnet.CIDR.Masked().Addr(), i*Size), Bits)
 	}
-	tencent := s.Cloud.Provider == snapshot.Tencent
-	m.Blocks[0].kept = 0b1111
-	if tencent {
-		m.Blocks[0].kept = 0b11
-	}
-	m.Blocks[len(m.Blocks)-1].kept |= 1 << (min(m.Total, Size) - 1)
+	rules := provider.Subnets
+	m.Blocks[0].kept = 1<<rules.ReservedFirst - 1
+	m.Blocks[len(m.Blocks)-1].kept |= (1<<rules.ReservedLast - 1) << max(0, min(m.Total, Size)-rules.ReservedLast)
 
-	for _, eni := range s.InterfacesIn(subnet.ID) {
-		m.addInterface(eni, OwnerOf(s, eni))
+	for _, eni := range enis {
+		m.addInterface(eni, provider.OwnerOf(s, eni))
 	}
 	for _, reservation := range s.Cloud.Reservations {
 		if reservation.Subnet == subnet.ID {
@@ -120,13 +119,13 @@ func Account(s *snapshot.Snapshot, subnet *snapshot.Subnet) *Map {
 	m.total()
 	// A saved list shows nothing of an empty subnet, and the cloud's count says as much.
 	m.Known = m.Known || subnet.Available == m.Total-m.CloudKept
-	if tencent {
+	if provider.Prefixes == nil {
 		m.Blocks, m.Delegable, m.Free, m.FreeReserved = nil, 0, 0, 0
 	}
 	return m
 }
 
-func (m *Map) addInterface(eni *snapshot.Interface, owner Owner) {
+func (m *Map) addInterface(eni *snapshot.Interface, owner cloud.Owner) {
 	added := 0
 	hold := func(cidr netip.Prefix) {
 		m.eachBlock(cidr, func(block *Block, mask uint16) {
@@ -142,7 +141,7 @@ func (m *Map) addInterface(eni *snapshot.Interface, owner Owner) {
 	for _, prefix := range eni.Prefixes {
 		hold(prefix)
 	}
-	if owner.Kind == LeakedOwner {
+	if owner.Kind == cloud.LeakedOwner {
 		m.Leaked = append(m.Leaked, eni)
 		m.LeakedAddresses += added
 	}
@@ -205,7 +204,7 @@ func (b *Block) kind() Kind {
 		return Free
 	case slices.ContainsFunc(b.Holds, func(h Hold) bool { return !h.CanMove() }):
 		return Pinned
-	case b.Holds[0].CIDR.Bits() <= Bits && b.Holds[0].Owner.Kind == NodeOwner:
+	case b.Holds[0].CIDR.Bits() <= Bits && b.Holds[0].Owner.Kind == cloud.NodeOwner:
 		return Delegated
 	}
 	return Spoiled
@@ -219,6 +218,6 @@ func number(address netip.Addr) uint32 {
 // Offset returns the IPv4 address that lies some way after another.
 func Offset(address netip.Addr, offset int) netip.Addr {
 	var bytes [4]byte
-	binary.BigEndian.PutUint32(bytes[:], number(address)+uint32(offset)) //nolint:gosec // An offset within IPv4's range.
+	binary.BigEndian.PutUint32(bytes[:], number(address)+uint32(offset))
 	return netip.AddrFrom4(bytes)
 }

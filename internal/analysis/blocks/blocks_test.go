@@ -141,7 +141,7 @@ func TestIsLeaked(t *testing.T) {
 		c := eksfixture.New(snapshot.Settings{"CLUSTER_NAME": "ours"})
 		eni := c.AddSubnet("subnet-a", "10.0.0.0/24", "a").Leak(20)
 		test.change(c, eni)
-		if c.Seal(); blocks.IsLeaked(c.Snapshot, eni) != test.want {
+		if c.Seal(); (blocks.OwnerOf(c.Snapshot, eni).Kind == blocks.LeakedOwner) != test.want {
 			t.Errorf("%s: want %t", name, test.want)
 		}
 	}

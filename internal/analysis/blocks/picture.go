@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -96,7 +97,7 @@ func Draw(s *snapshot.Snapshot, m *Map, only netip.Prefix) *Picture {
 		}
 		drawn := BlockPicture{CIDR: block.CIDR, Kind: block.Kind, ForPrefixes: block.ForPrefixes, Used: block.Used()}
 		for offset := range Size {
-			address := block.describe(offset, pods)
+			address := block.describe(offset, m.Cloud, pods)
 			drawn.add(offset, address)
 			if only.IsValid() {
 				drawn.Addresses = append(drawn.Addresses, address)
@@ -121,14 +122,14 @@ func (b *BlockPicture) add(offset int, address AddressUse) {
 	b.Holders[i].Addresses++
 }
 
-func (b *Block) describe(offset int, pods map[netip.Addr]*snapshot.Pod) AddressUse {
+func (b *Block) describe(offset int, provider *cloud.Provider, pods map[netip.Addr]*snapshot.Pod) AddressUse {
 	address := Offset(b.CIDR.Addr(), offset)
 	use := AddressUse{Address: address, Use: Unused}
 	i := slices.IndexFunc(b.Holds, func(h Hold) bool { return h.CIDR.Contains(address) })
 	switch {
 	case i >= 0:
 	case b.kept>>offset&1 != 0:
-		return AddressUse{Address: address, Use: SetAside, Owner: "AWS"}
+		return AddressUse{Address: address, Use: SetAside, Owner: provider.Title}
 	case b.explicitReserved>>offset&1 != 0:
 		return AddressUse{Address: address, Use: SetAside, Owner: "explicit reservation"}
 	default:
@@ -139,7 +140,7 @@ func (b *Block) describe(offset int, pods map[netip.Addr]*snapshot.Pod) AddressU
 	switch pod := pods[address]; {
 	case pod != nil:
 		use.Use, use.Pod = ByPod, pod.String()
-	case hold.Owner.Kind != NodeOwner:
+	case hold.Owner.Kind != cloud.NodeOwner:
 		use.Use = Foreign
 	case address == hold.Interface.Primary:
 		use.Use = Primary

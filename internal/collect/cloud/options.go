@@ -4,11 +4,15 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
+	"github.com/podberth/podberth/internal/cloud"
+	"github.com/podberth/podberth/internal/cloud/all/readers"
 	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
 )
 
 // The choices of --cloud besides a provider's name.
@@ -19,19 +23,31 @@ const (
 
 // Options say which cloud account to read. The zero value follows the nodes.
 type Options struct {
-	Provider                         string
-	Profile, Region, VPC, TKECluster string
-	// Patience is how long one call may take, with its retries. Zero means defaultPatience.
-	Patience time.Duration
+	Provider                      string
+	Profile, Region, VPC, Cluster string
+	// Timeout is how long one call may take, with its retries. Zero means defaultTimeout.
+	Timeout time.Duration
 }
+
+func readerNames() []string {
+	return cloud.Convert(readers.All, func(reader *cloud.Reader) string { return string(reader.Name) })
+}
+
+// Choices returns the values of --cloud.
+func Choices() []string { return slices.Concat([]string{Auto}, readerNames(), []string{None}) }
 
 // AddFlags binds the options to a command's flags.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&o.Provider, "cloud", Auto, "cloud to read: auto (the one that the nodes name), aws, tencent or none")
+	flags.StringVar(&o.Provider, "cloud", Auto,
+		"cloud to read: auto (the one that the nodes name), "+strings.Join(readerNames(), ", ")+" or none")
 	flags.StringVar(&o.Profile, "profile", "", "profile of the AWS command line or of tccli")
 	flags.StringVar(&o.Region, "region", "", "cloud region (default: that of the nodes)")
 	flags.StringVar(&o.VPC, "vpc", "", "VPC ID (default: that of the nodes)")
-	flags.StringVar(&o.TKECluster, "tke-cluster", "", "TKE cluster ID (default: the one that has the nodes)")
+	for _, reader := range readers.All {
+		if reader.ClusterFlag != "" {
+			flags.StringVar(&o.Cluster, reader.ClusterFlag, "", reader.ClusterFlagUsage)
+		}
+	}
 }
 
 // regionName also keeps a region, which becomes part of a host name, from being anything else.
@@ -39,8 +55,8 @@ var regionName = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)+$`)
 
 // Validate refuses options that cannot be meant.
 func (o *Options) Validate() error {
-	if !slices.Contains([]string{"", Auto, None, string(snapshot.AWS), string(snapshot.Tencent)}, o.Provider) {
-		return fmt.Errorf("--cloud=%q is not one of auto, aws, tencent and none", o.Provider)
+	if o.Provider != "" && !slices.Contains(Choices(), o.Provider) {
+		return fmt.Errorf("--cloud=%q is not one of %s", o.Provider, text.List(Choices(), len(Choices())))
 	}
 	if o.Region != "" && !regionName.MatchString(o.Region) {
 		return fmt.Errorf("--region=%q is not the name of a region, such as eu-west-1 or ap-guangzhou", o.Region)
@@ -54,25 +70,19 @@ func (o *Options) ProviderFor(nodes []*snapshot.Node) snapshot.Provider {
 	case None:
 		return ""
 	case "", Auto:
-		return commonest(nodes, func(node *snapshot.Node) snapshot.Provider {
-			if provider := node.Provider(); provider == snapshot.AWS || provider == snapshot.Tencent {
-				return provider
-			}
-			return ""
+		var readable cloud.Registry = cloud.Convert(readers.All, func(r *cloud.Reader) *cloud.Provider {
+			return r.Provider
 		})
+		return readable.Of(&snapshot.Snapshot{Nodes: nodes}).Name
 	}
 	return snapshot.Provider(o.Provider)
 }
 
-// commonest returns the value that most nodes have, or "" if none has one.
-func commonest[V ~string](nodes []*snapshot.Node, valueOf func(*snapshot.Node) V) (best V) {
-	counts := map[V]int{}
-	for _, node := range nodes {
-		if value := valueOf(node); value != "" {
-			if counts[value]++; counts[value] > counts[best] || counts[value] == counts[best] && value < best {
-				best = value
-			}
-		}
+// readerFor returns nil if no cloud is to be read.
+func (o *Options) readerFor(nodes []*snapshot.Node) *cloud.Reader {
+	name := o.ProviderFor(nodes)
+	if i := slices.IndexFunc(readers.All, func(r *cloud.Reader) bool { return r.Name == name }); i >= 0 {
+		return readers.All[i]
 	}
-	return best
+	return nil
 }

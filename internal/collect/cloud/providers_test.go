@@ -79,7 +79,7 @@ func TestTencentFindsItsClusterAmongOthers(t *testing.T) {
 	if got := Read(t.Context(), Options{}, w.cluster); got.Cloud.TKE != nil || len(got.Gaps) != 1 || got.Gaps[0].Remedy != "Name the cluster with --tke-cluster." {
 		t.Errorf("guessed %+v, with gaps %v", got.Cloud.TKE, got.Gaps)
 	}
-	w.expectAll(t, Options{TKECluster: "cls-own00000"})
+	w.expectAll(t, Options{Cluster: "cls-own00000"})
 	w.cluster.Source.Context = "cls-own00000-100011112222-context-default"
 	w.expectAll(t, Options{})
 }

@@ -6,60 +6,52 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/podberth/podberth/internal/cloud/aws"
-	"github.com/podberth/podberth/internal/cloud/tencent"
-	"github.com/podberth/podberth/internal/collect/cloudreply"
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
 const (
-	defaultPatience = 15 * time.Second
+	defaultTimeout = 15 * time.Second
 	// deadline ends a reading whose every page is slow.
 	deadline = 3 * time.Minute
-	// sideBySide is low because the CNI draws on the same rate limits.
-	sideBySide = 4
+	// concurrency is low because the CNI draws on the same rate limits.
+	concurrency = 4
 )
 
-// account is one region of one cloud account.
-type account interface {
-	Region() string
-	Account(context.Context) string
-	Locate(ctx context.Context, machines []*snapshot.Node) (vpcs []string, err error)
-	Subnets(ctx context.Context, vpcs []string) ([]*cloudreply.Reply, error)
-	Interfaces(ctx context.Context, vpcs []string) ([]*cloudreply.Reply, error)
-	Details(cluster *snapshot.Snapshot, vpcs []string, known *snapshot.Cloud) []cloudreply.Call
-}
-
 // Read reads the cluster's VPC. Of the cluster it needs only Nodes and Source, and they need not be sealed.
-func Read(ctx context.Context, options Options, cluster *snapshot.Snapshot) *cloudreply.Evidence {
-	provider := options.ProviderFor(cluster.Nodes)
-	if provider == "" {
+func Read(ctx context.Context, options Options, cluster *snapshot.Snapshot) *cloud.Evidence {
+	reader := options.readerFor(cluster.Nodes)
+	if reader == nil {
 		if options.Provider != None && options.VPC != "" {
-			return unread("The VPC was not read: no node names its cloud", "Pass --cloud=aws or --cloud=tencent.")
+			return unread("The VPC was not read: no node names its cloud",
+				"Pass --cloud="+strings.Join(readerNames(), " or --cloud=")+".")
 		}
-		return &cloudreply.Evidence{}
+		return &cloud.Evidence{}
 	}
 	ctx, cancel := context.WithTimeout(ctx, deadline)
 	defer cancel()
-	r := reading{options: options, provider: provider, cluster: cluster, machines: liveliestFirst(cloudreply.Machines(cluster.Nodes, provider))}
+	r := reading{options: options, reader: reader, cluster: cluster,
+		machines: readyFirst(reader.Machines(cluster.Nodes))}
 	evidence, err := r.run(ctx)
 	if err != nil {
-		return &cloudreply.Evidence{Gaps: []snapshot.Gap{cloudreply.GapFor(provider, snapshot.KindCloud, err)}}
+		return &cloud.Evidence{Gaps: []snapshot.Gap{reader.Gap(snapshot.KindCloud, err)}}
 	}
 	return evidence
 }
 
-func unread(summary, remedy string) *cloudreply.Evidence {
-	return &cloudreply.Evidence{Gaps: []snapshot.Gap{{Kind: snapshot.KindCloud, Summary: summary, Remedy: remedy, MayHideCause: true}}}
+func unread(summary, remedy string) *cloud.Evidence {
+	gap := snapshot.Gap{Kind: snapshot.KindCloud, Summary: summary, Remedy: remedy, MayHideCause: true}
+	return &cloud.Evidence{Gaps: []snapshot.Gap{gap}}
 }
 
-// liveliestFirst puts first the nodes whose instances most surely still exist.
-func liveliestFirst(machines []*snapshot.Node) []*snapshot.Node {
+// readyFirst puts first the nodes whose instances most surely still exist.
+func readyFirst(machines []*snapshot.Node) []*snapshot.Node {
 	rank := func(node *snapshot.Node) int {
 		if node.Ready().IsTrue() {
 			return 0
@@ -74,22 +66,17 @@ func liveliestFirst(machines []*snapshot.Node) []*snapshot.Node {
 
 type reading struct {
 	options  Options
-	provider snapshot.Provider
+	reader   *cloud.Reader
 	cluster  *snapshot.Snapshot
 	machines []*snapshot.Node
-	evidence cloudreply.Evidence
+	evidence cloud.Evidence
 }
 
-func (r *reading) connect(ctx context.Context) (account, error) {
-	o, patience := r.options, cmp.Or(r.options.Patience, defaultPatience)
-	if r.provider == snapshot.AWS {
-		return aws.Connect(ctx, o.Profile, cmp.Or(o.Region, commonest(r.cluster.Nodes, aws.RegionOf)), patience)
-	}
-	return tencent.Connect(ctx, o.Profile, cmp.Or(o.Region, commonest(r.cluster.Nodes, tencent.RegionOf)), o.TKECluster, patience)
-}
-
-func (r *reading) run(ctx context.Context) (*cloudreply.Evidence, error) {
-	source, err := r.connect(ctx)
+func (r *reading) run(ctx context.Context) (*cloud.Evidence, error) {
+	source, err := r.reader.Connect(ctx, cloud.Connection{
+		Profile: r.options.Profile, Cluster: r.options.Cluster, Timeout: cmp.Or(r.options.Timeout, defaultTimeout),
+		Region: cmp.Or(r.options.Region, cloud.MostCommon(r.cluster.Nodes, r.reader.RegionOf)),
+	})
 	switch {
 	case err != nil:
 		return nil, err
@@ -101,7 +88,7 @@ func (r *reading) run(ctx context.Context) (*cloudreply.Evidence, error) {
 	identityCtx, stopAsking := context.WithCancel(ctx)
 	defer stopAsking()
 	identity := make(chan string, 1)
-	go func() { identity <- source.Account(identityCtx) }()
+	go func() { identity <- source.ID(identityCtx) }()
 
 	vpcs := []string{r.options.VPC}
 	if r.options.VPC == "" {
@@ -110,9 +97,13 @@ func (r *reading) run(ctx context.Context) (*cloudreply.Evidence, error) {
 		}
 	}
 	if len(vpcs) > 0 {
-		err = r.gather(ctx, []cloudreply.Call{
-			{Kind: snapshot.KindSubnet, Read: func(ctx context.Context) ([]*cloudreply.Reply, error) { return source.Subnets(ctx, vpcs) }},
-			{Kind: snapshot.KindInterface, Read: func(ctx context.Context) ([]*cloudreply.Reply, error) { return source.Interfaces(ctx, vpcs) }},
+		err = r.gather(ctx, []cloud.Call{
+			{Kind: snapshot.KindSubnet, Read: func(ctx context.Context) ([]*cloud.Reply, error) {
+				return source.Subnets(ctx, vpcs)
+			}},
+			{Kind: snapshot.KindInterface, Read: func(ctx context.Context) ([]*cloud.Reply, error) {
+				return source.Interfaces(ctx, vpcs)
+			}},
 		})
 	}
 	switch {
@@ -121,24 +112,24 @@ func (r *reading) run(ctx context.Context) (*cloudreply.Evidence, error) {
 	case len(vpcs) == 0 || r.isForeign():
 		return r.foreign(<-identity, source.Region()), nil
 	case len(r.evidence.Coverage) == 0: // Neither list could be read, and details alone are of no use.
-		return &cloudreply.Evidence{Gaps: r.evidence.Gaps}, nil
+		return &cloud.Evidence{Gaps: r.evidence.Gaps}, nil
 	}
 	if err := r.gather(ctx, source.Details(r.cluster, vpcs, &r.evidence.Cloud)); err != nil {
 		return nil, err
 	}
 	r.evidence.CoverPodSubnets()
 	found := &r.evidence.Cloud
-	found.Provider, found.Region, found.Account = r.provider, source.Region(), cmp.Or(<-identity, found.Account)
+	found.Provider, found.Region, found.Account = r.reader.Name, source.Region(), cmp.Or(<-identity, found.Account)
 	return &r.evidence, nil
 }
 
-// gather makes calls side by side. A failure is a gap, except that bad credentials end the whole reading.
-func (r *reading) gather(ctx context.Context, calls []cloudreply.Call) error {
-	results := make([][]*cloudreply.Reply, len(calls))
+// gather makes calls concurrently. A failure is a gap, except that bad credentials end the whole reading.
+func (r *reading) gather(ctx context.Context, calls []cloud.Call) error {
+	results := make([][]*cloud.Reply, len(calls))
 	done := make([]bool, len(calls))
 	var failures sync.Map // by kind, so that a refusal is not asked for again and again
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(sideBySide)
+	group.SetLimit(concurrency)
 	for i, call := range calls {
 		group.Go(func() error {
 			if _, failed := failures.Load(call.Kind); failed {
@@ -148,7 +139,7 @@ func (r *reading) gather(ctx context.Context, calls []cloudreply.Call) error {
 			switch {
 			case err == nil:
 				results[i], done[i] = replies, true
-			case cloudreply.AsCallError(err).Fault == cloudreply.Unauthenticated:
+			case cloud.AsCallError(err).Fault == cloud.Unauthenticated:
 				return err
 			default:
 				failures.LoadOrStore(call.Kind, err)
@@ -163,13 +154,13 @@ func (r *reading) gather(ctx context.Context, calls []cloudreply.Call) error {
 		for _, reply := range results[i] {
 			reply.AddTo(&r.evidence.Cloud)
 		}
-		// Only some instance types are asked for, and TKE may answer without naming its pod subnets.
+		// Only some instance types are asked for, and a cluster's settings may not name its pod subnets.
 		if done[i] && call.Kind != snapshot.KindInstanceType && call.Kind != snapshot.KindPodSubnets {
 			r.evidence.Coverage = append(r.evidence.Coverage, snapshot.Listing{Kind: call.Kind, Subnet: call.Subnet})
 		}
 		failure, _ := failures.LoadAndDelete(call.Kind)
 		if err, failed := failure.(error); failed {
-			r.evidence.Gaps = append(r.evidence.Gaps, cloudreply.GapFor(r.provider, call.Kind, err))
+			r.evidence.Gaps = append(r.evidence.Gaps, r.reader.Gap(call.Kind, err))
 		}
 	}
 	return nil
@@ -182,7 +173,7 @@ func (r *reading) isForeign() bool {
 	case covers(snapshot.KindSubnet) && len(found.Subnets) == 0:
 		return true
 	case covers(snapshot.KindInterface) && len(r.machines) > 0:
-		return len(cloudreply.VPCsOf(r.machines, found.Interfaces)) == 0
+		return len(cloud.VPCsOf(r.machines, found.Interfaces)) == 0
 	}
 	// With no instances to match, the nodes' addresses must at least lie in the subnets.
 	var judged bool
@@ -197,7 +188,7 @@ func (r *reading) isForeign() bool {
 	return judged && covers(snapshot.KindSubnet)
 }
 
-func (r *reading) foreign(identity, region string) *cloudreply.Evidence {
+func (r *reading) foreign(identity, region string) *cloud.Evidence {
 	place := "this account"
 	if identity != "" {
 		place = "account " + identity

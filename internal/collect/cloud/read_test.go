@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/podberth/podberth/internal/collect/cloudreply"
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/test/fakecloud"
 )
@@ -55,11 +55,14 @@ func newWorld(t *testing.T, provider snapshot.Provider) world {
 		for i := range 4 {
 			c.Reservations = append(c.Reservations, &snapshot.Reservation{ID: fmt.Sprint("scr-", i), Subnet: "subnet-0", CIDR: cidr(fmt.Sprintf("10.0.0.%d/28", 128+16*i)), Explicit: i == 0})
 		}
-		c.InstanceTypes = []*snapshot.InstanceType{{Name: "large", Interfaces: 3, AddressesPerInterface: 10, SupportsPrefixes: true, VCPUs: 2}}
-		c.RouteTables = []*snapshot.RouteTable{{ID: "rtb-1", VPC: "vpc-1", Main: true, Routes: []snapshot.Route{{Destination: cidr("10.9.0.0/24"), Instance: "i-0", Blackhole: true}}}}
+		c.InstanceTypes = []*snapshot.InstanceType{{Name: "large", Interfaces: 3, AddressesPerInterface: 10,
+			SupportsPrefixes: true}}
+		c.RouteTables = []*snapshot.RouteTable{{ID: "rtb-1", VPC: "vpc-1",
+			Routes: []snapshot.Route{{Destination: cidr("10.9.0.0/24"), Instance: "i-0", Blackhole: true}}}}
 	} else {
-		c.InstanceTypes = []*snapshot.InstanceType{{Name: "large", Zone: zone, SharedENIPods: 27, FixedIPPods: 27, ExclusiveENIPods: 3}}
-		c.TKE = &snapshot.TKECluster{ID: "cls-own00000", PodSubnets: []string{"subnet-1"}, Phase: "running", ServiceRange: cidr("172.16.0.0/20")}
+		c.InstanceTypes = []*snapshot.InstanceType{{Name: "large", Zone: zone, SharedENIPods: 27, ExclusiveENIPods: 3}}
+		c.TKE = &snapshot.ManagedCluster{ID: "cls-own00000", PodSubnets: []string{"subnet-1"},
+			ServiceRange: cidr("172.16.0.0/20")}
 	}
 	served := w.cloud
 	served.Subnets = append(c.Subnets[:7:7], &snapshot.Subnet{ID: "subnet-else", VPC: "vpc-2", Zone: zone, CIDR: cidr("10.8.0.0/24")})
@@ -76,7 +79,7 @@ func onBothClouds(t *testing.T, test func(*testing.T, world)) {
 	}
 }
 
-func (w world) expectAll(t *testing.T, options Options) *cloudreply.Evidence {
+func (w world) expectAll(t *testing.T, options Options) *cloud.Evidence {
 	t.Helper()
 	got := Read(t.Context(), options, w.cluster)
 	if diff := cmp.Diff(w.cloud, got.Cloud, cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{})); diff != "" || len(got.Gaps) > 0 {
@@ -135,11 +138,12 @@ func TestFailuresOfTheWholeAccountLeaveNoFacts(t *testing.T) {
 		"expired on the way": {func(w world) { w.Fail("DescribeVpcs", fakecloud.Expired, 0) }, Options{}, "expired"},
 		"denied":             {func(w world) { w.Fail("", fakecloud.Denied, 0) }, Options{}, ":DescribeNetworkInterfaces for"},
 		"denied, VPC given":  {func(w world) { w.Fail("", fakecloud.Denied, 0) }, Options{VPC: "vpc-1"}, ":DescribeSubnets for"},
-		"stalled":            {func(w world) { w.Fail("", fakecloud.Stalled, 0) }, Options{Patience: 500 * time.Millisecond}, "no answer in time"},
-		"another region":     {func(world) {}, Options{Region: "us-east-1"}, "none of the cluster's nodes"},
-		"another VPC":        {func(world) {}, Options{VPC: "vpc-2"}, "is in vpc-2"},
-		"no such VPC":        {func(w world) { w.cluster.Nodes = w.cluster.Nodes[:1] }, Options{VPC: "vpc-3"}, "is in vpc-3"},
-		"no such profile":    {func(world) {}, Options{Profile: "absent"}, "absent"},
+		"stalled": {func(w world) { w.Fail("", fakecloud.Stalled, 0) },
+			Options{Timeout: 500 * time.Millisecond}, "no answer in time"},
+		"another region":  {func(world) {}, Options{Region: "us-east-1"}, "none of the cluster's nodes"},
+		"another VPC":     {func(world) {}, Options{VPC: "vpc-2"}, "is in vpc-2"},
+		"no such VPC":     {func(w world) { w.cluster.Nodes = w.cluster.Nodes[:1] }, Options{VPC: "vpc-3"}, "is in vpc-3"},
+		"no such profile": {func(world) {}, Options{Profile: "absent"}, "absent"},
 		"an account that has the same ranges": {
 			func(w world) {
 				for _, node := range w.cluster.Nodes {
@@ -178,7 +182,7 @@ func TestOneRefusedCallCostsOnlyItsKind(t *testing.T) {
 			if len(got.Gaps) != 1 || got.Gaps[0].Kind != tc.kind || got.Gaps[0].MayHideCause != tc.hides || !strings.Contains(got.Gaps[0].Remedy, tc.action) {
 				t.Errorf("gaps are %+v", got.Gaps)
 			}
-			if got.Coverage.Touches(tc.kind) || len(got.Cloud.Subnets) != 7 || w.Calls(tc.action) > sideBySide {
+			if got.Coverage.Touches(tc.kind) || len(got.Cloud.Subnets) != 7 || w.Calls(tc.action) > concurrency {
 				t.Errorf("covers %v with %d subnets, after %d refusals", got.Coverage, len(got.Cloud.Subnets), w.Calls(tc.action))
 			}
 		})
@@ -198,7 +202,8 @@ func TestLastingThrottlingIsAGap(t *testing.T) {
 func TestCallsNoCloudUnasked(t *testing.T) {
 	w := newWorld(t, snapshot.AWS)
 	onPremises := &snapshot.Snapshot{Nodes: []*snapshot.Node{{ProviderID: "gce://p/z/n"}}}
-	for _, got := range []*cloudreply.Evidence{Read(t.Context(), Options{Provider: None}, w.cluster), Read(t.Context(), Options{}, onPremises)} {
+	for _, got := range []*cloud.Evidence{Read(t.Context(), Options{Provider: None}, w.cluster),
+		Read(t.Context(), Options{}, onPremises)} {
 		if len(got.Gaps) > 0 || w.Calls("") > 0 {
 			t.Errorf("gaps %v after %d calls", got.Gaps, w.Calls(""))
 		}

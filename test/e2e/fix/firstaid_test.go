@@ -203,7 +203,8 @@ func newEKS(t *testing.T) *eks {
 			{ID: "subnet-0a", VPC: "vpc-01", Zone: "eu-west-1a", CIDR: netip.MustParsePrefix("10.0.0.0/26"), Available: 64 - 5 - 2},
 			{ID: "subnet-0b", VPC: "vpc-01", Zone: "eu-west-1b", CIDR: netip.MustParsePrefix("10.0.16.0/20"), Available: 4096 - 5 - 17},
 		},
-		InstanceTypes: []*snapshot.InstanceType{{Name: "m5.large", Interfaces: 3, AddressesPerInterface: 10, SupportsPrefixes: true, VCPUs: 2}},
+		InstanceTypes: []*snapshot.InstanceType{{Name: "m5.large", Interfaces: 3, AddressesPerInterface: 10,
+			SupportsPrefixes: true}},
 	}}
 	e.ec2 = fakecloud.NewAWS(t, e.cloud)
 	return e

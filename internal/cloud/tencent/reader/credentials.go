@@ -1,4 +1,4 @@
-package tencent
+package reader
 
 import (
 	"cmp"
@@ -15,7 +15,7 @@ import (
 var assumeRole = action{"sts", "2018-08-13", "AssumeRoleWithWebIdentity"}
 
 // findCredential does not use the SDK's chain, which ends at a metadata service with no time limit.
-func (c *Client) findCredential(ctx context.Context, profileName string) (common.CredentialIface, error) {
+func (c *client) findCredential(ctx context.Context, profileName string) (common.CredentialIface, error) {
 	id, key := os.Getenv("TENCENTCLOUD_SECRET_ID"), os.Getenv("TENCENTCLOUD_SECRET_KEY")
 	switch {
 	case profileName != "":
@@ -39,8 +39,8 @@ func (c *Client) findCredential(ctx context.Context, profileName string) (common
 
 // assumeServiceAccountRole uses the variables that TKE's identity webhook gives a pod.
 // The SDK's provider for them takes no context and signs for an empty region.
-func (c *Client) assumeServiceAccountRole(ctx context.Context) (common.CredentialIface, error) {
-	token, err := os.ReadFile(os.Getenv("TKE_WEB_IDENTITY_TOKEN_FILE")) //nolint:gosec // The pod's own environment names it.
+func (c *client) assumeServiceAccountRole(ctx context.Context) (common.CredentialIface, error) {
+	token, err := os.ReadFile(os.Getenv("TKE_WEB_IDENTITY_TOKEN_FILE"))
 	if err != nil {
 		return nil, fmt.Errorf("read the service account's token: %w", err)
 	}

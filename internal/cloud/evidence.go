@@ -1,4 +1,4 @@
-package cloudreply
+package cloud
 
 import (
 	"fmt"
@@ -42,18 +42,11 @@ func (e *Evidence) AddTo(snap *snapshot.Snapshot) {
 	snap.Gaps = append(snap.Gaps, e.Gaps...)
 }
 
-// CoverPodSubnets records TKE's pod subnets as known, if it named any.
+// CoverPodSubnets records the managed cluster's pod subnets as known, if the cloud named any.
 func (e *Evidence) CoverPodSubnets() {
 	if e.Cloud.TKE != nil && len(e.Cloud.TKE.PodSubnets) > 0 {
 		e.Coverage = append(e.Coverage, snapshot.Listing{Kind: snapshot.KindPodSubnets})
 	}
-}
-
-// Machines returns the nodes that are instances in a cloud.
-func Machines(nodes []*snapshot.Node, provider snapshot.Provider) []*snapshot.Node {
-	return slices.DeleteFunc(slices.Clone(nodes), func(n *snapshot.Node) bool {
-		return n.Provider() != provider || n.IsVirtual() || !strings.HasPrefix(n.InstanceID(), "i-") && !strings.HasPrefix(n.InstanceID(), "ins-")
-	})
 }
 
 // VPCsOf returns the VPCs in which the machines have interfaces.
@@ -72,7 +65,7 @@ func VPCsOf(machines []*snapshot.Node, interfaces []*snapshot.Interface) []strin
 	return vpcs
 }
 
-// Candidates narrows TKE clusters to the one that the kubeconfig context or a node's labels name, if there is one.
+// Candidates narrows managed clusters to the one that the kubeconfig context or a node's labels name, if there is one.
 func Candidates(snap *snapshot.Snapshot, clusters []Cluster) []Cluster {
 	slices.SortStableFunc(clusters, func(a, b Cluster) int { return strings.Compare(a.ID, b.ID) })
 	clusters = slices.CompactFunc(clusters, func(a, b Cluster) bool { return a.ID == b.ID })
@@ -91,8 +84,7 @@ func Candidates(snap *snapshot.Snapshot, clusters []Cluster) []Cluster {
 }
 
 // keepOwn drops what saved replies show of other VPCs. It reports false if they are wholly of another account or VPC.
-func (e *Evidence) keepOwn(snap *snapshot.Snapshot) bool {
-	machines := Machines(snap.Nodes, e.Cloud.Provider)
+func (e *Evidence) keepOwn(snap *snapshot.Snapshot, machines []*snapshot.Node) bool {
 	if vpcs := VPCsOf(machines, e.Cloud.Interfaces); len(vpcs) > 0 {
 		e.keepVPCs(vpcs)
 		return true

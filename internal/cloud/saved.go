@@ -1,4 +1,4 @@
-package cloudreply
+package cloud
 
 import (
 	"fmt"
@@ -10,8 +10,11 @@ import (
 )
 
 // Saved gathers saved replies. What they prove depends on all of them and on the cluster, so Fill comes last.
-// The zero value is ready to use.
-type Saved struct{ replies []savedReply }
+type Saved struct {
+	// Clouds are those whose replies are read.
+	Clouds  Registry
+	replies []savedReply
+}
 
 type savedReply struct {
 	*Reply
@@ -20,7 +23,7 @@ type savedReply struct {
 
 // Add reads one JSON object from a file, and reports whether it is a cloud's reply.
 func (s *Saved) Add(file string, document []byte) (bool, error) {
-	reply, err := Decode(document)
+	reply, err := s.Clouds.Decode(document)
 	if reply != nil {
 		s.replies = append(s.replies, savedReply{reply, file})
 	}
@@ -44,17 +47,18 @@ func (s *Saved) Fill(snap *snapshot.Snapshot) {
 		clusters = append(clusters, reply.Clusters...)
 		byKind[reply.Kind] = append(byKind[reply.Kind], reply)
 	}
+	provider := s.Clouds.Named(read.Cloud.Provider)
 	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
-		read.cover(kind, byKind[kind])
+		read.cover(s.Clouds, kind, byKind[kind])
 	}
-	if read.keepOwn(snap) {
-		read.chooseCluster(snap, clusters)
+	if read.keepOwn(snap, provider.Machines(snap.Nodes)) {
+		read.chooseCluster(provider, snap, clusters)
 	}
 	read.AddTo(snap)
 }
 
 // cover records what the replies of one kind are complete for.
-func (e *Evidence) cover(kind snapshot.Kind, replies []savedReply) {
+func (e *Evidence) cover(clouds Registry, kind snapshot.Kind, replies []savedReply) {
 	if kind == snapshot.KindPodSubnets {
 		return // Its coverage rests on the chosen cluster's answer, not on paging.
 	}
@@ -65,7 +69,7 @@ func (e *Evidence) cover(kind snapshot.Kind, replies []savedReply) {
 			whole = append(whole, reply)
 			continue
 		}
-		e.Gaps = append(e.Gaps, firstPageGap(reply))
+		e.Gaps = append(e.Gaps, firstPageGap(reply, clouds.Named(reply.Provider)))
 		for _, subnet := range reply.subnetsShown() {
 			cutSubnets[subnet] = true
 		}
@@ -123,12 +127,12 @@ func (r *Reply) subnetsShown() []string {
 
 // isWhole reports whether a reply is a whole list, or one of all its pages.
 func isWhole(reply savedReply, all []savedReply) bool {
-	if reply.More {
+	if reply.PageToken != "" {
 		// Pages do not name each other. One without a token ends the list, unless it is plainly about other subnets.
 		own := reply.subnetsShown()
 		return slices.ContainsFunc(all, func(last savedReply) bool {
-			shown := last.subnetsShown()
-			return !last.More && (len(own) == 0 || slices.ContainsFunc(shown, func(s string) bool { return slices.Contains(own, s) }))
+			isShown := func(subnet string) bool { return slices.Contains(own, subnet) }
+			return last.PageToken == "" && (len(own) == 0 || slices.ContainsFunc(last.subnetsShown(), isShown))
 		})
 	}
 	if len(reply.IDs) >= reply.Total {
@@ -145,20 +149,19 @@ func isWhole(reply savedReply, all []savedReply) bool {
 	return len(rows) >= reply.Total
 }
 
-func firstPageGap(reply savedReply) snapshot.Gap {
-	gap := snapshot.Gap{Kind: reply.Kind, MayHideCause: mayHideCause(reply.Kind)}
-	if reply.More {
-		gap.Summary = fmt.Sprintf("%s is only one page of the %s: it has a NextToken", reply.file, nouns[reply.Kind])
-		gap.Remedy = "Save it again without --max-items, --max-results or --no-paginate."
-	} else {
-		gap.Summary = fmt.Sprintf("%s is only one page of the %s: it has %d of %d", reply.file, nouns[reply.Kind], len(reply.IDs), reply.Total)
-		gap.Remedy = "Save every page, with --Limit 100 and --Offset 0, 100, 200 and so on, and pass them all."
+func firstPageGap(reply savedReply, provider *Provider) snapshot.Gap {
+	sign := fmt.Sprintf("%d of %d", len(reply.IDs), reply.Total)
+	if reply.PageToken != "" {
+		sign = "a " + reply.PageToken
 	}
-	return gap
+	return snapshot.Gap{
+		Kind: reply.Kind, MayHideCause: mayHideCause(reply.Kind), Remedy: provider.Replies.SaveAllPages,
+		Summary: fmt.Sprintf("%s is only one page of the %s: it has %s", reply.file, nouns[reply.Kind], sign),
+	}
 }
 
-// chooseCluster takes TKE's settings from the one saved cluster that can be this one.
-func (e *Evidence) chooseCluster(snap *snapshot.Snapshot, clusters []Cluster) {
+// chooseCluster takes the settings of the one saved cluster that can be this one.
+func (e *Evidence) chooseCluster(provider *Provider, snap *snapshot.Snapshot, clusters []Cluster) {
 	if len(e.Cloud.Subnets) > 0 {
 		clusters = slices.DeleteFunc(clusters, func(c Cluster) bool {
 			return !slices.ContainsFunc(e.Cloud.Subnets, func(s *snapshot.Subnet) bool { return s.VPC == c.VPC })
@@ -166,12 +169,12 @@ func (e *Evidence) chooseCluster(snap *snapshot.Snapshot, clusters []Cluster) {
 	}
 	switch clusters = Candidates(snap, clusters); {
 	case len(clusters) == 1:
-		MergeTKE(&e.Cloud, clusters[0].TKECluster)
+		mergeCluster(&e.Cloud, clusters[0].ManagedCluster)
 	case len(clusters) > 1 && e.Cloud.TKE == nil:
 		e.Gaps = append(e.Gaps, snapshot.Gap{
 			Kind: snapshot.KindPodSubnets, MayHideCause: true,
 			Summary: fmt.Sprintf("The saved list has %d clusters that could be this one, so its pod subnets are not known", len(clusters)),
-			Remedy:  "Save this cluster's own settings.", Command: "tccli tke DescribeIPAMD --ClusterId CLUSTER_ID > ipamd.json",
+			Remedy:  "Save this cluster's own settings.", Command: provider.Commands.SaveCluster,
 		})
 	}
 	e.CoverPodSubnets()

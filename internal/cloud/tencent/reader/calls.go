@@ -1,4 +1,4 @@
-package tencent
+package reader
 
 import (
 	"context"
@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/podberth/podberth/internal/collect/cloudreply"
+	"github.com/podberth/podberth/internal/cloud"
+	"github.com/podberth/podberth/internal/cloud/tencent"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -26,17 +27,18 @@ type filter struct {
 }
 
 // list reads every page. Offsets skip a row when another is deleted meanwhile, so a list that changed is read again.
-func (c *Client) list(ctx context.Context, what action, filters ...filter) ([]*cloudreply.Reply, error) {
+func (c *client) list(ctx context.Context, what action, filters ...filter) ([]*cloud.Reply, error) {
 	for range rereads {
 		replies, steady, err := c.listOnce(ctx, what, filters)
 		if err != nil || steady {
 			return replies, err
 		}
 	}
-	return nil, &cloudreply.CallError{Action: what.service + ":" + what.name, Detail: "the list kept changing while it was read"}
+	return nil, &cloud.CallError{Action: what.String(), Detail: "the list kept changing while it was read"}
 }
 
-func (c *Client) listOnce(ctx context.Context, what action, filters []filter) (replies []*cloudreply.Reply, steady bool, err error) {
+func (c *client) listOnce(ctx context.Context, what action, filters []filter) (replies []*cloud.Reply, steady bool,
+	err error) {
 	seen := map[string]bool{}
 	for offset := 0; ; {
 		parameters := struct {
@@ -63,12 +65,12 @@ func (c *Client) listOnce(ctx context.Context, what action, filters []filter) (r
 	}
 }
 
-func (c *Client) read(ctx context.Context, what action, parameters any) (*cloudreply.Reply, error) {
+func (c *client) read(ctx context.Context, what action, parameters any) (*cloud.Reply, error) {
 	body, err := c.call(ctx, what, parameters)
 	if err != nil {
 		return nil, err
 	}
-	reply, err := cloudreply.Decode(body)
+	reply, err := cloud.Registry{tencent.Provider}.Decode(body)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", what.name, err)
@@ -85,50 +87,49 @@ func instanceIDs(machines []*snapshot.Node) (ids []string) {
 	return ids
 }
 
-// Locate returns the VPCs of the first few machines. It returns none if this account and region has none of them.
-func (c *Client) Locate(ctx context.Context, machines []*snapshot.Node) ([]string, error) {
+func (c *client) Locate(ctx context.Context, machines []*snapshot.Node) ([]string, error) {
 	for instances := range slices.Chunk(instanceIDs(machines), maxFilterValues) {
 		replies, err := c.list(ctx, vpc("DescribeNetworkInterfaces"), filter{"attachment.instance-id", instances})
 		if err != nil {
 			return nil, err
 		}
-		if vpcs := cloudreply.VPCsOf(machines, replies[0].Interfaces); len(vpcs) > 0 {
+		if vpcs := cloud.VPCsOf(machines, replies[0].Interfaces); len(vpcs) > 0 {
 			return vpcs, nil
 		}
 	}
 	return nil, nil
 }
 
-// Subnets lists the subnets of some VPCs.
-func (c *Client) Subnets(ctx context.Context, vpcs []string) ([]*cloudreply.Reply, error) {
+func (c *client) Subnets(ctx context.Context, vpcs []string) ([]*cloud.Reply, error) {
 	return c.list(ctx, vpc("DescribeSubnets"), filter{"vpc-id", vpcs})
 }
 
-// Interfaces lists the interfaces of some VPCs.
-func (c *Client) Interfaces(ctx context.Context, vpcs []string) ([]*cloudreply.Reply, error) {
+func (c *client) Interfaces(ctx context.Context, vpcs []string) ([]*cloud.Reply, error) {
 	return c.list(ctx, vpc("DescribeNetworkInterfaces"), filter{"vpc-id", vpcs})
 }
 
-// Details returns the calls that remain once the subnets and interfaces are known.
-func (c *Client) Details(cluster *snapshot.Snapshot, vpcs []string, _ *snapshot.Cloud) []cloudreply.Call {
-	calls := []cloudreply.Call{
-		{Kind: snapshot.KindPodSubnets, Read: func(ctx context.Context) ([]*cloudreply.Reply, error) { return c.settings(ctx, cluster, vpcs) }},
-		{Kind: snapshot.KindVPC, Read: func(ctx context.Context) ([]*cloudreply.Reply, error) {
+func (c *client) Details(cluster *snapshot.Snapshot, vpcs []string, _ *snapshot.Cloud) []cloud.Call {
+	calls := []cloud.Call{
+		{Kind: snapshot.KindPodSubnets,
+			Read: func(ctx context.Context) ([]*cloud.Reply, error) { return c.settings(ctx, cluster, vpcs) }},
+		{Kind: snapshot.KindVPC, Read: func(ctx context.Context) ([]*cloud.Reply, error) {
 			return c.list(ctx, vpc("DescribeVpcs"), filter{"vpc-id", vpcs})
 		}},
 	}
 	type shape struct{ Zone, InstanceType string }
 	var shapes []shape
-	for _, node := range cloudreply.Machines(cluster.Nodes, snapshot.Tencent) {
+	for _, node := range tencent.Provider.Machines(cluster.Nodes) {
 		s := shape{node.Zone(), node.InstanceType()}
-		if RegionOf(node) == "" || s.InstanceType == "" || slices.Contains(shapes, s) || len(shapes) == maxShapes {
+		if tencent.Provider.RegionOf(node) == "" || s.InstanceType == "" || slices.Contains(shapes, s) ||
+			len(shapes) == maxShapes {
 			continue
 		}
 		shapes = append(shapes, s)
-		calls = append(calls, cloudreply.Call{Kind: snapshot.KindInstanceType, Read: func(ctx context.Context) ([]*cloudreply.Reply, error) {
-			reply, err := c.read(ctx, tke("DescribeVpcCniPodLimits"), s)
-			return []*cloudreply.Reply{reply}, err
-		}})
+		calls = append(calls,
+			cloud.Call{Kind: snapshot.KindInstanceType, Read: func(ctx context.Context) ([]*cloud.Reply, error) {
+				reply, err := c.read(ctx, tke("DescribeVpcCniPodLimits"), s)
+				return []*cloud.Reply{reply}, err
+			}})
 	}
 	return calls
 }

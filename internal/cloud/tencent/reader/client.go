@@ -1,12 +1,11 @@
-// Package tencent reads a TKE cluster's VPC and settings. It makes no call that changes anything.
-package tencent
+// Package reader reads a TKE cluster's VPC and settings. It makes no call that changes anything.
+package reader
 
 import (
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"os"
@@ -19,42 +18,43 @@ import (
 	tchttp "github.com/tencentcloud/tencentcloud-sdk-go/tencentcloud/common/http"
 	"github.com/tencentcloud/tencentcloud-sdk-go/tencentcloud/common/profile"
 	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/podberth/podberth/internal/collect/cloudreply"
-	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/cloud"
+	"github.com/podberth/podberth/internal/cloud/tencent"
 )
 
 // EndpointVariable names the environment variable that sends every call to one URL.
 const EndpointVariable = "TENCENTCLOUD_ENDPOINT_URL"
 
-const (
-	attempts     = 5
-	firstBackoff = 200 * time.Millisecond
-	// callsPerSecond is half the lowest documented limit, which the CNI shares.
-	callsPerSecond = 10
-)
+// callsPerSecond is half the lowest documented limit, which the CNI shares.
+const callsPerSecond = 10
 
-// Client reads one region of one account.
-type Client struct {
+var backoff = wait.Backoff{Steps: 5, Duration: 100 * time.Millisecond, Factor: 2, Jitter: 1}
+
+// client reads one region of one account.
+type client struct {
 	sdk      *common.Client
 	endpoint *url.URL // nil for Tencent's own
 	limiter  *rate.Limiter
-	patience time.Duration
+	timeout  time.Duration
 	// cluster is the TKE cluster's ID, if the user gave it.
 	cluster string
 }
 
-// RegionOf returns the region of a node's zone, or "". TKE's region label holds an abbreviation that the API does not take.
-func RegionOf(node *snapshot.Node) string { return cloudreply.TencentRegion(node.Zone()) }
+// Reader declares the reader.
+var Reader = &cloud.Reader{
+	Provider: tencent.Provider, Connect: connect,
+	ClusterFlag: "tke-cluster", ClusterFlagUsage: "TKE cluster ID (default: the one that has the nodes)",
+}
 
-// Connect finds credentials. Each call, with its retries, may take as long as patience.
-func Connect(ctx context.Context, profileName, region, cluster string, patience time.Duration) (*Client, error) {
+func connect(ctx context.Context, to cloud.Connection) (cloud.Account, error) {
 	settings := profile.NewClientProfile()
 	settings.Language = "en-US"
-	c := &Client{limiter: rate.NewLimiter(callsPerSecond, callsPerSecond), patience: patience, cluster: cluster}
+	c := &client{limiter: rate.NewLimiter(callsPerSecond, callsPerSecond), timeout: to.Timeout, cluster: to.Cluster}
+	region := cmp.Or(to.Region, os.Getenv("TENCENTCLOUD_REGION"), os.Getenv("TKE_REGION"))
 	// The shared transport, so that a controller's clients do not each keep connections open.
-	c.sdk = common.NewCommonClient(nil, cmp.Or(region, os.Getenv("TENCENTCLOUD_REGION"), os.Getenv("TKE_REGION")), settings).
-		WithHttpTransport(http.DefaultTransport)
+	c.sdk = common.NewCommonClient(nil, region, settings).WithHttpTransport(http.DefaultTransport)
 	if value := os.Getenv(EndpointVariable); value != "" {
 		endpoint, err := url.Parse(value)
 		if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
@@ -62,56 +62,57 @@ func Connect(ctx context.Context, profileName, region, cluster string, patience 
 		}
 		c.endpoint = endpoint
 	}
-	credential, err := c.findCredential(ctx, profileName)
+	credential, err := c.findCredential(ctx, to.Profile)
 	if err != nil {
-		return nil, &cloudreply.CallError{Fault: cloudreply.Unauthenticated, Detail: err.Error()}
+		return nil, &cloud.CallError{Fault: cloud.Unauthenticated, Detail: err.Error()}
 	}
 	c.sdk.WithCredential(credential)
 	return c, nil
 }
 
-// Region returns the region in use, which the environment may have supplied.
-func (c *Client) Region() string { return c.sdk.GetRegion() }
+func (c *client) Region() string { return c.sdk.GetRegion() }
 
-// Account returns "": the interfaces name their account, so no call is spent on it.
-func (c *Client) Account(context.Context) string { return "" }
+// ID returns "": the interfaces name their account, so no call is spent on it.
+func (c *client) ID(context.Context) string { return "" }
 
 // action is one operation of one service.
 type action struct{ service, version, name string }
+
+func (a action) String() string { return a.service + ":" + a.name }
 
 func vpc(name string) action { return action{"vpc", "2017-03-12", name} }
 func tke(name string) action { return action{"tke", "2018-05-25", name} }
 
 // call returns the body of a reply. The SDK's own retries are not used: they sleep through a cancelled context.
-func (c *Client) call(ctx context.Context, what action, parameters any) ([]byte, error) {
+func (c *client) call(ctx context.Context, what action, parameters any) ([]byte, error) {
 	encoded, err := json.Marshal(parameters)
 	if err != nil {
 		return nil, fmt.Errorf("encode a request to %s: %w", what.name, err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.patience)
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	for attempt := 1; ; attempt++ {
-		body, err := c.send(ctx, what, encoded)
-		if err == nil {
-			return body, nil
+	var body []byte
+	var failed *cloud.CallError
+	err = wait.ExponentialBackoffWithContext(ctx, backoff, func(ctx context.Context) (done bool, err error) {
+		if body, err = c.send(ctx, what, encoded); err == nil {
+			return true, nil
 		}
-		failed, passing := classify(what, err)
-		if ctx.Err() != nil {
-			failed.Fault, failed.Detail = cloudreply.Unavailable, "no answer in time"
+		var temporary bool
+		if failed, temporary = classify(what, err); temporary && ctx.Err() == nil {
+			return false, nil
 		}
-		if !passing || attempt == attempts {
-			return nil, failed
-		}
-		backoff := firstBackoff << (attempt - 1)
-		select {
-		case <-time.After(backoff/2 + rand.N(backoff/2)): //nolint:gosec // Jitter is no secret.
-		case <-ctx.Done():
-			return nil, failed
-		}
+		return false, failed
+	})
+	switch {
+	case err == nil:
+		return body, nil
+	case failed == nil, ctx.Err() != nil && failed.Fault != cloud.Throttled:
+		return nil, &cloud.CallError{Action: what.String(), Detail: "no answer in time"}
 	}
+	return nil, failed
 }
 
-func (c *Client) send(ctx context.Context, what action, parameters []byte) ([]byte, error) {
+func (c *client) send(ctx context.Context, what action, parameters []byte) ([]byte, error) {
 	if err := c.limiter.Wait(ctx); err != nil {
 		return nil, err
 	}
@@ -135,9 +136,9 @@ func (c *Client) send(ctx context.Context, what action, parameters []byte) ([]by
 	return response.GetBody(), nil
 }
 
-// classify also reports whether the fault may pass.
-func classify(what action, err error) (failed *cloudreply.CallError, passing bool) {
-	failed = &cloudreply.CallError{Action: what.service + ":" + what.name, Detail: err.Error()}
+// classify also reports whether a retry may succeed.
+func classify(what action, err error) (failed *cloud.CallError, temporary bool) {
+	failed = &cloud.CallError{Action: what.String(), Detail: err.Error()}
 	refusal, refused := errors.AsType[*tcerr.TencentCloudSDKError](err)
 	if !refused {
 		return failed, true
@@ -146,13 +147,13 @@ func classify(what action, err error) (failed *cloudreply.CallError, passing boo
 	family, _, _ := strings.Cut(refusal.Code, ".")
 	switch {
 	case strings.Contains(refusal.Code, "UnauthorizedOperation"), strings.Contains(refusal.Code, "CamNoAuth"):
-		failed.Fault, failed.Detail = cloudreply.Denied, refusal.Code
+		failed.Fault, failed.Detail = cloud.Denied, refusal.Code
 	case family == "AuthFailure":
-		failed.Fault, failed.Detail = cloudreply.Unauthenticated, "the credentials are expired or invalid ("+refusal.Code+")"
+		failed.Fault, failed.Detail = cloud.Unauthenticated, "the credentials are expired or invalid ("+refusal.Code+")"
 	case family == "RequestLimitExceeded":
-		failed.Fault, passing = cloudreply.Throttled, true
+		failed.Fault, temporary = cloud.Throttled, true
 	case family == "ClientError", family == "InternalError", family == "InternalServerError", family == "ServiceUnavailable":
-		passing = true
+		temporary = true
 	}
-	return failed, passing
+	return failed, temporary
 }

@@ -1,4 +1,4 @@
-package aws
+package reader
 
 import (
 	"context"
@@ -8,7 +8,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
-	"github.com/podberth/podberth/internal/collect/cloudreply"
+	"github.com/podberth/podberth/internal/cloud"
+	amazon "github.com/podberth/podberth/internal/cloud/aws"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -28,15 +29,14 @@ func filter(name string, values ...string) []types.Filter {
 	return []types.Filter{{Name: aws.String(name), Values: values}}
 }
 
-// Locate returns the VPCs of the first few machines. It returns none if this account and region has none of them.
-func (c *Client) Locate(ctx context.Context, machines []*snapshot.Node) ([]string, error) {
+func (c *client) Locate(ctx context.Context, machines []*snapshot.Node) ([]string, error) {
 	var instances []string
 	for _, node := range machines[:min(len(machines), maxFilterValues)] {
 		instances = append(instances, node.InstanceID())
 	}
 	replies, err := c.interfaces(ctx, filter("attachment.instance-id", instances...))
 	if err != nil {
-		if cloudreply.AsCallError(err).Fault == cloudreply.Denied {
+		if cloud.AsCallError(err).Fault == cloud.Denied {
 			// The subnets are still worth reading, if there is another way to be sure of the VPC.
 			if vpcs := c.vpcsOfInstances(ctx, instances); len(vpcs) > 0 {
 				return vpcs, nil
@@ -48,11 +48,11 @@ func (c *Client) Locate(ctx context.Context, machines []*snapshot.Node) ([]strin
 	for _, reply := range replies {
 		reply.AddTo(&found)
 	}
-	return cloudreply.VPCsOf(machines, found.Interfaces), nil
+	return cloud.VPCsOf(machines, found.Interfaces), nil
 }
 
-func (c *Client) vpcsOfInstances(ctx context.Context, instances []string) (vpcs []string) {
-	ctx, cancel := context.WithTimeout(ctx, c.patience)
+func (c *client) vpcsOfInstances(ctx context.Context, instances []string) (vpcs []string) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	page, err := c.ec2.DescribeInstances(ctx, &ec2.DescribeInstancesInput{
 		Filters: filter("instance-id", instances...), IncludeManagedResources: aws.Bool(true), MaxResults: aws.Int32(pageSize),
@@ -70,46 +70,46 @@ func (c *Client) vpcsOfInstances(ctx context.Context, instances []string) (vpcs 
 	return vpcs
 }
 
-// Subnets lists the subnets of some VPCs.
-func (c *Client) Subnets(ctx context.Context, vpcs []string) ([]*cloudreply.Reply, error) {
+func (c *client) Subnets(ctx context.Context, vpcs []string) ([]*cloud.Reply, error) {
 	return readPages(ctx, c, "DescribeSubnets", ec2.NewDescribeSubnetsPaginator(c.ec2,
 		&ec2.DescribeSubnetsInput{Filters: filter("vpc-id", vpcs...), MaxResults: aws.Int32(pageSize)}))
 }
 
 // Interfaces lists the interfaces of some VPCs, those that the account hides by default too.
-func (c *Client) Interfaces(ctx context.Context, vpcs []string) ([]*cloudreply.Reply, error) {
+func (c *client) Interfaces(ctx context.Context, vpcs []string) ([]*cloud.Reply, error) {
 	return c.interfaces(ctx, filter("vpc-id", vpcs...))
 }
 
-func (c *Client) interfaces(ctx context.Context, filters []types.Filter) ([]*cloudreply.Reply, error) {
+func (c *client) interfaces(ctx context.Context, filters []types.Filter) ([]*cloud.Reply, error) {
 	return readPages(ctx, c, "DescribeNetworkInterfaces", ec2.NewDescribeNetworkInterfacesPaginator(c.ec2,
 		&ec2.DescribeNetworkInterfacesInput{Filters: filters, IncludeManagedResources: aws.Bool(true), MaxResults: aws.Int32(interfacePageSize)}))
 }
 
-// Details returns the calls that remain once the subnets and interfaces are known.
-func (c *Client) Details(cluster *snapshot.Snapshot, vpcs []string, known *snapshot.Cloud) []cloudreply.Call {
-	calls := []cloudreply.Call{
-		{Kind: snapshot.KindVPC, Read: func(ctx context.Context) ([]*cloudreply.Reply, error) {
+func (c *client) Details(cluster *snapshot.Snapshot, vpcs []string, known *snapshot.Cloud) []cloud.Call {
+	calls := []cloud.Call{
+		{Kind: snapshot.KindVPC, Read: func(ctx context.Context) ([]*cloud.Reply, error) {
 			return readPages(ctx, c, "DescribeVpcs", ec2.NewDescribeVpcsPaginator(c.ec2,
 				&ec2.DescribeVpcsInput{Filters: filter("vpc-id", vpcs...), MaxResults: aws.Int32(pageSize)}))
 		}},
-		{Kind: snapshot.KindRouteTable, Read: func(ctx context.Context) ([]*cloudreply.Reply, error) {
+		{Kind: snapshot.KindRouteTable, Read: func(ctx context.Context) ([]*cloud.Reply, error) {
 			return readPages(ctx, c, "DescribeRouteTables", ec2.NewDescribeRouteTablesPaginator(c.ec2,
 				&ec2.DescribeRouteTablesInput{Filters: filter("vpc-id", vpcs...), MaxResults: aws.Int32(smallPageSize)}))
 		}},
 	}
-	machines := cloudreply.Machines(cluster.Nodes, snapshot.AWS)
+	machines := amazon.Provider.Machines(cluster.Nodes)
 	// A filter, unlike a list of names, does not fail on a name that EC2 does not know.
 	for names := range slices.Chunk(instanceTypes(machines), maxFilterValues) {
-		calls = append(calls, cloudreply.Call{Kind: snapshot.KindInstanceType, Read: func(ctx context.Context) ([]*cloudreply.Reply, error) {
-			return readPages(ctx, c, "DescribeInstanceTypes", ec2.NewDescribeInstanceTypesPaginator(c.ec2,
-				&ec2.DescribeInstanceTypesInput{Filters: filter("instance-type", names...), MaxResults: aws.Int32(smallPageSize)}))
-		}})
+		calls = append(calls,
+			cloud.Call{Kind: snapshot.KindInstanceType, Read: func(ctx context.Context) ([]*cloud.Reply, error) {
+				return readPages(ctx, c, "DescribeInstanceTypes", ec2.NewDescribeInstanceTypesPaginator(c.ec2,
+					&ec2.DescribeInstanceTypesInput{Filters: filter("instance-type", names...), MaxResults: aws.Int32(smallPageSize)}))
+			}})
 	}
 	for _, subnet := range subnetsOfInterest(machines, known) {
-		calls = append(calls, cloudreply.Call{Kind: snapshot.KindReservation, Subnet: subnet, Read: func(ctx context.Context) ([]*cloudreply.Reply, error) {
-			return readPages(ctx, c, "GetSubnetCidrReservations", &reservationPaginator{client: c.ec2, subnet: subnet})
-		}})
+		calls = append(calls, cloud.Call{Kind: snapshot.KindReservation, Subnet: subnet,
+			Read: func(ctx context.Context) ([]*cloud.Reply, error) {
+				return readPages(ctx, c, "GetSubnetCidrReservations", &reservationPaginator{client: c.ec2, subnet: subnet})
+			}})
 	}
 	return calls
 }

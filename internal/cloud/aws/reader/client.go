@@ -1,5 +1,5 @@
-// Package aws reads a cluster's VPC from EC2. It makes no call that changes anything.
-package aws
+// Package reader reads a cluster's VPC from EC2. It makes no call that changes anything.
+package reader
 
 import (
 	"context"
@@ -18,10 +18,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
-	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podberth/podberth/internal/collect/cloudreply"
-	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/cloud"
+	amazon "github.com/podberth/podberth/internal/cloud/aws"
 )
 
 const (
@@ -31,46 +30,39 @@ const (
 	identityTimeout = 2 * time.Second
 )
 
-// Client reads one region of one account.
-type Client struct {
-	ec2      *ec2.Client
-	sts      *sts.Client
-	region   string
-	patience time.Duration
+// client reads one region of one account.
+type client struct {
+	ec2     *ec2.Client
+	sts     *sts.Client
+	region  string
+	timeout time.Duration
 }
 
-// RegionOf returns the region that a node's labels or provider ID name, or "".
-func RegionOf(node *snapshot.Node) string {
-	if region := node.Labels.First(corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaRegion); region != "" {
-		return cloudreply.AWSRegion(region)
-	}
-	if region := cloudreply.AWSRegion(node.Zone()); region != "" {
-		return region
-	}
-	return cloudreply.AWSRegion(strings.TrimLeft(strings.TrimPrefix(node.ProviderID, "aws:"), "/"))
-}
+// Reader declares the reader.
+var Reader = &cloud.Reader{Provider: amazon.Provider, Connect: connect}
 
-// Connect finds credentials as the AWS command line does. Each page, with its retries, may take as long as patience.
-func Connect(ctx context.Context, profile, region string, patience time.Duration) (*Client, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// connect finds credentials as the AWS command line does.
+func connect(ctx context.Context, to cloud.Connection) (cloud.Account, error) {
+	ctx, cancel := context.WithTimeout(ctx, to.Timeout)
 	defer cancel()
-	settings, err := config.LoadDefaultConfig(ctx, config.WithSharedConfigProfile(profile), config.WithRegion(region),
+	settings, err := config.LoadDefaultConfig(ctx,
+		config.WithSharedConfigProfile(to.Profile), config.WithRegion(to.Region),
 		config.WithAppID("podberth"), config.WithLogger(logging.Nop{}),
 		// Off EC2, the search for credentials ends at a metadata service that never answers. Give up on it soon.
 		config.WithRetryer(func() aws.Retryer { return retryer(2, 100*time.Millisecond) }))
 	if err != nil {
-		return nil, &cloudreply.CallError{Fault: cloudreply.Unauthenticated, Detail: err.Error()}
+		return nil, &cloud.CallError{Fault: cloud.Unauthenticated, Detail: err.Error()}
 	}
 	if _, err := settings.Credentials.Retrieve(ctx); err != nil {
 		detail := "no usable credentials: " + describe(err)
 		if strings.Contains(err.Error(), "IMDS") { // The last place that is tried.
 			detail = "no credentials were found"
 		}
-		return nil, &cloudreply.CallError{Fault: cloudreply.Unauthenticated, Detail: detail}
+		return nil, &cloud.CallError{Fault: cloud.Unauthenticated, Detail: detail}
 	}
-	return &Client{
+	return &client{
 		ec2: ec2.NewFromConfig(settings, func(o *ec2.Options) { o.Retryer = retryer(attempts, maxBackoff) }),
-		sts: sts.NewFromConfig(settings), region: settings.Region, patience: patience,
+		sts: sts.NewFromConfig(settings), region: settings.Region, timeout: to.Timeout,
 	}, nil
 }
 
@@ -80,11 +72,10 @@ func retryer(attempts int, maxBackoff time.Duration) aws.Retryer {
 	})
 }
 
-// Region returns the region in use, which the profile may have supplied.
-func (c *Client) Region() string { return c.region }
+func (c *client) Region() string { return c.region }
 
-// Account returns the caller's account, or "" if STS does not say.
-func (c *Client) Account(ctx context.Context) string {
+// ID returns the caller's account, or "" if STS does not say.
+func (c *client) ID(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, identityTimeout)
 	defer cancel()
 	identity, err := c.sts.GetCallerIdentity(ctx, nil)
@@ -100,10 +91,10 @@ type paginator[Page any] interface {
 }
 
 // readPages reads a whole list. The SDK's types have the member names that the command line prints, so one decoder serves both.
-func readPages[Page any](ctx context.Context, c *Client, action string, pages paginator[Page]) ([]*cloudreply.Reply, error) {
-	var replies []*cloudreply.Reply
+func readPages[Page any](ctx context.Context, c *client, action string, pages paginator[Page]) ([]*cloud.Reply, error) {
+	var replies []*cloud.Reply
 	for pages.HasMorePages() {
-		pageCtx, cancel := context.WithTimeout(ctx, c.patience)
+		pageCtx, cancel := context.WithTimeout(ctx, c.timeout)
 		page, err := pages.NextPage(pageCtx)
 		cancel()
 		if err != nil {
@@ -113,7 +104,7 @@ func readPages[Page any](ctx context.Context, c *Client, action string, pages pa
 		if err != nil {
 			return nil, fmt.Errorf("encode the reply to %s: %w", action, err)
 		}
-		reply, err := cloudreply.Decode(document)
+		reply, err := cloud.Registry{amazon.Provider}.Decode(document)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", action, err)
 		}
@@ -125,7 +116,7 @@ func readPages[Page any](ctx context.Context, c *Client, action string, pages pa
 }
 
 func classify(action string, err error) error {
-	failed := &cloudreply.CallError{Action: "ec2:" + action, Detail: describe(err)}
+	failed := &cloud.CallError{Action: "ec2:" + action, Detail: describe(err)}
 	refusal, refused := errors.AsType[smithy.APIError](err)
 	if !refused {
 		return failed
@@ -133,11 +124,11 @@ func classify(action string, err error) error {
 	is := func(codes ...string) bool { return slices.Contains(codes, refusal.ErrorCode()) }
 	switch {
 	case is("UnauthorizedOperation", "AccessDenied", "AccessDeniedException"):
-		failed.Fault, failed.Detail = cloudreply.Denied, refusal.ErrorCode() // The message is mostly an encoded blob.
+		failed.Fault, failed.Detail = cloud.Denied, refusal.ErrorCode() // The message is mostly an encoded blob.
 	case is("AuthFailure", "RequestExpired", "ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId", "SignatureDoesNotMatch"):
-		failed.Fault, failed.Detail = cloudreply.Unauthenticated, "the credentials are expired or invalid ("+refusal.ErrorCode()+")"
+		failed.Fault, failed.Detail = cloud.Unauthenticated, "the credentials are expired or invalid ("+refusal.ErrorCode()+")"
 	case is("RequestLimitExceeded", "Throttling"):
-		failed.Fault = cloudreply.Throttled
+		failed.Fault = cloud.Throttled
 	}
 	return failed
 }

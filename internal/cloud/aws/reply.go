@@ -1,12 +1,12 @@
-package cloudreply
+package aws
 
 import (
 	"cmp"
 	"net/netip"
-	"regexp"
 	"slices"
 	"time"
 
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -25,12 +25,28 @@ type ec2Reply struct {
 	} `json:"SubnetIpv4CidrReservations"`
 }
 
-func decodeEC2(document []byte) (*Reply, error) {
+var listKeys = []string{
+	"Subnets", "NetworkInterfaces", "InstanceTypes", "RouteTables", "Vpcs", "SubnetIpv4CidrReservations",
+}
+
+// keptTags start the tags that select a subnet or tell who owns an interface.
+var keptTags = []string{
+	"kubernetes.io/", "cni.networking.k8s.aws/", "karpenter.sh/", "node.k8s.amazonaws.com/",
+	"cluster.k8s.amazonaws.com/", "vpcresources.k8s.aws/", "eks:", "io.cilium/",
+}
+
+func decode(document cloud.Document) (*cloud.Reply, error) {
+	if !slices.ContainsFunc(listKeys, document.HasRows) {
+		return nil, nil
+	}
 	var in ec2Reply
-	if err := unmarshal(document, &in); err != nil {
+	if err := document.Unmarshal(&in); err != nil {
 		return nil, err
 	}
-	out := &Reply{Cloud: snapshot.Cloud{Provider: snapshot.AWS}, More: in.NextToken != ""}
+	out := &cloud.Reply{Cloud: snapshot.Cloud{Provider: Name}}
+	if in.NextToken != "" {
+		out.PageToken = "NextToken"
+	}
 	switch {
 	case in.Subnets != nil:
 		out.Kind = snapshot.KindSubnet
@@ -40,59 +56,45 @@ func decodeEC2(document []byte) (*Reply, error) {
 				return nil, err
 			}
 			out.Subnets = append(out.Subnets, subnet)
-			out.Account, out.Region = string(row.Owner), AWSRegion(row.AvailabilityZone)
+			out.Account, out.Region = string(row.Owner), regionStart.FindString(row.AvailabilityZone)
 		}
 	case in.NetworkInterfaces != nil:
-		out.Kind, out.Interfaces = snapshot.KindInterface, facts(in.NetworkInterfaces, ec2Interface.fact)
+		out.Kind, out.Interfaces = snapshot.KindInterface, cloud.Convert(in.NetworkInterfaces, ec2Interface.fact)
 	case in.InstanceTypes != nil:
-		out.Kind, out.InstanceTypes = snapshot.KindInstanceType, facts(in.InstanceTypes, ec2InstanceType.fact)
+		out.Kind, out.InstanceTypes = snapshot.KindInstanceType, cloud.Convert(in.InstanceTypes, ec2InstanceType.fact)
 	case in.RouteTables != nil:
-		out.Kind, out.RouteTables = snapshot.KindRouteTable, facts(in.RouteTables, ec2RouteTable.fact)
+		out.Kind, out.RouteTables = snapshot.KindRouteTable, cloud.Convert(in.RouteTables, ec2RouteTable.fact)
 	case in.Vpcs != nil:
-		out.Kind, out.VPCs = snapshot.KindVPC, facts(in.Vpcs, ec2VPC.fact)
+		out.Kind, out.VPCs = snapshot.KindVPC, cloud.Convert(in.Vpcs, ec2VPC.fact)
 	default:
 		out.Kind = snapshot.KindReservation
 		for _, row := range in.Reservations {
-			out.Reservations = append(out.Reservations,
-				&snapshot.Reservation{ID: row.ID, Subnet: row.Subnet, CIDR: row.Cidr.Masked(), Explicit: row.Type == "explicit"})
+			out.Reservations = append(out.Reservations, &snapshot.Reservation{
+				ID: row.ID, Subnet: row.Subnet, CIDR: row.Cidr.Masked(), Explicit: row.Type == "explicit",
+			})
 		}
 	}
 	return out, nil
 }
 
-func facts[R, F any](rows []R, fact func(R) F) []F {
-	out := make([]F, len(rows))
-	for i, row := range rows {
-		out[i] = fact(row)
-	}
-	return out
-}
-
-var awsRegion = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-\d+`)
-
-// AWSRegion returns the region of a zone, a Local Zone too, or "".
-func AWSRegion(zone string) string { return awsRegion.FindString(zone) }
-
 type ec2Subnet struct {
-	ID               string `json:"SubnetId"`
-	VPC              string `json:"VpcId"`
-	Owner            word   `json:"OwnerId"`
+	ID               string     `json:"SubnetId"`
+	VPC              string     `json:"VpcId"`
+	Owner            cloud.Word `json:"OwnerId"`
 	AvailabilityZone string
 	CidrBlock        netip.Prefix
 	Available        *int `json:"AvailableIpAddressCount"`
 	Public           bool `json:"MapPublicIpOnLaunch"`
-	Tags             []tag
+	Tags             cloud.Tags
 }
 
 func (row ec2Subnet) fact() (*snapshot.Subnet, error) {
 	subnet := &snapshot.Subnet{
-		ID: row.ID, VPC: row.VPC, Zone: row.AvailabilityZone, CIDR: row.CidrBlock.Masked(), Public: row.Public, Tags: keepTags(row.Tags),
-	}
-	if i := slices.IndexFunc(row.Tags, func(t tag) bool { return t.Key == "Name" }); i >= 0 {
-		subnet.Name = string(row.Tags[i].Value)
+		ID: row.ID, Name: row.Tags.Keep("Name")["Name"], VPC: row.VPC, Zone: row.AvailabilityZone,
+		CIDR: row.CidrBlock.Masked(), Public: row.Public, Tags: row.Tags.Keep(keptTags...),
 	}
 	var err error
-	subnet.Available, err = freeCount(row.ID, row.Available)
+	subnet.Available, err = cloud.FreeCount(row.ID, row.Available)
 	return subnet, err
 }
 
@@ -109,29 +111,31 @@ type ec2Interface struct {
 		DeviceIndex, NetworkCardIndex int
 		DeleteOnTermination           bool
 	}
-	Primary   netip.Addr `json:"PrivateIpAddress"`
-	Addresses []assigned `json:"PrivateIpAddresses"`
+	Primary   netip.Addr      `json:"PrivateIpAddress"`
+	Addresses cloud.Addresses `json:"PrivateIpAddresses"`
 	Prefixes  []struct {
 		CIDR netip.Prefix `json:"Ipv4Prefix"`
 	} `json:"Ipv4Prefixes"`
-	TagSet []tag
+	TagSet cloud.Tags
 }
 
 func (row ec2Interface) fact() *snapshot.Interface {
 	eni := &snapshot.Interface{
 		ID: row.ID, Subnet: row.Subnet, VPC: row.VPC, Type: row.InterfaceType, Description: row.Description,
-		Managed: row.RequesterManaged || row.Operator.Managed, Primary: row.Primary, Tags: keepTags(row.TagSet),
+		Managed: row.RequesterManaged || row.Operator.Managed, Primary: row.Primary, Tags: row.TagSet.Keep(keptTags...),
 	}
 	// A branch interface is in use without an attachment, so the status decides where there is one.
-	eni.Attached = row.Status != "available" && row.Attachment.Status != "detached" && (row.Status != "" || row.Attachment.Instance != "")
+	inUse := row.Status != "" || row.Attachment.Instance != ""
+	eni.Attached = inUse && row.Status != "available" && row.Attachment.Status != "detached"
 	if at := row.Attachment; eni.Attached {
-		eni.Instance, eni.DeviceIndex, eni.Card, eni.DeleteOnTermination = at.Instance, at.DeviceIndex, at.NetworkCardIndex, at.DeleteOnTermination
+		eni.Instance, eni.DeleteOnTermination = at.Instance, at.DeleteOnTermination
+		eni.DeviceIndex, eni.Card = at.DeviceIndex, at.NetworkCardIndex
 	}
 	// EC2 gives no creation time; the VPC CNI records one.
-	if created, err := time.Parse(time.RFC3339, eni.Tags["node.k8s.amazonaws.com/createdAt"]); err == nil {
+	if created, err := time.Parse(time.RFC3339, eni.Tags[createdTag]); err == nil {
 		eni.Created = created.UTC()
 	}
-	assign(eni, row.Addresses)
+	row.Addresses.AssignTo(eni)
 	for _, prefix := range row.Prefixes {
 		if prefix.CIDR.IsValid() {
 			eni.Prefixes = append(eni.Prefixes, prefix.CIDR.Masked())
@@ -143,18 +147,18 @@ func (row ec2Interface) fact() *snapshot.Interface {
 type ec2InstanceType struct {
 	InstanceType, Hypervisor string
 	BareMetal                bool
-	VCpuInfo                 struct{ DefaultVCpus int }
 	NetworkInfo              struct {
 		MaximumNetworkInterfaces, Ipv4AddressesPerInterface, DefaultNetworkCardIndex int
-		NetworkCards                                                                 []struct{ NetworkCardIndex, MaximumNetworkInterfaces int }
+
+		NetworkCards []struct{ NetworkCardIndex, MaximumNetworkInterfaces int }
 	}
 }
 
 func (row ec2InstanceType) fact() *snapshot.InstanceType {
 	network := row.NetworkInfo
 	limits := &snapshot.InstanceType{
-		Name: row.InstanceType, Interfaces: network.MaximumNetworkInterfaces, AddressesPerInterface: network.Ipv4AddressesPerInterface,
-		SupportsPrefixes: row.Hypervisor == "nitro" || row.BareMetal, VCPUs: row.VCpuInfo.DefaultVCpus,
+		Name: row.InstanceType, SupportsPrefixes: row.Hypervisor == "nitro" || row.BareMetal,
+		Interfaces: network.MaximumNetworkInterfaces, AddressesPerInterface: network.Ipv4AddressesPerInterface,
 	}
 	for _, card := range network.NetworkCards {
 		if card.NetworkCardIndex == network.DefaultNetworkCardIndex {
@@ -168,7 +172,6 @@ type ec2RouteTable struct {
 	ID           string `json:"RouteTableId"`
 	VPC          string `json:"VpcId"`
 	Associations []struct {
-		Main   bool
 		Subnet string `json:"SubnetId"`
 	}
 	Routes []struct {
@@ -186,7 +189,6 @@ type ec2RouteTable struct {
 func (row ec2RouteTable) fact() *snapshot.RouteTable {
 	table := &snapshot.RouteTable{ID: row.ID, VPC: row.VPC}
 	for _, association := range row.Associations {
-		table.Main = table.Main || association.Main
 		if association.Subnet != "" {
 			table.Subnets = append(table.Subnets, association.Subnet)
 		}
@@ -215,17 +217,11 @@ type ec2VPC struct {
 
 func (row ec2VPC) fact() *snapshot.VPC {
 	vpc := &snapshot.VPC{ID: row.ID}
-	addRange(vpc, row.CidrBlock)
+	vpc.AddRange(row.CidrBlock)
 	for _, association := range row.Associations {
 		if state := association.CidrBlockState.State; state == "" || state == "associated" {
-			addRange(vpc, association.CidrBlock)
+			vpc.AddRange(association.CidrBlock)
 		}
 	}
 	return vpc
-}
-
-func addRange(vpc *snapshot.VPC, cidr netip.Prefix) {
-	if cidr.IsValid() && !slices.Contains(vpc.CIDRs, cidr.Masked()) {
-		vpc.CIDRs = append(vpc.CIDRs, cidr.Masked())
-	}
 }

@@ -1,4 +1,4 @@
-package tencent
+package reader
 
 import (
 	"cmp"
@@ -9,70 +9,74 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/podberth/podberth/internal/collect/cloudreply"
+	"github.com/podberth/podberth/internal/cloud"
+	"github.com/podberth/podberth/internal/cloud/tencent"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
 // clusterInContext matches the ID in the context names of TKE's kubeconfigs.
 var clusterInContext = regexp.MustCompile(`\bcls-[a-z0-9]{8}\b`)
 
-// settings reads the cluster's pod subnets and the state of its ipamd. Either of two calls is enough for the subnets.
-func (c *Client) settings(ctx context.Context, snap *snapshot.Snapshot, vpcs []string) ([]*cloudreply.Reply, error) {
+// settings reads the cluster's pod subnets. Either of two calls is enough.
+func (c *client) settings(ctx context.Context, snap *snapshot.Snapshot, vpcs []string) ([]*cloud.Reply, error) {
 	cluster, err := c.findCluster(ctx, snap, vpcs)
 	if err != nil {
-		cluster = &snapshot.TKECluster{ID: cmp.Or(c.cluster, clusterInContext.FindString(snap.Source.Context))}
-		if cluster.ID == "" || cloudreply.AsCallError(err).Fault != cloudreply.Denied {
+		cluster = &snapshot.ManagedCluster{ID: cmp.Or(c.cluster, clusterInContext.FindString(snap.Source.Context))}
+		if cluster.ID == "" || cloud.AsCallError(err).Fault != cloud.Denied {
 			return nil, err
 		}
 	}
 	if cluster == nil {
 		return nil, nil // The nodes are Tencent's, but the cluster is not TKE's.
 	}
-	listed := &cloudreply.Reply{Cloud: snapshot.Cloud{Provider: snapshot.Tencent, TKE: cluster}}
+	listed := &cloud.Reply{Cloud: snapshot.Cloud{Provider: tencent.Name, TKE: cluster}}
 	ipamd, err := c.read(ctx, tke("DescribeIPAMD"), struct {
 		Cluster string `json:"ClusterId"`
 	}{cluster.ID})
 	switch {
 	case err == nil:
-		return []*cloudreply.Reply{ipamd, listed}, nil
-	case len(cluster.PodSubnets) > 0 && cloudreply.AsCallError(err).Fault == cloudreply.Denied:
-		return []*cloudreply.Reply{listed}, nil
+		return []*cloud.Reply{ipamd, listed}, nil
+	case len(cluster.PodSubnets) > 0 && cloud.AsCallError(err).Fault == cloud.Denied:
+		return []*cloud.Reply{listed}, nil
 	}
 	return nil, err
 }
 
 // findCluster returns nil if the VPC has no TKE cluster.
-func (c *Client) findCluster(ctx context.Context, snap *snapshot.Snapshot, vpcs []string) (*snapshot.TKECluster, error) {
+func (c *client) findCluster(ctx context.Context, snap *snapshot.Snapshot, vpcs []string) (*snapshot.ManagedCluster,
+	error) {
 	replies, err := c.list(ctx, tke("DescribeClusters"))
 	if err != nil {
 		return nil, err
 	}
-	var clusters []cloudreply.Cluster
+	var clusters []cloud.Cluster
 	for _, reply := range replies {
 		clusters = append(clusters, reply.Clusters...)
 	}
-	clusters = cloudreply.Candidates(snap, slices.DeleteFunc(clusters, func(cluster cloudreply.Cluster) bool {
+	clusters = cloud.Candidates(snap, slices.DeleteFunc(clusters, func(cluster cloud.Cluster) bool {
 		return !slices.Contains(vpcs, cluster.VPC) || c.cluster != "" && cluster.ID != c.cluster
 	}))
 	switch {
 	case len(clusters) == 1:
-		return &clusters[0].TKECluster, nil
+		return &clusters[0].ManagedCluster, nil
 	case c.cluster != "":
-		return nil, &cloudreply.CallError{Fault: cloudreply.Unidentified, Detail: fmt.Sprintf("%s has no cluster %s", vpcs[0], c.cluster)}
+		return nil, &cloud.CallError{Fault: cloud.Unidentified,
+			Detail: fmt.Sprintf("%s has no cluster %s", vpcs[0], c.cluster)}
 	case len(clusters) == 0:
-		return nil, nil //nolint:nilnil // Having none is no fault.
+		return nil, nil
 	}
-	instances := instanceIDs(cloudreply.Machines(snap.Nodes, snapshot.Tencent))
+	instances := instanceIDs(tencent.Provider.Machines(snap.Nodes))
 	for _, cluster := range clusters {
 		if len(instances) > 0 && c.hasAny(ctx, cluster.ID, instances) {
-			return &cluster.TKECluster, nil
+			return &cluster.ManagedCluster, nil
 		}
 	}
-	return nil, &cloudreply.CallError{Fault: cloudreply.Unidentified, Detail: fmt.Sprintf("%d clusters share %s", len(clusters), vpcs[0])}
+	return nil, &cloud.CallError{Fault: cloud.Unidentified,
+		Detail: fmt.Sprintf("%d clusters share %s", len(clusters), vpcs[0])}
 }
 
 // hasAny reports whether a cluster is known to have one of some instances.
-func (c *Client) hasAny(ctx context.Context, cluster string, instances []string) bool {
+func (c *client) hasAny(ctx context.Context, cluster string, instances []string) bool {
 	body, err := c.call(ctx, tke("DescribeClusterInstances"), struct {
 		Cluster   string   `json:"ClusterId"`
 		Instances []string `json:"InstanceIds"`

@@ -1,0 +1,197 @@
+package aws
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podberth/podberth/internal/cloud"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+const (
+	nodeGroupLabel = "eks.amazonaws.com/nodegroup"
+	karpenterLabel = "karpenter.sh/nodepool"
+)
+
+var commands = cloud.Commands{
+	WhoAmI:         "aws sts get-caller-identity",
+	SaveSubnets:    "aws ec2 describe-subnets > subnets.json",
+	SaveInterfaces: "aws ec2 describe-network-interfaces --include-managed-resources > enis.json",
+	SaveVPC: func(id string) string {
+		return text.Command("aws ec2 describe-vpcs --vpc-ids %s > vpcs.json", id)
+	},
+	SaveInstanceTypes: func(names []string) string {
+		return "aws ec2 describe-instance-types --instance-types " + text.Words(names) + " > types.json"
+	},
+	MachineState: func(node *snapshot.Node) string {
+		return text.Command("aws ec2 describe-instance-status --include-all-instances --instance-ids %s",
+			node.InstanceID())
+	},
+	InterfaceQuota: func(*snapshot.Node) string {
+		return "aws service-quotas get-service-quota --service-code vpc --quota-code L-DF5E4CA3"
+	},
+	Grant: grant,
+	Throttled: []finding.Step{finding.Read("Find what else uses up the account's rate limit, and slow it",
+		"aws cloudtrail lookup-events --lookup-attributes AttributeKey=EventSource,AttributeValue=ec2.amazonaws.com"+
+			" --max-items 200")},
+	RouteTableFull: []finding.Step{
+		finding.Read("Look for dead routes of nodes that are gone, and delete them",
+			"aws ec2 describe-route-tables --filters Name=route.state,Values=blackhole"),
+		finding.Cloud("Raise the quota of routes per table; for good, move to a CNI that needs no route per node",
+			"aws service-quotas request-service-quota-increase --service-code vpc --quota-code L-93826ACB"+
+				" --desired-value 100", finding.Nothing),
+	},
+	CreateSubnet: createSubnet,
+	UseSubnet:    startNodesIn,
+}
+
+// CLI returns the start of a command for the cluster's region.
+func CLI(s *snapshot.Snapshot) string {
+	region := s.Cloud.Region
+	if region == "" && len(s.Nodes) > 0 {
+		region = s.Nodes[0].Labels[corev1.LabelTopologyRegion]
+	}
+	if region == "" {
+		return "aws"
+	}
+	return text.Command("aws --region %s", region)
+}
+
+func grant(serviceAccount string) []finding.Step {
+	return []finding.Step{
+		finding.Read("Find the CNI's role: its service account's, or else the node's",
+			text.Command("kubectl -n kube-system get serviceaccount %s -o yaml", cmp.Or(serviceAccount, "aws-node"))),
+		AttachPolicy("AmazonEKS_CNI_Policy"),
+	}
+}
+
+// AttachPolicy returns the step that grants a managed policy to the role that an earlier step found.
+func AttachPolicy(policy string) finding.Step {
+	return finding.Cloud("Grant it "+policy,
+		"aws iam attach-role-policy --role-name ROLE --policy-arn arn:aws:iam::aws:policy/"+policy, finding.Nothing)
+}
+
+func createSubnet(s *snapshot.Snapshot, subnet cloud.NewSubnet) []finding.Step {
+	var steps []finding.Step
+	vpc, cidr := cmp.Or(subnet.VPC, "VPC"), subnet.CIDR.String()
+	if subnet.OutsideVPC {
+		steps = append(steps, finding.Cloud("Add the range to the VPC; EKS can take up to an hour to accept it",
+			CLI(s)+text.Command(" ec2 associate-vpc-cidr-block --vpc-id %s --cidr-block %s", vpc,
+				cidr), finding.Nothing))
+	}
+	create := text.Command(" ec2 create-subnet --vpc-id %s --availability-zone %s --cidr-block %s", vpc, subnet.Zone,
+		cidr)
+	steps = append(steps, finding.Cloud("Create the subnet",
+		"SUBNET=$("+CLI(s)+create+" --query Subnet.SubnetId --output text)", finding.Nothing))
+	if subnet.RoutesOf == "" {
+		return steps
+	}
+	return append(steps, shareRoutes(s, subnet)...)
+}
+
+// shareRoutes gives the new subnet another's route table. A subnet with no table of its own uses the main one.
+func shareRoutes(s *snapshot.Snapshot, subnet cloud.NewSubnet) []finding.Step {
+	model := subnet.RoutesOf
+	what := "Give it the routes of " + model
+	associate := CLI(s) + " ec2 associate-route-table --subnet-id " + subnet.Word() + " --route-table-id "
+	for _, table := range s.Cloud.RouteTables {
+		if slices.Contains(table.Subnets, model) {
+			return []finding.Step{finding.Cloud(what, associate+text.Quote(table.ID), finding.Nothing)}
+		}
+	}
+	if s.Coverage.Covers(snapshot.KindRouteTable, "") {
+		return nil
+	}
+	lookUp := CLI(s) +
+		text.Command(" ec2 describe-route-tables --filters %s", "Name=association.subnet-id,Values="+model) +
+		" --query 'RouteTables[0].RouteTableId' --output text"
+	return []finding.Step{
+		finding.Cloud(what+", unless that uses the main table", associate+`"$(`+lookUp+`)"`, finding.Nothing),
+	}
+}
+
+func startNodesIn(s *snapshot.Snapshot, like *snapshot.Node, target cloud.NewSubnet) finding.Step {
+	aws, cluster, subnet := CLI(s), cmp.Or(ClusterName(s), "CLUSTER"), target.Word()
+	if group := like.Labels[nodeGroupLabel]; group != "" {
+		role := aws + text.Command(" eks describe-nodegroup --cluster-name %s --nodegroup-name %s", cluster, group) +
+			" --query nodegroup.nodeRole --output text"
+		create := aws + text.Command(" eks create-nodegroup --cluster-name %s --nodegroup-name %s --instance-types %s",
+			cluster, group+"-2", cmp.Or(like.InstanceType(), "TYPE"))
+		return finding.Cloud("Create a node group in it, since a managed group's subnets cannot change; "+
+			"give it the old group's size, labels, taints and launch template",
+			create+" --subnets "+subnet+` --node-role "$(`+role+`)"`, finding.Nothing)
+	}
+	if like.Labels[karpenterLabel] != "" {
+		tag := text.Quote("Key=karpenter.sh/discovery,Value=" + cluster)
+		return finding.Cloud("Give it the tag that Karpenter's subnetSelectorTerms select, usually this one",
+			aws+" ec2 create-tags --resources "+subnet+" --tags "+tag, finding.Nothing)
+	}
+	return finding.Cloud("Name it among the subnets of the nodes' Auto Scaling group; the list replaces the old one",
+		aws+" autoscaling update-auto-scaling-group --auto-scaling-group-name GROUP --vpc-zone-identifier "+subnet,
+		finding.Nothing)
+}
+
+type prefixDelegation struct{}
+
+func (prefixDelegation) AllowInterfaces() string { return "ec2:DescribeNetworkInterfaces" }
+
+func (prefixDelegation) SaveReservations(subnet string) string {
+	return text.Command("aws ec2 get-subnet-cidr-reservations --subnet-id %s > reservations.json", subnet)
+}
+
+func (prefixDelegation) Reserve(s *snapshot.Snapshot, subnet string, cidrs []string) string {
+	return forEach("cidr", cidrs,
+		CLI(s)+text.Command(" ec2 create-subnet-cidr-reservation --subnet-id %s --reservation-type prefix --cidr ",
+			subnet))
+}
+
+func (prefixDelegation) DeleteInterfaces(s *snapshot.Snapshot, ids []string) string {
+	return forEach("eni", ids, CLI(s)+" ec2 delete-network-interface --network-interface-id ")
+}
+
+func (prefixDelegation) Terminate(s *snapshot.Snapshot, nodes []*snapshot.Node, hasSuccessor bool) []finding.Step {
+	var karpenter, shrunk, replaced []string
+	for _, node := range nodes {
+		switch {
+		case node.Labels[karpenterLabel] != "":
+			karpenter = append(karpenter, node.Name)
+		case hasSuccessor && node.Labels[nodeGroupLabel] != "": // Otherwise it would launch in the old subnet again.
+			shrunk = append(shrunk, node.InstanceID())
+		default:
+			replaced = append(replaced, node.InstanceID())
+		}
+	}
+	const disrupts = "ends the DaemonSet pods and local disks there"
+	var steps []finding.Step
+	if len(karpenter) > 0 {
+		steps = append(steps, finding.Cluster(
+			"Once drained, delete Karpenter's nodes; it terminates them, which frees the blocks",
+			"kubectl delete node "+text.Words(karpenter), disrupts))
+	}
+	if len(shrunk) > 0 {
+		terminate := " autoscaling terminate-instance-in-auto-scaling-group --should-decrement-desired-capacity"
+		steps = append(steps,
+			finding.Cloud("Once drained, terminate each and shrink its old group, which frees the blocks; "+
+				"lower the group's minimum first if need be",
+				forEach("instance", shrunk, CLI(s)+terminate+" --instance-id "), disrupts))
+	}
+	if len(replaced) > 0 {
+		steps = append(steps, finding.Cloud(
+			"Once drained, terminate each, which frees the blocks; its Auto Scaling group replaces it",
+			CLI(s)+" ec2 terminate-instances --instance-ids "+text.Words(replaced), disrupts))
+	}
+	return steps
+}
+
+// forEach returns a command for each of some values, as one line of shell.
+func forEach(variable string, values []string, command string) string {
+	if len(values) == 1 {
+		return command + text.Quote(values[0])
+	}
+	return fmt.Sprintf(`for %s in %s; do %s"$%s"; done`, variable, text.Words(values), command, variable)
+}
