@@ -3,133 +3,106 @@
 package cni
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-// Allocator is one way of giving pods addresses, bound to one snapshot.
-type Allocator interface {
-	// Name is how reports call it.
-	Name() string
-	// Manages reports whether it serves a node's pods.
-	Manages(node *snapshot.Node) bool
-	// Controllers are the central components without which it cannot allocate.
-	Controllers() []snapshot.Role
-	// Count returns a node's addresses.
-	Count(node *snapshot.Node) Count
-	// Pools returns the subnets, pools or ranges that its nodes draw from.
-	Pools() []*Pool
-	// Explain runs its checks on one node.
-	Explain(c *Case)
-	// Gaps returns the evidence that it lacks.
-	Gaps() []snapshot.Gap
-}
-
 // ID names a CNI in code. Unlike an allocator's Name, it never changes.
 type ID string
 
 // Plugin is everything that podberth knows about one CNI.
+// What it does not declare here is not collected, and so never reaches a snapshot.
 type Plugin struct {
-	ID       ID
+	ID         ID
+	Components []Component
+	// ConfigMaps are the settings to keep, by the name of their ConfigMap. The RBAC rules are generated from the names.
+	ConfigMaps map[string][]Setting
+	// Annotations are the prefixes of the annotations to keep, on objects of any kind.
+	Annotations []string
+	// KeepsAnnotation is for annotations whose names the user chooses. It may be nil.
+	KeepsAnnotation func(key string) bool
+	// Resources are the CNI's custom resources. The RBAC rules are generated from them.
+	Resources []APIResource
+	// NeedsAllEvents are lower-case phrases. If an Event about the target of a diagnosis holds one,
+	// the rules also need the Events of every other namespace.
+	NeedsAllEvents []string
+
 	Symptoms Symptoms
 	Planning Planning
 	// Detect returns the CNI's allocator if the snapshot shows any sign of it, and otherwise nil.
 	Detect func(*snapshot.Snapshot) Allocator
 }
 
-// Network is a cluster's allocators, with each node assigned to one.
-type Network struct {
-	Snapshot *snapshot.Snapshot
-	// Plugins are all the CNIs that podberth knows, whether or not the cluster runs them.
-	Plugins  []*Plugin
-	plugins  map[Allocator]*Plugin
-	detected []Allocator
-	ofNode   map[string]Allocator
+// Component is a DaemonSet or Deployment of a CNI. Its logs may be read, and the ConfigMaps in a DaemonSet's namespace.
+type Component struct {
+	Role snapshot.Role
+	Kind ComponentKind
+	// Aliases are its names other than the role. A name is recognised as that of a workload or in a label such as k8s-app.
+	Aliases []string
+	// Container is the container whose settings and log matter, if it has none of those names and is not the first.
+	Container string
+	// Settings are the environment variables and flags to keep. None may hold a secret. Flags keep their two dashes.
+	Settings []string
 }
 
-// NewNetwork detects the allocators. Where several could serve a node, the first does.
-func NewNetwork(s *snapshot.Snapshot, plugins []*Plugin) *Network {
-	n := &Network{Snapshot: s, Plugins: plugins, plugins: map[Allocator]*Plugin{}}
-	n.ofNode = make(map[string]Allocator, len(s.Nodes))
-	for _, plugin := range plugins {
-		if allocator := plugin.Detect(s); allocator != nil {
-			n.detected = append(n.detected, allocator)
-			n.plugins[allocator] = plugin
+// ComponentKind says where a component runs, and whether a node's pods depend on it.
+type ComponentKind int
+
+const (
+	// Controller runs centrally.
+	Controller ComponentKind = iota
+	// NodeAgent runs on each node, and must work for the node's pods to get a network.
+	NodeAgent
+	// NodeHelper runs on each node, but pods get a network without it.
+	NodeHelper
+)
+
+// Setting is one value to keep from a ConfigMap.
+type Setting struct {
+	// Name is its name in the snapshot, and Key the entry of the ConfigMap that it comes from.
+	Name, Key string
+	// Read returns the part of the entry to keep, or "" for none. When it is nil, the whole entry is kept.
+	Read func(entry string) string
+}
+
+// WholeKeys returns settings that keep some entries of a ConfigMap whole, under their own names.
+func WholeKeys(keys ...string) []Setting {
+	settings := make([]Setting, len(keys))
+	for i, key := range keys {
+		settings[i] = Setting{Name: key, Key: key}
+	}
+	return settings
+}
+
+// FirstGroup returns a Setting.Read that keeps the first group of a regular expression.
+// CNI configurations often hold placeholders that make them invalid JSON.
+func FirstGroup(expression string) func(string) string {
+	pattern := regexp.MustCompile(expression)
+	return func(entry string) string {
+		if match := pattern.FindStringSubmatch(entry); match != nil {
+			return match[1]
 		}
+		return ""
 	}
-	for _, node := range s.Nodes {
-		n.ofNode[node.Name] = n.choose(node)
-	}
-	return n
 }
 
-func (n *Network) choose(node *snapshot.Node) Allocator {
-	for _, allocator := range n.detected {
-		if !node.IsVirtual() && allocator.Manages(node) {
-			return allocator
-		}
-	}
-	return nil
+// Plugins are the CNIs that podberth knows. Their order has no meaning.
+type Plugins []*Plugin
+
+// IsAgent reports a role that runs on each node and must work for the node's pods to get a network.
+func (plugins Plugins) IsAgent(role snapshot.Role) bool {
+	return slices.ContainsFunc(plugins, func(p *Plugin) bool {
+		return slices.ContainsFunc(p.Components, func(c Component) bool { return c.Role == role && c.Kind == NodeAgent })
+	})
 }
 
-// For returns the allocator of a node, or nil when it is not one that we know.
-func (n *Network) For(node *snapshot.Node) Allocator {
-	if allocator, found := n.ofNode[node.Name]; found {
-		return allocator
-	}
-	return n.choose(node)
-}
-
-// PluginOf returns the plugin that an allocator came from, or nil for a nil allocator.
-func (n *Network) PluginOf(allocator Allocator) *Plugin { return n.plugins[allocator] }
-
-// PluginFor returns the plugin of a node's CNI, or nil when it is not one that we know.
-func (n *Network) PluginFor(node *snapshot.Node) *Plugin { return n.PluginOf(n.For(node)) }
-
-// Allocators returns those that serve some node or, where no node was read, all that were detected.
-func (n *Network) Allocators() []Allocator {
-	if len(n.ofNode) == 0 {
-		return n.detected
-	}
-	serving := map[Allocator]bool{}
-	for _, allocator := range n.ofNode {
-		serving[allocator] = true
-	}
-	return slices.DeleteFunc(slices.Clone(n.detected), func(a Allocator) bool { return !serving[a] })
-}
-
-// Count returns a node's addresses. Under an unknown allocator only those in use are known.
-func (n *Network) Count(node *snapshot.Node) Count {
-	if allocator := n.For(node); allocator != nil {
-		return allocator.Count(node)
-	}
-	return Count{InUse: AddressesInUse(n.Snapshot, node)}
-}
-
-// Pools returns every allocator's pools, by ID.
-func (n *Network) Pools() []*Pool {
-	var pools []*Pool
-	for _, allocator := range n.Allocators() {
-		pools = append(pools, allocator.Pools()...)
-	}
-	slices.SortStableFunc(pools, func(a, b *Pool) int { return strings.Compare(a.ID, b.ID) })
-	return slices.CompactFunc(pools, func(a, b *Pool) bool { return a.ID == b.ID })
-}
-
-// Gaps returns the evidence that the allocators lack, without what the collectors already named.
-func (n *Network) Gaps() []snapshot.Gap {
-	var gaps []snapshot.Gap
-	for _, allocator := range n.Allocators() {
-		for _, gap := range allocator.Gaps() {
-			covers := func(other snapshot.Gap) bool {
-				return other.Kind == gap.Kind || other.Kind == snapshot.KindCloud && other.MayHideCause && gap.Kind.IsOfCloud()
-			}
-			if !slices.ContainsFunc(n.Snapshot.Gaps, covers) && !slices.ContainsFunc(gaps, covers) {
-				gaps = append(gaps, gap)
-			}
-		}
-	}
-	return gaps
+// NeedAllEvents reports whether an Event's message calls for the Events of every namespace.
+func (plugins Plugins) NeedAllEvents(message string) bool {
+	folded := strings.ToLower(message)
+	return slices.ContainsFunc(plugins, func(p *Plugin) bool {
+		return slices.ContainsFunc(p.NeedsAllEvents, func(phrase string) bool { return strings.Contains(folded, phrase) })
+	})
 }

@@ -27,6 +27,7 @@ func (s *Snapshot) Seal() {
 	s.IPAMConfigs = newest(s.IPAMConfigs)
 	s.NodeIPAMs = newest(s.NodeIPAMs)
 	s.AddressClaims = newest(s.AddressClaims)
+	s.Custom = newest(s.Custom)
 
 	cloud := &s.Cloud
 	cloud.VPCs = lastByID(cloud.VPCs, func(v *VPC) string { return v.ID })

@@ -42,6 +42,7 @@ type Snapshot struct {
 	IPAMConfigs   []*IPAMConfig
 	NodeIPAMs     []*NodeIPAM
 	AddressClaims []*AddressClaim
+	Custom        []*Custom
 
 	Cloud Cloud
 
@@ -114,6 +115,8 @@ func (s *Snapshot) Add(fact Fact) {
 		s.NodeIPAMs = append(s.NodeIPAMs, f)
 	case *AddressClaim:
 		s.AddressClaims = append(s.AddressClaims, f)
+	case *Custom:
+		s.Custom = append(s.Custom, f)
 	}
 }
 

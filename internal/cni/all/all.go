@@ -8,18 +8,20 @@ import (
 	"github.com/podberth/podberth/internal/cni/calico"
 	"github.com/podberth/podberth/internal/cni/cilium"
 	"github.com/podberth/podberth/internal/cni/hostlocal"
+	"github.com/podberth/podberth/internal/cni/other"
 	"github.com/podberth/podberth/internal/cni/tke"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
 // Plugins are the CNIs that podberth knows.
-var Plugins = []*cni.Plugin{
+var Plugins = cni.Plugins{
 	awsvpc.Plugin,
 	tke.Plugin,
 	azure.Plugin,
 	cilium.Plugin,
 	calico.Plugin,
 	hostlocal.Plugin,
+	other.Plugin,
 }
 
 // Detect assigns each node of a sealed snapshot to its CNI. The result is not safe for concurrent use.

@@ -10,12 +10,30 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
+// Agent is the role of the DaemonSet that runs ipamd.
+const Agent snapshot.Role = "aws-node"
+
 // Plugin describes this CNI to the rest of podberth.
 var Plugin = &cni.Plugin{
-	ID:       "aws-vpc",
-	Symptoms: symptoms,
-	Planning: planning,
-	Detect:   detect,
+	ID: "aws-vpc",
+	Components: []cni.Component{{Role: Agent, Kind: cni.NodeAgent, Settings: []string{
+		"WARM_ENI_TARGET", "WARM_IP_TARGET", "WARM_PREFIX_TARGET", "MINIMUM_IP_TARGET", "MAX_ENI", "CLUSTER_NAME", "VPC_ID",
+		"ENABLE_PREFIX_DELEGATION", "ENABLE_POD_ENI", "ENABLE_SUBNET_DISCOVERY", "ENABLE_IPv4", "ENABLE_IPv6",
+		"DISABLE_LEAKED_ENI_CLEANUP", "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG", "AWS_MANAGE_ENIS_NON_SCHEDULABLE",
+		"ENI_CONFIG_LABEL_DEF", "ENI_CONFIG_ANNOTATION_DEF", "IP_COOLDOWN_PERIOD", "ENABLE_MULTI_NIC",
+	}}},
+	ConfigMaps: map[string][]cni.Setting{
+		"amazon-vpc-cni": cni.WholeKeys("enable-windows-ipam", "enable-windows-prefix-delegation"),
+	},
+	Annotations: []string{"k8s.amazonaws.com/"},
+	// ENI_CONFIG_ANNOTATION_DEF can name any annotation, but in practice the name says what it is.
+	KeepsAnnotation: func(key string) bool {
+		return strings.HasSuffix(key, "onfig") && strings.Contains(strings.ToLower(key), "eni")
+	},
+	Resources: resources,
+	Symptoms:  symptoms,
+	Planning:  planning,
+	Detect:    detect,
 }
 
 // detect recognises the CNI by aws-node or, where no agent is in view, by EKS nodes or its errors.

@@ -8,12 +8,23 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
+// The roles of Azure CNI's components.
+const (
+	Agent   snapshot.Role = "azure-cns"
+	Monitor snapshot.Role = "azure-cni-networkmonitor"
+)
+
 // Plugin describes this CNI to the rest of podberth.
 var Plugin = &cni.Plugin{
-	ID:       "azure",
-	Symptoms: symptoms,
-	Planning: planning,
-	Detect:   detect,
+	ID: "azure",
+	Components: []cni.Component{
+		{Role: Agent, Kind: cni.NodeAgent, Aliases: []string{"azure-cns-win"}},
+		{Role: Monitor, Kind: cni.NodeHelper},
+	},
+	Resources: resources,
+	Symptoms:  symptoms,
+	Planning:  planning,
+	Detect:    detect,
 }
 
 // detect recognises Azure CNI by its components, its node records, or Azure nodes that have no range.

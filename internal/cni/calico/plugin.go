@@ -15,12 +15,26 @@ const (
 	windowsReserved = 4
 )
 
+// Agent is the role of Calico's DaemonSet.
+const Agent snapshot.Role = "calico-node"
+
+var ipamType = cni.FirstGroup(`"ipam"\s*:\s*\{[^}]*?"type"\s*:\s*"([^"]+)"`)
+
 // Plugin describes this CNI to the rest of podberth.
 var Plugin = &cni.Plugin{
-	ID:       "calico",
-	Symptoms: symptoms,
-	Planning: planning,
-	Detect:   detect,
+	ID: "calico",
+	Components: []cni.Component{
+		{Role: Agent, Kind: cni.NodeAgent, Settings: []string{"USE_POD_CIDR", "CALICO_NETWORKING_BACKEND", "CALICO_IPV4POOL_CIDR"}},
+	},
+	ConfigMaps: map[string][]cni.Setting{
+		"calico-config": {{Name: "ipam", Key: "cni_network_config", Read: ipamType}},
+		"cni-config":    {{Name: "ipam", Key: "config", Read: ipamType}}, // written by the Tigera operator
+	},
+	Annotations: []string{"cni.projectcalico.org/ipv4pools", "projectcalico.org/IPv4"},
+	Resources:   resources,
+	Symptoms:    symptoms,
+	Planning:    planning,
+	Detect:      detect,
 }
 
 // detect recognises Calico, unless it leaves addresses to host-local.

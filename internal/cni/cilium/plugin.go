@@ -32,12 +32,29 @@ const (
 	defaultPool = "default"
 )
 
+// The roles of Cilium's components.
+const (
+	Agent    snapshot.Role = "cilium"
+	Operator snapshot.Role = "cilium-operator"
+)
+
 // Plugin describes this CNI to the rest of podberth.
 var Plugin = &cni.Plugin{
-	ID:       "cilium",
-	Symptoms: symptoms,
-	Planning: planning,
-	Detect:   detect,
+	ID: "cilium",
+	Components: []cni.Component{
+		{Role: Agent, Kind: cni.NodeAgent, Aliases: []string{"cilium-agent", "anetd"}},
+		{Role: Operator, Kind: cni.Controller},
+	},
+	ConfigMaps: map[string][]cni.Setting{
+		"cilium-config": cni.WholeKeys("ipam", "cluster-pool-ipv4-cidr", "cluster-pool-ipv4-mask-size", "cni-chaining-mode",
+			"enable-endpoint-health-checking", "aws-enable-prefix-delegation"),
+	},
+	Annotations:    []string{"ipam.cilium.io/ip-pool"},
+	Resources:      resources,
+	NeedsAllEvents: []string{"range is full"},
+	Symptoms:       symptoms,
+	Planning:       planning,
+	Detect:         detect,
 }
 
 // detect recognises Cilium, unless it is chained behind another CNI or delegates addresses to one.

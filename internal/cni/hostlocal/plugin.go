@@ -13,12 +13,47 @@ import (
 // Assumed is the allocator's name where only the nodes' ranges point to it.
 const Assumed = "node ranges (assumed)"
 
+// The roles of the agents that leave addresses to host-local.
+const (
+	Canal      snapshot.Role = "canal"
+	Flannel    snapshot.Role = "flannel"
+	KubeRouter snapshot.Role = "kube-router"
+	Kindnet    snapshot.Role = "kindnet"
+	Netd       snapshot.Role = "netd"
+	TKEBridge  snapshot.Role = "tke-bridge-agent"
+)
+
+const flannelAnnotation = "flannel.alpha.coreos.com/backend-type"
+
+var flannelNetwork = cni.Setting{
+	Name: "podRange", Key: "net-conf.json", Read: cni.FirstGroup(`"Network"\s*:\s*"([^"]+)"`),
+}
+
 // Plugin describes this CNI to the rest of podberth.
 var Plugin = &cni.Plugin{
-	ID:       "host-local",
-	Symptoms: symptoms,
-	Planning: planning,
-	Detect:   detect,
+	ID: "host-local",
+	Components: []cni.Component{
+		{Role: Canal, Kind: cni.NodeAgent, Aliases: []string{"rke2-canal"}},
+		{Role: Flannel, Kind: cni.NodeAgent, Aliases: []string{"kube-flannel", "kube-flannel-ds"}},
+		{Role: KubeRouter, Kind: cni.NodeAgent},
+		{Role: Kindnet, Kind: cni.NodeAgent},
+		{Role: Netd, Kind: cni.NodeAgent},
+		{Role: TKEBridge, Kind: cni.NodeAgent},
+	},
+	ConfigMaps: map[string][]cni.Setting{
+		"canal-config":      {flannelNetwork},
+		"rke2-canal-config": {flannelNetwork},
+		"kube-flannel-cfg":  {flannelNetwork},
+		"kubeadm-config": {
+			{Name: "podRange", Key: "ClusterConfiguration", Read: cni.FirstGroup(`podSubnet:[ "']*([0-9a-fA-F.:/,]+)`)},
+		},
+	},
+	Annotations: []string{flannelAnnotation},
+	// Pods of any namespace may just have left a full range, and only their Events tell that from a leak.
+	NeedsAllEvents: []string{"no ip addresses available in"},
+	Symptoms:       symptoms,
+	Planning:       planning,
+	Detect:         detect,
 }
 
 // detect recognises the networks that use host-local. Failing that, it assumes that nodes which have ranges use them.

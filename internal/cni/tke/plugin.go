@@ -19,12 +19,35 @@ const (
 	defaultWarm = 5
 )
 
+// The roles of VPC-CNI's components.
+const (
+	Agent     snapshot.Role = "tke-eni-agent"
+	IPAMD     snapshot.Role = "tke-eni-ipamd"
+	Scheduler snapshot.Role = "tke-eni-ip-scheduler"
+	Webhook   snapshot.Role = "add-pod-eni-ip-limit-webhook"
+)
+
 // Plugin describes this CNI to the rest of podberth.
 var Plugin = &cni.Plugin{
-	ID:       "tke-vpc",
-	Symptoms: symptoms,
-	Planning: planning,
-	Detect:   detect,
+	ID: "tke-vpc",
+	Components: []cni.Component{
+		{Role: Agent, Kind: cni.NodeAgent},
+		{Role: IPAMD, Kind: cni.Controller, Settings: []string{
+			"TKE_ENI_IPAMD_SUBNET_ID", "TKE_ENI_IPAMD_VPC_ID", "TKE_ENI_IPAMD_CLUSTER_ID",
+			"--cluster-id", "--clusterid", "--clusterId", "--clusterID",
+			"--ip-min-warm-target", "--ip-max-warm-target", "--claim-expired-duration", "--enable-quick-release",
+		}},
+		{Role: Scheduler, Kind: cni.Controller},
+		{Role: Webhook, Kind: cni.Controller},
+	},
+	ConfigMaps: map[string][]cni.Setting{
+		"tke-eni-ipamd": cni.WholeKeys("TKE_ENI_IPAMD_SUBNET_ID", "TKE_ENI_IPAMD_VPC_ID", "TKE_ENI_IPAMD_CLUSTER_ID"),
+	},
+	Annotations: []string{keyPrefix + "networks", keyPrefix + "vpc-ip-claim-delete-policy"},
+	Resources:   resources,
+	Symptoms:    symptoms,
+	Planning:    planning,
+	Detect:      detect,
 }
 
 // detect recognises VPC-CNI by its components, or by nodes or pods that deal in its resources.

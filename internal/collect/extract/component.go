@@ -8,50 +8,60 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-// agentNames and controllerNames map the names that components go by, as a workload or in a label, to their roles.
-var agentNames = map[string]snapshot.Role{
-	"aws-node": snapshot.AWSNode, "tke-eni-agent": snapshot.TKEAgent, "tke-bridge-agent": snapshot.TKEBridge,
-	"calico-node": snapshot.CalicoNode, "canal": snapshot.Canal, "rke2-canal": snapshot.Canal,
-	"cilium": snapshot.Cilium, "cilium-agent": snapshot.Cilium, "anetd": snapshot.Cilium,
-	"flannel": snapshot.Flannel, "kube-flannel": snapshot.Flannel, "kube-flannel-ds": snapshot.Flannel,
-	"kube-router": snapshot.KubeRouter, "kindnet": snapshot.Kindnet, "netd": snapshot.Netd,
-	"azure-cns": snapshot.AzureCNS, "azure-cns-win": snapshot.AzureCNS, "azure-cni-networkmonitor": snapshot.AzureMonitor,
-	"terway": snapshot.Terway, "terway-eniip": snapshot.Terway, "terway-eni": snapshot.Terway,
-	"multus": snapshot.Multus, "kube-multus-ds": snapshot.Multus, "tke-cni-agent": snapshot.Multus,
-	"weave-net": snapshot.OtherAgent, "antrea-agent": snapshot.OtherAgent, "kube-ovn-cni": snapshot.OtherAgent,
-	"ovnkube-node": snapshot.OtherAgent, "vpc-native-ip-cni": snapshot.OtherAgent,
+var controlPlaneFlags = []string{
+	"--allocate-node-cidrs", "--cluster-cidr", "--node-cidr-mask-size", "--node-cidr-mask-size-ipv4",
+	"--configure-cloud-routes", "--service-cluster-ip-range", "--controllers",
 }
 
-var controllerNames = map[string]snapshot.Role{
-	"tke-eni-ipamd": snapshot.TKEIPAMD, "tke-eni-ip-scheduler": snapshot.TKEScheduler,
-	"add-pod-eni-ip-limit-webhook": snapshot.TKEWebhook, "cilium-operator": snapshot.CiliumOperator,
-	"kube-controller-manager": snapshot.ControllerManager, "kube-apiserver": snapshot.APIServer,
-	"cloud-controller-manager": snapshot.CloudController, "aws-cloud-controller-manager": snapshot.CloudController,
-	"openstack-cloud-controller-manager": snapshot.CloudController, "hcloud-cloud-controller-manager": snapshot.CloudController,
-	"cluster-autoscaler": snapshot.Autoscaler, "aws-cluster-autoscaler": snapshot.Autoscaler, "karpenter": snapshot.Autoscaler,
+// clusterComponents bear on pod networking under any CNI.
+var clusterComponents = []cni.Component{
+	{Role: snapshot.APIServer, Settings: controlPlaneFlags},
+	{Role: snapshot.ControllerManager, Settings: controlPlaneFlags},
+	{Role: snapshot.CloudController, Settings: controlPlaneFlags, Aliases: []string{
+		"aws-cloud-controller-manager", "openstack-cloud-controller-manager", "hcloud-cloud-controller-manager",
+	}},
+	{Role: snapshot.Autoscaler, Aliases: []string{"cluster-autoscaler", "aws-cluster-autoscaler", "karpenter"}},
+}
+
+// components holds each component by role. The other two map the names that components go by to their roles.
+var components, daemonNames, controllerNames = indexComponents()
+
+func indexComponents() (byRole map[snapshot.Role]cni.Component, daemons, controllers map[string]snapshot.Role) {
+	byRole, daemons, controllers = map[snapshot.Role]cni.Component{}, map[string]snapshot.Role{}, map[string]snapshot.Role{}
+	known := slices.Clone(clusterComponents)
+	for _, plugin := range all.Plugins {
+		known = append(known, plugin.Components...)
+	}
+	for _, c := range known {
+		byRole[c.Role] = c
+		names := daemons
+		if c.Kind == cni.Controller {
+			names = controllers
+		}
+		for _, name := range c.Aliases {
+			names[name] = c.Role
+		}
+		// These two roles stand for several programs, and a workload of that name is none of them.
+		if c.Role != snapshot.Autoscaler && c.Role != snapshot.OtherAgent {
+			names[string(c.Role)] = c.Role
+		}
+	}
+	return byRole, daemons, controllers
 }
 
 var nameLabels = []string{"k8s-app", "app.kubernetes.io/name", "component", "name", "app"}
-
-// keptSetting matches the variables and flags that some analysis reads. None of them holds a secret.
-var keptSetting = regexp.MustCompile(`^(` + strings.Join([]string{
-	`WARM_(ENI|IP|PREFIX)_TARGET|MINIMUM_IP_TARGET|MAX_ENI|IP_COOLDOWN_PERIOD|CLUSTER_NAME|VPC_ID`,
-	`ENABLE_(PREFIX_DELEGATION|POD_ENI|SUBNET_DISCOVERY|IPv4|IPv6|MULTI_NIC)|DISABLE_LEAKED_ENI_CLEANUP`,
-	`AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG|AWS_MANAGE_ENIS_NON_SCHEDULABLE|ENI_CONFIG_(LABEL|ANNOTATION)_DEF`,
-	`USE_POD_CIDR|CALICO_NETWORKING_BACKEND|CALICO_IPV4POOL_CIDR|TKE_ENI_IPAMD_(SUBNET|VPC|CLUSTER)_ID`,
-	`--(allocate-node-cidrs|cluster-cidr|node-cidr-mask-size(-ipv4)?|configure-cloud-routes|service-cluster-ip-range)`,
-	`--(controllers|cluster-?[iI][dD]|ip-m(in|ax)-warm-target|claim-expired-duration|enable-quick-release)`,
-}, "|") + `)$`)
 
 // RoleOf returns the role of a pod or workload, or "" for an ordinary one.
 // Only a DaemonSet or its pod can be an agent.
 func RoleOf(object *metav1.ObjectMeta, daemon bool) snapshot.Role {
 	names := controllerNames
 	if daemon {
-		names = agentNames
+		names = daemonNames
 	}
 	if owner := metav1.GetControllerOfNoCopy(object); owner != nil && names[owner.Name] != "" {
 		return names[owner.Name]
@@ -91,6 +101,16 @@ func isUnknownAgent(daemonSet string, spec *corev1.PodSpec) bool {
 	return spec.HostNetwork && cniInName.MatchString(daemonSet) && !notTheNetwork.MatchString(daemonSet)
 }
 
+func mainContainer(declared cni.Component, containers []corev1.Container) *corev1.Container {
+	i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == declared.Container })
+	if i < 0 || declared.Container == "" {
+		i = slices.IndexFunc(containers, func(c corev1.Container) bool {
+			return c.Name == string(declared.Role) || slices.Contains(declared.Aliases, c.Name)
+		})
+	}
+	return &containers[max(0, i)]
+}
+
 func component(role snapshot.Role, spec *corev1.PodSpec) *snapshot.Component {
 	if role == "" {
 		return nil
@@ -99,11 +119,11 @@ func component(role snapshot.Role, spec *corev1.PodSpec) *snapshot.Component {
 	if len(spec.Containers) == 0 {
 		return c
 	}
-	isMain := func(c corev1.Container) bool { return agentNames[c.Name] == role || controllerNames[c.Name] == role }
-	main := &spec.Containers[max(0, slices.IndexFunc(spec.Containers, isMain))]
+	declared := components[role]
+	main := mainContainer(declared, spec.Containers)
 	c.Container, c.Image = main.Name, main.Image
 	for _, variable := range main.Env {
-		if variable.ValueFrom == nil && keptSetting.MatchString(variable.Name) {
+		if variable.ValueFrom == nil && slices.Contains(declared.Settings, variable.Name) {
 			c.Settings[variable.Name] = variable.Value
 		}
 	}
@@ -111,7 +131,7 @@ func component(role snapshot.Role, spec *corev1.PodSpec) *snapshot.Component {
 	words := strings.Fields(strings.Join(slices.Concat(main.Command, main.Args), " "))
 	for i, word := range words {
 		flag, value, joined := strings.Cut(word, "=")
-		if !strings.HasPrefix(flag, "--") || !keptSetting.MatchString(flag) {
+		if !strings.HasPrefix(flag, "--") || !slices.Contains(declared.Settings, flag) {
 			continue
 		}
 		if !joined {

@@ -69,10 +69,11 @@ func keepsMessage(event *snapshot.Event) bool {
 	switch event.About.Kind {
 	case snapshot.KindNode:
 		return true
-	case snapshot.KindPod, snapshot.KindService, snapshot.KindEndpoints, snapshot.KindConfigMap, "NodeClaim", snapshot.KindNodeENIConfig, snapshot.KindVpcIPClaim:
+	case snapshot.KindPod, snapshot.KindService, snapshot.KindEndpoints, snapshot.KindConfigMap, "NodeClaim":
 		return event.Warning
 	default:
-		return false
+		resource, _ := ResourceFor("", string(event.About.Kind))
+		return event.Warning && resource.Custom
 	}
 }
 
@@ -80,7 +81,7 @@ func keepsMessage(event *snapshot.Event) bool {
 func isComponentName(pod string) bool {
 	for name := pod; strings.Contains(name, "-"); {
 		name = name[:strings.LastIndex(name, "-")]
-		if agentNames[name] != "" || controllerNames[name] != "" {
+		if daemonNames[name] != "" || controllerNames[name] != "" {
 			return true
 		}
 	}

@@ -1,28 +1,22 @@
 package extract
 
 import (
-	"net/netip"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-// keptAnnotations are the prefixes of the annotations that some analysis reads.
+// keptAnnotations are the prefixes of the annotations that some analysis reads, beside those of the CNIs.
 var keptAnnotations = []string{
 	"podberth.dev/",
 	corev1.MirrorPodAnnotationKey,
-	"k8s.amazonaws.com/",
-	"cni.projectcalico.org/ipv4pools",
-	"projectcalico.org/IPv4",
-	"flannel.alpha.coreos.com/backend-type",
-	"flannel.alpha.coreos.com/kube-subnet-manager",
-	"ipam.cilium.io/ip-pool",
-	"tke.cloud.tencent.com/networks",
-	"tke.cloud.tencent.com/vpc-ip-claim-delete-policy",
 	"karpenter.sh/do-not-",
 	"cluster-autoscaler.kubernetes.io/safe-to-evict",
 	"cluster-autoscaler.kubernetes.io/scale-down-disabled",
@@ -34,22 +28,26 @@ var keptAnnotations = []string{
 }
 
 // KeepsAnnotation reports whether some analysis reads an annotation.
-// A custom ENI_CONFIG_ANNOTATION_DEF can have any name, but in practice it says what it is.
 func KeepsAnnotation(key string) bool {
-	return slices.ContainsFunc(keptAnnotations, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) ||
-		strings.HasSuffix(key, "onfig") && strings.Contains(strings.ToLower(key), "eni")
+	begins := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
+	return slices.ContainsFunc(keptAnnotations, begins) || slices.ContainsFunc(all.Plugins, func(p *cni.Plugin) bool {
+		return slices.ContainsFunc(p.Annotations, begins) || p.KeepsAnnotation != nil && p.KeepsAnnotation(key)
+	})
 }
 
-func meta(kind snapshot.Kind, object *metav1.ObjectMeta) snapshot.Meta {
+func meta(kind snapshot.Kind, object metav1.Object) snapshot.Meta {
+	ref := func(kind snapshot.Kind, name string, uid types.UID) snapshot.Ref {
+		return snapshot.Ref{Kind: kind, Key: snapshot.Key{Namespace: object.GetNamespace(), Name: name}, UID: string(uid)}
+	}
 	m := snapshot.Meta{
-		Ref:             snapshot.Ref{Kind: kind, Key: snapshot.Key{Namespace: object.Namespace, Name: object.Name}, UID: string(object.UID)},
-		ResourceVersion: object.ResourceVersion,
-		Created:         object.CreationTimestamp.UTC(),
+		Ref:             ref(kind, object.GetName(), object.GetUID()),
+		ResourceVersion: object.GetResourceVersion(),
+		Created:         object.GetCreationTimestamp().UTC(),
 	}
-	if object.DeletionTimestamp != nil {
-		m.Deleted = object.DeletionTimestamp.UTC()
+	if deleted := object.GetDeletionTimestamp(); deleted != nil {
+		m.Deleted = deleted.UTC()
 	}
-	for key, value := range object.Annotations {
+	for key, value := range object.GetAnnotations() {
 		if KeepsAnnotation(key) {
 			if m.Annotations == nil {
 				m.Annotations = snapshot.Labels{}
@@ -58,7 +56,7 @@ func meta(kind snapshot.Kind, object *metav1.ObjectMeta) snapshot.Meta {
 		}
 	}
 	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
-		m.Controller = snapshot.Ref{Kind: snapshot.Kind(owner.Kind), Key: snapshot.Key{Namespace: object.Namespace, Name: owner.Name}, UID: string(owner.UID)}
+		m.Controller = ref(snapshot.Kind(owner.Kind), owner.Name, owner.UID)
 	}
 	return m
 }
@@ -83,41 +81,4 @@ func resourceAmounts(list corev1.ResourceList) snapshot.Resources {
 		}
 	}
 	return amounts
-}
-
-// addresses parses without repeats, and leaves out what is no address, such as a headless Service's "None".
-func addresses(values ...string) []netip.Addr {
-	var parsed []netip.Addr
-	for _, value := range values {
-		if address, err := netip.ParseAddr(value); err == nil && !slices.Contains(parsed, address) {
-			parsed = append(parsed, address)
-		}
-	}
-	return parsed
-}
-
-func address(value string) netip.Addr {
-	parsed, _ := netip.ParseAddr(value) // The zero Addr stands for none.
-	return parsed
-}
-
-// prefixes parses CIDRs and single addresses, without repeats.
-func prefixes(values ...string) []netip.Prefix {
-	var parsed []netip.Prefix
-	for _, value := range values {
-		if cidr := prefix(value); cidr.IsValid() && !slices.Contains(parsed, cidr) {
-			parsed = append(parsed, cidr)
-		}
-	}
-	return parsed
-}
-
-func prefix(value string) netip.Prefix {
-	if cidr, err := netip.ParsePrefix(value); err == nil {
-		return cidr.Masked()
-	}
-	if single := address(value); single.IsValid() {
-		return netip.PrefixFrom(single, single.BitLen())
-	}
-	return netip.Prefix{}
 }

@@ -17,7 +17,7 @@ func Node(object *corev1.Node) *snapshot.Node {
 		Unschedulable:  object.Spec.Unschedulable,
 		Finalizers:     object.Finalizers,
 		Taints:         object.Spec.Taints,
-		PodCIDRs:       prefixes(append([]string{object.Spec.PodCIDR}, object.Spec.PodCIDRs...)...),
+		PodCIDRs:       snapshot.ParsePrefixes(append([]string{object.Spec.PodCIDR}, object.Spec.PodCIDRs...)...),
 		Capacity:       resourceAmounts(object.Status.Capacity),
 		Allocatable:    resourceAmounts(object.Status.Allocatable),
 		KubeletVersion: object.Status.NodeInfo.KubeletVersion,
@@ -25,7 +25,7 @@ func Node(object *corev1.Node) *snapshot.Node {
 	}
 	for _, entry := range object.Status.Addresses {
 		if entry.Type == corev1.NodeInternalIP {
-			node.InternalIPs = append(node.InternalIPs, addresses(entry.Address)...)
+			node.InternalIPs = append(node.InternalIPs, snapshot.ParseAddrs(entry.Address)...)
 		}
 	}
 	for _, c := range object.Status.Conditions {

@@ -34,7 +34,7 @@ func Pod(object *corev1.Pod) *snapshot.Pod {
 	for _, ip := range status.PodIPs {
 		ips = append(ips, ip.IP)
 	}
-	pod.IPs = addresses(ips...)
+	pod.IPs = snapshot.ParseAddrs(ips...)
 	pod.Component = component(podRole(object, pod), spec)
 
 	settled := status.Phase == corev1.PodRunning && record.IsReady(object)

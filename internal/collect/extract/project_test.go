@@ -68,8 +68,18 @@ spec:
   containers:
   - command: [sh, -c, "kcm --allocate-node-cidrs --cluster-cidr 10.0.0.0/16 --node-cidr-mask-size=25 --token=s3cret"]
     env: [{name: CLUSTER_NAME, value: harbor}, {name: PASSWORD, value: s3cret}]`)
-	want := snapshot.Settings{"--allocate-node-cidrs": "true", "--cluster-cidr": "10.0.0.0/16", "--node-cidr-mask-size": "25", "CLUSTER_NAME": "harbor"}
+	want := snapshot.Settings{"--allocate-node-cidrs": "true", "--cluster-cidr": "10.0.0.0/16", "--node-cidr-mask-size": "25"}
 	if diff := cmp.Diff(want, pod.Component.Settings); diff != "" {
+		t.Error(diff)
+	}
+	agent := factOf[*snapshot.Pod](t, `
+kind: Pod
+metadata: {namespace: kube-system, labels: {k8s-app: aws-node}}
+spec:
+  containers:
+  - {name: sidecar, env: [{name: MAX_ENI, value: "1"}]}
+  - {name: aws-node, env: [{name: CLUSTER_NAME, value: harbor}, {name: PASSWORD, value: s3cret}]}`)
+	if diff := cmp.Diff(snapshot.Settings{"CLUSTER_NAME": "harbor"}, agent.Component.Settings); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -23,12 +23,12 @@ func Service(object *corev1.Service) *snapshot.Service {
 		PublishNotReady: object.Spec.PublishNotReadyAddresses ||
 			object.Annotations["service.alpha.kubernetes.io/tolerate-unready-endpoints"] == "true",
 		HasNamedPort: slices.ContainsFunc(object.Spec.Ports, func(p corev1.ServicePort) bool { return p.TargetPort.StrVal != "" }),
-		ClusterIPs:   addresses(append([]string{object.Spec.ClusterIP}, object.Spec.ClusterIPs...)...),
+		ClusterIPs:   snapshot.ParseAddrs(append([]string{object.Spec.ClusterIP}, object.Spec.ClusterIPs...)...),
 	}
 }
 
 func serviceRange(object *networkingv1.ServiceCIDR) *snapshot.ServiceRange {
-	return &snapshot.ServiceRange{Meta: meta(snapshot.KindServiceCIDR, &object.ObjectMeta), CIDRs: prefixes(object.Spec.CIDRs...)}
+	return &snapshot.ServiceRange{Meta: meta(snapshot.KindServiceCIDR, &object.ObjectMeta), CIDRs: snapshot.ParsePrefixes(object.Spec.CIDRs...)}
 }
 
 // EndpointSlice cuts down an EndpointSlice.
@@ -42,7 +42,7 @@ func EndpointSlice(object *discoveryv1.EndpointSlice) *snapshot.EndpointSet {
 		}
 		ready := ptr.Deref(e.Conditions.Ready, true)
 		set.Endpoints = append(set.Endpoints, snapshot.Endpoint{
-			Address: address(e.Addresses[0]), Ready: ready, Serving: ptr.Deref(e.Conditions.Serving, ready),
+			Address: snapshot.ParseAddr(e.Addresses[0]), Ready: ready, Serving: ptr.Deref(e.Conditions.Serving, ready),
 			Terminating: ptr.Deref(e.Conditions.Terminating, false), Node: ptr.Deref(e.NodeName, ""), Pod: targetPod(e.TargetRef, object.Namespace),
 		})
 	}
@@ -59,7 +59,7 @@ func Endpoints(object *corev1.Endpoints) *snapshot.EndpointSet {
 	add := func(list []corev1.EndpointAddress, ready bool) {
 		for _, a := range list {
 			set.Endpoints = append(set.Endpoints, snapshot.Endpoint{
-				Address: address(a.IP), Ready: ready, Serving: ready, Node: ptr.Deref(a.NodeName, ""), Pod: targetPod(a.TargetRef, object.Namespace),
+				Address: snapshot.ParseAddr(a.IP), Ready: ready, Serving: ready, Node: ptr.Deref(a.NodeName, ""), Pod: targetPod(a.TargetRef, object.Namespace),
 			})
 		}
 	}

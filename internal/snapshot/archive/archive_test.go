@@ -3,6 +3,7 @@ package archive
 import (
 	"bytes"
 	"compress/gzip"
+	stdjson "encoding/json"
 	"flag"
 	"io"
 	"net/netip"
@@ -43,6 +44,7 @@ func filled() *snapshot.Snapshot {
 		func(v *int, _ randfill.Continue) { *v = 1 },
 		func(v *int64, _ randfill.Continue) { *v = 1 },
 		func(v *string, _ randfill.Continue) { *v = "a" },
+		func(v *stdjson.RawMessage, _ randfill.Continue) { *v = []byte(`{"a":1}`) },
 		func(v *time.Time, _ randfill.Continue) { *v = at },
 		func(v *metav1.Time, _ randfill.Continue) { v.Time = at },
 		func(v *intstr.IntOrString, _ randfill.Continue) { *v = intstr.FromString("10%") },

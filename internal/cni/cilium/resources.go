@@ -1,4 +1,4 @@
-package extract
+package cilium
 
 import (
 	"maps"
@@ -7,23 +7,35 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-type ciliumAddresses map[string]struct {
+// The custom resources of Cilium's IPAM.
+const (
+	KindCiliumNode      snapshot.Kind = "CiliumNode"
+	KindCiliumPodIPPool snapshot.Kind = "CiliumPodIPPool"
+)
+
+var resources = []cni.APIResource{
+	cni.NewResource("cilium.io/v2", "ciliumnodes", KindCiliumNode, decodeNode),
+	cni.NewResource("cilium.io/v2alpha1", "ciliumpodippools", KindCiliumPodIPPool, decodePool),
+}
+
+type addressOwners map[string]struct {
 	Owner string `json:"owner"`
 }
 
-type ciliumNodeObject struct {
+type nodeObject struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		ENI struct {
 			NodeSubnet string `json:"node-subnet-id"`
 		} `json:"eni"`
 		IPAM struct {
-			PodCIDRs    []string        `json:"podCIDRs"`
-			Pool        ciliumAddresses `json:"pool"`
-			MaxAllocate int             `json:"max-allocate"`
+			PodCIDRs    []string      `json:"podCIDRs"`
+			Pool        addressOwners `json:"pool"`
+			MaxAllocate int           `json:"max-allocate"`
 			Pools       struct {
 				Requested []struct {
 					Pool   string `json:"pool"`
@@ -39,7 +51,7 @@ type ciliumNodeObject struct {
 	} `json:"spec"`
 	Status struct {
 		IPAM struct {
-			Used     ciliumAddresses `json:"used"`
+			Used     addressOwners `json:"used"`
 			Operator struct {
 				Error string `json:"error"`
 			} `json:"operator-status"`
@@ -47,21 +59,21 @@ type ciliumNodeObject struct {
 	} `json:"status"`
 }
 
-func ciliumNode(object *ciliumNodeObject) *snapshot.NodeIPAM {
+func decodeNode(object *nodeObject) *snapshot.NodeIPAM {
 	spec, status := &object.Spec.IPAM, &object.Status.IPAM
 	node := &snapshot.NodeIPAM{
-		Meta: meta(snapshot.KindCiliumNode, &object.ObjectMeta), PodCIDRs: prefixes(spec.PodCIDRs...),
-		Held: len(spec.Pool), Max: spec.MaxAllocate, Subnet: object.Spec.ENI.NodeSubnet, Error: status.Operator.Error,
+		PodCIDRs: snapshot.ParsePrefixes(spec.PodCIDRs...),
+		Held:     len(spec.Pool), Max: spec.MaxAllocate, Subnet: object.Spec.ENI.NodeSubnet, Error: status.Operator.Error,
 	}
 	for _, request := range spec.Pools.Requested {
 		node.Pools = append(node.Pools, request.Pool)
 		node.Requested += request.Needed.IPv4
 	}
 	for _, allocated := range spec.Pools.Allocated {
-		node.PodCIDRs = append(node.PodCIDRs, prefixes(allocated.CIDRs...)...)
+		node.PodCIDRs = append(node.PodCIDRs, snapshot.ParsePrefixes(allocated.CIDRs...)...)
 	}
 	for _, ip := range slices.Sorted(maps.Keys(status.Used)) {
-		allocation := snapshot.Allocation{Address: address(ip), Node: object.Name}
+		allocation := snapshot.Allocation{Address: snapshot.ParseAddr(ip), Node: object.Name}
 		// Owners read "namespace/pod", "namespace/pod [restored]", "router" or "health".
 		owner, _, _ := strings.Cut(status.Used[ip].Owner, " ")
 		if namespace, pod, isPod := strings.Cut(owner, "/"); isPod {
@@ -72,7 +84,7 @@ func ciliumNode(object *ciliumNodeObject) *snapshot.NodeIPAM {
 	return node
 }
 
-type ciliumPoolObject struct {
+type poolObject struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		IPv4 struct {
@@ -82,8 +94,8 @@ type ciliumPoolObject struct {
 	} `json:"spec"`
 }
 
-func ciliumPool(object *ciliumPoolObject) *snapshot.IPPool {
+func decodePool(object *poolObject) *snapshot.IPPool {
 	return &snapshot.IPPool{
-		Meta: meta(snapshot.KindCiliumPodIPPool, &object.ObjectMeta), CIDRs: prefixes(object.Spec.IPv4.CIDRs...), BlockBits: object.Spec.IPv4.MaskSize,
+		CIDRs: snapshot.ParsePrefixes(object.Spec.IPv4.CIDRs...), BlockBits: object.Spec.IPv4.MaskSize,
 	}
 }

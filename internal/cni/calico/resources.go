@@ -1,4 +1,4 @@
-package extract
+package calico
 
 import (
 	"cmp"
@@ -8,10 +8,34 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-type calicoPoolObject struct {
+// The custom resources of Calico's IPAM.
+const (
+	KindIPPool        snapshot.Kind = "IPPool"
+	KindIPReservation snapshot.Kind = "IPReservation"
+	KindIPAMBlock     snapshot.Kind = "IPAMBlock"
+	KindIPAMConfig    snapshot.Kind = "IPAMConfig"
+)
+
+const (
+	crdAPI = "crd.projectcalico.org/v1"
+	// publicAPI is what calicoctl prints.
+	publicAPI = "projectcalico.org/v3"
+)
+
+var resources = []cni.APIResource{
+	cni.NewResource(crdAPI, "ippools", KindIPPool, decodePool),
+	cni.NewResource(crdAPI, "ippools", KindIPPool, decodePool).AsAlias(publicAPI),
+	cni.NewResource(crdAPI, "ipreservations", KindIPReservation, decodeReservation),
+	cni.NewResource(crdAPI, "ipreservations", KindIPReservation, decodeReservation).AsAlias(publicAPI),
+	cni.NewResource(crdAPI, "ipamblocks", KindIPAMBlock, decodeBlock),
+	cni.NewResource(crdAPI, "ipamconfigs", KindIPAMConfig, decodeConfig),
+}
+
+type poolObject struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		CIDR           string   `json:"cidr"`
@@ -23,7 +47,7 @@ type calicoPoolObject struct {
 	} `json:"spec"`
 }
 
-func calicoPool(object *calicoPoolObject) *snapshot.IPPool {
+func decodePool(object *poolObject) *snapshot.IPPool {
 	spec := &object.Spec
 	defaultBits := 26
 	if strings.Contains(spec.CIDR, ":") {
@@ -31,23 +55,23 @@ func calicoPool(object *calicoPoolObject) *snapshot.IPPool {
 	}
 	forPods := len(spec.AllowedUses) == 0 || slices.Contains(spec.AllowedUses, "Workload")
 	return &snapshot.IPPool{
-		Meta: meta(snapshot.KindIPPool, &object.ObjectMeta), CIDRs: prefixes(spec.CIDR), BlockBits: cmp.Or(spec.BlockSize, defaultBits),
+		CIDRs: snapshot.ParsePrefixes(spec.CIDR), BlockBits: cmp.Or(spec.BlockSize, defaultBits),
 		Disabled: spec.Disabled || !forPods || spec.AssignmentMode == "Manual", NodeSelector: spec.NodeSelector,
 	}
 }
 
-type calicoReservationObject struct {
+type reservationObject struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		ReservedCIDRs []string `json:"reservedCIDRs"`
 	} `json:"spec"`
 }
 
-func calicoReservation(object *calicoReservationObject) *snapshot.IPPool {
-	return &snapshot.IPPool{Meta: meta(snapshot.KindIPReservation, &object.ObjectMeta), CIDRs: prefixes(object.Spec.ReservedCIDRs...)}
+func decodeReservation(object *reservationObject) *snapshot.IPPool {
+	return &snapshot.IPPool{CIDRs: snapshot.ParsePrefixes(object.Spec.ReservedCIDRs...)}
 }
 
-type calicoBlockObject struct {
+type blockObject struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		CIDR        string `json:"cidr"`
@@ -66,12 +90,12 @@ type calicoBlockObject struct {
 	} `json:"spec"`
 }
 
-func calicoBlock(object *calicoBlockObject) *snapshot.IPAMBlock {
+func decodeBlock(object *blockObject) *snapshot.IPAMBlock {
 	spec := &object.Spec
 	if spec.Deleted {
 		return nil
 	}
-	block := &snapshot.IPAMBlock{Meta: meta(snapshot.KindIPAMBlock, &object.ObjectMeta), CIDR: prefix(spec.CIDR)}
+	block := &snapshot.IPAMBlock{CIDR: snapshot.ParsePrefix(spec.CIDR)}
 	if node, isHost := strings.CutPrefix(spec.Affinity, "host:"); isHost {
 		block.Node = node
 	}
@@ -96,7 +120,7 @@ func calicoBlock(object *calicoBlockObject) *snapshot.IPAMBlock {
 	return block
 }
 
-type calicoConfigObject struct {
+type configObject struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		StrictAffinity   bool `json:"strictAffinity"`
@@ -104,8 +128,8 @@ type calicoConfigObject struct {
 	} `json:"spec"`
 }
 
-func calicoConfig(object *calicoConfigObject) *snapshot.IPAMConfig {
+func decodeConfig(object *configObject) *snapshot.IPAMConfig {
 	return &snapshot.IPAMConfig{
-		Meta: meta(snapshot.KindIPAMConfig, &object.ObjectMeta), StrictAffinity: object.Spec.StrictAffinity, MaxBlocksPerHost: object.Spec.MaxBlocksPerHost,
+		StrictAffinity: object.Spec.StrictAffinity, MaxBlocksPerHost: object.Spec.MaxBlocksPerHost,
 	}
 }

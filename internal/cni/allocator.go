@@ -1,0 +1,23 @@
+package cni
+
+import (
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+// Allocator is one way of giving pods addresses, bound to one snapshot.
+type Allocator interface {
+	// Name is how reports call it.
+	Name() string
+	// Manages reports whether it serves a node's pods.
+	Manages(node *snapshot.Node) bool
+	// Controllers are the central components without which it cannot allocate.
+	Controllers() []snapshot.Role
+	// Count returns a node's addresses.
+	Count(node *snapshot.Node) Count
+	// Pools returns the subnets, pools or ranges that its nodes draw from.
+	Pools() []*Pool
+	// Explain runs its checks on one node.
+	Explain(c *Case)
+	// Gaps returns the evidence that it lacks.
+	Gaps() []snapshot.Gap
+}

@@ -1,0 +1,5 @@
+package other
+
+import "github.com/podberth/podberth/internal/cni"
+
+var symptoms = cni.Symptoms{}

@@ -1,0 +1,28 @@
+// Package other is the CNIs that podberth knows only by their agents' names. Their nodes get the generic checks alone.
+package other
+
+import (
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+// The roles of these agents, beside snapshot.OtherAgent.
+const (
+	// Multus passes each pod on to another CNI, and gives out no addresses itself.
+	Multus snapshot.Role = "multus"
+	Terway snapshot.Role = "terway"
+)
+
+// Plugin describes these CNIs to the rest of podberth.
+var Plugin = &cni.Plugin{
+	ID: "other",
+	Components: []cni.Component{
+		{Role: Multus, Kind: cni.NodeAgent, Aliases: []string{"kube-multus-ds", "tke-cni-agent"}},
+		{Role: Terway, Kind: cni.NodeAgent, Aliases: []string{"terway-eniip", "terway-eni"}},
+		{Role: snapshot.OtherAgent, Kind: cni.NodeAgent, Aliases: []string{
+			"weave-net", "antrea-agent", "kube-ovn-cni", "ovnkube-node", "vpc-native-ip-cni",
+		}},
+	},
+	Symptoms: symptoms,
+	Detect:   func(*snapshot.Snapshot) cni.Allocator { return nil },
+}
