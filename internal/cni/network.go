@@ -92,7 +92,8 @@ func (n *Network) Gaps() []snapshot.Gap {
 	for _, allocator := range n.Allocators() {
 		for _, gap := range allocator.Gaps() {
 			covers := func(other snapshot.Gap) bool {
-				return other.Kind == gap.Kind || other.Kind == snapshot.KindCloud && other.MayHideCause && gap.Kind.IsOfCloud()
+				return other.Kind == gap.Kind || other.Kind == snapshot.KindCloud && other.MayHideCause &&
+					gap.Kind.IsOfCloud()
 			}
 			if !slices.ContainsFunc(n.Snapshot.Gaps, covers) && !slices.ContainsFunc(gaps, covers) {
 				gaps = append(gaps, gap)

@@ -5,8 +5,8 @@ package cni
 import (
 	"regexp"
 	"slices"
-	"strings"
 
+	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -22,13 +22,16 @@ type Plugin struct {
 	ConfigMaps map[string][]Setting
 	// Annotations are the prefixes of the annotations to keep, on objects of any kind.
 	Annotations []string
+	// NetworkAnnotations choose a pod's network. They are kept too, and a test pod copies them.
+	NetworkAnnotations []string
 	// KeepsAnnotation is for annotations whose names the user chooses. It may be nil.
 	KeepsAnnotation func(key string) bool
 	// Resources are the CNI's custom resources. The RBAC rules are generated from them.
 	Resources []APIResource
-	// NeedsAllEvents are lower-case phrases. If an Event about the target of a diagnosis holds one,
-	// the rules also need the Events of every other namespace.
-	NeedsAllEvents []string
+	// NeedsAllEvents are errors that the rules can judge only with the Events of every namespace.
+	NeedsAllEvents phrase.Set
+	// HarmlessLogs sound like errors, but are written in ordinary work. Log lines that hold one are dropped.
+	HarmlessLogs phrase.Set
 
 	Symptoms Symptoms
 	Planning Planning
@@ -40,7 +43,7 @@ type Plugin struct {
 type Component struct {
 	Role snapshot.Role
 	Kind ComponentKind
-	// Aliases are its names other than the role. A name is recognised as that of a workload or in a label such as k8s-app.
+	// Aliases are its names other than the role, as a workload or in a label such as k8s-app.
 	Aliases []string
 	// Container is the container whose settings and log matter, if it has none of those names and is not the first.
 	Container string
@@ -95,14 +98,13 @@ type Plugins []*Plugin
 // IsAgent reports a role that runs on each node and must work for the node's pods to get a network.
 func (plugins Plugins) IsAgent(role snapshot.Role) bool {
 	return slices.ContainsFunc(plugins, func(p *Plugin) bool {
-		return slices.ContainsFunc(p.Components, func(c Component) bool { return c.Role == role && c.Kind == NodeAgent })
+		return slices.ContainsFunc(p.Components, func(c Component) bool {
+			return c.Role == role && c.Kind == NodeAgent
+		})
 	})
 }
 
 // NeedAllEvents reports whether an Event's message calls for the Events of every namespace.
 func (plugins Plugins) NeedAllEvents(message string) bool {
-	folded := strings.ToLower(message)
-	return slices.ContainsFunc(plugins, func(p *Plugin) bool {
-		return slices.ContainsFunc(p.NeedsAllEvents, func(phrase string) bool { return strings.Contains(folded, phrase) })
-	})
+	return slices.ContainsFunc(plugins, func(p *Plugin) bool { return p.NeedsAllEvents.In(message) })
 }

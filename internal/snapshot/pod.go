@@ -19,6 +19,8 @@ type Pod struct {
 	// DeletionGrace is the grace period, in seconds, of a deletion that has begun.
 	DeletionGrace int64
 
+	// Started is the status's startTime. It is kept only for a pod that asks Karpenter not to disrupt it.
+	Started    time.Time
 	Phase      corev1.PodPhase
 	Reason     string
 	IPs        []netip.Addr

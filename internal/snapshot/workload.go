@@ -56,6 +56,8 @@ type Budget struct {
 	CurrentHealthy     int
 	DesiredHealthy     int
 	ExpectedPods       int
+	// Disrupted are the pods whose eviction was granted, and which the budget still counts as leaving.
+	Disrupted []string
 	// Allowed is the DisruptionAllowed condition.
 	Allowed Condition
 }

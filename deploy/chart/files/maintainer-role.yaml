@@ -10,3 +10,10 @@ rules:
   - apiGroups: [podberth.dev]
     resources: [nodemaintenances/status]
     verbs: [update]
+  # For the checks before a drain.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]

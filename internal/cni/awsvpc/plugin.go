@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -17,10 +18,11 @@ const Agent snapshot.Role = "aws-node"
 var Plugin = &cni.Plugin{
 	ID: "aws-vpc",
 	Components: []cni.Component{{Role: Agent, Kind: cni.NodeAgent, Settings: []string{
-		"WARM_ENI_TARGET", "WARM_IP_TARGET", "WARM_PREFIX_TARGET", "MINIMUM_IP_TARGET", "MAX_ENI", "CLUSTER_NAME", "VPC_ID",
+		"WARM_ENI_TARGET", "WARM_IP_TARGET", "WARM_PREFIX_TARGET", "MINIMUM_IP_TARGET", "MAX_ENI",
 		"ENABLE_PREFIX_DELEGATION", "ENABLE_POD_ENI", "ENABLE_SUBNET_DISCOVERY", "ENABLE_IPv4", "ENABLE_IPv6",
 		"DISABLE_LEAKED_ENI_CLEANUP", "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG", "AWS_MANAGE_ENIS_NON_SCHEDULABLE",
 		"ENI_CONFIG_LABEL_DEF", "ENI_CONFIG_ANNOTATION_DEF", "IP_COOLDOWN_PERIOD", "ENABLE_MULTI_NIC",
+		"CLUSTER_NAME", "VPC_ID",
 	}}},
 	ConfigMaps: map[string][]cni.Setting{
 		"amazon-vpc-cni": cni.WholeKeys("enable-windows-ipam", "enable-windows-prefix-delegation"),
@@ -30,10 +32,11 @@ var Plugin = &cni.Plugin{
 	KeepsAnnotation: func(key string) bool {
 		return strings.HasSuffix(key, "onfig") && strings.Contains(strings.ToLower(key), "eni")
 	},
-	Resources: resources,
-	Symptoms:  symptoms,
-	Planning:  planning,
-	Detect:    detect,
+	Resources:    resources,
+	HarmlessLogs: phrase.Common("no free IP available in the prefix"),
+	Symptoms:     symptoms,
+	Planning:     planning,
+	Detect:       detect,
 }
 
 // detect recognises the CNI by aws-node or, where no agent is in view, by EKS nodes or its errors.

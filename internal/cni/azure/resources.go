@@ -46,7 +46,8 @@ func decodeNode(object *nodeObject) *snapshot.NodeIPAM {
 		Requested: object.Spec.Requested, Held: object.Status.Assigned, Max: object.Status.Scaler.Max,
 	}
 	for _, container := range object.Status.Containers {
-		node.Subnet, node.SubnetCIDR, node.Overlay = container.Subnet, snapshot.ParsePrefix(container.Space), container.Type == "overlay"
+		node.Subnet, node.SubnetCIDR = container.Subnet, snapshot.ParsePrefix(container.Space)
+		node.Overlay = container.Type == "overlay"
 		if node.Overlay {
 			node.PodCIDRs = append(node.PodCIDRs, snapshot.ParsePrefixes(container.PrimaryIP)...)
 		}

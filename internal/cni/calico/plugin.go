@@ -24,7 +24,8 @@ var ipamType = cni.FirstGroup(`"ipam"\s*:\s*\{[^}]*?"type"\s*:\s*"([^"]+)"`)
 var Plugin = &cni.Plugin{
 	ID: "calico",
 	Components: []cni.Component{
-		{Role: Agent, Kind: cni.NodeAgent, Settings: []string{"USE_POD_CIDR", "CALICO_NETWORKING_BACKEND", "CALICO_IPV4POOL_CIDR"}},
+		{Role: Agent, Kind: cni.NodeAgent,
+			Settings: []string{"USE_POD_CIDR", "CALICO_NETWORKING_BACKEND", "CALICO_IPV4POOL_CIDR"}},
 	},
 	ConfigMaps: map[string][]cni.Setting{
 		"calico-config": {{Name: "ipam", Key: "cni_network_config", Read: ipamType}},

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -46,12 +47,13 @@ var Plugin = &cni.Plugin{
 		{Role: Operator, Kind: cni.Controller},
 	},
 	ConfigMaps: map[string][]cni.Setting{
-		"cilium-config": cni.WholeKeys("ipam", "cluster-pool-ipv4-cidr", "cluster-pool-ipv4-mask-size", "cni-chaining-mode",
+		"cilium-config": cni.WholeKeys("ipam", "cluster-pool-ipv4-cidr", "cluster-pool-ipv4-mask-size",
+			"cni-chaining-mode",
 			"enable-endpoint-health-checking", "aws-enable-prefix-delegation"),
 	},
 	Annotations:    []string{"ipam.cilium.io/ip-pool"},
 	Resources:      resources,
-	NeedsAllEvents: []string{"range is full"},
+	NeedsAllEvents: phrase.Common("range is full"),
 	Symptoms:       symptoms,
 	Planning:       planning,
 	Detect:         detect,

@@ -63,7 +63,10 @@ func decodeNode(object *nodeObject) *snapshot.NodeIPAM {
 	spec, status := &object.Spec.IPAM, &object.Status.IPAM
 	node := &snapshot.NodeIPAM{
 		PodCIDRs: snapshot.ParsePrefixes(spec.PodCIDRs...),
-		Held:     len(spec.Pool), Max: spec.MaxAllocate, Subnet: object.Spec.ENI.NodeSubnet, Error: status.Operator.Error,
+		Held:     len(spec.Pool),
+		Max:      spec.MaxAllocate,
+		Subnet:   object.Spec.ENI.NodeSubnet,
+		Error:    status.Operator.Error,
 	}
 	for _, request := range spec.Pools.Requested {
 		node.Pools = append(node.Pools, request.Pool)

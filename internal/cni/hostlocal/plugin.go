@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -50,7 +51,7 @@ var Plugin = &cni.Plugin{
 	},
 	Annotations: []string{flannelAnnotation},
 	// Pods of any namespace may just have left a full range, and only their Events tell that from a leak.
-	NeedsAllEvents: []string{"no ip addresses available in"},
+	NeedsAllEvents: phrase.Common("no IP addresses available in"),
 	Symptoms:       symptoms,
 	Planning:       planning,
 	Detect:         detect,

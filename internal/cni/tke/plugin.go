@@ -43,11 +43,12 @@ var Plugin = &cni.Plugin{
 	ConfigMaps: map[string][]cni.Setting{
 		"tke-eni-ipamd": cni.WholeKeys("TKE_ENI_IPAMD_SUBNET_ID", "TKE_ENI_IPAMD_VPC_ID", "TKE_ENI_IPAMD_CLUSTER_ID"),
 	},
-	Annotations: []string{keyPrefix + "networks", keyPrefix + "vpc-ip-claim-delete-policy"},
-	Resources:   resources,
-	Symptoms:    symptoms,
-	Planning:    planning,
-	Detect:      detect,
+	Annotations:        []string{keyPrefix + "vpc-ip-claim-delete-policy"},
+	NetworkAnnotations: []string{keyPrefix + "networks"},
+	Resources:          resources,
+	Symptoms:           symptoms,
+	Planning:           planning,
+	Detect:             detect,
 }
 
 // detect recognises VPC-CNI by its components, or by nodes or pods that deal in its resources.

@@ -32,7 +32,8 @@ var clusterComponents = []cni.Component{
 var components, daemonNames, controllerNames = indexComponents()
 
 func indexComponents() (byRole map[snapshot.Role]cni.Component, daemons, controllers map[string]snapshot.Role) {
-	byRole, daemons, controllers = map[snapshot.Role]cni.Component{}, map[string]snapshot.Role{}, map[string]snapshot.Role{}
+	byRole = map[snapshot.Role]cni.Component{}
+	daemons, controllers = map[string]snapshot.Role{}, map[string]snapshot.Role{}
 	known := slices.Clone(clusterComponents)
 	for _, plugin := range all.Plugins {
 		known = append(known, plugin.Components...)

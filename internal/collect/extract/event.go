@@ -2,11 +2,13 @@ package extract
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 
+	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -34,7 +36,7 @@ func Event(object *corev1.Event) *snapshot.Event {
 	if object.ReportingController == "kubelet" {
 		event.Host = cmp.Or(event.Host, object.ReportingInstance)
 	}
-	if keepsMessage(event) {
+	if keepsMessage(event, object.Message) {
 		event.Message = object.Message
 		if len(event.Message) > messageLimit {
 			event.Message = text.Shorten(event.Message, messageLimit)
@@ -56,26 +58,30 @@ func eventV1(object *eventsv1.Event) *snapshot.Event {
 	return Event(core)
 }
 
-// keepsMessage leaves out what no analysis reads, and what may quote a workload's arguments or output.
-func keepsMessage(event *snapshot.Event) bool {
+// keepsMessage leaves out what no analysis reads, and what may quote an ordinary workload's arguments or output.
+func keepsMessage(event *snapshot.Event, message string) bool {
 	switch event.Reason {
 	case "Failed", "FailedPostStartHook", "FailedPreStopHook", "ProbeWarning", "BackOff":
-		return false
+		return isComponentName(event.About.Name) && phrase.AnyIn(message)
 	case "Unhealthy":
 		return isComponentName(event.About.Name)
 	case "NotTriggerScaleUp", "FailedCreate", "Scheduled", "SuccessfulDelete":
 		return true
 	}
-	switch event.About.Kind {
-	case snapshot.KindNode:
-		return true
-	case snapshot.KindPod, snapshot.KindService, snapshot.KindEndpoints, snapshot.KindConfigMap, "NodeClaim":
-		return event.Warning
-	default:
-		resource, _ := ResourceFor("", string(event.About.Kind))
-		return event.Warning && resource.Custom
-	}
+	return event.About.Kind == snapshot.KindNode || event.Warning && slices.Contains(warnedKinds, event.About.Kind) ||
+		phrase.NetworkIn(message) || isComponentName(event.About.Name) && phrase.AnyIn(message)
 }
+
+// warnedKinds are the kinds whose Warning Events are read.
+var warnedKinds = func() []snapshot.Kind {
+	kinds := []snapshot.Kind{
+		snapshot.KindPod, snapshot.KindService, snapshot.KindEndpoints, snapshot.KindConfigMap, "NodeClaim",
+	}
+	for _, resource := range customResources() {
+		kinds = append(kinds, resource.Kind)
+	}
+	return kinds
+}()
 
 // isComponentName reports a pod name that a networking component's DaemonSet or Deployment would give.
 func isComponentName(pod string) bool {

@@ -33,7 +33,8 @@ var resources = append([]Resource{
 	cni.NewResource("discovery.k8s.io/v1", "endpointslices", snapshot.KindEndpointSlice, EndpointSlice).InNamespaces(),
 	cni.NewResource("policy/v1", "poddisruptionbudgets", snapshot.KindBudget, Budget).InNamespaces(),
 	cni.NewResource(admissionAPI, "mutatingwebhookconfigurations", snapshot.KindMutatingWebhook, MutatingWebhooks),
-	cni.NewResource(admissionAPI, "validatingwebhookconfigurations", snapshot.KindValidatingWebhook, ValidatingWebhooks),
+	cni.NewResource(admissionAPI, "validatingwebhookconfigurations", snapshot.KindValidatingWebhook,
+		ValidatingWebhooks),
 	cni.NewResource("v1", "configmaps", snapshot.KindConfigMap, ConfigMap).InNamespaces(),
 	cni.NewResource("networking.k8s.io/v1", "servicecidrs", snapshot.KindServiceCIDR, serviceRange),
 }, customResources()...)
@@ -71,8 +72,9 @@ func ResourceFor(apiVersion, kind string) (Resource, bool) {
 		group = appsv1.GroupName
 	}
 	for _, r := range resources {
-		if name, _, _ := strings.Cut(string(r.Kind), "."); name == kind && (r.Group == group || apiVersion == "") ||
-			string(r.Kind) == kind && apiVersion == "" {
+		// A kind that two groups use may carry its group in its name.
+		unqualified, _, _ := strings.Cut(string(r.Kind), ".")
+		if apiVersion == "" && string(r.Kind) == kind || r.Group == group && unqualified == kind {
 			return r, true
 		}
 	}

@@ -7,6 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/all"
+	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -14,20 +17,21 @@ import (
 // logLineLimit bounds the lines kept of one log.
 const logLineLimit = 200
 
-var (
-	troubleWords = []string{
-		"error", "fail", "warn", "fatal", "panic", "unable", "cannot", "could not", "denied", "unauthorized", "insufficient", "exceed", "exhaust",
-		"no available", "no more", "no free", "no ip", "no remaining", "not available", "not assigned", "not enough", "not found", "not supported",
-		"throttl", "is full", "out of date",
-	}
-	lineTime = regexp.MustCompile(`(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.\d+)?(Z|[+-]\d\d:?\d\d)?`)
+// Declaring these keeps the lines that speak of trouble but match no rule, so that a report can still quote them.
+var _ = phrase.Common(
+	"error", "fail", "warn", "fatal", "panic", "unable", "cannot", "could not", "denied", "unauthorized",
+	"insufficient", "exceed", "exhaust", "no available", "no more", "no free", "no ip", "no remaining",
+	"not available", "not assigned", "not enough", "not found", "not supported", "throttl", "is full", "out of date",
 )
 
-// AddLogLine appends a line of a networking component's log if it speaks of trouble, dropping the oldest beyond a limit.
+var lineTime = regexp.MustCompile(`(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.\d+)?(Z|[+-]\d\d:?\d\d)?`)
+
+// AddLogLine appends a line of a networking component's log if it holds a declared phrase.
+// Beyond a limit it drops the oldest.
 func AddLogLine(log *snapshot.Log, line string) {
-	folded := strings.ToLower(line)
-	if !slices.ContainsFunc(troubleWords, func(word string) bool { return strings.Contains(folded, word) }) ||
-		strings.Contains(folded, "no free ip available in the prefix") { // ipamd says this in ordinary work.
+	if !phrase.AnyIn(line) || slices.ContainsFunc(all.Plugins, func(p *cni.Plugin) bool {
+		return p.HarmlessLogs.In(line)
+	}) {
 		return
 	}
 	kept := snapshot.LogLine{Text: text.Shorten(line, messageLimit)}

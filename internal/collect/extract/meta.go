@@ -31,13 +31,15 @@ var keptAnnotations = []string{
 func KeepsAnnotation(key string) bool {
 	begins := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
 	return slices.ContainsFunc(keptAnnotations, begins) || slices.ContainsFunc(all.Plugins, func(p *cni.Plugin) bool {
-		return slices.ContainsFunc(p.Annotations, begins) || p.KeepsAnnotation != nil && p.KeepsAnnotation(key)
+		return slices.ContainsFunc(p.Annotations, begins) || slices.Contains(p.NetworkAnnotations, key) ||
+			p.KeepsAnnotation != nil && p.KeepsAnnotation(key)
 	})
 }
 
 func meta(kind snapshot.Kind, object metav1.Object) snapshot.Meta {
 	ref := func(kind snapshot.Kind, name string, uid types.UID) snapshot.Ref {
-		return snapshot.Ref{Kind: kind, Key: snapshot.Key{Namespace: object.GetNamespace(), Name: name}, UID: string(uid)}
+		return snapshot.Ref{Kind: kind, Key: snapshot.Key{Namespace: object.GetNamespace(), Name: name},
+			UID: string(uid)}
 	}
 	m := snapshot.Meta{
 		Ref:             ref(kind, object.GetName(), object.GetUID()),

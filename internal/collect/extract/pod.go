@@ -30,6 +30,9 @@ func Pod(object *corev1.Pod) *snapshot.Pod {
 		Phase:         status.Phase,
 		Reason:        status.Reason,
 	}
+	if status.StartTime != nil && pod.Annotations["karpenter.sh/do-not-disrupt"] != "" {
+		pod.Started = status.StartTime.UTC()
+	}
 	ips := append(make([]string, 0, 3), status.PodIP)
 	for _, ip := range status.PodIPs {
 		ips = append(ips, ip.IP)

@@ -68,7 +68,8 @@ spec:
   containers:
   - command: [sh, -c, "kcm --allocate-node-cidrs --cluster-cidr 10.0.0.0/16 --node-cidr-mask-size=25 --token=s3cret"]
     env: [{name: CLUSTER_NAME, value: harbor}, {name: PASSWORD, value: s3cret}]`)
-	want := snapshot.Settings{"--allocate-node-cidrs": "true", "--cluster-cidr": "10.0.0.0/16", "--node-cidr-mask-size": "25"}
+	want := snapshot.Settings{"--allocate-node-cidrs": "true", "--cluster-cidr": "10.0.0.0/16",
+		"--node-cidr-mask-size": "25"}
 	if diff := cmp.Diff(want, pod.Component.Settings); diff != "" {
 		t.Error(diff)
 	}

@@ -28,7 +28,8 @@ func Service(object *corev1.Service) *snapshot.Service {
 }
 
 func serviceRange(object *networkingv1.ServiceCIDR) *snapshot.ServiceRange {
-	return &snapshot.ServiceRange{Meta: meta(snapshot.KindServiceCIDR, &object.ObjectMeta), CIDRs: snapshot.ParsePrefixes(object.Spec.CIDRs...)}
+	return &snapshot.ServiceRange{Meta: meta(snapshot.KindServiceCIDR, &object.ObjectMeta),
+		CIDRs: snapshot.ParsePrefixes(object.Spec.CIDRs...)}
 }
 
 // EndpointSlice cuts down an EndpointSlice.
@@ -59,7 +60,8 @@ func Endpoints(object *corev1.Endpoints) *snapshot.EndpointSet {
 	add := func(list []corev1.EndpointAddress, ready bool) {
 		for _, a := range list {
 			set.Endpoints = append(set.Endpoints, snapshot.Endpoint{
-				Address: snapshot.ParseAddr(a.IP), Ready: ready, Serving: ready, Node: ptr.Deref(a.NodeName, ""), Pod: targetPod(a.TargetRef, object.Namespace),
+				Address: snapshot.ParseAddr(a.IP), Ready: ready, Serving: ready, Node: ptr.Deref(a.NodeName,
+					""), Pod: targetPod(a.TargetRef, object.Namespace),
 			})
 		}
 	}

@@ -1,6 +1,7 @@
 package extract
 
 import (
+	"maps"
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -82,6 +83,7 @@ func Budget(object *policyv1.PodDisruptionBudget) *snapshot.Budget {
 		CurrentHealthy:       int(status.CurrentHealthy),
 		DesiredHealthy:       int(status.DesiredHealthy),
 		ExpectedPods:         int(status.ExpectedPods),
+		Disrupted:            slices.Sorted(maps.Keys(status.DisruptedPods)),
 	}
 	if c := apimeta.FindStatusCondition(status.Conditions, policyv1.DisruptionAllowedCondition); c != nil {
 		budget.Allowed = snapshot.Condition{
