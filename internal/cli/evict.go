@@ -12,6 +12,7 @@ import (
 
 	"github.com/podberth/podberth/internal/act/eviction/command"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
+	evictresult "github.com/podberth/podberth/internal/act/eviction/result"
 	"github.com/podberth/podberth/internal/report"
 )
 
@@ -113,7 +114,7 @@ func (o *evictOptions) run(ctx context.Context, app *app) error {
 		out = app.progress()
 	}
 	o.Clock, o.ConnectionFlags = app.clock, app.connectionFlags()
-	o.Updated = func(entry command.Entry) { report.EvictionEntry(out, app.terminal(), entry) }
+	o.Updated = func(entry evictresult.Entry) { report.EvictionEntry(out, app.terminal(), entry) }
 	do := command.Evict
 	if o.withdraw {
 		do = command.Withdraw

@@ -20,6 +20,7 @@ import (
 	"github.com/podberth/podberth/internal/act/eviction/handover"
 	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
+	"github.com/podberth/podberth/internal/act/eviction/result"
 	"github.com/podberth/podberth/internal/act/eviction/store"
 	"github.com/podberth/podberth/internal/act/eviction/surge"
 	"github.com/podberth/podberth/internal/kube/podutil"
@@ -47,7 +48,7 @@ type Options struct {
 	// Timeout is unlimited when zero.
 	Timeout time.Duration
 	// Updated is told of each entry as it happens.
-	Updated func(Entry)
+	Updated func(result.Entry)
 }
 
 // run is one invocation.
@@ -57,7 +58,7 @@ type run struct {
 	pod     *corev1.Pod
 	request eviction.Request
 	client  *eviction.Client
-	result  Result
+	report  result.Eviction
 	// last is the latest progress with anything to say.
 	last eviction.Progress
 	// orphaned is set while the controller is known to be away.
@@ -79,7 +80,7 @@ func begin(ctx context.Context, options Options) (*run, error) {
 	return &run{
 		Options: options, pod: pod, pods: podstate.Client{Kube: kube, Clock: options.Clock},
 		request: eviction.Request{Target: store.TargetOf(pod), Requester: options.Requester, Surge: options.Surge, HandoverDelay: options.HandoverDelay},
-		result: Result{
+		report: result.Eviction{
 			APIVersion: "podberth.dev/v1alpha1", Kind: "EvictionResult",
 			Namespace: pod.Namespace, Pod: pod.Name, UID: string(pod.UID), Requester: options.Requester,
 		},
@@ -88,7 +89,7 @@ func begin(ctx context.Context, options Options) (*run, error) {
 
 // Evict asks for a pod's eviction and follows it. Unless the pod goes or options.Wait is false, the
 // request is withdrawn again, also when ctx ends. An error means that the command could not run.
-func Evict(ctx context.Context, options Options) (Result, error) {
+func Evict(ctx context.Context, options Options) (result.Eviction, error) {
 	if options.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, options.Timeout)
@@ -96,14 +97,14 @@ func Evict(ctx context.Context, options Options) (Result, error) {
 	}
 	r, err := begin(ctx, options)
 	if err != nil {
-		return Result{}, err
+		return result.Eviction{}, err
 	}
 	obstacle, err := r.surgeObstacle(ctx)
 	if err != nil {
-		return Result{}, err
+		return result.Eviction{}, err
 	}
 	if obstacle != nil {
-		return r.end(Held, "The pod cannot surge because %s. It was left alone; without --surge it is evicted with no replacement first.", obstacle.Reason), nil
+		return r.end(result.Held, "The pod cannot surge because %s. It was left alone; without --surge it is evicted with no replacement first.", obstacle.Reason), nil
 	}
 	// The client must outlive ctx in order to withdraw, but not keep a user waiting while it connects.
 	lasting, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -114,13 +115,13 @@ func Evict(ctx context.Context, options Options) (Result, error) {
 		return r.end(cutShort(ctx), "The command ended before it had filed a request."), nil
 	}
 	if err != nil {
-		return Result{}, err
+		return result.Eviction{}, err
 	}
 	defer r.client.AwaitStop()
 	defer stop()
-	r.result.Backend = new(r.client.API())
+	r.report.Backend = new(string(r.client.API()))
 	if !options.Wait && r.client.API() == store.InProcess {
-		return Result{}, errors.New(strings.TrimSpace("--wait=false needs a controller to pick the request up, and none is doing eviction work: " +
+		return result.Eviction{}, errors.New(strings.TrimSpace("--wait=false needs a controller to pick the request up, and none is doing eviction work: " +
 			"leave the flag out, or run 'podberth install' and 'podberth controller'\n" + r.client.Note()))
 	}
 	if note := r.client.Note(); note != "" {
@@ -128,10 +129,10 @@ func Evict(ctx context.Context, options Options) (Result, error) {
 	}
 	r.warnOfHandover(ctx)
 	if err := r.client.File(ctx, r.request); err != nil && ctx.Err() == nil {
-		return Result{}, err
+		return result.Eviction{}, err
 	}
 	outcome, reason := r.follow(ctx)
-	if outcome == Evicted || outcome == Requested {
+	if outcome == result.Evicted || outcome == result.Requested {
 		return r.end(outcome, "%s", reason), nil
 	}
 	return r.giveUp(lasting, outcome, reason), nil
@@ -162,15 +163,15 @@ func (r *run) warnOfHandover(ctx context.Context) {
 	}
 }
 
-func cutShort(ctx context.Context) Outcome {
+func cutShort(ctx context.Context) result.Outcome {
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return TimedOut
+		return result.TimedOut
 	}
-	return Interrupted
+	return result.Interrupted
 }
 
 // follow returns when there is no more to wait for.
-func (r *run) follow(ctx context.Context) (Outcome, string) {
+func (r *run) follow(ctx context.Context) (result.Outcome, string) {
 	changed := make(chan struct{}, 1)
 	r.client.Subscribe(func(target store.Target) {
 		if target == r.request.Target {
@@ -199,12 +200,12 @@ func (r *run) follow(ctx context.Context) (Outcome, string) {
 		case <-changed:
 		case <-ticker.C():
 			if ticks++; ticks%5 == 0 && r.isGoneUnreported(ctx) {
-				return Evicted, goneMessage
+				return result.Evicted, goneMessage
 			}
 		}
 	}
 	reason := "Interrupted."
-	if cutShort(ctx) == TimedOut {
+	if cutShort(ctx) == result.TimedOut {
 		reason = fmt.Sprintf("Timed out after %s.", r.Timeout)
 	}
 	if r.last.Responder != "" {
@@ -215,25 +216,25 @@ func (r *run) follow(ctx context.Context) (Outcome, string) {
 
 const goneMessage = "The pod is gone."
 
-func (r *run) judge(ctx context.Context, progress eviction.Progress, waited time.Duration) (Outcome, string) {
+func (r *run) judge(ctx context.Context, progress eviction.Progress, waited time.Duration) (result.Outcome, string) {
 	inProcess := r.client.API() == store.InProcess
 	switch {
 	case progress.State == eviction.Gone:
 		if pod, found, _ := r.pods.Get(ctx, r.request.Target); found && pod.DeletionTimestamp == nil {
-			return Evicted, fmt.Sprintf("The pod has stopped for good (%s), and its object is left in place.", pod.Status.Phase)
+			return result.Evicted, fmt.Sprintf("The pod has stopped for good (%s), and its object is left in place.", pod.Status.Phase)
 		}
-		return Evicted, goneMessage
+		return result.Evicted, goneMessage
 	case progress.State == eviction.Refused:
-		return Refused, progress.Message
+		return result.Refused, progress.Message
 	case progress.State == eviction.Pending && !inProcess && waited > pickUpTimeout:
-		return NotPickedUp, fmt.Sprintf("Nothing picked the request up within %s: is 'podberth controller' running?", pickUpTimeout)
+		return result.NotPickedUp, fmt.Sprintf("Nothing picked the request up within %s: is 'podberth controller' running?", pickUpTimeout)
 	case !slices.Contains(r.client.Requesters(r.request.Target), r.Requester):
-		return Withdrawn, "Someone else withdrew the request."
+		return result.Withdrawn, "Someone else withdrew the request."
 	case progress.State == eviction.Held && (inProcess || r.Surge && progress.CannotSurge):
 		// A controller's hold is worth following, since someone may lift it. These would wait in vain.
-		return Held, progress.Message
+		return result.Held, progress.Message
 	case progress.State != eviction.Pending && !r.Wait:
-		return Requested, fmt.Sprintf("The controller has the request. Follow it with: kubectl get %s %s -n %s -w",
+		return result.Requested, fmt.Sprintf("The controller has the request. Follow it with: kubectl get %s %s -n %s -w",
 			r.client.API().Requests().GroupResource(), r.request.Name(), r.Namespace)
 	}
 	r.say(progress)
@@ -265,23 +266,23 @@ func (r *run) say(progress eviction.Progress) {
 		return
 	}
 	r.last = progress
-	entry := Entry{Responder: progress.Responder, Message: progress.Message}
+	entry := result.Entry{Responder: progress.Responder, Message: progress.Message}
 	if !progress.Expected.IsZero() {
 		entry.ExpectedCompletion = new(progress.Expected.UTC())
 	}
 	r.add(entry)
 }
 
-func (r *run) note(message string) { r.add(Entry{Message: message}) }
+func (r *run) note(message string) { r.add(result.Entry{Message: message}) }
 
-func (r *run) add(entry Entry) {
+func (r *run) add(entry result.Entry) {
 	entry.At = r.Clock.Now().UTC().Truncate(time.Second)
-	r.result.Updates = append(r.result.Updates, entry)
+	r.report.Updates = append(r.report.Updates, entry)
 	r.Updated(entry)
 }
 
-func (r *run) end(outcome Outcome, format string, args ...any) Result {
-	r.result.Outcome, r.result.Message = outcome, fmt.Sprintf(format, args...)
-	r.result.Reached = outcome == Evicted || outcome == Requested
-	return r.result
+func (r *run) end(outcome result.Outcome, format string, args ...any) result.Eviction {
+	r.report.Outcome, r.report.Message = outcome, fmt.Sprintf(format, args...)
+	r.report.Reached = outcome == result.Evicted || outcome == result.Requested
+	return r.report
 }

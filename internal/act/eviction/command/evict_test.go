@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
-	"github.com/podberth/podberth/internal/act/eviction/command"
+	evictresult "github.com/podberth/podberth/internal/act/eviction/result"
 	"github.com/podberth/podberth/test/lab"
 )
 
@@ -92,9 +92,9 @@ func awaitLine(t *testing.T, running *lab.Running, part string) {
 var commandFlows = map[string]func(*testing.T, *scene){
 	"goes": func(t *testing.T, s *scene) {
 		s.pod("web")
-		var result command.Result
+		var result evictresult.Eviction
 		output := s.evict("pod/web", "-o", "json").Expect(t, 0)
-		if err := json.Unmarshal([]byte(output.Stdout), &result); err != nil || result.Outcome != command.Evicted || result.Kind != "EvictionResult" || output.Stderr != "" {
+		if err := json.Unmarshal([]byte(output.Stdout), &result); err != nil || result.Outcome != evictresult.Evicted || result.Kind != "EvictionResult" || output.Stderr != "" {
 			t.Errorf("%v: %s", err, output)
 		}
 		expectOutput(t, s.evict("web").Expect(t, 2), "was not found in namespace")

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/podberth/podberth/internal/act/eviction"
+	"github.com/podberth/podberth/internal/act/eviction/result"
 	"github.com/podberth/podberth/internal/act/eviction/store"
 	"github.com/podberth/podberth/internal/snapshot/record"
 	"github.com/podberth/podberth/internal/text"
@@ -17,51 +18,51 @@ import (
 
 // Withdraw takes back the requester's request, and undoes what was done for the pod unless others
 // still want it evicted. It needs no controller, so it looks in every backend that is served.
-func Withdraw(ctx context.Context, options Options) (Result, error) {
+func Withdraw(ctx context.Context, options Options) (result.Eviction, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	r, err := begin(ctx, options)
 	if err != nil {
-		return Result{}, err
+		return result.Eviction{}, err
 	}
 	clients, err := eviction.ConnectStored(ctx, options.Config, options.Namespace)
 	if err != nil {
-		return Result{}, err
+		return result.Eviction{}, err
 	}
 	if err := r.checkNoneHidden(ctx, clients); err != nil {
-		return Result{}, err
+		return result.Eviction{}, err
 	}
 	summary := fmt.Sprintf("No request of %s is stored.", r.Requester)
 	var others []string
 	for _, r.client = range clients {
 		if slices.Contains(r.client.Requesters(r.request.Target), r.Requester) {
 			if err := r.client.Withdraw(ctx, r.request); err != nil {
-				return Result{}, err
+				return result.Eviction{}, err
 			}
-			r.result.Backend, summary = new(r.client.API()), "The request is withdrawn."
+			r.report.Backend, summary = new(string(r.client.API())), "The request is withdrawn."
 			r.awaitAcknowledgement(ctx, acknowledgeTimeout)
 		}
 		others = append(others, r.client.Requesters(r.request.Target)...)
 	}
 	if len(others) > 0 {
-		r.end(Withdrawn, "%s %s", summary, stillWanted(others))
-		r.result.Reached = true
-		return r.result, nil
+		r.end(result.Withdrawn, "%s %s", summary, stillWanted(others))
+		r.report.Reached = true
+		return r.report, nil
 	}
 	waiting, err := r.rollBack(ctx)
 	if err != nil {
-		return Result{}, err
+		return result.Eviction{}, err
 	}
 	if _, recorded := r.pod.Labels[record.Key]; recorded && waiting == "" {
 		summary += " What was done for the eviction is rolled back."
 	}
 	aftermath, intact := r.aftermath(ctx)
-	if intact && r.result.Backend == nil {
+	if intact && r.report.Backend == nil {
 		aftermath = "The pod stays, unless a command without a controller is still evicting it: stop that with Ctrl-C."
 	}
-	r.end(Withdrawn, "%s %s", summary, cmp.Or(waiting, aftermath))
-	r.result.Reached = intact
-	return r.result, nil
+	r.end(result.Withdrawn, "%s %s", summary, cmp.Or(waiting, aftermath))
+	r.report.Reached = intact
+	return r.report, nil
 }
 
 // checkNoneHidden keeps a user who may not read the controller's requests from being told that there are
@@ -106,11 +107,11 @@ func (r *run) rollBack(ctx context.Context) (waiting string, err error) {
 }
 
 // giveUp withdraws the command's own request, and says what became of the pod.
-func (r *run) giveUp(ctx context.Context, outcome Outcome, reason string) Result {
+func (r *run) giveUp(ctx context.Context, outcome result.Outcome, reason string) result.Eviction {
 	ctx, cancel := context.WithTimeout(ctx, cleanUpTimeout)
 	defer cancel()
 	withdraw := r.client.Withdraw
-	if outcome == NotPickedUp {
+	if outcome == result.NotPickedUp {
 		withdraw = r.client.Delete
 	}
 	if err := withdraw(ctx, r.request); err != nil {
@@ -120,7 +121,7 @@ func (r *run) giveUp(ctx context.Context, outcome Outcome, reason string) Result
 		r.awaitAcknowledgement(ctx, pickUpTimeout)
 	}
 	if _, found, err := r.pods.Get(ctx, r.request.Target); !found && err == nil {
-		return r.end(Evicted, goneMessage)
+		return r.end(result.Evicted, goneMessage)
 	}
 	others := slices.DeleteFunc(r.client.Requesters(r.request.Target), func(name string) bool { return name == r.Requester })
 	if len(others) == 0 {
@@ -130,7 +131,7 @@ func (r *run) giveUp(ctx context.Context, outcome Outcome, reason string) Result
 	if len(others) > 0 {
 		aftermath = stillWanted(others)
 	}
-	if outcome != Withdrawn {
+	if outcome != result.Withdrawn {
 		reason += " The request is withdrawn."
 	}
 	return r.end(outcome, "%s %s", reason, aftermath)
@@ -181,7 +182,7 @@ func (r *run) aftermath(ctx context.Context) (message string, intact bool) {
 }
 
 func (r *run) unfinished() string {
-	if r.result.Backend != nil && *r.result.Backend != store.InProcess {
+	if r.report.Backend != nil && *r.report.Backend != string(store.InProcess) {
 		return "The rollback is not finished; the controller finishes it, and so does: " + r.withdrawCommand()
 	}
 	return "The rollback is not finished; finish it with: " + r.withdrawCommand()

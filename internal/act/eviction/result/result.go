@@ -1,10 +1,7 @@
-package command
+// Package result holds what podberth evict reports. It imports no client.
+package result
 
-import (
-	"time"
-
-	"github.com/podberth/podberth/internal/act/eviction/store"
-)
+import "time"
 
 // Outcome is how the command ended.
 type Outcome string
@@ -21,8 +18,8 @@ const (
 	NotPickedUp Outcome = "NotPickedUp"
 )
 
-// Result is what the command prints for programs.
-type Result struct {
+// Eviction is what the command prints for programs.
+type Eviction struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
 	Namespace  string `json:"namespace"`
@@ -30,8 +27,8 @@ type Result struct {
 	UID        string `json:"uid"`
 	Requester  string `json:"requester"`
 	// Backend is null when the command ended before it chose one.
-	Backend *store.API `json:"backend"`
-	Outcome Outcome    `json:"outcome"`
+	Backend *string `json:"backend"`
+	Outcome Outcome `json:"outcome"`
 	// Reached says that the command did what it was asked to.
 	Reached bool    `json:"reached"`
 	Message string  `json:"message"`
