@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -51,18 +53,13 @@ func (e *Evidence) CoverPodSubnets() {
 
 // VPCsOf returns the VPCs in which the machines have interfaces.
 func VPCsOf(machines []*snapshot.Node, interfaces []*snapshot.Interface) []string {
-	instances := make(map[string]bool, len(machines))
-	for _, node := range machines {
-		instances[node.InstanceID()] = true
-	}
-	var vpcs []string
+	instances, vpcs := sets.New(Convert(machines, (*snapshot.Node).InstanceID)...), sets.New[string]()
 	for _, eni := range interfaces {
-		if instances[eni.Instance] && !slices.Contains(vpcs, eni.VPC) {
-			vpcs = append(vpcs, eni.VPC)
+		if instances.Has(eni.Instance) {
+			vpcs.Insert(eni.VPC)
 		}
 	}
-	slices.Sort(vpcs)
-	return vpcs
+	return sets.List(vpcs)
 }
 
 // Candidates narrows managed clusters to the one that the kubeconfig context or a node's labels name, if there is one.

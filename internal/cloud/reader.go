@@ -34,8 +34,8 @@ type Account interface {
 	ID(context.Context) string
 	// Locate returns the VPCs of the first few machines, or none if the account and region has none of them.
 	Locate(ctx context.Context, machines []*snapshot.Node) (vpcs []string, err error)
-	Subnets(ctx context.Context, vpcs []string) ([]*Reply, error)
-	Interfaces(ctx context.Context, vpcs []string) ([]*Reply, error)
+	// Lists returns the calls that list the subnets and the interfaces.
+	Lists(vpcs []string) []Call
 	// Details returns the calls that remain once the subnets and interfaces are known.
 	Details(cluster *snapshot.Snapshot, vpcs []string, known *snapshot.Cloud) []Call
 }
@@ -75,6 +75,11 @@ func (e *CallError) Error() string {
 		return text.Shorten(e.Detail, maxMessage)
 	}
 	return e.Action + ": " + text.Shorten(e.Detail, maxMessage)
+}
+
+// BadCredentials is the Detail of a call that was refused for its credentials, given the cloud's error code.
+func BadCredentials(code string) string {
+	return "the credentials are expired or invalid (" + code + ")"
 }
 
 // AsCallError returns the failed call within an error. Any other error counts as Unavailable.

@@ -78,10 +78,8 @@ func (r Registry) Errors() (all ErrorPhrases) {
 // Output returns what the command lines of all the clouds print.
 func (r Registry) Output() (all Output) {
 	for _, p := range r {
-		all.ListKeys = append(all.ListKeys, p.Replies.ListKeys...)
-		all.WrapperKeys = append(all.WrapperKeys, p.Replies.WrapperKeys...)
+		all.Keys = append(all.Keys, p.Replies.Keys...)
 		all.PreambleKeys = append(all.PreambleKeys, p.Replies.PreambleKeys...)
-		all.RowKeys = append(all.RowKeys, p.Replies.RowKeys...)
 		all.Programs = append(all.Programs, p.Replies.Programs...)
 		all.Failures = append(all.Failures, p.Replies.Failures...)
 	}

@@ -26,19 +26,10 @@ type Replies struct {
 
 // Output describes what a cloud's command line prints, so that the file reader can find it in pasted text.
 type Output struct {
-	// ListKeys are the top-level keys that say what a reply lists, and WrapperKeys hold a whole reply or an error.
-	ListKeys, WrapperKeys []string
-	// PreambleKeys are the top-level keys that may come before those.
-	PreambleKeys []string
-	// RowKeys are the keys by which a single row of a list is known.
-	RowKeys []string
+	// Keys are the top-level keys that mark a document as a possible reply, and PreambleKeys may come before them.
+	Keys, PreambleKeys []string
 	// Programs are the first words of the commands, and Failures start what they print in place of a reply.
 	Programs, Failures []string
-}
-
-// IsKey reports whether a top-level key marks a document as a possible reply.
-func (o Output) IsKey(key string) bool {
-	return slices.Contains(o.ListKeys, key) || slices.Contains(o.WrapperKeys, key)
 }
 
 // Reply is one page of one call.
@@ -98,6 +89,15 @@ func (r *Reply) AddTo(cloud *snapshot.Cloud) {
 	}
 }
 
+// Merge returns what some pages hold together.
+func Merge(pages []*Reply) (all Reply) {
+	for _, page := range pages {
+		page.AddTo(&all.Cloud)
+		all.Clusters = append(all.Clusters, page.Clusters...)
+	}
+	return all
+}
+
 // mergeCluster fills in the cluster's settings that are not yet known, since several calls may each give a part.
 func mergeCluster(cloud *snapshot.Cloud, more snapshot.ManagedCluster) {
 	known := cloud.TKE
@@ -105,7 +105,7 @@ func mergeCluster(cloud *snapshot.Cloud, more snapshot.ManagedCluster) {
 		cloud.TKE = &more
 		return
 	}
-	if known.PodSubnets == nil {
+	if len(known.PodSubnets) == 0 { // An empty list, like a null one, means that the call does not say.
 		known.PodSubnets = more.PodSubnets
 	}
 	if more.ID != "" {

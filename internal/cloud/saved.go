@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -38,8 +40,9 @@ func (s *Saved) Fill(snap *snapshot.Snapshot) {
 	for _, reply := range s.replies {
 		if reply.Failure != nil {
 			read.Gaps = append(read.Gaps, snapshot.Gap{
-				Kind: snapshot.KindCloud, MayHideCause: true, Remedy: "Mend what the error names, and save the reply again.",
-				Summary: fmt.Sprintf("%s holds an error in place of a reply: %s: %s", reply.file, reply.Failure.Code, text.Shorten(reply.Failure.Message, maxMessage)),
+				Kind: snapshot.KindCloud, MayHideCause: true, Remedy: "Fix that error, and save the reply again.",
+				Summary: fmt.Sprintf("%s holds an error in place of a reply: %s: %s",
+					reply.file, reply.Failure.Code, text.Shorten(reply.Failure.Message, maxMessage)),
 			})
 			continue
 		}
@@ -63,16 +66,14 @@ func (e *Evidence) cover(clouds Registry, kind snapshot.Kind, replies []savedRep
 		return // Its coverage rests on the chosen cluster's answer, not on paging.
 	}
 	var whole []savedReply
-	cutSubnets := map[string]bool{}
+	cutSubnets := sets.New[string]()
 	for _, reply := range replies {
 		if isWhole(reply, replies) {
 			whole = append(whole, reply)
 			continue
 		}
 		e.Gaps = append(e.Gaps, firstPageGap(reply, clouds.Named(reply.Provider)))
-		for _, subnet := range reply.subnetsShown() {
-			cutSubnets[subnet] = true
-		}
+		cutSubnets = cutSubnets.Union(reply.subnetsShown())
 	}
 	switch kind {
 	case snapshot.KindInterface, snapshot.KindReservation:
@@ -85,68 +86,45 @@ func (e *Evidence) cover(clouds Registry, kind snapshot.Kind, replies []savedRep
 	}
 }
 
-func (e *Evidence) coverSubnets(kind snapshot.Kind, whole []savedReply, cut map[string]bool) {
-	shown, empty := map[string]bool{}, 0
+func (e *Evidence) coverSubnets(kind snapshot.Kind, whole []savedReply, cut sets.Set[string]) {
+	shown, empty := sets.New[string](), 0
 	for _, reply := range whole {
 		subnets := reply.subnetsShown()
-		if len(subnets) == 0 {
+		if shown = shown.Union(subnets); len(subnets) == 0 {
 			empty++
-		}
-		for _, subnet := range subnets {
-			shown[subnet] = true
 		}
 	}
 	// An empty list of reservations does not name its subnet, so it counts only when every subnet has a reply.
-	unnamed := map[string]bool{}
-	for _, subnet := range e.Cloud.Subnets {
-		if !shown[subnet.ID] {
-			unnamed[subnet.ID] = true
-		}
+	all := sets.New(Convert(e.Cloud.Subnets, func(subnet *snapshot.Subnet) string { return subnet.ID })...)
+	if kind == snapshot.KindReservation && empty >= len(all.Difference(shown)) {
+		shown = shown.Union(all)
 	}
-	if kind == snapshot.KindReservation && empty >= len(unnamed) {
-		maps.Copy(shown, unnamed)
-	}
-	for _, subnet := range slices.Sorted(maps.Keys(shown)) {
-		if !cut[subnet] && subnet != "" {
-			e.Coverage = append(e.Coverage, snapshot.Listing{Kind: kind, Subnet: subnet})
-		}
+	for _, subnet := range sets.List(shown.Difference(cut).Delete("")) {
+		e.Coverage = append(e.Coverage, snapshot.Listing{Kind: kind, Subnet: subnet})
 	}
 }
 
-func (r *Reply) subnetsShown() []string {
-	var subnets []string
-	for _, eni := range r.Interfaces {
-		subnets = append(subnets, eni.Subnet)
-	}
-	for _, reservation := range r.Reservations {
-		subnets = append(subnets, reservation.Subnet)
-	}
-	slices.Sort(subnets)
-	return slices.Compact(subnets)
+func (r *Reply) subnetsShown() sets.Set[string] {
+	return sets.New(Convert(r.Interfaces, func(eni *snapshot.Interface) string { return eni.Subnet })...).
+		Insert(Convert(r.Reservations, func(reserved *snapshot.Reservation) string { return reserved.Subnet })...)
 }
 
 // isWhole reports whether a reply is a whole list, or one of all its pages.
 func isWhole(reply savedReply, all []savedReply) bool {
 	if reply.PageToken != "" {
 		// Pages do not name each other. One without a token ends the list, unless it is plainly about other subnets.
-		own := reply.subnetsShown()
+		own := sets.List(reply.subnetsShown())
 		return slices.ContainsFunc(all, func(last savedReply) bool {
-			isShown := func(subnet string) bool { return slices.Contains(own, subnet) }
-			return last.PageToken == "" && (len(own) == 0 || slices.ContainsFunc(last.subnetsShown(), isShown))
+			return last.PageToken == "" && (len(own) == 0 || last.subnetsShown().HasAny(own...))
 		})
 	}
-	if len(reply.IDs) >= reply.Total {
-		return true
-	}
-	rows := map[string]bool{}
+	rows := sets.New[string]()
 	for _, page := range all {
 		if page.Total == reply.Total {
-			for _, id := range page.IDs {
-				rows[id] = true
-			}
+			rows.Insert(page.IDs...)
 		}
 	}
-	return len(rows) >= reply.Total
+	return max(len(reply.IDs), len(rows)) >= reply.Total
 }
 
 func firstPageGap(reply savedReply, provider *Provider) snapshot.Gap {

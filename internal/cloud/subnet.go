@@ -41,11 +41,8 @@ func (r Registry) FindSubnet(s *snapshot.Snapshot, typed string) (*snapshot.Subn
 
 // ListSubnets names subnets for a user to choose from.
 func ListSubnets(subnets []*snapshot.Subnet) string {
-	names := make([]string, len(subnets))
-	for i, subnet := range subnets {
-		names[i] = fmt.Sprintf("%s (%s, %s)", subnet.ID, subnet.CIDR, subnet.Zone)
-	}
-	return text.List(names, 8)
+	describe := func(s *snapshot.Subnet) string { return fmt.Sprintf("%s (%s, %s)", s.ID, s.CIDR, s.Zone) }
+	return text.List(Convert(subnets, describe), 8)
 }
 
 // NoSubnets is the error for evidence that does not show the cluster's subnets. It says what to pass.

@@ -24,10 +24,11 @@ func ParseCIDR(typed string) (netip.Prefix, error) {
 func (m *Map) Check(clouds cloud.Registry) error {
 	switch {
 	case len(m.Blocks) == 0:
-		return fmt.Errorf("%s has no /28 blocks, since only %s delegates prefixes: podberth capacity counts its addresses",
-			m.Subnet.ID, clouds.WithPrefixes().Titles())
+		return fmt.Errorf("%s has no /28 blocks, since only %s delegates prefixes: "+
+			"podberth capacity counts its addresses", m.Subnet.ID, clouds.WithPrefixes().Titles())
 	case !m.Known:
-		return fmt.Errorf("the network interfaces of %s were not read\nAllow %s, or save them and pass them with -f:\n%s",
+		return fmt.Errorf("the network interfaces of %s were not read\n"+
+			"Allow %s, or save them and pass them with -f:\n%s",
 			m.Subnet.ID, m.Cloud.Prefixes.AllowInterfaces(), m.Cloud.Commands.SaveInterfaces)
 	}
 	return nil

@@ -2,7 +2,6 @@ package blocks
 
 import (
 	"cmp"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -173,7 +172,7 @@ func (m *Map) spoilers() []Spoiler {
 		}
 	}
 	var spoilers []Spoiler
-	for spoiler := range maps.Values(byOwner) {
+	for _, spoiler := range byOwner {
 		spoilers = append(spoilers, *spoiler)
 	}
 	slices.SortFunc(spoilers, func(a, b Spoiler) int {

@@ -81,8 +81,8 @@ func createSubnet(s *snapshot.Snapshot, subnet cloud.NewSubnet) []finding.Step {
 	vpc, cidr := cmp.Or(subnet.VPC, "VPC"), subnet.CIDR.String()
 	if subnet.OutsideVPC {
 		steps = append(steps, finding.Cloud("Add the range to the VPC; EKS can take up to an hour to accept it",
-			CLI(s)+text.Command(" ec2 associate-vpc-cidr-block --vpc-id %s --cidr-block %s", vpc,
-				cidr), finding.Nothing))
+			CLI(s)+text.Command(" ec2 associate-vpc-cidr-block --vpc-id %s --cidr-block %s", vpc, cidr),
+			finding.Nothing))
 	}
 	create := text.Command(" ec2 create-subnet --vpc-id %s --availability-zone %s --cidr-block %s", vpc, subnet.Zone,
 		cidr)

@@ -28,20 +28,18 @@ const AgentRole snapshot.Role = "aws-node"
 const leakAge = 5 * time.Minute
 
 var serviceOfType = map[string]cloud.OwnerKind{
-	"load_balancer": "load balancer", "network_load_balancer": "load balancer", "gateway_load_balancer": "load balancer",
-	"lambda": "Lambda", "vpc_endpoint": "VPC endpoint", "gateway_load_balancer_endpoint": "VPC endpoint",
-	"transit_gateway": "transit gateway", "efs": "EFS", "nat_gateway": "NAT gateway", "natGateway": "NAT gateway",
-	"api_gateway_managed": "API Gateway", "global_accelerator_managed": "Global Accelerator",
+	"load_balancer": "load balancer", "network_load_balancer": "load balancer", "lambda": "Lambda", "efs": "EFS",
+	"gateway_load_balancer": "load balancer", "gateway_load_balancer_endpoint": "VPC endpoint",
+	"vpc_endpoint": "VPC endpoint", "nat_gateway": "NAT gateway", "natGateway": "NAT gateway",
+	"transit_gateway": "transit gateway", "api_gateway_managed": "API Gateway",
+	"global_accelerator_managed": "Global Accelerator",
 }
 
-var serviceOfDescription = []struct {
-	prefix  string
-	service cloud.OwnerKind
-}{
-	{"ELB ", "load balancer"}, {"Amazon EKS", "EKS control plane"}, {"RDSNetworkInterface", "RDS"},
-	{"ElastiCache", "ElastiCache"}, {"RedshiftNetworkInterface", "Redshift"}, {"arn:aws:ecs:", "ECS task"},
-	{"AWS Lambda", "Lambda"}, {"EFS mount target", "EFS"}, {"VPC Endpoint", "VPC endpoint"}, {"fargate-",
-		"Fargate pod"},
+// serviceOfDescription is keyed by the start of a description. No key starts another.
+var serviceOfDescription = map[string]cloud.OwnerKind{
+	"ELB ": "load balancer", "Amazon EKS": "EKS control plane", "RDSNetworkInterface": "RDS",
+	"ElastiCache": "ElastiCache", "RedshiftNetworkInterface": "Redshift", "arn:aws:ecs:": "ECS task",
+	"AWS Lambda": "Lambda", "EFS mount target": "EFS", "VPC Endpoint": "VPC endpoint", "fargate-": "Fargate pod",
 }
 
 // dedicatedServices usually have subnets of their own.
@@ -49,19 +47,17 @@ var dedicatedServices = []cloud.OwnerKind{"RDS", "ElastiCache", "Redshift", "tra
 
 func inspect(s *snapshot.Snapshot, eni *snapshot.Interface) cloud.Origin {
 	madeByCNI := strings.HasPrefix(eni.Description, "aws-K8S-") && eni.Tags[instanceTag] != ""
-	return cloud.Origin{
-		Service: serviceOf(eni), Trunk: eni.Tags[trunkTag], MadeByCNI: madeByCNI, Leaked: madeByCNI &&
-			isAbandoned(s, eni),
-	}
+	leaked := madeByCNI && isAbandoned(s, eni)
+	return cloud.Origin{Service: serviceOf(eni), Trunk: eni.Tags[trunkTag], MadeByCNI: madeByCNI, Leaked: leaked}
 }
 
 func serviceOf(eni *snapshot.Interface) cloud.OwnerKind {
 	if service, found := serviceOfType[eni.Type]; found {
 		return service
 	}
-	for _, known := range serviceOfDescription {
-		if strings.HasPrefix(eni.Description, known.prefix) {
-			return known.service
+	for start, service := range serviceOfDescription {
+		if strings.HasPrefix(eni.Description, start) {
+			return service
 		}
 	}
 	return ""

@@ -45,9 +45,7 @@ var Provider = &cloud.Provider{
 		Decode:       decode,
 		SaveAllPages: "Save it again without --max-items, --max-results or --no-paginate.",
 		Output: cloud.Output{
-			ListKeys: listKeys, PreambleKeys: []string{"NextToken"}, RowKeys: []string{"SubnetId",
-				"NetworkInterfaceId"},
-			Programs: []string{"aws ec2"},
+			Keys: listKeys, PreambleKeys: []string{"NextToken"}, Programs: []string{"aws ec2"},
 			Failures: []string{"Unable to locate credentials", "An error occurred (", "aws: [ERROR]"},
 		},
 	},

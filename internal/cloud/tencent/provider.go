@@ -35,10 +35,8 @@ var Provider = &cloud.Provider{
 		Decode:       decode,
 		SaveAllPages: "Save every page, with --Limit 100 and --Offset 0, 100, 200 and so on, and pass them all.",
 		Output: cloud.Output{
-			ListKeys:     append([]string{"Clusters"}, distinctKeys...),
-			WrapperKeys:  []string{"Response", "Error"},
+			Keys:         append([]string{"Clusters", "Response", "Error"}, distinctKeys...),
 			PreambleKeys: []string{"TotalCount", "RequestId", "ClaimExpiredDuration"},
-			RowKeys:      []string{"SubnetId", "NetworkInterfaceId"},
 			Programs:     []string{"tccli"},
 			Failures:     []string{"[TencentCloudSDKException]"},
 		},

@@ -58,8 +58,8 @@ func decode(document cloud.Document) (_ *cloud.Reply, err error) {
 			if err != nil {
 				return nil, err
 			}
-			out.IDs, out.Subnets, out.Region = append(out.IDs, row.ID), append(out.Subnets,
-				subnet), regionOfZone(row.Zone)
+			out.IDs, out.Subnets = append(out.IDs, row.ID), append(out.Subnets, subnet)
+			out.Region = regionOfZone(row.Zone)
 		}
 	case document.Has("NetworkInterfaceSet"):
 		out.Kind, out.Interfaces = snapshot.KindInterface, cloud.Convert(in.NetworkInterfaceSet, interfaceRow.fact)
@@ -70,26 +70,16 @@ func decode(document cloud.Document) (_ *cloud.Reply, err error) {
 		out.Kind, out.VPCs = snapshot.KindVPC, cloud.Convert(in.VpcSet, vpcRow.fact)
 		out.IDs = cloud.Convert(in.VpcSet, func(row vpcRow) string { return row.ID })
 	case document.Has("PodLimitsInstanceSet"):
-		out.Kind, out.InstanceTypes = snapshot.KindInstanceType, cloud.Convert(in.PodLimitsInstanceSet,
-			podLimitsRow.fact)
-		out.IDs = cloud.Convert(out.InstanceTypes, func(t *snapshot.InstanceType) string {
-			return t.Name + "/" + t.Zone
-		})
+		out.Kind = snapshot.KindInstanceType
+		out.InstanceTypes = cloud.Convert(in.PodLimitsInstanceSet, podLimitsRow.fact)
+		out.IDs = cloud.Convert(out.InstanceTypes, func(t *snapshot.InstanceType) string { return t.Name + t.Zone })
 	case document.Has("EnableIPAMD"):
-		out.Kind, out.TKE = snapshot.KindPodSubnets, &snapshot.ManagedCluster{PodSubnets: orNil(in.PodSubnets)}
+		out.Kind, out.TKE = snapshot.KindPodSubnets, &snapshot.ManagedCluster{PodSubnets: in.PodSubnets}
 	default:
 		out.Kind, out.Clusters = snapshot.KindPodSubnets, cloud.Convert(in.Clusters, clusterRow.fact)
 		out.IDs = cloud.Convert(in.Clusters, func(row clusterRow) string { return row.ID })
 	}
 	return out, nil
-}
-
-// orNil treats an empty list of pod subnets like a null one: TKE gives both when it does not say.
-func orNil(subnets []string) []string {
-	if len(subnets) == 0 {
-		return nil
-	}
-	return subnets
 }
 
 type subnetRow struct {
@@ -164,8 +154,8 @@ var TimeZone = time.FixedZone("UTC+8", 8*60*60)
 func (row interfaceRow) fact() *snapshot.Interface {
 	eni := &snapshot.Interface{
 		ID: row.ID, Subnet: row.Subnet, VPC: row.VPC, Description: cmp.Or(row.Description, row.Name),
-		Attached: row.Attachment.Instance != "", Instance: row.Attachment.Instance, DeviceIndex: row.Attachment.DeviceIndex,
-		Tags: row.TagSet.Keep(keptTags...), DeleteOnTermination: row.Primary,
+		Attached: row.Attachment.Instance != "", Instance: row.Attachment.Instance,
+		DeviceIndex: row.Attachment.DeviceIndex, Tags: row.TagSet.Keep(keptTags...), DeleteOnTermination: row.Primary,
 	}
 	if created, err := time.ParseInLocation(time.DateTime, row.CreatedTime, TimeZone); err == nil {
 		eni.Created = created.UTC()
@@ -188,6 +178,6 @@ func (row clusterRow) fact() cloud.Cluster {
 	pods, _ := netip.ParsePrefix(row.Network.ClusterCIDR)
 	services, _ := netip.ParsePrefix(row.Network.ServiceCIDR)
 	return cloud.Cluster{VPC: row.Network.VPC, ManagedCluster: snapshot.ManagedCluster{
-		ID: row.ID, PodSubnets: orNil(row.Network.Subnets), PodRange: pods.Masked(), ServiceRange: services.Masked(),
+		ID: row.ID, PodSubnets: row.Network.Subnets, PodRange: pods.Masked(), ServiceRange: services.Masked(),
 	}}
 }

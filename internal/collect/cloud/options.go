@@ -66,21 +66,19 @@ func (o *Options) Validate() error {
 
 // ProviderFor returns the cloud that Read would read for some nodes, or "".
 func (o *Options) ProviderFor(nodes []*snapshot.Node) snapshot.Provider {
-	switch o.Provider {
-	case None:
-		return ""
-	case "", Auto:
-		var readable cloud.Registry = cloud.Convert(readers.All, func(r *cloud.Reader) *cloud.Provider {
-			return r.Provider
-		})
-		return readable.Of(&snapshot.Snapshot{Nodes: nodes}).Name
+	if reader := o.readerFor(nodes); reader != nil {
+		return reader.Name
 	}
-	return snapshot.Provider(o.Provider)
+	return ""
 }
 
 // readerFor returns nil if no cloud is to be read.
 func (o *Options) readerFor(nodes []*snapshot.Node) *cloud.Reader {
-	name := o.ProviderFor(nodes)
+	name := snapshot.Provider(o.Provider)
+	if name == "" || name == Auto {
+		readable := cloud.Convert(readers.All, func(r *cloud.Reader) *cloud.Provider { return r.Provider })
+		name = cloud.Registry(readable).Of(&snapshot.Snapshot{Nodes: nodes}).Name
+	}
 	if i := slices.IndexFunc(readers.All, func(r *cloud.Reader) bool { return r.Name == name }); i >= 0 {
 		return readers.All[i]
 	}

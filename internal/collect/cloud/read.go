@@ -36,8 +36,12 @@ func Read(ctx context.Context, options Options, cluster *snapshot.Snapshot) *clo
 	}
 	ctx, cancel := context.WithTimeout(ctx, deadline)
 	defer cancel()
-	r := reading{options: options, reader: reader, cluster: cluster,
-		machines: readyFirst(reader.Machines(cluster.Nodes))}
+	r := reading{options: options, reader: reader, cluster: cluster, machines: reader.Machines(cluster.Nodes)}
+	// Ready nodes come first, because their instances most surely still exist.
+	rank := map[bool]int{true: 0, false: 1}
+	slices.SortFunc(r.machines, func(a, b *snapshot.Node) int {
+		return cmp.Or(rank[a.Ready().IsTrue()]-rank[b.Ready().IsTrue()], cmp.Compare(a.Name, b.Name))
+	})
 	evidence, err := r.run(ctx)
 	if err != nil {
 		return &cloud.Evidence{Gaps: []snapshot.Gap{reader.Gap(snapshot.KindCloud, err)}}
@@ -48,20 +52,6 @@ func Read(ctx context.Context, options Options, cluster *snapshot.Snapshot) *clo
 func unread(summary, remedy string) *cloud.Evidence {
 	gap := snapshot.Gap{Kind: snapshot.KindCloud, Summary: summary, Remedy: remedy, MayHideCause: true}
 	return &cloud.Evidence{Gaps: []snapshot.Gap{gap}}
-}
-
-// readyFirst puts first the nodes whose instances most surely still exist.
-func readyFirst(machines []*snapshot.Node) []*snapshot.Node {
-	rank := func(node *snapshot.Node) int {
-		if node.Ready().IsTrue() {
-			return 0
-		}
-		return 1
-	}
-	slices.SortFunc(machines, func(a, b *snapshot.Node) int {
-		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Name, b.Name))
-	})
-	return machines
 }
 
 type reading struct {
@@ -97,14 +87,7 @@ func (r *reading) run(ctx context.Context) (*cloud.Evidence, error) {
 		}
 	}
 	if len(vpcs) > 0 {
-		err = r.gather(ctx, []cloud.Call{
-			{Kind: snapshot.KindSubnet, Read: func(ctx context.Context) ([]*cloud.Reply, error) {
-				return source.Subnets(ctx, vpcs)
-			}},
-			{Kind: snapshot.KindInterface, Read: func(ctx context.Context) ([]*cloud.Reply, error) {
-				return source.Interfaces(ctx, vpcs)
-			}},
-		})
+		err = r.gather(ctx, source.Lists(vpcs))
 	}
 	switch {
 	case err != nil:

@@ -2,12 +2,16 @@
 package cloudreply
 
 import (
+	"slices"
+
 	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/cloud/all"
 )
 
 // IsKey is Output.IsKey.
-var IsKey = all.Providers.Output().IsKey
+func IsKey(key string) bool { return slices.Contains(keys, key) }
+
+var keys = all.Providers.Output().Keys
 
 // Saved is cloud.Saved.
 type Saved struct{ cloud.Saved }

@@ -7,6 +7,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/podberth/podberth/internal/cloud"
 	amazon "github.com/podberth/podberth/internal/cloud/aws"
@@ -21,7 +22,7 @@ const (
 	smallPageSize = 100
 	// maxFilterValues is well within EC2's limit of 200 a request.
 	maxFilterValues = 100
-	// Reservations cost a call for each subnet, so in a VPC with more than these only the cluster's own are asked about.
+	// Reservations cost a call for each subnet, so in a larger VPC only the cluster's own subnets are asked about.
 	fewSubnets = 24
 )
 
@@ -30,11 +31,8 @@ func filter(name string, values ...string) []types.Filter {
 }
 
 func (c *client) Locate(ctx context.Context, machines []*snapshot.Node) ([]string, error) {
-	var instances []string
-	for _, node := range machines[:min(len(machines), maxFilterValues)] {
-		instances = append(instances, node.InstanceID())
-	}
-	replies, err := c.interfaces(ctx, filter("attachment.instance-id", instances...))
+	instances := cloud.Convert(machines[:min(len(machines), maxFilterValues)], (*snapshot.Node).InstanceID)
+	replies, err := c.interfaces(filter("attachment.instance-id", instances...)).Read(ctx)
 	if err != nil {
 		if cloud.AsCallError(err).Fault == cloud.Denied {
 			// The subnets are still worth reading, if there is another way to be sure of the VPC.
@@ -44,18 +42,15 @@ func (c *client) Locate(ctx context.Context, machines []*snapshot.Node) ([]strin
 		}
 		return nil, err
 	}
-	var found snapshot.Cloud
-	for _, reply := range replies {
-		reply.AddTo(&found)
-	}
-	return cloud.VPCsOf(machines, found.Interfaces), nil
+	return cloud.VPCsOf(machines, cloud.Merge(replies).Interfaces), nil
 }
 
 func (c *client) vpcsOfInstances(ctx context.Context, instances []string) (vpcs []string) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	page, err := c.ec2.DescribeInstances(ctx, &ec2.DescribeInstancesInput{
-		Filters: filter("instance-id", instances...), IncludeManagedResources: aws.Bool(true), MaxResults: aws.Int32(pageSize),
+		Filters: filter("instance-id", instances...), MaxResults: aws.Int32(pageSize),
+		IncludeManagedResources: aws.Bool(true),
 	})
 	if err != nil {
 		return nil
@@ -70,70 +65,56 @@ func (c *client) vpcsOfInstances(ctx context.Context, instances []string) (vpcs 
 	return vpcs
 }
 
-func (c *client) Subnets(ctx context.Context, vpcs []string) ([]*cloud.Reply, error) {
-	return readPages(ctx, c, "DescribeSubnets", ec2.NewDescribeSubnetsPaginator(c.ec2,
-		&ec2.DescribeSubnetsInput{Filters: filter("vpc-id", vpcs...), MaxResults: aws.Int32(pageSize)}))
+func (c *client) Lists(vpcs []string) []cloud.Call {
+	subnets := &ec2.DescribeSubnetsInput{Filters: filter("vpc-id", vpcs...), MaxResults: aws.Int32(pageSize)}
+	return []cloud.Call{
+		allPages(c, snapshot.KindSubnet, "DescribeSubnets", ec2.NewDescribeSubnetsPaginator(c.ec2, subnets)),
+		c.interfaces(subnets.Filters),
+	}
 }
 
-// Interfaces lists the interfaces of some VPCs, those that the account hides by default too.
-func (c *client) Interfaces(ctx context.Context, vpcs []string) ([]*cloud.Reply, error) {
-	return c.interfaces(ctx, filter("vpc-id", vpcs...))
-}
-
-func (c *client) interfaces(ctx context.Context, filters []types.Filter) ([]*cloud.Reply, error) {
-	return readPages(ctx, c, "DescribeNetworkInterfaces", ec2.NewDescribeNetworkInterfacesPaginator(c.ec2,
-		&ec2.DescribeNetworkInterfacesInput{Filters: filters, IncludeManagedResources: aws.Bool(true), MaxResults: aws.Int32(interfacePageSize)}))
+// interfaces also lists those that the account hides by default.
+func (c *client) interfaces(filters []types.Filter) cloud.Call {
+	pages := ec2.NewDescribeNetworkInterfacesPaginator(c.ec2, &ec2.DescribeNetworkInterfacesInput{
+		Filters: filters, IncludeManagedResources: aws.Bool(true), MaxResults: aws.Int32(interfacePageSize),
+	})
+	return allPages(c, snapshot.KindInterface, "DescribeNetworkInterfaces", pages)
 }
 
 func (c *client) Details(cluster *snapshot.Snapshot, vpcs []string, known *snapshot.Cloud) []cloud.Call {
+	inVPCs, smallPage := filter("vpc-id", vpcs...), aws.Int32(smallPageSize)
 	calls := []cloud.Call{
-		{Kind: snapshot.KindVPC, Read: func(ctx context.Context) ([]*cloud.Reply, error) {
-			return readPages(ctx, c, "DescribeVpcs", ec2.NewDescribeVpcsPaginator(c.ec2,
-				&ec2.DescribeVpcsInput{Filters: filter("vpc-id", vpcs...), MaxResults: aws.Int32(pageSize)}))
-		}},
-		{Kind: snapshot.KindRouteTable, Read: func(ctx context.Context) ([]*cloud.Reply, error) {
-			return readPages(ctx, c, "DescribeRouteTables", ec2.NewDescribeRouteTablesPaginator(c.ec2,
-				&ec2.DescribeRouteTablesInput{Filters: filter("vpc-id", vpcs...), MaxResults: aws.Int32(smallPageSize)}))
-		}},
+		allPages(c, snapshot.KindVPC, "DescribeVpcs", ec2.NewDescribeVpcsPaginator(c.ec2,
+			&ec2.DescribeVpcsInput{Filters: inVPCs, MaxResults: aws.Int32(pageSize)})),
+		allPages(c, snapshot.KindRouteTable, "DescribeRouteTables", ec2.NewDescribeRouteTablesPaginator(c.ec2,
+			&ec2.DescribeRouteTablesInput{Filters: inVPCs, MaxResults: smallPage})),
 	}
 	machines := amazon.Provider.Machines(cluster.Nodes)
+	used := sets.New(cloud.Convert(machines, (*snapshot.Node).InstanceType)...).Delete("")
 	// A filter, unlike a list of names, does not fail on a name that EC2 does not know.
-	for names := range slices.Chunk(instanceTypes(machines), maxFilterValues) {
-		calls = append(calls,
-			cloud.Call{Kind: snapshot.KindInstanceType, Read: func(ctx context.Context) ([]*cloud.Reply, error) {
-				return readPages(ctx, c, "DescribeInstanceTypes", ec2.NewDescribeInstanceTypesPaginator(c.ec2,
-					&ec2.DescribeInstanceTypesInput{Filters: filter("instance-type", names...), MaxResults: aws.Int32(smallPageSize)}))
-			}})
+	for names := range slices.Chunk(sets.List(used), maxFilterValues) {
+		pages := ec2.NewDescribeInstanceTypesPaginator(c.ec2,
+			&ec2.DescribeInstanceTypesInput{Filters: filter("instance-type", names...), MaxResults: smallPage})
+		calls = append(calls, allPages(c, snapshot.KindInstanceType, "DescribeInstanceTypes", pages))
 	}
 	for _, subnet := range subnetsOfInterest(machines, known) {
-		calls = append(calls, cloud.Call{Kind: snapshot.KindReservation, Subnet: subnet,
-			Read: func(ctx context.Context) ([]*cloud.Reply, error) {
-				return readPages(ctx, c, "GetSubnetCidrReservations", &reservationPaginator{client: c.ec2, subnet: subnet})
-			}})
+		pages := &reservationPaginator{client: c.ec2, subnet: subnet}
+		call := allPages(c, snapshot.KindReservation, "GetSubnetCidrReservations", pages)
+		call.Subnet = subnet
+		calls = append(calls, call)
 	}
 	return calls
 }
 
-func instanceTypes(machines []*snapshot.Node) (names []string) {
-	for _, node := range machines {
-		if name := node.InstanceType(); name != "" && !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
 func subnetsOfInterest(machines []*snapshot.Node, known *snapshot.Cloud) (subnets []string) {
-	ours, used := map[string]bool{}, map[string]bool{}
-	for _, node := range machines {
-		ours[node.InstanceID()] = true
-	}
+	ours, used := sets.New(cloud.Convert(machines, (*snapshot.Node).InstanceID)...), map[string]bool{}
 	for _, eni := range known.Interfaces {
-		used[eni.Subnet] = used[eni.Subnet] || ours[eni.Instance]
+		used[eni.Subnet] = used[eni.Subnet] || ours.Has(eni.Instance)
 	}
 	for _, subnet := range known.Subnets {
 		// Only the tags of Kubernetes and its CNIs are kept. A count of zero may be the work of a reservation.
-		if subnet.CIDR.IsValid() && (len(known.Subnets) <= fewSubnets || used[subnet.ID] || len(subnet.Tags) > 0 || subnet.Available == 0) {
+		matters := used[subnet.ID] || len(subnet.Tags) > 0 || subnet.Available == 0
+		if subnet.CIDR.IsValid() && (matters || len(known.Subnets) <= fewSubnets) {
 			subnets = append(subnets, subnet.ID)
 		}
 	}
@@ -150,9 +131,12 @@ type reservationPaginator struct {
 
 func (p *reservationPaginator) HasMorePages() bool { return !p.ended }
 
-func (p *reservationPaginator) NextPage(ctx context.Context, options ...func(*ec2.Options)) (*ec2.GetSubnetCidrReservationsOutput, error) {
-	page, err := p.client.GetSubnetCidrReservations(ctx,
-		&ec2.GetSubnetCidrReservationsInput{SubnetId: &p.subnet, NextToken: p.token, MaxResults: aws.Int32(pageSize)}, options...)
+func (p *reservationPaginator) NextPage(
+	ctx context.Context, options ...func(*ec2.Options),
+) (*ec2.GetSubnetCidrReservationsOutput, error) {
+	page, err := p.client.GetSubnetCidrReservations(ctx, &ec2.GetSubnetCidrReservationsInput{
+		SubnetId: &p.subnet, NextToken: p.token, MaxResults: aws.Int32(pageSize),
+	}, options...)
 	if err == nil {
 		p.token, p.ended = page.NextToken, aws.ToString(page.NextToken) == ""
 	}

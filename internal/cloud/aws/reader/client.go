@@ -21,6 +21,7 @@ import (
 
 	"github.com/podberth/podberth/internal/cloud"
 	amazon "github.com/podberth/podberth/internal/cloud/aws"
+	"github.com/podberth/podberth/internal/snapshot"
 )
 
 const (
@@ -90,29 +91,31 @@ type paginator[Page any] interface {
 	NextPage(context.Context, ...func(*ec2.Options)) (*Page, error)
 }
 
-// readPages reads a whole list. The SDK's types have the member names that the command line prints, so one decoder serves both.
-func readPages[Page any](ctx context.Context, c *client, action string, pages paginator[Page]) ([]*cloud.Reply, error) {
-	var replies []*cloud.Reply
-	for pages.HasMorePages() {
-		pageCtx, cancel := context.WithTimeout(ctx, c.timeout)
-		page, err := pages.NextPage(pageCtx)
-		cancel()
-		if err != nil {
-			return nil, classify(action, err)
+// allPages returns the call that reads a whole list, once.
+// The SDK's types have the member names that the command line prints, so one decoder serves both.
+func allPages[Page any](c *client, kind snapshot.Kind, action string, pages paginator[Page]) cloud.Call {
+	return cloud.Call{Kind: kind, Read: func(ctx context.Context) (replies []*cloud.Reply, _ error) {
+		for pages.HasMorePages() {
+			pageCtx, cancel := context.WithTimeout(ctx, c.timeout)
+			page, err := pages.NextPage(pageCtx)
+			cancel()
+			if err != nil {
+				return nil, classify(action, err)
+			}
+			document, err := json.Marshal(page)
+			if err != nil {
+				return nil, fmt.Errorf("encode the reply to %s: %w", action, err)
+			}
+			reply, err := cloud.Registry{amazon.Provider}.Decode(document)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", action, err)
+			}
+			if reply != nil { // An empty page has null for its list, and so is no known reply.
+				replies = append(replies, reply)
+			}
 		}
-		document, err := json.Marshal(page)
-		if err != nil {
-			return nil, fmt.Errorf("encode the reply to %s: %w", action, err)
-		}
-		reply, err := cloud.Registry{amazon.Provider}.Decode(document)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", action, err)
-		}
-		if reply != nil { // An empty page has null for its list, and so is no known reply.
-			replies = append(replies, reply)
-		}
-	}
-	return replies, nil
+		return replies, nil
+	}}
 }
 
 func classify(action string, err error) error {
@@ -125,8 +128,9 @@ func classify(action string, err error) error {
 	switch {
 	case is("UnauthorizedOperation", "AccessDenied", "AccessDeniedException"):
 		failed.Fault, failed.Detail = cloud.Denied, refusal.ErrorCode() // The message is mostly an encoded blob.
-	case is("AuthFailure", "RequestExpired", "ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId", "SignatureDoesNotMatch"):
-		failed.Fault, failed.Detail = cloud.Unauthenticated, "the credentials are expired or invalid ("+refusal.ErrorCode()+")"
+	case is("AuthFailure", "RequestExpired", "ExpiredToken", "ExpiredTokenException",
+		"InvalidClientTokenId", "SignatureDoesNotMatch"):
+		failed.Fault, failed.Detail = cloud.Unauthenticated, cloud.BadCredentials(refusal.ErrorCode())
 	case is("RequestLimitExceeded", "Throttling"):
 		failed.Fault = cloud.Throttled
 	}

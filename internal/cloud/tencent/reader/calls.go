@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/cloud/tencent"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -37,9 +39,10 @@ func (c *client) list(ctx context.Context, what action, filters ...filter) ([]*c
 	return nil, &cloud.CallError{Action: what.String(), Detail: "the list kept changing while it was read"}
 }
 
-func (c *client) listOnce(ctx context.Context, what action, filters []filter) (replies []*cloud.Reply, steady bool,
-	err error) {
-	seen := map[string]bool{}
+// listOnce also reports whether the list stayed the same from its first page to its last.
+func (c *client) listOnce(ctx context.Context, what action, filters []filter) ([]*cloud.Reply, bool, error) {
+	var replies []*cloud.Reply
+	seen := sets.New[string]()
 	for offset := 0; ; {
 		parameters := struct {
 			Filters       []filter `json:",omitempty"`
@@ -56,9 +59,7 @@ func (c *client) listOnce(ctx context.Context, what action, filters []filter) (r
 		if reply.Total != replies[0].Total {
 			return nil, false, nil
 		}
-		for _, id := range reply.IDs {
-			seen[id] = true
-		}
+		seen.Insert(reply.IDs...)
 		if offset += len(reply.IDs); offset >= reply.Total || len(reply.IDs) == 0 {
 			return replies, len(seen) >= reply.Total, nil
 		}
@@ -80,11 +81,8 @@ func (c *client) read(ctx context.Context, what action, parameters any) (*cloud.
 	return reply, nil
 }
 
-func instanceIDs(machines []*snapshot.Node) (ids []string) {
-	for _, node := range machines[:min(len(machines), sampledMachines)] {
-		ids = append(ids, node.InstanceID())
-	}
-	return ids
+func instanceIDs(machines []*snapshot.Node) []string {
+	return cloud.Convert(machines[:min(len(machines), sampledMachines)], (*snapshot.Node).InstanceID)
 }
 
 func (c *client) Locate(ctx context.Context, machines []*snapshot.Node) ([]string, error) {
@@ -100,21 +98,23 @@ func (c *client) Locate(ctx context.Context, machines []*snapshot.Node) ([]strin
 	return nil, nil
 }
 
-func (c *client) Subnets(ctx context.Context, vpcs []string) ([]*cloud.Reply, error) {
-	return c.list(ctx, vpc("DescribeSubnets"), filter{"vpc-id", vpcs})
+func (c *client) inVPCs(kind snapshot.Kind, action string, vpcs []string) cloud.Call {
+	return cloud.Call{Kind: kind, Read: func(ctx context.Context) ([]*cloud.Reply, error) {
+		return c.list(ctx, vpc(action), filter{"vpc-id", vpcs})
+	}}
 }
 
-func (c *client) Interfaces(ctx context.Context, vpcs []string) ([]*cloud.Reply, error) {
-	return c.list(ctx, vpc("DescribeNetworkInterfaces"), filter{"vpc-id", vpcs})
+func (c *client) Lists(vpcs []string) []cloud.Call {
+	return []cloud.Call{
+		c.inVPCs(snapshot.KindSubnet, "DescribeSubnets", vpcs),
+		c.inVPCs(snapshot.KindInterface, "DescribeNetworkInterfaces", vpcs),
+	}
 }
 
 func (c *client) Details(cluster *snapshot.Snapshot, vpcs []string, _ *snapshot.Cloud) []cloud.Call {
+	settings := func(ctx context.Context) ([]*cloud.Reply, error) { return c.settings(ctx, cluster, vpcs) }
 	calls := []cloud.Call{
-		{Kind: snapshot.KindPodSubnets,
-			Read: func(ctx context.Context) ([]*cloud.Reply, error) { return c.settings(ctx, cluster, vpcs) }},
-		{Kind: snapshot.KindVPC, Read: func(ctx context.Context) ([]*cloud.Reply, error) {
-			return c.list(ctx, vpc("DescribeVpcs"), filter{"vpc-id", vpcs})
-		}},
+		{Kind: snapshot.KindPodSubnets, Read: settings}, c.inVPCs(snapshot.KindVPC, "DescribeVpcs", vpcs),
 	}
 	type shape struct{ Zone, InstanceType string }
 	var shapes []shape

@@ -149,7 +149,7 @@ func classify(what action, err error) (failed *cloud.CallError, temporary bool) 
 	case strings.Contains(refusal.Code, "UnauthorizedOperation"), strings.Contains(refusal.Code, "CamNoAuth"):
 		failed.Fault, failed.Detail = cloud.Denied, refusal.Code
 	case family == "AuthFailure":
-		failed.Fault, failed.Detail = cloud.Unauthenticated, "the credentials are expired or invalid ("+refusal.Code+")"
+		failed.Fault, failed.Detail = cloud.Unauthenticated, cloud.BadCredentials(refusal.Code)
 	case family == "RequestLimitExceeded":
 		failed.Fault, temporary = cloud.Throttled, true
 	case family == "ClientError", family == "InternalError", family == "InternalServerError", family == "ServiceUnavailable":

@@ -43,17 +43,15 @@ func (c *client) settings(ctx context.Context, snap *snapshot.Snapshot, vpcs []s
 }
 
 // findCluster returns nil if the VPC has no TKE cluster.
-func (c *client) findCluster(ctx context.Context, snap *snapshot.Snapshot, vpcs []string) (*snapshot.ManagedCluster,
-	error) {
+func (c *client) findCluster(
+	ctx context.Context, snap *snapshot.Snapshot, vpcs []string,
+) (*snapshot.ManagedCluster, error) {
 	replies, err := c.list(ctx, tke("DescribeClusters"))
 	if err != nil {
 		return nil, err
 	}
-	var clusters []cloud.Cluster
-	for _, reply := range replies {
-		clusters = append(clusters, reply.Clusters...)
-	}
-	clusters = cloud.Candidates(snap, slices.DeleteFunc(clusters, func(cluster cloud.Cluster) bool {
+	listed := cloud.Merge(replies).Clusters
+	clusters := cloud.Candidates(snap, slices.DeleteFunc(listed, func(cluster cloud.Cluster) bool {
 		return !slices.Contains(vpcs, cluster.VPC) || c.cluster != "" && cluster.ID != c.cluster
 	}))
 	switch {
