@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/podberth/podberth/internal/analysis/diagnose"
+	"github.com/podberth/podberth/internal/cloud/all"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -128,7 +129,7 @@ func scopeLine(d *diagnose.Diagnosis) string {
 		parts[0] = "Context " + scope.Context
 	}
 	if scope.Account != "" {
-		parts = append(parts, strings.NewReplacer("aws", "AWS", "tencent", "Tencent").Replace(string(scope.Cloud))+" account "+scope.Account)
+		parts = append(parts, all.Providers.Named(scope.Cloud).Title+" account "+scope.Account)
 	}
 	if scope.Namespace != "" && scope.Target == "" {
 		parts = append(parts, "namespace "+scope.Namespace)
