@@ -9,10 +9,9 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/utils/clock"
 
 	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/kube/events"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -28,10 +27,7 @@ const (
 // announcer writes an Event when a finding appears and another when it clears.
 // Those Events are also its memory, so that a new leader repeats none.
 type announcer struct {
-	kube     kubernetes.Interface
-	identity string
-	clock    clock.PassiveClock
-
+	events events.Writer
 	// open is nil until the earlier Events have been read.
 	open map[findingKey]*announcement
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/kube/events"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/test/lab"
 )
@@ -51,7 +52,9 @@ func TestAnnouncer(t *testing.T) {
 	l := lab.Start(t, lab.Options{APIOnly: true})
 	proxy := l.Proxy(t, l.Identity)
 	newAnnouncer := func() *announcer {
-		return &announcer{kube: proxy.Client, identity: "replica", clock: clock.RealClock{}}
+		return &announcer{events: events.Writer{
+			Client: proxy.Client, Clock: clock.RealClock{}, Component: component, Instance: "replica",
+		}}
 	}
 	events := &journal{l.Client, map[string]bool{}}
 

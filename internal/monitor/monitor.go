@@ -21,6 +21,7 @@ import (
 	"github.com/podberth/podberth/internal/collect/informer"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/investigate"
+	"github.com/podberth/podberth/internal/kube/events"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -80,7 +81,9 @@ func New(config *rest.Config, options Options) (*Monitor, error) {
 		if err != nil {
 			return nil, fmt.Errorf("connect to the cluster: %w", err)
 		}
-		m.announcer = &announcer{kube: kube, identity: options.Identity, clock: options.Clock}
+		m.announcer = &announcer{events: events.Writer{
+			Client: kube, Clock: options.Clock, Component: component, Instance: options.Identity,
+		}}
 	}
 	return m, nil
 }

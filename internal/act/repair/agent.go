@@ -116,7 +116,7 @@ func (a *attempt) restartAgent(ctx context.Context) error {
 		return a.onLatestPod(ctx, p.target, func(pod *corev1.Pod) error {
 			switch {
 			case !isServing(extract.Pod(pod)):
-				return a.kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, pinnedTo(pod))
+				return a.delete(ctx, pod)
 			case !isServing(old):
 				return errNotNeeded
 			}

@@ -6,10 +6,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/kube"
 	"github.com/podberth/podberth/internal/text"
 )
 
@@ -54,14 +54,10 @@ func (a *attempt) clearCondition(ctx context.Context) error {
 				return refuse("something has just set the condition again (%s)", latest.Reason)
 			}
 			now := metav1.NewTime(a.clock.Now())
-			patch, err := conditionPatch(node, corev1.NodeCondition{
+			_, err := kube.PatchCondition(ctx, nodes, node, corev1.NodeCondition{
 				Type: corev1.NodeNetworkUnavailable, Status: corev1.ConditionFalse, LastHeartbeatTime: now, LastTransitionTime: now,
 				Reason: "ClearedByPodberth", Message: "podberth fix: the cause had gone (" + latest.Reason + ")",
-			})
-			if err != nil {
-				return err
-			}
-			_, err = nodes.Patch(ctx, node.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldManager: a.component}, "status")
+			}, a.component)
 			return err
 		})
 	})

@@ -18,6 +18,7 @@ import (
 
 	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/kube"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -136,7 +137,7 @@ func (r *review) deleteTerminalPod(ctx context.Context, p proposal) error {
 		if err := vetTerminal(extract.Pod(pod)); err != nil {
 			return err
 		}
-		return r.kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, pinnedTo(pod))
+		return r.delete(ctx, pod)
 	})
 }
 
@@ -184,7 +185,7 @@ func (r *review) deleteEndpoints(ctx context.Context, p proposal) error {
 			return refuse("they could not be put back if no controller made them anew: %v", err)
 		}
 		saved = endpoints
-		return client.Delete(ctx, endpoints.Name, pinnedTo(endpoints))
+		return client.Delete(ctx, endpoints.Name, kube.PinnedTo(endpoints))
 	})
 	if saved == nil || errors.Is(err, errNotNeeded) || apierrors.IsForbidden(err) {
 		return err
@@ -254,7 +255,7 @@ func (r *review) deleteSlice(ctx context.Context, p proposal) error {
 		if !slices.ContainsFunc(r.EndpointSets, isAsSeen) {
 			return refuse("something has just updated it, so it is no leftover")
 		}
-		return client.Delete(ctx, slice.Name, pinnedTo(slice))
+		return client.Delete(ctx, slice.Name, kube.PinnedTo(slice))
 	})
 }
 

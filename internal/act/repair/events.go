@@ -4,11 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/kube/events"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -42,25 +39,13 @@ func (r *review) record(ctx context.Context, p proposal) error {
 	case p.action == finding.RestartAgent && r.Node(subject.Name) != nil:
 		objects = append(objects, r.Node(subject.Name).Ref)
 	}
-	now := metav1.NewTime(r.clock.Now())
+	writer := events.Writer{Client: r.kube, Clock: r.clock, Component: r.component}
+	message := fmt.Sprintf("%s %s %s, because of %s on %s.",
+		deed.verb, p.target.Kind, p.target.Name, p.cause.Code, p.cause.Subject)
+	// The write has been made, so Ctrl-C must not lose its record.
+	ctx = context.WithoutCancel(ctx)
 	for _, object := range objects {
-		apiVersion, namespace := "v1", object.Namespace
-		switch object.Kind {
-		case snapshot.KindEndpointSlice:
-			apiVersion = "discovery.k8s.io/v1"
-		case snapshot.KindNode:
-			namespace = metav1.NamespaceDefault
-		}
-		// The write has been made, so Ctrl-C must not lose its record.
-		_, err := r.kube.CoreV1().Events(namespace).Create(context.WithoutCancel(ctx), &corev1.Event{
-			ObjectMeta: metav1.ObjectMeta{GenerateName: "podberth-"},
-			InvolvedObject: corev1.ObjectReference{
-				APIVersion: apiVersion, Kind: string(object.Kind), Namespace: object.Namespace, Name: object.Name, UID: types.UID(object.UID),
-			},
-			Type: corev1.EventTypeNormal, Reason: deed.reason,
-			Message: fmt.Sprintf("%s %s %s, because of %s on %s.", deed.verb, p.target.Kind, p.target.Name, p.cause.Code, p.cause.Subject),
-			Source:  corev1.EventSource{Component: r.component}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
-		}, metav1.CreateOptions{})
+		err := writer.Write(ctx, events.Event{About: object, Reason: deed.reason, Message: message})
 		if err != nil {
 			return err
 		}

@@ -2,7 +2,6 @@ package repair
 
 import (
 	"context"
-	"encoding/json"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -10,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/podberth/podberth/internal/kube"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -46,28 +46,14 @@ func (c *cluster) onLatestPod(ctx context.Context, ref snapshot.Ref, write func(
 
 // evict removes a pod as it was read. A PDB that forbids it is a refusal.
 func (c *cluster) evict(ctx context.Context, pod *corev1.Pod) error {
-	// client-go would silently obey a budget's Retry-After ten times.
-	err := c.kube.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").MaxRetries(0).
-		Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: new(pinnedTo(pod))}).
-		Do(ctx).Error()
+	err := kube.RemovePod(ctx, c.kube, pod, kube.Removal{IfUnchanged: true})
 	if cause, found := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); found {
 		return refuse("%s", cause.Message)
 	}
 	return err
 }
 
-// pinnedTo returns the options that delete an object only as it was read.
-func pinnedTo(object metav1.Object) metav1.DeleteOptions {
-	return metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())}}
-}
-
-// conditionPatch returns the strategic merge patch that sets one condition of an object as it was read.
-func conditionPatch[C corev1.NodeCondition | corev1.PodCondition](object metav1.Object, condition C) ([]byte, error) {
-	type status struct {
-		Conditions []C `json:"conditions"`
-	}
-	return json.Marshal(struct {
-		Metadata metav1.ObjectMeta `json:"metadata"`
-		Status   status            `json:"status"`
-	}{metav1.ObjectMeta{UID: object.GetUID(), ResourceVersion: object.GetResourceVersion()}, status{[]C{condition}}})
+// delete removes a pod that serves nothing, as it was read. It asks no PDB.
+func (c *cluster) delete(ctx context.Context, pod *corev1.Pod) error {
+	return kube.RemovePod(ctx, c.kube, pod, kube.Removal{IfUnchanged: true, IgnoreBudget: true})
 }

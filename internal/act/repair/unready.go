@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podberth/podberth/internal/collect/extract"
+	"github.com/podberth/podberth/internal/kube"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -77,14 +77,10 @@ func (r *review) markUnready(ctx context.Context, p proposal) error {
 		case lease.Spec.RenewTime != nil && r.Age(lease.Spec.RenewTime.Time) < leaseLife:
 			return refuse("%s has just renewed its Lease", pod.Spec.NodeName)
 		}
-		patch, err := conditionPatch(pod, corev1.PodCondition{
-			Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(r.clock.Now()),
+		_, err := kube.SetPodReady(ctx, r.kube, pod, kube.Readiness{
+			Status: corev1.ConditionFalse, Since: metav1.NewTime(r.clock.Now()), FieldManager: r.component,
 			Reason: "NodeSilent", Message: "podberth fix: the node's Lease has run out",
 		})
-		if err != nil {
-			return err
-		}
-		_, err = r.kube.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldManager: r.component}, "status")
 		return err
 	})
 }
