@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/podberth/podberth/internal/analysis/capacity"
+	"github.com/podberth/podberth/internal/analysis/overview"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/report"
@@ -121,7 +122,7 @@ func (o *capacityOptions) run(cmd *cobra.Command) error {
 	case o.output.format.IsData():
 		err = report.Data(o.Out, o.output.format, result)
 	case o.output.format == report.HTML:
-		err = report.WriteHTML(o.Out, report.Dossier{Title: "Capacity", Network: network, Capacity: result})
+		err = o.writeHTML("Capacity", overview.Answer{Capacity: result}, network)
 	default:
 		err = report.Capacity(o.Out, o.terminal(), network.Snapshot, result, o.allNodes)
 	}

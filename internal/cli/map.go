@@ -9,6 +9,7 @@ import (
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
 	"github.com/podberth/podberth/internal/analysis/capacity"
+	"github.com/podberth/podberth/internal/analysis/overview"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/report"
 )
@@ -62,7 +63,7 @@ func (o *mapOptions) run(cmd *cobra.Command, args []string) error {
 	}
 	result := &report.SubnetMap{APIVersion: finding.APIVersion, Kind: "SubnetMap", ObservedAt: s.ObservedAt, Gaps: model.Gaps()}
 	if o.output.format == report.HTML {
-		return report.WriteHTML(o.Out, report.Dossier{Title: "Subnet map", Network: network, Subnets: accounts})
+		return o.writeHTML("Subnet map", overview.Answer{Subnets: accounts}, network)
 	}
 	for _, account := range accounts {
 		result.Subnets = append(result.Subnets, blocks.Draw(s, account, only))

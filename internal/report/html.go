@@ -16,7 +16,6 @@ import (
 	"github.com/podberth/podberth/internal/analysis/defrag"
 	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/analysis/overview"
-	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -38,16 +37,6 @@ var htmlTemplate = sync.OnceValue(func() *template.Template {
 		"style":   func() template.CSS { return template.CSS(htmlStyle) },
 	}).Parse(htmlSource))
 })
-
-// Dossier is what goes into an HTML report. Each command gives its own result, and the other parts are worked out.
-type Dossier struct {
-	Title     string
-	Network   *cni.Network
-	Diagnosis *diagnose.Diagnosis
-	Capacity  *capacity.Report
-	Subnets   []*blocks.Map
-	Plan      *defrag.Plan
-}
 
 type htmlPage struct {
 	Title, Evidence, Verdict, OtherPods, Headroom string
@@ -105,15 +94,6 @@ type htmlPlan struct {
 	*defrag.Plan
 	Sentence string
 	Sections []planSection
-}
-
-// WriteHTML is a forwarder.
-func WriteHTML(w io.Writer, d Dossier) error {
-	o, err := overview.Around(overview.Answer{Capacity: d.Capacity, Subnets: d.Subnets}, d.Network)
-	if err != nil {
-		return err
-	}
-	return WriteOverview(w, d.Title, o)
 }
 
 // WriteOverview writes one self-contained HTML page, which runs no script and loads nothing.

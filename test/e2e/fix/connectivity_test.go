@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podberth/podberth/internal/act/verify"
+	"github.com/podberth/podberth/internal/act/verify/verifyresult"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/test/lab"
 )
@@ -27,7 +27,7 @@ func (s *scene) runTestPod(node *corev1.Node, failing ...string) {
 	})
 }
 
-func checkOf(v verify.Result, topic cni.Topic) string {
+func checkOf(v verifyresult.Result, topic cni.Topic) string {
 	for _, check := range v.Checks {
 		if check.Topic == topic {
 			return string(check.Result) + ": " + check.Detail

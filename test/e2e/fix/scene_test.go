@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/podberth/podberth/internal/act/repair"
+	"github.com/podberth/podberth/internal/act/repair/fixresult"
 	"github.com/podberth/podberth/test/lab"
 )
 
@@ -73,7 +73,7 @@ func (s *scene) stands(object client.Object) bool {
 
 // run is a parsed report, with the process that printed it.
 type run struct {
-	repair.Report
+	fixresult.Report
 	lab.Result
 	t *testing.T
 }
@@ -121,7 +121,7 @@ func (r run) states(want ...string) run {
 
 func (r run) refuses(action, why string) run {
 	r.t.Helper()
-	if !slices.ContainsFunc(r.Refused, func(refusal repair.Refusal) bool {
+	if !slices.ContainsFunc(r.Refused, func(refusal fixresult.Refusal) bool {
 		return string(refusal.Action) == action && strings.Contains(refusal.Reason, why)
 	}) {
 		r.t.Fatalf("want %s refused with %q in %s", action, why, r.Result)

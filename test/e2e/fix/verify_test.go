@@ -13,13 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/podberth/podberth/internal/act/verify"
+	"github.com/podberth/podberth/internal/act/verify/verifyresult"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/test/lab"
 )
 
-func parseVerification(t *testing.T, result lab.Result) verify.Result {
+func parseVerification(t *testing.T, result lab.Result) verifyresult.Result {
 	t.Helper()
-	var v verify.Result
+	var v verifyresult.Result
 	if err := json.Unmarshal([]byte(result.Stdout), &v); err != nil {
 		t.Fatalf("%v in %s", err, result)
 	}
@@ -30,7 +31,7 @@ func (s *scene) verify(args ...string) lab.Command {
 	return s.proxy.Podberth(append([]string{"verify", "-n", s.ns}, args...)...)
 }
 
-func failedChecks(v verify.Result) string {
+func failedChecks(v verifyresult.Result) string {
 	var failed []string
 	for _, check := range v.Checks {
 		if check.Result == cni.Failed {
@@ -101,7 +102,8 @@ func TestVerifyPassesInARestrictedNamespace(t *testing.T) {
 	s.proxy.Inject(request(http.MethodDelete, ""), 1, before(func() { pods = s.testPods() }))
 
 	v := parseVerification(t, s.verify("--node", node.Name, "--connectivity", "--image", "example.com/busybox:1", "-o", "json").Expect(t, 0))
-	if !v.Passed || v.SecondsToAddress == nil || v.Allocation != verify.NewAllocation || v.PeerNode != peer.Name || len(v.Checks) != 7 || len(v.Paths) != 7 || len(pods) != 4 || !s.isClean() {
+	if !v.Passed || v.SecondsToAddress == nil || v.Allocation != verifyresult.NewAllocation ||
+		v.PeerNode != peer.Name || len(v.Checks) != 7 || len(v.Paths) != 7 || len(pods) != 4 || !s.isClean() {
 		t.Fatalf("got %+v with %d pods, clean: %t", v, len(pods), s.isClean())
 	}
 	client := pods[slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName == peer.Name })].Spec.Containers[1]

@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podberth/podberth/internal/act/verify"
+	"github.com/podberth/podberth/internal/act/verify/verifyresult"
 	"github.com/podberth/podberth/internal/analysis/capacity"
 	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/cni"
@@ -44,9 +44,9 @@ func (s *scene) fix(app string, replicas int, spare *nodelab.Node) {
 	}
 }
 
-func (s *scene) verify(exitCode int, flags ...string) verify.Result {
+func (s *scene) verify(exitCode int, flags ...string) verifyresult.Result {
 	s.t.Helper()
-	var result verify.Result
+	var result verifyresult.Result
 	s.decode(s.Podberth(append([]string{"verify", "--node", s.node.Name, "-n", s.ns, "-o", "json"}, flags...)...).Expect(s.t, exitCode), &result)
 	return result
 }

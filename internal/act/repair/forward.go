@@ -1,9 +1,0 @@
-package repair
-
-import "github.com/podberth/podberth/internal/act/repair/fixresult"
-
-// Forwarders.
-type (
-	Report  = fixresult.Report
-	Refusal = fixresult.Refusal
-)
