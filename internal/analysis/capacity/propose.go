@@ -24,7 +24,7 @@ var sharedSpace = netip.MustParsePrefix("100.64.0.0/10")
 // ProposeSubnet finds a free range that suits a zone's pods and some more, with the commands that put it to use.
 func (m *Model) ProposeSubnet(zone string, morePods int) (*Verdict, error) {
 	if m.provisioner() == nil {
-		return nil, errors.New("podberth knows no way to give this CNI a further range; where nodes get theirs from one cluster range, widen that (--cluster-cidr, or the pod CIDR on AKS)\n" +
+		return nil, errors.New("podberth knows no way to give this CNI a further range; where nodes get theirs from one cluster range, widen that (--cluster-cidr, or a managed cluster's pod CIDR)\n" +
 			"If nodes or the CNI's agent are missing from the evidence, pass them with -f:\n" + saveCluster)
 	}
 	zone, err := m.chooseZone(zone)

@@ -114,7 +114,7 @@ func (c *candidate) judge(name string) *Verdict {
 		c.undecided("vpc", "Azure's networks are not read; check that %s lies in the address space and in no subnet", c.cidr)
 		c.needs("az network vnet show --resource-group GROUP --name VNET --query '[addressSpace, subnets[].addressPrefix]'")
 	case c.isOn(snapshot.GCE):
-		c.record("vpc", cni.Unknown, "Google's subnets are not read, and one of them may have the range")
+		c.record("vpc", cni.Unknown, "Google Cloud's subnets are not read, and one of them may have the range")
 	}
 	c.checkOverlap()
 	c.checkSize()
