@@ -65,7 +65,8 @@ A what-if exits 0 for yes and 1 for no. Exit code 3 means that missing evidence 
 	flags.IntVar(&o.change.Nodes, "add-nodes", 0, "Ask whether `N` more nodes can get addresses")
 	flags.StringVar(&o.change.InstanceType, "instance-type", "", "The `TYPE` of the added nodes (default: the commonest where they go)")
 	flags.IntVar(&o.change.PodsPerNode.Value, "pods-per-node", 0, "How many pods each added node runs (default: as many as nodes do now)")
-	flags.StringArrayVar(&o.settings, "set", nil, "Ask whether a CNI setting fits, as `NAME=VALUE` (repeatable): "+strings.Join(capacity.SettingNames(), ", "))
+	flags.StringArrayVar(&o.settings, "set", nil, "Ask whether a CNI setting fits, as `NAME=VALUE` (repeatable): "+
+		strings.Join(capacity.SettingNames(all.Plugins), ", "))
 	flags.StringVar(&o.addSubnet, "add-subnet", "", "Check a proposed pod subnet, given as a `CIDR|ID`")
 	flags.BoolVar(&o.propose, "propose-subnet", false, "Find a free range for a pod subnet, and print the commands that add it")
 	return cmd
@@ -88,7 +89,7 @@ func (o *capacityOptions) complete(cmd *cobra.Command) (err error) {
 	case asksSubnet && (given("add-nodes") || given("set")):
 		return errors.New("a subnet is sized by today's nodes and --add-pods: leave out --add-nodes and --set")
 	}
-	if o.change.Settings, err = capacity.ParseSettings(o.settings); err != nil {
+	if o.change.Settings, err = capacity.ParseSettings(all.Plugins, o.settings); err != nil {
 		return fmt.Errorf("--set: %w", err)
 	}
 	return nil
@@ -113,7 +114,7 @@ func (o *capacityOptions) run(cmd *cobra.Command) error {
 	case cmd.Flags().Changed("add-subnet"):
 		result.WhatIf, err = model.CheckSubnet(o.addSubnet, change.Zone, change.Pods)
 	case change.Pods+change.Nodes+len(change.Settings) > 0:
-		result.WhatIf, err = model.WhatIf(change, all.Detect)
+		result.WhatIf, err = model.WhatIf(change)
 	}
 	if err != nil {
 		return err

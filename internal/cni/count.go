@@ -3,12 +3,14 @@ package cni
 import (
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
-	"github.com/podberth/podberth/internal/cni/eni"
+	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -75,84 +77,21 @@ type Count struct {
 	LimitedBy Limit
 	// InUse is those that pods have. Held adds those kept warm for the next pods.
 	InUse, Held Number
-	// Pools are the IDs of the pools from which the node can add to Held, Step addresses at a time.
-	// There are none for a node that cannot grow: it has a range of its own, or no pod subnet.
-	Pools []string
-	Step  int
-	// Borrows means that, once its pools are empty, the node takes what other nodes hold warm from them.
-	Borrows bool
-	// PoolsUnknown means that the node grows from pools that the evidence does not show.
-	PoolsUnknown bool
-	// NewNode is what one more node like this takes, before its first pod.
-	NewNode Footprint
-	// ENI is set under the AWS VPC CNI.
-	ENI *ENIState
-	// Doubt says what keeps this node's room, or that of its successors, open. It has no Summary otherwise.
-	Doubt snapshot.Gap
-
-	// The rest is for the other allocators.
-
-	// Warm is how many unused addresses the node tries to keep, and Own how many its agent takes for itself.
-	Warm, Own int
-	// LostPerBlock is the addresses of each further block that serve no pod.
-	LostPerBlock int
-	// Interfaces is set where the addresses come on interfaces of a known size.
-	Interfaces *Interfaces
-}
-
-// Interfaces is how a node grows where each interface takes an address of its own, and stays in one subnet.
-type Interfaces struct {
-	// Most is how many can carry pod addresses, and Each how many of those one carries.
-	Most, Each int
-	// IncludesFirst means that the node's own interface is one of them.
-	IncludesFirst bool
-	// Attached is how many the node has, and Open their unused room, by subnet.
-	Attached int
-	Open     map[string]int
-}
-
-// Attach records an interface that carries some addresses.
-func (i *Interfaces) Attach(subnet string, addresses int) {
-	if i.Open == nil {
-		i.Open = map[string]int{}
-	}
-	i.Attached++
-	i.Open[subnet] += max(0, i.Each-addresses)
-}
-
-// Assume stands in for interfaces that were not read: the fewest that carry some addresses, in the first of some subnets.
-func (i *Interfaces) Assume(subnets []string, addresses int) {
-	subnet := ""
-	if len(subnets) > 0 {
-		subnet = subnets[0]
-	}
-	for i.Attached, i.Open = 0, nil; addresses > 0; addresses -= i.Each {
-		i.Attach(subnet, addresses)
-	}
-}
-
-// Footprint is what a node takes from a pool.
-type Footprint struct {
-	// Pool is "" where a node takes nothing, or that is not known.
-	Pool              string
-	Addresses, Blocks int
-}
-
-// ENIState is how a node under the AWS VPC CNI can grow.
-type ENIState struct {
-	// Config has Prefixes set only where this node really uses them.
-	Config eni.Config
-	// Configured is false where no aws-node decides, or none was read. Defaults then stand in for its settings.
-	Configured bool
-	// Shape has no Interfaces for an instance type that we do not know.
-	Shape snapshot.InstanceType
-	// NodeSubnet is the subnet of the node's own address, or "".
-	NodeSubnet string
-	// OpenSlots are the unused slots of its attached pod interfaces, by subnet; a slot takes an address or a prefix.
-	OpenSlots map[string]int
-	// Spare is how many more interfaces it can attach, in any of NewSubnets. Each costs the subnet one address.
-	Spare      Number
-	NewSubnets []string
+	Growth
+	// NewNode is what one more node like this takes. PlanNode is set where such a node would differ from this one in
+	// other ways, as when its settings come from a DaemonSet that has changed.
+	NewNode  Footprint
+	PlanNode func(*NodePlan)
+	// ModeUnknown means that the evidence does not show the mode, so that Limit rests on the CNI's defaults.
+	ModeUnknown bool
+	// HasPrefixMode means that a setting makes the node take /28 blocks in place of single addresses.
+	HasPrefixMode bool
+	// RaiseLimit are the steps towards a higher Limit, where a setting of the CNI would give one.
+	RaiseLimit []finding.Step
+	// BranchResource is what a pod requests to get an ENI of its own, apart from Limit. Most CNIs have none.
+	BranchResource corev1.ResourceName
+	// Gap says why the room on this node, or for its successors, is not certain. It has no Summary otherwise.
+	Gap snapshot.Gap
 }
 
 // PoolKind says what a pool is.
@@ -173,21 +112,22 @@ type Pool struct {
 	CIDRs []netip.Prefix
 	// Size is the usable addresses, and Free those that no node holds.
 	Size, Free Number
-	// Blocks are the aligned ranges of BlockSize addresses that nodes take whole: /28s, Calico blocks or node ranges.
+	// Blocks are the aligned ranges of BlockSize addresses that nodes take whole: /28s, IPAM blocks or podCIDRs.
 	BlockSize          int
 	Blocks, FreeBlocks Number
 	// Map is set for a subnet that the cloud listed.
 	Map *blocks.Map
 }
 
-// AddressesInUse counts the pods that hold an address of their node. Pods with an interface of their own do not.
-func AddressesInUse(s *snapshot.Snapshot, node *snapshot.Node) Number {
+// AddressesInUse counts the pods that hold an address of their node. Pods that request a branch resource do not.
+func AddressesInUse(s *snapshot.Snapshot, node *snapshot.Node, branchResources ...corev1.ResourceName) Number {
 	if !s.Coverage.CoversPodsOn(node.Name) || node.Name == "" {
 		return Number{}
 	}
 	inUse := 0
 	for _, pod := range s.PodsOn(node.Name) {
-		if pod.HoldsAddress() && pod.Requests[BranchENI] == 0 {
+		isRequested := func(name corev1.ResourceName) bool { return pod.Requests[name] > 0 }
+		if pod.HoldsAddress() && !slices.ContainsFunc(branchResources, isRequested) {
 			inUse++
 		}
 	}
@@ -231,4 +171,15 @@ func IPv4(cidrs []netip.Prefix) []netip.Prefix {
 		}
 	}
 	return v4
+}
+
+// ParseRanges returns the IPv4 ranges of a list that commas or spaces separate.
+func ParseRanges(list string) []netip.Prefix {
+	var cidrs []netip.Prefix
+	for field := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ' ' }) {
+		if cidr, err := netip.ParsePrefix(field); err == nil {
+			cidrs = append(cidrs, cidr.Masked())
+		}
+	}
+	return IPv4(cidrs)
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -11,15 +12,17 @@ import (
 type Network struct {
 	Snapshot *snapshot.Snapshot
 	// Plugins are all the CNIs that podberth knows, whether or not the cluster runs them.
-	Plugins  Plugins
+	Plugins Plugins
+	// Clouds are all the clouds that podberth knows.
+	Clouds   cloud.Registry
 	plugins  map[Allocator]*Plugin
 	detected []Allocator
 	ofNode   map[string]Allocator
 }
 
 // NewNetwork detects the allocators. Where several could serve a node, the first does.
-func NewNetwork(s *snapshot.Snapshot, plugins []*Plugin) *Network {
-	n := &Network{Snapshot: s, Plugins: plugins, plugins: map[Allocator]*Plugin{}}
+func NewNetwork(s *snapshot.Snapshot, plugins []*Plugin, clouds cloud.Registry) *Network {
+	n := &Network{Snapshot: s, Plugins: plugins, Clouds: clouds, plugins: map[Allocator]*Plugin{}}
 	n.ofNode = make(map[string]Allocator, len(s.Nodes))
 	for _, plugin := range plugins {
 		if allocator := plugin.Detect(s); allocator != nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -13,13 +14,13 @@ import (
 // Subnets are the cloud's subnets as pools, each counted once.
 type Subnets struct {
 	snapshot *snapshot.Snapshot
-	reserved int
+	provider *cloud.Provider
 	pools    map[string]*Pool
 }
 
-// NewSubnets returns the subnets of a cloud that keeps some addresses of each for itself.
-func NewSubnets(s *snapshot.Snapshot, reserved int) *Subnets {
-	return &Subnets{snapshot: s, reserved: reserved, pools: map[string]*Pool{}}
+// NewSubnets returns the subnets of a cloud.
+func NewSubnets(s *snapshot.Snapshot, provider *cloud.Provider) *Subnets {
+	return &Subnets{snapshot: s, provider: provider, pools: map[string]*Pool{}}
 }
 
 // Pool returns a subnet's pool, or nil when the cloud did not list the subnet.
@@ -31,21 +32,27 @@ func (x *Subnets) Pool(id string) *Pool {
 	if subnet == nil || !subnet.CIDR.IsValid() {
 		return nil
 	}
+	x.pools[id] = x.NewPool(subnet, x.snapshot.InterfacesIn(id))
+	return x.pools[id]
+}
+
+// NewPool counts a subnet that has some interfaces.
+func (x *Subnets) NewPool(subnet *snapshot.Subnet, enis []*snapshot.Interface) *Pool {
 	pool := &Pool{
-		ID: id, Kind: CloudSubnet, Zone: subnet.Zone, CIDRs: []netip.Prefix{subnet.CIDR},
-		Size: Known(Size(subnet.CIDR) - x.reserved), Free: Known(subnet.Available), Map: blocks.Account(x.snapshot, subnet),
+		ID: subnet.ID, Kind: CloudSubnet, Zone: subnet.Zone, CIDRs: []netip.Prefix{subnet.CIDR},
+		Size: Known(Size(subnet.CIDR) - x.provider.Subnets.Reserved()), Free: Known(subnet.Available),
+		Map: blocks.NewMap(x.snapshot, x.provider, subnet, enis),
 	}
-	if x.snapshot.Cloud.Provider != snapshot.Tencent {
+	if x.provider.Prefixes != nil {
 		pool.BlockSize, pool.Blocks = blocks.Size, Known(pool.Map.Delegable)
 		// Whatever the interfaces hold, fewer than 16 free addresses leave no block outside a reservation.
 		switch {
 		case pool.Map.Known:
 			pool.FreeBlocks = Known(min(pool.Map.Free, pool.Map.FreeReserved+subnet.Available/blocks.Size))
-		case subnet.Available < blocks.Size && !x.hasReservations(id):
+		case subnet.Available < blocks.Size && !x.hasReservations(subnet.ID):
 			pool.FreeBlocks = Known(0)
 		}
 	}
-	x.pools[id] = pool
 	return pool
 }
 

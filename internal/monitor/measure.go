@@ -163,8 +163,8 @@ func (s samples) addCapacity(network *cni.Network) {
 	}
 	s.addSubnets(report.Subnets)
 	for _, node := range network.Snapshot.Nodes {
-		if state := network.Count(node).ENI; state != nil {
-			s.add(zonePrefixNodes, oneIf(state.Config.Prefixes), node.Zone())
+		if count := network.Count(node); count.HasPrefixMode {
+			s.add(zonePrefixNodes, oneIf(count.UsesPrefixes()), node.Zone())
 		}
 	}
 }

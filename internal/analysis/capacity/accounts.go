@@ -7,15 +7,15 @@ import (
 	"slices"
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
-	"github.com/podberth/podberth/internal/text"
 )
 
 // SubnetsInUse returns the accounts of the cloud subnets that hold nodes or serve pods. With no such subnet, it returns all.
 func (m *Model) SubnetsInUse() []*blocks.Map {
 	var all, used []*blocks.Map
-	users, residents := m.sitesByPool(), m.sitesByHome()
+	users, residents := m.nodesByPool(), m.nodesByHome()
 	for _, id := range slices.Sorted(maps.Keys(m.pools)) {
 		if account := m.pools[id].Map; account != nil {
 			if all = append(all, account); len(users[id])+len(residents[id]) > 0 {
@@ -29,22 +29,23 @@ func (m *Model) SubnetsInUse() []*blocks.Map {
 	return used
 }
 
-// hasOwnRanges reports a cluster whose nodes all take pod addresses from its own pools and ranges, outside AWS.
+// hasOwnRanges reports a cluster whose nodes all take pod addresses from its own pools and ranges,
+// in a cloud that has no /28 blocks.
 func (m *Model) hasOwnRanges() bool {
-	return len(m.sites) > 0 && !m.isOn(snapshot.AWS) && !m.usesCloudSubnets() && len(m.network.Allocators()) > 0
+	return len(m.nodes) > 0 && m.cloud.Prefixes == nil && !m.usesCloudSubnets() && len(m.network.Allocators()) > 0
 }
 
 // CheckPodRanges refuses ranges from the user in which no node has its own, since they would count as empty.
 func (m *Model) CheckPodRanges() error {
 	given := m.snapshot.PodRanges
-	for _, st := range m.sites {
-		pool := m.pools[st.NewNode.Pool]
+	for _, n := range m.nodes {
+		pool := m.pools[n.NewNode.Pool]
 		if pool == nil || len(given) == 0 || pool.Kind != cni.ClusterRange || !slices.ContainsFunc(pool.CIDRs, given[0].Overlaps) {
 			continue
 		}
-		if st.Held.Value > 0 && pool.Free.Known && pool.Free == pool.Size {
+		if n.Held.Value > 0 && pool.Free.Known && pool.Free == pool.Size {
 			return fmt.Errorf("no node has its range in %s: pass --pod-range for each of the cluster's pod ranges, that of %s among them",
-				text.List(cidrStrings(given), 4), st.node.Name)
+				listCIDRs(given), n.node.Name)
 		}
 	}
 	return nil
@@ -54,12 +55,13 @@ func (m *Model) CheckPodRanges() error {
 // touches, or else those in use. The error says what to pass.
 func (m *Model) Accounts(named string, touching netip.Prefix) ([]*blocks.Map, error) {
 	var subnets []*snapshot.Subnet
+	clouds := m.network.Clouds
 	switch {
 	case len(m.snapshot.Cloud.Subnets) == 0 && m.hasOwnRanges():
-		return nil, fmt.Errorf("only AWS subnets have /28 blocks, and nothing shows that this cluster uses one: podberth capacity counts its ranges\n"+
-			"If it does, %w", blocks.NoSubnets(m.snapshot))
+		return nil, fmt.Errorf("only %s subnets have /28 blocks, and nothing shows that this cluster uses one: "+
+			"podberth capacity counts its ranges\nIf it does, %w", clouds.WithPrefixes().Titles(), clouds.NoSubnets(m.snapshot))
 	case named != "":
-		subnet, err := blocks.FindSubnet(m.snapshot, named)
+		subnet, err := clouds.FindSubnet(m.snapshot, named)
 		if err != nil {
 			return nil, err
 		}
@@ -74,7 +76,7 @@ func (m *Model) Accounts(named string, touching netip.Prefix) ([]*blocks.Map, er
 		}
 	}
 	if len(subnets) == 0 {
-		return nil, blocks.NoSubnets(m.snapshot)
+		return nil, clouds.NoSubnets(m.snapshot)
 	}
 	var accounts []*blocks.Map
 	var firstErr error
@@ -82,7 +84,8 @@ func (m *Model) Accounts(named string, touching netip.Prefix) ([]*blocks.Map, er
 		if touching.IsValid() && !touching.Overlaps(subnet.CIDR) {
 			continue
 		}
-		if account, err := blocks.Require(m.snapshot, subnet); err == nil {
+		account := m.pools[subnet.ID].Map
+		if err := account.Check(clouds); err == nil {
 			accounts = append(accounts, account)
 		} else if firstErr == nil {
 			firstErr = err
@@ -94,5 +97,5 @@ func (m *Model) Accounts(named string, touching netip.Prefix) ([]*blocks.Map, er
 	case firstErr != nil:
 		return nil, firstErr
 	}
-	return nil, fmt.Errorf("%s lies in no subnet that was asked about: pass --block with a range of %s", touching, blocks.ListSubnets(subnets))
+	return nil, fmt.Errorf("%s lies in no subnet that was asked about: pass --block with a range of %s", touching, cloud.ListSubnets(subnets))
 }

@@ -19,8 +19,8 @@ const (
 	Unknown Answer = "unknown"
 )
 
-// unbounded is a count so large that it can only have come from plenty.
-const unbounded = plenty >> 10
+// unbounded is a count so large that it can only have come from unlimited.
+const unbounded = unlimited >> 10
 
 // Fit is how many more pods or nodes can get addresses: between Least and Most, which differ where evidence is missing.
 type Fit struct {
@@ -56,10 +56,10 @@ func (f Fit) Holds(n int) Answer {
 	return Unknown
 }
 
-// measure runs a count in the worst and in the best world.
-func (m *Model) measure(count func(*world) (int, cni.Limit)) Fit {
-	least, _ := count(m.newWorld(false))
-	most, limit := count(m.newWorld(true))
+// measure runs a count in the worst and in the best simulation.
+func (m *Model) measure(count func(*simulation) (int, cni.Limit)) Fit {
+	least, _ := count(m.simulate(false))
+	most, limit := count(m.simulate(true))
 	if least >= most && most < unbounded {
 		return Fit{Least: most, Most: most, LimitedBy: limit}
 	}
@@ -70,43 +70,43 @@ func (m *Model) measure(count func(*world) (int, cni.Limit)) Fit {
 // Pods that already wait on those nodes go first.
 func (m *Model) PodsThatFit(keep func(*snapshot.Node) bool) Fit { return m.podsThatFit(m.where(keep)) }
 
-func (m *Model) podsThatFit(sites []*site) Fit {
-	if len(sites) == 0 && !m.snapshot.Coverage.Covers(snapshot.KindNode, "") {
-		return Fit{Most: plenty, LimitedBy: LimitUnknown}
+func (m *Model) podsThatFit(nodes []*countedNode) Fit {
+	if len(nodes) == 0 && !m.snapshot.Coverage.Covers(snapshot.KindNode, "") {
+		return Fit{Most: unlimited, LimitedBy: LimitUnknown}
 	}
-	return m.measure(func(w *world) (int, cni.Limit) { return w.fill(w.hostsOf(sites), plenty) })
+	return m.measure(func(sim *simulation) (int, cni.Limit) { return sim.fill(sim.simNodesOf(nodes), unlimited) })
 }
 
-func (w *world) hostsOf(sites []*site) []*host {
-	hosts := make([]*host, len(sites))
-	for i, st := range sites {
-		hosts[i] = w.host(st)
+func (sim *simulation) simNodesOf(nodes []*countedNode) []*simNode {
+	simNodes := make([]*simNode, len(nodes))
+	for i, n := range nodes {
+		simNodes[i] = sim.simNode(n)
 	}
-	return hosts
+	return simNodes
 }
 
-// fill places at most n pods. It returns how many, and the limit that binds.
-func (w *world) fill(hosts []*host, n int) (int, cni.Limit) {
+// fill places up to most pods. It returns how many, and the limit that binds.
+func (sim *simulation) fill(simNodes []*simNode, most int) (int, cni.Limit) {
 	placed := 0
-	for _, h := range hosts {
-		w.add(h, 0)
+	for _, sn := range simNodes {
+		sim.add(sn, 0)
 	}
 	// Warm addresses serve only the node that holds them, so they are used before any pool is.
-	for _, h := range hosts {
-		if h.closed == "" {
-			warm := max(0, min(n-placed, h.room, h.held-h.demand))
-			h.demand, h.room, placed = h.demand+warm, h.room-warm, placed+warm
+	for _, sn := range simNodes {
+		if sn.closed == "" {
+			warm := max(0, min(most-placed, sn.room, sn.held-sn.demand))
+			sn.demand, sn.room, placed = sn.demand+warm, sn.room-warm, placed+warm
 		}
 	}
 	// Nodes with the most room go first, since they waste the least of a block or an interface.
-	hosts = slices.Clone(hosts)
-	slices.SortStableFunc(hosts, func(a, b *host) int { return cmp.Compare(b.room, a.room) })
+	simNodes = slices.Clone(simNodes)
+	slices.SortStableFunc(simNodes, func(a, b *simNode) int { return cmp.Compare(b.room, a.room) })
 	stops := map[cni.Limit]int{}
-	for _, h := range hosts {
-		added, limit := w.add(h, n-placed)
+	for _, sn := range simNodes {
+		added, limit := sim.add(sn, most-placed)
 		placed += added
-		if stops[limit]++; h.demand > h.held {
-			stops[limit] += len(hosts) // A limit that holds pods up now binds before any other.
+		if stops[limit]++; sn.demand > sn.held {
+			stops[limit] += len(simNodes) // A limit that holds pods up now binds before any other.
 		}
 	}
 	return placed, binding(stops)
@@ -132,21 +132,21 @@ func binding(stops map[cni.Limit]int) cni.Limit {
 }
 
 // Placer books addresses one pod at a time, for a caller that chooses the nodes itself.
-type Placer struct{ worst, best *world }
+type Placer struct{ worst, best *simulation }
 
 // Placer returns a placer with nothing booked.
-func (m *Model) Placer() *Placer { return &Placer{worst: m.newWorld(false), best: m.newWorld(true)} }
+func (m *Model) Placer() *Placer { return &Placer{worst: m.simulate(false), best: m.simulate(true)} }
 
 // Place books an address for one more pod on a node, unless the answer is No.
 func (p *Placer) Place(node *snapshot.Node) Answer {
-	st := p.best.model.siteOf[node.Name]
-	if st == nil {
+	n := p.best.model.byName[node.Name]
+	if n == nil {
 		return Unknown
 	}
-	if added, _ := p.best.add(p.best.host(st), 1); added == 0 {
+	if added, _ := p.best.add(p.best.simNode(n), 1); added == 0 {
 		return No
 	}
-	if added, _ := p.worst.add(p.worst.host(st), 1); added == 0 {
+	if added, _ := p.worst.add(p.worst.simNode(n), 1); added == 0 {
 		return Unknown
 	}
 	return Yes

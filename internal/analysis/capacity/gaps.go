@@ -28,40 +28,40 @@ func (m *Model) Gaps() []snapshot.Gap {
 		}
 	}
 	var types, unserved, failing []string
-	for _, st := range m.sites {
+	for _, n := range m.nodes {
 		switch {
-		case st.failing && m.podsThatFit([]*site{st}).Most > 0:
-			failing = append(failing, st.node.Name)
-		case m.network.For(st.node) == nil:
-			unserved = append(unserved, st.node.Name)
-		case st.LimitedBy == cni.LimitENISlots && !st.Limit.Known && !slices.Contains(types, st.node.InstanceType()):
-			types = append(types, st.node.InstanceType())
+		case n.failing && m.podsThatFit([]*countedNode{n}).Most > 0:
+			failing = append(failing, n.node.Name)
+		case m.network.For(n.node) == nil:
+			unserved = append(unserved, n.node.Name)
+		case n.LimitedBy == cni.LimitENISlots && !n.Limit.Known && !slices.Contains(types, n.node.InstanceType()):
+			types = append(types, n.node.InstanceType())
 		}
 	}
 	add(len(m.snapshot.Nodes) == 0 && !m.snapshot.Coverage.Covers(snapshot.KindNode, ""), snapshot.Gap{
-		Kind: snapshot.KindNode, Summary: "No nodes were read, so only the subnets can be counted, and every instance shows as one that cannot move.", Remedy: "Add this file with -f.", Command: saveCluster,
+		Kind: snapshot.KindNode, Summary: "No nodes were read, so only the subnets can be counted, and every instance shows as one that cannot move.", Remedy: "Add this file with -f.", Command: cni.SaveCluster,
 	})
-	add(slices.ContainsFunc(m.sites, func(st *site) bool { return !m.snapshot.Coverage.CoversPodsOn(st.node.Name) }), snapshot.Gap{
+	add(slices.ContainsFunc(m.nodes, func(n *countedNode) bool { return !m.snapshot.Coverage.CoversPodsOn(n.node.Name) }), snapshot.Gap{
 		Kind: snapshot.KindPod, Summary: "Pods were not read in every namespace, so the addresses in use are not known.",
-		Remedy: "Leave -n out, or add this file with -f.", Command: saveCluster,
+		Remedy: "Leave -n out, or add this file with -f.", Command: cni.SaveCluster,
 	})
 	add(len(failing) > 0, snapshot.Gap{
 		Kind: "Cause", Summary: "Pods get no sandbox on " + text.List(failing, 2) + ", though no known limit is reached, so the room there is not certain.",
 		Remedy: "Find the cause first.", Command: "podberth diagnose",
 	})
 	add(len(types) > 0, m.unknownTypes(types))
-	for _, st := range m.sites {
-		add(st.Doubt.Summary != "", st.Doubt)
+	for _, n := range m.nodes {
+		add(n.Gap.Summary != "", n.Gap)
 	}
-	users := m.sitesByPool()
+	users := m.nodesByPool()
 	for _, id := range slices.Sorted(maps.Keys(users)) {
-		if account := m.pools[id].Map; account != nil && slices.ContainsFunc(users[id], (*site).usesPrefixes) {
+		if account := m.pools[id].Map; account != nil && slices.ContainsFunc(users[id], (*countedNode).UsesPrefixes) {
 			add(account.Unattributed > 0, unattributedGap(account))
 		}
 	}
 	add(len(unserved) > 0, snapshot.Gap{
 		Kind: snapshot.KindDaemonSet, Summary: "The CNI of " + text.List(unserved, 2) + " is not one that podberth can count, so only max-pods is known.",
-		Remedy: "If its agent is missing from the evidence, add this file with -f.", Command: saveCluster,
+		Remedy: "If its agent is missing from the evidence, add this file with -f.", Command: cni.SaveCluster,
 	})
 	return gaps
 }
@@ -71,25 +71,23 @@ func unattributedGap(account *blocks.Map) snapshot.Gap {
 		Kind:    snapshot.KindInterface,
 		Summary: account.Subnet.ID + " has " + text.Count(account.Unattributed, "used address") + " that no listed interface holds, and each may spoil a block.",
 		Remedy:  "Read again; if they stay, they are hidden, reserved or another account's. List the interfaces as the VPC's owner, and add the file with -f.",
-		Command: blocks.SaveInterfaces,
+		Command: account.Cloud.Commands.SaveInterfaces,
 	}
 }
-
-const saveCluster = "kubectl get nodes,pods,daemonsets -A -o yaml > cluster.yaml"
 
 func (m *Model) unknownTypes(types []string) snapshot.Gap {
 	if types = slices.DeleteFunc(types, func(name string) bool { return name == "" }); len(types) == 0 {
 		return snapshot.Gap{
 			Kind: snapshot.KindInstanceType, Summary: "Some nodes have no instance-type label, so their limits are unknown.",
-			Remedy: "Pass the nodes as YAML or JSON, with their labels.", Command: saveCluster,
+			Remedy: "Pass the nodes as YAML or JSON, with their labels.", Command: cni.SaveCluster,
 		}
 	}
-	command := "aws ec2 describe-instance-types --instance-types " + text.Words(types)
-	if m.isOn(snapshot.Tencent) {
-		command = text.Command("tccli tke DescribeVpcCniPodLimits --InstanceType %s", types[0])
-	}
-	return snapshot.Gap{
+	gap := snapshot.Gap{
 		Kind: snapshot.KindInstanceType, Summary: "The limits of instance type " + text.List(types, 3) + " are unknown.",
-		Remedy: "Add this file with -f.", Command: command + " > types.json",
+		Remedy: "Look them up with the cloud's own tools.",
 	}
+	if save := m.cloud.Commands.SaveInstanceTypes; save != nil {
+		gap.Remedy, gap.Command = "Add this file with -f.", save(types)
+	}
+	return gap
 }

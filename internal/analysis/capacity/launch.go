@@ -8,120 +8,108 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/cni/eni"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-// prefixMaxPods is the max-pods that EKS gives a small node with prefix delegation.
-const prefixMaxPods = 110
+// defaultMaxPods is the kubelet's default.
+const defaultMaxPods = 110
 
 // load says where a new node's number of pods comes from.
 type load int
 
 const (
 	asToday load = iota
-	// asAsked must fit the node, where today's is cut to what it holds.
+	// asAsked must fit the node. Today's load is cut to what the node can hold.
 	asAsked
 	// unread stands for anything up to a full node.
 	unread
 )
 
-// blueprint describes a node that does not exist yet.
-type blueprint struct {
-	like         *site
-	instanceType string
-	// pods is how many pods it must find addresses for.
-	pods, maxPods int
-	load          load
-	nodeSubnet    string
-	// limit is the most addresses that its type can hold.
-	limit cni.Number
-	// These are for the other allocators.
-	interfaces *cni.Interfaces
-	warm       int
-	// These are for the AWS VPC CNI. Shape is empty for a type that we do not know.
-	config     eni.Config
-	shape      snapshot.InstanceType
-	podSubnets []string
+// nodePlan describes a node that does not exist yet, and is like an existing one.
+type nodePlan struct {
+	cni.NodePlan
+	like *countedNode
+	load load
 }
 
-// blueprintLike describes a new node in another's place. It gets the DaemonSet's settings, which a running agent may lack.
-func (m *Model) blueprintLike(st *site, instanceType string, pods int) blueprint {
-	b := blueprint{like: st, instanceType: instanceType, pods: pods, maxPods: cmp.Or(st.node.MaxPods(), prefixMaxPods)}
-	if b.nodeSubnet, b.limit = st.home, st.Limit; st.ENI == nil {
-		b.interfaces, b.warm = st.Interfaces, st.Warm
-		if instanceType != st.node.InstanceType() && st.keepsWarm() {
-			other := m.countAs(st, instanceType)
-			b.limit, b.interfaces = other.Limit, other.Interfaces
-		}
-		return b
+// planLike describes a new node in another's place.
+func (m *Model) planLike(n *countedNode, instanceType string, pods int) nodePlan {
+	plan := cni.NodePlan{
+		InstanceType: instanceType, Pods: pods, MaxPods: cmp.Or(n.node.MaxPods(), defaultMaxPods),
+		Limit: n.Limit, LimitedBy: n.LimitedBy, Subnet: n.home, NodeAddresses: 1, Start: n.NewNode, Growth: n.Growth,
+		Size: n.NewNode.Addresses + pods, MayNotFit: n.NewNode.Pool == unknownPool,
 	}
-	b.config, b.nodeSubnet, b.podSubnets = st.ENI.Config, st.ENI.NodeSubnet, st.ENI.NewSubnets
-	if daemonSet := m.awsNodes.DaemonSet(st.node); daemonSet != nil && st.runsAWSNode() && m.awsNodes.Pod(st.node) != nil {
-		b.config = eni.ParseConfig(daemonSet.Component.Settings)
+	plan.MayCostNothing = plan.MayNotFit || n.PoolsUnknown
+	if pool := m.pools[n.NewNode.Pool]; pool != nil {
+		plan.Size = max(plan.Size, n.NewNode.Blocks*pool.BlockSize)
 	}
-	if b.shape = st.ENI.Shape; instanceType != st.node.InstanceType() {
-		b.shape, _ = eni.Shape(m.snapshot, instanceType)
-		if b.maxPods = eni.DefaultMaxPods(b.shape); b.config.UsesPrefixes(b.shape) {
-			b.maxPods = prefixMaxPods
-		}
+	if n.InCloudSubnets && n.PlanNode == nil && instanceType != n.node.InstanceType() {
+		other := m.countAs(n, instanceType)
+		plan.Limit, plan.ENIs = other.Limit, other.ENIs
 	}
-	b.limit = cni.Number{Value: b.config.AddressLimit(b.shape), Known: eni.Slots(b.shape) > 0}
-	if b.limit.Known {
-		b.pods = min(b.pods, b.limit.Value, b.maxPods-eni.HostNetworkPods)
+	plan.UnknownType = n.InCloudSubnets && !plan.Limit.Known
+	plan.Limit.Known = plan.Limit.Value > 0 // A node that has no range yet says nothing of the next one's.
+	switch {
+	case plan.ENIs != nil:
+		enis := *plan.ENIs
+		enis.Subnets = n.Pools
+		plan.ENIs, plan.Start = &enis, cni.Footprint{}
+	case n.Borrows && n.Held.Known:
+		plan.Start.Addresses, plan.Start.Blocks = 1, 0 // It can do without a block, but its tunnel needs an address.
 	}
-	return b
+	if n.PlanNode != nil {
+		n.PlanNode(&plan)
+	}
+	return nodePlan{NodePlan: plan, like: n}
 }
 
-// countAs returns what a node could hold if it were of another type, as a node of that type or else the allocator tells.
-func (m *Model) countAs(st *site, instanceType string) cni.Count {
-	if i := slices.IndexFunc(m.sites, func(other *site) bool { return other.node.InstanceType() == instanceType && other.Limit.Known }); i >= 0 {
-		return m.sites[i].Count
+// countAs returns what a node could hold if it were of another type. A node of that type tells, or else the allocator.
+func (m *Model) countAs(n *countedNode, instanceType string) cni.Count {
+	for _, other := range m.nodes {
+		if other.node.InstanceType() == instanceType && other.Limit.Known {
+			return other.Count
+		}
 	}
-	other := *st.node
+	other := *n.node
 	other.Labels, other.Capacity = snapshot.Labels{}, nil
-	maps.Copy(other.Labels, st.node.Labels)
+	maps.Copy(other.Labels, n.node.Labels)
 	other.Labels[corev1.LabelInstanceTypeStable] = instanceType
-	return m.network.For(st.node).Count(&other)
+	return m.network.For(n.node).Count(&other)
 }
 
-// hasUnknownType reports a node whose type decides its limit, and is not one that we know.
-func (b blueprint) hasUnknownType() bool {
-	return !b.limit.Known && (b.like.ENI != nil || b.like.keepsWarm())
-}
-
-// blueprints describes new nodes like some existing ones: one for each place in which those are launched,
+// plans describes new nodes like some existing ones: one for each place in which those are launched,
 // of the commonest type there unless one is given, and with as many pods as they have on average.
-func (m *Model) blueprints(sites []*site, instanceType string) []blueprint {
-	places := map[string][]*site{}
-	for _, st := range sites {
-		place := st.node.Zone() + "/" + st.NewNode.Pool + "/" + st.home + "/" + st.node.Labels[corev1.LabelOSStable]
-		places[place] = append(places[place], st)
+func (m *Model) plans(nodes []*countedNode, instanceType string) []nodePlan {
+	places := map[string][]*countedNode{}
+	for _, n := range nodes {
+		place := n.node.Zone() + "/" + n.NewNode.Pool + "/" + n.home + "/" + n.node.Labels[corev1.LabelOSStable]
+		places[place] = append(places[place], n)
 	}
-	var blueprints []blueprint
+	var plans []nodePlan
 	for _, place := range slices.Sorted(maps.Keys(places)) {
 		byType := groupBy(places[place], (*snapshot.Node).InstanceType)
-		commonest := slices.MaxFunc(slices.Sorted(maps.Keys(byType)), func(a, b string) int { return len(byType[a]) - len(byType[b]) })
+		byCount := func(a, b string) int { return len(byType[a]) - len(byType[b]) }
+		commonest := slices.MaxFunc(slices.Sorted(maps.Keys(byType)), byCount)
 		like := byType[commonest]
 		if same := byType[instanceType]; instanceType != "" && same != nil {
 			like = same
 		}
-		b := m.blueprintLike(like[0], cmp.Or(instanceType, commonest), meanDemand(like))
-		if slices.ContainsFunc(like, func(st *site) bool { return !st.InUse.Known }) {
-			b.load = unread
+		plan := m.planLike(like[0], cmp.Or(instanceType, commonest), meanDemand(like))
+		if slices.ContainsFunc(like, func(n *countedNode) bool { return !n.InUse.Known }) {
+			plan.load = unread
 		}
-		blueprints = append(blueprints, b)
+		plans = append(plans, plan)
 	}
-	return blueprints
+	return plans
 }
 
 // meanDemand is at least one, because a node that can run no pod is of no use.
-func meanDemand(sites []*site) int {
+func meanDemand(nodes []*countedNode) int {
 	total := 0
-	for _, st := range sites {
-		total += st.demand()
+	for _, n := range nodes {
+		total += n.demand()
 	}
-	return max(1, ceilDiv(total, max(1, len(sites))))
+	return max(1, ceilDiv(total, max(1, len(nodes))))
 }
 
 // NodesThatFit returns how many more nodes can get addresses, if nothing else grows.
@@ -130,34 +118,35 @@ func (m *Model) NodesThatFit(like func(*snapshot.Node) bool) Fit {
 	return m.nodesThatFit(m.where(like))
 }
 
-func (m *Model) nodesThatFit(sites []*site) Fit { return m.copiesThatFit(m.blueprints(sites, "")) }
+func (m *Model) nodesThatFit(nodes []*countedNode) Fit { return m.copiesThatFit(m.plans(nodes, "")) }
 
-func (m *Model) copiesThatFit(blueprints []blueprint) Fit {
-	if len(blueprints) == 0 {
-		return Fit{Most: plenty, LimitedBy: LimitUnknown}
+func (m *Model) copiesThatFit(plans []nodePlan) Fit {
+	if len(plans) == 0 {
+		return Fit{Most: unlimited, LimitedBy: LimitUnknown}
 	}
-	return m.measure(func(w *world) (int, cni.Limit) { return w.launchAll(blueprints) })
+	return m.measure(func(sim *simulation) (int, cni.Limit) { return sim.launchAll(plans) })
 }
 
 // launchAll launches nodes until no more fit. It returns how many, and the limit that binds.
-func (w *world) launchAll(blueprints []blueprint) (int, cni.Limit) {
+func (sim *simulation) launchAll(plans []nodePlan) (int, cni.Limit) {
 	total, stops := 0, map[cni.Limit]int{}
-	for _, b := range blueprints {
+	for _, plan := range plans {
 		for total < unbounded {
-			before := w.balances()
-			if _, limit := w.launch(b); limit != "" {
+			before := sim.balances()
+			if _, limit := sim.launch(plan); limit != "" {
 				stops[limit]++
 				break
 			}
-			total += 1 + w.repeat(before)
+			total += 1 + sim.repeat(before)
 		}
 	}
 	return total, binding(stops)
 }
 
-// repeat takes again what was taken since some balances, half as often as it could. That keeps counting logarithmic.
-func (w *world) repeat(before []supply) int {
-	if len(before) != len(w.supplies) {
+// repeat launches more nodes like the last one in a single step, and returns how many. It takes half of those that
+// would fit, so the time grows with the logarithm of their number.
+func (sim *simulation) repeat(before []supply) int {
+	if len(before) != len(sim.supplies) {
 		return 0
 	}
 	times := 2 * unbounded
@@ -166,13 +155,13 @@ func (w *world) repeat(before []supply) int {
 			times = min(times, left/each)
 		}
 	}
-	for i, s := range w.supplies {
+	for i, s := range sim.supplies {
 		allow(s.addresses, before[i].addresses-s.addresses)
 		allow(s.blocks, before[i].blocks-s.blocks)
 		allow(s.reserved, before[i].reserved-s.reserved)
 	}
 	times /= 2
-	for i, s := range w.supplies {
+	for i, s := range sim.supplies {
 		s.addresses -= times * (before[i].addresses - s.addresses)
 		s.reserved -= times * (before[i].reserved - s.reserved)
 		s.blocks = min(s.blocks-times*(before[i].blocks-s.blocks), s.addresses/s.blockSize)
@@ -181,125 +170,83 @@ func (w *world) repeat(before []supply) int {
 }
 
 // launch adds a node with its pods. If they do not fit it takes nothing, and says why.
-func (w *world) launch(b blueprint) (*host, cni.Limit) {
-	most, bound := b.mostPods()
+func (sim *simulation) launch(plan nodePlan) (*simNode, cni.Limit) {
+	most, bound := plan.mostPods()
 	switch {
-	case b.load == asAsked && b.pods > most:
+	case plan.load == asAsked && plan.Pods > most:
 		return nil, bound
-	case b.load == unread && !w.hopeful:
-		b.pods = most
+	case plan.LacksPodSubnet():
+		return nil, cni.LimitNoPodSubnet
+	case plan.MayNotFit && !sim.bestCase:
+		return nil, LimitUnknown
+	case plan.load == unread && !sim.bestCase:
+		plan.Pods = most
 	}
-	before := w.balances()
-	h := &host{demand: b.pods, maxPods: b.maxPods, room: max(0, b.maxPods-b.like.hostNetwork-b.pods)}
-	boot := w.bootOther
-	if b.like.ENI != nil {
-		boot = w.bootENI
-	}
-	limit := boot(h, b)
+	before, sn := sim.balances(), sim.plannedNode(plan)
+	limit := sim.start(sn, plan)
 	if limit == "" {
-		limit = w.grow(h, max(1, h.demand))
+		limit = sim.grow(sn, max(1, sn.demand))
 	}
 	if limit != "" {
-		w.restore(before)
+		sim.restore(before)
 		return nil, limit
 	}
-	w.grow(h, h.warmTarget())
-	return h, ""
+	sim.grow(sn, sn.warmTarget())
+	return sn, ""
 }
 
 // mostPods returns how many pods the node could run with no shortage of addresses, and why no more.
-func (b blueprint) mostPods() (int, cni.Limit) {
-	most := max(0, b.maxPods-b.like.hostNetwork)
-	if b.limit.Value > 0 && b.limit.Value < most {
-		return b.limit.Value, cmp.Or(b.like.LimitedBy, cni.LimitENISlots)
+func (plan nodePlan) mostPods() (int, cni.Limit) {
+	most := max(0, plan.MaxPods-plan.like.hostNetwork)
+	if plan.Limit.Value > 0 && plan.Limit.Value < most {
+		return plan.Limit.Value, cmp.Or(plan.like.LimitedBy, cni.LimitENISlots)
 	}
 	return most, cni.LimitMaxPods
 }
 
-// bootENI attaches a new node's first interfaces under the AWS VPC CNI.
-func (w *world) bootENI(h *host, b blueprint) cni.Limit {
-	if !w.hopeful && (!w.model.knowsMode(b.like) || b.like.hasShape() && !b.like.Limit.Known) {
-		return LimitUnknown
-	}
-	own := 1
-	if b.config.PodENI {
-		own++ // the trunk
-	}
-	if home := w.supply(b.nodeSubnet); home.take(own, 1) < own {
-		return home.shortage(1)
-	}
-	h.step, h.pools = 1, b.podSubnets
-	if b.like.PoolsUnknown {
-		h.pools = append(slices.Clone(h.pools), unseenPool)
-	}
-	if eni.Slots(b.shape) == 0 {
-		h.limit = w.assume(cni.Number{}, 0, plenty)
-		return ""
-	}
-	if b.config.UsesPrefixes(b.shape) {
-		h.step = eni.PrefixSize
-	}
-	h.limit, h.limitedBy = b.limit.Value, cni.LimitENISlots
-	if ceiling := b.config.Holding(b.shape, 0).Addresses; b.config.CapsPool() && ceiling < h.limit {
-		h.limit, h.limitedBy = ceiling, cni.LimitWarmTargets
-	}
-	h.ipamd, h.slots = &ipamd{b.config, b.shape}, &slots{spare: b.config.PodInterfaces(b.shape), each: eni.Slots(b.shape)}
-	if !b.like.runsAWSNode() {
-		// Its targets are not known, so it keeps nothing warm at best, and all that its pods could need at worst.
-		h.ipamd, h.warm = nil, w.assume(cni.Number{}, h.room, 0)
-	}
-	if !b.config.CustomNetworking && h.slots.spare > 0 {
-		h.slots.spare--
-		if slices.Contains(h.pools, b.nodeSubnet) {
-			h.slots.open = []opening{{b.nodeSubnet, eni.Slots(b.shape)}}
+// plannedNode returns a new node that has only its primary ENI, and no addresses yet.
+func (sim *simulation) plannedNode(plan nodePlan) *simNode {
+	if plan.ENIs != nil {
+		enis := *plan.ENIs
+		enis.Attached, enis.Open, plan.ENIs = 0, nil, &enis
+		if enis.IncludesPrimary && enis.Most > 0 {
+			enis.Attach(plan.Subnet, 0)
 		}
 	}
-	return ""
+	sn := growingAs(plan.Growth)
+	sn.limit, sn.limitedBy = sim.assume(plan.Limit, plan.MaxPods, plan.MaxPods), plan.LimitedBy
+	sn.demand, sn.maxPods = min(plan.Pods, sn.limit), plan.MaxPods
+	sn.room = max(0, plan.MaxPods-plan.like.hostNetwork-plan.Pods)
+	if plan.WarmCap > 0 && plan.WarmCap < sn.limit {
+		sn.limit, sn.limitedBy = plan.WarmCap, cni.LimitWarmTargets
+	}
+	if plan.WarmUnknown && !sim.bestCase {
+		sn.warm = cni.KeepWarm(sn.room)
+	}
+	return sn
 }
 
-// bootOther takes what a new node needs under any other allocator, before its first pod.
-func (w *world) bootOther(h *host, b blueprint) cni.Limit {
-	like, footprint := b.like, b.like.NewNode
-	if like.lacksPodSubnet() {
-		return cni.LimitNoPodSubnet
-	}
-	if home := w.supply(b.nodeSubnet); b.nodeSubnet != unseenPool && home.take(1, 1) == 0 {
+// start takes what a new node needs before its first pod. It returns what is lacking, or "".
+func (sim *simulation) start(sn *simNode, plan nodePlan) cni.Limit {
+	home := sim.supply(plan.Subnet)
+	if plan.Subnet != unknownPool && home.take(plan.NodeAddresses, 1) < plan.NodeAddresses {
 		return home.shortage(1)
 	}
-	if footprint.Pool == unseenPool && !w.hopeful {
-		return LimitUnknown
-	}
-	if like.PoolsUnknown && w.hopeful {
-		footprint.Pool = unseenPool
-	}
-	h.limit, h.limitedBy, h.step = cmp.Or(b.limit.Value, b.maxPods), like.LimitedBy, max(1, like.Step)
-	h.demand, h.warm, h.lostPerBlock = min(h.demand, h.limit), b.warm, like.LostPerBlock
-	if b.interfaces != nil && footprint.Pool != unseenPool {
-		// It begins in debt to its agent, and takes the rest as it grows.
-		h.held, h.pools, h.slots = -like.Own, like.Pools, &slots{spare: b.interfaces.Most, each: b.interfaces.Each}
-		if b.interfaces.IncludesFirst {
-			h.slots.spare--
-			if slices.Contains(h.pools, b.nodeSubnet) {
-				h.slots.open = []opening{{b.nodeSubnet, h.slots.each}}
-			}
-		}
+	sn.held = sn.limit
+	if plan.MayCostNothing && sim.bestCase {
 		return ""
 	}
-	if like.Borrows && like.Held.Known {
-		footprint.Addresses, footprint.Blocks = 1, 0 // It can do without a block, but not without its tunnel's address.
-	}
-	s := w.supply(footprint.Pool)
-	if s.take(footprint.Blocks, s.blockSize) < footprint.Blocks {
+	s := sim.supply(plan.Start.Pool)
+	if s.take(plan.Start.Blocks, s.blockSize) < plan.Start.Blocks {
 		return s.shortage(s.blockSize)
 	}
-	if s.take(footprint.Addresses, 1) < footprint.Addresses {
+	if s.take(plan.Start.Addresses, 1) < plan.Start.Addresses {
 		return s.shortage(1)
 	}
-	h.held = h.limit
-	if like.Step > 0 && footprint.Pool != unseenPool {
-		// One of the single addresses is the interface's own.
-		h.held = min(h.limit, footprint.Blocks*(s.blockSize-like.LostPerBlock)+max(0, footprint.Addresses-1)-like.Own)
-		h.pools = append([]string{footprint.Pool}, like.Pools...)
+	if plan.Step > 0 {
+		// One of the single addresses is the interface's own. The agent's come first, so held may start below 0.
+		taken := plan.Start.Blocks*(s.blockSize-plan.LostPerBlock) + max(0, plan.Start.Addresses-1)
+		sn.held = min(sn.limit, taken-plan.AgentAddresses)
 	}
 	return ""
 }

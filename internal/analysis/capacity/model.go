@@ -1,18 +1,20 @@
 // Package capacity says how many more pods and nodes can get addresses, and what stops them.
 // It counts addresses, not CPU or memory.
 //
-// Every answer comes from filling a copy of the cluster's pools the way the allocators would. That is done twice, with
-// whatever the evidence does not show taken first as nothing and then as plenty. A number is known when both agree.
+// Every answer comes from filling a copy of the cluster's pools the way the allocators would. That is done
+// twice: the worst case takes what the evidence does not show as nothing, and the best case as unlimited.
+// A number is known when both agree.
 package capacity
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/cni/eni"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -29,17 +31,21 @@ const (
 type Model struct {
 	snapshot *snapshot.Snapshot
 	network  *cni.Network
-	awsNodes *cni.Agents
-	sites    []*site
-	siteOf   map[string]*site
+	// advice is how the cluster gets a further range, and adviser the CNI that gave it, or nil.
+	advice  cni.RangeAdvice
+	adviser cni.Allocator
+	// cloud is the one whose subnets the pods use, which a CNI may know although no node names it.
+	cloud  *cloud.Provider
+	nodes  []*countedNode
+	byName map[string]*countedNode
 	// pools are the allocators' pools and the cloud's other subnets, by ID.
 	pools map[string]*cni.Pool
-	// lendable are the unbooked addresses of each pool whose nodes borrow from each other's blocks.
-	lendable map[string]int
+	// borrowable are the unbooked addresses of each pool whose nodes borrow from each other's blocks.
+	borrowable map[string]int
 }
 
-// site is one node as the evidence shows it.
-type site struct {
+// countedNode is one node as the evidence shows it.
+type countedNode struct {
 	node *snapshot.Node
 	cni.Count
 	// pods are the unfinished ones, which count towards max-pods. Waiting are those that still need an address.
@@ -50,19 +56,19 @@ type site struct {
 	failing bool
 	// home is the subnet of the node's own address, or "".
 	home string
+	// retuned means that Count has the settings of a what-if.
+	retuned bool
 }
 
 // New counts a cluster's addresses.
 func New(network *cni.Network) *Model {
 	s := network.Snapshot
-	m := &Model{
-		snapshot: s, network: network, awsNodes: cni.NewAgents(s, snapshot.AWSNode),
-		siteOf: make(map[string]*site, len(s.Nodes)), pools: map[string]*cni.Pool{},
-	}
+	m := &Model{snapshot: s, network: network, byName: map[string]*countedNode{}, pools: map[string]*cni.Pool{}}
 	for _, pool := range network.Pools() {
 		m.pools[pool.ID] = pool
 	}
-	subnets := cni.NewSubnets(s, keptByCloud(s.Cloud.Provider))
+	m.cloud = network.Clouds.Of(s)
+	subnets := cni.NewSubnets(s, m.cloud)
 	for _, subnet := range s.Cloud.Subnets {
 		if m.pools[subnet.ID] == nil && subnet.CIDR.IsValid() {
 			m.pools[subnet.ID] = subnets.Pool(subnet.ID)
@@ -70,21 +76,23 @@ func New(network *cni.Network) *Model {
 	}
 	for _, node := range s.Nodes {
 		if !node.IsVirtual() {
-			st := m.newSite(node)
+			n := m.countNode(node)
 			if home := subnets.Home(node); home != nil {
-				st.home = home.ID
+				n.home = home.ID
 			}
-			m.siteOf[node.Name], m.sites = st, append(m.sites, st)
+			m.byName[node.Name], m.nodes = n, append(m.nodes, n)
 		}
 	}
-	if slices.ContainsFunc(m.sites, func(st *site) bool { return st.Borrows }) {
-		m.countLendable()
+	if slices.ContainsFunc(m.nodes, func(n *countedNode) bool { return n.Borrows }) {
+		m.countBorrowable()
 	}
+	m.advice, m.adviser = m.chooseAdvice()
+	m.cloud = cmp.Or(m.advice.Cloud, m.cloud)
 	return m
 }
 
-func (m *Model) countLendable() {
-	m.lendable = map[string]int{}
+func (m *Model) countBorrowable() {
+	m.borrowable = map[string]int{}
 	for id, pool := range m.pools {
 		if pool.Kind != cni.IPPool || !pool.Free.Known {
 			continue
@@ -95,31 +103,24 @@ func (m *Model) countLendable() {
 				unbooked -= len(block.Allocations)
 			}
 		}
-		m.lendable[id] = max(0, unbooked)
+		m.borrowable[id] = max(0, unbooked)
 	}
 }
 
-func keptByCloud(provider snapshot.Provider) int {
-	if provider == snapshot.Tencent {
-		return 3
-	}
-	return 5
-}
-
-func (m *Model) newSite(node *snapshot.Node) *site {
-	st := &site{node: node, Count: m.network.Count(node)}
+func (m *Model) countNode(node *snapshot.Node) *countedNode {
+	n := &countedNode{node: node, Count: m.network.Count(node)}
 	var upAgents, downAgents []snapshot.Role
 	for _, pod := range m.snapshot.PodsOn(node.Name) {
 		if pod.IsTerminal() {
 			continue
 		}
-		st.pods++
+		n.pods++
 		switch {
 		case pod.HostNetwork:
-			st.hostNetwork++
+			n.hostNetwork++
 		case !pod.HoldsAddress() && !pod.IsDeleting() && (node.IsWindows() || !hasAddressResource(pod.Requests)):
-			st.waiting++
-			st.failing = st.failing || m.sandboxFails(st, pod)
+			n.waiting++
+			n.failing = n.failing || m.sandboxFails(n, pod)
 		}
 		switch {
 		case pod.Component == nil || !pod.Component.Role.IsAgent():
@@ -130,23 +131,23 @@ func (m *Model) newSite(node *snapshot.Node) *site {
 		}
 	}
 	switch ready := node.Ready(); {
-	case st.lacksPodSubnet() && st.Held == cni.Known(0):
+	case n.LacksPodSubnet() && n.Held == cni.Known(0):
 		// This outranks the unready node and agent that follow from it.
-		st.closed = cni.LimitNoPodSubnet
+		n.closed = cni.LimitNoPodSubnet
 	case ready.Type != "" && !ready.IsTrue(), node.NetworkUnavailable().IsTrue():
-		st.closed = LimitNotReady
+		n.closed = LimitNotReady
 	case node.Unschedulable || node.IsDeleting():
-		st.closed = LimitCordoned
+		n.closed = LimitCordoned
 	case slices.ContainsFunc(downAgents, func(role snapshot.Role) bool { return !slices.Contains(upAgents, role) }):
-		st.closed = LimitAgentDown
+		n.closed = LimitAgentDown
 	}
-	return st
+	return n
 }
 
-func (m *Model) sandboxFails(st *site, pod *snapshot.Pod) bool {
+func (m *Model) sandboxFails(n *countedNode, pod *snapshot.Pod) bool {
 	const recent = 10 * time.Minute
 	// A first failure is ordinary while a node fetches more addresses, but a node with a range of its own fetches none.
-	mayBeWarmingUp := st.LimitedBy != cni.LimitNodeRange && m.snapshot.Age(pod.Created) < cni.PodStartUp
+	mayBeWarmingUp := n.LimitedBy != cni.LimitNodeRange && m.snapshot.Age(pod.Created) < cni.PodStartUp
 	return !mayBeWarmingUp && slices.ContainsFunc(m.snapshot.EventsAbout(pod.Ref), func(event *snapshot.Event) bool {
 		return event.Reason == "FailedCreatePodSandBox" && m.snapshot.Age(event.Last) < recent
 	})
@@ -162,32 +163,20 @@ func hasAddressResource(resources snapshot.Resources) bool {
 	return false
 }
 
-func (st *site) lacksPodSubnet() bool {
-	return st.Step > 0 && len(st.Pools) == 0 && !st.PoolsUnknown && (st.ENI == nil || len(st.ENI.NewSubnets) == 0)
-}
-
 // demand is the addresses that the node's pods have or wait for.
-func (st *site) demand() int { return st.InUse.Value + st.waiting }
-
-func (st *site) usesPrefixes() bool { return st.ENI != nil && st.ENI.Config.Prefixes }
-
-// runsAWSNode reports a node on which aws-node's settings decide.
-func (st *site) runsAWSNode() bool { return st.ENI != nil && st.ENI.Configured }
-
-// hasShape reports a node under the AWS VPC CNI whose instance type we know.
-func (st *site) hasShape() bool { return st.ENI != nil && eni.Slots(st.ENI.Shape) > 0 }
+func (n *countedNode) demand() int { return n.InUse.Value + n.waiting }
 
 // poolsOf returns the pools that hold the node's pod addresses, or would give it more.
-func (m *Model) poolsOf(st *site) []string {
-	ids := slices.Clone(st.Pools)
-	if st.NewNode.Pool != "" {
-		ids = append(ids, st.NewNode.Pool)
+func (m *Model) poolsOf(n *countedNode) []string {
+	ids := slices.Clone(n.Pools)
+	if n.NewNode.Pool != "" {
+		ids = append(ids, n.NewNode.Pool)
 	}
-	if st.ENI != nil {
-		ids = append(ids, st.ENI.NewSubnets...)
+	if n.ENIs != nil {
+		ids = append(ids, n.ENIs.Subnets...)
 	}
-	if st.Step > 0 {
-		for _, attached := range m.snapshot.InterfacesOf(st.node) {
+	if n.Step > 0 {
+		for _, attached := range m.snapshot.InterfacesOf(n.node) {
 			if len(attached.Secondaries)+len(attached.Prefixes) > 0 {
 				ids = append(ids, attached.Subnet)
 			}
@@ -197,47 +186,58 @@ func (m *Model) poolsOf(st *site) []string {
 	return slices.DeleteFunc(slices.Compact(ids), func(id string) bool { return m.pools[id] == nil })
 }
 
-// sitesByPool returns the nodes that use each pool for pods.
-func (m *Model) sitesByPool() map[string][]*site {
-	users := map[string][]*site{}
-	for _, st := range m.sites {
-		for _, id := range m.poolsOf(st) {
-			users[id] = append(users[id], st)
+// nodesByPool returns the nodes that use each pool for pods.
+func (m *Model) nodesByPool() map[string][]*countedNode {
+	users := map[string][]*countedNode{}
+	for _, n := range m.nodes {
+		for _, id := range m.poolsOf(n) {
+			users[id] = append(users[id], n)
 		}
 	}
 	return users
 }
 
-// sitesByHome returns the nodes that have their own address in each subnet.
-func (m *Model) sitesByHome() map[string][]*site {
-	residents := map[string][]*site{}
-	for _, st := range m.sites {
-		if m.pools[st.home] != nil {
-			residents[st.home] = append(residents[st.home], st)
+// nodesByHome returns the nodes that have their own address in each subnet.
+func (m *Model) nodesByHome() map[string][]*countedNode {
+	residents := map[string][]*countedNode{}
+	for _, n := range m.nodes {
+		if m.pools[n.home] != nil {
+			residents[n.home] = append(residents[n.home], n)
 		}
 	}
 	return residents
 }
 
-func (m *Model) where(keep func(*snapshot.Node) bool) []*site {
-	var sites []*site
-	for _, st := range m.sites {
-		if keep(st.node) {
-			sites = append(sites, st)
+func (m *Model) where(keep func(*snapshot.Node) bool) []*countedNode {
+	var nodes []*countedNode
+	for _, n := range m.nodes {
+		if keep(n.node) {
+			nodes = append(nodes, n)
 		}
 	}
-	return sites
+	return nodes
 }
 
 // inZone returns a zone's nodes, or all of them for "".
-func (m *Model) inZone(zone string) []*site {
+func (m *Model) inZone(zone string) []*countedNode {
 	return m.where(func(node *snapshot.Node) bool { return zone == "" || node.Zone() == zone })
 }
 
-func groupBy(sites []*site, key func(*snapshot.Node) string) map[string][]*site {
-	groups := map[string][]*site{}
-	for _, st := range sites {
-		groups[key(st.node)] = append(groups[key(st.node)], st)
+// servedBy returns those of a zone's nodes that one allocator serves.
+func (m *Model) servedBy(allocator cni.Allocator, zone string) []*snapshot.Node {
+	var nodes []*snapshot.Node
+	for _, n := range m.inZone(zone) {
+		if m.network.For(n.node) == allocator {
+			nodes = append(nodes, n.node)
+		}
+	}
+	return nodes
+}
+
+func groupBy(nodes []*countedNode, key func(*snapshot.Node) string) map[string][]*countedNode {
+	groups := map[string][]*countedNode{}
+	for _, n := range nodes {
+		groups[key(n.node)] = append(groups[key(n.node)], n)
 	}
 	return groups
 }

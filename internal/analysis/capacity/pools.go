@@ -12,7 +12,7 @@ import (
 
 // addPools adds the rows of the subnets, IP pools and cluster ranges.
 func (m *Model) addPools(r *Report) {
-	users, residents := m.sitesByPool(), m.sitesByHome()
+	users, residents := m.nodesByPool(), m.nodesByHome()
 	podAddresses := map[netip.Addr]bool{}
 	if len(m.snapshot.Cloud.Interfaces) > 0 {
 		for _, pod := range m.snapshot.Pods {
@@ -41,14 +41,14 @@ func (m *Model) addPools(r *Report) {
 			ID: id, CIDR: pool.CIDRs[0], Zone: pool.Zone, Role: Unused, FreeAddresses: pool.Free, Reserved: cni.Size(pool.CIDRs[0]) - pool.Size.Value,
 			FreeBlocks: pool.FreeBlocks, DelegableBlocks: pool.Blocks,
 		}
-		sites := users[id]
+		nodes := users[id]
 		switch {
-		case len(sites) > 0:
+		case len(nodes) > 0:
 			row.Role = ForPods
 		case len(residents[id]) > 0:
-			row.Role, sites = ForNodes, residents[id]
+			row.Role, nodes = ForNodes, residents[id]
 		}
-		row.Room, row.Growth = m.room(sites), m.growth(sites)
+		row.Room, row.Growth = m.room(nodes), m.growth(nodes)
 		m.attribute(&row, pool.Map, podAddresses)
 		r.Subnets = append(r.Subnets, row)
 	}
@@ -59,7 +59,7 @@ func (m *Model) attribute(row *Subnet, account *blocks.Map, podAddresses map[net
 	if account == nil {
 		return
 	}
-	// The last term is what TKE keeps for pods with fixed addresses, which the VPC counts as free.
+	// The last term is what the CNI keeps for pods with fixed addresses, which the VPC counts as free.
 	row.Reserved = account.CloudKept + account.SetAside + account.Subnet.Available - row.FreeAddresses.Value
 	if !account.Known {
 		return
@@ -71,8 +71,8 @@ func (m *Model) attribute(row *Subnet, account *blocks.Map, podAddresses map[net
 		}
 	}
 	for _, attached := range m.snapshot.InterfacesIn(row.ID) {
-		st := m.siteOf[blocks.OwnerOf(m.snapshot, attached).Name]
-		if st == nil {
+		n := m.byName[account.Cloud.OwnerOf(m.snapshot, attached).Name]
+		if n == nil {
 			continue
 		}
 		if podAddresses[attached.Primary] { // The pod has the interface to itself.
@@ -81,7 +81,7 @@ func (m *Model) attribute(row *Subnet, account *blocks.Map, podAddresses map[net
 			primaries++
 		}
 		for _, address := range attached.Secondaries {
-			if count(address); st.usesPrefixes() && !podAddresses[address] {
+			if count(address); n.UsesPrefixes() && !podAddresses[address] {
 				stranded++
 			}
 		}
@@ -92,7 +92,7 @@ func (m *Model) attribute(row *Subnet, account *blocks.Map, podAddresses map[net
 		}
 	}
 	row.Unattributed, row.Overcounted, row.Leaked = cni.Known(account.Unattributed), cni.Known(account.Overcounted), cni.Known(account.LeakedAddresses)
-	if len(m.sites) == 0 {
+	if len(m.nodes) == 0 {
 		return
 	}
 	row.Primaries, row.Others = cni.Known(primaries), cni.Known(max(0, account.Held-primaries-forPods))

@@ -1,13 +1,13 @@
 package capacity
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/cni/hostlocal"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -56,15 +56,13 @@ func (m *Model) takenRanges() (taken []takenRange, servicesKnown bool) {
 	}
 	for _, pod := range slices.Concat(s.PodsOfRole(snapshot.APIServer), s.PodsOfRole(snapshot.ControllerManager)) {
 		if len(taken) == before {
-			add("the Service range", hostlocal.ParseRanges(pod.Component.Settings["--service-cluster-ip-range"])...)
+			add("the Service range", cni.ParseRanges(pod.Component.Settings["--service-cluster-ip-range"])...)
 		}
 	}
-	if s.Cloud.TKE != nil {
-		add("the Service range", s.Cloud.TKE.ServiceRange)
-	}
-	if servicesKnown = len(taken) > before; s.Cloud.TKE != nil {
-		add("the pod range", s.Cloud.TKE.PodRange)
-	}
+	managed := cmp.Or(s.Cloud.Managed(), &snapshot.ManagedCluster{})
+	add("the Service range", managed.ServiceRange)
+	servicesKnown = len(taken) > before
+	add("the pod range", managed.PodRange)
 	for _, service := range s.Services {
 		for _, address := range service.ClusterIPs {
 			if !servicesKnown {
@@ -83,11 +81,11 @@ func (m *Model) takenRanges() (taken []takenRange, servicesKnown bool) {
 
 // mayOverlapPodRange reports a range that is not far from all pods, in a cluster whose own pod range was not read.
 func (m *Model) mayOverlapPodRange(cidr netip.Prefix) bool {
-	isUnread := slices.ContainsFunc(m.sites, func(st *site) bool {
-		pool := m.pools[st.NewNode.Pool]
-		return st.PoolsUnknown || pool != nil && len(pool.CIDRs) == 0
+	isUnread := slices.ContainsFunc(m.nodes, func(n *countedNode) bool {
+		pool := m.pools[n.NewNode.Pool]
+		return n.PoolsUnknown || pool != nil && len(pool.CIDRs) == 0
 	})
-	if !isUnread || m.usesCloudSubnets() || m.usesAzureSubnets() {
+	if !isUnread || m.usesCloudSubnets() || m.advice.Cloud != nil {
 		return false
 	}
 	var addresses []netip.Addr
@@ -116,10 +114,10 @@ func (m *Model) likelyServiceRanges() []netip.Prefix {
 	if near := surroundings(addresses); len(near) > 0 {
 		return near
 	}
-	if m.snapshot.Cloud.Provider == snapshot.AWS {
-		// EKS takes whichever of the two is clear of the VPC.
-		defaults := []netip.Prefix{netip.MustParsePrefix("10.100.0.0/16"), netip.MustParsePrefix("172.20.0.0/16")}
-		return slices.DeleteFunc(defaults, func(cidr netip.Prefix) bool { return slices.ContainsFunc(m.likelyVPCRanges(), cidr.Overlaps) })
+	if defaults := m.cloud.Subnets.ServiceRanges; len(defaults) > 0 && m.snapshot.Cloud.Provider != "" {
+		// The managed service takes whichever is outside the VPC.
+		isInVPC := func(cidr netip.Prefix) bool { return slices.ContainsFunc(m.likelyVPCRanges(), cidr.Overlaps) }
+		return slices.DeleteFunc(slices.Clone(defaults), isInVPC)
 	}
 	return []netip.Prefix{netip.MustParsePrefix("10.96.0.0/12")}
 }
@@ -129,27 +127,28 @@ func surroundings(addresses []netip.Addr) []netip.Prefix {
 	var near []netip.Prefix
 	for _, address := range addresses {
 		if address.Is4() {
-			near = append(near, netip.PrefixFrom(address, largestBits).Masked())
+			near = append(near, netip.PrefixFrom(address, 16).Masked())
 		}
 	}
 	slices.SortFunc(near, netip.Prefix.Compare)
 	return slices.Compact(near)
 }
 
-// usesCloudSubnets reports that pods get their addresses from AWS's or Tencent's subnets.
+// usesCloudSubnets reports that pods get their addresses from a cloud's subnets, each of which lies in one zone.
 func (m *Model) usesCloudSubnets() bool {
-	if len(m.sites) == 0 {
+	if len(m.nodes) == 0 {
 		return len(m.snapshot.Cloud.Subnets) > 0
 	}
-	return slices.ContainsFunc(m.sites, func(st *site) bool {
-		return st.ENI != nil || st.keepsWarm()
-	})
+	return slices.ContainsFunc(m.nodes, func(n *countedNode) bool { return n.InCloudSubnets })
 }
+
+// readsSubnets reports that pods use cloud subnets, and that podberth can read that cloud.
+func (m *Model) readsSubnets() bool { return m.usesCloudSubnets() && isReadable(m.cloud) }
 
 // vpc returns the VPC of the nodes or, where that cannot be told, the only one. It may be "".
 func (m *Model) vpc() string {
 	s := m.snapshot
-	if homes := slices.Sorted(maps.Keys(m.sitesByHome())); len(homes) > 0 {
+	if homes := slices.Sorted(maps.Keys(m.nodesByHome())); len(homes) > 0 {
 		return s.Subnet(homes[0]).VPC
 	}
 	if len(s.Cloud.Subnets) == 0 || slices.ContainsFunc(s.Cloud.Subnets, func(subnet *snapshot.Subnet) bool { return subnet.VPC != s.Cloud.Subnets[0].VPC }) {
@@ -194,23 +193,16 @@ func (m *Model) likelyVPCRanges() []netip.Prefix {
 	return surroundings(addresses)
 }
 
-func (m *Model) describeVPCCommand() string {
-	if m.snapshot.Cloud.Provider == snapshot.Tencent {
-		return text.Command("tccli vpc DescribeVpcs --VpcIds %s > vpcs.json", jsonList(m.vpc()))
-	}
-	return text.Command("aws ec2 describe-vpcs --vpc-ids %s > vpcs.json", m.vpc())
-}
-
 func containsRange(ranges []netip.Prefix, cidr netip.Prefix) bool {
 	return slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Bits() <= cidr.Bits() && r.Contains(cidr.Addr()) })
 }
 
-func cidrStrings(cidrs []netip.Prefix) []string {
+func listCIDRs(cidrs []netip.Prefix) string {
 	listed := make([]string, len(cidrs))
 	for i, cidr := range cidrs {
 		listed[i] = cidr.String()
 	}
-	return listed
+	return text.List(listed, 4)
 }
 
 // firstFree returns the lowest range of a size that lies in one of some spaces and overlaps nothing to avoid.

@@ -26,13 +26,13 @@ type Replacement struct {
 }
 
 // Replace works out what replacing some nodes takes, when that frees some blocks of a subnet and they are reserved for prefixes.
-func (m *Model) Replace(nodes []*snapshot.Node, subnet string, freedBlocks int) Replacement {
+func (m *Model) Replace(replaced []*snapshot.Node, subnet string, freedBlocks int) Replacement {
 	var r Replacement
-	var leaving []*site
-	for _, node := range nodes {
-		if st := m.siteOf[node.Name]; st != nil {
-			leaving = append(leaving, st)
-			r.Pods += m.displaced(st)
+	var leaving []*countedNode
+	for _, node := range replaced {
+		if n := m.byName[node.Name]; n != nil {
+			leaving = append(leaving, n)
+			r.Pods += m.displaced(n)
 		}
 	}
 	if len(leaving) == 0 {
@@ -46,9 +46,9 @@ func (m *Model) Replace(nodes []*snapshot.Node, subnet string, freedBlocks int) 
 }
 
 // displaced counts a node's pods that will need an address somewhere else.
-func (m *Model) displaced(st *site) int {
+func (m *Model) displaced(n *countedNode) int {
 	count := 0
-	for _, pod := range m.snapshot.PodsOn(st.node.Name) {
+	for _, pod := range m.snapshot.PodsOn(n.node.Name) {
 		if !pod.HostNetwork && !pod.IsTerminal() && !pod.IsDeleting() && !pod.IsDaemon() && !pod.IsMirror() {
 			count++
 		}
@@ -56,22 +56,22 @@ func (m *Model) displaced(st *site) int {
 	return count
 }
 
-func (m *Model) replaceInPlace(r *Replacement, leaving []*site, subnet string, freedBlocks int) {
-	w := m.newWorld(false)
-	staying := w.hostsOf(slices.DeleteFunc(slices.Clone(m.sites), func(st *site) bool { return slices.Contains(leaving, st) }))
+func (m *Model) replaceInPlace(r *Replacement, leaving []*countedNode, subnet string, freedBlocks int) {
+	sim := m.simulate(false)
+	staying := sim.simNodesOf(slices.DeleteFunc(slices.Clone(m.nodes), func(n *countedNode) bool { return slices.Contains(leaving, n) }))
 	// Pods that already wait are what the blocks are freed for, so what they take is no loss.
-	w.fill(staying, 0)
-	target := w.supply(subnet)
+	sim.fill(staying, 0)
+	target := sim.supply(subnet)
 	expected := target.blocks + target.reserved + freedBlocks
 	demands := make([]int, len(staying))
-	for i, h := range staying {
-		demands[i] = h.demand
+	for i, sn := range staying {
+		demands[i] = sn.demand
 	}
-	r.OnOtherNodes, _ = w.fill(staying, r.Pods)
+	r.OnOtherNodes, _ = sim.fill(staying, r.Pods)
 
-	for _, st := range leaving {
-		for _, attached := range m.snapshot.InterfacesOf(st.node) {
-			s := w.supply(attached.Subnet)
+	for _, n := range leaving {
+		for _, attached := range m.snapshot.InterfacesOf(n.node) {
+			s := sim.supply(attached.Subnet)
 			if s.addresses += 1 + len(attached.Secondaries) + blocks.Size*len(attached.Prefixes); s != target {
 				s.blocks += len(attached.Prefixes)
 			}
@@ -80,19 +80,20 @@ func (m *Model) replaceInPlace(r *Replacement, leaving []*site, subnet string, f
 	target.addresses = max(target.blocks*blocks.Size, target.addresses+m.pools[subnet].Map.LeakedAddresses-freedBlocks*blocks.Size)
 	target.reserved += freedBlocks
 
-	for i, h := range staying {
-		if h.demand > demands[i] {
-			w.grow(h, h.warmTarget())
+	for i, sn := range staying {
+		if sn.demand > demands[i] {
+			sim.grow(sn, sn.warmTarget())
 		}
 	}
 	homeless := r.Pods - r.OnOtherNodes
-	for i, st := range leaving {
-		if !st.hasShape() || !st.runsAWSNode() {
-			return
-		}
+	for i, n := range leaving {
 		share := ceilDiv(homeless, len(leaving)-i)
 		homeless -= share
-		if _, limit := w.launch(m.blueprintLike(st, st.node.InstanceType(), max(0, st.demand()-m.displaced(st))+share)); limit != "" {
+		plan := m.planLike(n, n.node.InstanceType(), max(0, n.demand()-m.displaced(n))+share)
+		if !n.HasPrefixMode || plan.WarmUnknown || plan.ENIs == nil {
+			return // How many blocks its replacement takes is not known.
+		}
+		if _, limit := sim.launch(plan); limit != "" {
 			r.Stranded++
 		}
 	}
@@ -100,22 +101,22 @@ func (m *Model) replaceInPlace(r *Replacement, leaving []*site, subnet string, f
 }
 
 // replaceElsewhere looks for a subnet of the cluster that takes all replacements, with their pods, before any node goes.
-func (m *Model) replaceElsewhere(r *Replacement, leaving []*site, subnet string) {
-	allFit := func(move func(*blueprint)) bool {
-		w := m.newWorld(false)
-		return !slices.ContainsFunc(leaving, func(st *site) bool {
-			b := m.blueprintLike(st, st.node.InstanceType(), st.demand())
-			move(&b)
-			_, limit := w.launch(b)
-			return limit != "" || slices.Contains(b.podSubnets, subnet) || b.nodeSubnet == subnet
+func (m *Model) replaceElsewhere(r *Replacement, leaving []*countedNode, subnet string) {
+	allFit := func(move func(*nodePlan)) bool {
+		sim := m.simulate(false)
+		return !slices.ContainsFunc(leaving, func(n *countedNode) bool {
+			plan := m.planLike(n, n.node.InstanceType(), n.demand())
+			move(&plan)
+			_, limit := sim.launch(plan)
+			return limit != "" || slices.Contains(plan.Pools, subnet) || plan.Subnet == subnet
 		})
 	}
-	if allFit(func(*blueprint) {}) {
-		r.Subnet = leaving[0].ENI.NewSubnets[0]
+	if allFit(func(*nodePlan) {}) {
+		r.Subnet = leaving[0].ENIs.Subnets[0]
 		return
 	}
-	inUse := m.sitesByPool()
-	maps.Copy(inUse, m.sitesByHome())
+	inUse := m.nodesByPool()
+	maps.Copy(inUse, m.nodesByHome())
 	ids := slices.Sorted(maps.Keys(inUse))
 	slices.SortStableFunc(ids, func(a, b string) int { return m.pools[b].Free.Value - m.pools[a].Free.Value })
 	for _, id := range ids {
@@ -123,9 +124,9 @@ func (m *Model) replaceElsewhere(r *Replacement, leaving []*site, subnet string)
 		if other == nil || other.Zone != m.pools[subnet].Zone || m.otherPurpose(other) != "" {
 			continue
 		}
-		if allFit(func(b *blueprint) {
-			if b.nodeSubnet = id; !b.config.CustomNetworking {
-				b.podSubnets = []string{id}
+		if allFit(func(plan *nodePlan) {
+			if plan.Subnet = id; plan.ENIs.IncludesPrimary {
+				plan.Pools, plan.ENIs.Subnets = []string{id}, []string{id}
 			}
 		}) {
 			r.Subnet, r.NeedsNodeGroup = id, true
@@ -136,8 +137,8 @@ func (m *Model) replaceElsewhere(r *Replacement, leaving []*site, subnet string)
 
 // BlocksAwaited returns how many more prefixes the pods that wait on a subnet's nodes need, and how many such pods there are.
 func (m *Model) BlocksAwaited(subnet string) (prefixes, pods int) {
-	for _, st := range m.sites {
-		if short := st.demand() - max(st.Held.Value, st.InUse.Value); st.usesPrefixes() && short > 0 && slices.Contains(st.Pools, subnet) {
+	for _, n := range m.nodes {
+		if short := n.demand() - max(n.Held.Value, n.InUse.Value); n.UsesPrefixes() && short > 0 && slices.Contains(n.Pools, subnet) {
 			prefixes, pods = prefixes+ceilDiv(short, blocks.Size), pods+short
 		}
 	}

@@ -138,22 +138,23 @@ func (m *Model) Report(zone string) (*Report, error) {
 	if err := m.checkZone(zone); err != nil {
 		return nil, err
 	}
-	sites := m.inZone(zone)
+	nodes := m.inZone(zone)
 	r := &Report{
 		APIVersion: finding.APIVersion, Kind: "Capacity", ObservedAt: m.snapshot.ObservedAt, Zone: zone,
-		Total: m.group("", sites), Zones: m.groups(sites, (*snapshot.Node).Zone), Gaps: m.Gaps(),
+		Total: m.group("", nodes), Zones: m.groups(nodes, (*snapshot.Node).Zone), Gaps: m.Gaps(),
 	}
 	for _, allocator := range m.network.Allocators() {
 		r.Allocators = append(r.Allocators, allocator.Name())
 	}
-	if slices.ContainsFunc(sites, func(st *site) bool { return st.node.Pool() != "" }) {
-		r.NodePools = m.groups(sites, (*snapshot.Node).Pool)
+	if slices.ContainsFunc(nodes, func(n *countedNode) bool { return n.node.Pool() != "" }) {
+		r.NodePools = m.groups(nodes, (*snapshot.Node).Pool)
 	}
-	for _, st := range sites {
+	for _, n := range nodes {
 		r.Nodes = append(r.Nodes, Node{
-			Name: st.node.Name, Zone: st.node.Zone(), NodePool: st.node.Pool(), InstanceType: st.node.InstanceType(), Mode: st.Mode,
-			AddressLimit: st.Limit, MaxPods: maxPodsOf(st.node), Usage: st.usage(), PodsWaiting: st.waiting, Room: m.room([]*site{st}),
-			BranchInterfaces: int(st.node.Allocatable[cni.BranchENI]), BranchInterfacesInUse: cni.Requested(m.snapshot, st.node, cni.BranchENI),
+			Name: n.node.Name, Zone: n.node.Zone(), NodePool: n.node.Pool(), InstanceType: n.node.InstanceType(), Mode: n.Mode,
+			AddressLimit: n.Limit, MaxPods: maxPodsOf(n.node), Usage: n.usage(), PodsWaiting: n.waiting, Room: m.room([]*countedNode{n}),
+			BranchInterfaces:      int(n.node.Allocatable[n.BranchResource]),
+			BranchInterfacesInUse: cni.Requested(m.snapshot, n.node, n.BranchResource),
 		})
 	}
 	m.addPools(r)
@@ -166,41 +167,41 @@ func (r *Report) IsInconclusive() bool {
 	return isAsked && !r.Total.PodsThatFit.Known
 }
 
-func (m *Model) groups(sites []*site, key func(*snapshot.Node) string) []Group {
+func (m *Model) groups(nodes []*countedNode, key func(*snapshot.Node) string) []Group {
 	var groups []Group
-	members := groupBy(sites, key)
+	members := groupBy(nodes, key)
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		groups = append(groups, m.group(name, members[name]))
 	}
 	return groups
 }
 
-func (m *Model) group(name string, sites []*site) Group {
-	zero := cni.Number{Known: len(sites) > 0}
-	g := Group{Name: name, NodeCount: len(sites), Room: m.room(sites), Growth: m.growth(sites), Usage: Usage{zero, zero}, AddressLimit: zero}
-	for _, st := range sites {
-		usage := st.usage()
+func (m *Model) group(name string, nodes []*countedNode) Group {
+	zero := cni.Number{Known: len(nodes) > 0}
+	g := Group{Name: name, NodeCount: len(nodes), Room: m.room(nodes), Growth: m.growth(nodes), Usage: Usage{zero, zero}, AddressLimit: zero}
+	for _, n := range nodes {
+		usage := n.usage()
 		g.AddressesInUse, g.AddressesWarm = sum(g.AddressesInUse, usage.AddressesInUse), sum(g.AddressesWarm, usage.AddressesWarm)
-		g.AddressLimit = sum(g.AddressLimit, st.Limit)
-		g.PodsWaiting += st.waiting
+		g.AddressLimit = sum(g.AddressLimit, n.Limit)
+		g.PodsWaiting += n.waiting
 	}
 	return g
 }
 
-func (m *Model) room(sites []*site) Room {
-	fit := m.podsThatFit(sites)
+func (m *Model) room(nodes []*countedNode) Room {
+	fit := m.podsThatFit(nodes)
 	return Room{PodsThatFit: fit.Number(), PodsAtLeast: fit.Least, PodsAtMost: fit.AtMost(), LimitedBy: fit.LimitedBy}
 }
 
-func (m *Model) growth(sites []*site) Growth {
-	fit := m.nodesThatFit(sites)
+func (m *Model) growth(nodes []*countedNode) Growth {
+	fit := m.nodesThatFit(nodes)
 	return Growth{NodesThatFit: fit.Number(), NodesAtLeast: fit.Least, NodesAtMost: fit.AtMost(), NodesLimitedBy: fit.LimitedBy}
 }
 
-func (st *site) usage() Usage {
-	usage := Usage{AddressesInUse: st.InUse}
-	if st.Held.Known && st.InUse.Known {
-		usage.AddressesWarm = cni.Known(max(0, st.Held.Value-st.InUse.Value))
+func (n *countedNode) usage() Usage {
+	usage := Usage{AddressesInUse: n.InUse}
+	if n.Held.Known && n.InUse.Known {
+		usage.AddressesWarm = cni.Known(max(0, n.Held.Value-n.InUse.Value))
 	}
 	return usage
 }
@@ -215,8 +216,8 @@ func sum(a, b cni.Number) cni.Number {
 // Zones returns the zones that have nodes or subnets.
 func (m *Model) Zones() []string {
 	var zones []string
-	for _, st := range m.sites {
-		zones = append(zones, st.node.Zone())
+	for _, n := range m.nodes {
+		zones = append(zones, n.node.Zone())
 	}
 	for _, subnet := range m.snapshot.Cloud.Subnets {
 		zones = append(zones, subnet.Zone)

@@ -15,25 +15,39 @@ const (
 	// A pool is close to its limit with less than one part in lowPart free, and a zone with one more pod for each tightPart that it runs.
 	lowPart   = 10
 	tightPart = 20
+	// A pool is scarce with less than one part in scarcePart free.
+	scarcePart = 4
 )
 
-// Risks returns the risks about headroom, subnet size, max-pods and warm pools.
-// Where the evidence has no nodes, it judges aws-node's manifest.
+// Risks returns the risks about headroom, subnet size and max-pods, and those that the CNIs find in their settings.
 func Risks(network *cni.Network) []finding.Finding {
 	m := New(network)
-	users := m.sitesByPool()
-	risks := slices.Concat(m.headroomRisks(users), m.subnetSizeRisks(users), m.maxPodsRisks(), m.warmPoolRisks(users), m.manifestRisks())
+	users := m.nodesByPool()
+	risks := slices.Concat(m.headroomRisks(users), m.subnetSizeRisks(users), m.maxPodsRisks())
+	scarce := m.scarcePools(users)
+	for _, allocator := range network.Allocators() {
+		if finder, finds := allocator.(cni.RiskFinder); finds {
+			risks = append(risks, finder.Risks(m.servedBy(allocator, ""), scarce)...)
+		}
+	}
 	finding.Sort(risks)
 	return risks
 }
 
-func newRisk(code finding.Code, variant string, subject finding.Subject, zone, format string, args ...any) finding.Finding {
-	return finding.Finding{Code: code, Variant: variant, Subject: subject, Zone: zone, Confidence: finding.Confirmed, Summary: fmt.Sprintf(format, args...)}
-}
-
-func poolSubject(pool *cni.Pool) finding.Subject {
-	kinds := map[cni.PoolKind]string{cni.CloudSubnet: "Subnet", cni.IPPool: "IPPool", cni.ClusterRange: "ClusterRange"}
-	return finding.About(kinds[pool.Kind], "", pool.ID)
+func (m *Model) scarcePools(users map[string][]*countedNode) []cni.ScarcePool {
+	var scarce []cni.ScarcePool
+	for _, id := range slices.Sorted(maps.Keys(users)) {
+		pool, free := m.pools[id], m.usable(m.pools[id])
+		if !free.Known || free.Value*scarcePart >= pool.Size.Value || !m.isRoomiest(pool, users[id]) {
+			continue
+		}
+		demand := map[*snapshot.Node]int{}
+		for _, n := range users[id] {
+			demand[n.node] = n.demand()
+		}
+		scarce = append(scarce, cni.ScarcePool{Pool: pool, Usable: free.Value, Demand: demand})
+	}
+	return scarce
 }
 
 func isLow(free, size cni.Number) bool {
@@ -42,7 +56,7 @@ func isLow(free, size cni.Number) bool {
 
 // usable returns a pool's free addresses with those that the pool's own count hides.
 func (m *Model) usable(pool *cni.Pool) cni.Number {
-	if unbooked, lends := m.lendable[pool.ID]; lends {
+	if unbooked, lends := m.borrowable[pool.ID]; lends {
 		return cni.Known(unbooked)
 	}
 	if pool.Map != nil {
@@ -51,15 +65,15 @@ func (m *Model) usable(pool *cni.Pool) cni.Number {
 	return pool.Free
 }
 
-func (m *Model) headroomRisks(users map[string][]*site) []finding.Finding {
+func (m *Model) headroomRisks(users map[string][]*countedNode) []finding.Finding {
 	var risks []finding.Finding
-	residents := m.sitesByHome()
+	residents := m.nodesByHome()
 	for _, id := range slices.Sorted(maps.Keys(m.pools)) {
 		if risk, found := m.poolHeadroom(m.pools[id], users[id], residents[id]); found {
 			risks = append(risks, risk)
 		}
 	}
-	zones := groupBy(m.sites, (*snapshot.Node).Zone)
+	zones := groupBy(m.nodes, (*snapshot.Node).Zone)
 	for _, zone := range slices.Sorted(maps.Keys(zones)) {
 		explained := slices.ContainsFunc(risks, func(risk finding.Finding) bool { return risk.Zone == zone || risk.Zone == "" })
 		if risk, found := m.zoneHeadroom(zone, zones[zone]); found && !explained {
@@ -69,16 +83,16 @@ func (m *Model) headroomRisks(users map[string][]*site) []finding.Finding {
 	return risks
 }
 
-func (m *Model) poolHeadroom(pool *cni.Pool, users, residents []*site) (finding.Finding, bool) {
-	sites := users
-	if len(sites) == 0 {
-		sites = residents
+func (m *Model) poolHeadroom(pool *cni.Pool, users, residents []*countedNode) (finding.Finding, bool) {
+	nodes := users
+	if len(nodes) == 0 {
+		nodes = residents
 	}
-	if len(sites) == 0 {
+	if len(nodes) == 0 {
 		return m.namedPoolHeadroom(pool)
 	}
 	var variant, state string
-	nodes := m.nodesThatFit(sites)
+	moreNodes := m.nodesThatFit(nodes)
 	switch free := m.usable(pool); {
 	case pool.Kind == cni.ClusterRange && isLow(pool.FreeBlocks, pool.Blocks):
 		variant, state = "ranges", fmt.Sprintf("%s of its %s node ranges left", pool.FreeBlocks, pool.Blocks)
@@ -86,29 +100,29 @@ func (m *Model) poolHeadroom(pool *cni.Pool, users, residents []*site) (finding.
 		return finding.Finding{}, false
 	case isLow(free, pool.Size):
 		variant, state = "addresses", fmt.Sprintf("%s of its %s addresses free", free, pool.Size)
-	case slices.ContainsFunc(users, (*site).usesPrefixes) && isLow(pool.FreeBlocks, pool.Blocks):
+	case slices.ContainsFunc(users, (*countedNode).UsesPrefixes) && isLow(pool.FreeBlocks, pool.Blocks):
 		variant, state = "blocks", fmt.Sprintf("%s of its %s delegable /28 blocks free", pool.FreeBlocks, pool.Blocks)
-	case nodes.Most == 0 && m.stopsNewNodes(pool, sites):
+	case moreNodes.Most == 0 && m.stopsNewNodes(pool, nodes):
 		variant, state = "no-node-fits", "no room for another node like its own"
 	default:
 		return finding.Finding{}, false
 	}
-	pods := m.podsThatFit(sites)
+	pods := m.podsThatFit(nodes)
 	// A full subnet beside a roomy one, into which its nodes and their successors grow, is no risk.
-	if !m.isRoomiest(pool, sites) && !isShared(pods.LimitedBy) && nodes.Least*lowPart >= len(sites) {
+	if !m.isRoomiest(pool, nodes) && !isShared(pods.LimitedBy) && moreNodes.Least*lowPart >= len(nodes) {
 		return finding.Finding{}, false
 	}
-	risk := newRisk(finding.HeadroomLow, variant, poolSubject(pool), pool.Zone, "%s has %s.", pool.Describe(), state)
-	risk.Add(finding.FromState, "it serves %s", text.Count(len(sites), "node"))
-	if pods.Number().Known && nodes.Number().Known {
-		risk.Add(finding.FromState, "its nodes have addresses for %s, and %s would fit", text.Count(pods.Most, "more pod"), text.Count(nodes.Most, "more node"))
+	risk := pool.Risk(finding.HeadroomLow, variant, "has %s.", state)
+	risk.Add(finding.FromState, "it serves %s", text.Count(len(nodes), "node"))
+	if pods.Number().Known && moreNodes.Number().Known {
+		risk.Add(finding.FromState, "its nodes have addresses for %s, and %s would fit", text.Count(pods.Most, "more pod"), text.Count(moreNodes.Most, "more node"))
 	}
 	if variant == "blocks" && pool.Map.Known {
 		risk.Steps = append(risk.Steps, finding.Read("See what freeing blocks would cost", text.Command("podberth defrag --subnet %s", pool.ID)))
 	}
-	risk.Steps = append(risk.Steps, finding.Read("See what holds the addresses, and how much more fits", capacityCommand("", pool.Zone)))
-	if m.provisioner() != nil {
-		risk.Steps = append(risk.Steps, proposeStep(pool.Zone))
+	risk.Steps = append(risk.Steps, finding.Read("See what holds the addresses, and how much more fits", cni.CapacityCommand("", pool.Zone)))
+	if m.advice.Steps != nil {
+		risk.Steps = append(risk.Steps, cni.FindRange(pool.Zone))
 	}
 	return risk, true
 }
@@ -119,57 +133,47 @@ func (m *Model) namedPoolHeadroom(pool *cni.Pool) (finding.Finding, bool) {
 	if pool.Kind != cni.IPPool || !isLow(free, pool.Size) {
 		return finding.Finding{}, false
 	}
-	risk := newRisk(finding.HeadroomLow, "addresses", poolSubject(pool), "", "%s has %s of its %s addresses free.", pool.Describe(), free, pool.Size)
+	risk := pool.Risk(finding.HeadroomLow, "addresses", "has %s of its %s addresses free.", free, pool.Size)
 	risk.Add(finding.FromState, "nodes hold %d of its %s blocks", pool.Blocks.Value-pool.FreeBlocks.Value, pool.Blocks)
-	risk.Steps = append(risk.Steps, finding.Read("See each pool's free blocks", capacityCommand("", "")))
+	risk.Steps = append(risk.Steps, finding.Read("See each pool's free blocks", cni.CapacityCommand("", "")))
 	return risk, true
 }
 
 // stopsNewNodes reports that another node like these would fit if only this pool were larger.
-func (m *Model) stopsNewNodes(pool *cni.Pool, sites []*site) bool {
-	w := m.newWorld(true)
-	s := w.supply(pool.ID)
-	s.addresses, s.blocks = plenty, plenty/s.blockSize
-	return slices.ContainsFunc(m.blueprints(sites, ""), func(b blueprint) bool {
-		_, limit := w.launch(b)
+func (m *Model) stopsNewNodes(pool *cni.Pool, nodes []*countedNode) bool {
+	sim := m.simulate(true)
+	s := sim.supply(pool.ID)
+	s.addresses, s.blocks = unlimited, unlimited/s.blockSize
+	return slices.ContainsFunc(m.plans(nodes, ""), func(plan nodePlan) bool {
+		_, limit := sim.launch(plan)
 		return limit == ""
 	})
 }
 
 // isRoomiest reports that none of the nodes draws from a pool with more free addresses.
-func (m *Model) isRoomiest(pool *cni.Pool, sites []*site) bool {
-	return !slices.ContainsFunc(sites, func(st *site) bool {
-		return slices.ContainsFunc(m.poolsOf(st), func(id string) bool { return m.usable(m.pools[id]).Value > m.usable(pool).Value })
+func (m *Model) isRoomiest(pool *cni.Pool, nodes []*countedNode) bool {
+	return !slices.ContainsFunc(nodes, func(n *countedNode) bool {
+		return slices.ContainsFunc(m.poolsOf(n), func(id string) bool { return m.usable(m.pools[id]).Value > m.usable(pool).Value })
 	})
 }
 
 // zoneHeadroom finds a zone whose nodes are near their own address limits. Nodes that are packed to max-pods are the scheduler's business.
-func (m *Model) zoneHeadroom(zone string, sites []*site) (finding.Finding, bool) {
+func (m *Model) zoneHeadroom(zone string, nodes []*countedNode) (finding.Finding, bool) {
 	inUse := 0
-	for _, st := range sites {
-		inUse += st.InUse.Value
+	for _, n := range nodes {
+		inUse += n.InUse.Value
 	}
-	fit := m.podsThatFit(sites)
+	fit := m.podsThatFit(nodes)
 	byAddresses := isShared(fit.LimitedBy) || fit.LimitedBy == cni.LimitENISlots || fit.LimitedBy == cni.LimitNodeRange
 	if zone == "" || !byAddresses || fit.Most*tightPart >= inUse {
 		return finding.Finding{}, false
 	}
-	risk := newRisk(finding.HeadroomLow, "zone", finding.About("Zone", "", zone), zone,
-		"The nodes of %s have addresses for %s, limited by %s.", zone, text.Count(fit.Most, "more pod"), Describe(fit.LimitedBy))
-	risk.Add(finding.FromState, "%s on %s have an address", text.Count(inUse, "pod"), text.Count(len(sites), "node"))
-	risk.Steps = append(risk.Steps, finding.Read("See whether another node would get addresses", capacityCommand(" --add-nodes 1", zone)))
+	risk := cni.NewRisk(finding.HeadroomLow, "zone", finding.About("Zone", "", zone), zone,
+		fmt.Sprintf("The nodes of %s have addresses for %s, limited by %s.",
+			zone, text.Count(fit.Most, "more pod"), Describe(fit.LimitedBy)))
+	risk.Add(finding.FromState, "%s on %s have an address", text.Count(inUse, "pod"), text.Count(len(nodes), "node"))
+	risk.Steps = append(risk.Steps, finding.Read("See whether another node would get addresses", cni.CapacityCommand(" --add-nodes 1", zone)))
 	return risk, true
-}
-
-func capacityCommand(flags, zone string) string {
-	if zone == "" {
-		return "podberth capacity" + flags
-	}
-	return "podberth capacity" + flags + text.Command(" --zone %s", zone)
-}
-
-func proposeStep(zone string) finding.Step {
-	return finding.Read("Find a range for a further pod subnet, with the commands that add it", capacityCommand(" --propose-subnet", zone))
 }
 
 // Describe words a limit for a report.

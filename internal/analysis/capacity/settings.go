@@ -1,47 +1,39 @@
 package capacity
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/cni/eni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
 
-const (
-	prefixSetting = "ENABLE_PREFIX_DELEGATION"
-	// maxWarm is more than any node holds.
-	maxWarm = 1 << 16
-)
+// maxWarm is more than any node holds.
+const maxWarm = 1 << 16
 
-var (
-	awsSettings = []string{prefixSetting, "WARM_ENI_TARGET", "WARM_PREFIX_TARGET", "WARM_IP_TARGET", "MINIMUM_IP_TARGET"}
-	// warmSettings are the other allocators' numbers of warm addresses, with the agent that each belongs to.
-	warmSettings = map[string]string{"ip-min-warm-target": "TKE VPC-CNI", "pre-allocate": "Cilium (eni)"}
-)
-
-// SettingNames returns the settings that a what-if can change.
-func SettingNames() []string {
-	return slices.Concat(awsSettings, slices.Sorted(maps.Keys(warmSettings)))
+// SettingNames returns the settings of some CNIs that a what-if can change.
+func SettingNames(plugins cni.Plugins) (names []string) {
+	for _, plugin := range plugins {
+		names = slices.Concat(names, plugin.Planning.Switches, plugin.Planning.Numbers)
+	}
+	return names
 }
 
 // ParseSettings reads NAME=VALUE pairs.
-func ParseSettings(pairs []string) (snapshot.Settings, error) {
+func ParseSettings(plugins cni.Plugins, pairs []string) (snapshot.Settings, error) {
 	settings := snapshot.Settings{}
 	for _, pair := range pairs {
 		name, value, _ := strings.Cut(pair, "=")
-		if !slices.Contains(SettingNames(), name) {
-			return nil, fmt.Errorf("%q is not a setting that podberth can try: pass NAME=VALUE with one of %s", name, strings.Join(SettingNames(), ", "))
+		if names := SettingNames(plugins); !slices.Contains(names, name) {
+			return nil, fmt.Errorf("%q is not a setting that podberth can try: pass NAME=VALUE with one of %s",
+				name, strings.Join(names, ", "))
 		}
-		if name == prefixSetting {
+		if slices.ContainsFunc(plugins, func(p *cni.Plugin) bool { return slices.Contains(p.Planning.Switches, name) }) {
 			on, err := strconv.ParseBool(value)
 			if err != nil {
 				return nil, fmt.Errorf("%q is no value for %s: pass true or false", value, name)
@@ -58,149 +50,78 @@ func ParseSettings(pairs []string) (snapshot.Settings, error) {
 	return settings, nil
 }
 
-// withSettings returns the cluster as it is once its agents restart with new settings. It may answer No at once.
-func (m *Model) withSettings(change *Change, v *Verdict, detect func(*snapshot.Snapshot) *cni.Network) (*Model, error) {
-	var allocators []string
-	for _, allocator := range m.network.Allocators() {
-		allocators = append(allocators, allocator.Name())
-	}
-	forAWS := false
-	for _, name := range slices.Sorted(maps.Keys(change.Settings)) {
-		owner, other := warmSettings[name]
-		switch {
-		case other && !slices.Contains(allocators, owner):
-			return nil, fmt.Errorf("%s is a setting of %s, which this cluster does not run", name, owner)
-		case !other && !m.awsNodes.Exist():
-			return nil, fmt.Errorf("%s is a setting of the AWS VPC CNI, and the evidence shows no aws-node. If the cluster runs it, pass it with -f:\n%s", name, saveCluster)
+// tunings asks each CNI what its part of a change's settings would do. A setting that none takes is an error.
+func (m *Model) tunings(change Change) (tunings []*cni.Tuning, err error) {
+	for _, plugin := range m.network.Plugins {
+		own, names := maps.Clone(change.Settings), SettingNames(cni.Plugins{plugin})
+		maps.DeleteFunc(own, func(name, _ string) bool { return !slices.Contains(names, name) })
+		if len(own) == 0 {
+			continue
 		}
-		forAWS = forAWS || !other
-	}
-	if !forAWS {
-		return m, nil
-	}
-	sites := m.inZone(change.Zone)
-	reached := slices.DeleteFunc(slices.Clone(sites), func(st *site) bool { return !st.runsAWSNode() })
-	if len(reached) == 0 {
-		v.Answer, v.Reason = No, "The settings would change nothing: no node"+within(change.Zone)+" gets IPv4 addresses from aws-node."
-		return m, nil
-	}
-	if others := len(sites) - len(reached); others > 0 {
-		v.notef("The settings do not reach %s, which aws-node does not serve.", text.Count(others, "node"))
-	}
-	merged := maps.Clone(m.awsNodes.Component(reached[0].node).Settings)
-	change.Settings = maps.Clone(change.Settings)
-	if merged == nil {
-		merged = snapshot.Settings{}
-	}
-	maps.Copy(merged, change.Settings)
-	if lacksPrefixTarget(eni.ParseConfig(merged)) {
-		if _, given := change.Settings["WARM_PREFIX_TARGET"]; given {
-			v.Answer, v.LimitedBy, v.Reason = No, cni.LimitWarmTargets, "aws-node refuses to start with prefix delegation and no warm target above 0."
-			return m, nil
+		var tuning *cni.Tuning
+		for _, allocator := range m.network.Allocators() {
+			if tuner, canTune := allocator.(cni.Tuner); canTune && m.network.PluginOf(allocator) == plugin {
+				tuning = tuner.Tune(own, m.servedBy(allocator, change.Zone))
+			}
 		}
-		change.Settings["WARM_PREFIX_TARGET"] = "1"
-		v.notef("This assumes WARM_PREFIX_TARGET=1 too: with prefix delegation, aws-node refuses to start without a warm target.")
+		if tuning == nil {
+			return nil, fmt.Errorf("%s is a setting of %s", slices.Sorted(maps.Keys(own))[0], plugin.Planning.Owner)
+		}
+		tunings = append(tunings, tuning)
 	}
-	noteIdleTargets(change.Settings, eni.ParseConfig(merged), v)
-	after := New(detect(m.restarted(change.Settings)))
-	if change.Settings.IsOn(prefixSetting) {
-		after.noteSingleAddressNodes(change.Zone, v)
+	return tunings, nil
+}
+
+// withSettings returns the cluster as it is once its agents restart with new settings, and the steps that apply them.
+// It adds to the change any setting that the others need, and may answer No at once.
+func (m *Model) withSettings(change *Change, v *Verdict) (*Model, []finding.Step, error) {
+	tunings, err := m.tunings(*change)
+	if err != nil {
+		return nil, nil, err
 	}
-	overbooked := slices.DeleteFunc(after.inZone(change.Zone), func(st *site) bool {
-		return !st.Limit.Known || st.Limit.Value >= m.siteOf[st.node.Name].Limit.Value || st.Limit.Value+st.hostNetwork >= st.node.MaxPods()
+	var apply []finding.Step
+	after := m
+	change.Settings = snapshot.Settings{}
+	for _, tuning := range tunings {
+		if len(tuning.Counts) == 0 {
+			v.Answer, v.Reason = No, fmt.Sprintf("The settings would change nothing: no node%s gets IPv4 addresses from %s.",
+				within(change.Zone), tuning.Agent)
+			break
+		}
+		if others := len(m.inZone(change.Zone)) - len(tuning.Counts); others > 0 {
+			v.notef("The settings do not reach %s, which %s does not serve.", text.Count(others, "node"), tuning.Agent)
+		}
+		if v.Notes = append(v.Notes, tuning.Notes...); tuning.Refusal != "" {
+			v.Answer, v.LimitedBy, v.Reason = No, tuning.LimitedBy, tuning.Refusal
+		}
+		maps.Copy(change.Settings, tuning.Settings)
+		after, apply = after.tuned(tuning), append(apply, tuning.Apply)
+	}
+	overbooked := slices.DeleteFunc(after.inZone(change.Zone), func(n *countedNode) bool {
+		isLower := n.Limit.Known && n.Limit.Value < m.byName[n.node.Name].Limit.Value
+		return !isLower || n.Limit.Value+n.hostNetwork >= n.node.MaxPods()
 	})
 	if len(overbooked) > 0 {
 		v.notef("max-pods would be above the addresses of %s, so lower it too.", text.Count(len(overbooked), "node"))
 	}
-	return after, nil
+	return after, apply, nil
 }
 
-// noteIdleTargets names the targets that ipamd would ignore.
-func noteIdleTargets(settings snapshot.Settings, config eni.Config, v *Verdict) {
-	for _, name := range []string{"WARM_ENI_TARGET", "WARM_PREFIX_TARGET"} {
-		switch _, given := settings[name]; {
-		case !given:
-		case config.HasIPTargets():
-			v.notef("%s has no effect while WARM_IP_TARGET or MINIMUM_IP_TARGET is above 0.", name)
-		case name == "WARM_PREFIX_TARGET" && !config.Prefixes:
-			v.notef("%s has no effect without prefix delegation.", name)
-		case name == "WARM_ENI_TARGET" && config.Prefixes:
-			v.notef("%s has no effect on nodes that use prefixes.", name)
+// tuned returns a copy of the model with the counts and pools that new settings give.
+func (m *Model) tuned(tuning *cni.Tuning) *Model {
+	after := *m
+	after.nodes, after.byName, after.pools = slices.Clone(m.nodes), maps.Clone(m.byName), maps.Clone(m.pools)
+	for _, pool := range tuning.Pools {
+		after.pools[pool.ID] = pool
+	}
+	for i, n := range m.nodes {
+		if count, reached := tuning.Counts[n.node.Name]; reached {
+			changed := *n
+			changed.Count, changed.retuned = count, true
+			after.nodes[i], after.byName[n.node.Name] = &changed, &changed
 		}
 	}
-}
-
-func (m *Model) noteSingleAddressNodes(zone string, v *Verdict) {
-	var types []string
-	sites, behind := slices.DeleteFunc(m.inZone(zone), func(st *site) bool { return !st.runsAWSNode() }), 0
-	for _, st := range sites {
-		if st.hasShape() && !st.ENI.Shape.SupportsPrefixes {
-			types, behind = append(types, st.node.InstanceType()), behind+1
-		}
-	}
-	slices.Sort(types)
-	switch listed := text.List(slices.Compact(types), 3); {
-	case behind == len(sites):
-		v.Answer, v.LimitedBy, v.Reason = No, cni.LimitENISlots, "No node would use prefixes: they need Nitro or bare metal, and the nodes are "+listed+"."
-	case behind > 0:
-		v.notef("%s of type %s cannot have prefixes, and would keep using single addresses.", text.Count(behind, "node"), listed)
-	}
-}
-
-// restarted returns a copy of the evidence in which aws-node has new settings.
-func (m *Model) restarted(settings snapshot.Settings) *snapshot.Snapshot {
-	reconfigure := func(component *snapshot.Component) *snapshot.Component {
-		changed := *component
-		changed.Settings = snapshot.Settings{}
-		maps.Copy(changed.Settings, component.Settings)
-		maps.Copy(changed.Settings, settings)
-		return &changed
-	}
-	s := *m.snapshot
-	s.Pods, s.Workloads = slices.Clone(s.Pods), slices.Clone(s.Workloads)
-	for i, pod := range s.Pods {
-		if pod.Component != nil && pod.Component.Role == snapshot.AWSNode {
-			changed := *pod
-			changed.Component, s.Pods[i] = reconfigure(pod.Component), &changed
-		}
-	}
-	for i, workload := range s.Workloads {
-		if workload.Component != nil && workload.Component.Role == snapshot.AWSNode {
-			changed := *workload
-			changed.Component, s.Workloads[i] = reconfigure(workload.Component), &changed
-		}
-	}
-	if settings.IsOn(prefixSetting) {
-		m.returnUnusedSingles(&s.Cloud)
-	}
-	s.Seal()
-	return &s
-}
-
-// returnUnusedSingles does what ipamd does when it starts in prefix mode.
-func (m *Model) returnUnusedSingles(cloud *snapshot.Cloud) {
-	returned := map[string]int{}
-	cloud.Interfaces, cloud.Subnets = slices.Clone(cloud.Interfaces), slices.Clone(cloud.Subnets)
-	for i, attached := range cloud.Interfaces {
-		node := m.snapshot.NodeOfInstance(attached.Instance)
-		if node == nil || m.siteOf[node.Name] == nil {
-			continue
-		}
-		if st := m.siteOf[node.Name]; !st.hasShape() || !st.ENI.Shape.SupportsPrefixes || !st.InUse.Known || st.usesPrefixes() || !st.runsAWSNode() {
-			continue
-		}
-		changed := *attached
-		changed.Secondaries = slices.DeleteFunc(slices.Clone(attached.Secondaries), func(address netip.Addr) bool {
-			return !slices.ContainsFunc(m.snapshot.PodsOn(node.Name), func(pod *snapshot.Pod) bool { return pod.HoldsAddress() && slices.Contains(pod.IPs, address) })
-		})
-		returned[attached.Subnet] += len(attached.Secondaries) - len(changed.Secondaries)
-		cloud.Interfaces[i] = &changed
-	}
-	for i, subnet := range cloud.Subnets {
-		changed := *subnet
-		changed.Available += returned[subnet.ID]
-		cloud.Subnets[i] = &changed
-	}
+	return &after
 }
 
 // tally is how new settings move addresses between nodes and their pools.
@@ -228,41 +149,32 @@ func (t tally) describe() string {
 }
 
 // retarget moves each node to what it holds under new settings: first those that shrink, then those that grow.
-func (w *world) retarget(sites []*site, before *Model, settings snapshot.Settings) (result outcome) {
-	stops, targets := map[cni.Limit]int{}, make([]int, len(sites))
+func (sim *simulation) retarget(nodes []*countedNode, before *Model) (result outcome) {
+	stops, targets := map[cni.Limit]int{}, make([]int, len(nodes))
 	var subnets []string
-	for i, st := range sites {
-		h := w.host(st)
-		targets[i] = w.newTarget(st, before.siteOf[st.node.Name], settings)
-		switch lacking := targets[i] - h.held; {
-		case !st.Held.Known && w.hopeful:
+	for i, n := range nodes {
+		sn := sim.simNode(n)
+		targets[i] = sim.newTarget(n, before.byName[n.node.Name])
+		switch lacking := targets[i] - sn.held; {
+		case !n.Held.Known && sim.bestCase:
 		case lacking < 0:
-			result.tally.returned += w.release(st, -lacking)
-		case h.step > 1:
-			result.tally.prefixes += ceilDiv(lacking, h.step)
-			subnets = append(subnets, w.model.poolsOf(st)...)
+			result.tally.returned += sim.release(n, -lacking)
+		case sn.step > 1:
+			result.tally.prefixes += ceilDiv(lacking, sn.step)
+			subnets = append(subnets, sim.model.poolsOf(n)...)
 		default:
 			result.tally.taken += lacking
 		}
 	}
 	slices.Sort(subnets)
 	for _, id := range slices.Compact(subnets) {
-		result.tally.freeBlocks += w.supply(id).blocks + w.supply(id).reserved
+		result.tally.freeBlocks += sim.supply(id).blocks + sim.supply(id).reserved
 	}
-	for i, st := range sites {
-		limit := w.grow(w.host(st), targets[i])
-		switch {
-		case st.ENI != nil && st.ENI.Config.CapsPool() && st.hasShape() && st.ENI.Config.Holding(st.ENI.Shape, 0).Addresses < st.demand():
-			limit = cni.LimitWarmTargets
-		case st.Limit.Known && st.Limit.Value < st.demand() && st.Limit.Value < before.siteOf[st.node.Name].Limit.Value:
-			limit = st.LimitedBy // Its pods fit only while it has prefixes.
-		case !w.hopeful && (!st.InUse.Known || st.ENI != nil && !st.hasShape()):
-			limit = LimitUnknown
-		case !isShared(limit) && limit != LimitUnknown:
-			continue // A node at its own limit stops short of any target, and is none the worse for it.
+	for i, n := range nodes {
+		if limit := sim.reach(n, before.byName[n.node.Name], targets[i]); limit != "" {
+			stops[limit]++
+			result.short = append(result.short, n)
 		}
-		stops[limit]++
-		result.starved = append(result.starved, st)
 	}
 	if len(stops) > 0 {
 		result.limit = binding(stops)
@@ -270,73 +182,53 @@ func (w *world) retarget(sites []*site, before *Model, settings snapshot.Setting
 	return result
 }
 
+// reach grows a node to its new target. It returns the limit that leaves it short of addresses, or "".
+func (sim *simulation) reach(n, was *countedNode, target int) cni.Limit {
+	switch limit := sim.grow(sim.simNode(n), target); {
+	case n.WarmCap > 0 && n.WarmCap < n.demand():
+		return cni.LimitWarmTargets
+	case n.Limit.Known && n.Limit.Value < n.demand() && n.Limit.Value < was.Limit.Value:
+		return n.LimitedBy // Its pods fit only under the old settings.
+	case !sim.bestCase && (!n.InUse.Known || n.WarmUnknown):
+		return LimitUnknown
+	case isShared(limit) || limit == LimitUnknown:
+		return limit
+	}
+	return "" // A node at its own limit stops short of any target, which does no harm.
+}
+
 // newTarget returns the addresses that a node will hold under new settings, once its pods have been replaced.
-func (w *world) newTarget(st, was *site, settings snapshot.Settings) int {
-	h := w.host(st)
-	if warm, given := warmOf(settings); given && st.keepsWarm() {
-		// These are minimums. A lower one returns nothing, since other settings decide what a node gives back.
-		h.warm = warm
-		return max(h.held, min(h.limit, h.warmTarget()))
+func (sim *simulation) newTarget(n, was *countedNode) int {
+	switch sn := sim.simNode(n); {
+	case !n.retuned || n.WarmUnknown:
+		return sn.held
+	case n.ReturnStep == 0:
+		return max(sn.held, min(sn.limit, sn.warmTarget()))
+	case n.UsesPrefixes() && !was.UsesPrefixes():
+		// Single addresses keep their slots and their place in the subnet while the same pods move into prefixes.
+		return min(sn.held, n.InUse.Value) + sn.warmTarget()
+	default:
+		return max(sn.warmTarget(), min(sn.demand, sn.held))
 	}
-	if h.ipamd == nil || !st.runsAWSNode() {
-		return h.held
-	}
-	// Single addresses keep their slots and their place in the subnet while the same pods move into prefixes.
-	if st.usesPrefixes() && !was.usesPrefixes() {
-		return min(h.held, st.InUse.Value) + h.warmTarget()
-	}
-	return max(h.warmTarget(), min(h.demand, h.held))
-}
-
-// warmOf returns the number of warm addresses that some settings give an allocator other than the AWS VPC CNI.
-func warmOf(settings snapshot.Settings) (int, bool) {
-	for _, name := range slices.Sorted(maps.Keys(warmSettings)) {
-		if warm, err := strconv.Atoi(settings[name]); err == nil {
-			return warm, true
-		}
-	}
-	return 0, false
-}
-
-// keepsWarm reports a node to which those settings apply: it takes single addresses from a cloud subnet, on interfaces that its type limits.
-func (st *site) keepsWarm() bool {
-	return st.ENI == nil && st.Step == 1 && st.LimitedBy == cni.LimitENISlots
-}
-
-// applyStep returns the step that puts some settings in force.
-func (m *Model) applyStep(settings snapshot.Settings) finding.Step {
-	if warm, given := settings["ip-min-warm-target"]; given {
-		return finding.Cluster("Apply it to today's nodes, with a maximum that is no lower; new nodes follow tke-eni-ipamd's --ip-min-warm-target",
-			text.Command("kubectl annotate nec --all --overwrite %s", "tke.cloud.tencent.com/route-eni-ip-min-warm-target="+warm), finding.Nothing)
-	}
-	if warm, given := settings["pre-allocate"]; given {
-		return finding.Cluster("Apply it to today's nodes; set ipam.pre-allocate in Cilium's CNI configuration too, for new and restarted agents",
-			text.Command("kubectl get ciliumnodes -o name | xargs kubectl patch --type merge -p %s", `{"spec":{"ipam":{"pre-allocate":`+warm+`}}}`), finding.Nothing)
-	}
-	return setEnv("Apply it; set it in the add-on or chart too, or that will undo it", assignments(settings)...)
 }
 
 // release returns a node's surplus to its pool, and says how many addresses that was.
-// Without address targets, ipamd returns single addresses only by whole interfaces.
-func (w *world) release(st *site, surplus int) int {
-	h, unit := w.host(st), max(1, st.Step)
-	if h.ipamd != nil && unit == 1 && !h.ipamd.config.HasIPTargets() {
-		unit = h.slots.each
-	}
-	pools := w.model.poolsOf(st)
-	if surplus -= surplus % unit; len(pools) == 0 {
+func (sim *simulation) release(n *countedNode, surplus int) int {
+	sn, pools := sim.simNode(n), sim.model.poolsOf(n)
+	if len(pools) == 0 {
 		return 0
 	}
-	home := pools[0]
-	if st.ENI != nil && !st.ENI.Config.CustomNetworking {
-		home = cmp.Or(st.ENI.NodeSubnet, home)
+	s := sim.supply(pools[0])
+	if n.ENIs != nil && n.ENIs.IncludesPrimary && n.home != "" {
+		s = sim.supply(n.home)
 	}
-	s := w.supply(home)
-	if s.addresses += surplus; h.step > 1 {
-		s.blocks += surplus / h.step
+	surplus -= surplus % n.ReturnStep
+	s.addresses, sn.held = s.addresses+surplus, sn.held-surplus
+	if sn.step > 1 {
+		s.blocks += surplus / sn.step
 	}
-	if h.held -= surplus; h.slots != nil {
-		h.slots.open = append(h.slots.open, opening{home, surplus / h.step})
+	if sn.slots != nil {
+		sn.slots.open = append(sn.slots.open, opening{s.id, surplus / sn.step})
 	}
 	return surplus
 }

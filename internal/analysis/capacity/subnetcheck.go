@@ -9,12 +9,11 @@ import (
 	"strings"
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
-
-const cniRoleTag = "kubernetes.io/role/cni"
 
 // Check is one test of a proposed pod subnet.
 type Check struct {
@@ -71,8 +70,8 @@ func (m *Model) CheckSubnet(cidrOrID, zone string, morePods int) (*Verdict, erro
 
 func (c *candidate) identify(cidrOrID string) (err error) {
 	isNamed := func(subnet *snapshot.Subnet) bool { return subnet.Name != "" && subnet.Name == cidrOrID }
-	if strings.HasPrefix(cidrOrID, "subnet-") || slices.ContainsFunc(c.snapshot.Cloud.Subnets, isNamed) {
-		if c.existing, err = blocks.FindSubnet(c.snapshot, cidrOrID); err != nil {
+	if c.network.Clouds.IsSubnetID(cidrOrID) || slices.ContainsFunc(c.snapshot.Cloud.Subnets, isNamed) {
+		if c.existing, err = c.network.Clouds.FindSubnet(c.snapshot, cidrOrID); err != nil {
 			return err
 		}
 		c.cidr = c.existing.CIDR
@@ -94,7 +93,7 @@ func (m *Model) chooseZone(zone string) (string, error) {
 	if zone != "" || !m.usesCloudSubnets() {
 		return zone, m.checkZone(zone)
 	}
-	zones := slices.Sorted(maps.Keys(groupBy(m.sites, (*snapshot.Node).Zone)))
+	zones := slices.Sorted(maps.Keys(groupBy(m.nodes, (*snapshot.Node).Zone)))
 	if len(zones) == 0 {
 		zones = m.Zones()
 	}
@@ -104,18 +103,23 @@ func (m *Model) chooseZone(zone string) (string, error) {
 	return zones[0], nil
 }
 
-func (c *candidate) judge(name string) *Verdict {
-	if c.usesCloudSubnets() {
+// checkNetwork tests that the range lies in the cloud's network, as far as that is read.
+func (c *candidate) checkNetwork() {
+	switch {
+	case c.readsSubnets():
 		c.checkVPC()
 		c.checkZoneAndPurpose()
+	case c.usesCloudSubnets() || c.advice.Cloud != nil:
+		c.undecided("vpc", "%s's networks are not read; check that %s lies in the address space and in no subnet",
+			c.cloud.Title, c.cidr)
+		c.needs(c.cloud.Commands.ShowNetwork)
+	case c.cloud.Commands.AddPodRange != nil:
+		c.record("vpc", cni.Unknown, "%s's subnets are not read, and one of them may have the range", c.cloud.Title)
 	}
-	switch {
-	case c.usesAzureSubnets():
-		c.undecided("vpc", "Azure's networks are not read; check that %s lies in the address space and in no subnet", c.cidr)
-		c.needs("az network vnet show --resource-group GROUP --name VNET --query '[addressSpace, subnets[].addressPrefix]'")
-	case c.isOn(snapshot.GCE):
-		c.record("vpc", cni.Unknown, "Google Cloud's subnets are not read, and one of them may have the range")
-	}
+}
+
+func (c *candidate) judge(name string) *Verdict {
+	c.checkNetwork()
 	c.checkOverlap()
 	c.checkSize()
 	c.checkVisible()
@@ -136,16 +140,16 @@ func (c *candidate) judge(name string) *Verdict {
 	if address := c.cidr.Addr(); v.Answer != No && c.existing == nil && !address.IsPrivate() && !sharedSpace.Contains(address) {
 		v.notef("It is not a private range, so pods could not reach hosts elsewhere that have its addresses.")
 	}
-	// Commands mend an unseen subnet, or a range outside the VPC. Anything else needs another range.
-	hopeless := slices.ContainsFunc(c.checks, func(check Check) bool {
+	// The steps can show a subnet to the CNI, or add a range to the VPC. Any other failure needs another range.
+	needsOtherRange := slices.ContainsFunc(c.checks, func(check Check) bool {
 		return check.Result == cni.Failed && check.Name != "visible" && (check.Name != "vpc" || c.existing != nil)
 	})
-	switch provision := c.provisioner(); {
-	case provision == nil:
-	case hopeless:
-		v.Steps = append(v.Steps, proposeStep(c.zone))
+	switch {
+	case c.advice.Steps == nil:
+	case needsOtherRange:
+		v.Steps = append(v.Steps, cni.FindRange(c.zone))
 	case c.existing == nil || !c.isVisible():
-		v.Steps = provision(c)
+		v.Steps = c.steps()
 	}
 	return v
 }
@@ -163,13 +167,13 @@ func (c *candidate) checkVPC() {
 	case c.addsVPCRange:
 		c.record("vpc", cni.Passed, "%s has no room of its own, so the first step adds this range to it", vpc)
 	case len(ranges) > 0:
-		c.record("vpc", cni.Failed, "it lies outside %s, which has %s", vpc, text.List(cidrStrings(ranges), 4))
+		c.record("vpc", cni.Failed, "it lies outside %s, which has %s", vpc, listCIDRs(ranges))
 	case containsRange(c.likelyVPCRanges(), c.cidr):
 		c.record("vpc", cni.Unknown, "it is near the other subnets of %s, whose own ranges were not read", vpc)
-		c.needs(c.describeVPCCommand())
+		c.needs(c.cloud.Commands.SaveVPC(vpc))
 	default:
 		c.undecided("vpc", "it is far from the subnets of %s, whose own ranges were not read; pass them with -f", vpc)
-		c.needs(c.describeVPCCommand())
+		c.needs(c.cloud.Commands.SaveVPC(vpc))
 	}
 }
 
@@ -192,30 +196,8 @@ func (c *candidate) checkZoneAndPurpose() {
 
 // otherPurpose says why a subnet is not meant for pods, or "".
 func (m *Model) otherPurpose(subnet *snapshot.Subnet) string {
-	role, tagged := subnet.Tags[cniRoleTag]
-	_, forBalancers := subnet.Tags["kubernetes.io/role/elb"]
-	switch {
-	case role == "0":
-		return "it is tagged " + cniRoleTag + "=0"
-	case tagged:
-		return ""
-	case subnet.Public:
-		return "it is public"
-	case forBalancers:
-		return "it is tagged for public load balancers"
-	}
-	var tenant blocks.OwnerKind
-	for _, attached := range m.snapshot.InterfacesIn(subnet.ID) {
-		switch kind := blocks.OwnerOf(m.snapshot, attached).Kind; kind {
-		case blocks.NodeOwner:
-			return ""
-		case "RDS", "ElastiCache", "Redshift", "transit gateway", "NAT gateway":
-			tenant = kind
-		default:
-		}
-	}
-	if tenant != "" {
-		return "it serves " + string(tenant) + " and no node"
+	if m.cloud.Subnets.OtherPurpose != nil {
+		return m.cloud.Subnets.OtherPurpose(m.snapshot, subnet)
 	}
 	return ""
 }
@@ -253,16 +235,17 @@ func (c *candidate) checkOverlap() {
 }
 
 func (c *candidate) checkSize() {
-	sites, prefixes, pods := c.inZone(c.zone), c.WantsPrefixes(), c.totalDemand()+c.morePods
+	nodes, prefixes, pods := c.inZone(c.zone), c.WantsPrefixes(), c.totalDemand()+c.morePods
 	needed := 1
-	for _, b := range c.blueprints(sites, "") {
-		needed = max(needed, c.footprint(b))
+	for _, plan := range c.plans(nodes, "") {
+		needed = max(needed, plan.Size)
 	}
 	needed += c.morePods
-	free := cni.Known(cni.Size(c.cidr))
+	rules := cloud.SubnetRules{LargestBits: largestAdvisedBits}
 	if c.usesCloudSubnets() {
-		free.Value -= keptByCloud(c.snapshot.Cloud.Provider)
+		rules = c.cloud.Subnets
 	}
+	free := cni.Known(cni.Size(c.cidr) - rules.Reserved())
 	unit := "addresses"
 	if c.existing != nil {
 		pool := c.pools[c.existing.ID]
@@ -270,11 +253,11 @@ func (c *candidate) checkSize() {
 			free, unit = cni.Number{Value: pool.FreeBlocks.Value * blocks.Size, Known: pool.FreeBlocks.Known}, "addresses in free /28 blocks"
 		}
 	}
-	size, advised := c.cidr.Bits(), max(largestBits, c.advisedBits(sites, c.morePods))
+	size, advised := c.cidr.Bits(), max(rules.LargestBits, c.advisedBits(nodes, c.morePods))
 	switch floor := floorBits(pods, prefixes); {
-	case c.usesCloudSubnets() && (size < largestBits && c.existing == nil || size > smallestBits):
-		c.record("size", cni.Failed, "a subnet runs from /%d to /%d", smallestBits, largestBits)
-	case prefixes && size > prefixFloorBits:
+	case rules.SmallestBits > 0 && (size < rules.LargestBits && c.existing == nil || size > rules.SmallestBits):
+		c.record("size", cni.Failed, "a subnet runs from /%d to /%d", rules.SmallestBits, rules.LargestBits)
+	case prefixes && size > cni.PrefixFloorBits:
 		c.record("size", cni.Failed, "a /%d is too small for prefix delegation, which needs /%d or larger", size, floor)
 	case size > floor:
 		c.record("size", cni.Failed, "a /%d is too small for a cluster of %d pods, which needs /%d or larger", size, pods, floor)
@@ -291,15 +274,15 @@ func (c *candidate) checkSize() {
 
 // isVisible reports that some node of the zone would draw from the subnet.
 func (c *candidate) isVisible() bool {
-	if tke := c.snapshot.Cloud.TKE; tke != nil && slices.Contains(tke.PodSubnets, c.existing.ID) {
+	if managed := c.snapshot.Cloud.Managed(); managed != nil && slices.Contains(managed.PodSubnets, c.existing.ID) {
 		return true
 	}
-	return slices.ContainsFunc(c.sites, func(st *site) bool { return slices.Contains(c.poolsOf(st), c.existing.ID) })
+	return slices.ContainsFunc(c.nodes, func(n *countedNode) bool { return slices.Contains(c.poolsOf(n), c.existing.ID) })
 }
 
 func (c *candidate) checkVisible() {
 	switch {
-	case c.provisioner() == nil:
+	case c.advice.Steps == nil:
 		c.undecided("visible", "no way is known to give this CNI a further range")
 	case c.existing == nil:
 		c.record("visible", cni.Passed, "it can be given to the CNI once it exists")
@@ -307,7 +290,7 @@ func (c *candidate) checkVisible() {
 		c.record("visible", cni.Passed, "the CNI draws from it")
 	case len(c.inZone(c.existing.Zone)) == 0:
 		c.undecided("visible", "no node in %s shows whether the CNI would draw from it", c.existing.Zone)
-	case slices.ContainsFunc(c.inZone(c.existing.Zone), func(st *site) bool { return st.PoolsUnknown }):
+	case slices.ContainsFunc(c.inZone(c.existing.Zone), func(n *countedNode) bool { return n.PoolsUnknown }):
 		c.undecided("visible", "the evidence does not show which subnets the CNI draws from")
 	default:
 		c.record("visible", cni.Failed, "the CNI does not draw from it yet")

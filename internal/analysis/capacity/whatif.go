@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podberth/podberth/internal/analysis/blocks"
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/cni/eni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -44,10 +44,10 @@ func (v *Verdict) notef(format string, args ...any) {
 	v.Notes = append(v.Notes, fmt.Sprintf(format, args...))
 }
 
-// outcome is how a change went in one world.
+// outcome is how a change went in one simulation.
 type outcome struct {
-	// starved are the nodes that could not reach their new targets.
-	starved     []*site
+	// short are the nodes that could not reach their new targets.
+	short       []*countedNode
 	nodes, pods int
 	// thin are the new nodes that have addresses for their pods, but not for their warm pools.
 	thin int
@@ -56,8 +56,8 @@ type outcome struct {
 	tally tally
 }
 
-// WhatIf answers whether a change fits. Detect finds the allocators of a snapshot that has the new settings.
-func (m *Model) WhatIf(change Change, detect func(*snapshot.Snapshot) *cni.Network) (*Verdict, error) {
+// WhatIf answers whether a change fits.
+func (m *Model) WhatIf(change Change) (*Verdict, error) {
 	if err := m.checkZone(change.Zone); err != nil {
 		return nil, err
 	}
@@ -70,44 +70,47 @@ func (m *Model) WhatIf(change Change, detect func(*snapshot.Snapshot) *cni.Netwo
 		return v, nil
 	}
 	before := m
+	var apply []finding.Step
 	if len(change.Settings) > 0 {
 		var err error
-		if m, err = m.withSettings(&change, v, detect); err != nil || v.Answer == No {
+		if m, apply, err = m.withSettings(&change, v); err != nil || v.Answer == No {
 			return v, err
 		}
 	}
-	blueprints := m.blueprintsFor(change)
-	if i := slices.IndexFunc(blueprints, blueprint.hasUnknownType); i >= 0 {
-		gap := m.unknownTypes([]string{blueprints[i].instanceType})
-		v.Reason, v.Steps = gap.Summary, []finding.Step{finding.Read("Check the name, or ask the cloud and pass its answer with -f", gap.Command)}
+	plans := m.plansFor(change)
+	if i := slices.IndexFunc(plans, func(plan nodePlan) bool { return plan.UnknownType }); i >= 0 {
+		gap := m.unknownTypes([]string{plans[i].InstanceType})
+		if v.Reason = gap.Summary; gap.Command != "" {
+			v.Steps = append(v.Steps, finding.Read("Check the name, or ask the cloud and pass its answer with -f", gap.Command))
+		}
 		return v, nil
 	}
-	worst, best := m.try(change, before, blueprints, false), m.try(change, before, blueprints, true)
+	worst, best := m.try(change, before, plans, false), m.try(change, before, plans, true)
 	switch {
 	case worst.limit == "":
-		v.Answer, v.Reason = Yes, m.whyYes(change, blueprints, worst)
+		v.Answer, v.Reason = Yes, m.whyYes(change, plans, worst)
 		if best.thin > 0 {
 			v.notef("That leaves nothing to spare: the warm pool of %s could not be filled.", text.Count(best.thin, "new node"))
 		}
 	case best.limit != "" && best.limit != LimitUnknown:
-		if len(best.starved) > 0 && change.Zone == "" {
+		if len(best.short) > 0 && change.Zone == "" {
 			// Room in other zones is no help, so the reason counts only the first zone that is short.
-			change.Zone = best.starved[0].node.Zone()
-			best = m.try(change, before, blueprints, true)
+			change.Zone = best.short[0].node.Zone()
+			best = m.try(change, before, plans, true)
 		}
 		v.Answer, v.LimitedBy, v.Reason = No, best.limit, whyNot(change, best, worst.nodes == best.nodes && worst.pods == best.pods)
 		v.Steps = m.remedies(best.limit, cmp.Or(change.Zone, m.tightestZone()))
 	default:
 		v.Reason = whyUnknown(change, worst)
 	}
-	m.addNotes(v, change, blueprints)
-	switch settings := assignments(change.Settings); {
+	m.addNotes(v, change, plans)
+	switch settings := cni.Assignments(change.Settings); {
 	case v.Answer != Yes || len(settings) == 0:
-	case len(m.inZone(change.Zone)) < len(m.sites):
+	case len(m.inZone(change.Zone)) < len(m.nodes):
 		v.Steps = append(v.Steps, finding.Read("The settings hold in every zone, so ask about them all before you apply it",
 			"podberth capacity --set "+strings.Join(settings, " --set ")))
 	default:
-		v.Steps = append(v.Steps, m.applyStep(change.Settings))
+		v.Steps = append(v.Steps, apply...)
 	}
 	return v, nil
 }
@@ -117,7 +120,7 @@ func (m *Model) tightestZone() string {
 	if !m.usesCloudSubnets() {
 		return ""
 	}
-	zones := groupBy(m.sites, (*snapshot.Node).Zone)
+	zones := groupBy(m.nodes, (*snapshot.Node).Zone)
 	return slices.MinFunc(slices.Sorted(maps.Keys(zones)), func(a, b string) int {
 		return cmp.Compare(m.podsThatFit(zones[a]).Most, m.podsThatFit(zones[b]).Most)
 	})
@@ -126,7 +129,7 @@ func (m *Model) tightestZone() string {
 func (c Change) question() string {
 	var parts []string
 	if len(c.Settings) > 0 {
-		parts = append(parts, "set "+strings.Join(assignments(c.Settings), " "))
+		parts = append(parts, "set "+strings.Join(cni.Assignments(c.Settings), " "))
 	}
 	if c.Nodes > 0 {
 		nodes := text.Count(c.Nodes, strings.TrimSpace(c.InstanceType+" node"))
@@ -141,14 +144,6 @@ func (c Change) question() string {
 	return text.List(parts, len(parts)) + within(c.Zone)
 }
 
-func assignments(settings snapshot.Settings) []string {
-	var list []string
-	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		list = append(list, name+"="+settings[name])
-	}
-	return list
-}
-
 func within(zone string) string {
 	if zone == "" {
 		return ""
@@ -156,66 +151,63 @@ func within(zone string) string {
 	return " in " + zone
 }
 
-func (m *Model) blueprintsFor(change Change) []blueprint {
+func (m *Model) plansFor(change Change) []nodePlan {
 	if change.Nodes == 0 {
 		return nil
 	}
-	blueprints := m.blueprints(m.inZone(change.Zone), change.InstanceType)
-	for i := range blueprints {
-		if warm, given := warmOf(change.Settings); given && blueprints[i].like.keepsWarm() {
-			blueprints[i].warm = warm
-		}
+	plans := m.plans(m.inZone(change.Zone), change.InstanceType)
+	for i := range plans {
 		switch {
 		case change.PodsPerNode.Known:
-			blueprints[i].pods, blueprints[i].load = change.PodsPerNode.Value, asAsked
+			plans[i].Pods, plans[i].load = change.PodsPerNode.Value, asAsked
 		case change.Pods > 0:
-			blueprints[i].pods, blueprints[i].load = 0, asAsked // The added pods are their load.
+			plans[i].Pods, plans[i].load = 0, asAsked // The added pods are their load.
 		}
 	}
-	return blueprints
+	return plans
 }
 
-func (m *Model) try(change Change, before *Model, blueprints []blueprint, hopeful bool) (result outcome) {
-	w, sites := m.newWorld(hopeful), m.inZone(change.Zone)
+func (m *Model) try(change Change, before *Model, plans []nodePlan, bestCase bool) (result outcome) {
+	sim, nodes := m.simulate(bestCase), m.inZone(change.Zone)
 	if len(change.Settings) > 0 {
-		if result = w.retarget(sites, before, change.Settings); result.limit != "" {
+		if result = sim.retarget(nodes, before); result.limit != "" {
 			return result
 		}
 	}
-	hosts, stops := w.hostsOf(sites), map[cni.Limit]int{}
+	simNodes, stops := sim.simNodesOf(nodes), map[cni.Limit]int{}
 	// Nodes go to each place in turn, as an autoscaling group spreads them.
-	for places, next := slices.Clone(blueprints), 0; result.nodes < change.Nodes; {
+	for places, next := slices.Clone(plans), 0; result.nodes < change.Nodes; {
 		if len(places) == 0 {
 			result.limit = binding(stops)
 			return result
 		}
 		next %= len(places)
-		if h, limit := w.launch(places[next]); limit != "" {
+		if sn, limit := sim.launch(places[next]); limit != "" {
 			stops[limit]++
 			places = slices.Delete(places, next, next+1)
 		} else {
-			hosts, result.nodes, next = append(hosts, h), result.nodes+1, next+1
-			if h.held < min(h.limit, h.warmTarget()) {
+			simNodes, result.nodes, next = append(simNodes, sn), result.nodes+1, next+1
+			if sn.held < min(sn.limit, sn.warmTarget()) {
 				result.thin++
 			}
 		}
 	}
 	if change.Pods > 0 {
 		var limit cni.Limit
-		if result.pods, limit = w.fill(hosts, change.Pods); result.pods < change.Pods {
+		if result.pods, limit = sim.fill(simNodes, change.Pods); result.pods < change.Pods {
 			result.limit = limit
 		}
 	}
 	return result
 }
 
-func (m *Model) whyYes(change Change, blueprints []blueprint, worst outcome) string {
+func (m *Model) whyYes(change Change, plans []nodePlan, worst outcome) string {
 	asksOne := len(change.Settings) == 0 && (change.Nodes == 0 || change.Pods == 0)
 	switch {
 	case asksOne && change.Pods > 0:
 		return describeFit(m.podsThatFit(m.inZone(change.Zone)), "more pod")
 	case asksOne:
-		return describeFit(m.copiesThatFit(blueprints), "more node")
+		return describeFit(m.copiesThatFit(plans), "more node")
 	case len(change.Settings) > 0 && change.Nodes+change.Pods == 0:
 		return "Every node can reach its new target. " + worst.tally.describe()
 	}
@@ -252,22 +244,22 @@ func whyNot(change Change, best outcome, exact bool) string {
 		return fmt.Sprintf("%s %d of the %s can get addresses, limited by %s.", only, got, text.Count(asked, noun), Describe(best.limit))
 	}
 	switch {
-	case len(best.starved) > 0:
+	case len(best.short) > 0:
 		return strings.TrimSpace(fmt.Sprintf("%s%s would be short of addresses, limited by %s. %s",
-			text.Count(len(best.starved), "node"), within(change.Zone), Describe(best.limit), best.tally.describe()))
+			text.Count(len(best.short), "node"), within(change.Zone), Describe(best.limit), best.tally.describe()))
 	case best.nodes < change.Nodes:
 		return shortfall(best.nodes, change.Nodes, "node")
 	}
 	return shortfall(best.pods, change.Pods, "pod")
 }
 
-func (m *Model) addNotes(v *Verdict, change Change, blueprints []blueprint) {
+func (m *Model) addNotes(v *Verdict, change Change, plans []nodePlan) {
 	var loads, full []string
-	byZone := map[string][]blueprint{}
-	for _, b := range blueprints {
-		byZone[b.like.node.Zone()] = append(byZone[b.like.node.Zone()], b)
-		if b.like.Step > 0 && b.load == asToday { // A node with a range of its own takes the same whatever it runs.
-			loads = append(loads, fmt.Sprintf("%s with %s%s", cmp.Or(b.instanceType, "a node"), text.Count(b.pods, "pod"), within(b.like.node.Zone())))
+	byZone := map[string][]nodePlan{}
+	for _, plan := range plans {
+		byZone[plan.like.node.Zone()] = append(byZone[plan.like.node.Zone()], plan)
+		if plan.like.Step > 0 && plan.load == asToday { // A node with a range of its own takes the same whatever it runs.
+			loads = append(loads, fmt.Sprintf("%s with %s%s", cmp.Or(plan.InstanceType, "a node"), text.Count(plan.Pods, "pod"), within(plan.like.node.Zone())))
 		}
 	}
 	if len(loads) > 0 {
@@ -281,30 +273,30 @@ func (m *Model) addNotes(v *Verdict, change Change, blueprints []blueprint) {
 	if v.Answer == Yes && len(full) > 0 {
 		v.notef("They do not fit if spread evenly, since %s. Steer them to the other zones.", text.List(full, 4))
 	}
-	m.noteAssumptions(v, change, blueprints)
-	users := m.sitesByPool()
+	m.noteAssumptions(v, change, plans)
+	users := m.nodesByPool()
 	for _, id := range slices.Sorted(maps.Keys(users)) {
 		pool := m.pools[id]
-		if _, lends := m.lendable[id]; lends && v.Answer == Yes && pool.FreeBlocks.Value < change.Nodes {
+		if _, lends := m.borrowable[id]; lends && v.Answer == Yes && pool.FreeBlocks.Value < change.Nodes {
 			v.notef("%s has %s, so further nodes borrow single addresses from other nodes' blocks.", id, text.Count(pool.FreeBlocks.Value, "free block"))
 		}
 		inZone := change.Zone == "" || pool.Zone == change.Zone
-		if v.Answer == No || !inZone || pool.Map == nil || !slices.ContainsFunc(users[id], (*site).usesPrefixes) {
+		if v.Answer == No || !inZone || pool.Map == nil || !slices.ContainsFunc(users[id], (*countedNode).UsesPrefixes) {
 			continue
 		}
 		if v.Answer == Unknown && pool.Map.Unattributed > 0 {
 			v.notef("%s", unattributedGap(pool.Map).Summary)
 		}
-		if len(change.Settings) > 0 && pool.CIDRs[0].Bits() > prefixFloorBits {
+		if len(change.Settings) > 0 && pool.CIDRs[0].Bits() > cni.PrefixFloorBits {
 			v.notef("%s is smaller than /24, and will soon run out of blocks.", pool.Describe())
 		}
 	}
 }
 
 // noteAssumptions names what an answer rests on that the question did not say.
-func (m *Model) noteAssumptions(v *Verdict, change Change, blueprints []blueprint) {
-	if len(blueprints) > 0 && v.LimitedBy == cni.LimitMaxPods {
-		v.notef("New nodes count with max-pods %d, host-network pods included.", blueprints[0].maxPods)
+func (m *Model) noteAssumptions(v *Verdict, change Change, plans []nodePlan) {
+	if len(plans) > 0 && v.LimitedBy == cni.LimitMaxPods {
+		v.notef("New nodes count with max-pods %d, host-network pods included.", plans[0].MaxPods)
 	}
 	if change.InstanceType != "" && !m.usesCloudSubnets() {
 		v.notef("The instance type does not decide a node's addresses here, so new nodes count as today's do.")
@@ -312,12 +304,12 @@ func (m *Model) noteAssumptions(v *Verdict, change Change, blueprints []blueprin
 	if v.Answer != Yes {
 		return
 	}
-	if slices.ContainsFunc(blueprints, func(b blueprint) bool { return b.nodeSubnet == "" }) {
+	if slices.ContainsFunc(plans, func(plan nodePlan) bool { return plan.Subnet == "" }) {
 		v.notef("Each new node also needs an address of its own, in a subnet that was not read.")
 	}
-	sites := m.inZone(change.Zone)
-	linux := slices.DeleteFunc(slices.Clone(sites), func(st *site) bool { return st.node.IsWindows() })
-	if change.Nodes == 0 && len(linux) > 0 && len(linux) < len(sites) {
+	nodes := m.inZone(change.Zone)
+	linux := slices.DeleteFunc(slices.Clone(nodes), func(n *countedNode) bool { return n.node.IsWindows() })
+	if change.Nodes == 0 && len(linux) > 0 && len(linux) < len(nodes) {
 		if fit := m.podsThatFit(linux); fit.Least < change.Pods {
 			v.notef("That counts Windows nodes; the others have room for %d.", fit.Least)
 		}
@@ -327,23 +319,23 @@ func (m *Model) noteAssumptions(v *Verdict, change Change, blueprints []blueprin
 // remedies returns the next steps against a limit.
 func (m *Model) remedies(limit cni.Limit, zone string) []finding.Step {
 	var steps []finding.Step
-	users := m.sitesByPool()
+	users := m.nodesByPool()
 	for _, id := range slices.Sorted(maps.Keys(users)) {
 		pool := m.pools[id]
 		if zone != "" && pool.Zone != zone || pool.Map == nil || !pool.Map.Known {
 			continue
 		}
-		if limit == cni.LimitSubnetBlocks && pool.Free.Value/eni.PrefixSize > pool.FreeBlocks.Value {
+		if limit == cni.LimitSubnetBlocks && pool.Free.Value/blocks.Size > pool.FreeBlocks.Value {
 			steps = append(steps, finding.Read("See what freeing blocks would cost", text.Command("podberth defrag --subnet %s", id)))
 		}
 	}
 	switch {
-	case isShared(limit) && m.provisioner() != nil:
-		steps = append(steps, proposeStep(zone))
+	case isShared(limit) && m.advice.Steps != nil:
+		steps = append(steps, cni.FindRange(zone))
 	case limit == LimitNotReady || limit == LimitAgentDown || isShared(limit):
 		steps = append(steps, finding.Read("Find out why", "podberth diagnose"))
 	case limit != cni.LimitWarmTargets:
-		steps = append(steps, finding.Read("See whether more nodes would get addresses", capacityCommand(" --add-nodes 1", zone)))
+		steps = append(steps, finding.Read("See whether more nodes would get addresses", cni.CapacityCommand(" --add-nodes 1", zone)))
 	}
 	return steps
 }

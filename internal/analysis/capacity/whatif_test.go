@@ -16,7 +16,7 @@ import (
 
 func whatIf(t *testing.T, model *capacity.Model, change capacity.Change) *capacity.Verdict {
 	t.Helper()
-	verdict, err := model.WhatIf(change, all.Detect)
+	verdict, err := model.WhatIf(change)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -214,10 +214,10 @@ func TestErrorsSayWhatToPass(t *testing.T) {
 	model := capacity.New(twoZones(nil).Network())
 	_, zone := model.Report("c")
 	_, noZone := model.ProposeSubnet("", 0)
-	_, name := capacity.ParseSettings([]string{"WARM=1"})
-	_, number := capacity.ParseSettings([]string{"WARM_IP_TARGET=-1"})
-	_, flag := capacity.ParseSettings([]string{"ENABLE_PREFIX_DELEGATION"})
-	_, otherCNI := capacity.New(onPremises("a").Network()).WhatIf(capacity.Change{Settings: eksfixture.Prefixes()}, all.Detect)
+	_, name := capacity.ParseSettings(all.Plugins, []string{"WARM=1"})
+	_, number := capacity.ParseSettings(all.Plugins, []string{"WARM_IP_TARGET=-1"})
+	_, flag := capacity.ParseSettings(all.Plugins, []string{"ENABLE_PREFIX_DELEGATION"})
+	_, otherCNI := capacity.New(onPremises("a").Network()).WhatIf(capacity.Change{Settings: eksfixture.Prefixes()})
 	for want, err := range map[string]error{
 		`no zone "c": pass --zone with one of a and b`: zone, "lies in one zone": noZone, "WARM_ENI_TARGET": name,
 		"whole number": number, "true or false": flag, "shows no aws-node": otherCNI,

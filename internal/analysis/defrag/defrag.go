@@ -15,6 +15,7 @@ import (
 	"github.com/podberth/podberth/internal/analysis/capacity"
 	"github.com/podberth/podberth/internal/analysis/defrag/kunion"
 	"github.com/podberth/podberth/internal/analysis/disruption"
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -124,7 +125,7 @@ func (p *planner) checkFreeCount(wanted int) error {
 	return fmt.Errorf("%s seems to have %s, but the cloud counts only %s: %d are reserved, or on interfaces that were not listed\n"+
 		"Save these as the VPC's owner, and pass them with -f:\n%s\n%s",
 		m.Subnet.ID, text.Count(m.Free, "free block"), text.Count(m.Subnet.Available, "free address"), m.Unattributed,
-		blocks.SaveInterfaces, text.Command("aws ec2 get-subnet-cidr-reservations --subnet-id %s > reservations.json", m.Subnet.ID))
+		m.Cloud.Commands.SaveInterfaces, m.Cloud.Prefixes.SaveReservations(m.Subnet.ID))
 }
 
 func listSubnets(accounts []*blocks.Map) string {
@@ -132,7 +133,7 @@ func listSubnets(accounts []*blocks.Map) string {
 	for i, account := range accounts {
 		subnets[i] = account.Subnet
 	}
-	return blocks.ListSubnets(subnets)
+	return cloud.ListSubnets(subnets)
 }
 
 func (p *planner) findHolders(keep []labels.Selector) error {
@@ -171,10 +172,8 @@ func (p *planner) mustStay(node *snapshot.Node, keep []labels.Selector) string {
 			return "--keep " + selector.String()
 		}
 	}
-	for _, key := range []string{"karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled"} {
-		if node.Annotations[key] == "true" {
-			return "it has " + key + "=true"
-		}
+	if marker := disruption.DoNotRemove(node); marker != "" {
+		return "it has " + marker
 	}
 	if _, isControlPlane := node.Labels["node-role.kubernetes.io/control-plane"]; isControlPlane {
 		return "it runs the control plane"

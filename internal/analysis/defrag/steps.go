@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
-	"github.com/podberth/podberth/internal/analysis/capacity"
 	"github.com/podberth/podberth/internal/analysis/disruption"
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -35,9 +35,8 @@ func (p *planner) steps(plan *Plan, leaving []*snapshot.Node) []finding.Step {
 		if !p.model.WantsPrefixes() {
 			what, disrupts = "Only if you are about to turn prefix delegation on: reserve the blocks for prefixes", "until then, no pod can have their addresses"
 		}
-		steps = append(steps, finding.Cloud(what,
-			forEach("cidr", unreserved, p.aws()+text.Command(" ec2 create-subnet-cidr-reservation --subnet-id %s --reservation-type prefix --cidr ", plan.Subnet)),
-			disrupts))
+		reserve := p.account.Cloud.Prefixes.Reserve(p.snapshot, plan.Subnet, unreserved)
+		steps = append(steps, finding.Cloud(what, reserve, disrupts))
 	}
 	if len(leaving) > 0 {
 		steps = append(steps, p.nodeSteps(plan, leaving)...)
@@ -48,18 +47,8 @@ func (p *planner) steps(plan *Plan, leaving []*snapshot.Node) []finding.Step {
 	return steps
 }
 
-func (p *planner) aws() string { return capacity.AWSCommand(p.snapshot) }
-
-// forEach returns a command for each of some values, as one line of shell.
-func forEach(variable string, values []string, command string) string {
-	if len(values) == 1 {
-		return command + text.Quote(values[0])
-	}
-	return fmt.Sprintf(`for %s in %s; do %s"$%s"; done`, variable, text.Words(values), command, variable)
-}
-
 func (p *planner) deleteInterfaces(what string, ids []string) finding.Step {
-	return finding.Cloud(what, forEach("eni", ids, p.aws()+" ec2 delete-network-interface --network-interface-id "), finding.Nothing)
+	return finding.Cloud(what, p.account.Cloud.Prefixes.DeleteInterfaces(p.snapshot, ids), finding.Nothing)
 }
 
 // unreserved returns the blocks that the plan frees or counts on and that are not reserved yet, with neighbours joined.
@@ -90,24 +79,25 @@ func (p *planner) unreserved(plan *Plan) []string {
 
 func (p *planner) nodeSteps(plan *Plan, leaving []*snapshot.Node) []finding.Step {
 	var steps []finding.Step
-	elsewhere := plan.Replacement.Subnet
+	provider, elsewhere := p.account.Cloud, plan.Replacement.Subnet
 	if plan.Replacement.NeedsNodeGroup {
 		var pools []string
 		for _, node := range leaving {
 			if !slices.Contains(pools, node.Pool()) {
 				pools = append(pools, node.Pool())
-				step := capacity.NodeGroupStep(p.snapshot, node, text.Quote(elsewhere))
+				step := provider.Commands.UseSubnet(p.snapshot, node, cloud.NewSubnet{ID: elsewhere})
 				step.Text = fmt.Sprintf("Have the replacements%s start in %s. %s", ofPool(node), elsewhere, step.Text)
 				steps = append(steps, step)
 			}
 		}
 	}
 	steps = append(steps, p.drainStep(plan, leaving))
-	steps = append(steps, p.terminateSteps(leaving, plan.Replacement.NeedsNodeGroup)...)
+	steps = append(steps, provider.Prefixes.Terminate(p.snapshot, leaving, plan.Replacement.NeedsNodeGroup)...)
 	var survivors []string
 	for _, node := range leaving {
 		for _, attached := range p.snapshot.InterfacesOf(node) {
-			if attached.Subnet == plan.Subnet && blocks.OutlivesNode(attached) && blocks.IsMadeByCNI(attached) {
+			if attached.Subnet == plan.Subnet && attached.OutlivesInstance() &&
+				provider.OwnerOf(p.snapshot, attached).MadeByCNI {
 				survivors = append(survivors, attached.ID)
 			}
 		}
@@ -147,34 +137,4 @@ func (p *planner) drainStep(plan *Plan, leaving []*snapshot.Node) finding.Step {
 		disrupts += "; in the way: " + text.Agree(len(inTheWay), "budget ", "budgets ") + text.List(inTheWay, 3)
 	}
 	return finding.Cluster("Drain "+text.Agree(len(names), "the node", "the nodes")+"; that alone frees almost nothing", command, disrupts)
-}
-
-// terminateSteps ends each node the way its owner expects. A managed group that has a successor must shrink, or it would launch in the old subnet again.
-func (p *planner) terminateSteps(leaving []*snapshot.Node, hasSuccessor bool) []finding.Step {
-	var karpenter, shrunk, replaced []string
-	for _, node := range leaving {
-		switch {
-		case node.Labels["karpenter.sh/nodepool"] != "":
-			karpenter = append(karpenter, node.Name)
-		case hasSuccessor && node.Labels["eks.amazonaws.com/nodegroup"] != "":
-			shrunk = append(shrunk, node.InstanceID())
-		default:
-			replaced = append(replaced, node.InstanceID())
-		}
-	}
-	const disrupts = "ends the DaemonSet pods and local disks there"
-	var steps []finding.Step
-	if len(karpenter) > 0 {
-		steps = append(steps, finding.Cluster("Once drained, delete Karpenter's nodes; it terminates them, which frees the blocks",
-			"kubectl delete node "+text.Words(karpenter), disrupts))
-	}
-	if len(shrunk) > 0 {
-		steps = append(steps, finding.Cloud("Once drained, terminate each and shrink its old group, which frees the blocks; lower the group's minimum first if need be",
-			forEach("instance", shrunk, p.aws()+" autoscaling terminate-instance-in-auto-scaling-group --should-decrement-desired-capacity --instance-id "), disrupts))
-	}
-	if len(replaced) > 0 {
-		steps = append(steps, finding.Cloud("Once drained, terminate each, which frees the blocks; its Auto Scaling group replaces it",
-			p.aws()+" ec2 terminate-instances --instance-ids "+text.Words(replaced), disrupts))
-	}
-	return steps
 }

@@ -119,6 +119,16 @@ func ToleratesCordon(pod *snapshot.Pod) bool {
 	return len(pod.Placement.Untolerated(cordoned)) == 0
 }
 
+// DoNotRemove returns the annotation by which a node asks autoscalers not to remove it, or "".
+func DoNotRemove(node *snapshot.Node) string {
+	for _, key := range []string{"karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled"} {
+		if node.Annotations[key] == "true" {
+			return key + "=true"
+		}
+	}
+	return ""
+}
+
 // DoNotDisrupt returns the annotation or label, as key=value, by which a pod asks not to be evicted, or "".
 // Neither the API server nor kubectl honours any of them.
 func (c *Cluster) DoNotDisrupt(pod *snapshot.Pod) string {

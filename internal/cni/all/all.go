@@ -2,6 +2,7 @@
 package all
 
 import (
+	clouds "github.com/podberth/podberth/internal/cloud/all"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/awsvpc"
 	"github.com/podberth/podberth/internal/cni/azure"
@@ -25,4 +26,4 @@ var Plugins = cni.Plugins{
 }
 
 // Detect assigns each node of a sealed snapshot to its CNI. The result is not safe for concurrent use.
-func Detect(s *snapshot.Snapshot) *cni.Network { return cni.NewNetwork(s, Plugins) }
+func Detect(s *snapshot.Snapshot) *cni.Network { return cni.NewNetwork(s, Plugins, clouds.Providers) }

@@ -3,6 +3,7 @@ package awsvpc
 import (
 	"cmp"
 
+	"github.com/podberth/podberth/internal/cloud/aws"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -16,10 +17,9 @@ type allocator struct {
 	assumed bool
 	nodes   map[*snapshot.Node]*nodeState
 	warm    map[string]int
+	// shrunk stands in for the ENIs that give addresses back in a what-if.
+	shrunk map[*snapshot.Interface]*snapshot.Interface
 }
-
-// reservedAddresses is what AWS keeps of each subnet: the first four and the last.
-const reservedAddresses = 5
 
 func (a *allocator) Count(node *snapshot.Node) cni.Count { return a.state(node).count() }
 
@@ -34,7 +34,7 @@ func (a *allocator) Pools() []*cni.Pool {
 }
 
 func (a *allocator) Gaps() []snapshot.Gap {
-	s := a.snapshot
+	s, save := a.snapshot, aws.Provider.Commands
 	var unseen, unlisted, unconfigured []string
 	var unreserved string
 	for _, node := range s.Nodes {
@@ -65,11 +65,11 @@ func (a *allocator) Gaps() []snapshot.Gap {
 	}
 	add(len(unseen) > 0 || len(s.Nodes) == 0 && len(s.Events)+len(s.Logs) > 0, snapshot.Gap{
 		Kind: snapshot.KindSubnet, Summary: summary, Remedy: "Run with the cluster's AWS credentials, or add these files with -f.", MayHideCause: true,
-		Command: "aws ec2 describe-subnets > subnets.json; " + describeInterfaces,
+		Command: save.SaveSubnets + "; " + save.SaveInterfaces,
 	})
 	add(len(unlisted) > 0, snapshot.Gap{
 		Kind: snapshot.KindInterface, Summary: "Network interfaces were not read, so /28 blocks, warm addresses and leaks are not known.",
-		Remedy: "Add this file with -f.", Command: describeInterfaces, MayHideCause: true,
+		Remedy: "Add this file with -f.", Command: save.SaveInterfaces, MayHideCause: true,
 	})
 	add(len(unconfigured) > 0, snapshot.Gap{
 		Kind: snapshot.KindENIConfig, Summary: "Custom networking is on, but no ENIConfig was read.",
@@ -77,9 +77,7 @@ func (a *allocator) Gaps() []snapshot.Gap {
 	})
 	add(unreserved != "", snapshot.Gap{
 		Kind: snapshot.KindReservation, Summary: "CIDR reservations were not read.", Remedy: "Add this file with -f, for each pod subnet.",
-		Command: text.Command("aws ec2 get-subnet-cidr-reservations --subnet-id %s > reservations.json", unreserved),
+		Command: aws.Provider.Prefixes.SaveReservations(unreserved),
 	})
 	return gaps
 }
-
-const describeInterfaces = "aws ec2 describe-network-interfaces --include-managed-resources > enis.json"

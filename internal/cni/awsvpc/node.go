@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/podberth/podberth/internal/cloud/aws"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/eni"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -23,14 +24,18 @@ const (
 	// windowsAddress is the resource in which the control plane reports a Windows node's limit.
 	windowsAddress corev1.ResourceName = "vpc.amazonaws.com/PrivateIPv4Address"
 
+	// branchENI is the resource that a pod with its own security groups requests.
+	branchENI corev1.ResourceName = "vpc.amazonaws.com/pod-eni"
+
 	showWindowsSettings = "kubectl -n kube-system get configmap amazon-vpc-cni -o yaml"
 )
 
 // nodeState is what ipamd sees on one node.
 type nodeState struct {
 	*allocator
-	node     *snapshot.Node
-	settings snapshot.Settings
+	node *snapshot.Node
+	// settings include the overrides of a what-if.
+	settings, overrides snapshot.Settings
 	// version is nil when the image does not tell; that is taken as the newest.
 	version *version.Version
 	// configKnown is false when no agent is in view, and defaults stand in.
@@ -53,22 +58,26 @@ type nodeState struct {
 }
 
 func (a *allocator) state(node *snapshot.Node) *nodeState {
-	if n, found := a.nodes[node]; found {
-		return n
+	if a.nodes[node] == nil {
+		a.nodes[node] = a.newState(node, nil)
 	}
-	n := &nodeState{allocator: a, node: node, home: a.subnets.Home(node), inUse: cni.AddressesInUse(a.snapshot, node)}
+	return a.nodes[node]
+}
+
+func (a *allocator) newState(node *snapshot.Node, overrides snapshot.Settings) *nodeState {
+	n := &nodeState{allocator: a, node: node, overrides: overrides, home: a.subnets.Home(node)}
+	n.inUse = cni.AddressesInUse(a.snapshot, node, branchENI)
 	n.shape, _ = eni.Shape(a.snapshot, node.InstanceType())
 	n.readSettings()
 	n.chooseSubnets()
 	n.readInterfaces()
-	a.nodes[node] = n
 	return n
 }
 
 func (n *nodeState) readSettings() {
 	ownsSettings := !n.node.IsWindows() && !isAutoMode(n.node)
 	if component := n.agents.Component(n.node); component != nil && ownsSettings {
-		n.settings, n.configKnown = component.Settings, true
+		n.settings, n.configKnown = overridden(component.Settings, n.overrides), true
 		n.version, _ = version.ParseGeneric(component.Tag())
 	}
 	n.config, n.ipv6 = eni.ParseConfig(n.settings), n.settings.IsOn("ENABLE_IPv6")
@@ -111,8 +120,7 @@ func (n *nodeState) chooseSubnets() {
 	if n.home == nil {
 		return
 	}
-	_, set := n.settings["ENABLE_SUBNET_DISCOVERY"]
-	discovers := n.configKnown && n.isAtLeast("1.18.0") && (!set || n.settings.IsOn("ENABLE_SUBNET_DISCOVERY"))
+	discovers := n.canDiscover() && !n.isDiscoveryOff()
 	for _, subnet := range n.snapshot.Cloud.Subnets {
 		_, tagged := subnet.Tags[subnetRoleTag]
 		discovered := discovers && tagged && subnet.VPC == n.home.VPC && subnet.Zone == n.home.Zone && n.isForThisCluster(subnet)
@@ -122,6 +130,14 @@ func (n *nodeState) chooseSubnets() {
 		}
 	}
 	slices.SortStableFunc(n.newSubnets, func(a, b string) int { return n.snapshot.Subnet(b).Available - n.snapshot.Subnet(a).Available })
+}
+
+// canDiscover reports an aws-node that is new enough to look for tagged subnets.
+func (n *nodeState) canDiscover() bool { return n.configKnown && n.isAtLeast("1.18.0") }
+
+func (n *nodeState) isDiscoveryOff() bool {
+	_, set := n.settings["ENABLE_SUBNET_DISCOVERY"]
+	return set && !n.settings.IsOn("ENABLE_SUBNET_DISCOVERY")
 }
 
 func (n *nodeState) eniConfigLabel() string {
@@ -149,11 +165,12 @@ func (n *nodeState) isForThisCluster(subnet *snapshot.Subnet) bool {
 
 func (n *nodeState) readInterfaces() {
 	s := n.snapshot
-	interfaces := s.InterfacesOf(n.node)
+	interfaces := n.afterReturns(s.InterfacesOf(n.node))
 	n.interfacesKnown = len(interfaces) > 0 && !slices.ContainsFunc(n.newSubnets, func(id string) bool {
 		// A saved list shows nothing of an empty subnet, which is no reason to distrust it.
 		subnet := s.Subnet(id)
-		return subnet != nil && !s.Coverage.CoversSubnet(snapshot.KindInterface, id) && subnet.Available < cni.Size(subnet.CIDR)-reservedAddresses
+		return subnet != nil && !s.Coverage.CoversSubnet(snapshot.KindInterface, id) &&
+			subnet.Available < cni.Size(subnet.CIDR)-aws.Provider.Subnets.Reserved()
 	})
 	n.openSlots = map[string]int{}
 	for _, e := range interfaces {
@@ -255,62 +272,75 @@ func (n *nodeState) mode() string {
 	return mode
 }
 
+func (n *nodeState) hasShape() bool { return eni.Slots(n.shape) > 0 }
+
+// isTunable reports a node whose IPv4 addresses aws-node's settings decide.
+func (n *nodeState) isTunable() bool { return n.configKnown && !n.ipv6 }
+
+func (n *nodeState) hasAgentPod() bool { return n.isTunable() && n.agents.Pod(n.node) != nil }
+
+func (n *nodeState) canSwitchToPrefixes() bool {
+	return n.hasShape() && n.shape.SupportsPrefixes && !n.config.Prefixes
+}
+
+// isModeUnknown reports that neither aws-node nor the ENIs tell whether the node uses prefixes.
+func (n *nodeState) isModeUnknown() bool { return !n.agents.Exist() && !n.interfacesKnown }
+
+// offersNoAddress reports a Windows node for which the control plane has set no limit.
+func (n *nodeState) offersNoAddress() bool {
+	return n.node.IsWindows() && !isAutoMode(n.node) && n.node.Capacity[windowsAddress] == 0
+}
+
 func (n *nodeState) count() cni.Count {
-	count := cni.Count{Mode: n.mode(), InUse: n.inUse}
+	count := cni.Count{Mode: n.mode(), InUse: n.inUse, BranchResource: branchENI}
 	if n.ipv6 {
 		count.Limit, count.LimitedBy = cni.Known(n.node.MaxPods()), cni.LimitMaxPods
 		count.Held = count.Limit
 		return count
 	}
-	count.Limit, count.LimitedBy, count.Step, count.Pools = n.limit(), cni.LimitENISlots, n.step(), n.sources()
+	count.Limit, count.LimitedBy, count.Growth, count.PlanNode = n.limit(), cni.LimitENISlots, n.growth(), n.planNode
+	count.ModeUnknown, count.HasPrefixMode = n.isModeUnknown(), true
 	if n.config.CapsPool() && count.Limit.Known && n.ceiling() < count.Limit.Value {
 		count.Limit, count.LimitedBy = cni.Known(max(n.ceiling(), n.held)), cni.LimitWarmTargets
 	}
 	if n.interfacesKnown {
 		count.Held = cni.Known(n.held)
 	}
-	count.PoolsUnknown = n.home == nil || len(n.subnets.Pools(count.Pools)) < len(count.Pools) ||
-		n.config.CustomNetworking && n.eniConfig == nil && !n.snapshot.Coverage.Covers(snapshot.KindENIConfig, "")
-	count.ENI = &cni.ENIState{Config: n.config, Configured: n.configKnown, Shape: n.shape, OpenSlots: n.openSlots, Spare: n.spare(), NewSubnets: n.newSubnets}
-	if n.home != nil {
-		count.ENI.NodeSubnet = n.home.ID
+	if n.hasShape() && len(n.newSubnets) > 0 {
+		count.NewNode.Pool = n.newSubnets[0]
 	}
-	if n.shape.Interfaces > 0 && len(n.newSubnets) > 0 {
-		idle := n.config.Holding(n.shape, 0)
-		count.NewNode = cni.Footprint{Pool: n.newSubnets[0], Addresses: idle.Interfaces, Blocks: idle.Prefixes}
-		if !n.config.Prefixes {
-			count.NewNode.Addresses += idle.Addresses
-		}
+	if n.canSwitchToPrefixes() {
+		count.RaiseLimit = tryPrefixes
 	}
 	if !n.configKnown {
-		n.doubt(&count)
+		n.addGap(&count)
 	}
 	return count
 }
 
-// doubt opens up the count of a node whose settings the evidence does not show.
-func (n *nodeState) doubt(count *cni.Count) {
-	switch offered := int(n.node.Capacity[windowsAddress]); {
+// addGap says why the count of a node whose settings the evidence does not show is not certain.
+func (n *nodeState) addGap(count *cni.Count) {
+	switch {
 	case isAutoMode(n.node):
-		count.PoolsUnknown = true
-		count.Doubt = snapshot.Gap{
-			Kind: "NodeClass", Summary: "Auto Mode may use other subnets, and carries on when /28 blocks run out, so its counts are ranges.",
-			Remedy: "See which subnets it selects.", Command: "kubectl get nodeclasses -o yaml",
+		count.Gap = snapshot.Gap{
+			Kind:    "NodeClass",
+			Summary: "Auto Mode may use other subnets, and carries on when /28 blocks run out, so its counts are ranges.",
+			Remedy:  "See which subnets it selects.", Command: "kubectl get nodeclasses -o yaml",
 		}
 	case !n.node.IsWindows():
-		count.Doubt = snapshot.Gap{
+		count.Gap = snapshot.Gap{
 			Kind: snapshot.KindDaemonSet, Summary: "aws-node was not read, so what a new node takes is not known.",
 			Remedy: "Add this file with -f.", Command: "kubectl -n kube-system get daemonset aws-node -o yaml > aws-node.yaml",
 		}
-	case offered == 0:
+	case n.offersNoAddress():
 		count.Limit, count.LimitedBy = cni.Number{}, ""
-		count.Doubt = snapshot.Gap{
+		count.Gap = snapshot.Gap{
 			Kind: snapshot.KindConfigMap, Summary: "A Windows node offers no " + string(windowsAddress) + ", so it may give out no address.",
 			Remedy: "Check that enable-windows-ipam is true.", Command: showWindowsSettings,
 		}
 	default:
-		count.Limit = cni.Known(offered)
-		count.Doubt = snapshot.Gap{
+		count.Limit = cni.Known(int(n.node.Capacity[windowsAddress]))
+		count.Gap = snapshot.Gap{
 			Kind: snapshot.KindConfigMap, Summary: "The warm targets of Windows nodes are not read, so the number of further ones is a range.",
 			Remedy: "The lower end holds for any target.", Command: showWindowsSettings,
 		}

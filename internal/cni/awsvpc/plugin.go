@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podberth/podberth/internal/cloud/aws"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -42,7 +43,7 @@ var Plugin = &cni.Plugin{
 // detect recognises the CNI by aws-node or, where no agent is in view, by EKS nodes or its errors.
 func detect(s *snapshot.Snapshot) cni.Allocator {
 	a := &allocator{
-		snapshot: s, agents: cni.NewAgents(s, snapshot.AWSNode), subnets: cni.NewSubnets(s, reservedAddresses),
+		snapshot: s, agents: cni.NewAgents(s, snapshot.AWSNode), subnets: cni.NewSubnets(s, aws.Provider),
 		nodes: map[*snapshot.Node]*nodeState{},
 	}
 	if !a.agents.Exist() {

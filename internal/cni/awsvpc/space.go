@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
+	"github.com/podberth/podberth/internal/cloud/aws"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/eni"
 	"github.com/podberth/podberth/internal/finding"
@@ -129,7 +130,7 @@ func (q inquiry) checkSpaceByMessages(ids []string) {
 	}
 	q.Cite(f, slices.Concat(noFreeAddresses, noBlocks)...)
 	f.Steps = append(f.Steps,
-		finding.Read("Save the subnets and interfaces, and run again with -f, to see who holds them", "aws ec2 describe-subnets > subnets.json; "+describeInterfaces),
+		finding.Read("Save the subnets and interfaces, and run again with -f, to see who holds them", "aws ec2 describe-subnets > subnets.json; "+aws.Provider.Commands.SaveInterfaces),
 		cni.ProposeSubnet("For good: add a pod subnet of /24 or larger", q.Node.Zone()))
 	q.AgentExplained = q.config.CustomNetworking
 }

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/podberth/podberth/internal/cloud/azure"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/hostlocal"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -20,8 +21,6 @@ type allocator struct {
 }
 
 const (
-	// reservedAddresses is what Azure keeps of each subnet.
-	reservedAddresses = 5
 	// overlayLimit is what a node's /24 serves, which is also the highest max-pods.
 	overlayLimit = 250
 	// batchSize is how many addresses a node takes at a time from a pod subnet.
@@ -71,7 +70,7 @@ func (a *allocator) countOverlay() {
 }
 
 func (a *allocator) Count(node *snapshot.Node) cni.Count {
-	count := cni.Count{InUse: cni.AddressesInUse(a.snapshot, node), Doubt: snapshot.Gap{
+	count := cni.Count{InUse: cni.AddressesInUse(a.snapshot, node), Gap: snapshot.Gap{
 		Kind: snapshot.KindSubnet, Summary: "Azure's subnets are not read, so what is free in them is unknown.",
 		Remedy: "This shows their use.", Command: "az network vnet list-usage --resource-group GROUP --name VNET -o table",
 	}}
@@ -79,9 +78,9 @@ func (a *allocator) Count(node *snapshot.Node) cni.Count {
 	switch {
 	case a.isOverlay(node):
 		count.Mode, count.Limit, count.LimitedBy = "overlay", cni.Known(overlayLimit), cni.LimitNodeRange
-		count.Held, count.NewNode, count.Doubt = count.Limit, cni.Footprint{Pool: overlayRange, Blocks: 1}, snapshot.Gap{}
+		count.Held, count.NewNode, count.Gap = count.Limit, cni.Footprint{Pool: overlayRange, Blocks: 1}, snapshot.Gap{}
 		if a.overlay == nil || len(a.overlay.CIDRs) == 0 {
-			count.Doubt = hostlocal.RangeGap("az aks show --resource-group GROUP --name CLUSTER --query networkProfile.podCidr")
+			count.Gap = hostlocal.RangeGap("az aks show --resource-group GROUP --name CLUSTER --query networkProfile.podCidr")
 		}
 	case record != nil:
 		count.Mode, count.Limit, count.LimitedBy = "pod subnet", cni.Known(cmp.Or(record.Max, overlayLimit)), cni.LimitENISlots
@@ -112,7 +111,8 @@ func (a *allocator) Pools() []*cni.Pool {
 			i, pools = len(pools), append(pools, &cni.Pool{ID: record.Subnet, Kind: cni.CloudSubnet})
 		}
 		if record.SubnetCIDR.IsValid() {
-			pools[i].CIDRs, pools[i].Size = []netip.Prefix{record.SubnetCIDR}, cni.Known(cni.Size(record.SubnetCIDR)-reservedAddresses)
+			pools[i].CIDRs = []netip.Prefix{record.SubnetCIDR}
+			pools[i].Size = cni.Known(cni.Size(record.SubnetCIDR) - azure.Provider.Subnets.Reserved())
 		}
 		if a.whyFull(record) != "" {
 			pools[i].Free = cni.Known(0)

@@ -1,5 +1,14 @@
 package azure
 
-import "github.com/podberth/podberth/internal/cni"
+import (
+	"github.com/podberth/podberth/internal/cloud/azure"
+	"github.com/podberth/podberth/internal/cni"
+)
 
-var planning = cni.Planning{}
+// RangeAdvice implements cni.RangeAdviser. A subnet gives an overlay no addresses.
+func (a *allocator) RangeAdvice() cni.RangeAdvice {
+	if a.overlay != nil {
+		return cni.RangeAdvice{}
+	}
+	return cni.SubnetAdvice(a.snapshot, azure.Provider)
+}

@@ -23,7 +23,6 @@ var Plugin = &cni.Plugin{
 	},
 	Resources: resources,
 	Symptoms:  symptoms,
-	Planning:  planning,
 	Detect:    detect,
 }
 

@@ -79,7 +79,7 @@ func (a *allocator) poolsOf(node *snapshot.Node) []*pool {
 func (a *allocator) Count(node *snapshot.Node) cni.Count {
 	count := cni.Count{
 		Mode: "blocks", LimitedBy: cni.LimitIPPool, InUse: cni.AddressesInUse(a.snapshot, node),
-		PoolsUnknown: !a.counted || len(a.pools) == 0,
+		Growth: cni.Growth{PoolsUnknown: !a.counted || len(a.pools) == 0},
 	}
 	warm, mostFree := 0, 0
 	for _, p := range a.poolsOf(node) {

@@ -34,7 +34,6 @@ var Plugin = &cni.Plugin{
 	Annotations: []string{"cni.projectcalico.org/ipv4pools", "projectcalico.org/IPv4"},
 	Resources:   resources,
 	Symptoms:    symptoms,
-	Planning:    planning,
 	Detect:      detect,
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/podberth/podberth/internal/cloud/aws"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/eni"
 	"github.com/podberth/podberth/internal/cni/hostlocal"
@@ -34,7 +35,7 @@ func (a *allocator) countClusters() {
 	case kubernetes:
 		a.clusters = append(a.clusters, hostlocal.KubernetesCluster(s))
 	case clusterPool:
-		cidrs := hostlocal.ParseRanges(a.config["cluster-pool-ipv4-cidr"])
+		cidrs := cni.ParseRanges(a.config["cluster-pool-ipv4-cidr"])
 		if len(cidrs) == 0 {
 			cidrs = s.PodRanges
 		}
@@ -103,7 +104,7 @@ func (a *allocator) Count(node *snapshot.Node) cni.Count {
 	case a.mode == kubernetes, a.mode == clusterPool && record != nil:
 		return r.Count(a.clusters[0])
 	case record == nil:
-		return cni.Count{Mode: string(a.mode), InUse: r.InUse, PoolsUnknown: true}
+		return cni.Count{Mode: string(a.mode), InUse: r.InUse, Growth: cni.Growth{PoolsUnknown: true}}
 	case a.mode == multiPool:
 		return a.countPools(node, record, r)
 	case a.mode == awsENI:
@@ -117,7 +118,7 @@ func (a *allocator) Count(node *snapshot.Node) cni.Count {
 func (a *allocator) countPools(node *snapshot.Node, record *snapshot.NodeIPAM, r hostlocal.Range) cni.Count {
 	count := cni.Count{
 		Mode: string(a.mode), InUse: r.InUse, Limit: cni.Number{Value: node.MaxPods(), Known: node.MaxPods() > 0}, LimitedBy: cni.LimitMaxPods,
-		Own: a.ownAddresses(), LostPerBlock: rangeEnds, PoolsUnknown: true,
+		Growth: cni.Growth{AgentAddresses: a.ownAddresses(), LostPerBlock: rangeEnds, PoolsUnknown: true},
 	}
 	name := defaultPool
 	if len(record.Pools) == 1 {
@@ -126,7 +127,7 @@ func (a *allocator) countPools(node *snapshot.Node, record *snapshot.NodeIPAM, r
 	clusters := a.clustersOf(record)
 	i := slices.IndexFunc(clusters, func(c *hostlocal.Cluster) bool { return c.Pool.ID == name })
 	if i < 0 {
-		count.Doubt = snapshot.Gap{
+		count.Gap = snapshot.Gap{
 			Kind: snapshot.KindCiliumPodIPPool, Summary: "The evidence does not show the Cilium pool of pods that name none, so its room is unknown.",
 			Remedy: "If it is missing, add this file with -f.", Command: "kubectl get ciliumpodippools -o yaml > pools.yaml",
 		}
@@ -137,7 +138,7 @@ func (a *allocator) countPools(node *snapshot.Node, record *snapshot.NodeIPAM, r
 		return address.Is4() && !slices.ContainsFunc(pool.CIDRs, func(cidr netip.Prefix) bool { return cidr.Contains(address) })
 	}
 	r.CIDRs = slices.DeleteFunc(cni.IPv4(r.CIDRs), func(cidr netip.Prefix) bool { return isOutside(cidr.Addr()) })
-	r.Reserved = count.Own + rangeEnds*len(r.CIDRs)
+	r.Reserved = count.AgentAddresses + rangeEnds*len(r.CIDRs)
 	count.Held = cni.Known(r.Limit())
 	for _, pod := range a.snapshot.PodsOn(node.Name) {
 		if pod.HoldsAddress() && slices.ContainsFunc(pod.IPs, isOutside) {
@@ -151,8 +152,9 @@ func (a *allocator) countPools(node *snapshot.Node, record *snapshot.NodeIPAM, r
 // countGiven counts a node whose addresses come from a cloud or an operator that podberth does not read.
 func (a *allocator) countGiven(record *snapshot.NodeIPAM, inUse cni.Number) cni.Count {
 	count := cni.Count{
-		Mode: string(a.mode), InUse: inUse, Held: cni.Known(max(0, record.Held-a.ownAddresses())), PoolsUnknown: true,
-		Doubt: snapshot.Gap{
+		Mode: string(a.mode), InUse: inUse, Held: cni.Known(max(0, record.Held-a.ownAddresses())),
+		Growth: cni.Growth{PoolsUnknown: true},
+		Gap: snapshot.Gap{
 			Kind: snapshot.KindSubnet, Summary: "The source of Cilium's addresses in " + string(a.mode) + " mode is not read, so only those that nodes hold are certain.",
 			Remedy: "Check the subnets with the cloud's own tools.",
 		},
@@ -168,28 +170,32 @@ func (a *allocator) countInterfaces(node *snapshot.Node, record *snapshot.NodeIP
 	own := a.ownAddresses()
 	count := cni.Count{
 		Mode: string(a.mode), InUse: inUse, Held: cni.Known(max(0, record.Held-own)), LimitedBy: cni.LimitENISlots,
-		Pools: a.subnetsOf(node), Step: 1, Own: own, Warm: preAllocate,
+		Growth: cni.Growth{
+			Pools: a.subnetsOf(node), Step: 1, InCloudSubnets: true, AgentAddresses: own, Warm: cni.KeepWarm(preAllocate),
+		},
 	}
 	if shape, known := eni.Shape(a.snapshot, node.InstanceType()); known && eni.Slots(shape) > 0 {
 		limit := eni.Config{Prefixes: a.config.IsOn("aws-enable-prefix-delegation")}.AddressLimit(shape)
 		count.Limit = cni.Known(max(0, limit-own))
-		count.Interfaces = &cni.Interfaces{Most: shape.Interfaces, Each: limit / shape.Interfaces, IncludesFirst: true}
-		for _, attached := range a.snapshot.InterfacesOf(node) {
-			count.Interfaces.Attach(attached.Subnet, len(attached.Secondaries)+eni.PrefixSize*len(attached.Prefixes))
+		count.ENIs = &cni.ENIs{
+			Most: shape.Interfaces, Slots: limit / shape.Interfaces, IncludesPrimary: true, Subnets: count.Pools,
 		}
-		if count.Interfaces.Attached == 0 {
-			count.Interfaces.Assume(count.Pools, max(1, record.Held))
+		for _, attached := range a.snapshot.InterfacesOf(node) {
+			count.ENIs.Attach(attached.Subnet, len(attached.Secondaries)+eni.PrefixSize*len(attached.Prefixes))
+		}
+		if count.ENIs.Attached == 0 {
+			count.ENIs.Assume(max(1, record.Held))
 		}
 	}
 	if record.Max > 0 && (!count.Limit.Known || record.Max-own < count.Limit.Value) {
 		count.Limit = cni.Known(max(0, record.Max-own))
 	}
 	if count.PoolsUnknown = len(a.subnets.Pools(count.Pools)) == 0; !count.PoolsUnknown {
-		count.NewNode = cni.Footprint{Pool: count.Pools[0], Addresses: 1 + own + count.Warm}
+		count.NewNode = cni.Footprint{Pool: count.Pools[0], Addresses: 1 + own + preAllocate}
 	}
 	if !count.PoolsUnknown && a.hasOtherSubnet(count.Pools) {
 		count.PoolsUnknown = true
-		count.Doubt = snapshot.Gap{
+		count.Gap = snapshot.Gap{
 			Kind: snapshot.KindCiliumNode, Summary: "Cilium may put an interface in another subnet of the zone, and its subnet filter is not read.",
 			Remedy: "The lower end of a range counts only the subnets in use. This shows the filter.", Command: "kubectl get ciliumnodes -o jsonpath='{.items[*].spec.eni}'",
 		}
@@ -235,7 +241,8 @@ func (a *allocator) Gaps() []snapshot.Gap {
 	case a.mode == awsENI && len(s.Cloud.Subnets) == 0:
 		return []snapshot.Gap{{
 			Kind: snapshot.KindSubnet, Summary: "No AWS subnets were read, so their free addresses are not known.",
-			Remedy: "Run with the cluster's AWS credentials, or add this file with -f.", Command: "aws ec2 describe-subnets > subnets.json", MayHideCause: true,
+			Remedy: "Run with the cluster's AWS credentials, or add this file with -f.", MayHideCause: true,
+			Command: aws.Provider.Commands.SaveSubnets,
 		}}
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/podberth/podberth/internal/cloud/aws"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -25,8 +26,6 @@ const (
 	ownAddresses = 2
 	// rangeEnds are the first and last address of each range.
 	rangeEnds = 2
-	// awsReserved is what AWS keeps of each subnet.
-	awsReserved = 5
 	// preAllocate is how many addresses a node keeps ready in the cloud modes.
 	preAllocate = 8
 	// defaultPool serves the pods that name no pool, in multi-pool mode.
@@ -63,7 +62,7 @@ var Plugin = &cni.Plugin{
 func detect(s *snapshot.Snapshot) cni.Allocator {
 	a := &allocator{
 		snapshot: s, agents: cni.NewAgents(s, snapshot.Cilium), config: s.ConfigMap("cilium-config"),
-		records: map[string]*snapshot.NodeIPAM{}, subnets: cni.NewSubnets(s, awsReserved),
+		records: map[string]*snapshot.NodeIPAM{}, subnets: cni.NewSubnets(s, aws.Provider),
 	}
 	for _, record := range s.NodeIPAMs {
 		if record.Kind == snapshot.KindCiliumNode {

@@ -45,6 +45,9 @@ func (c Config) HasIPTargets() bool { return c.WarmIP > 0 || c.MinimumIP > 0 }
 // CapsPool reports MINIMUM_IP_TARGET without WARM_IP_TARGET, under which the pool never grows past the minimum.
 func (c Config) CapsPool() bool { return c.MinimumIP > 0 && c.WarmIP == 0 }
 
+// LacksPrefixTarget reports prefix delegation with no warm target, under which aws-node refuses to start.
+func (c Config) LacksPrefixTarget() bool { return c.Prefixes && c.WarmPrefix == 0 && !c.HasIPTargets() }
+
 // PodInterfaces returns how many of a node's interfaces can carry pod addresses.
 func (c Config) PodInterfaces(shape snapshot.InstanceType) int {
 	interfaces := shape.Interfaces

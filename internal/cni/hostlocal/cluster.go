@@ -3,7 +3,6 @@ package hostlocal
 import (
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
@@ -21,17 +20,6 @@ type Cluster struct {
 	// LookUp is the command that shows the range, and Widen the step that makes it larger.
 	LookUp string
 	Widen  finding.Step
-}
-
-// ParseRanges returns the IPv4 ranges of a list that commas or spaces separate.
-func ParseRanges(list string) []netip.Prefix {
-	var cidrs []netip.Prefix
-	for field := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ' ' }) {
-		if cidr, err := netip.ParsePrefix(field); err == nil {
-			cidrs = append(cidrs, cidr.Masked())
-		}
-	}
-	return cni.IPv4(cidrs)
 }
 
 // NewCluster counts the node ranges that are left. With no nodeBits, the ranges already taken tell their size.

@@ -42,7 +42,7 @@ func KubernetesCluster(s *snapshot.Snapshot) *Cluster {
 		s.ConfigMap("canal-config")["podRange"], s.ConfigMap("rke2-canal-config")["podRange"])
 	cidrs := s.PodRanges
 	if len(cidrs) == 0 {
-		cidrs = ParseRanges(listed)
+		cidrs = cni.ParseRanges(listed)
 	}
 	if tke := s.Cloud.TKE; len(cidrs) == 0 && tke != nil && tke.PodRange.IsValid() {
 		cidrs = []netip.Prefix{tke.PodRange}

@@ -53,7 +53,6 @@ var Plugin = &cni.Plugin{
 	// Pods of any namespace may just have left a full range, and only their Events tell that from a leak.
 	NeedsAllEvents: phrase.Common("no IP addresses available in"),
 	Symptoms:       symptoms,
-	Planning:       planning,
 	Detect:         detect,
 }
 

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podberth/podberth/internal/cloud/tencent"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 )
@@ -102,15 +103,15 @@ func (a *allocator) Count(node *snapshot.Node) cni.Count {
 	count := cni.Count{
 		Mode: "shared interfaces", Limit: a.ceiling(node, name), LimitedBy: cni.LimitENISlots,
 		InUse: cni.Requested(a.snapshot, node, name), Held: cni.Known(int(node.Allocatable[name])),
-		Pools: pools, PoolsUnknown: !complete, Step: 1,
+		Growth: cni.Growth{Pools: pools, PoolsUnknown: !complete, Step: 1, InCloudSubnets: true},
 	}
 	// A new node takes its warm addresses, and one more for the interface that carries them.
-	count.Warm = a.warmTarget()
-	footprint := count.Warm + 1
+	count.Warm = cni.KeepWarm(a.warmTarget())
+	footprint := a.warmTarget() + 1
 	if isExclusive(name) {
-		count.Mode, count.Warm, footprint = "exclusive interfaces", 1, 1
+		count.Mode, count.Warm, footprint = "exclusive interfaces", cni.KeepWarm(1), 1
 	} else {
-		count.Interfaces = a.interfaces(node, count)
+		count.ENIs = a.interfaces(node, count)
 	}
 	if len(pools) > 0 {
 		count.NewNode = cni.Footprint{Pool: pools[0], Addresses: footprint}
@@ -129,15 +130,16 @@ func (a *allocator) warmTarget() int {
 }
 
 // interfaces splits a node's ceiling into interfaces. It returns nil for a ceiling that none of Tencent's sizes explains.
-func (a *allocator) interfaces(node *snapshot.Node, count cni.Count) *cni.Interfaces {
+func (a *allocator) interfaces(node *snapshot.Node, count cni.Count) *cni.ENIs {
 	size := slices.IndexFunc(interfaceSizes, func(each int) bool { return count.Limit.Value%each == 0 })
 	if !count.Limit.Known || size < 0 {
 		return nil
 	}
-	interfaces := &cni.Interfaces{Most: count.Limit.Value / interfaceSizes[size], Each: interfaceSizes[size]}
+	slots := interfaceSizes[size]
+	interfaces := &cni.ENIs{Most: count.Limit.Value / slots, Slots: slots, Subnets: count.Pools}
 	bound := 0
 	for _, attached := range a.snapshot.InterfacesOf(node) {
-		if len(attached.Secondaries) > interfaces.Each {
+		if len(attached.Secondaries) > slots {
 			return nil
 		}
 		if len(attached.Secondaries) > 0 {
@@ -146,7 +148,7 @@ func (a *allocator) interfaces(node *snapshot.Node, count cni.Count) *cni.Interf
 		}
 	}
 	if bound != count.Held.Value { // They were not read, or not when the node was.
-		interfaces.Assume(count.Pools, count.Held.Value)
+		interfaces.Assume(count.Held.Value)
 	}
 	return interfaces
 }
@@ -215,7 +217,7 @@ func (a *allocator) Gaps() []snapshot.Gap {
 		}
 		gaps = append(gaps, snapshot.Gap{
 			Kind: snapshot.KindSubnet, Summary: summary, Remedy: "Run with the cluster's Tencent credentials, or add this file with -f.",
-			Command: "tccli vpc DescribeSubnets --Limit 100 > subnets.json", MayHideCause: true,
+			Command: tencent.Provider.Commands.SaveSubnets, MayHideCause: true,
 		})
 	}
 	if !a.podSubnetsKnown {

@@ -7,14 +7,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podberth/podberth/internal/cloud/tencent"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
 const (
-	// reservedAddresses is what Tencent keeps of each subnet: the first two and the last.
-	reservedAddresses = 3
-	keyPrefix         = "tke.cloud.tencent.com/"
+	keyPrefix = "tke.cloud.tencent.com/"
 	// defaultWarm is how many addresses a node keeps ready in shared mode.
 	defaultWarm = 5
 )
@@ -54,7 +53,7 @@ var Plugin = &cni.Plugin{
 // detect recognises VPC-CNI by its components, or by nodes or pods that deal in its resources.
 func detect(s *snapshot.Snapshot) cni.Allocator {
 	a := &allocator{
-		snapshot: s, agents: cni.NewAgents(s, snapshot.TKEAgent), subnets: cni.NewSubnets(s, reservedAddresses),
+		snapshot: s, agents: cni.NewAgents(s, snapshot.TKEAgent), subnets: cni.NewSubnets(s, tencent.Provider),
 		demand: map[corev1.ResourceName]int{},
 	}
 	for _, pod := range s.Pods {

@@ -9,31 +9,31 @@ import (
 )
 
 const (
-	// plenty stands for a quantity that is not known to have any limit.
-	plenty = 1 << 30
-	// unseenPool stands for the pools that the evidence does not show.
-	unseenPool = ""
+	// unlimited stands for a quantity that is not known to have any limit.
+	unlimited = 1 << 30
+	// unknownPool stands for the pools that the evidence does not show.
+	unknownPool = ""
 )
 
-// world is one run of filling the cluster. It reads pools and nodes from the model as they are needed.
-type world struct {
+// simulation is one run of filling the cluster. It reads pools and nodes from the model as they are needed.
+type simulation struct {
 	model *Model
-	// hopeful takes what is not known as plenty, and otherwise it is taken as nothing.
-	hopeful  bool
+	// bestCase takes what is not known as unlimited, and otherwise it is taken as nothing.
+	bestCase bool
 	supplies []*supply
-	hosts    map[*site]*host
+	simNodes map[*countedNode]*simNode
 }
 
-func (m *Model) newWorld(hopeful bool) *world {
-	return &world{model: m, hopeful: hopeful, hosts: map[*site]*host{}}
+func (m *Model) simulate(bestCase bool) *simulation {
+	return &simulation{model: m, bestCase: bestCase, simNodes: map[*countedNode]*simNode{}}
 }
 
-// assume returns a number, or this world's stand-in for it.
-func (w *world) assume(n cni.Number, atWorst, atBest int) int {
+// assume returns a number, or this simulation's stand-in for it.
+func (sim *simulation) assume(n cni.Number, atWorst, atBest int) int {
 	switch {
 	case n.Known:
 		return n.Value
-	case w.hopeful:
+	case sim.bestCase:
 		return atBest
 	}
 	return atWorst
@@ -46,43 +46,43 @@ type supply struct {
 	blockSize int
 	// addresses include those of the blocks. Reserved blocks are apart from both, and serve only as blocks.
 	addresses, blocks, reserved int
-	// hadBlockful says that it began with at least a block's worth of free addresses.
-	hadBlockful bool
+	// hadBlock says that it began with at least a block's worth of free addresses.
+	hadBlock bool
 }
 
-func (w *world) supply(id string) *supply {
-	if i := slices.IndexFunc(w.supplies, func(s *supply) bool { return s.id == id }); i >= 0 {
-		return w.supplies[i]
+func (sim *simulation) supply(id string) *supply {
+	if i := slices.IndexFunc(sim.supplies, func(s *supply) bool { return s.id == id }); i >= 0 {
+		return sim.supplies[i]
 	}
-	pool := w.model.pools[id]
+	pool := sim.model.pools[id]
 	if pool == nil {
 		pool = &cni.Pool{}
 	}
-	s := &supply{id: id, kind: pool.Kind, blockSize: max(1, pool.BlockSize), addresses: w.assume(pool.Free, 0, plenty)}
-	s.blocks = w.assume(pool.FreeBlocks, 0, s.addresses/s.blockSize)
+	s := &supply{id: id, kind: pool.Kind, blockSize: max(1, pool.BlockSize), addresses: sim.assume(pool.Free, 0, unlimited)}
+	s.blocks = sim.assume(pool.FreeBlocks, 0, s.addresses/s.blockSize)
 	if pool.Map != nil && pool.FreeBlocks.Known {
 		s.reserved = min(s.blocks, pool.Map.FreeReserved)
 		s.blocks -= s.reserved
-		w.placeUnattributed(s, pool.Map)
+		sim.placeUnattributed(s, pool.Map)
 	}
 	s.addresses = max(s.addresses, s.blocks*s.blockSize)
-	if unbooked, lends := w.model.lendable[id]; lends {
+	if unbooked, lends := sim.model.borrowable[id]; lends {
 		s.addresses, s.blocks, s.blockSize = unbooked, unbooked, 1
 	}
-	s.hadBlockful = s.addresses >= s.blockSize || s.reserved > 0
-	w.supplies = append(w.supplies, s)
+	s.hadBlock = s.addresses >= s.blockSize || s.reserved > 0
+	sim.supplies = append(sim.supplies, s)
 	return s
 }
 
 // placeUnattributed decides where the used addresses lie that no interface explains. At worst each spoils a free block.
 // At best they are prefix reservations that were not read, whose blocks serve nodes.
-func (w *world) placeUnattributed(s *supply, account *blocks.Map) {
+func (sim *simulation) placeUnattributed(s *supply, account *blocks.Map) {
 	unreserved := account.Free - account.FreeReserved
 	switch {
 	case account.Unattributed == 0:
-	case !w.hopeful:
+	case !sim.bestCase:
 		s.blocks = max(0, min(s.blocks, unreserved-account.Unattributed))
-	case !w.model.snapshot.Coverage.CoversSubnet(snapshot.KindReservation, s.id):
+	case !sim.model.snapshot.Coverage.CoversSubnet(snapshot.KindReservation, s.id):
 		s.reserved += min(unreserved-s.blocks, account.Unattributed/blocks.Size)
 	}
 }
@@ -114,7 +114,7 @@ func (s *supply) canServeInterface(step int) bool {
 func (s *supply) shortage(step int) cni.Limit {
 	switch s.kind {
 	case cni.CloudSubnet:
-		if step > 1 && s.hadBlockful && s.blocks+s.reserved == 0 {
+		if step > 1 && s.hadBlock && s.blocks+s.reserved == 0 {
 			return cni.LimitSubnetBlocks
 		}
 		return cni.LimitSubnetAddresses
@@ -127,18 +127,18 @@ func (s *supply) shortage(step int) cni.Limit {
 }
 
 // balances returns a copy of the supplies, for restore and for measuring what something took.
-func (w *world) balances() []supply {
-	saved := make([]supply, len(w.supplies))
-	for i, s := range w.supplies {
+func (sim *simulation) balances() []supply {
+	saved := make([]supply, len(sim.supplies))
+	for i, s := range sim.supplies {
 		saved[i] = *s
 	}
 	return saved
 }
 
-func (w *world) restore(saved []supply) {
-	w.supplies = w.supplies[:len(saved)]
+func (sim *simulation) restore(saved []supply) {
+	sim.supplies = sim.supplies[:len(saved)]
 	for i := range saved {
-		*w.supplies[i] = saved[i]
+		*sim.supplies[i] = saved[i]
 	}
 }
 

@@ -1,5 +1,0 @@
-package hostlocal
-
-import "github.com/podberth/podberth/internal/cni"
-
-var planning = cni.Planning{}
