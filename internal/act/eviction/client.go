@@ -19,7 +19,6 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
-	"github.com/podberth/podberth/internal/act/eviction/handover"
 	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/eviction/store"
@@ -34,7 +33,7 @@ type Request struct {
 	// HandoverDelay is how long the pod is out of its Services first. Nil means the default with Surge, and none without.
 	HandoverDelay *metav1.Duration
 	// Keep holds a Ready pod until its workload has another Ready replica.
-	Keep handover.Keep
+	Keep protocol.Keep
 	// GracePeriodSeconds replaces the pod's own, unless another requester allows longer.
 	GracePeriodSeconds *int64
 	// Labels help a requester find its own requests again.
@@ -155,7 +154,7 @@ func (r Request) applyTo(object *lifecycle.EvictionRequest) *lifecycle.EvictionR
 	if delete(object.Annotations, api.HandoverDelayAnnotation); r.HandoverDelay != nil {
 		metav1.SetMetaDataAnnotation(&object.ObjectMeta, api.HandoverDelayAnnotation, r.HandoverDelay.Duration.String())
 	}
-	if delete(object.Annotations, api.KeepReplicaAnnotation); r.Keep != handover.KeepNone {
+	if delete(object.Annotations, api.KeepReplicaAnnotation); r.Keep != protocol.KeepNone {
 		metav1.SetMetaDataAnnotation(&object.ObjectMeta, api.KeepReplicaAnnotation, string(r.Keep))
 	}
 	if delete(object.Annotations, api.GracePeriodAnnotation); r.GracePeriodSeconds != nil {

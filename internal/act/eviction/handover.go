@@ -7,6 +7,7 @@ import (
 
 	"github.com/podberth/podberth/internal/act/eviction/handover"
 	"github.com/podberth/podberth/internal/act/eviction/podstate"
+	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/eviction/store"
 )
 
@@ -27,7 +28,7 @@ func (e *Engine) handOver(ctx context.Context, t *task, w *wantedPod) (step hand
 		return handover.Step{Outcome: handover.MayGo}, false, nil
 	}
 	if options.AskFirst = t.turn.denied; pod.Record.IsReleased() {
-		options.Keep = handover.KeepNone // The surge has just checked its replacement.
+		options.Keep = protocol.KeepNone // The surge has just checked its replacement.
 	}
 	runner := e.handovers(t)
 	runner.Services = w.services

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
-	"github.com/podberth/podberth/internal/act/eviction/handover"
+	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/eviction/surge"
 	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -25,7 +25,7 @@ const keeperDelay = 2 * time.Second
 type protection struct {
 	surge bool
 	// keep is what the engine must find true, from current state, just before it evicts the pod.
-	keep handover.Keep
+	keep protocol.Keep
 	// state is set for a pod that must not be asked to go.
 	state api.PodState
 	why   string
@@ -117,9 +117,9 @@ func (e *evicting) protect(ctx context.Context, p *pod, fact *snapshot.Pod, x ex
 	switch {
 	case x.mayGoDown || !disruption.IsReplica(fact):
 	case x.isLast:
-		decided.keep = handover.KeepOnAnyNode
+		decided.keep = protocol.KeepOnAnyNode
 	default:
-		decided.keep = handover.KeepOnStayingNode
+		decided.keep = protocol.KeepOnStayingNode
 	}
 	return decided
 }

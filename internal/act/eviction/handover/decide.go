@@ -98,8 +98,8 @@ func decide(f Facts, options Options) decision {
 	return f.handOver(options.Delay)
 }
 
-func (f Facts) checkReplicas(keep Keep) (stop decision, stops bool) {
-	if keep == KeepNone {
+func (f Facts) checkReplicas(keep protocol.Keep) (stop decision, stops bool) {
+	if keep == protocol.KeepNone {
 		return decision{}, false
 	}
 	switch others := f.replicas(keep); {

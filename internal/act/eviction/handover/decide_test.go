@@ -14,6 +14,7 @@ import (
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/act/eviction/podstate"
+	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/snapshot/record"
 )
@@ -33,7 +34,7 @@ type scene struct {
 
 func newScene() *scene {
 	web := map[string]string{"app": "web"}
-	s := &scene{pods: map[string]*corev1.Pod{}, nodes: map[string]NodeState{}, listed: []string{"a", "b", "c"}, options: Options{Delay: 3 * time.Second, Keep: KeepOnStayingNode}}
+	s := &scene{pods: map[string]*corev1.Pod{}, nodes: map[string]NodeState{}, listed: []string{"a", "b", "c"}, options: Options{Delay: 3 * time.Second, Keep: protocol.KeepOnStayingNode}}
 	for _, name := range s.listed {
 		s.pods[name] = &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), Labels: web, OwnerReferences: []metav1.OwnerReference{{Kind: "StatefulSet", Name: "web", Controller: new(true)}}},
@@ -124,8 +125,8 @@ func TestDecide(t *testing.T) {
 		"no budget, and one rival":         {func(s *scene) { s.budgets = nil; s.claim("a", record.Handover{Marks: 1}) }, claim},
 		"no budget, and only rivals":       {func(s *scene) { s.budgets = nil; s.claim("a", claimed); s.claim("c", claimed) }, yield},
 		"the siblings' nodes are going":    {func(s *scene) { s.nodes["a"], s.nodes["c"] = Leaving, Down }, yield},
-		"a replica on any node will do":    {func(s *scene) { s.nodes["a"], s.nodes["c"], s.options.Keep = Leaving, Down, KeepOnAnyNode }, claim},
-		"but not one on a node that died":  {func(s *scene) { s.nodes["a"], s.nodes["c"], s.options.Keep = Down, Down, KeepOnAnyNode }, yield},
+		"a replica on any node will do":    {func(s *scene) { s.nodes["a"], s.nodes["c"], s.options.Keep = Leaving, Down, protocol.KeepOnAnyNode }, claim},
+		"but not one on a node that died":  {func(s *scene) { s.nodes["a"], s.nodes["c"], s.options.Keep = Down, Down, protocol.KeepOnAnyNode }, yield},
 		"other endpoints are not yet in":   {func(s *scene) { s.claim("b", claimed); s.listed = []string{"b"} }, wait},
 		"the last endpoint is not marked":  {func(s *scene) { s.claim("b", record.Handover{Began: now.Add(-sliceLag)}); s.listed = []string{"b"} }, proceed},
 		"the other endpoints go meanwhile": {func(s *scene) { s.left(time.Second); s.listed = nil }, yield},
@@ -177,9 +178,9 @@ func TestOptionsOf(t *testing.T) {
 		"plain":            {[]map[string]string{{}}, Options{}},
 		"a surge":          {[]map[string]string{{surge: "true"}}, Options{Delay: 3 * time.Second}},
 		"turned off":       {[]map[string]string{{surge: "true", delay: "0s"}}, Options{}},
-		"typos":            {[]map[string]string{{delay: "soon", keep: "yes"}}, Options{Delay: 3 * time.Second, Keep: KeepOnStayingNode}},
+		"typos":            {[]map[string]string{{delay: "soon", keep: "yes"}}, Options{Delay: 3 * time.Second, Keep: protocol.KeepOnStayingNode}},
 		"a day":            {[]map[string]string{{delay: "24h"}}, Options{Delay: api.MaxHandoverDelay}},
-		"the strictest of": {[]map[string]string{{delay: "5s", keep: "true"}, {delay: "1s", keep: "any-node"}}, Options{Delay: 5 * time.Second, Keep: KeepOnStayingNode}},
+		"the strictest of": {[]map[string]string{{delay: "5s", keep: "true"}, {delay: "1s", keep: "any-node"}}, Options{Delay: 5 * time.Second, Keep: protocol.KeepOnStayingNode}},
 	} {
 		var requests []*lifecycle.EvictionRequest
 		for _, annotations := range c.requests {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/podberth/podberth/internal/act/eviction/podstate"
+	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/kube"
 	"github.com/podberth/podberth/internal/kube/podutil"
 )
@@ -102,7 +103,7 @@ func (r Runner) gather(ctx context.Context, pod *podstate.Pod, options Options, 
 		return f, err
 	}
 	// A workload of any kind may own the pod, so no selector is known for it. The whole namespace is the last resort.
-	if options.Keep != KeepNone && f.replicas(options.Keep).free == nil {
+	if options.Keep != protocol.KeepNone && f.replicas(options.Keep).free == nil {
 		f.Others, err = r.listOthers(ctx, pod.Pod, []*metav1.LabelSelector{{}})
 	}
 	f.Now = r.Clock.Now()

@@ -9,21 +9,11 @@ import (
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 )
 
-// Keep says where the pod's workload must have another Ready replica. It is the value of a request's annotation.
-type Keep string
-
-// The demands.
-const (
-	KeepNone          Keep = ""
-	KeepOnAnyNode     Keep = "any-node"
-	KeepOnStayingNode Keep = "true"
-)
-
 // Options say what must hold before a pod goes. The zero value asks for nothing.
 type Options struct {
 	// Delay is how long the pod must have been out of its Services.
 	Delay time.Duration
-	Keep  Keep
+	Keep  protocol.Keep
 	// For is the UID of the surging pod whose unwanted replacement this one is.
 	For string
 	// AskFirst sends the eviction as a dry run before any mark, so that a webhook which keeps refusing costs no traffic.
@@ -44,11 +34,11 @@ func OptionsOf(requests []*lifecycle.EvictionRequest) Options {
 			options.Delay = max(options.Delay, api.DefaultHandoverDelay)
 		}
 		switch value, found := request.Annotations[api.KeepReplicaAnnotation]; {
-		case !found || value == "false" || options.Keep == KeepOnStayingNode:
-		case Keep(value) == KeepOnAnyNode:
-			options.Keep = KeepOnAnyNode
+		case !found || value == "false" || options.Keep == protocol.KeepOnStayingNode:
+		case protocol.Keep(value) == protocol.KeepOnAnyNode:
+			options.Keep = protocol.KeepOnAnyNode
 		default:
-			options.Keep = KeepOnStayingNode
+			options.Keep = protocol.KeepOnStayingNode
 		}
 	}
 	return options

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
+	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/kube/podutil"
@@ -31,7 +32,7 @@ func (f Facts) isRival(other *corev1.Pod) bool {
 	return podutil.IsActive(other) && theirs != nil && (theirs.HasTurn() || !f.Pod.Record.Handover.HasTurn())
 }
 
-func (f Facts) peersAmong(belongs func(*corev1.Pod) bool, keep Keep) peers {
+func (f Facts) peersAmong(belongs func(*corev1.Pod) bool, keep protocol.Keep) peers {
 	var found peers
 	for _, other := range f.Others {
 		if !podutil.IsActive(other) || !record.IsReady(other) || !belongs(other) {
@@ -39,14 +40,14 @@ func (f Facts) peersAmong(belongs func(*corev1.Pod) bool, keep Keep) peers {
 		}
 		if f.isRival(other) {
 			found.rivals = append(found.rivals, other)
-		} else if state := f.Node(other.Spec.NodeName); state == Staying || state == Leaving && keep == KeepOnAnyNode {
+		} else if state := f.Node(other.Spec.NodeName); state == Staying || state == Leaving && keep == protocol.KeepOnAnyNode {
 			return peers{free: other}
 		}
 	}
 	return found
 }
 
-func (f Facts) replicas(keep Keep) peers {
+func (f Facts) replicas(keep protocol.Keep) peers {
 	owners := disruption.In(&snapshot.Snapshot{})
 	own := owners.Owner(extract.Pod(f.Pod.Pod))
 	return f.peersAmong(func(other *corev1.Pod) bool { return owners.Owner(extract.Pod(other)) == own }, keep)
@@ -56,13 +57,13 @@ func (f Facts) replicas(keep Keep) peers {
 func (f Facts) endpoints(service Service) peers {
 	return f.peersAmong(func(other *corev1.Pod) bool {
 		return service.routesTo(other) || f.isRival(other) && podutil.Selects(selectorOf(service.Service), other.Labels)
-	}, KeepOnAnyNode)
+	}, protocol.KeepOnAnyNode)
 }
 
 // expectsEndpoint reports a Ready pod that the Service selects, and whose slices may only lag.
 func (f Facts) expectsEndpoint(service Service) bool {
 	isSelected := func(other *corev1.Pod) bool { return podutil.Selects(selectorOf(service.Service), other.Labels) }
-	return f.peersAmong(isSelected, KeepOnAnyNode).free != nil
+	return f.peersAmong(isSelected, protocol.KeepOnAnyNode).free != nil
 }
 
 func (s Service) routesTo(pod *corev1.Pod) bool {

@@ -66,6 +66,16 @@ func AsksForSurge(request *lifecycle.EvictionRequest) bool {
 	return found && !strings.EqualFold(value, "false")
 }
 
+// Keep says where the pod's workload must have another Ready replica. It is a request's annotation.
+type Keep string
+
+// The demands.
+const (
+	KeepNone          Keep = ""
+	KeepOnAnyNode     Keep = "any-node"
+	KeepOnStayingNode Keep = "true"
+)
+
 // GracePeriod returns the longest grace period that any requester allows, or nil when none sets one.
 // A requester that sets none allows the pod's own.
 func GracePeriod(requests []*lifecycle.EvictionRequest, pod *corev1.Pod) *int64 {

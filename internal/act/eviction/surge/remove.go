@@ -12,6 +12,7 @@ import (
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/act/eviction/handover"
 	"github.com/podberth/podberth/internal/act/eviction/podstate"
+	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/eviction/store"
 	"github.com/podberth/podberth/internal/kube"
 	"github.com/podberth/podberth/internal/snapshot/record"
@@ -22,7 +23,7 @@ func (s Surger) handOver(ctx context.Context, surging, unwanted *podstate.Pod, a
 	delay := min(time.Duration(surging.Record.Surge.HandoverMillis)*time.Millisecond, api.MaxHandoverDelay)
 	options := handover.Options{Delay: delay, For: string(surging.UID), AskFirst: askFirst}
 	if unwanted != surging {
-		options.Keep = handover.KeepOnAnyNode
+		options.Keep = protocol.KeepOnAnyNode
 	}
 	for {
 		step, err := s.Runner.Advance(ctx, unwanted, options)
