@@ -5,18 +5,19 @@ import (
 	"errors"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/podberth/podberth/internal/act/eviction/handover"
 	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
-	"github.com/podberth/podberth/internal/act/eviction/store"
 )
 
 // partingLimit bounds the writes of an engine that is stopping.
 const partingLimit = 5 * time.Second
 
-// handovers returns a runner whose work the task remembers, so that it can be undone without reading every pod.
+// handovers returns a runner whose work the task remembers, so that only such a task has to look for marks.
 func (e *Engine) handovers(t *task) handover.Runner {
-	return handover.Runner{Client: e.pods, Working: func(target store.Target) { t.handedOver[target] = true }}
+	return handover.Runner{Client: e.pods, Working: func() { t.hasHandover = true }}
 }
 
 // handOver takes the handover's next step for a pod that every responder has let go.
@@ -55,19 +56,18 @@ func (e *Engine) undoOwnHandover(ctx context.Context, t *task, pod *podstate.Pod
 	return nil
 }
 
-// undoHandovers undoes the marks that a task has set on its pod and on that pod's unwanted replacements.
+// undoHandovers undoes the marks that a task has set on its pod, unless that is going, and on the pod's replacements.
 func (e *Engine) undoHandovers(ctx context.Context, t *task) error {
-	var errs []error
-	for target := range t.handedOver {
-		err := e.handovers(t).UndoLatest(ctx, target, string(t.target.UID))
-		if err == nil && target == t.target {
-			err = e.handovers(t).UndoLatest(ctx, target, "")
-		}
-		if errs = append(errs, err); err == nil {
-			delete(t.handedOver, target)
-		}
+	if !t.hasHandover {
+		return nil
 	}
-	return errors.Join(errs...)
+	pod, found, err := e.pods.Get(ctx, t.target)
+	if found && pod.DeletionTimestamp == nil {
+		err = e.handovers(t).UndoAmong(ctx, []*corev1.Pod{pod}, "")
+	}
+	err = errors.Join(err, e.handovers(t).UndoFor(ctx, t.target))
+	t.hasHandover = err != nil
+	return err
 }
 
 // part leaves no pod out of its Services when the engine stops. No worker may be running.

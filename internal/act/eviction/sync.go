@@ -43,8 +43,7 @@ func (e *Engine) sync(ctx context.Context, t *task) error {
 		t.wasWanted = true
 		recordErr = e.renewRecord(ctx, t, world)
 		if world.Pod == nil || world.Pod.DeletionTimestamp != nil {
-			delete(t.handedOver, t.target)
-			// A replacement that was to go again is now all that is left.
+			// A replacement that was being removed must serve again, now that the pod does not.
 			recordErr = errors.Join(recordErr, e.undoHandovers(ctx, t))
 		}
 	} else if recordErr = e.undo(ctx, t); isStale(recordErr) {

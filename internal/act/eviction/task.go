@@ -40,8 +40,8 @@ type task struct {
 	heard     heartbeat
 	heardAt   time.Time
 	turn      turn
-	// handedOver are the pods whose handover may have begun.
-	handedOver map[store.Target]bool
+	// hasHandover is set while the pod or one of its replacements may carry a mark of this task.
+	hasHandover bool
 }
 
 // heartbeat identifies one sign of life of one responder.
@@ -58,8 +58,8 @@ func (e *Engine) taskFor(ctx context.Context, target store.Target) *task {
 		return known
 	}
 	t := &task{
-		target: target, handedOver: map[store.Target]bool{},
-		log: logr.FromContextOrDiscard(ctx).WithValues("namespace", target.Namespace, "pod", target.Name, "uid", string(target.UID)),
+		target: target,
+		log:    logr.FromContextOrDiscard(ctx).WithValues("namespace", target.Namespace, "pod", target.Name, "uid", string(target.UID)),
 		follow: func() (*watchcache.Mirror[*corev1.Pod], error) {
 			return watchcache.Start(ctx, e.options.Kube.CoreV1().Pods(target.Namespace), watchcache.Options[*corev1.Pod]{
 				Fields: fields.OneTermEqualSelector("metadata.name", target.Name).String(), Example: &corev1.Pod{},

@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/podberth/podberth/internal/act/eviction/podstate"
-	"github.com/podberth/podberth/internal/act/eviction/store"
 	"github.com/podberth/podberth/internal/kube"
 	"github.com/podberth/podberth/internal/snapshot/record"
 )
@@ -27,8 +26,8 @@ const (
 // Runner takes the steps of handovers.
 type Runner struct {
 	podstate.Client
-	// Working is told of each pod that may need an Undo, before the pod is written to. It may be nil.
-	Working func(store.Target)
+	// Working, unless nil, is called before any write that may need to be undone.
+	Working func()
 	// Services are read by each step when nil. A caller that has read them since the pod's last write, and a moment
 	// ago, may pass them for one step.
 	Services []Service
@@ -73,7 +72,7 @@ func (r Runner) Advance(ctx context.Context, pod *podstate.Pod, options Options)
 		return Step{}, nodes.Err
 	}
 	if r.Working != nil && (pod.Record.Handover != nil || next.action == claim) {
-		r.Working(store.TargetOf(pod.Pod))
+		r.Working()
 	}
 	step := Step{Outcome: Underway, Message: next.message, Next: f.Now}
 	switch own := pod.Record.Handover; next.action {

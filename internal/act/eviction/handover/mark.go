@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/podberth/podberth/internal/act/eviction/podstate"
@@ -67,22 +68,33 @@ func (r Runner) Undo(ctx context.Context, pod *podstate.Pod) error {
 	return err
 }
 
-// UndoLatest rereads a pod and undoes its handover if that is for the given surge, or with "" if it is the pod's own.
-func (r Runner) UndoLatest(ctx context.Context, target store.Target, surgeOf string) error {
-	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		pod, found, err := r.Read(ctx, target)
-		if !found || pod.Record.Handover == nil || pod.Record.Handover.For != surgeOf {
-			return err
-		}
-		return r.Undo(ctx, pod)
-	})
-	if apierrors.IsNotFound(err) {
-		return nil
+// UndoAmong undoes the handovers that a pod's surge began for its replacements, or with "" the pods' own.
+// It rereads each pod that has one, so the pods may be out of date.
+func (r Runner) UndoAmong(ctx context.Context, pods []*corev1.Pod, surging types.UID) error {
+	isBegun := func(pod *corev1.Pod) bool {
+		begun := record.HandoverOf(pod)
+		return begun != nil && begun.For == string(surging)
 	}
-	return err
+	var errs []error
+	for _, pod := range pods {
+		if !isBegun(pod) {
+			continue
+		}
+		err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+			latest, found, err := r.Read(ctx, store.TargetOf(pod))
+			if !found || !isBegun(latest.Pod) {
+				return err
+			}
+			return r.Undo(ctx, latest)
+		})
+		if !apierrors.IsNotFound(err) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
 }
 
-// UndoFor undoes the handovers that a pod's surge began for its replacements. It needs no more of that pod than its UID.
+// UndoFor is UndoAmong for a whole namespace. The surging pod may be gone.
 func (r Runner) UndoFor(ctx context.Context, surging store.Target) error {
 	list, err := r.Kube.CoreV1().Pods(surging.Namespace).List(ctx, metav1.ListOptions{LabelSelector: record.Key})
 	if apierrors.IsForbidden(err) {
@@ -90,12 +102,11 @@ func (r Runner) UndoFor(ctx context.Context, surging store.Target) error {
 	} else if err != nil {
 		return fmt.Errorf("list pods: %w", err)
 	}
-	for i := range list.Items {
-		if pod := &list.Items[i]; record.HandoverOf(pod) != nil && record.HandoverOf(pod).For == string(surging.UID) {
-			err = errors.Join(err, r.UndoLatest(ctx, store.TargetOf(pod), string(surging.UID)))
-		}
+	pods := make([]*corev1.Pod, len(list.Items))
+	for i := range pods {
+		pods[i] = &list.Items[i]
 	}
-	return err
+	return r.UndoAmong(ctx, pods, surging.UID)
 }
 
 func (r Runner) setReady(ctx context.Context, pod *podstate.Pod, to kube.Readiness) error {

@@ -13,9 +13,7 @@ import (
 	"github.com/podberth/podberth/internal/act/eviction/handover"
 	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
-	"github.com/podberth/podberth/internal/act/eviction/store"
 	"github.com/podberth/podberth/internal/kube"
-	"github.com/podberth/podberth/internal/snapshot/record"
 )
 
 // handOver moves the traffic of a pod that a surge has no use for, and takes every step that needs no wait.
@@ -64,12 +62,5 @@ func (s Surger) remove(ctx context.Context, surging, unwanted *podstate.Pod) (wa
 
 // spareReplacements undoes the handovers that this surge began for pods other than the one that is still unwanted.
 func (s Surger) spareReplacements(ctx context.Context, pod *podstate.Pod, f family, unwanted *corev1.Pod) error {
-	for _, other := range f.pods {
-		if begun := record.HandoverOf(other); other != unwanted && begun != nil && begun.For == string(pod.UID) {
-			if err := s.UndoLatest(ctx, store.TargetOf(other), begun.For); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return s.UndoAmong(ctx, filter(f.pods, func(other *corev1.Pod) bool { return other != unwanted }), pod.UID)
 }
