@@ -19,7 +19,7 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-// firstWithController is the Kubernetes release that runs its own controller on the native API.
+// firstWithController is the first Kubernetes release that has a controller of its own for the native API.
 var firstWithController = version.MajorMinor(1, 38)
 
 // ServiceOptions configure the controller's eviction work.
@@ -43,13 +43,14 @@ type Requester interface {
 
 // Service is the controller's eviction work. The leader of an election calls Start.
 type Service struct {
-	// config and kube write only while this controller is the cluster's one.
-	config          *rest.Config
-	kube            kubernetes.Interface
-	options         ServiceOptions
-	underKubernetes bool
-	requesters      []Requester
-	announcer       *store.Announcer
+	// config and client write only while this controller is the cluster's one.
+	config  *rest.Config
+	client  kubernetes.Interface
+	options ServiceOptions
+	// mayHaveController is set on a version that has Kubernetes' own controller, which may be turned off.
+	mayHaveController bool
+	requesters        []Requester
+	announcer         *store.Announcer
 	// engine is nil while another controller does the work.
 	engine atomic.Pointer[Engine]
 	ready  atomic.Bool
@@ -64,7 +65,7 @@ func NewService(ctx context.Context, config *rest.Config, options ServiceOptions
 	s := &Service{options: options}
 	s.announcer = &store.Announcer{Kube: unfenced, Clock: options.Clock, IsDead: options.IsDead, Self: s.describe}
 	s.config = s.announcer.Fence(config)
-	if s.kube, err = kubernetes.NewForConfig(s.config); err != nil {
+	if s.client, err = kubernetes.NewForConfig(s.config); err != nil {
 		return nil, fmt.Errorf("connect to the cluster: %w", err)
 	}
 	ctx, stop := context.WithCancel(ctx)
@@ -74,15 +75,20 @@ func NewService(ctx context.Context, config *rest.Config, options ServiceOptions
 	} else if err != nil {
 		return nil, err
 	}
-	if s.underKubernetes, err = hasOwnController(s.kube, options.API); err != nil {
+	if s.mayHaveController, err = mayHaveController(s.client, options.API); err != nil {
 		return nil, err
 	}
 	return s, s.checkOtherBackend(ctx)
 }
 
+// describe takes Kubernetes' controller to run until an engine knows better, because that controller would evict
+// a pod without the responders in its annotation.
 func (s *Service) describe() store.Controller {
-	engine := s.engine.Load()
-	return store.Controller{API: s.options.API, Holder: s.options.Identity, Kubernetes: s.underKubernetes || engine != nil && engine.RespondsOnly()}
+	self := store.Controller{API: s.options.API, Holder: s.options.Identity, Kubernetes: s.mayHaveController}
+	if engine := s.engine.Load(); engine != nil {
+		self.Kubernetes = engine.RespondsOnly()
+	}
+	return self
 }
 
 func notServed(api store.API) error {
@@ -92,11 +98,11 @@ func notServed(api store.API) error {
 	return errors.New("podberth's CRDs are not installed: run 'podberth install', or pass --monitor-only")
 }
 
-func hasOwnController(kube kubernetes.Interface, api store.API) (bool, error) {
+func mayHaveController(client kubernetes.Interface, api store.API) (bool, error) {
 	if api != store.Native {
 		return false, nil
 	}
-	info, err := kube.Discovery().ServerVersion()
+	info, err := client.Discovery().ServerVersion()
 	if err != nil {
 		return false, fmt.Errorf("read the server's version: %w", err)
 	}
@@ -167,6 +173,14 @@ func (s *Service) work(ctx context.Context) error {
 	if err := s.sweep(ctx); err != nil {
 		return err
 	}
+	// The API server's version proves nothing: kube-controller-manager may be older, or lack the feature gate.
+	underKubernetes := false
+	if s.mayHaveController {
+		var err error
+		if underKubernetes, err = store.KubernetesAnswers(ctx, s.config); err != nil {
+			return fmt.Errorf("look for Kubernetes' own eviction controller: %w", err)
+		}
+	}
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)
@@ -176,8 +190,8 @@ func (s *Service) work(ctx context.Context) error {
 		return err
 	}
 	engine := NewEngine(Options{
-		Kube: s.kube, Backend: backend, Clock: s.options.Clock, HeartbeatDeadline: s.options.HeartbeatDeadline,
-		RunJobs: true, Kubernetes: s.underKubernetes,
+		Kube: s.client, Backend: backend, Clock: s.options.Clock, HeartbeatDeadline: s.options.HeartbeatDeadline,
+		RunJobs: true, Kubernetes: underKubernetes,
 	})
 	s.engine.Store(engine)
 	defer s.engine.Store(nil)

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/act/eviction"
 	"github.com/podberth/podberth/internal/act/eviction/store"
@@ -218,4 +220,48 @@ func TestRequestThatNothingPicksUpIsTakenBack(t *testing.T) {
 			t.Errorf("%s: may request %s, evict %s, create Evictions %s", role, asks, evicts, forges)
 		}
 	}
+}
+
+// The proxy gives the version 1.38 for a cluster whose controller manager knows nothing of evictions.
+func TestVersionIsNoProofOfKubernetesController(t *testing.T) {
+	t.Parallel()
+	l := installed(t, lab.Options{NativeEviction: true})
+	proxy := l.Proxy(t, l.Identity)
+	proxy.Inject(lab.Touching("version"), lab.Always, lab.Reply(`{"gitVersion": "v1.38.0"}`))
+	start := func() *lab.Running {
+		return proxy.Podberth("controller", "--eviction-api=native", "--leader-elect=false").Start(t)
+	}
+	awaitLease := func(kubernetes bool) {
+		lab.Until(t, "the Lease", func() bool {
+			found, err := store.Discover(t.Context(), l.Config, "")
+			return err == nil && found.API == store.Native && found.Kubernetes == kubernetes
+		})
+	}
+	s := newScene(t, l)
+	asksToSurge := lab.Annotated(api.RespondersAnnotation, api.SurgeResponder+"=5000")
+	s.pod("first", asksToSurge)
+	s.pod("second", asksToSurge)
+
+	controller := start()
+	awaitLine(t, controller, `"respondOnly":false`)
+	awaitLease(false)
+	expectOutput(t, s.evict("first").Expect(t, 0), "The pod is gone.")
+	controller.Interrupt(t)
+	controller.Wait(t)
+
+	// Play Kubernetes' own controller, which marks the trial request as observed.
+	controller = start()
+	requests := l.Client.LifecycleV1alpha1().EvictionRequests(store.LeaseNamespace)
+	lab.Eventually(t, "an answer to the trial request", func() error {
+		list, err := requests.List(t.Context(), metav1.ListOptions{})
+		if err != nil || len(list.Items) != 1 {
+			return fmt.Errorf("the requests are %v (%w)", list, err)
+		}
+		list.Items[0].Status.ObservedGeneration = new(int64(1))
+		_, err = requests.UpdateStatus(t.Context(), &list.Items[0], metav1.UpdateOptions{FieldManager: "kubernetes"})
+		return err
+	})
+	awaitLine(t, controller, `"respondOnly":true`)
+	awaitLease(true)
+	expectOutput(t, s.evict("second").Expect(t, 1), "would evict the pod without its responder")
 }

@@ -54,7 +54,7 @@ func Discover(ctx context.Context, config *rest.Config, namespace string) (Contr
 		return controller, fmt.Errorf("connect to the cluster: %w", err)
 	}
 	for _, api := range []API{CRD, Native} {
-		answered, err := probe(ctx, NewServer(client, api, namespace).Requests(), namespace)
+		answered, err := probe(ctx, NewServer(client, api, namespace), probeTimeout)
 		switch {
 		case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
 		case err != nil:
@@ -104,8 +104,21 @@ func (c *serverClock) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
+// KubernetesAnswers files a trial request on the native API, and reports whether a controller other than podberth's
+// answers it. No podberth engine may be running, since it could answer first.
+func KubernetesAnswers(ctx context.Context, config *rest.Config) (bool, error) {
+	client, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return false, fmt.Errorf("connect to the cluster: %w", err)
+	}
+	// Kubernetes' controller gives a missing pod 3 s to appear before it answers.
+	answered, err := probe(ctx, NewServer(client, Native, LeaseNamespace), 2*probeTimeout)
+	return answered != nil && HasForeignController(answered), err
+}
+
 // probe returns the trial request as a controller answered it, or nil when none did.
-func probe(ctx context.Context, requests Store[*lifecycle.EvictionRequest], namespace string) (*lifecycle.EvictionRequest, error) {
+func probe(ctx context.Context, server *Server, timeout time.Duration) (*lifecycle.EvictionRequest, error) {
+	requests, namespace := server.Requests(), server.Namespace()
 	request, err := requests.Create(ctx, &lifecycle.EvictionRequest{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "podberth-probe-", Labels: map[string]string{FiledLabel: "true"}},
 		Spec: lifecycle.EvictionRequestSpec{
@@ -119,7 +132,7 @@ func probe(ctx context.Context, requests Store[*lifecycle.EvictionRequest], name
 	}
 	name := request.Name
 	// The reads use ctx, so that only a real failure ends the wait with an error of its own.
-	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, probeTimeout, false, func(context.Context) (bool, error) {
+	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, timeout, false, func(context.Context) (bool, error) {
 		var err error
 		request, err = requests.Get(ctx, namespace, name)
 		return err == nil && request.Status.ObservedGeneration != nil, err
