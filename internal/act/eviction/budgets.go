@@ -35,7 +35,7 @@ type namespaceBudgets struct {
 	starting  sync.Mutex
 	forbidden bool
 
-	watch *watchcache.Mirror[*policyv1.PodDisruptionBudget]
+	watch *watchcache.Cache[*policyv1.PodDisruptionBudget]
 	// waiting holds the labels of each pod that follows these budgets.
 	waiting map[store.Target]labels.Set
 	places  map[types.UID]*places

@@ -51,7 +51,7 @@ type Client struct {
 	backend store.Backend
 	// engine is set when it runs in this process.
 	engine *Engine
-	// underKubernetes is how Kubernetes' own controller is noticed, and pods then reads the pod to vet.
+	// underKubernetes is how Kubernetes' own controller is noticed, and pods then reads the pod for a check.
 	underKubernetes func() bool
 	pods            podstate.Client
 	note            string
@@ -85,7 +85,7 @@ func (c *Client) Subscribe(changed func(store.Target)) { c.backend.Subscribe(cha
 
 // File makes a request, or brings the earlier one up to date. It writes nothing when that is so already.
 func (c *Client) File(ctx context.Context, r Request) error {
-	if refused, err := c.vet(ctx, r); refused || err != nil {
+	if refused, err := c.checkUnderKubernetes(ctx, r); refused || err != nil {
 		return err
 	}
 	if cached := c.cached(r); cached != nil && equality.Semantic.DeepEqual(cached, r.applyTo(cached)) {
@@ -115,8 +115,8 @@ func (c *Client) File(ctx context.Context, r Request) error {
 	return nil
 }
 
-// vet keeps from Kubernetes' own controller a pod whose responders it would ignore.
-func (c *Client) vet(ctx context.Context, r Request) (refused bool, err error) {
+// checkUnderKubernetes keeps from Kubernetes' own controller a pod whose responders it would ignore.
+func (c *Client) checkUnderKubernetes(ctx context.Context, r Request) (refused bool, err error) {
 	if !c.underKubernetes() {
 		return false, nil
 	}

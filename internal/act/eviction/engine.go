@@ -52,14 +52,14 @@ type Engine struct {
 	budgets *budgets
 	queue   workqueue.TypedRateLimitingInterface[store.Target]
 	// recorded holds the pods that carry a record. It is nil in a command.
-	recorded    *watchcache.Mirror[*corev1.Pod]
+	recorded    *watchcache.Cache[*corev1.Pod]
 	respondOnly atomic.Bool
 	// confirmed holds the targets whose drain has filed its request since this engine began.
 	confirmed sync.Map
 
-	mu       sync.Mutex
-	tasks    map[store.Target]*task
-	troubles map[store.Target]error
+	mu         sync.Mutex
+	tasks      map[store.Target]*task
+	lastErrors map[store.Target]error
 }
 
 // NewEngine returns an engine that does nothing until Run.
@@ -68,7 +68,7 @@ func NewEngine(options Options) *Engine {
 	writer := podstate.Client{Kube: options.Kube, Clock: options.Clock, API: options.Backend.API()}
 	e := &Engine{
 		options: options, pods: writer, jobs: job.Runner{Client: writer, MayCreate: options.RunJobs},
-		tasks: map[store.Target]*task{}, troubles: map[store.Target]error{},
+		tasks: map[store.Target]*task{}, lastErrors: map[store.Target]error{},
 		queue: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[store.Target](20*time.Millisecond, 5*time.Second),
 			workqueue.TypedRateLimitingQueueConfig[store.Target]{Clock: options.Clock}),
@@ -117,7 +117,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	<-ctx.Done()
 	e.queue.ShutDown()
 	running.Wait()
-	e.part(ctx)
+	e.undoAllHandovers(ctx)
 	e.confirmed.Clear()
 	return nil
 }
@@ -149,7 +149,7 @@ func (e *Engine) work(ctx context.Context) bool {
 	if !t.due.IsZero() {
 		e.queue.AddAfter(target, t.due.Sub(e.options.Clock.Now()))
 	}
-	e.noteTrouble(target, err)
+	e.setLastError(target, err)
 	return true
 }
 
@@ -158,17 +158,17 @@ func isStale(err error) bool {
 	return isRace(err) || apierrors.IsNotFound(err)
 }
 
-func (e *Engine) noteTrouble(target store.Target, err error) {
+func (e *Engine) setLastError(target store.Target, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if delete(e.troubles, target); err != nil {
-		e.troubles[target] = err
+	if delete(e.lastErrors, target); err != nil {
+		e.lastErrors[target] = err
 	}
 }
 
-// trouble returns why the last work on a target failed, or nil.
-func (e *Engine) trouble(target store.Target) error {
+// lastError returns why the last work on a target failed, or nil.
+func (e *Engine) lastError(target store.Target) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.troubles[target]
+	return e.lastErrors[target]
 }

@@ -115,7 +115,7 @@ func (e *Engine) remove(ctx context.Context, t *task, wanted *wantedPod, isGuard
 	pod := wanted.pod
 	removal := kube.Removal{
 		GracePeriodSeconds: protocol.GracePeriod(wanted.requests, pod.Pod),
-		IfUnchanged:        isGuarded || pod.Record.IsReleased(),
+		IfUnchanged:        isGuarded || pod.Record.IsDetached(),
 	}
 	if t.turn.outdatedPins == 0 || !kube.FinishEviction(ctx, e.pods.Kube, pod.Pod, removal, t.turn.outdatedPins > 1) {
 		refusal = kube.RemovePod(ctx, e.pods.Kube, pod.Pod, removal)

@@ -12,8 +12,8 @@ import (
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 )
 
-// partingLimit bounds the writes of an engine that is stopping.
-const partingLimit = 5 * time.Second
+// undoTimeout bounds the writes of an engine that is stopping.
+const undoTimeout = 5 * time.Second
 
 // handovers returns a runner whose work the task remembers, so that only such a task has to look for marks.
 func (e *Engine) handovers(t *task) handover.Runner {
@@ -28,7 +28,7 @@ func (e *Engine) handOver(ctx context.Context, t *task, w *wantedPod) (step hand
 	if options == (handover.Options{}) && pod.Record.Handover == nil {
 		return handover.Step{Outcome: handover.MayGo}, false, nil
 	}
-	if options.AskFirst = t.turn.denied; pod.Record.IsReleased() {
+	if options.AskFirst = t.turn.denied; pod.Record.IsDetached() {
 		options.Keep = protocol.KeepNone // The surge has just checked its replacement.
 	}
 	runner := e.handovers(t)
@@ -70,9 +70,9 @@ func (e *Engine) undoHandovers(ctx context.Context, t *task) error {
 	return err
 }
 
-// part leaves no pod out of its Services when the engine stops. No worker may be running.
-func (e *Engine) part(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingLimit)
+// undoAllHandovers leaves no pod out of its Services when the engine stops. No worker may be running.
+func (e *Engine) undoAllHandovers(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
 	defer cancel()
 	for _, t := range e.tasks {
 		if err := e.undoHandovers(ctx, t); err != nil {

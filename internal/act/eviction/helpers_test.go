@@ -135,12 +135,12 @@ func (r *rig) awaitAsBefore(app string, before ...corev1.Pod) {
 	})
 }
 
-func isReleased(t *testing.T, pod *corev1.Pod) bool {
+func isDetached(t *testing.T, pod *corev1.Pod) bool {
 	decoded, err := record.Decode(string(pod.UID), pod.Annotations)
 	if err != nil {
 		t.Error(err)
 	}
-	return decoded.IsReleased()
+	return decoded.IsDetached()
 }
 
 // awaitEviction waits for a stored Eviction whose condition is true for a reason, and checks its responders' states.

@@ -43,9 +43,9 @@ func (r *rig) advanceUntil(pod *corev1.Pod, what string, reached func(*podstate.
 	})
 }
 
-func (r *rig) release(pod *corev1.Pod) {
-	r.advanceUntil(pod, "the release", func(pod *podstate.Pod, _ protocol.Report) bool {
-		return pod.Record.IsReleased()
+func (r *rig) detach(pod *corev1.Pod) {
+	r.advanceUntil(pod, "the pod to be detached", func(pod *podstate.Pod, _ protocol.Report) bool {
+		return pod.Record.IsDetached()
 	})
 }
 
@@ -127,7 +127,7 @@ func TestMisplacedReplacementStaysWhileABudgetCountsOnIt(t *testing.T) {
 	r := newRig(t, store.InProcess)
 	_, _, pod := r.uncordoned()
 	r.Create(t, lab.MinAvailable(r.ns, "web", 2))
-	r.release(pod)
+	r.detach(pod)
 	both := r.ReadyPods(t, r.ns, "web", 2)
 	r.await(r.file(surging(pod)), eviction.Running, "same node", "Waiting for PodDisruptionBudget web")
 	for i := range both {
@@ -142,7 +142,7 @@ func TestBrokenPodGivesWayToAReplacementOnItsOwnNode(t *testing.T) {
 	r.UpdateStatus(t, pod, func() {
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse}}
 	})
-	r.release(pod)
+	r.detach(pod)
 	var serving corev1.Pod
 	lab.Until(t, "the replacement to be Ready", func() bool {
 		for _, serving = range r.Pods(t, r.ns, "web") {

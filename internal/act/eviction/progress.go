@@ -64,7 +64,7 @@ func (c *Client) Progress(r Request) Progress {
 	}
 	progress := c.progressOf(request)
 	if c.engine != nil && (progress.State == Pending || progress.State == Running) {
-		if err := c.engine.trouble(r.Target); err != nil {
+		if err := c.engine.lastError(r.Target); err != nil {
 			progress.Message = "Trying again after an error: " + err.Error()
 		}
 	}

@@ -134,7 +134,7 @@ type wantedPod struct {
 
 // advance runs one step of the surge or job responder. A pod that it holds back must not stay out of its Services.
 func (e *Engine) advance(ctx context.Context, t *task, responder string, w *wantedPod) (protocol.Report, error) {
-	w.pod.Record.ByDrain = slices.ContainsFunc(w.requests, isDrains)
+	w.pod.Record.ByDrain = slices.ContainsFunc(w.requests, isFromDrain)
 	report, err := e.askResponder(ctx, t, responder, w)
 	if err == nil && !report.Done {
 		err = e.undoOwnHandover(ctx, t, w.pod)

@@ -185,18 +185,18 @@ func TestRollbackAfterARolloutEvictsTheOutdatedPod(t *testing.T) {
 	}
 }
 
-// forbidTwoReleases fails the test if two running pods of an app are ever released at once.
-func (r *rig) forbidTwoReleases(app string) {
+// forbidTwoDetached fails the test if two running pods of an app are ever detached at once.
+func (r *rig) forbidTwoDetached(app string) {
 	watcher, err := r.Client.CoreV1().Pods(r.ns).Watch(r.t.Context(), metav1.ListOptions{LabelSelector: "app=" + app})
 	must(r.t, err)
-	released := map[types.UID]bool{}
+	detached := map[types.UID]bool{}
 	follow(r.t, watcher, func(event watch.Event) {
 		pod := event.Object.(*corev1.Pod)
-		if delete(released, pod.UID); pod.DeletionTimestamp == nil && isReleased(r.t, pod) {
-			released[pod.UID] = true
+		if delete(detached, pod.UID); pod.DeletionTimestamp == nil && isDetached(r.t, pod) {
+			detached[pod.UID] = true
 		}
-		if len(released) > 1 {
-			r.t.Errorf("%d pods are released at once", len(released))
+		if len(detached) > 1 {
+			r.t.Errorf("%d pods are detached at once", len(detached))
 		}
 	})
 }
@@ -206,7 +206,7 @@ func TestDeploymentSurgesOnePodAtATime(t *testing.T) {
 		r.cornered("web", 3)
 		pods := r.Pods(t, r.ns, "web")
 		r.Create(t, lab.MaxUnavailable(r.ns, "web", 0))
-		r.forbidTwoReleases("web")
+		r.forbidTwoDetached("web")
 		r.addNode()
 		for i := range pods {
 			r.file(surging(&pods[i]))
@@ -223,7 +223,7 @@ func TestSeparateCommandsSurgeOnePodAtATime(t *testing.T) {
 	r := newRig(t, store.InProcess)
 	r.cornered("web", 4)
 	pods := r.Pods(t, r.ns, "web")
-	r.forbidTwoReleases("web")
+	r.forbidTwoDetached("web")
 	r.addNode()
 	for i := range pods {
 		must(t, eviction.InProcess(t.Context(), r.Client, false).File(t.Context(), surging(&pods[i])))
@@ -252,15 +252,15 @@ func TestControllerRollsBackADeadCommandsSurgeOnceItHasExpired(t *testing.T) {
 	// The command's clock is slow, so that its record expires within seconds.
 	past := clocktesting.NewFakePassiveClock(time.Now().Add(-55 * time.Second))
 	command := podstate.Client{Kube: r.Client, Clock: past, API: store.InProcess}
-	released := &podstate.Pod{Pod: pod}
-	lab.Until(t, "the release", func() bool {
-		_, err := surge.Surger{Runner: handover.Runner{Client: command}}.Advance(t.Context(), released, true)
+	detached := &podstate.Pod{Pod: pod}
+	lab.Until(t, "the pod to be detached", func() bool {
+		_, err := surge.Surger{Runner: handover.Runner{Client: command}}.Advance(t.Context(), detached, true)
 		must(t, err)
-		return released.Record.IsReleased()
+		return detached.Record.IsDetached()
 	})
 	r.start()
 	r.awaitAsBefore("web", *pod)
-	if !released.Record.IsAbandoned(time.Now()) {
+	if !detached.Record.IsAbandoned(time.Now()) {
 		t.Error("the surge was rolled back while its command could have been alive")
 	}
 }

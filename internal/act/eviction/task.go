@@ -23,10 +23,10 @@ type task struct {
 	target store.Target
 	log    logr.Logger
 	// follow starts a watch that lasts as long as the engine, not just one sync.
-	follow func() (*watchcache.Mirror[*corev1.Pod], error)
+	follow func() (*watchcache.Cache[*corev1.Pod], error)
 	// followBudgets does the same for the namespace's budgets.
 	followBudgets func()
-	pod           *watchcache.Mirror[*corev1.Pod]
+	pod           *watchcache.Cache[*corev1.Pod]
 	// polled is set for a user who may read the pod but not watch it.
 	polled bool
 	// due is when the pod needs another look even if nothing is heard.
@@ -60,7 +60,7 @@ func (e *Engine) taskFor(ctx context.Context, target store.Target) *task {
 	t := &task{
 		target: target,
 		log:    logr.FromContextOrDiscard(ctx).WithValues("namespace", target.Namespace, "pod", target.Name, "uid", string(target.UID)),
-		follow: func() (*watchcache.Mirror[*corev1.Pod], error) {
+		follow: func() (*watchcache.Cache[*corev1.Pod], error) {
 			return watchcache.Start(ctx, e.options.Kube.CoreV1().Pods(target.Namespace), watchcache.Options[*corev1.Pod]{
 				Fields: fields.OneTermEqualSelector("metadata.name", target.Name).String(), Example: &corev1.Pod{},
 				Changed: func(*corev1.Pod) { e.queue.Add(target) },

@@ -41,7 +41,7 @@ func RollBack(ctx context.Context, kube kubernetes.Interface, target store.Targe
 // StopRollBack is for a caller that gives up on a rollback that waits. It puts the replacement back in its Services, even
 // if ctx has ended. Should that fail, the next rollback or the kubelet does it.
 func StopRollBack(ctx context.Context, kube kubernetes.Interface, target store.Target) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingLimit)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
 	defer cancel()
 	_ = commandHandovers(kube).UndoFor(ctx, target)
 }
@@ -52,7 +52,7 @@ func commandHandovers(kube kubernetes.Interface) handover.Runner {
 
 func rollBack(ctx context.Context, handovers handover.Runner, pod *podstate.Pod) (waiting string, err error) {
 	// A pod whose ReplicaSet a rollout has retired is handed over by its own rollback, which must go on.
-	if own := pod.Record.Handover; own != nil && (own.For != string(pod.UID) || !pod.Record.IsReleased()) {
+	if own := pod.Record.Handover; own != nil && (own.For != string(pod.UID) || !pod.Record.IsDetached()) {
 		if err := handovers.Undo(ctx, pod); apierrors.IsForbidden(err) && record.IsMarked(pod.Pod) {
 			return "Waiting for the kubelet to make the pod Ready again, since podberth may not patch pods/status.", nil
 		} else if err != nil {
@@ -79,7 +79,7 @@ func (e *Engine) undo(ctx context.Context, t *task) error {
 		if err := e.undoHandovers(ctx, t); err != nil {
 			return err
 		}
-	case pod.Record.Keeper != string(e.pods.API) && !pod.Record.IsAbandoned(now):
+	case pod.Record.Backend != string(e.pods.API) && !pod.Record.IsAbandoned(now):
 		t.wakeAt(pod.Record.ExpiresAt.Add(time.Second))
 	case isAnothersReplacement(pod) && now.Before(pod.Record.Handover.Deadline):
 		t.wakeAt(pod.Record.Handover.Deadline.Add(time.Second))
@@ -116,7 +116,7 @@ func (e *Engine) renewRecord(ctx context.Context, t *task, world protocol.World)
 		return nil // the active responder reports a damaged record
 	}
 	// Adopting only once keeps two engines from taking a record back and forth.
-	adopt := !t.adopted && pod.Record.Keeper != string(e.pods.API)
+	adopt := !t.adopted && pod.Record.Backend != string(e.pods.API)
 	if due := e.pods.RenewAt(pod.Record); !adopt && world.Now.Before(due) {
 		t.wakeAt(due)
 		return nil

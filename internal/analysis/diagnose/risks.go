@@ -189,7 +189,7 @@ func (a *analysis) surgeRisks() []finding.Finding {
 		if err != nil {
 			a.notes = append(a.notes, note{pod.Subject(), fmt.Sprintf("Pod %s: %v.", pod.Key, err)})
 		}
-		if !r.IsReleased() || !r.IsAbandoned(a.snapshot.ObservedAt) {
+		if !r.IsDetached() || !r.IsAbandoned(a.snapshot.ObservedAt) {
 			continue
 		}
 		f := newFinding(finding.SurgeAbandoned, "released", pod.Subject(), "A surge took the pod out of its ReplicaSet and was never finished, so no rollout will update it.")

@@ -40,7 +40,7 @@ func (c *Cluster) Owner(pod *snapshot.Pod) snapshot.Ref {
 
 // SurgedFrom returns the Deployment from which a surge has released a pod, or "".
 func SurgedFrom(pod *snapshot.Pod) string {
-	if kept, err := record.Decode(pod.UID, pod.Annotations); err == nil && kept.IsReleased() {
+	if kept, err := record.Decode(pod.UID, pod.Annotations); err == nil && kept.IsDetached() {
 		return kept.Surge.Deployment.Name
 	}
 	return ""

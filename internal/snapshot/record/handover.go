@@ -28,7 +28,7 @@ type Handover struct {
 	Left time.Time `json:"left,omitzero"`
 }
 
-// HasTurn is false while the pod only claims its turn, and has yet to look for the claims of others.
+// HasTurn is false while the pod has only reserved its turn, and has yet to look for the reservations of others.
 func (h *Handover) HasTurn() bool { return h != nil && (h.Marks > 0 || h.Unmarked != "") }
 
 // HandoverOf returns a pod's handover, or nil. A damaged record has none.
@@ -55,6 +55,3 @@ func IsMarked(pod *corev1.Pod) bool {
 func IsReady(pod *corev1.Pod) bool {
 	return podutil.IsReady(pod) || IsMarked(pod)
 }
-
-// ConditionOf is podutil.Condition.
-var ConditionOf = podutil.Condition

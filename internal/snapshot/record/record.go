@@ -24,8 +24,8 @@ type Record struct {
 	Version int `json:"version"`
 	// PodUID tells the pod from a copy of it, such as kubectl debug makes.
 	PodUID string `json:"podUID"`
-	// Keeper is the backend of the engine that wrote the record last.
-	Keeper string `json:"keeper"`
+	// Backend is that of the engine that wrote the record last.
+	Backend string `json:"keeper"`
 	// ExpiresAt moves on for as long as an engine works on the pod.
 	ExpiresAt time.Time `json:"expiresAt"`
 	Surge     *Surge    `json:"surge,omitempty"`
@@ -35,14 +35,14 @@ type Record struct {
 	ByDrain bool `json:"byDrain,omitempty"`
 }
 
-// Surge is what it takes to give a released pod back to its ReplicaSet.
+// Surge is what it takes to give a detached pod back to its ReplicaSet.
 type Surge struct {
 	Deployment Owner  `json:"deployment"`
 	ReplicaSet Owner  `json:"replicaSet"`
 	Hash       string `json:"hash"`
-	// Released is false while the pod only claims its Deployment's turn.
-	Released bool `json:"released"`
-	// Available counts the ReplicaSet's available pods at the release, this one included.
+	// Detached is false while the pod only reserves its Deployment's turn.
+	Detached bool `json:"released"`
+	// Available counts the ReplicaSet's available pods when this one was detached, itself included.
 	Available int `json:"available"`
 	// Newest is when the ReplicaSet's youngest pod was created, and NewestUIDs are the pods of that
 	// second. Together they tell a replacement from the earlier pods without trusting our clock.
@@ -97,8 +97,8 @@ func Decode(podUID string, annotations map[string]string) (Record, error) {
 // IsEmpty reports that there is nothing to finish or undo.
 func (r Record) IsEmpty() bool { return r.Surge == nil && r.Job == nil && r.Handover == nil }
 
-// IsReleased reports that a surge has taken the pod out of its ReplicaSet.
-func (r Record) IsReleased() bool { return r.Surge != nil && r.Surge.Released }
+// IsDetached reports that a surge has taken the pod out of its ReplicaSet.
+func (r Record) IsDetached() bool { return r.Surge != nil && r.Surge.Detached }
 
 // IsAbandoned reports that no engine has worked on the pod for too long.
 func (r Record) IsAbandoned(now time.Time) bool { return !r.IsEmpty() && now.After(r.ExpiresAt) }

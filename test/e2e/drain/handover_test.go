@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/podberth/podberth/internal/kube/podutil"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/snapshot/record"
 	"github.com/podberth/podberth/test/lab"
@@ -89,7 +90,7 @@ func (s *site) requireHandovers(delay time.Duration) (stop func() int) {
 	stopWatch := observe(s.t, s.Lab, &corev1.PodList{}, func(pod *corev1.Pod, _ watch.EventType) {
 		mutex.Lock()
 		defer mutex.Unlock()
-		ready, app := record.ConditionOf(pod, corev1.PodReady), pod.Labels["app"]
+		ready, app := podutil.Condition(pod, corev1.PodReady), pod.Labels["app"]
 		wasReady[pod.UID] = wasReady[pod.UID] || lab.IsReady(pod)
 		isMarked := ready.Status == corev1.ConditionFalse && ready.Reason == snapshot.HandoverReason
 		if marked[app] == pod.UID {
@@ -237,7 +238,7 @@ func TestKillJustAfterTheMark(t *testing.T) {
 		s, pod, _ := killedAfterMark(t)
 		s.Podberth("release", s.node).Expect(t, 0)
 		s.wantServing(pod)
-		before, after := record.ConditionOf(pod, corev1.PodReady), record.ConditionOf(s.getPod(pod), corev1.PodReady)
+		before, after := podutil.Condition(pod, corev1.PodReady), podutil.Condition(s.getPod(pod), corev1.PodReady)
 		if !after.LastTransitionTime.Equal(&before.LastTransitionTime) || after.Reason != "" {
 			t.Errorf("the condition was %+v, and is %+v", before, after)
 		}

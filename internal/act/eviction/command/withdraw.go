@@ -56,11 +56,11 @@ func Withdraw(ctx context.Context, options Options) (result.Eviction, error) {
 	if _, recorded := r.pod.Labels[record.Key]; recorded && waiting == "" {
 		summary += " What was done for the eviction is rolled back."
 	}
-	aftermath, intact := r.aftermath(ctx)
+	podState, intact := r.describePod(ctx)
 	if intact && r.report.Backend == nil {
-		aftermath = "The pod stays, unless a command without a controller is still evicting it: stop that with Ctrl-C."
+		podState = "The pod stays, unless a command without a controller is still evicting it: stop that with Ctrl-C."
 	}
-	r.end(result.Withdrawn, "%s %s", summary, cmp.Or(waiting, aftermath))
+	r.end(result.Withdrawn, "%s %s", summary, cmp.Or(waiting, podState))
 	r.report.Reached = intact
 	return r.report, nil
 }
@@ -69,7 +69,7 @@ func Withdraw(ctx context.Context, options Options) (result.Eviction, error) {
 // none, and from undoing work that the controller would only begin again. A command's work is anyone's to undo.
 func (r *run) checkNoneHidden(ctx context.Context, readable []*eviction.Client) error {
 	kept, err := record.Decode(string(r.pod.UID), r.pod.Annotations)
-	if err != nil || kept.Keeper == string(store.InProcess) {
+	if err != nil || kept.Backend == string(store.InProcess) {
 		return nil // the rollback reports a damaged record
 	}
 	controller, err := store.Discover(ctx, r.Config, "")
@@ -78,7 +78,7 @@ func (r *run) checkNoneHidden(ctx context.Context, readable []*eviction.Client) 
 	}
 	api := controller.API
 	if controller.Unreadable && !kept.IsEmpty() && !kept.IsAbandoned(r.Clock.Now()) {
-		api = store.API(kept.Keeper)
+		api = store.API(kept.Backend)
 	}
 	if api == store.InProcess || slices.ContainsFunc(readable, func(client *eviction.Client) bool { return client.API() == api }) {
 		return nil
@@ -127,17 +127,17 @@ func (r *run) giveUp(ctx context.Context, outcome result.Outcome, reason string)
 	if len(others) == 0 {
 		r.awaitRollback(ctx)
 	}
-	aftermath, _ := r.aftermath(ctx)
+	podState, _ := r.describePod(ctx)
 	if len(others) > 0 {
-		aftermath = stillWanted(others)
+		podState = stillWanted(others)
 	}
 	if outcome != result.Withdrawn {
 		reason += " The request is withdrawn."
 	}
-	return r.end(outcome, "%s %s", reason, aftermath)
+	return r.end(outcome, "%s %s", reason, podState)
 }
 
-// awaitRollback gives a rollback time to hand the replacement's traffic back. Should it not finish, aftermath says how to.
+// awaitRollback gives a rollback time to hand the replacement's traffic back. Should it not finish, describePod says how to.
 func (r *run) awaitRollback(ctx context.Context) {
 	limit := pickUpTimeout
 	if r.HandoverDelay != nil {
@@ -159,14 +159,14 @@ func (r *run) awaitRollback(ctx context.Context) {
 
 // awaitAcknowledgement waits for the engine to see a withdrawal, which it does once it has begun any rollback.
 func (r *run) awaitAcknowledgement(ctx context.Context, timeout time.Duration) {
-	// Its absence is no error: aftermath reads the pod itself.
+	// Its absence is no error: describePod reads the pod itself.
 	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, timeout, true, func(context.Context) (bool, error) {
 		return r.client.IsAcknowledged(r.request), nil
 	})
 }
 
-// aftermath describes the pod after a withdrawal, and reports whether it is as it was before.
-func (r *run) aftermath(ctx context.Context) (message string, intact bool) {
+// describePod says how the pod stands after a withdrawal, and reports whether it is as it was before.
+func (r *run) describePod(ctx context.Context) (message string, intact bool) {
 	pod, found, err := r.pods.Read(ctx, r.request.Target)
 	switch {
 	case err != nil:

@@ -27,7 +27,7 @@ type action string
 
 const (
 	proceed   action = "proceed"   // the pod may go
-	claim     action = "claim"     // record that it is about to
+	reserve   action = "reserve"   // record that it is about to
 	mark      action = "mark"      // set its Ready condition to False
 	onlyWait  action = "only-wait" // begin a wait without a mark
 	noteLeft  action = "note-left" // begin the wait, since it has left its Services
@@ -35,7 +35,7 @@ const (
 	yield     action = "yield"      // undo, and try again later
 	closed    action = "closed"     // undo, because the budget does not let the pod go
 	giveUp    action = "give-up"    // undo, because it has taken too long
-	undoRival action = "undo-rival" // undo the handover of a rival that nobody finishes
+	undoOther action = "undo-other" // undo the handover of a competitor that nobody finishes
 )
 
 type decision struct {
@@ -43,9 +43,9 @@ type decision struct {
 	message string
 	// until is when a wait ends, if that is known.
 	until time.Time
-	// handsOver is set on a claim that a mark or a wait will follow.
-	handsOver bool
-	rival     *corev1.Pod
+	// handsOver is set on a reservation that a mark or a wait will follow.
+	handsOver  bool
+	competitor *corev1.Pod
 }
 
 func because(next action, format string, args ...any) decision {
@@ -78,8 +78,8 @@ func decide(f Facts, options Options) decision {
 	for _, service := range f.Services {
 		switch others := f.endpoints(service); {
 		case others.free != nil:
-		case len(others.rivals) > 0:
-			return f.giveWay(others.rivals, "it is the only other endpoint of Service "+service.Name)
+		case len(others.competitors) > 0:
+			return f.giveWay(others.competitors, "it is the only other endpoint of Service "+service.Name)
 		case own == nil && f.expectsEndpoint(service):
 		case !own.HasTurn() && f.expectsEndpoint(service) && f.Now.Sub(own.Began) < sliceLag:
 			return because(wait, "Waiting for Service %s to have another ready endpoint.", service.Name)
@@ -89,7 +89,7 @@ func decide(f Facts, options Options) decision {
 	}
 	switch {
 	case own == nil:
-		return decision{action: claim, handsOver: handsOver}
+		return decision{action: reserve, handsOver: handsOver}
 	case !handsOver && own.HasTurn():
 		return because(yield, "The handover was undone, because no other endpoint is ready or nothing asks for it any more.")
 	case !handsOver:
@@ -105,8 +105,8 @@ func (f Facts) checkReplicas(keep protocol.Keep) (stop decision, stops bool) {
 	switch others := f.replicas(keep); {
 	case others.free != nil:
 		return decision{}, false
-	case len(others.rivals) > 0:
-		return f.giveWay(others.rivals, "it is the only other ready replica"), true
+	case len(others.competitors) > 0:
+		return f.giveWay(others.competitors, "it is the only other ready replica"), true
 	}
 	return because(yield, "Waiting for another replica to be Ready on a node that stays in service."), true
 }
@@ -120,8 +120,8 @@ func (f Facts) checkBudget() (stop decision, stops bool) {
 	if len(f.Budgets) > 1 {
 		return because(closed, "More than one PodDisruptionBudget selects the pod."), true
 	}
-	if rivals := slices.DeleteFunc(f.under(budget), func(other *corev1.Pod) bool { return !f.isRival(other) }); len(rivals) > 0 {
-		return f.giveWay(rivals, "the pods of PodDisruptionBudget "+budget.Name+" leave one at a time"), true
+	if competitors := slices.DeleteFunc(f.under(budget), func(other *corev1.Pod) bool { return !f.isCompetitor(other) }); len(competitors) > 0 {
+		return f.giveWay(competitors, "the pods of PodDisruptionBudget "+budget.Name+" leave one at a time"), true
 	}
 	status, healthy := budget.Status, f.healthyOthers(budget)
 	hasPlace := status.DisruptionsAllowed > 0 || f.Pod.Record.Handover.HasTurn() || podutil.IsCharged(budget, f.Pod.Pod)
@@ -143,24 +143,24 @@ func (f Facts) budgetWillOpen() bool {
 	})
 }
 
-// giveWay lets rivals go first. Of pods that only claim their turn, the one with the lowest UID keeps its claim.
-func (f Facts) giveWay(rivals []*corev1.Pod, why string) decision {
-	next := because(wait, "Waiting for pod %s to go first: %s.", rivals[0].Name, why)
+// giveWay lets competitors go first. Of pods that have only reserved their turn, the lowest UID keeps it.
+func (f Facts) giveWay(competitors []*corev1.Pod, why string) decision {
+	next := because(wait, "Waiting for pod %s to go first: %s.", competitors[0].Name, why)
 	if own := f.Pod.Record.Handover; own == nil || own.HasTurn() {
 		next.action = yield
 	}
-	for _, rival := range rivals {
-		switch theirs := record.HandoverOf(rival); {
+	for _, competitor := range competitors {
+		switch theirs := record.HandoverOf(competitor); {
 		case f.Now.After(theirs.Deadline):
-			return decision{action: undoRival, rival: rival}
-		case theirs.HasTurn() || rival.UID < f.Pod.UID:
+			return decision{action: undoOther, competitor: competitor}
+		case theirs.HasTurn() || competitor.UID < f.Pod.UID:
 			next.action = yield
 		}
 	}
 	return next
 }
 
-// handOver takes a pod that has claimed its turn, and may go, through the mark and the wait.
+// handOver takes a pod that has reserved its turn, and may go, through the mark and the wait.
 func (f Facts) handOver(delay time.Duration) decision {
 	own, services := f.Pod.Record.Handover, f.serviceNames()
 	isMarked, unmarkable := record.IsMarked(f.Pod.Pod), f.whyUnmarkable()

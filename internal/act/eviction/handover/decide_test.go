@@ -49,7 +49,7 @@ func newScene() *scene {
 	return s
 }
 
-func (s *scene) claim(name string, handover record.Handover) {
+func (s *scene) reserve(name string, handover record.Handover) {
 	if handover.Began.IsZero() {
 		handover.Began = now
 	}
@@ -64,7 +64,7 @@ func (s *scene) unready(name, reason string) {
 
 // left has b marked, out of the Service since some time ago, and counted by the budget.
 func (s *scene) left(ago time.Duration) {
-	s.claim("b", record.Handover{Marks: 1, Left: now.Add(-ago)})
+	s.reserve("b", record.Handover{Marks: 1, Left: now.Add(-ago)})
 	s.unready("b", snapshot.HandoverReason)
 	s.listed, s.budgets[0].Status.CurrentHealthy, s.budgets[0].Status.DisruptionsAllowed = []string{"a", "c"}, 2, 0
 }
@@ -86,14 +86,14 @@ func (s *scene) facts(t *testing.T) Facts {
 }
 
 func TestDecide(t *testing.T) {
-	claimed := record.Handover{}
+	reserved := record.Handover{}
 	for name, c := range map[string]struct {
 		change func(*scene)
 		want   action
 	}{
-		"the record comes first":        {func(*scene) {}, claim},
-		"then the mark":                 {func(s *scene) { s.claim("b", claimed) }, mark},
-		"no delay, no mark":             {func(s *scene) { s.claim("b", claimed); s.options.Delay = 0 }, proceed},
+		"the record comes first":        {func(*scene) {}, reserve},
+		"then the mark":                 {func(s *scene) { s.reserve("b", reserved) }, mark},
+		"no delay, no mark":             {func(s *scene) { s.reserve("b", reserved); s.options.Delay = 0 }, proceed},
 		"an unready pod just goes":      {func(s *scene) { s.unready("b", "ContainersNotReady") }, proceed},
 		"the slices lag the mark":       {func(s *scene) { s.left(time.Hour); s.listed = []string{"a", "b", "c"} }, wait},
 		"the delay runs":                {func(s *scene) { s.left(2 * time.Second) }, wait},
@@ -115,25 +115,25 @@ func TestDecide(t *testing.T) {
 		}, closed},
 		"its own eviction was granted": {func(s *scene) {
 			s.budgets[0].Status = policyv1.PodDisruptionBudgetStatus{CurrentHealthy: 2, DesiredHealthy: 2, DisruptedPods: map[string]metav1.Time{"b": {Time: now}}}
-		}, claim},
-		"a rival has the turn":             {func(s *scene) { s.claim("b", claimed); s.claim("c", record.Handover{Marks: 1}) }, yield},
-		"a rival's claim ranks first":      {func(s *scene) { s.claim("b", claimed); s.claim("a", claimed) }, yield},
-		"a rival's claim ranks later":      {func(s *scene) { s.claim("b", claimed); s.claim("c", claimed) }, wait},
-		"a rival claims after the mark":    {func(s *scene) { s.left(3 * time.Second); s.claim("a", claimed) }, proceed},
-		"a rival was left half done":       {func(s *scene) { s.claim("a", record.Handover{Began: now.Add(-time.Hour)}) }, undoRival},
-		"it has taken too long":            {func(s *scene) { s.claim("b", record.Handover{Began: now.Add(-time.Hour)}) }, giveUp},
-		"no budget, and one rival":         {func(s *scene) { s.budgets = nil; s.claim("a", record.Handover{Marks: 1}) }, claim},
-		"no budget, and only rivals":       {func(s *scene) { s.budgets = nil; s.claim("a", claimed); s.claim("c", claimed) }, yield},
-		"the siblings' nodes are going":    {func(s *scene) { s.nodes["a"], s.nodes["c"] = Leaving, Down }, yield},
-		"a replica on any node will do":    {func(s *scene) { s.nodes["a"], s.nodes["c"], s.options.Keep = Leaving, Down, protocol.KeepOnAnyNode }, claim},
-		"but not one on a node that died":  {func(s *scene) { s.nodes["a"], s.nodes["c"], s.options.Keep = Down, Down, protocol.KeepOnAnyNode }, yield},
-		"other endpoints are not yet in":   {func(s *scene) { s.claim("b", claimed); s.listed = []string{"b"} }, wait},
-		"the last endpoint is not marked":  {func(s *scene) { s.claim("b", record.Handover{Began: now.Add(-sliceLag)}); s.listed = []string{"b"} }, proceed},
-		"the other endpoints go meanwhile": {func(s *scene) { s.left(time.Second); s.listed = nil }, yield},
-		"budgets may not be read":          {func(s *scene) { s.claim("b", claimed); s.budgets, s.denied = nil, "PodDisruptionBudgets" }, onlyWait},
+		}, reserve},
+		"a competitor has the turn":         {func(s *scene) { s.reserve("b", reserved); s.reserve("c", record.Handover{Marks: 1}) }, yield},
+		"a competitor's UID ranks first":    {func(s *scene) { s.reserve("b", reserved); s.reserve("a", reserved) }, yield},
+		"a competitor's UID ranks later":    {func(s *scene) { s.reserve("b", reserved); s.reserve("c", reserved) }, wait},
+		"a competitor comes after the mark": {func(s *scene) { s.left(3 * time.Second); s.reserve("a", reserved) }, proceed},
+		"a competitor was left half done":   {func(s *scene) { s.reserve("a", record.Handover{Began: now.Add(-time.Hour)}) }, undoOther},
+		"it has taken too long":             {func(s *scene) { s.reserve("b", record.Handover{Began: now.Add(-time.Hour)}) }, giveUp},
+		"no budget, and one competitor":     {func(s *scene) { s.budgets = nil; s.reserve("a", record.Handover{Marks: 1}) }, reserve},
+		"no budget, and only competitors":   {func(s *scene) { s.budgets = nil; s.reserve("a", reserved); s.reserve("c", reserved) }, yield},
+		"the siblings' nodes are going":     {func(s *scene) { s.nodes["a"], s.nodes["c"] = Leaving, Down }, yield},
+		"a replica on any node will do":     {func(s *scene) { s.nodes["a"], s.nodes["c"], s.options.Keep = Leaving, Down, protocol.KeepOnAnyNode }, reserve},
+		"but not one on a node that died":   {func(s *scene) { s.nodes["a"], s.nodes["c"], s.options.Keep = Down, Down, protocol.KeepOnAnyNode }, yield},
+		"other endpoints are not yet in":    {func(s *scene) { s.reserve("b", reserved); s.listed = []string{"b"} }, wait},
+		"the last endpoint is not marked":   {func(s *scene) { s.reserve("b", record.Handover{Began: now.Add(-sliceLag)}); s.listed = []string{"b"} }, proceed},
+		"the other endpoints go meanwhile":  {func(s *scene) { s.left(time.Second); s.listed = nil }, yield},
+		"budgets may not be read":           {func(s *scene) { s.reserve("b", reserved); s.budgets, s.denied = nil, "PodDisruptionBudgets" }, onlyWait},
 		"a long delay outlasts the kubelet's syncs": {func(s *scene) {
 			s.left(betweenSyncs)
-			s.claim("b", record.Handover{Marks: 3, Began: now.Add(-20 * time.Second), Left: now.Add(-betweenSyncs)})
+			s.reserve("b", record.Handover{Marks: 3, Began: now.Add(-20 * time.Second), Left: now.Add(-betweenSyncs)})
 			s.options.Delay = 20 * time.Second
 		}, proceed},
 	} {

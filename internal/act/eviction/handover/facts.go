@@ -72,7 +72,7 @@ func selectorOf(service *corev1.Service) *metav1.LabelSelector {
 	return &metav1.LabelSelector{MatchLabels: service.Spec.Selector}
 }
 
-// gather reads past every cache, since a claim that was written a moment ago must be seen.
+// gather reads past every cache, since a reservation that was written a moment ago must be seen.
 func (r Runner) gather(ctx context.Context, pod *podstate.Pod, options Options, nodes *Nodes) (Facts, error) {
 	f := Facts{Pod: pod, Node: func(name string) NodeState { return nodes.State(ctx, name) }}
 	var err error

@@ -71,15 +71,15 @@ func (r Runner) Advance(ctx context.Context, pod *podstate.Pod, options Options)
 	if nodes.Err != nil {
 		return Step{}, nodes.Err
 	}
-	if r.Working != nil && (pod.Record.Handover != nil || next.action == claim) {
+	if r.Working != nil && (pod.Record.Handover != nil || next.action == reserve) {
 		r.Working()
 	}
 	step := Step{Outcome: Underway, Message: next.message, Next: f.Now}
 	switch own := pod.Record.Handover; next.action {
 	case proceed:
 		step.Outcome = MayGo
-	case claim:
-		return r.claim(ctx, f, options, next.handsOver)
+	case reserve:
+		return r.reserve(ctx, f, options, next.handsOver)
 	case mark:
 		err = r.mark(ctx, pod)
 	case onlyWait:
@@ -90,10 +90,10 @@ func (r Runner) Advance(ctx context.Context, pod *podstate.Pod, options Options)
 		err = r.Save(ctx, pod, podstate.Change{})
 	case wait:
 		step.Next = f.Now.Add(min(cmp.Or(max(next.until.Sub(f.Now), 0), quickLook), slowLook))
-	case undoRival:
-		var rival *podstate.Pod
-		if rival, err = podstate.Decode(next.rival); err == nil {
-			err = r.Undo(ctx, rival)
+	case undoOther:
+		var competitor *podstate.Pod
+		if competitor, err = podstate.Decode(next.competitor); err == nil {
+			err = r.Undo(ctx, competitor)
 		}
 	case yield:
 		step.Outcome, err = Waiting, r.Undo(ctx, pod)
@@ -105,7 +105,7 @@ func (r Runner) Advance(ctx context.Context, pod *podstate.Pod, options Options)
 	return step, err
 }
 
-func (r Runner) claim(ctx context.Context, f Facts, options Options, handsOver bool) (Step, error) {
+func (r Runner) reserve(ctx context.Context, f Facts, options Options, handsOver bool) (Step, error) {
 	pod := f.Pod
 	if handsOver && options.AskFirst {
 		if refusal := kube.RemovePod(ctx, r.Kube, pod.Pod, kube.Removal{DryRun: true}); refusal != nil {

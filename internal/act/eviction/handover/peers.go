@@ -21,13 +21,13 @@ import (
 type peers struct {
 	// free is one that is not about to go, or nil.
 	free *corev1.Pod
-	// rivals are those that are about to go themselves.
-	rivals []*corev1.Pod
+	// competitors are those that are about to go themselves.
+	competitors []*corev1.Pod
 }
 
-// isRival reports another pod that is about to go. Each pod writes its claim and then looks for the claims of others,
-// so of two processes at least one sees the other. A pod that has its turn can ignore a later claim, which gives way.
-func (f Facts) isRival(other *corev1.Pod) bool {
+// isCompetitor reports another pod that is about to go. Each pod reserves its turn and then looks at the others, so
+// of two processes at least one sees the other. A pod that has its turn can ignore a later reservation.
+func (f Facts) isCompetitor(other *corev1.Pod) bool {
 	theirs := record.HandoverOf(other)
 	return podutil.IsActive(other) && theirs != nil && (theirs.HasTurn() || !f.Pod.Record.Handover.HasTurn())
 }
@@ -38,8 +38,8 @@ func (f Facts) peersAmong(belongs func(*corev1.Pod) bool, keep protocol.Keep) pe
 		if !podutil.IsActive(other) || !record.IsReady(other) || !belongs(other) {
 			continue
 		}
-		if f.isRival(other) {
-			found.rivals = append(found.rivals, other)
+		if f.isCompetitor(other) {
+			found.competitors = append(found.competitors, other)
 		} else if state := f.Node(other.Spec.NodeName); state == Staying || state == Leaving && keep == protocol.KeepOnAnyNode {
 			return peers{free: other}
 		}
@@ -53,10 +53,10 @@ func (f Facts) replicas(keep protocol.Keep) peers {
 	return f.peersAmong(func(other *corev1.Pod) bool { return owners.Owner(extract.Pod(other)) == own }, keep)
 }
 
-// endpoints finds who else answers for a Service. A rival's mark has taken it out of the slices, and it may come back.
+// endpoints finds who else answers for a Service. A competitor's mark has taken it out of the slices, and it may come back.
 func (f Facts) endpoints(service Service) peers {
 	return f.peersAmong(func(other *corev1.Pod) bool {
-		return service.routesTo(other) || f.isRival(other) && podutil.Selects(selectorOf(service.Service), other.Labels)
+		return service.routesTo(other) || f.isCompetitor(other) && podutil.Selects(selectorOf(service.Service), other.Labels)
 	}, protocol.KeepOnAnyNode)
 }
 

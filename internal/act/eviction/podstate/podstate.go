@@ -104,7 +104,7 @@ func (c Client) Save(ctx context.Context, pod *Pod, change Change) error {
 	}
 	change.Labels[record.Key] = nil
 	if r := &pod.Record; !r.IsEmpty() {
-		r.Version, r.PodUID, r.Keeper = record.Version, string(pod.UID), string(c.API)
+		r.Version, r.PodUID, r.Backend = record.Version, string(pod.UID), string(c.API)
 		r.ExpiresAt = c.Clock.Now().Add(c.lifetime()).UTC().Truncate(time.Second)
 		encoded, err := json.Marshal(r)
 		if err != nil {

@@ -7,10 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/podberth/podberth/internal/kube/podutil"
 	corev1 "k8s.io/api/core/v1"
 	lifecycle "k8s.io/api/lifecycle/v1alpha1"
 	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/podberth/podberth/internal/kube/podutil"
 )
 
 const (
@@ -96,7 +97,7 @@ func Step(w World) Action {
 		wakeAt(due)
 	}
 	for _, request := range w.Requests {
-		if status := w.mirror(request); !equality.Semantic.DeepEqual(status, request.Status) {
+		if status := w.requestStatus(request); !equality.Semantic.DeepEqual(status, request.Status) {
 			return SetRequestStatus{request, status}
 		}
 	}
@@ -164,7 +165,7 @@ func (w World) nextAttempt() (due time.Time, needed bool) {
 	return endOf(last).Add(Backoff(firstRetry, longestRetry, failures)), true
 }
 
-func (w World) mirror(request *lifecycle.EvictionRequest) lifecycle.EvictionRequestStatus {
+func (w World) requestStatus(request *lifecycle.EvictionRequest) lifecycle.EvictionRequestStatus {
 	status := request.Status.DeepCopy()
 	status.ObservedGeneration = new(max(request.Generation, 1))
 	result := canceled

@@ -67,7 +67,7 @@ func (a *Announcer) Lead(ctx context.Context, work func(context.Context) error) 
 	for isFirstTry := true; ctx.Err() == nil; isFirstTry = false {
 		holder, err := a.renew(ctx)
 		if err == nil && holder == a.Self().Holder {
-			err = a.hold(ctx, work)
+			err = a.runWhileLeading(ctx, work)
 		} else if err == nil && holder != lastHolder {
 			log.Info("Standing by, because another controller does eviction and maintenance work", "holder", holder)
 		}
@@ -83,8 +83,9 @@ func (a *Announcer) Lead(ctx context.Context, work func(context.Context) error) 
 	return nil
 }
 
-// hold renews the Lease while work runs, stops work once the Lease is lost, and then gives it up so that commands stop relying on us.
-func (a *Announcer) hold(ctx context.Context, work func(context.Context) error) error {
+// runWhileLeading renews the Lease while work runs, and stops work once the Lease is lost. It then gives the Lease
+// up, so that commands stop relying on this controller.
+func (a *Announcer) runWhileLeading(ctx context.Context, work func(context.Context) error) error {
 	log := logr.FromContextOrDiscard(ctx)
 	term, stop := context.WithCancel(ctx)
 	defer stop()

@@ -112,7 +112,7 @@ type serverStore[V any, T pointerTo[V]] struct {
 	namespace string
 	target    func(T) Target
 	notify    func(Target)
-	cache     atomic.Pointer[watchcache.Mirror[T]]
+	cache     atomic.Pointer[watchcache.Cache[T]]
 }
 
 func (s *serverStore[V, T]) start(ctx context.Context, labels string) error {

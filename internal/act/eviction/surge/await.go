@@ -17,19 +17,19 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-// await reports whether a released pod has been replaced, and if not, why.
+// await reports whether a detached pod has been replaced, and if not, why.
 func (s Surger) await(ctx context.Context, pod *podstate.Pod) (protocol.Report, error) {
-	f, err := s.readFamily(ctx, pod)
+	f, err := s.readWorkload(ctx, pod)
 	switch {
 	case err != nil:
 		return protocol.Report{}, err
-	case !f.vouchesFor(pod.Pod):
+	case !f.matchesRecord(pod.Pod):
 		return protocol.Waiting("Starting again, because the pod's record does not fit its owners."), s.forget(ctx, pod)
 	case f.isScaledToZero():
 		// A budget over no replicas never opens, so the ReplicaSet must remove the pod as it did the others.
 		return protocol.Waiting("Deployment %s has been scaled to zero, and removes the pod itself.", f.deployment.Name), s.restore(ctx, pod)
 	case f.isSuperseded():
-		if err := s.spareReplacements(ctx, pod, f, nil); err != nil {
+		if err := s.undoHandovers(ctx, pod, f, nil); err != nil {
 			return protocol.Report{}, err
 		}
 		return s.awaitDeployment(ctx, pod, f)
@@ -38,7 +38,7 @@ func (s Surger) await(ctx context.Context, pod *podstate.Pod) (protocol.Report, 
 }
 
 // awaitReplicaSet lets go of a pod once its ReplicaSet serves as well without it as it did before.
-func (s Surger) awaitReplicaSet(ctx context.Context, pod *podstate.Pod, f family) (protocol.Report, error) {
+func (s Surger) awaitReplicaSet(ctx context.Context, pod *podstate.Pod, f workload) (protocol.Report, error) {
 	minReady := f.set.Spec.MinReadySeconds
 	serving := available(f.members(), minReady, s.Clock.Now())
 	replacements, nodes := f.replacements(), &handover.Nodes{Client: s.Client}
@@ -58,7 +58,7 @@ func (s Surger) awaitReplicaSet(ctx context.Context, pod *podstate.Pod, f family
 	if nodes.Err != nil {
 		return protocol.Report{}, nodes.Err
 	}
-	switch err := s.spareReplacements(ctx, pod, f, misplaced); {
+	switch err := s.undoHandovers(ctx, pod, f, misplaced); {
 	case err != nil:
 		return protocol.Report{}, err
 	case isScaledDown:
@@ -83,7 +83,7 @@ func (s Surger) awaitReplicaSet(ctx context.Context, pod *podstate.Pod, f family
 	return s.awaitEndpoints(ctx, pod.Pod, successors)
 }
 
-func (f family) whyNoReplacement() protocol.Report {
+func (f workload) whyNoReplacement() protocol.Report {
 	if failure := f.creationFailure(); failure != "" {
 		return protocol.Waiting("The replacement cannot be created: %s", failure)
 	}
@@ -103,7 +103,7 @@ func (s Surger) successors(
 func isHandingOver(pod *corev1.Pod) bool { return record.HandoverOf(pod) != nil }
 
 // awaitDeployment lets go of a pod whose ReplicaSet a rollout has retired, once the Deployment serves without it.
-func (s Surger) awaitDeployment(ctx context.Context, pod *podstate.Pod, f family) (protocol.Report, error) {
+func (s Surger) awaitDeployment(ctx context.Context, pod *podstate.Pod, f workload) (protocol.Report, error) {
 	if f.deployment == nil || wanted(f.deployment.Spec.Replicas) == 0 {
 		return protocol.Done("Deployment %s no longer wants any pod.", f.surge.Deployment.Name), nil
 	}

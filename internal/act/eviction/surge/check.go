@@ -54,7 +54,7 @@ func obstacle(format string, args ...any) *Obstacle {
 
 // Check returns why a pod cannot surge, or nil when it can. It is pure.
 func Check(f Facts) *Obstacle {
-	if r, err := record.Decode(string(f.Pod.UID), f.Pod.Annotations); err == nil && r.IsReleased() {
+	if r, err := record.Decode(string(f.Pod.UID), f.Pod.Annotations); err == nil && r.IsDetached() {
 		return nil // it is surging already
 	}
 	if f.Deployment == nil || f.ReplicaSet == nil {
@@ -109,15 +109,15 @@ func (f Facts) checkRollout() *Obstacle {
 
 // checkSelectors finds whatever would treat the pod differently without its hash.
 func (f Facts) checkSelectors() *Obstacle {
-	released := maps.Clone(f.Pod.Labels)
-	delete(released, hashLabel)
+	detached := maps.Clone(f.Pod.Labels)
+	delete(detached, hashLabel)
 	notices := func(selector *metav1.LabelSelector) bool {
-		return podutil.Selects(selector, f.Pod.Labels) != podutil.Selects(selector, released)
+		return podutil.Selects(selector, f.Pod.Labels) != podutil.Selects(selector, detached)
 	}
 	const tail = "selects it by the label " + hashLabel + ", which a surge removes"
 	for _, set := range append([]appsv1.ReplicaSet{*f.ReplicaSet}, f.ReplicaSets...) {
-		if podutil.Selects(set.Spec.Selector, released) {
-			return obstacle("ReplicaSet %s would claim it even without the label %s", set.Name, hashLabel)
+		if podutil.Selects(set.Spec.Selector, detached) {
+			return obstacle("ReplicaSet %s would adopt it even without the label %s", set.Name, hashLabel)
 		}
 	}
 	for _, service := range f.Services {
@@ -154,7 +154,7 @@ func podSelectors(policy networkingv1.NetworkPolicy) []*metav1.LabelSelector {
 }
 
 // checkBudgets protects the other workloads of a budget that counts from its controllers' scale.
-// A released pod is healthy but adds nothing to that scale, and the slack would be anyone's to use.
+// A detached pod is healthy but adds nothing to that scale, and the slack would be anyone's to use.
 func (f Facts) checkBudgets() *Obstacle {
 	for i := range f.Budgets {
 		budget := &f.Budgets[i]
@@ -175,7 +175,7 @@ func followsScale(budget *policyv1.PodDisruptionBudget) bool {
 	return budget.Spec.MaxUnavailable != nil || budget.Spec.MinAvailable != nil && budget.Spec.MinAvailable.Type == intstr.String
 }
 
-// isOwn reports a pod of the same Deployment, released or not.
+// isOwn reports a pod of the same Deployment, detached or not.
 func (f Facts) isOwn(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool {
 		return owner.UID == f.Deployment.UID || owner.UID == f.ReplicaSet.UID || slices.ContainsFunc(f.ReplicaSets, func(set appsv1.ReplicaSet) bool {

@@ -104,7 +104,7 @@ func TestCheck(t *testing.T) {
 
 		"a Service by hash":     {func(f *Facts) { f.Services[0].Spec.Selector = byHash }, "Service"},
 		"a Service of another":  {func(f *Facts) { f.Services[0].Spec.Selector = map[string]string{hashLabel: "2"} }, ""},
-		"a set without a hash":  {func(f *Facts) { f.ReplicaSet.Spec.Selector = &metav1.LabelSelector{MatchLabels: byApp} }, "would claim it"},
+		"a set without a hash":  {func(f *Facts) { f.ReplicaSet.Spec.Selector = &metav1.LabelSelector{MatchLabels: byApp} }, "would adopt it"},
 		"a budget by hash":      {budget(policyv1.PodDisruptionBudgetSpec{MinAvailable: one}, byHash, "web-1"), "guard selects it by the label"},
 		"its own budget":        {budget(policyv1.PodDisruptionBudgetSpec{MaxUnavailable: none}, byApp, "web-1"), ""},
 		"shared maxUnavailable": {budget(policyv1.PodDisruptionBudgetSpec{MaxUnavailable: none}, byApp, "cart-1"), "shared"},

@@ -30,7 +30,7 @@ func (s Surger) placeAgain(
 	ctx context.Context, pod *podstate.Pod, misplaced *corev1.Pod, state handover.NodeState,
 ) (protocol.Report, error) {
 	surge, node := pod.Record.Surge, misplaced.Spec.NodeName
-	place, change := "the same node, "+node, steering(pod)
+	place, change := "the same node, "+node, withHashRestored(pod)
 	if node != pod.Spec.NodeName {
 		place, change = fmt.Sprintf("node %s, which is %s", node, state), podstate.Change{}
 	}
@@ -61,11 +61,11 @@ func (s Surger) placeAgain(
 	return report, err
 }
 
-// steering makes the scheduler count a released pod again. It spreads the pods that share a hash, so
-// the release makes the pod's own node look like the best. The pod gets its hash back, and the Deployment
+// withHashRestored makes the scheduler count a detached pod again. It spreads the pods that share a hash, so
+// detaching makes the pod's own node look like the best. The pod gets its hash back, and the Deployment
 // as its controller so that the ReplicaSet cannot adopt it. Budgets resolve that owner to the same scale.
 // Unlike a cordon, this needs no right outside the namespace and affects no other workload.
-func steering(pod *podstate.Pod) podstate.Change {
+func withHashRestored(pod *podstate.Pod) podstate.Change {
 	surge := pod.Record.Surge
 	owner := ownerReference("Deployment", surge.Deployment)
 	owner.Controller = new(true)
@@ -73,7 +73,7 @@ func steering(pod *podstate.Pod) podstate.Change {
 	return podstate.Change{Labels: map[string]*string{hashLabel: &surge.Hash}, OwnerReferences: &owners}
 }
 
-// isGivenBack reports a released pod that someone else has returned to its ReplicaSet.
+// isGivenBack reports a detached pod that someone else has returned to its ReplicaSet.
 func isGivenBack(pod *podstate.Pod) bool {
 	_, hashed := pod.Labels[hashLabel]
 	return hashed && controllerOf(pod.Pod, "Deployment") != pod.Record.Surge.Deployment

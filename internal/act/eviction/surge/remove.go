@@ -43,7 +43,7 @@ func (s Surger) remove(ctx context.Context, surging, unwanted *podstate.Pod) (wa
 		// Behind a slow webhook every pin may be outdated. For a replacement it only spares some requests, since another pod serves.
 		err = kube.RemovePod(ctx, s.Kube, unwanted.Pod, kube.Removal{IfUnchanged: failures < 2 || unwanted == surging})
 	}
-	if err != nil && failures < 2 && s.Reread(ctx, surging) == nil && surging.Record.IsReleased() {
+	if err != nil && failures < 2 && s.Reread(ctx, surging) == nil && surging.Record.IsDetached() {
 		surging.Record.Surge.FailedRemovals++
 		if err := s.Save(ctx, surging, podstate.Change{}); err != nil {
 			return "", err
@@ -60,7 +60,7 @@ func (s Surger) remove(ctx context.Context, surging, unwanted *podstate.Pod) (wa
 	return "", cmp.Or(s.Undo(ctx, unwanted), fmt.Errorf("evict pod %s: %w", unwanted.Name, err))
 }
 
-// spareReplacements undoes the handovers that this surge began for pods other than the one that is still unwanted.
-func (s Surger) spareReplacements(ctx context.Context, pod *podstate.Pod, f family, unwanted *corev1.Pod) error {
+// undoHandovers undoes the handovers that this surge began for pods other than the one that is still unwanted.
+func (s Surger) undoHandovers(ctx context.Context, pod *podstate.Pod, f workload, unwanted *corev1.Pod) error {
 	return s.UndoAmong(ctx, filter(f.pods, func(other *corev1.Pod) bool { return other != unwanted }), pod.UID)
 }

@@ -24,8 +24,8 @@ import (
 // healthy pod; but if a rollout has retired that ReplicaSet, the pod goes, once its Deployment is available.
 // While it cannot finish, it returns what it waits for.
 func (s Surger) RollBack(ctx context.Context, pod *podstate.Pod) (waiting string, err error) {
-	wasReleased := pod.Record.IsReleased()
-	if waiting, err = s.giveBack(ctx, pod); wasReleased && waiting == "" && err == nil {
+	wasDetached := pod.Record.IsDetached()
+	if waiting, err = s.giveBack(ctx, pod); wasDetached && waiting == "" && err == nil {
 		err = s.UndoFor(ctx, store.TargetOf(pod.Pod))
 	}
 	return waiting, err
@@ -35,19 +35,19 @@ func (s Surger) giveBack(ctx context.Context, pod *podstate.Pod) (waiting string
 	if pod.DeletionTimestamp != nil {
 		return "", nil
 	}
-	if !pod.Record.IsReleased() || isGivenBack(pod) {
+	if !pod.Record.IsDetached() || isGivenBack(pod) {
 		return "", s.forget(ctx, pod)
 	}
-	f, err := s.readFamily(ctx, pod)
+	f, err := s.readWorkload(ctx, pod)
 	switch {
 	case err != nil:
 		return "", err
-	case !f.vouchesFor(pod.Pod):
+	case !f.matchesRecord(pod.Pod):
 		return "", s.forget(ctx, pod)
 	case f.isScaledToZero(), f.set != nil && podutil.IsTerminal(pod.Pod):
 		return "", s.restore(ctx, pod)
 	case f.isSuperseded():
-		if err := s.spareReplacements(ctx, pod, f, nil); err != nil {
+		if err := s.undoHandovers(ctx, pod, f, nil); err != nil {
 			return "", err
 		}
 		return s.retire(ctx, pod, f)
@@ -56,7 +56,7 @@ func (s Surger) giveBack(ctx context.Context, pod *podstate.Pod) (waiting string
 }
 
 // rejoin returns the pod to a ReplicaSet that still wants pods, and steers which pod that ReplicaSet then deletes.
-func (s Surger) rejoin(ctx context.Context, pod *podstate.Pod, f family) (waiting string, err error) {
+func (s Surger) rejoin(ctx context.Context, pod *podstate.Pod, f workload) (waiting string, err error) {
 	if err := s.Undo(ctx, pod); err != nil {
 		return "", err
 	}
@@ -64,7 +64,7 @@ func (s Surger) rejoin(ctx context.Context, pod *podstate.Pod, f family) (waitin
 		return "", err
 	}
 	extra := f.extraPod(pod.Pod)
-	if err := s.spareReplacements(ctx, pod, f, extra); err != nil {
+	if err := s.undoHandovers(ctx, pod, f, extra); err != nil {
 		return "", err
 	}
 	if extra == nil {
@@ -74,15 +74,15 @@ func (s Surger) rejoin(ctx context.Context, pod *podstate.Pod, f family) (waitin
 		return "", err
 	} else if isDown && record.IsReady(extra) {
 		// The pod may still read Ready, but it is the replacement that works.
-		if err := s.spareReplacements(ctx, pod, f, nil); err != nil {
+		if err := s.undoHandovers(ctx, pod, f, nil); err != nil {
 			return "", err
 		}
-		if err := s.makeCheapest(ctx, pod); err != nil {
+		if err := s.lowerDeletionCost(ctx, pod); err != nil {
 			return "", err
 		}
 		return "", s.restore(ctx, pod)
 	}
-	if waiting, err := s.condemn(ctx, pod, extra); waiting != "" || err != nil {
+	if waiting, err := s.deleteFirst(ctx, pod, extra); waiting != "" || err != nil {
 		return waiting, err
 	}
 	if err := s.restore(ctx, pod); err != nil {
@@ -92,7 +92,7 @@ func (s Surger) rejoin(ctx context.Context, pod *podstate.Pod, f family) (waitin
 }
 
 // retire evicts a pod that would otherwise serve an old version for ever.
-func (s Surger) retire(ctx context.Context, pod *podstate.Pod, f family) (waiting string, err error) {
+func (s Surger) retire(ctx context.Context, pod *podstate.Pod, f workload) (waiting string, err error) {
 	report, err := s.awaitDeployment(ctx, pod, f)
 	if err != nil || !report.Done {
 		return report.Message, cmp.Or(err, s.Undo(ctx, pod))
@@ -104,18 +104,18 @@ func (s Surger) retire(ctx context.Context, pod *podstate.Pod, f family) (waitin
 }
 
 // awaitReplacement keeps a replacement that is being created this instant from escaping.
-func (s Surger) awaitReplacement(ctx context.Context, pod *podstate.Pod, f *family) error {
+func (s Surger) awaitReplacement(ctx context.Context, pod *podstate.Pod, f *workload) error {
 	if f.isFull() || f.creationFailure() != "" {
 		return nil
 	}
-	return briefly(ctx, func() (bool, error) {
+	return pollBriefly(ctx, func() (bool, error) {
 		err := s.readPods(ctx, pod.Pod, f)
 		return f.isFull(), err
 	})
 }
 
-// briefly gives a ReplicaSet a moment to act, and is content if it does not.
-func briefly(ctx context.Context, isDone func() (bool, error)) error {
+// pollBriefly gives a ReplicaSet a moment to act, and is content if it does not.
+func pollBriefly(ctx context.Context, isDone func() (bool, error)) error {
 	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 2*time.Second, false, func(context.Context) (bool, error) { return isDone() })
 	if wait.Interrupted(err) {
 		return ctx.Err()
@@ -125,7 +125,7 @@ func briefly(ctx context.Context, isDone func() (bool, error)) error {
 
 // extraPod returns the replacement that the ReplicaSet should give up when the pod returns. It is nil when
 // there is room for both, or another pod is less healthy: a pod that works never goes to spare one that does not.
-func (f family) extraPod(pod *corev1.Pod) *corev1.Pod {
+func (f workload) extraPod(pod *corev1.Pod) *corev1.Pod {
 	replacements := f.replacements()
 	if !f.isFull() || len(replacements) == 0 {
 		return nil
@@ -137,8 +137,8 @@ func (f family) extraPod(pod *corev1.Pod) *corev1.Pod {
 	return extra
 }
 
-// condemn makes the extra pod the ReplicaSet's first choice. A ReplicaSet asks no budget and moves no traffic, so this does both first.
-func (s Surger) condemn(ctx context.Context, pod *podstate.Pod, extra *corev1.Pod) (waiting string, err error) {
+// deleteFirst makes the extra pod the ReplicaSet's first choice. A ReplicaSet asks no budget and moves no traffic, so this does both first.
+func (s Surger) deleteFirst(ctx context.Context, pod *podstate.Pod, extra *corev1.Pod) (waiting string, err error) {
 	replacement, err := podstate.Decode(extra)
 	if err != nil {
 		return "", err
@@ -150,11 +150,11 @@ func (s Surger) condemn(ctx context.Context, pod *podstate.Pod, extra *corev1.Po
 	case step.Outcome != handover.MayGo && step.Outcome != handover.BudgetClosed, step.BudgetWillOpen:
 		return fmt.Sprintf("The replacement %s must go first. %s", extra.Name, step.Message), nil
 	}
-	return "", s.makeCheapest(ctx, replacement)
+	return "", s.lowerDeletionCost(ctx, replacement)
 }
 
-// makeCheapest decides among pods of equal health, which is when a ReplicaSet looks at the deletion cost.
-func (s Surger) makeCheapest(ctx context.Context, pod *podstate.Pod) error {
+// lowerDeletionCost decides among pods of equal health, which is when a ReplicaSet looks at the deletion cost.
+func (s Surger) lowerDeletionCost(ctx context.Context, pod *podstate.Pod) error {
 	lowest := strconv.Itoa(math.MinInt32)
 	if pod.Annotations[corev1.PodDeletionCost] == lowest {
 		return nil
@@ -172,7 +172,7 @@ func (s Surger) awaitRemoval(ctx context.Context, extra *corev1.Pod) error {
 	if !record.IsReady(extra) {
 		return nil
 	}
-	return briefly(ctx, func() (bool, error) {
+	return pollBriefly(ctx, func() (bool, error) {
 		latest, found, err := s.Get(ctx, store.TargetOf(extra))
 		return !found || latest.DeletionTimestamp != nil, err
 	})

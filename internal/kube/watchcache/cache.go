@@ -15,13 +15,13 @@ import (
 	"k8s.io/utils/clock"
 )
 
-// Source is the part of a client that a mirror reads. L is its list type.
+// Source is the part of a client that a cache reads. L is its list type.
 type Source[L runtime.Object] interface {
 	List(context.Context, metav1.ListOptions) (L, error)
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-// Options choose what is mirrored and how.
+// Options choose what is cached and how.
 type Options[T any] struct {
 	Labels, Fields string
 	// Example is an empty object of the type that the source returns.
@@ -34,8 +34,8 @@ type Options[T any] struct {
 	Changed func(T)
 }
 
-// Mirror is a copy that follows the API server.
-type Mirror[T any] struct {
+// Cache is a copy that follows the API server.
+type Cache[T any] struct {
 	indexer cache.Indexer
 	stop    context.CancelFunc
 }
@@ -46,12 +46,12 @@ const groupIndex = "group"
 // shortened, and for that long after an outage nobody would hear of a budget that has opened.
 var retries = wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 4, Cap: 2 * time.Second}
 
-// calm is how long a copy must go without a retry for its pauses to start small again.
-const calm = 2 * time.Minute
+// backoffReset is how long a copy must go without a retry for its pauses to start small again.
+const backoffReset = 2 * time.Minute
 
 // Start returns once the copy is complete, or with the error of the first attempt to fill it.
 // The copy follows the server until Stop is called or ctx ends.
-func Start[T any, L runtime.Object](ctx context.Context, source Source[L], options Options[T]) (*Mirror[T], error) {
+func Start[T any, L runtime.Object](ctx context.Context, source Source[L], options Options[T]) (*Cache[T], error) {
 	if _, err := logr.FromContext(ctx); err != nil {
 		ctx = logr.NewContext(ctx, logr.Discard()) // or client-go would log to a command's stderr
 	}
@@ -61,8 +61,8 @@ func Start[T any, L runtime.Object](ctx context.Context, source Source[L], optio
 		convert: options.Convert, changed: options.Changed, filled: make(chan struct{}),
 	}
 	failed := make(chan error, 1)
-	go keep(ctx, cache.NewReflectorWithOptions(listWatch(source, options.Labels, options.Fields), options.Example, copies,
-		cache.ReflectorOptions{Name: "mirror", Backoff: new(retries)}), failed)
+	go listAndWatch(ctx, cache.NewReflectorWithOptions(listWatch(source, options.Labels, options.Fields), options.Example, copies,
+		cache.ReflectorOptions{Name: "cache", Backoff: new(retries)}), failed)
 	var err error
 	select {
 	case <-copies.filled:
@@ -75,7 +75,7 @@ func Start[T any, L runtime.Object](ctx context.Context, source Source[L], optio
 		stop()
 		return nil, err
 	}
-	return &Mirror[T]{indexer: copies.indexer, stop: stop}, nil
+	return &Cache[T]{indexer: copies.indexer, stop: stop}, nil
 }
 
 func (o Options[T]) indexers() cache.Indexers {
@@ -91,9 +91,9 @@ func (o Options[T]) indexers() cache.Indexers {
 	}}
 }
 
-// keep lists and watches until ctx ends, and reports the first failure.
-func keep(ctx context.Context, reflector *cache.Reflector, failed chan<- error) {
-	_ = retries.DelayWithReset(clock.RealClock{}, calm).Until(ctx, true, true, func(ctx context.Context) (bool, error) { // It ends only with ctx.
+// listAndWatch lists and watches until ctx ends, and reports the first failure.
+func listAndWatch(ctx context.Context, reflector *cache.Reflector, failed chan<- error) {
+	_ = retries.DelayWithReset(clock.RealClock{}, backoffReset).Until(ctx, true, true, func(ctx context.Context) (bool, error) { // It ends only with ctx.
 		if err := reflector.ListAndWatchWithContext(ctx); err != nil {
 			select {
 			case failed <- err:
@@ -125,19 +125,19 @@ type plainLists struct{}
 func (plainLists) IsWatchListSemanticsUnSupported() bool { return true }
 
 // All returns every object, in no order.
-func (m *Mirror[T]) All() []T { return typed[T](m.indexer.List()) }
+func (m *Cache[T]) All() []T { return typed[T](m.indexer.List()) }
 
 // In returns the objects of one group, in no order.
-func (m *Mirror[T]) In(group string) []T {
+func (m *Cache[T]) In(group string) []T {
 	objects, err := m.indexer.ByIndex(groupIndex, group)
 	if err != nil {
-		return nil // the mirror has no groups
+		return nil // the cache has no groups
 	}
 	return typed[T](objects)
 }
 
 // Stop ends the watch.
-func (m *Mirror[T]) Stop() { m.stop() }
+func (m *Cache[T]) Stop() { m.stop() }
 
 func typed[T any](objects []any) []T {
 	result := make([]T, 0, len(objects))

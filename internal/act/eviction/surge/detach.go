@@ -28,7 +28,7 @@ type Surger struct {
 // Advance takes a surge one step further, and reports Done while the pod may go. A pod that can
 // never surge is held if the surge is required, and otherwise passed on with the reason.
 func (s Surger) Advance(ctx context.Context, pod *podstate.Pod, required bool) (protocol.Report, error) {
-	if pod.Record.IsReleased() {
+	if pod.Record.IsDetached() {
 		if !isGivenBack(pod) {
 			return s.await(ctx, pod)
 		}
@@ -48,35 +48,35 @@ func (s Surger) Advance(ctx context.Context, pod *podstate.Pod, required bool) (
 	}
 }
 
-// takeTurn releases the pod once no other pod of its Deployment is surging, since two pods released
-// together could both count one replacement. Each pod first writes its claim and then looks for
-// others' claims, so of two processes at least one sees the other.
+// takeTurn detaches the pod once no other pod of its Deployment is surging, since two pods detached
+// together could both count one replacement. Each pod first reserves the turn and then looks for
+// others' reservations, so of two processes at least one sees the other.
 func (s Surger) takeTurn(ctx context.Context, pod *podstate.Pod, facts Facts) (protocol.Report, error) {
-	f := family{deployment: facts.Deployment, set: facts.ReplicaSet}
+	f := workload{deployment: facts.Deployment, set: facts.ReplicaSet}
 	for {
 		if err := s.readPods(ctx, pod.Pod, &f); err != nil {
 			return protocol.Report{}, err
 		}
-		claimed := pod.Record.Surge != nil
-		if rival := f.rival(); rival != nil {
-			return s.yield(ctx, pod, rival)
+		isReserved := pod.Record.Surge != nil
+		if competitor := f.competitor(); competitor != nil {
+			return s.yield(ctx, pod, competitor)
 		}
 		if f.deployment.Status.ObservedGeneration < f.deployment.Generation || f.isFull() {
 			// One of these pods is about to be deleted, and must not be taken for a replacement.
 			return protocol.Waiting("Waiting for Deployment %s to settle.", f.deployment.Name), s.forget(ctx, pod)
 		}
-		if claimed {
-			return protocol.Waiting("Waiting for ReplicaSet %s to create the replacement.", f.set.Name), s.release(ctx, pod, f)
+		if isReserved {
+			return protocol.Waiting("Waiting for ReplicaSet %s to create the replacement.", f.set.Name), s.detach(ctx, pod, f)
 		}
-		pod.Record.Surge = f.claim(pod.Pod)
+		pod.Record.Surge = f.newRecord(pod.Pod)
 		if err := s.Save(ctx, pod, podstate.Change{}); err != nil {
 			return protocol.Report{}, err
 		}
 	}
 }
 
-// rival returns another pod of the ReplicaSet that is released or, failing that, the first that claims the turn.
-func (f family) rival() *podstate.Pod {
+// competitor returns another pod of the ReplicaSet that is detached or, failing that, the first that has reserved the turn.
+func (f workload) competitor() *podstate.Pod {
 	var first *podstate.Pod
 	for _, pod := range f.pods {
 		other, err := podstate.Decode(pod)
@@ -84,7 +84,7 @@ func (f family) rival() *podstate.Pod {
 		if err != nil || other.Record.Surge == nil || other.Record.Surge.ReplicaSet.UID != string(f.set.UID) {
 			continue
 		}
-		if other.Record.IsReleased() {
+		if other.Record.IsDetached() {
 			return other
 		}
 		if first == nil || other.UID < first.UID {
@@ -94,23 +94,23 @@ func (f family) rival() *podstate.Pod {
 	return first
 }
 
-func (s Surger) yield(ctx context.Context, pod, rival *podstate.Pod) (protocol.Report, error) {
-	report := protocol.Waiting("Waiting for pod %s to finish its surge: a Deployment surges one pod at a time.", rival.Name)
-	abandoned := rival.Record.IsAbandoned(s.Clock.Now())
+func (s Surger) yield(ctx context.Context, pod, competitor *podstate.Pod) (protocol.Report, error) {
+	report := protocol.Waiting("Waiting for pod %s to finish its surge: a Deployment surges one pod at a time.", competitor.Name)
+	abandoned := competitor.Record.IsAbandoned(s.Clock.Now())
 	switch {
-	case abandoned && rival.Record.IsReleased():
+	case abandoned && competitor.Record.IsDetached():
 		report = protocol.Waiting("Waiting for pod %s, whose surge nobody is running; to undo that surge, run %s",
-			rival.Name, text.Command("podberth evict %s -n %s --withdraw", rival.Name, rival.Namespace))
+			competitor.Name, text.Command("podberth evict %s -n %s --withdraw", competitor.Name, competitor.Namespace))
 	case abandoned:
-		// Should its process still live, this write makes its release fail.
-		return report, s.forget(ctx, rival)
-	case !rival.Record.IsReleased() && pod.UID < rival.UID:
-		return report, nil // the rival gives way
+		// Should its process still live, this write keeps it from detaching the pod.
+		return report, s.forget(ctx, competitor)
+	case !competitor.Record.IsDetached() && pod.UID < competitor.UID:
+		return report, nil // the competitor gives way
 	}
 	return report, s.forget(ctx, pod)
 }
 
-func (f family) claim(pod *corev1.Pod) *record.Surge {
+func (f workload) newRecord(pod *corev1.Pod) *record.Surge {
 	return &record.Surge{
 		Deployment: record.Owner{Name: f.deployment.Name, UID: string(f.deployment.UID)},
 		ReplicaSet: record.Owner{Name: f.set.Name, UID: string(f.set.UID)},
@@ -118,9 +118,9 @@ func (f family) claim(pod *corev1.Pod) *record.Surge {
 	}
 }
 
-func (s Surger) release(ctx context.Context, pod *podstate.Pod, f family) error {
-	surge := f.claim(pod.Pod)
-	surge.Released, surge.HandoverMillis = true, s.HandoverDelay.Milliseconds()
+func (s Surger) detach(ctx context.Context, pod *podstate.Pod, f workload) error {
+	surge := f.newRecord(pod.Pod)
+	surge.Detached, surge.HandoverMillis = true, s.HandoverDelay.Milliseconds()
 	everyone := append(f.members(), pod.Pod)
 	surge.Available = len(available(everyone, f.set.Spec.MinReadySeconds, s.Clock.Now()))
 	for _, member := range everyone {
@@ -144,7 +144,7 @@ func (s Surger) forget(ctx context.Context, pod *podstate.Pod) error {
 		return nil
 	}
 	var change podstate.Change
-	if surge.Released {
+	if surge.Detached {
 		change.OwnerReferences = new(ownersWithout(pod.Pod, ownerReference("Deployment", surge.Deployment)))
 	}
 	pod.Record.Surge = nil

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// server serves one pod, and notes the UIDs that a mirror tells of.
+// server serves one pod, and notes the UIDs that a cache tells of.
 type server struct {
 	mu      sync.Mutex
 	uid     types.UID
@@ -65,7 +65,7 @@ func (s *server) after(span time.Duration, change func()) []types.UID {
 	return s.told
 }
 
-func (s *server) mirror(ctx context.Context) (*Mirror[*corev1.Pod], error) {
+func (s *server) cache(ctx context.Context) (*Cache[*corev1.Pod], error) {
 	return Start(ctx, s, Options[*corev1.Pod]{Example: &corev1.Pod{}, Changed: func(pod *corev1.Pod) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -77,7 +77,7 @@ func TestAMirrorCatchesUpSoonAfterALongOutage(t *testing.T) {
 	for _, outage := range []error{syscall.ECONNREFUSED, apierrors.NewServiceUnavailable("starting")} {
 		synctest.Test(t, func(t *testing.T) {
 			s := &server{uid: "first"}
-			copied, err := s.mirror(t.Context())
+			copied, err := s.cache(t.Context())
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -97,7 +97,7 @@ func TestAMirrorCatchesUpSoonAfterALongOutage(t *testing.T) {
 
 func TestStartReturnsTheFirstFailure(t *testing.T) {
 	s := &server{down: syscall.ECONNREFUSED}
-	if _, err := s.mirror(t.Context()); !errors.Is(err, syscall.ECONNREFUSED) {
+	if _, err := s.cache(t.Context()); !errors.Is(err, syscall.ECONNREFUSED) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/podberth/podberth/internal/snapshot/record"
 )
 
-// family is a pod's workload as it is now. Either owner may be gone.
-type family struct {
+// workload is a pod's Deployment and ReplicaSet as they are now. Either owner may be gone.
+type workload struct {
 	surge      *record.Surge
 	deployment *appsv1.Deployment
 	set        *appsv1.ReplicaSet
@@ -25,8 +25,8 @@ type family struct {
 	pods []*corev1.Pod
 }
 
-func (s Surger) readFamily(ctx context.Context, pod *podstate.Pod) (family, error) {
-	f := family{surge: pod.Record.Surge}
+func (s Surger) readWorkload(ctx context.Context, pod *podstate.Pod) (workload, error) {
+	f := workload{surge: pod.Record.Surge}
 	var err error
 	if f.deployment, err = getOwner(ctx, s.Kube.AppsV1().Deployments(pod.Namespace).Get, f.surge.Deployment); err != nil {
 		return f, err
@@ -37,7 +37,7 @@ func (s Surger) readFamily(ctx context.Context, pod *podstate.Pod) (family, erro
 	return f, s.readPods(ctx, pod.Pod, &f)
 }
 
-func (s Surger) readPods(ctx context.Context, pod *corev1.Pod, f *family) error {
+func (s Surger) readPods(ctx context.Context, pod *corev1.Pod, f *workload) error {
 	var selector *metav1.LabelSelector
 	switch {
 	case f.deployment != nil:
@@ -57,9 +57,9 @@ func (s Surger) readPods(ctx context.Context, pod *corev1.Pod, f *family) error 
 	return err
 }
 
-// vouchesFor checks a record against the objects that it names. Whoever may annotate the pod can write one, its kubelet
+// matchesRecord checks a record against the objects that it names. Whoever may annotate the pod can write one, its kubelet
 // included, and must not thereby have it adopted by a ReplicaSet that would not adopt it anyway, or have it evicted.
-func (f family) vouchesFor(pod *corev1.Pod) bool {
+func (f workload) matchesRecord(pod *corev1.Pod) bool {
 	if metav1.GetControllerOf(pod) != nil && controllerOf(pod, "Deployment") != f.surge.Deployment {
 		return false
 	}
@@ -72,7 +72,7 @@ func (f family) vouchesFor(pod *corev1.Pod) bool {
 
 // isOwner reports the owner reference that a surge gives a pod, and that no kubelet can write.
 // Deleting a Deployment with --cascade=orphan removes it, and leaves the ReplicaSet and the record's label.
-func (f family) isOwner(pod *corev1.Pod) bool {
+func (f workload) isOwner(pod *corev1.Pod) bool {
 	isOrphan := f.deployment == nil && f.set != nil && metav1.GetControllerOf(f.set) == nil && pod.Labels[record.Key] != ""
 	return isOrphan || slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool {
 		return owner.Kind == "Deployment" && string(owner.UID) == f.surge.Deployment.UID
@@ -80,23 +80,23 @@ func (f family) isOwner(pod *corev1.Pod) bool {
 }
 
 // isFull reports a ReplicaSet that has as many pods as it wants without this one.
-func (f family) isFull() bool { return len(f.members()) >= wanted(f.set.Spec.Replicas) }
+func (f workload) isFull() bool { return len(f.members()) >= wanted(f.set.Spec.Replicas) }
 
 // isSuperseded reports that the pod's ReplicaSet has gone or wants no pods.
-func (f family) isSuperseded() bool { return f.set == nil || wanted(f.set.Spec.Replicas) == 0 }
+func (f workload) isSuperseded() bool { return f.set == nil || wanted(f.set.Spec.Replicas) == 0 }
 
 // isScaledToZero reports a Deployment that wants no pods, and a ReplicaSet that can remove this one.
-func (f family) isScaledToZero() bool {
+func (f workload) isScaledToZero() bool {
 	return f.set != nil && f.deployment != nil && wanted(f.deployment.Spec.Replicas) == 0
 }
 
 // members returns the other pods of the pod's ReplicaSet.
-func (f family) members() []*corev1.Pod {
+func (f workload) members() []*corev1.Pod {
 	return filter(f.pods, func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, f.set) })
 }
 
-// replacements returns the members that were created after the release.
-func (f family) replacements() []*corev1.Pod {
+// replacements returns the members that were created after the pod was detached.
+func (f workload) replacements() []*corev1.Pod {
 	return filter(f.members(), func(pod *corev1.Pod) bool {
 		created := pod.CreationTimestamp.Time
 		return created.After(f.surge.Newest) || created.Equal(f.surge.Newest) && !slices.Contains(f.surge.NewestUIDs, string(pod.UID))
@@ -104,7 +104,7 @@ func (f family) replacements() []*corev1.Pod {
 }
 
 // creationFailure returns why the ReplicaSet cannot create a pod, such as a quota, or "".
-func (f family) creationFailure() string {
+func (f workload) creationFailure() string {
 	for _, condition := range f.set.Status.Conditions {
 		if condition.Type == appsv1.ReplicaSetReplicaFailure && condition.Status == corev1.ConditionTrue {
 			return condition.Message
