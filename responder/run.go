@@ -134,7 +134,7 @@ func (w *watcher) attend(ctx context.Context, target store.Target, changed chan 
 	var taken, undone types.UID
 	for ctx.Err() == nil {
 		latest := w.latest(target)
-		switch state, entry := w.standing(latest); {
+		switch state, entry := protocol.Standing(latest, w.options.Name); {
 		case state == lifecycle.ResponderStateActive && entry.CompletionTime == nil && latest.UID != taken:
 			taken = latest.UID
 			if cause := w.takeTurn(ctx, latest, changed); errors.Is(cause, ErrWithdrawn) {
@@ -174,22 +174,4 @@ func (w *watcher) latest(target store.Target) *lifecycle.Eviction {
 		return live
 	}
 	return evictions[len(evictions)-1]
-}
-
-// standing returns this responder's state and entry in an eviction, which may be nil.
-func (w *watcher) standing(eviction *lifecycle.Eviction) (state lifecycle.ResponderStateType, entry lifecycle.ResponderStatus) {
-	if eviction == nil {
-		return state, entry
-	}
-	for _, responder := range eviction.Status.TargetResponders {
-		if responder.Name == w.options.Name {
-			state = responder.State
-		}
-	}
-	for _, report := range eviction.Status.Responders {
-		if report.Name == w.options.Name {
-			entry = report
-		}
-	}
-	return state, entry
 }

@@ -31,7 +31,7 @@ const (
 // takeTurn runs the Func and reports for it. It returns once the Func has, with the cause if the turn was cut short.
 func (w *watcher) takeTurn(ctx context.Context, object *lifecycle.Eviction, changed <-chan struct{}) error {
 	target := store.EvictionTarget(object)
-	_, entry := w.standing(object)
+	_, entry := protocol.Standing(object, w.options.Name)
 	eviction := newEviction(target, entry.HeartbeatTime != nil)
 	eviction.report.Message = "Started."
 	if eviction.Resumed && entry.Message != nil {
@@ -135,7 +135,7 @@ func (w *watcher) endOf(object *lifecycle.Eviction) error {
 }
 
 func (w *watcher) causeIn(eviction *lifecycle.Eviction) error {
-	switch state, _ := w.standing(eviction); {
+	switch state, _ := protocol.Standing(eviction, w.options.Name); {
 	case protocol.IsEvicted(eviction.Status.Conditions):
 		return ErrPodGone
 	case state == lifecycle.ResponderStateActive:
@@ -157,7 +157,7 @@ func (w *watcher) send(ctx context.Context, object *lifecycle.Eviction, report p
 		if current.UID != object.UID {
 			return ErrWithdrawn
 		}
-		_, entry := w.standing(current)
+		_, entry := protocol.Standing(current, w.options.Name)
 		if stored = current; entry.CompletionTime != nil {
 			return nil // an earlier write arrived, though its answer did not
 		}

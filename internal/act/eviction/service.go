@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/podberth/podberth/internal/act/eviction/store"
+	"github.com/podberth/podberth/internal/kube"
 	"github.com/podberth/podberth/internal/text"
 )
 
@@ -47,10 +48,11 @@ type Service struct {
 	config  *rest.Config
 	client  kubernetes.Interface
 	options ServiceOptions
-	// mayHaveController is set on a version that has Kubernetes' own controller, which may be turned off.
-	mayHaveController bool
-	requesters        []Requester
-	announcer         *store.Announcer
+	// self is this controller before an engine runs. It takes Kubernetes' own controller to run on a version that has
+	// one, because that would evict a pod without the responders in its annotation.
+	self       store.Controller
+	requesters []Requester
+	announcer  *store.Announcer
 	// engine is nil while another controller does the work.
 	engine atomic.Pointer[Engine]
 	ready  atomic.Bool
@@ -62,7 +64,7 @@ func NewService(ctx context.Context, config *rest.Config, options ServiceOptions
 	if err != nil {
 		return nil, fmt.Errorf("connect to the cluster: %w", err)
 	}
-	s := &Service{options: options}
+	s := &Service{options: options, self: store.Controller{API: options.API, Holder: options.Identity}}
 	s.announcer = &store.Announcer{Kube: unfenced, Clock: options.Clock, IsDead: options.IsDead, Self: s.describe}
 	s.config = s.announcer.Fence(config)
 	if s.client, err = kubernetes.NewForConfig(s.config); err != nil {
@@ -75,16 +77,17 @@ func NewService(ctx context.Context, config *rest.Config, options ServiceOptions
 	} else if err != nil {
 		return nil, err
 	}
-	if s.mayHaveController, err = mayHaveController(s.client, options.API); err != nil {
+	if s.self.Kubernetes, err = mayHaveController(s.client, options.API); err != nil {
 		return nil, err
+	}
+	if s.self.User, err = kube.WhoAmI(ctx, unfenced); err != nil {
+		logr.FromContextOrDiscard(ctx).Info("Dry runs cannot check this controller's rights", "error", err.Error())
 	}
 	return s, s.checkOtherBackend(ctx)
 }
 
-// describe takes Kubernetes' controller to run until an engine knows better, because that controller would evict
-// a pod without the responders in its annotation.
 func (s *Service) describe() store.Controller {
-	self := store.Controller{API: s.options.API, Holder: s.options.Identity, Kubernetes: s.mayHaveController}
+	self := s.self
 	if engine := s.engine.Load(); engine != nil {
 		self.Kubernetes = engine.RespondsOnly()
 	}
@@ -175,7 +178,7 @@ func (s *Service) work(ctx context.Context) error {
 	}
 	// The API server's version proves nothing: kube-controller-manager may be older, or lack the feature gate.
 	underKubernetes := false
-	if s.mayHaveController {
+	if s.self.Kubernetes {
 		var err error
 		if underKubernetes, err = store.KubernetesAnswers(ctx, s.config); err != nil {
 			return fmt.Errorf("look for Kubernetes' own eviction controller: %w", err)

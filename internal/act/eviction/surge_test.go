@@ -21,6 +21,7 @@ import (
 	"github.com/podberth/podberth/internal/act/eviction"
 	"github.com/podberth/podberth/internal/act/eviction/handover"
 	"github.com/podberth/podberth/internal/act/eviction/podstate"
+	"github.com/podberth/podberth/internal/act/eviction/precheck"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/eviction/store"
 	"github.com/podberth/podberth/internal/act/eviction/surge"
@@ -121,6 +122,7 @@ func TestSurgeUnderAQuotaSaysWhyAndRollsBack(t *testing.T) {
 			_, err := r.Client.CoreV1().Pods(r.ns).Create(t.Context(), lab.Pod(r.ns, "probe"), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 			return apierrors.IsForbidden(err)
 		})
+		expectProblem(t, r.checker().Surge(t.Context(), pod), precheck.Blocks, "1 of 1 pods")
 		filed := r.file(surging(pod))
 		r.await(filed, eviction.Running, "cannot be created", "one-pod")
 		r.withdraw(filed)

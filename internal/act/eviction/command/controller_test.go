@@ -116,6 +116,9 @@ func TestEvictThroughTheController(t *testing.T) {
 			l := installed(t, lab.Options{NativeEviction: stored == store.Native})
 			controller := startController(t, l.Identity, "--eviction-api", string(stored))
 			expectBackend(t, l, stored)
+			if found, _ := store.Discover(t.Context(), l.Config, ""); found.User == nil || found.User.Name != l.Name {
+				t.Errorf("the Lease gives the controller's user as %+v", found.User)
+			}
 			runFlows(t, l, commandFlows, controllerFlows(stored))
 
 			// Without the right to read the Lease, a command finds the controller by a trial request.

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
@@ -67,22 +68,14 @@ func (r Runner) Advance(ctx context.Context, pod *podstate.Pod) (protocol.Report
 
 func (r Runner) start(ctx context.Context, pod *podstate.Pod) (protocol.Report, error) {
 	name := pod.Annotations[api.JobAnnotation]
-	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return protocol.Held("the pod's annotation %s must name a CronJob in its own namespace, and is %q.", api.JobAnnotation, name), nil
-	}
 	if !r.MayCreate {
 		return protocol.Held("the pod asks for its CronJob %s to be run first; pass --run-jobs to allow that.", name), nil
 	}
-	template, err := r.Kube.BatchV1().CronJobs(pod.Namespace).Get(ctx, name, metav1.GetOptions{})
-	switch {
-	case apierrors.IsNotFound(err):
-		return protocol.Held("CronJob %s, which the pod's annotation %s names, does not exist.", name, api.JobAnnotation), nil
-	case err != nil:
+	template, why, err := ReadCronJob(ctx, r.Kube, pod.Pod)
+	if err != nil {
 		return r.failed(pod, "read CronJob "+name, err)
-	case template.Labels[api.JobOptInLabel] != "true":
-		return protocol.Held("CronJob %s has not opted in: it needs the label %s=true.", name, api.JobOptInLabel), nil
-	case !ptr.Deref(template.Spec.Suspend, false):
-		return protocol.Held("CronJob %s is not suspended: it needs spec.suspend: true, so that it runs only for an eviction.", name), nil
+	} else if why != "" {
+		return protocol.Held("%s.", why), nil
 	}
 	if pod.Record.Job == nil {
 		pod.Record.Job = &record.Job{Name: name + "-" + rand.String(6)}
@@ -96,6 +89,27 @@ func (r Runner) start(ctx context.Context, pod *podstate.Pod) (protocol.Report, 
 	}
 	pod.Record.Job.UID = string(job.UID)
 	return running(job), r.Save(ctx, pod, podstate.Change{})
+}
+
+// ReadCronJob returns the CronJob that a pod names, or why it may not be run.
+func ReadCronJob(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) (*batchv1.CronJob, string, error) {
+	name, why := pod.Annotations[api.JobAnnotation], ""
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		const format = "the pod's annotation %s must name a CronJob in its own namespace, and is %q"
+		return nil, fmt.Sprintf(format, api.JobAnnotation, name), nil
+	}
+	cron, err := client.BatchV1().CronJobs(pod.Namespace).Get(ctx, name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		why = fmt.Sprintf("CronJob %s, which the pod's annotation %s names, does not exist", name, api.JobAnnotation)
+	case err != nil:
+		return nil, "", err
+	case cron.Labels[api.JobOptInLabel] != "true":
+		why = fmt.Sprintf("CronJob %s has not opted in: it needs the label %s=true", name, api.JobOptInLabel)
+	case !ptr.Deref(cron.Spec.Suspend, false):
+		why = "CronJob " + name + " is not suspended: it needs spec.suspend: true, so that it runs only for an eviction"
+	}
+	return cron, why, nil
 }
 
 func (r Runner) failed(pod *podstate.Pod, step string, err error) (protocol.Report, error) {

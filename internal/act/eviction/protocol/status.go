@@ -119,6 +119,16 @@ func ReportOf(status *lifecycle.EvictionStatus, name string) *lifecycle.Responde
 	return nil
 }
 
+// Standing returns a responder's state and entry in an eviction. Both are zero if either is missing.
+func Standing(eviction *lifecycle.Eviction, name string) (lifecycle.ResponderStateType, lifecycle.ResponderStatus) {
+	for _, responder := range ptr.Deref(eviction, lifecycle.Eviction{}).Status.TargetResponders {
+		if report := ReportOf(&eviction.Status, name); responder.Name == name && report != nil {
+			return responder.State, *report
+		}
+	}
+	return "", lifecycle.ResponderStatus{}
+}
+
 // Report is what a responder has to say.
 type Report struct {
 	Message string

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -27,6 +28,7 @@ const (
 const (
 	apiAnnotation        = "podberth.dev/eviction-api"
 	kubernetesAnnotation = "podberth.dev/kubernetes-controller"
+	userAnnotation       = "podberth.dev/user"
 	// handoverAnnotation names the holder that hands traffic over, since an earlier release keeps annotations that it does not know.
 	handoverAnnotation = "podberth.dev/handover-by"
 
@@ -181,6 +183,8 @@ func (a *Announcer) renewed(lease *coordinationv1.Lease) *coordinationv1.Lease {
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, apiAnnotation, string(self.API))
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, kubernetesAnnotation, strconv.FormatBool(self.Kubernetes))
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, handoverAnnotation, self.Holder)
+	user, _ := json.Marshal(self.User) // A struct of strings always encodes.
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, userAnnotation, string(user))
 	lease.Spec = coordinationv1.LeaseSpec{
 		HolderIdentity:       &self.Holder,
 		LeaseDurationSeconds: new(int32(leaseDuration / time.Second)),
@@ -216,8 +220,13 @@ func announced(lease *coordinationv1.Lease, now time.Time) Controller {
 		now.After(spec.RenewTime.Add(time.Duration(*spec.LeaseDurationSeconds)*time.Second)) {
 		return Controller{API: InProcess}
 	}
-	return Controller{
+	controller := Controller{
 		API: api, Holder: holderOf(lease), Kubernetes: lease.Annotations[kubernetesAnnotation] == "true",
 		LacksHandover: lease.Annotations[handoverAnnotation] != holderOf(lease),
 	}
+	// Under an earlier release, the user is one that a later release left behind.
+	if controller.LacksHandover || json.Unmarshal([]byte(lease.Annotations[userAnnotation]), &controller.User) != nil {
+		controller.User = nil
+	}
+	return controller
 }

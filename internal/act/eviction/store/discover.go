@@ -17,6 +17,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
+
+	"github.com/podberth/podberth/internal/kube"
 )
 
 // Controller says who does eviction work.
@@ -25,6 +27,8 @@ type Controller struct {
 	API API
 	// Holder is the leading replica, when known.
 	Holder string
+	// User is who the controller runs as, when known.
+	User *kube.User
 	// Kubernetes is set when Kubernetes' own controller runs the protocol, and podberth only responds.
 	Kubernetes bool
 	// LacksHandover is set for a controller of a release that hands no traffic over.

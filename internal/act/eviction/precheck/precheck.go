@@ -1,0 +1,131 @@
+// Package precheck finds out beforehand what would keep a pod's responders from finishing. It only reads.
+package precheck
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	lifecycle "k8s.io/api/lifecycle/v1alpha1"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
+	"github.com/podberth/podberth/internal/act/eviction/job"
+	"github.com/podberth/podberth/internal/act/eviction/protocol"
+	"github.com/podberth/podberth/internal/act/eviction/store"
+	"github.com/podberth/podberth/internal/kube"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+// Severity says how sure a Problem is to stop the eviction.
+type Severity string
+
+// The severities. Unchecked means that something could not be read.
+const (
+	Blocks    Severity = "blocks"
+	Warns     Severity = "warns"
+	Unchecked Severity = "unchecked"
+)
+
+// Problem is one result of a check. Its words name no pod, so that the pods of a workload share them.
+type Problem struct {
+	Severity        Severity
+	Summary, Remedy string
+}
+
+// Checker checks the pods of one drain. It is safe for concurrent use.
+type Checker struct {
+	Config *rest.Config
+	Kube   kubernetes.Interface
+	// Controller is who would evict. Its API is InProcess if that is this process.
+	Controller store.Controller
+	Snapshot   *snapshot.Snapshot
+	// IsLeaving reports a node that the drain will cordon.
+	IsLeaving func(node string) bool
+	// MayAddNode is set if an autoscaler or a person will add a node for a pod that finds none.
+	MayAddNode bool
+}
+
+// Responders checks a pod's migration Job, and the responders that podberth does not run itself.
+func (c Checker) Responders(ctx context.Context, pod *corev1.Pod) []Problem {
+	var problems []Problem
+	responders, _ := protocol.Responders(pod) // protocol.Refusal reports an invalid list.
+	for _, responder := range responders {
+		if responder.Name == api.JobResponder {
+			problems = slices.Concat(problems, c.checkCronJob(ctx, pod), c.checkJobRights(ctx, pod.Namespace))
+		} else if !protocol.IsBuiltIn(responder.Name) {
+			problems = append(problems, c.checkAnswers(ctx, pod.Namespace, responder.Name)...)
+		}
+	}
+	return problems
+}
+
+func unchecked(what string, err error) []Problem {
+	return []Problem{{Unchecked, what + " is unknown: " + err.Error(), "ask for any right that this names"}}
+}
+
+func (c Checker) checkCronJob(ctx context.Context, pod *corev1.Pod) []Problem {
+	_, why, err := job.ReadCronJob(ctx, c.Kube, pod)
+	if err != nil {
+		return unchecked("whether the migration's CronJob may be run", err)
+	} else if why != "" {
+		return []Problem{{Blocks, why, "correct that, or remove the annotation " + api.JobAnnotation}}
+	}
+	return nil
+}
+
+func (c Checker) checkJobRights(ctx context.Context, namespace string) []Problem {
+	who, remedy := "you", "ask for get on cronjobs there, and for get, create and delete on jobs"
+	if c.Controller.API != store.InProcess {
+		who, remedy = "the controller", "add the namespace to the chart's eviction.jobNamespaces"
+	}
+	question := "whether " + who + " may run Jobs in namespace " + namespace
+	if c.Controller.API != store.InProcess && c.Controller.User == nil {
+		return unchecked(question, errors.New("its Lease does not say which user it runs as"))
+	}
+	for _, right := range []kube.Right{
+		{Verb: "create", Resource: "jobs"}, {Verb: "get", Resource: "jobs"}, {Verb: "get", Resource: "cronjobs"},
+	} {
+		right.Group, right.Namespace = batchv1.GroupName, namespace
+		if allowed, err := kube.IsUserAllowed(ctx, c.Kube, c.Controller.User, right); err != nil {
+			return unchecked(question, err)
+		} else if !allowed {
+			const format = "a migration Job must run first, and %s may not %s %s in namespace %s"
+			return []Problem{{Blocks, fmt.Sprintf(format, who, right.Verb, right.Resource, namespace), remedy}}
+		}
+	}
+	return nil
+}
+
+// checkAnswers goes by the stored Evictions, because a responder registers nowhere.
+func (c Checker) checkAnswers(ctx context.Context, namespace, name string) []Problem {
+	const result = ": the drain waits until its heartbeat deadline, and then evicts the pod unprepared"
+	const remedy = "check the name's spelling, and that the responder runs"
+	if strings.HasPrefix(name, "podberth.dev/") {
+		return []Problem{{Blocks, "podberth has no responder " + name + result, "correct the name"}}
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	client, err := dynamic.NewForConfig(c.Config)
+	if err != nil {
+		return unchecked("whether responder "+name+" runs", err)
+	}
+	server := store.NewServer(client, c.Controller.API, namespace)
+	if err := server.StartAsResponder(ctx, name); err != nil {
+		return unchecked("whether responder "+name+" runs", err)
+	}
+	for _, eviction := range slices.Backward(server.Evictions().All()) {
+		if state, report := protocol.Standing(eviction, name); report.HeartbeatTime != nil || report.CompletionTime != nil {
+			return nil
+		} else if state == lifecycle.ResponderStateInterrupted && !protocol.IsEvicted(eviction.Status.Conditions) {
+			return []Problem{{Blocks, "responder " + name + " never answered its last turn" + result, remedy}}
+		}
+	}
+	return []Problem{{Warns, "nothing shows that responder " + name + " runs; if it does not" + result, remedy}}
+}
