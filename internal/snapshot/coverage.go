@@ -19,6 +19,12 @@ type Listing struct {
 	Wide bool
 }
 
+// Compare orders listings by kind, and then by scope.
+func (l Listing) Compare(other Listing) int {
+	return cmp.Or(cmp.Compare(l.Kind, other.Kind), cmp.Compare(l.Namespace, other.Namespace),
+		cmp.Compare(l.Node, other.Node), cmp.Compare(l.Subnet, other.Subnet))
+}
+
 // Coverage is all the listings behind a snapshot.
 type Coverage []Listing
 

@@ -29,7 +29,6 @@ func TestAnArchiveReadsBackAsItWas(t *testing.T) {
 	want.Events[0].Message = "no\u00a0break\u200b and \x1b[1m bold\r\n"
 	expectSame(t, want, readText(t, archived(want)).Snapshot)
 
-	want.Events[0].Message = "plain"
 	var unpacked object
 	check(json.NewDecoder(must(gzip.NewReader(strings.NewReader(archived(want))))).Decode(&unpacked))
 	for _, habit := range []string{"PowerShell", "fence"} {

@@ -1,7 +1,6 @@
 package files
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -23,7 +22,7 @@ type section struct {
 func (r *reader) coverLists() {
 	lists := r.withoutPages()
 	inWideDump := placeDumps(lists)
-	// The value is Wide.
+	// covered says of each listing whether its list spans the cluster.
 	covered := map[snapshot.Listing]bool{}
 	for _, l := range lists {
 		if l.resource != nil && l.objects == 0 {
@@ -41,14 +40,10 @@ func (r *reader) coverLists() {
 			}
 		}
 	}
-	for _, listing := range slices.SortedFunc(maps.Keys(covered), compareListings) {
+	for _, listing := range slices.SortedFunc(maps.Keys(covered), snapshot.Listing.Compare) {
 		listing.Wide = covered[listing]
 		r.snap.Coverage = append(r.snap.Coverage, listing)
 	}
-}
-
-func compareListings(a, b snapshot.Listing) int {
-	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace))
 }
 
 // withoutPages returns the lists that are whole, and makes a gap of each that is not.

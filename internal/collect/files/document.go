@@ -57,7 +57,6 @@ func (s *scanner) takeDocument(d *document) (bool, error) {
 	case d.list != nil:
 		return s.closeList(d)
 	case !d.isEvidence():
-		s.file.noteCloudRow(d.head)
 		return false, nil
 	case d.isArchive:
 		return true, s.readArchive(s.file, bytes.NewReader(d.head))
@@ -75,8 +74,7 @@ func (s *scanner) takeDocument(d *document) (bool, error) {
 		s.noteFailure(status.Message)
 		return true, nil
 	case d.kind != "":
-		_, err := s.decoder.addJSON(item{file: s.file, line: d.line}, d.head)
-		return true, s.locate(d.line, err)
+		return true, s.decoder.add(item{file: s.file, line: d.line}, d.head)
 	case d.apiVersion != "":
 		return true, s.file.fault(d.line, "the object has no kind: the file is cut off or incomplete")
 	}
@@ -95,10 +93,11 @@ func (s *scanner) takeJSON(text []byte, line int) (bool, error) {
 	if s.depth > s.limits.nesting+1 {
 		return true, s.file.fault(line, "lists nest more than %d deep, which is the limit", s.limits.nesting)
 	}
-	inner := &scanner{reader: s.reader, file: s.file, in: windowOver(text, line), depth: s.depth + 1, command: s.command}
 	if !opens(text, "{[") {
 		return false, nil
 	}
+	in := newWindow(bytes.NewReader(text), s.in.limit, line)
+	inner := &scanner{reader: s.reader, file: s.file, in: in, depth: s.depth + 1, command: s.command}
 	d := &document{line: line}
 	if err := inner.parseJSON(d); err != nil {
 		return true, err

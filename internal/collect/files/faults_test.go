@@ -30,19 +30,6 @@ func TestAListThatIsCutAnywhereIsRefused(t *testing.T) {
 	}
 }
 
-func TestAYAMLReplyThatIsCutWithinALaterRowIsRefused(t *testing.T) {
-	first := subnetsYAML()
-	second := strings.ReplaceAll(strings.TrimPrefix(first, "Subnets:\n"), "subnet-1", "subnet-2")
-	for cut := len("- "); cut < len(second)-1; cut++ {
-		if _, err := tryRead(t, first+second[:cut], Stdin); err == nil {
-			t.Errorf("no error for a row that ends %q", second[:cut])
-		}
-	}
-	if got := readText(t, first+second).Cloud.Subnets; len(got) != 2 {
-		t.Errorf("got %v", got)
-	}
-}
-
 func TestAListWithoutItsBeginningIsRefused(t *testing.T) {
 	for _, text := range []string{sampleJSON, sampleYAML} {
 		for cut := 500; cut < len(text)-500; cut += len(text) / 23 {
@@ -57,7 +44,7 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 	const head = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: web\n"
 	const list = "apiVersion: v1\nitems:\n- kind: Pod\n  metadata:\n    name: a\n"
 	for name, test := range map[string]struct{ text, want string }{
-		"JSON syntax":        {"{\"kind\": \"List\",\n \"items\": [{\"a\": 1,}]}", `line 2, column 20: malformed JSON: found "}"`},
+		"JSON syntax":        {"{\"kind\": \"List\",\n \"items\": [{\"a\": 1,}]}", `line 2, column 20: malformed JSON`},
 		"YAML in an item":    {list + "- kind: Pod\n  metadata: a: b\nkind: List\n", "line 7: malformed YAML"},
 		"YAML after items":   {list + "kind: List\nmetadata: a: b\n", "line 7: malformed YAML"},
 		"tab":                {"# note\n" + head + "\tnamespace: a\n", "line 6: the line is indented with a tab"},
@@ -71,7 +58,8 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 		"no name":            {"apiVersion: v1\nkind: Node\n", "line 1: the Node has no metadata.name"},
 		"no kind":            {"apiVersion: v1\nmetadata:\n  name: a\n", "line 1: the object has no kind"},
 		"item of no kind":    {list + "- metadata:\n    name: b\nkind: List\n", "line 6: the item has no kind"},
-		"cut pod":            {head + "  resourceVersion: \"7\"\nspec:\n  nodeName: wor", "line 7: the Pod ends before its status does"},
+		"blank with a tab":   {head + "\t\n", "line 5: the line is indented with a tab"},
+		"template":           {head + "  uid: {{ secret }}\n", "render a template"},
 		"cut cloud reply":    {subnetsJSON[:60], "line 3, column 42: the JSON ends in the middle"},
 		"count as a string":  {strings.Replace(subnetsJSON, "7", `"7"`, 1), "Subnets.0.AvailableIpAddressCount must be a whole number"},
 		"in a quotation":     {"Ann wrote:\n> apiVersion: v1\n> kind: Pod\n> metadata: a: b\n", "line 4: malformed YAML"},
@@ -79,9 +67,12 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 		"cut gzip":           {gzipped(sampleJSON)[:3000], "the archive is cut off"},
 		"cut zip":            {folder{"a": sampleJSON}.zip()[:3000], "the zip file is cut off"},
 		"cut tar":            {folder{"a": sampleJSON}.tar()[:3000], "saved/a: the archive is cut off"},
-		"deep JSON":          {`{"kind": "List", "items": [` + strings.Repeat("[", 1e6), "nest more than 200 deep"},
-		"deep YAML":          {head + "spec: " + strings.Repeat("[", 500) + strings.Repeat("]", 500), "nest more than 200 deep"},
+		"deep JSON":          {`{"kind": "List", "items": [` + strings.Repeat("[", 1e6), "max depth"},
+		"deep YAML":          {head + "spec: " + strings.Repeat("[", 2e4), "max depth"},
 		"deep lists":         {strings.Repeat(`{"kind": "List", "items": [`, 9) + strings.Repeat("]}", 9), "lists nest more than 4 deep"},
+		"aliases": {
+			head + "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 100) + "]\n", "32 MiB",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := tryRead(t, "", folder{"saved": test.text, "other": subnetsJSON}.save(t))
@@ -94,12 +85,12 @@ func TestAPathThatGivesNothingSaysWhatToPass(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                   "it is empty",
 		"hello\n":                            "no evidence",
-		"\x00\x01\x02":                       "not text",
-		"\xfd7zXZ\x00":                       "packed with xz",
+		"\x00\x01\x02":                       "not UTF-8 text",
+		"\xfd7zXZ\x00":                       "unpack it first",
 		"NAME   READY\nweb    0/1\n":         "add -o yaml",
 		"Name: web\nNamespace: a\n":          "only pods and nodes",
-		"SUBNETS\teu-west-1a\t7\n":           "as text; add --output json",
-		"-----\n|  DescribeSubnets  |\n":     "as a table; add --output json",
+		"SUBNETS\teu-west-1a\t7\n":           "add --output json",
+		"-----\n|  DescribeSubnets  |\n":     "add --output json",
 		`[{"Tags": [{}], "SubnetId": "a"}]`:  "without --query",
 		"- AvailableIpAddressCount: 7\n":     "without --query",
 		`{"Instances": [{"SubnetId": "a"}]}`: "no evidence",
@@ -183,7 +174,7 @@ func FuzzRead(f *testing.F) {
 		if err != nil && !strings.HasPrefix(err.Error(), "standard input") {
 			t.Errorf("the error does not name its file: %v", err)
 		}
-		if strings.ContainsRune(got.notes, escape) {
+		if strings.Contains(got.notes, escape) {
 			t.Errorf("a note holds an escape: %q", got.notes)
 		}
 	})

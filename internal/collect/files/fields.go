@@ -1,53 +1,38 @@
 package files
 
 import (
-	"strings"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podberth/podberth/internal/collect/files/prune"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-// unusedFields are the bulky fields that the projection reads of no kind, but see needsAllFields.
-// Dropping them only saves time: a test holds that each fact is the same with them.
-var unusedFields = func() prune.Filter {
-	root := prune.Filter{}
-	for _, pod := range []string{"", "spec/template/"} {
-		drop(root, pod+"metadata", "managedFields")
-		drop(root, pod+"metadata/annotations", "kubectl.kubernetes.io/last-applied-configuration")
-		drop(root, pod+"spec", "dnsPolicy", "enableServiceLinks", "imagePullSecrets", "preemptionPolicy", "securityContext",
-			"serviceAccount", "serviceAccountName", "topologySpreadConstraints")
-		drop(root, pod+"spec/affinity", "podAffinity", "podAntiAffinity")
-		drop(root, pod+"spec/volumes", "configMap", "downwardAPI", "name", "projected", "secret")
-		for _, containers := range []string{"spec/containers", "spec/initContainers"} {
-			drop(root, pod+containers, "args", "command", "env", "envFrom", "image", "imagePullPolicy", "lifecycle", "livenessProbe", "ports",
-				"readinessProbe", "securityContext", "startupProbe", "terminationMessagePath", "terminationMessagePolicy", "volumeMounts")
-		}
-	}
-	drop(root, "status", "hostIPs", "images", "qosClass", "runtimeHandlers", "volumesAttached", "volumesInUse")
-	drop(root, "status/conditions", "lastProbeTime")
-	for _, statuses := range []string{"status/containerStatuses", "status/initContainerStatuses"} {
-		drop(root, statuses, "allocatedResources", "containerID", "image", "imageID", "resources", "started", "user", "volumeMounts")
-	}
-	return root
-}()
+// skipUnused skips the bulky fields that package extract reads only of the few objects that needsAllFields names.
+// Skipping them only saves time: a test holds that each fact is the same with them.
+var skipUnused = json.JoinOptions(lenient, json.WithUnmarshalers(json.JoinUnmarshalers(
+	skip[[]metav1.ManagedFieldsEntry](), skip[[]corev1.ContainerImage](),
+	skip[[]corev1.EnvVar](), skip[[]corev1.ContainerPort](), skip[*corev1.Probe](), skip[*corev1.Lifecycle](),
+	skip[[]corev1.VolumeMount](), skip[[]corev1.ContainerStatus](), skip[*corev1.ProjectedVolumeSource](),
+	skip[*corev1.SecurityContext](), skip[*corev1.PodSecurityContext](),
+	skip[*corev1.PodAntiAffinity](), skip[[]corev1.TopologySpreadConstraint](),
+	// A pod has many timestamps, and metav1.Time would start a second JSON decoder for each.
+	json.UnmarshalFunc(func(encoded []byte, into *metav1.Time) error { return into.Time.UnmarshalJSON(encoded) }),
+)))
 
-func drop(filter prune.Filter, path string, fields ...string) {
-	for name := range strings.SplitSeq(path, "/") {
-		if filter[name] == nil {
-			filter[name] = prune.Filter{}
-		}
-		filter = filter[name]
-	}
-	for _, field := range fields {
-		filter[field] = nil
-	}
+func skip[T any]() *json.Unmarshalers {
+	return json.UnmarshalFromFunc(func(in *jsontext.Decoder, _ *T) error {
+		_, err := in.ReadValue()
+		return err
+	})
 }
 
-// needsAllFields reports a fact for which the projection does read some of the unused fields.
+// needsAllFields reports a fact for which package extract does read some of the skipped fields.
 func needsAllFields(fact snapshot.Fact) bool {
 	switch f := fact.(type) {
 	case *snapshot.Pod:
-		return f.Component != nil
+		return f.Component != nil || f.Phase != corev1.PodRunning || !f.IsReady()
 	case *snapshot.Workload:
 		return f.Component != nil
 	case *snapshot.Node:

@@ -15,7 +15,7 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-// When this fails, the projection has begun to read a field that unusedFields drops.
+// When this fails, package extract has begun to read a field that skipUnused skips.
 func TestDroppingUnusedFieldsChangesNoFact(t *testing.T) {
 	filler := randfill.NewWithSeed(1).NilChance(0.2).NumElements(1, 2).Funcs(
 		func(q *resource.Quantity, c randfill.Continue) { q.Set(c.Int63n(1000)) },
@@ -26,16 +26,19 @@ func TestDroppingUnusedFieldsChangesNoFact(t *testing.T) {
 		},
 	)
 	for _, kind := range extract.Resources() {
-		for _, name := range []string{"web", "web", "web", "web", "aws-node", "cilium-operator"} {
+		for i, name := range []string{"web", "web", "web", "web", "aws-node", "cilium-operator"} {
 			filled := kind.New()
 			filler.Fill(filled)
 			filled.SetName(name)
+			if pod, isPod := filled.(*corev1.Pod); isPod && i%2 == 0 {
+				pod.DeletionTimestamp, pod.Status.Phase = nil, corev1.PodRunning
+				pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+			}
 			if !kind.Namespaced {
 				filled.SetNamespace("")
 			}
 			var fields object
-			// Random strings may hold no-break spaces, which reading makes plain.
-			decoder := json.NewDecoder(bytes.NewReader(bytes.ReplaceAll(must(json.Marshal(filled)), []byte(noBreakSpace), nil)))
+			decoder := json.NewDecoder(bytes.NewReader(must(json.Marshal(filled))))
 			decoder.UseNumber()
 			check(decoder.Decode(&fields))
 			fields["apiVersion"], fields["kind"] = kind.GroupVersion().String(), kind.Kind

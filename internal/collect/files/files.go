@@ -1,6 +1,6 @@
 // Package files fills a snapshot from saved evidence, which it recognises by content and never by name.
 //
-// A path is unpacked (source.go) into texts, which are cleaned (window.go) and split into documents, pasted
+// A path is unpacked (source.go) into texts, which are split into JSON and YAML documents, pasted
 // output and log lines (scan.go). The items of a list are decoded side by side as they stream past (decode.go).
 // What a list proves (coverage.go) and whose a log is (logs.go) are settled when everything has been read.
 package files
@@ -54,7 +54,7 @@ type reader struct {
 	snap   *snapshot.Snapshot
 	limits limits
 	budget budget
-	ledger
+	inputLog
 
 	decoder  decoder
 	shared   extract.Sharer

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
-	"testing/iotest"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
@@ -36,16 +35,12 @@ func replacing(pattern, with string) func(string) string {
 
 // habits are what happens to any text on its way to us.
 var habits = map[string]func(string) string{
-	"CRLF":               crlf,
-	"CR":                 replacing("\n", "\r"),
-	"CR CR LF":           replacing("\n", "\r\r\n"),
-	"BOM":                around("\uFEFF", ""),
-	"PowerShell":         utf16(unicode.LittleEndian, unicode.UseBOM),
-	"UTF-16BE":           utf16(unicode.BigEndian, unicode.UseBOM),
-	"UTF-16 without BOM": utf16(unicode.LittleEndian, unicode.IgnoreBOM),
-	"UTF-32": func(text string) string {
-		return must(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM).NewEncoder().String(text))
-	},
+	"CRLF":                crlf,
+	"CR":                  replacing("\n", "\r"),
+	"CR CR LF":            replacing("\n", "\r\r\n"),
+	"BOM":                 around("\uFEFF", ""),
+	"PowerShell":          utf16(unicode.LittleEndian, unicode.UseBOM),
+	"UTF-16BE":            utf16(unicode.BigEndian, unicode.UseBOM),
 	"no final newline":    func(text string) string { return strings.TrimRight(text, "\n") },
 	"end-of-file mark":    around("", "\x1a"),
 	"trailing space":      replacing("\n", "  \n"),
@@ -64,16 +59,18 @@ var habits = map[string]func(string) string{
 	"quoted twice": func(text string) string {
 		return "Ann wrote:\n" + replacing("(?m) +$", "")(replacing("(?m)^", "> > ")(text)) + "\nThanks\n"
 	},
-	"shifted by a tab":    replacing("(?m)^", "\t"),
-	"CI log":              replacing("(?m)^", "2026-03-01T04:30:00.1234567Z "),
-	"line numbers":        replacing("(?m)^", "    17\t"),
-	"fence on the line":   around("```", "```\n"),
-	"blank line with tab": around("", "\t\n"),
-	"twice":               func(text string) string { return text + text },
-	"gzip":                gzipped,
-	"tar.gz":              func(text string) string { return gzipped(folder{"a/b": text, "a/._b": "\x00\x05"}.tar()) },
-	"zip":                 func(text string) string { return folder{"a/": "", "a/b": text}.zip() },
-	"nested archives":     func(text string) string { return gzipped(folder{"z": folder{"g": gzipped(text)}.zip()}.tar()) },
+	"shifted by a tab":  replacing("(?m)^", "\t"),
+	"CI log":            replacing("(?m)^", "2026-03-01T04:30:00.1234567Z "),
+	"line numbers":      replacing("(?m)^", "    17\t"),
+	"fence on the line": around("```", "```\n"),
+	"twice":             func(text string) string { return text + text },
+	"BOM twice":         func(text string) string { return "\uFEFF" + text + "\uFEFF" + text },
+	"gzip":              gzipped,
+	"tar.gz":            func(text string) string { return gzipped(folder{"a/b": text, "a/._b": "\x00\x05"}.tar()) },
+	"zip":               func(text string) string { return folder{"a/": "", "a/b": text}.zip() },
+	"nested archives": func(text string) string {
+		return gzipped(folder{"z": folder{"g": gzipped(text)}.zip()}.tar())
+	},
 }
 
 const subnetsJSON = `{
@@ -117,10 +114,8 @@ func TestEveryListFormGivesTheSameSnapshot(t *testing.T) {
 	for name, text := range map[string]string{
 		"YAML":            sampleYAML,
 		"one line":        compact.String(),
-		"blank with tab":  strings.ReplaceAll(sampleYAML, "\n  spec:\n", "\n\t\n  spec:\n"),
 		"closing fence":   "```\n" + strings.TrimSpace(sampleYAML) + "```\n",
 		"tabs":            strings.ReplaceAll(sampleJSON, "    ", "\t"),
-		"Python's times":  replacing(`"(\d+-\d+-\d+)T([\d:]+)(\.0+)?Z"`, "$1 $2+00:00")(sampleYAML),
 		"KYAML":           flow.String(),
 		"kind first":      "kind: List\napiVersion: v1\nitems:\n" + items,
 		"indented items":  "apiVersion: v1\nkind: List\nitems: # all\n\n" + replacing("(?m)^", "  ")(items),
@@ -284,16 +279,56 @@ func TestReadFS(t *testing.T) {
 	expectSame(t, readText(t, sampleYAML).Snapshot, snap)
 }
 
-func TestSequencesMayStraddleReads(t *testing.T) {
-	line := "\x1b[1mab\u00a0é\u200b\x1b[0m\r\n"
-	for padding := range len(line) {
-		text := strings.Repeat("x", padding) + strings.Repeat(line, 3000)
-		var got bytes.Buffer
-		for in := newWindow(iotest.HalfReader(strings.NewReader(text)), 1<<20); len(in.lineAt(0)) > 0; in.advance(len(in.lineAt(0))) {
-			got.Write(in.lineAt(0))
-		}
-		if want := strings.Repeat("x", padding) + strings.Repeat("ab é\n", 3000); got.String() != want {
-			t.Fatalf("with %d bytes before, got %d bytes and want %d", padding, got.Len(), len(want))
+func TestValuesInACleanFileAreNeverAltered(t *testing.T) {
+	const value = "a\u00a0b\u200b\n\u00a0c\n"
+	labelled := pod("a", "web")
+	labelled["metadata"].(object)["labels"] = object{"note": value}
+	for name, text := range map[string]string{
+		"JSON":      toJSON(listOf("List", labelled)),
+		"one line":  string(must(json.Marshal(labelled))),
+		"YAML":      toYAML(listOf("List", labelled)),
+		"CRLF YAML": crlf(toYAML(labelled)),
+		"UTF-16":    habits["PowerShell"](toYAML(labelled)),
+		"commented": "# a\u00a0note\n" + toYAML(labelled),
+		"after a coloured log in a dump": "==== START logs for container a of pod a/b ====\n\x1b[1mhello\n" +
+			"==== END logs for container a of pod a/b ====\n" + toJSON(labelled),
+	} {
+		if got := readText(t, text).Pods[0].Labels["note"]; got != value {
+			t.Errorf("%s: got %q", name, got)
 		}
 	}
+}
+
+func TestOtherEncodingsAreToldHowToSave(t *testing.T) {
+	for _, text := range []string{
+		utf16(unicode.LittleEndian, unicode.IgnoreBOM)(sampleYAML),
+		utf16(unicode.BigEndian, unicode.IgnoreBOM)(sampleJSON),
+		must(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM).NewEncoder().String(sampleYAML)),
+		must(utf32.UTF32(utf32.BigEndian, utf32.UseBOM).NewEncoder().String(sampleJSON)),
+	} {
+		_, err := tryRead(t, text, Stdin)
+		expectError(t, err, "save it as UTF-8")
+	}
+}
+
+func TestHabitsCombineWithCRLF(t *testing.T) {
+	for _, clean := range []string{sampleJSON, sampleYAML, subnetsYAML(), testdata("describe-pod.txt")} {
+		want := readText(t, clean)
+		for _, name := range []string{"quoted twice", "CI log", "fence on the line", "colours", "no-break spaces"} {
+			got := readText(t, crlf(habits[name](clean)))
+			t.Run(name, func(t *testing.T) { expectSame(t, want.Snapshot, got.Snapshot) })
+		}
+	}
+}
+
+func TestBzip2IsUnpacked(t *testing.T) {
+	// The standard library has no bzip2 writer.
+	if got := readText(t, testdata("pod.yaml.bz2")); len(got.Pods) != 1 {
+		t.Errorf("got pods %v and notes %q", got.Pods, got.notes)
+	}
+}
+
+func TestATarWithLongNamesIsUnpacked(t *testing.T) {
+	got := readText(t, folder{strings.Repeat("long", 200): sampleJSON}.tar())
+	expectSame(t, readText(t, sampleJSON).Snapshot, got.Snapshot)
 }

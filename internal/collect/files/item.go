@@ -2,7 +2,6 @@ package files
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -13,8 +12,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/podberth/podberth/internal/collect/extract"
-	"github.com/podberth/podberth/internal/collect/files/prune"
-	"github.com/podberth/podberth/internal/collect/files/yamljson"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -27,7 +24,7 @@ type item struct {
 	list *list
 	// apiVersion and kind are its own, or else what its list has said so far.
 	apiVersion, kind string
-	text, pruned     []byte
+	text             []byte
 	isYAML           bool
 	// anchors are earlier items of a YAML list that this one may refer to.
 	anchors []byte
@@ -41,35 +38,16 @@ type item struct {
 	err       error
 }
 
-// scratch is what one goroutine keeps from item to item.
-type scratch struct {
-	converted, pruned []byte
-	options           json.Options
-}
-
-func (it *item) setPruned(value prune.Result, start int) {
-	it.pruned = value.JSON[start:]
-	if value.Kind != "" {
-		it.apiVersion, it.kind = value.APIVersion, value.Kind
-	}
-}
-
-func (it *item) decode(buffers *scratch) {
+func (it *item) decode() {
 	if it.isYAML {
-		if it.err = it.convert(buffers); it.err != nil {
+		if it.err = it.convert(); it.err != nil {
 			return
 		}
 	}
-	if it.kind == "" && isPod(it.pruned) {
-		it.kind = string(snapshot.KindPod)
-	}
+	it.learnType()
 	if it.list != nil && (it.kind == "" || isList(it.apiVersion, it.kind)) {
-		whole, _ := prune.Value(nil, append(slices.Clip(it.text), '\n'), nil) // It has been checked.
-		it.undecided = whole.JSON
+		it.undecided = compact(nil, it.text)
 		return
-	}
-	if it.apiVersion == "" && it.kind == string(snapshot.KindEvent) && contains(it.pruned, `"regarding":`) {
-		it.apiVersion = "events.k8s.io/v1"
 	}
 	resource, known := extract.ResourceFor(it.apiVersion, it.kind)
 	if !known {
@@ -81,46 +59,73 @@ func (it *item) decode(buffers *scratch) {
 		}
 		return
 	}
-	if it.err = it.project(resource, it.pruned, buffers.options); it.err == nil && needsAllFields(it.fact) {
-		it.err = it.project(resource, it.text, buffers.options)
+	if it.err = it.extract(resource, skipUnused); it.err == nil && needsAllFields(it.fact) {
+		it.err = it.extract(resource, lenient)
 	}
+}
+
+// learnType takes the item's own apiVersion and kind, or else tells them from its shape.
+func (it *item) learnType() {
+	if apiVersion, kind := declaredType(it.text); kind != "" {
+		it.apiVersion, it.kind = apiVersion, kind
+	}
+	if it.kind == "" && isPod(it.text) {
+		it.kind = string(snapshot.KindPod)
+	}
+	if it.apiVersion == "" && it.kind == string(snapshot.KindEvent) && contains(it.text, `"regarding"`) {
+		it.apiVersion = "events.k8s.io/v1"
+	}
+}
+
+// declaredType reads an object only as far as its apiVersion and kind, which usually come first.
+func declaredType(object []byte) (apiVersion, kind string) {
+	in := jsontext.NewDecoder(bytes.NewBuffer(object), lenient)
+	if opening, _ := in.ReadToken(); opening.Kind() != '{' {
+		return "", ""
+	}
+	// The syntax was checked when the item was split off.
+	for (apiVersion == "" || kind == "") && in.PeekKind() == '"' {
+		name, _ := in.ReadToken()
+		key := name.String()
+		switch value, _ := in.ReadValue(); key {
+		case "apiVersion":
+			apiVersion = unquote(value)
+		case "kind":
+			kind = unquote(value)
+		}
+	}
+	return apiVersion, kind
 }
 
 // isPod tells a pod by its shape. Sorted keys put a PodList's kind after its items, which are too many to keep waiting.
 func isPod(object []byte) bool {
-	return contains(object, `"containers":[`) && contains(object, `"metadata":{`) && contains(object, `"spec":{`) && !contains(object, `"template":`)
+	var shape struct {
+		Metadata *struct{} `json:"metadata"`
+		Spec     struct {
+			Containers []struct{} `json:"containers"`
+		} `json:"spec"`
+	}
+	return json.Unmarshal(object, &shape, lenient) == nil && shape.Metadata != nil && shape.Spec.Containers != nil
 }
 
-// convert turns a YAML sequence of one element into that element's JSON.
-func (it *item) convert(buffers *scratch) error {
-	source := it.text
-	if it.anchors != nil {
-		source = slices.Concat(it.anchors, it.text)
-	}
-	converted, fault := yamljson.Append(buffers.converted[:0], source)
+// convert turns one element of a YAML sequence into that element's JSON.
+func (it *item) convert() error {
+	converted, fault := it.file.convertYAML(slices.Concat(it.anchors, it.text), it.line)
 	if fault != nil {
-		return it.file.fault(it.line+max(0, fault.Line-1-bytes.Count(it.anchors, []byte{'\n'})), "%s", fault.Reason)
+		fault.line = max(it.line, fault.line-bytes.Count(it.anchors, []byte{'\n'}))
+		return fault
 	}
-	buffers.converted = converted
-	// Each element is followed by a comma or the closing bracket, and the item is the last.
-	for rest := converted[1:]; len(rest) > 0; {
-		value, err := prune.Value(buffers.pruned[:0], rest, unusedFields)
-		if err != nil {
-			return it.file.fault(it.line, "%v", err)
-		}
-		buffers.pruned, it.text, rest = value.JSON, rest[:value.Length], rest[value.Length+1:]
-		if len(rest) == 0 {
-			it.setPruned(value, 0)
-		}
+	var elements []jsontext.Value
+	if err := json.Unmarshal(converted, &elements, lenient); err != nil || len(elements) == 0 {
+		return it.file.fault(it.line, "malformed YAML: the item cannot be written as JSON")
 	}
+	it.text = elements[len(elements)-1]
 	return nil
 }
 
-func (it *item) project(resource extract.Resource, encoded []byte, options json.Options) error {
+func (it *item) extract(resource extract.Resource, options json.Options) error {
 	object := resource.New()
-	if err := json.Unmarshal(encoded, object, options); err != nil {
-		// Without the shortcuts, the error has the whole path to its field.
-		err = cmp.Or(json.Unmarshal(encoded, resource.New(), lenient), err)
+	if err := json.Unmarshal(it.text, object, options); err != nil {
 		return it.file.fault(it.line, "in the %s that begins here, %s", it.kind, explain(err))
 	}
 	if object.GetName() == "" {

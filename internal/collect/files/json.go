@@ -1,13 +1,79 @@
 package files
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
+	"io"
 
-	"github.com/podberth/podberth/internal/collect/files/prune"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
+
+// lenient accepts what kubectl accepts.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+// compact appends JSON that has already been parsed, without its white space.
+func compact(buffer []byte, value jsontext.Value) []byte {
+	buffer, _ = jsontext.AppendFormat(buffer, value, lenient, jsontext.PreserveRawStrings(true))
+	return buffer
+}
+
+// unquote returns the text of a JSON string, and "" for any other value.
+func unquote(value jsontext.Value) string {
+	unquoted, _ := jsontext.AppendUnquote(nil, value)
+	return string(unquoted)
+}
+
+// jsonStream decodes one document from a window. The decoder reads ahead, so the window is only advanced
+// over what has been decoded, and the text after the document is left for the scanner.
+type jsonStream struct {
+	*jsontext.Decoder
+	in *window
+	// The decoder has been given fed bytes, and the window has been advanced over passed.
+	fed, passed int64
+}
+
+func newJSONStream(in *window) *jsonStream {
+	j := &jsonStream{in: in}
+	j.Decoder = jsontext.NewDecoder(j, lenient)
+	return j
+}
+
+func (j *jsonStream) Read(buffer []byte) (int, error) {
+	ahead := int(j.fed - j.passed)
+	if len(j.in.peek(ahead+1)) == ahead {
+		return 0, io.EOF
+	}
+	n := copy(buffer, j.in.unread()[ahead:])
+	j.fed += int64(n)
+	return n, nil
+}
+
+func (j *jsonStream) advanceTo(offset int64) {
+	j.in.advance(int(offset - j.passed))
+	j.passed = offset
+}
+
+// value returns the next value, and moves the window to its start.
+func (j *jsonStream) value() (jsontext.Value, error) {
+	value, err := j.ReadValue()
+	if err == nil {
+		j.advanceTo(j.InputOffset() - int64(len(value)))
+	}
+	return value, err
+}
+
+// each calls a function at each member of the next object, or each element of the next array.
+func each(in *jsontext.Decoder, parse func() error) error {
+	_, err := in.ReadToken()
+	for err == nil && in.PeekKind() != '}' && in.PeekKind() != ']' {
+		err = parse()
+	}
+	if err == nil {
+		_, err = in.ReadToken()
+	}
+	return err
+}
 
 // malformedError is a fault of JSON's syntax, which counts only in a document that is evidence.
 type malformedError struct {
@@ -46,80 +112,48 @@ func (s *scanner) readJSON() error {
 }
 
 // parseJSON reads an object or an array, and streams its items.
-func (s *scanner) parseJSON(d *document) error {
-	if s.in.skipSpace() == '[' {
-		return s.parseItems(d)
+func (s *scanner) parseJSON(d *document) (err error) {
+	stream := newJSONStream(s.in)
+	if stream.PeekKind() == '[' {
+		err = s.parseItems(stream, d)
+	} else {
+		d.head = append(d.head, '{')
+		err = each(stream.Decoder, func() error { return s.parseMember(stream, d) })
+		d.head = append(d.head, '}')
 	}
-	d.head = append(d.head, '{')
-	err := s.parseEach('}', func() error { return s.parseMember(d) })
-	d.head = append(d.head, '}')
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return s.malformed(stream, syntax)
+	}
+	stream.advanceTo(stream.InputOffset())
 	return err
 }
 
-// parseEach passes an opening bracket, and calls a function at each member or element up to the closing one.
-func (s *scanner) parseEach(closer byte, parse func() error) error {
-	s.in.advance(1)
-	for first := true; s.in.skipSpace() != closer; first = false {
-		if !first {
-			if err := s.expect(',', "a comma or "+string(closer)); err != nil {
-				return err
-			}
-		}
-		if err := parse(); err != nil {
-			return err
-		}
-	}
-	s.in.advance(1)
-	return nil
-}
-
-func (s *scanner) expect(want byte, description string) error {
-	if s.in.skipSpace() != want {
-		return s.unexpected(description)
-	}
-	s.in.advance(1)
-	s.in.skipSpace()
-	return nil
-}
-
-func (s *scanner) unexpected(description string) error {
-	if found := s.in.peek(1); len(found) > 0 {
-		return s.malformed(&prune.SyntaxError{Reason: fmt.Sprintf("found %q where JSON needs %s", found, description)})
-	}
-	return s.malformed(prune.ErrShort)
-}
-
-func (s *scanner) parseMember(d *document) error {
-	if s.in.skipSpace() != '"' {
-		return s.unexpected("a quoted name")
-	}
-	name, err := s.parseValue(nil)
-	if err == nil {
-		err = s.expect(':', "a colon")
-	}
+func (s *scanner) parseMember(stream *jsonStream, d *document) error {
+	name, err := stream.value()
 	if err != nil {
 		return err
 	}
-	key := prune.Unquote(name)
-	if d.noteKey(key); key == "items" && s.in.skipSpace() == '[' {
-		return s.parseItems(d)
+	key, quoted := unquote(name), name.Clone()
+	d.noteKey(key)
+	if key == "items" && stream.PeekKind() == '[' {
+		return s.parseItems(stream, d)
+	}
+	value, err := stream.value()
+	if err != nil {
+		return err
 	}
 	if len(d.head) > 1 {
 		d.head = append(d.head, ',')
 	}
-	d.head = append(append(d.head, name...), ':')
-	start := len(d.head)
-	if d.head, err = s.parseValue(d.head); err != nil {
-		return err
-	}
-	switch value := d.head[start:]; {
+	d.head = compact(append(append(d.head, quoted...), ':'), value)
+	switch {
 	case int64(len(d.head)) > s.limits.value:
 		return s.tooLarge(d.line)
 	case key == "apiVersion":
-		d.apiVersion = prune.Unquote(value)
+		d.apiVersion = unquote(value)
 	case key == "kind":
-		d.kind = prune.Unquote(value)
-	case key == "items" && string(value) != "null" && isList(d.apiVersion, cmp.Or(d.kind, genericList)) && d.isEvidence():
+		d.kind = unquote(value)
+	case key == "items" && value.Kind() != 'n' && isList(d.apiVersion, cmp.Or(d.kind, genericList)) && d.isEvidence():
 		return s.file.fault(s.in.line, "items must be a list")
 	}
 	return nil
@@ -129,61 +163,32 @@ func (s *scanner) tooLarge(line int) error {
 	return s.file.fault(line, "one object is larger than %s, which is the limit", size(s.limits.value))
 }
 
-func (s *scanner) parseValue(buffer []byte) ([]byte, error) {
-	err := s.consume(func(text []byte) (int, error) {
-		value, err := prune.Value(buffer, text, nil)
-		if err == nil {
-			buffer = value.JSON
-		}
-		return value.Length, err
-	})
-	return buffer, err
-}
-
-func (s *scanner) parseItems(d *document) error {
+func (s *scanner) parseItems(stream *jsonStream, d *document) error {
 	if d.list == nil {
 		d.list = s.openList(d)
 	}
-	return s.parseEach(']', func() error {
-		return s.consume(func(text []byte) (int, error) { return s.decoder.addJSON(d.list.newItem(s.in.line), text) })
+	return each(stream.Decoder, func() error {
+		text, err := stream.value()
+		if err != nil {
+			return err
+		}
+		return s.decoder.add(d.list.newItem(s.in.line), text)
 	})
 }
 
-// consume runs a reader of one JSON value on the window, which it widens until the value fits.
-func (s *scanner) consume(read func(text []byte) (int, error)) error {
-	for {
-		length, err := read(s.in.unread())
-		_, isSyntax := errors.AsType[*prune.SyntaxError](err)
-		switch isShort := errors.Is(err, prune.ErrShort); {
-		case isShort && s.in.more():
-		case isShort || isSyntax:
-			return s.malformed(err)
-		default:
-			s.in.advance(length)
-			return err
-		}
-	}
-}
-
 // malformed moves the window to a fault of syntax, and names the place.
-func (s *scanner) malformed(err error) error {
-	before, reason := s.in.unread(), "the JSON ends in the middle of a value: the file is cut off; save it again"
-	if syntax, ok := errors.AsType[*prune.SyntaxError](err); ok {
-		before, reason = before[:syntax.Offset], "malformed JSON: "+syntax.Reason
+func (s *scanner) malformed(stream *jsonStream, syntax *jsontext.SyntacticError) error {
+	offset, reason := max(syntax.ByteOffset, stream.InputOffset()), "malformed JSON: "+syntax.Err.Error()
+	if errors.Is(syntax, io.ErrUnexpectedEOF) {
+		offset, reason = stream.fed, "the JSON ends in the middle of a value: the file is cut off; save it again"
 	}
-	inObject := bytes.Contains(before, []byte(`"apiVersion"`)) || bytes.Contains(before, []byte(`"resourceVersion"`))
-	s.in.advance(len(before))
+	stream.advanceTo(stream.InputOffset())
+	before := s.in.peek(int(offset - stream.passed))
+	inObject := contains(before, `"apiVersion"`) || contains(before, `"resourceVersion"`)
+	stream.advanceTo(offset)
 	fault := s.file.fault(s.in.line, "%s", reason)
 	if s.depth == 0 {
 		fault.column = s.in.column
 	}
 	return malformedError{fault, inObject}
-}
-
-// locate gives a line to a fault in JSON that was converted or copied.
-func (s *scanner) locate(line int, err error) error {
-	if syntax, ok := errors.AsType[*prune.SyntaxError](err); ok {
-		return s.file.fault(line, "%s", syntax.Reason)
-	}
-	return err
 }

@@ -31,7 +31,7 @@ type budget struct {
 	files, objects         int
 }
 
-func size(bytes int64) string {
+func size[N int | int64](bytes N) string {
 	if bytes >= 1<<30 {
 		return fmt.Sprintf("%d GiB", bytes>>30)
 	}

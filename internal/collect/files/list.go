@@ -115,7 +115,7 @@ func (s *scanner) takeHeld(d *document) (recognised bool, err error) {
 	l.held = nil
 	for _, it := range held {
 		if it.kind == "" && l.itemKind != "" {
-			if _, err := s.decoder.addJSON(l.newItem(it.line), append(it.undecided, '\n')); err != nil {
+			if err := s.decoder.add(l.newItem(it.line), it.undecided); err != nil {
 				return true, err
 			}
 			continue

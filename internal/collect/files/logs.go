@@ -110,7 +110,7 @@ func (s *scanner) readDumpedLog(heading string) error {
 		// The marker follows on the same line when the log does not end in a line feed.
 		line, _, ended := bytes.Cut(raw, []byte(logEnd))
 		if log != nil {
-			log.add(string(line), s.in.line)
+			log.add(plainLine(line), s.in.line)
 		}
 		if s.in.advance(len(raw)); ended {
 			return nil

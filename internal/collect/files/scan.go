@@ -15,8 +15,8 @@ type scanner struct {
 	in   *window
 	// depth counts the lists that this text is within.
 	depth int
-	// hasMargin is set while quoted or stamped lines are read.
-	hasMargin bool
+	// hasMargin is set while quoted or stamped lines are read, and isCleaned while pasted ones are.
+	hasMargin, isCleaned bool
 	// foreignEnd is the line after the latest indented one of a YAML document that is no evidence.
 	foreignEnd int
 	// command is the last command line that the text showed.
@@ -63,26 +63,38 @@ func (s *scanner) run() error {
 func (s *scanner) next() error {
 	// Once a pod's log has begun, whatever it printed is only its log.
 	isLog := s.command.logsOf != "" && s.log != nil
+	head := s.in.peek(sniffLength)
+	if !s.isCleaned && !bytes.HasPrefix(head, []byte(logStart)) && isPasted(head) {
+		return s.readWithin(func(line []byte) ([]byte, bool) { return []byte(plainLine(line)), true }, &s.isCleaned)
+	}
 	// JSON may be one line of any length, so it is told by its beginning.
-	if head := s.in.peek(sniffLength); !isLog && !s.pasted.IsOpen() && startsJSON(head) {
+	if !isLog && !s.pasted.IsOpen() && startsJSON(head) {
 		return s.readJSON()
 	}
 	raw := s.in.lineAt(0)
-	line := strings.TrimRight(string(raw), " \t\n")
+	line := plainLine(raw)
 	if !s.pasted.Encloses(line) && s.readFrame(line) || s.pasted.Continue(line) {
 		s.in.advance(len(raw))
 		return nil
 	}
-	switch head := s.in.peek(sniffLength); {
-	case isLog:
+	if isLog {
 		s.readLoose(line, s.in.line)
+		s.in.advance(len(raw))
+		return nil
+	}
+	return s.begin(line, len(raw))
+}
+
+// begin reads whatever starts at a line, which takes up some length of the window.
+func (s *scanner) begin(line string, length int) error {
+	switch head := s.in.peek(sniffLength); {
 	case startsJSON(head):
 		return s.readJSON()
-	case strings.HasPrefix(line, backticks) && fencedStart.Match(head):
+	case strings.HasPrefix(line, backticks) && findStart(fencedStart, head) != nil:
 		s.in.advance(len(backticks))
 		return nil
 	case !s.hasMargin && mayStartOutput(line) && marginOf(head) != nil:
-		return s.readWithin(marginOf(head))
+		return s.readWithin(marginOf(head), &s.hasMargin)
 	case startsFlow(head):
 		return s.readFlow()
 	case startsYAML(line) && !s.isForeign(line):
@@ -93,7 +105,7 @@ func (s *scanner) next() error {
 	case !s.pasted.Begin(line, s.command.namespace):
 		s.readLoose(line, s.in.line)
 	}
-	s.in.advance(len(raw))
+	s.in.advance(length)
 	return nil
 }
 

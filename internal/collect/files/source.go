@@ -12,11 +12,15 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/http"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/podberth/podberth/internal/snapshot/archive"
 )
@@ -113,9 +117,9 @@ func (r *reader) readEntry(in *input, fsys fs.FS, inner string) error {
 func (r *reader) readStored(in *input, name string, source io.Reader) error {
 	r.budget.stored, r.budget.unpacked = 0, 0
 	if opened, ok := source.(*os.File); ok {
-		head := make([]byte, len(zipMagic))
 		if info, err := opened.Stat(); err == nil && info.Mode().IsRegular() {
-			if _, err := opened.ReadAt(head, 0); err == nil && string(head) == zipMagic {
+			head := make([]byte, sniffLength)
+			if n, _ := opened.ReadAt(head, 0); packingOf(head[:n]) == zipType {
 				r.budget.stored = info.Size()
 				return r.readZip(in, name, opened, info.Size(), 0)
 			}
@@ -127,9 +131,22 @@ func (r *reader) readStored(in *input, name string, source io.Reader) error {
 	return r.readStream(in, name, meter{source, r.countStored}, 0)
 }
 
-const zipMagic = "PK\x03\x04"
+const gzipType, zipType, tarType, bzip2Type = "application/x-gzip", "application/zip", "tar", "bzip2"
 
-var otherPackers = map[string]string{"\xfd7zXZ": "xz", "\x28\xb5\x2f\xfd": "zstd", "7z\xbc\xaf": "7-Zip", "Rar!\x1a": "RAR"}
+// packingOf returns the type of a file from its beginning. net/http does not know tar and bzip2, so their own
+// readers are asked whether they accept it.
+func packingOf(head []byte) string {
+	accepts := func(_ any, err error) bool {
+		return err == nil || len(head) == sniffLength && errors.Is(err, io.ErrUnexpectedEOF)
+	}
+	switch {
+	case accepts(tar.NewReader(bytes.NewReader(head)).Next()):
+		return tarType
+	case accepts(bzip2.NewReader(bytes.NewReader(head)).Read(make([]byte, 1))):
+		return bzip2Type
+	}
+	return http.DetectContentType(head)
+}
 
 // readStream unpacks whatever a stream is packed in. Its depth is the number of layers around it.
 func (r *reader) readStream(in *input, name string, source io.Reader, depth int) error {
@@ -139,51 +156,53 @@ func (r *reader) readStream(in *input, name string, source io.Reader, depth int)
 	if depth > 2*r.limits.nesting+1 { // A .tar.gz is two layers.
 		return fmt.Errorf("%s: archives nest more than %d deep, which is the limit; unpack it yourself", name, r.limits.nesting)
 	}
-	stream := bufio.NewReaderSize(source, sniffLength)
+	stream := bufio.NewReaderSize(source, 64<<10)
 	head, err := stream.Peek(sniffLength)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return describe(name, err)
 	}
-	starts := func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }
-	switch {
-	case starts("\x1f\x8b"):
+	switch packingOf(head) {
+	case gzipType:
 		unpacked, err := gzip.NewReader(stream)
 		if err != nil {
 			return describe(name, err)
 		}
 		return r.readStream(in, name, meter{unpacked, r.countUnpacked}, depth+1)
-	case starts("BZh") && bytes.Index(head, []byte("1AY&SY")) == 4:
+	case bzip2Type:
 		return r.readStream(in, name, meter{bzip2.NewReader(stream), r.countUnpacked}, depth+1)
-	case starts(zipMagic):
+	case zipType:
 		return r.holdZip(in, name, stream, depth)
-	case len(head) >= 512 && slices.Contains([]string{"ustar\x00", "ustar "}, string(head[257:263])):
+	case tarType:
 		return r.readTar(in, name, stream, depth)
 	}
-	f := in.newFile(name)
-	for magic, packer := range otherPackers {
-		if starts(magic) {
-			f.problem = "it is packed with " + packer + "; unpack it first"
-			return nil
-		}
-	}
-	return r.readText(f, head, meter{stream, r.countText})
+	return r.readText(in.newFile(name), meter{stream, r.countText})
 }
 
-func (r *reader) readText(f *file, head []byte, source io.Reader) error {
-	decoded, isText := decodeText(head, source)
-	if len(head) == 0 {
+func (r *reader) readText(f *file, source io.Reader) error {
+	decoded := transform.NewReader(source, unicode.BOMOverride(transform.Nop))
+	in := newWindow(decoded, int(r.limits.value), 1)
+	switch head := in.peek(sniffLength); {
+	case in.err != nil:
+		return describe(f.name, in.err)
+	case len(head) == 0:
 		f.problem = "it is empty"
-		return nil
+	case !isText(head):
+		f.problem = "it is not UTF-8 text; if it is text, save it as UTF-8, or as UTF-16 with a byte-order mark, " +
+			"and if it is packed with anything but gzip, bzip2, tar or zip, unpack it first"
+	case archive.Begins(head):
+		// An archive is streamed, since it may be larger than the limit for one value.
+		return r.readArchive(f, io.MultiReader(bytes.NewReader(in.unread()), decoded))
+	default:
+		return (&scanner{reader: r, file: f, in: in}).run()
 	}
-	if !isText {
-		f.problem = "it is not text"
-		return nil
-	}
-	// An archive as we wrote it is streamed, and spared the cleaning that could change a stored message.
-	if archive.Begins(head) {
-		return r.readArchive(f, source)
-	}
-	return (&scanner{reader: r, file: f, in: newWindow(decoded, int(r.limits.value))}).run()
+	return nil
+}
+
+// isText allows the zeros that a crash leaves in a log. A binary file has them from its first few bytes on.
+func isText(head []byte) bool {
+	const textBeforeZero = 64
+	before, _, hasZero := bytes.Cut(head, []byte{0})
+	return !hasZero || len(before) >= textBeforeZero && utf8.Valid(before)
 }
 
 func (r *reader) readArchive(f *file, source io.Reader) error {

@@ -1,13 +1,10 @@
 package files
 
 import (
-	"bytes"
 	"regexp"
 )
 
 // This file names the texts that look like evidence and are not read, so that their message can say what to save instead.
-
-const saveWholeReply = "save the whole reply as JSON, without --query or --filter"
 
 // lookalikes are told by one of a text's first lines.
 var lookalikes = []struct {
@@ -15,9 +12,6 @@ var lookalikes = []struct {
 	problem string
 }{
 	{regexp.MustCompile(`^\s*(NAMESPACE\s+)?NAME\s+[A-Z]`), "it is one of kubectl's tables, which leave out what podberth needs; add -o yaml, or use `kubectl describe`"},
-	{regexp.MustCompile(`^(SUBNETS|NETWORKINTERFACES|ROUTETABLES|VPCS|INSTANCETYPES|SUBNETSET|NETWORKINTERFACESET)\t`), "it is a cloud's reply as text; add --output json"},
-	{regexp.MustCompile(`^\|\s+(Describe[A-Z]\w+|GetSubnetCidrReservations)\s+\|$`), "it is a cloud's reply as a table; add --output json"},
-	{regexp.MustCompile(`^[- ] (AvailableIpAddressCount|NetworkInterfaceId): `), "it holds only some rows or fields of a cloud's reply; " + saveWholeReply},
 	{regexp.MustCompile(`^\s*“\w+”: `), "its quotation marks were made typographic, as by a word processor; save it again as plain text"},
 	{
 		regexp.MustCompile(`^\s*(Type\s+Status\s+LastHeartbeatTime|Controlled By:\s|Restart Count:\s|Allocatable:$|Allocated resources:$)`),
@@ -32,18 +26,6 @@ func (f *file) noteLookalike(line string) {
 	for _, l := range lookalikes {
 		if f.problem == "" && l.line.MatchString(line) {
 			f.problem = l.problem
-		}
-	}
-}
-
-var cloudRow = regexp.MustCompile(`"(SubnetId|NetworkInterfaceId)":`)
-
-// noteCloudRow takes an object that is no evidence.
-func (f *file) noteCloudRow(object []byte) {
-	if match := cloudRow.FindIndex(object); match != nil && f.problem == "" {
-		// Other replies, such as that of describe-instances, have these keys further in.
-		if before := object[:match[0]]; bytes.Count(before, []byte("{"))-bytes.Count(before, []byte("}")) == 1 {
-			f.problem = "it holds only some rows or fields of a cloud's reply; " + saveWholeReply
 		}
 	}
 }

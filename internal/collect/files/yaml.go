@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/podberth/podberth/internal/collect/cloudreply"
-	"github.com/podberth/podberth/internal/collect/files/yamljson"
 )
 
 var yamlKey = regexp.MustCompile(`^ *(- +)?["']?([A-Za-z][\w.-]*)["']? *:(?:[ \t]+["']?([^\s"',#]*)|\s*$)`)
@@ -34,6 +33,9 @@ func startsYAML(line string) bool {
 // indentOf returns the column of a line's content, and that content's first byte: a line feed for a blank line.
 func indentOf(line []byte) (int, byte) {
 	for i, b := range line {
+		if b == '\r' {
+			return i, '\n'
+		}
 		if b != ' ' {
 			return i, b
 		}
@@ -49,7 +51,7 @@ func isWithin(line []byte, column int) bool {
 
 func isElement(line []byte, column int) bool {
 	indent, first := indentOf(line)
-	return indent == column && first == '-' && (len(line) == indent+1 || line[indent+1] == ' ' || line[indent+1] == '\n')
+	return indent == column && first == '-' && (len(line) == indent+1 || line[indent+1] <= ' ')
 }
 
 // yamlDocument is a document in the reading.
@@ -97,7 +99,7 @@ func (s *scanner) readYAML() error {
 
 // nextKey takes a top-level key. One that repeats, or is in another style, begins a document that was appended without a marker.
 func (d *yamlDocument) nextKey(line []byte) (key, value string, ok bool) {
-	beginning := strings.TrimRight(string(line[:min(len(line), 200)]), " \t\n")
+	beginning := strings.TrimRight(string(line[:min(len(line), 200)]), lineEnd)
 	match := yamlKey.FindStringSubmatch(beginning)
 	if indent, _ := indentOf(line); match == nil || indent != d.column {
 		return "", "", false
@@ -159,13 +161,14 @@ func (s *scanner) streamItems(l *list, column int) error {
 			length += len(line)
 		}
 		text, next := s.in.unread()[:length], l.newItem(s.in.line)
+		next.isYAML = true
 		if len(anchors) > 0 && hasIndicator(text, '*') {
 			next.anchors = anchors
 		}
 		if hasIndicator(text, '&') && len(anchors)+length <= maxAnchors {
 			anchors = append(anchors, text...)
 		}
-		if err := s.decoder.addYAML(next, text); err != nil {
+		if err := s.decoder.add(next, text); err != nil {
 			return err
 		}
 		s.in.advance(length)
@@ -205,15 +208,15 @@ func (s *scanner) takeYAML(d *yamlDocument) error {
 		_, err := s.closeList(&d.document)
 		return err
 	}
-	if unfenced, found := bytes.CutSuffix(bytes.TrimRight(d.text, " \n"), []byte(backticks)); found {
+	if unfenced, found := bytes.CutSuffix(bytes.TrimRight(d.text, lineEnd), []byte(backticks)); found {
 		d.text = unfenced
 	}
-	converted, fault := yamljson.Append(nil, d.text)
+	converted, fault := s.file.convertYAML(d.text, d.line)
 	if fault != nil {
-		if fault.Line > d.cutAfter {
-			fault.Line += d.cutLines
+		if fault.line >= d.line+d.cutAfter {
+			fault.line += d.cutLines
 		}
-		return s.file.fault(d.line+fault.Line-1, "%s", fault.Reason)
+		return fault
 	}
 	var recognised bool
 	var err error
@@ -230,29 +233,18 @@ func (s *scanner) takeYAML(d *yamlDocument) error {
 
 // replay takes lines that looked like YAML for what else they may be.
 func (s *scanner) replay(text []byte, number int) {
-	for line := range strings.Lines(string(text)) {
-		s.readLoose(strings.TrimRight(line, " \t\n"), number)
+	for line := range bytes.Lines(text) {
+		s.readLoose(plainLine(line), number)
 		number++
 	}
 }
 
 var laterKey = regexp.MustCompile(`^ *(metadata|spec|status):`)
 
-// checkEnd refuses an object that stops short, since what is left of it would still be valid YAML.
+// checkEnd refuses an object that goes on after the line that ended it, since its first part is valid YAML too.
 func (s *scanner) checkEnd(d *yamlDocument) error {
 	stop := s.in.lineAt(0)
-	if d.isReply && endsInARow(d.text) {
-		return s.file.fault(s.in.line, "the reply's last row ends before its VpcId does: the file is cut off; save it again")
-	}
-	if len(stop) == 0 {
-		// A server gives each pod a phase and each node a version, which kubectl writes near the end.
-		last := map[string]string{"Pod": " phase: ", "Node": " kubeletVersion: "}[d.kind]
-		if last != "" && !bytes.HasSuffix(d.text, []byte("\n")) && bytes.Contains(d.text, []byte(" resourceVersion: ")) && !bytes.Contains(d.text, []byte(last)) {
-			return s.file.fault(s.in.line, "the %s ends before its status does: the file is cut off; save it again", d.kind)
-		}
-		return nil
-	}
-	line := strings.TrimRight(string(stop), " \t\n")
+	line := plainLine(stop)
 	next := s.in.lineAt(len(stop))
 	indent, first := indentOf(next)
 	goesOn := indent > d.column && first != '\n' || laterKey.Match(next)
@@ -268,37 +260,21 @@ func (s *scanner) checkEnd(d *yamlDocument) error {
 	return nil
 }
 
-var (
-	firstRow = regexp.MustCompile(`(?m)^ *(?:Subnets|NetworkInterfaces|RouteTables|Vpcs): *\n( *)- `)
-	rowVPC   = regexp.MustCompile(`[ -] VpcId: (\S*)`)
-)
-
-// endsInARow reports an EC2 reply that is cut within a row after its first. The command line writes each row's VpcId last.
-func endsInARow(text []byte) bool {
-	match := firstRow.FindSubmatch(text)
-	if match == nil {
-		return false
-	}
-	start := bytes.LastIndex(text, slices.Concat([]byte("\n"), match[1], []byte("- ")))
-	first, last := rowVPC.FindSubmatch(text[:start]), rowVPC.FindSubmatch(text[start:])
-	return first != nil && (last == nil || len(last[1]) < len(first[1]) && bytes.HasPrefix(first[1], last[1]))
-}
-
 // readFlow reads a document in flow style, up to the line that closes it.
 func (s *scanner) readFlow() error {
 	first := s.in.lineAt(0)
 	column, _ := indentOf(first)
 	length, closed := len(first), bytes.HasSuffix(bytes.TrimSpace(first), []byte("}"))
-	for !closed && length <= yamljson.MaxGeneral {
+	for !closed && length <= maxYAML {
 		line := s.in.lineAt(length)
 		indent, start := indentOf(line)
 		length += len(line)
 		closed = len(line) == 0 || indent <= column && start == '}'
 	}
 	number := s.in.line
-	converted, fault := yamljson.Append(nil, s.in.unread()[:length])
+	converted, fault := s.file.convertYAML(s.in.unread()[:length], number)
 	if fault != nil {
-		return s.file.fault(number+fault.Line-1, "%s", fault.Reason)
+		return fault
 	}
 	s.in.advance(length)
 	recognised, err := s.takeJSON(converted, number)

@@ -15,7 +15,8 @@ const (
 	maxNotes = 10
 
 	whatToPass = "Pass the output of `kubectl get nodes,pods,events,daemonsets -A -o yaml`, `kubectl describe pod`, `kubectl get events`,\n" +
-		"`kubectl cluster-info dump`, `aws ec2 describe-*` or `tccli`, a CNI's log, or an archive from `podberth snapshot`."
+		"`kubectl cluster-info dump`, a CNI's log, or an archive from `podberth snapshot`.\n" +
+		"Save a cloud's reply whole and as JSON: add --output json, without --query or --filter."
 )
 
 // input is one path that the user gave.
@@ -49,15 +50,15 @@ func (f *file) whySkipped() string {
 	return cmp.Or(f.failure, f.problem, "it holds no evidence that podberth reads")
 }
 
-// ledger accounts for all that was passed, so that nothing is dropped silently.
-type ledger struct {
+// inputLog records what came of all that was passed, so that nothing is dropped silently.
+type inputLog struct {
 	inputs       []*input
 	notes        []string
 	unusedKinds  map[string]bool
 	workloadLogs int
 }
 
-func (l *ledger) newInput(name string) *input {
+func (l *inputLog) newInput(name string) *input {
 	in := &input{name: name}
 	l.inputs = append(l.inputs, in)
 	return in
@@ -69,11 +70,11 @@ func (in *input) newFile(name string) *file {
 	return f
 }
 
-func (l *ledger) note(format string, args ...any) {
+func (l *inputLog) note(format string, args ...any) {
 	l.notes = append(l.notes, fmt.Sprintf(format, args...))
 }
 
-func (l *ledger) skipKind(f *file, kind string) {
+func (l *inputLog) skipKind(f *file, kind string) {
 	if l.unusedKinds == nil {
 		l.unusedKinds = map[string]bool{}
 	}
@@ -86,7 +87,7 @@ func (l *ledger) skipKind(f *file, kind string) {
 }
 
 // report returns the notes, or an error when an input gave nothing.
-func (l *ledger) report() ([]string, error) {
+func (l *inputLog) report() ([]string, error) {
 	useful := false
 	for _, in := range l.inputs {
 		if !slices.ContainsFunc(in.files, func(f *file) bool { return f.understood }) {
