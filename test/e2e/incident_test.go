@@ -102,7 +102,7 @@ func (in incident) addNodes(t *testing.T) {
 		node.Status.Addresses[0].Address = spec.address
 		node.CreationTimestamp, node.Status.Conditions[0].LastTransitionTime = minutesAgo(600), minutesAgo(600)
 		if spec.prefix != "" {
-			node.Spec.PodCIDR, node.Spec.PodCIDRs = spec.prefix, nil // kwok takes the pods' addresses from it
+			node.Spec.PodCIDR, node.Spec.PodCIDRs = spec.prefix, nil // Its pods get their addresses from it.
 		}
 		in.Restore(t, slices.Values([]runtime.Object{node}))
 	}

@@ -18,7 +18,7 @@ import (
 // The builders return plain objects: change any field, then pass them to Create.
 
 // Annotations that steer a pod's simulated kubelet. Changing one on a live pod
-// restarts its timer, as any other update to the pod does.
+// restarts its timer.
 const (
 	ReadyAfterAnnotation = "lab.podberth.dev/ready-after"
 	StopAfterAnnotation  = "lab.podberth.dev/stop-after"
@@ -40,14 +40,13 @@ type NodeOption func(*corev1.Node)
 var nodeCount atomic.Uint32
 
 // Node builds a Ready node with its own address and /24, 32 CPUs and 110 pods.
-// kwok renews its Lease and runs its pods, but never overwrites its status.
+// Its kubelet renews its Lease and runs its pods, but never overwrites its status.
 func Node(name string, options ...NodeOption) *corev1.Node {
 	n := nodeCount.Add(1)
 	podCIDR := fmt.Sprintf("10.%d.%d.0/24", 64+n>>8, n&0xff)
 	resources := corev1.ResourceList{
 		corev1.ResourceCPU: resource.MustParse("32"), corev1.ResourceMemory: resource.MustParse("128Gi"), corev1.ResourcePods: resource.MustParse("110"),
 	}
-	now := metav1.Now()
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name, corev1.LabelOSStable: "linux"}},
 		Spec:       corev1.NodeSpec{PodCIDR: podCIDR, PodCIDRs: []string{podCIDR}},
@@ -55,13 +54,20 @@ func Node(name string, options ...NodeOption) *corev1.Node {
 			Capacity: resources, Allocatable: resources.DeepCopy(),
 			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: fmt.Sprintf("10.63.%d.%d", n>>8, n&0xff)}},
 			NodeInfo:   corev1.NodeSystemInfo{BootID: UniqueName("boot"), OperatingSystem: "linux", Architecture: "amd64", KubeletVersion: "v1.34.3"},
-			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady", LastHeartbeatTime: now, LastTransitionTime: now}},
+			Conditions: readyConditions(),
 		},
 	}
 	for _, option := range options {
 		option(node)
 	}
 	return node
+}
+
+func readyConditions() []corev1.NodeCondition {
+	return []corev1.NodeCondition{{
+		Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady",
+		LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
+	}}
 }
 
 // ManualNode has no kubelet: no Lease, and its pods neither start nor stop.
@@ -96,7 +102,7 @@ func Template(name string, options ...PodOption) corev1.PodTemplateSpec {
 	return template
 }
 
-// ManualPod is never started by kwok, so that a test can write its status.
+// ManualPod is never started by its kubelet, so that a test can write its status.
 func ManualPod(template *corev1.PodTemplateSpec) { Annotated(manualKey, "true")(template) }
 
 // ReadyAfter makes a pod Running at once, and Ready only after delay.

@@ -123,6 +123,14 @@ func (c Command) Expect(t testing.TB, exitCode int) Result {
 // Start runs the command in the background, until the test ends at the latest.
 func (c Command) Start(t testing.TB) *Running {
 	t.Helper()
+	running := c.StartShared(t)
+	t.Cleanup(running.Kill)
+	return running
+}
+
+// StartShared runs the command in the background for later tests too, until the test binary ends.
+func (c Command) StartShared(t testing.TB) *Running {
+	t.Helper()
 	if c.Path == "" {
 		c.Path = Binary(t)
 	}
@@ -134,7 +142,6 @@ func (c Command) Start(t testing.TB) *Running {
 	var err error
 	running.process, err = startProcess(cmd)
 	must(t, err)
-	t.Cleanup(running.process.kill)
 	return running
 }
 
@@ -143,13 +150,19 @@ func (c Command) Start(t testing.TB) *Running {
 // nothing listens.
 func Environment(t testing.TB) []string {
 	t.Helper()
-	nowhere := "http://" + FreeAddress(t)
+	port, err := silentPort()
+	must(t, err)
+	home, err := scratchDir("home")
+	must(t, err)
+	nowhere := "http://" + port.address()
 	return []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(),
+		"PATH=" + os.Getenv("PATH"), "HOME=" + home,
 		"AWS_EC2_METADATA_DISABLED=true", "AWS_ACCESS_KEY_ID=dummy", "AWS_SECRET_ACCESS_KEY=dummy", "AWS_ENDPOINT_URL=" + nowhere,
 		"TENCENTCLOUD_SECRET_ID=dummy", "TENCENTCLOUD_SECRET_KEY=dummy", "TENCENTCLOUD_ENDPOINT_URL=" + nowhere,
 	}
 }
+
+var silentPort = sync.OnceValues(reservePort)
 
 // Running is a command in the background.
 type Running struct {

@@ -3,11 +3,9 @@ package lab
 import (
 	"cmp"
 	"context"
-	_ "embed"
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
 	"strconv"
 	"time"
 
@@ -18,8 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-//go:embed stages.yaml
-var kwokStages []byte
+var quiet = logr.FromSlogHandler(slog.DiscardHandler)
 
 const startupLimit = 5 * time.Minute
 
@@ -56,7 +53,6 @@ func (l *Lab) launch(ctx context.Context) error {
 		return err
 	}
 	var err error
-	quiet := logr.FromSlogHandler(slog.DiscardHandler)
 	if l.Objects, err = client.NewWithWatch(l.Config, client.Options{Scheme: scheme, Log: quiet}); err != nil {
 		return err
 	}
@@ -83,6 +79,7 @@ func (l *Lab) apiServerFlags(port int) []string {
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file=" + l.path(servingKeyFile), "--service-account-signing-key-file=" + l.path(servingKeyFile),
 		"--allow-privileged", "--enable-admission-plugins=NodeRestriction",
+		"--enable-priority-and-fairness=false", // It would only cost CPU.
 	}
 	if l.options.RealNodesAddress != "" {
 		return append(flags, "--kubelet-preferred-address-types=InternalIP")
@@ -124,15 +121,12 @@ func (l *Lab) launchControllers(ctx context.Context) error {
 	if l.options.RealNodesAddress != "" {
 		return l.await(ctx, "the controller manager", func() error { return l.admitsPods(ctx, metav1.NamespaceDefault) })
 	}
-	if err := os.WriteFile(l.path("stages.yaml"), kwokStages, 0o600); err != nil {
+	// Their informers would log each outage that a test causes.
+	kubeletCtx, stop := context.WithCancel(logr.NewContext(context.Background(), quiet))
+	l.stopKubelets = stop
+	if err := startKubelets(kubeletCtx, l.Config); err != nil {
 		return err
 	}
-	if err := l.run("kwok", "--kubeconfig="+l.Kubeconfig, "--config="+l.path("stages.yaml"),
-		"--manage-nodes-with-label-selector=!"+manualKey, "--node-ip=127.0.0.1", "--node-lease-duration-seconds=40",
-	); err != nil {
-		return err
-	}
-	go l.resyncPods(context.WithoutCancel(ctx), l.others[len(l.others)-1])
 	return l.await(ctx, "the controller manager", func() error {
 		if err := l.admitsPods(ctx, metav1.NamespaceDefault); err != nil {
 			return err

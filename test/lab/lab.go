@@ -1,5 +1,5 @@
 // Package lab runs a real Kubernetes control plane on loopback for tests: etcd,
-// the API server, the controller manager, the scheduler, and kwok in place of
+// the API server, the controller manager, the scheduler, and simulated
 // kubelets. It needs Linux or macOS.
 //
 // The addresses of the lab's nodes and pods are invented. Never dial them.
@@ -21,17 +21,20 @@ import (
 
 // Options choose a kind of cluster. The zero value is an ordinary one.
 type Options struct {
+	// Name keeps Shared and Borrow from mixing up labs that are otherwise alike,
+	// such as one that has CRDs installed and one that must not.
+	Name string
 	// NativeEviction serves lifecycle.k8s.io/v1alpha1. The test is skipped on
 	// versions of Kubernetes that do not have it.
 	NativeEviction bool
-	// APIOnly leaves out the controller manager, the scheduler and kwok, so that
-	// objects stay exactly as written.
+	// APIOnly leaves out the controller manager, the scheduler and the kubelets,
+	// so that objects stay exactly as written.
 	APIOnly bool
 	// NodeGracePeriod is how long a node may be silent before it goes Unknown.
 	// The default is a day, so that Manual nodes stay as they were written.
 	NodeGracePeriod time.Duration
 	// RealNodesAddress is for package nodelab, which brings real kubelets. The API
-	// server listens on this IP address in place of loopback, and kwok is left out.
+	// server listens on this IP address in place of loopback, and none is simulated.
 	RealNodesAddress string
 }
 
@@ -43,7 +46,6 @@ type Lab struct {
 	Objects client.WithWatch
 
 	options   Options
-	shared    bool
 	dir       string
 	etcd      string
 	server    string
@@ -54,6 +56,12 @@ type Lab struct {
 	apiServer     *process
 	others        []*process
 	ports         []*port
+	stopKubelets  func()
+
+	// isReused is set on a lab that outlives a test.
+	isReused bool
+	once     sync.Once
+	isSetUp  bool
 }
 
 // Start runs a cluster for one test, and stops it when that test ends.
@@ -70,27 +78,6 @@ func Start(t testing.TB, options Options) *Lab {
 	return lab
 }
 
-var sharedLabs = struct {
-	sync.Mutex
-	byOptions map[Options]*Lab
-}{byOptions: map[Options]*Lab{}}
-
-// Shared returns this test binary's one cluster with these options, starting it
-// on first use. It ends with the binary, and needs no TestMain. What a test made
-// with Create or Namespace is deleted when that test ends.
-func Shared(t testing.TB, options Options) *Lab {
-	t.Helper()
-	sharedLabs.Lock()
-	defer sharedLabs.Unlock()
-	lab := sharedLabs.byOptions[options]
-	if lab == nil {
-		lab = start(t, options)
-		lab.shared = true
-		sharedLabs.byOptions[options] = lab
-	}
-	return lab
-}
-
 func start(t testing.TB, options Options) *Lab {
 	t.Helper()
 	programs := needPrograms(t)
@@ -99,7 +86,7 @@ func start(t testing.TB, options Options) *Lab {
 	}
 	dir, err := scratchDir("lab")
 	must(t, err)
-	lab := &Lab{options: options, dir: dir, programs: programs}
+	lab := &Lab{options: options, dir: dir, programs: programs, stopKubelets: func() {}}
 	if err := lab.launch(t.Context()); err != nil {
 		lab.stop()
 		t.Fatalf("start the lab: %v", err)
@@ -163,6 +150,7 @@ func (l *Lab) reportDeaths(t testing.TB) {
 }
 
 func (l *Lab) stop() {
+	l.stopKubelets()
 	for _, process := range l.processes() {
 		process.kill()
 	}
@@ -174,9 +162,9 @@ func (l *Lab) stop() {
 
 func (l *Lab) path(name string) string { return filepath.Join(l.dir, name) }
 
-// Patience is how long Eventually waits: enough for a loaded machine under the
-// race detector.
-const Patience = 2 * time.Minute
+// Patience is how long Eventually waits: enough for a machine that runs several
+// labs at once under the race detector.
+const Patience = 4 * time.Minute
 
 // Eventually calls check until it returns nil, and fails the test with check's
 // last error after Patience.

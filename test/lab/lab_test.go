@@ -1,6 +1,7 @@
 package lab_test
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -37,7 +38,9 @@ func TestSimulatedKubelets(t *testing.T) {
 		t.Error("the slow pod is Ready before its time")
 	}
 	l.Update(t, slow, func() { slow.Annotations[lab.ReadyAfterAnnotation] = time.Millisecond.String() })
-	l.ReadyPods(t, ns, "slow", 1)
+	if ready := l.ReadyPods(t, ns, "slow", 1)[0]; strings.Contains(fmt.Sprint(ready.Status.Conditions), "warming up") {
+		t.Errorf("a Ready pod is still warming up: %+v", ready.Status.Conditions)
+	}
 
 	l.ReadyPods(t, ns, "lingering", 1)
 	l.Kubectl("delete", "pod", "-n", ns, "--wait=false", "lingering", "slow").Expect(t, 0)
@@ -50,6 +53,39 @@ func TestSimulatedKubelets(t *testing.T) {
 			t.Errorf("pod %s is %s (%v), want Pending", pod.Name, pod.Status.Phase, err)
 		}
 	}
+}
+
+func TestPodsStartWhetherTheyOrTheirNodesComeFirst(t *testing.T) {
+	const nodes = 20
+	l := lab.Shared(t, lab.Options{})
+	ns := l.Namespace(t)
+	for i := range nodes {
+		name := fmt.Sprint(ns, "-", i)
+		pod := lab.Pod(ns, name, lab.BoundTo(name), lab.Labelled("app", "web"), lab.ReadyAfter(time.Millisecond))
+		if i%2 == 0 {
+			l.Create(t, pod, lab.Node(name))
+		} else {
+			l.Create(t, lab.Node(name), pod)
+		}
+	}
+	l.ReadyPods(t, ns, "web", nodes)
+	l.Kubectl("wait", "--for=create", "-n", corev1.NamespaceNodeLease, "lease/"+ns+"-0").Expect(t, 0)
+}
+
+func TestBorrowedLabIsReusedButNeverShared(t *testing.T) {
+	options := lab.Options{APIOnly: true}
+	var first *lab.Lab
+	t.Run("first borrower", func(t *testing.T) {
+		first = lab.Borrow(t, options)
+		first.Create(t, lab.Node("left"))
+	})
+	if first == nil {
+		t.Skip("there is no lab")
+	}
+	if second, third := lab.Borrow(t, options), lab.Borrow(t, options); second != first || third == first {
+		t.Error("want the lab that was given back, and then another")
+	}
+	first.Kubectl("get", "node", "left").Expect(t, 1)
 }
 
 func TestRestrictedIdentities(t *testing.T) {

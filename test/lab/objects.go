@@ -13,14 +13,14 @@ import (
 )
 
 // Create stores objects, and fills each in with the server's answer. In a shared
-// lab they are deleted when the test ends.
+// or borrowed lab they are deleted when the test ends.
 func (l *Lab) Create(t testing.TB, objects ...client.Object) {
 	t.Helper()
 	for _, object := range objects {
 		if err := l.Objects.Create(t.Context(), object); err != nil {
 			t.Fatalf("create %T %s: %v", object, object.GetName(), err)
 		}
-		if l.shared {
+		if l.isReused {
 			t.Cleanup(func() {
 				err := l.Objects.Delete(context.Background(), object, client.GracePeriodSeconds(0), client.PropagationPolicy(metav1.DeletePropagationBackground))
 				if client.IgnoreNotFound(err) != nil {

@@ -79,7 +79,8 @@ func (l *Lab) startProgram(name string, args []string) (*process, error) {
 	defer log.Close()
 	cmd := exec.Command(l.programs.paths[name], args...)
 	cmd.Stdout, cmd.Stderr, cmd.Dir = log, log, l.dir
-	cmd.Env = []string{"HOME=" + l.dir, "PATH=" + os.Getenv("PATH")}
+	// Several labs run at once, and have memory to spare sooner than CPU.
+	cmd.Env = []string{"HOME=" + l.dir, "PATH=" + os.Getenv("PATH"), "GOGC=300"}
 	process, err := startProcess(cmd)
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", name, err)

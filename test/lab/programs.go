@@ -31,7 +31,6 @@ var tools = []tool{
 	{"kube-controller-manager", "kubernetes", kubernetesModule, "/cmd/kube-controller-manager"},
 	{"kube-scheduler", "kubernetes", kubernetesModule, "/cmd/kube-scheduler"},
 	{"kubectl", "kubernetes", kubernetesModule, "/cmd/kubectl"},
-	{"kwok", "kwok", "sigs.k8s.io/kwok", "/cmd/kwok"},
 }
 
 type programs struct {

@@ -22,7 +22,7 @@ const (
 	nodeGracePeriod = 50 * time.Second
 )
 
-// Cluster is the control plane of package lab, with real nodes in place of kwok.
+// Cluster is the control plane of package lab, with real nodes in place of simulated ones.
 type Cluster struct {
 	*lab.Lab
 	// Nodes are node-1, node-2 and node-3, each in a zone of its own.

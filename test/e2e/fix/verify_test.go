@@ -161,7 +161,7 @@ func TestVerifyAsksForTheAddressResource(t *testing.T) {
 	expectText(t, s.verify("--node", node.Name, "--timeout=8s").Expect(t, 1), "Insufficient "+addresses)
 }
 
-// An image may exit at once, and kwok's stock stages end every pod of a Job.
+// The image that a user names may exit at once.
 func TestVerifySeesAPodThatEndsAtOnce(t *testing.T) {
 	s := newScene(t)
 	node := s.node("a")
