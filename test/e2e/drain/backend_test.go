@@ -12,6 +12,7 @@ import (
 )
 
 func TestDrainOnTheNativeBackend(t *testing.T) {
+	t.Parallel()
 	l := lab.Start(t, lab.Options{NativeEviction: true})
 	l.Podberth("install").Expect(t, 0)
 	controller := startController(t, l, l.Identity, "--eviction-api=native")

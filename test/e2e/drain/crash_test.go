@@ -81,8 +81,9 @@ func killAtCrash(t *testing.T, running *lab.Running, crashed *atomic.Bool, isDon
 }
 
 func TestCommandKilledAfterEachWrite(t *testing.T) {
+	t.Parallel()
 	l := bareLab(t)
-	eachWrite(t, 4, func(t *testing.T, n int32) bool {
+	eachWrite(t, 13, func(t *testing.T, n int32) bool {
 		s, stopServing := surgeSite(t, l)
 		doomed, crashed := crashAfter(t, l, n)
 		running := doomed.Podberth("drain", s.node, "--surge").Start(t)
@@ -101,6 +102,7 @@ func TestCommandKilledAfterEachWrite(t *testing.T) {
 }
 
 func TestControllerKilledAfterEachWrite(t *testing.T) {
+	t.Parallel()
 	l := installedLab(t)
 	// Each controller gets one write through before it dies, so that one drain and one release pass every point.
 	s, stopServing := surgeSite(t, l)
@@ -153,6 +155,7 @@ func blockedSite(t *testing.T, l *lab.Lab) *site {
 }
 
 func TestASecondCommandFollowsAndTakesOver(t *testing.T) {
+	t.Parallel()
 	s := blockedSite(t, bareLab(t))
 	first := s.drain().Start(t)
 	s.awaitOutput(first, "blocked: budget "+s.ns+"/web can never allow an eviction")
@@ -194,6 +197,7 @@ func TestCtrlCSaysWhoCarriesOn(t *testing.T) {
 }
 
 func TestAnInterruptedDrainIsNotResumedUnannounced(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, bareLab(t))
 	pod := s.barePod("bare", lab.Annotated("karpenter.sh/do-not-disrupt", "true"))
 	web := s.deploy("web", 1)[0]
@@ -219,6 +223,7 @@ func TestAnInterruptedDrainIsNotResumedUnannounced(t *testing.T) {
 }
 
 func TestCommandsOutliveTheController(t *testing.T) {
+	t.Parallel()
 	l := installedLab(t)
 	controller := startController(t, l, l.Identity)
 	drained, released := blockedSite(t, l), newSite(t, l)
@@ -242,6 +247,7 @@ func TestCommandsOutliveTheController(t *testing.T) {
 }
 
 func TestAPIServerRestarts(t *testing.T) {
+	t.Parallel()
 	l := lab.Start(t, lab.Options{})
 	for _, hasController := range []bool{false, true} {
 		if hasController {

@@ -66,7 +66,7 @@ func TestTiersLatePodsAndVolumes(t *testing.T) {
 }
 
 func TestReleaseUndoesOnlyWhatWeDid(t *testing.T) {
-	withAndWithoutController(t, func(t *testing.T, l *lab.Lab, hasController bool) {
+	aloneWithAndWithoutController(t, func(t *testing.T, l *lab.Lab, hasController bool) {
 		s := newSite(t, l)
 		wantAnothersCordon := func() {
 			t.Helper()
@@ -120,6 +120,7 @@ func TestATerminatingNamespaceIsWaitedFor(t *testing.T) {
 }
 
 func TestFirstAidIsUndoneByRelease(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, bareLab(t))
 	cluster, err := maintenance.Connect(s.Config, clock.RealClock{})
 	must(t, err)
@@ -135,6 +136,7 @@ func TestFirstAidIsUndoneByRelease(t *testing.T) {
 }
 
 func TestDryRunFindsEachProblemAndWritesNothing(t *testing.T) {
+	t.Parallel()
 	l := bareLab(t)
 	s := newSite(t, l)
 	for _, kind := range []string{"budget", "overlap", "denied", "marked", "emptyDir", "tolerating"} {
@@ -186,7 +188,8 @@ func TestDryRunFindsEachProblemAndWritesNothing(t *testing.T) {
 }
 
 func TestRoomWithoutAddressesIsNoRoom(t *testing.T) {
-	l := bareLab(t)
+	t.Parallel()
+	l := lab.Start(t, lab.Options{}) // Its CNI and its autoscaler count for every node of a cluster.
 	s := newSite(t, l)
 	s.deploy("web", 8)
 	s.protect(lab.MaxUnavailable(s.ns, "web", 1))
@@ -223,6 +226,7 @@ func TestWaitForCapacity(t *testing.T) {
 }
 
 func TestStatusShowsWhoeverIsDraining(t *testing.T) {
+	t.Parallel()
 	l := bareLab(t)
 	s := blockedSite(t, l)
 	karpenter := s.addNode("karpenter")
@@ -240,6 +244,7 @@ func TestStatusShowsWhoeverIsDraining(t *testing.T) {
 }
 
 func TestBadInputChangesNothing(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, bareLab(t))
 	for _, tc := range []struct {
 		args []string

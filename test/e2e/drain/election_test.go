@@ -21,6 +21,7 @@ import (
 const standingBy = "Standing by"
 
 func TestControllersInTwoNamespacesTakeTurns(t *testing.T) {
+	t.Parallel()
 	l := installedLab(t)
 	s, elsewhere := newSite(t, l), l.Namespace(t)
 	first := startController(t, l, l.Identity, "--leader-elect", "-n", s.ns)
@@ -45,10 +46,11 @@ func TestControllersInTwoNamespacesTakeTurns(t *testing.T) {
 }
 
 func TestAStandbyThatTakesOverDuringAnOutageCarriesOn(t *testing.T) {
+	t.Parallel()
 	l := installedLab(t)
 	s, proxy := newSite(t, l), l.Proxy(t, l.Identity)
 	leader := startController(t, l, l.Identity)
-	standby := proxy.Podberth("controller", "--leader-elect=false", "--log-format=text").Start(t)
+	standby := proxy.Podberth(controllerArgs...).Start(t)
 	s.awaitOutput(standby, standingBy)
 	proxy.Inject(lab.Touching("pods"), lab.Always, lab.Refuse(http.StatusInternalServerError))
 	leader.Interrupt(t)
@@ -92,12 +94,17 @@ func announceRegardless(t *testing.T, l *lab.Lab, clockLag time.Duration) (stop 
 }
 
 func TestAControllerStandsDownBesideAnEarlierRelease(t *testing.T) {
+	t.Parallel()
 	for _, clockLag := range []time.Duration{0, time.Minute} {
-		t.Run("its clock lags by "+clockLag.String(), func(t *testing.T) { standsDown(t, clockLag) })
+		t.Run("its clock lags by "+clockLag.String(), func(t *testing.T) {
+			t.Parallel()
+			standsDown(t, clockLag)
+		})
 	}
 }
 
 func TestDrainWarnsOfAControllerThatDoesNoHandover(t *testing.T) {
+	t.Parallel()
 	l := installedLab(t)
 	s := newSite(t, l)
 	s.spread("web", 1, 1)

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -26,26 +25,49 @@ import (
 	"github.com/podberth/podberth/test/lab"
 )
 
-// bareLab has nothing of ours installed.
+// Every test is parallel, and takes the first of these labs that suits it.
+
+// bareLab is shared, and has nothing of ours installed.
 func bareLab(t testing.TB) *lab.Lab { return lab.Shared(t, lab.Options{}) }
 
-var installed sync.Once
-
-// installedLab has the CRDs, and a controller only while a test runs one.
-func installedLab(t testing.TB) *lab.Lab {
-	l := lab.Shared(t, lab.Options{NodeGracePeriod: 23 * time.Hour})
-	installed.Do(func() {
-		l.Podberth("install").Expect(t, 0)
-		must(t, api.AddToScheme(l.Objects.Scheme()))
+// controlledLab is shared, and runs a controller with the default flags, which no test may stop.
+func controlledLab(t testing.TB) *lab.Lab {
+	l := lab.Shared(t, lab.Options{Name: "controlled"})
+	l.Once(t, func() {
+		install(t, l)
+		sharedController = l.Podberth(controllerArgs...).StartShared(t)
+		awaitAnnouncement(t, l, sharedController, "")
+	})
+	earlier := len(sharedController.Stderr())
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log("meanwhile, the shared controller said:\n" + sharedController.Stderr()[earlier:])
+		}
 	})
 	return l
 }
+
+var sharedController *lab.Running
+
+// installedLab is the test's alone while it runs. It has the CRDs, and a controller only if the test starts one.
+func installedLab(t testing.TB) *lab.Lab {
+	l := lab.Borrow(t, lab.Options{Name: "installed"})
+	l.Once(t, func() { install(t, l) })
+	return l
+}
+
+func install(t testing.TB, l *lab.Lab) {
+	l.Podberth("install").Expect(t, 0)
+	must(t, api.AddToScheme(l.Objects.Scheme()))
+}
+
+var controllerArgs = []string{"controller", "--leader-elect=false", "--log-format=text"}
 
 // startController returns once commands can find it. It resigns when the test ends.
 func startController(t testing.TB, l *lab.Lab, as lab.Identity, flags ...string) *lab.Running {
 	before, err := store.Discover(t.Context(), l.Config, "")
 	must(t, err)
-	running := as.Podberth(append([]string{"controller", "--leader-elect=false", "--log-format=text"}, flags...)...).Start(t)
+	running := as.Podberth(slices.Concat(controllerArgs, flags)...).Start(t)
 	t.Cleanup(func() {
 		if !running.Exited() {
 			running.Interrupt(t)
@@ -55,19 +77,41 @@ func startController(t testing.TB, l *lab.Lab, as lab.Identity, flags ...string)
 			t.Log("the controller said:\n" + running.Stderr())
 		}
 	})
-	lab.Until(t, "the controller to announce itself", func() bool {
-		found, err := store.Discover(t.Context(), l.Config, "")
-		return running.Exited() || err == nil && found.Holder != "" && found.Holder != before.Holder
-	})
+	awaitAnnouncement(t, l, running, before.Holder)
 	return running
 }
 
-func withAndWithoutController(t *testing.T, test func(t *testing.T, l *lab.Lab, hasController bool)) {
-	t.Run("in process", func(t *testing.T) { test(t, bareLab(t), false) })
-	t.Run("controller", func(t *testing.T) {
+func awaitAnnouncement(t testing.TB, l *lab.Lab, controller *lab.Running, formerHolder string) {
+	lab.Until(t, "the controller to announce itself", func() bool {
+		found, err := store.Discover(t.Context(), l.Config, "")
+		return controller.Exited() || err == nil && found.Holder != "" && found.Holder != formerHolder
+	})
+}
+
+type eitherWay func(t *testing.T, l *lab.Lab, hasController bool)
+
+// withAndWithoutController makes a test parallel, and runs it in both shared labs.
+func withAndWithoutController(t *testing.T, test eitherWay) { inLabs(t, bareLab, controlledLab, test) }
+
+// aloneWithAndWithoutController is for a test that acts on the whole cluster, or that other tests would act on.
+func aloneWithAndWithoutController(t *testing.T, test eitherWay) {
+	bare := func(t testing.TB) *lab.Lab { return lab.Start(t, lab.Options{}) }
+	inLabs(t, bare, func(t testing.TB) *lab.Lab {
 		l := installedLab(t)
 		startController(t, l, l.Identity)
-		test(t, l, true)
+		return l
+	}, test)
+}
+
+func inLabs(t *testing.T, bare, controlled func(testing.TB) *lab.Lab, test eitherWay) {
+	t.Parallel()
+	t.Run("in process", func(t *testing.T) {
+		t.Parallel()
+		test(t, bare(t), false)
+	})
+	t.Run("controller", func(t *testing.T) {
+		t.Parallel()
+		test(t, controlled(t), true)
 	})
 }
 

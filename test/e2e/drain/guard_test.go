@@ -39,6 +39,7 @@ func (s *site) beginShutdown(name string) {
 }
 
 func TestEachEndOfAShutdownHasItsOwnOutcome(t *testing.T) {
+	t.Parallel()
 	l := installedLab(t)
 	first := startController(t, l, l.Identity)
 	s := newSite(t, l)
@@ -75,6 +76,7 @@ func TestEachEndOfAShutdownHasItsOwnOutcome(t *testing.T) {
 }
 
 func TestResumingIsCappedAndBounded(t *testing.T) {
+	t.Parallel()
 	l := installedLab(t)
 	controller := startController(t, l, l.Identity, "--shutdown-guard=resume", "--shutdown-guard-max-nodes=1")
 	s := newSite(t, l)
@@ -156,6 +158,7 @@ func (s *site) forget(node string) {
 }
 
 func TestEventsAloneStartNothing(t *testing.T) {
+	t.Parallel()
 	l := installedLab(t)
 	startController(t, l, l.Identity, "--shutdown-guard=resume")
 	s := newSite(t, l)

@@ -131,8 +131,8 @@ func TestHandoverTakesEachPodOutOfItsServiceFirst(t *testing.T) {
 }
 
 func TestHandoverOfEvictAndOfANodeMaintenanceTakesThreeSeconds(t *testing.T) {
-	l := installedLab(t)
-	startController(t, l, l.Identity)
+	t.Parallel()
+	l := controlledLab(t)
 	s := newSite(t, l)
 	single := s.deploy("single", 1)[0]
 	s.spread("web", 1, 1)
@@ -191,6 +191,7 @@ func TestHandoverStartsAgainWhenTheKubeletUndoesItsMark(t *testing.T) {
 	t.Parallel()
 	for name, hasBudget := range map[string]bool{"with a budget": true, "without": false} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			s := newSite(t, bareLab(t))
 			near, _ := s.spread("web", 1, 2)
 			if hasBudget {
@@ -230,11 +231,13 @@ func killedAfterMark(t *testing.T) (s *site, marked *corev1.Pod, siblings []core
 func TestKillJustAfterTheMark(t *testing.T) {
 	t.Parallel()
 	t.Run("the same command finishes", func(t *testing.T) {
+		t.Parallel()
 		s, _, _ := killedAfterMark(t)
 		s.drain("--surge", "--handover-delay=1s").Expect(t, 0)
 		s.wantDrained(s.node)
 	})
 	t.Run("release makes the pod Ready as it was", func(t *testing.T) {
+		t.Parallel()
 		s, pod, _ := killedAfterMark(t)
 		s.Podberth("release", s.node).Expect(t, 0)
 		s.wantServing(pod)
@@ -244,6 +247,7 @@ func TestKillJustAfterTheMark(t *testing.T) {
 		}
 	})
 	t.Run("release leaves a broken pod unready", func(t *testing.T) {
+		t.Parallel()
 		s, pod, _ := killedAfterMark(t)
 		s.UpdateStatus(t, pod, func() { pod.Status.ContainerStatuses[0].Ready = false })
 		s.Podberth("release", s.node).Expect(t, 0)
@@ -252,12 +256,14 @@ func TestKillJustAfterTheMark(t *testing.T) {
 		}
 	})
 	t.Run("the budget still protects the pod from a plain eviction", func(t *testing.T) {
+		t.Parallel()
 		s, pod, siblings := killedAfterMark(t)
 		s.setReady(&siblings[0], false)
-		wantText(t, s.Podberth("evict", "-n", s.ns, pod.Name, "--timeout=4s").Expect(t, 1).Stdout, "PodDisruptionBudget web")
+		wantText(t, s.Podberth("evict", "-n", s.ns, pod.Name, "--timeout=15s").Expect(t, 1).Stdout, "PodDisruptionBudget web")
 		s.wantServing(pod)
 	})
 	t.Run("the pod still counts as the last ready replica", func(t *testing.T) {
+		t.Parallel()
 		s, pod, siblings := killedAfterMark(t)
 		must(t, s.Objects.Delete(t.Context(), lab.MinAvailable(s.ns, "web", 2)))
 		s.cordon(s.ns + "-web")
@@ -273,13 +279,14 @@ func TestInterruptUndoesTheMark(t *testing.T) {
 	t.Parallel()
 	for _, command := range []string{"drain", "evict"} {
 		t.Run(command, func(t *testing.T) {
+			t.Parallel()
 			s := newSite(t, bareLab(t))
 			pod := &s.deploy("web", 1)[0]
 			s.cordon(s.node)
 			s.addNode("spare")
 			stopServing := s.serve("web")
 			target := map[string]string{"drain": s.node, "evict": pod.Name}[command]
-			running := s.Podberth(command, target, "-n", s.ns, "--surge", "--handover-delay=4s").Start(t)
+			running := s.Podberth(command, target, "-n", s.ns, "--surge", "--handover-delay=1m").Start(t)
 			lab.Until(t, "the mark", func() bool { return !lab.IsReady(s.getPod(pod)) })
 			running.Interrupt(t)
 			wantExit(t, running, 1)
@@ -338,6 +345,7 @@ func TestWithoutTheRightToMarkItWaitsAndPrintsThePreStopPatch(t *testing.T) {
 	t.Parallel()
 	for name, verbs := range map[string][]string{"may patch pods": {"get", "list", "patch"}, "may not": {"get", "list"}} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			s := newSite(t, bareLab(t))
 			s.spread("web", 1, 1)
 			s.serve("web")()

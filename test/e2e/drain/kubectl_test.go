@@ -124,6 +124,7 @@ func (s *site) effectOf(result lab.Result, before []corev1.Pod) effect {
 }
 
 func TestDrainDoesWhatKubectlDoes(t *testing.T) {
+	t.Parallel()
 	type drainCase struct{ kinds, flags string }
 	cases := []drainCase{
 		{"deployment stateful finished mirror marked tolerating pinned", ""},
@@ -132,11 +133,11 @@ func TestDrainDoesWhatKubectlDoes(t *testing.T) {
 		{"deployment emptyDir", "--force --ignore-daemonsets"},
 		{"bare daemon emptyDir mirror", "--force --ignore-daemonsets --delete-emptydir-data --chunk-size=1"},
 		{"deployment bare emptyDir", "--pod-selector=app=web"},
-		{"deployment budget", "--timeout=4s"},
+		{"deployment budget", "--timeout=20s"},
 		{"budget overlap", "--disable-eviction"},
 		{"deployment overlap", ""},
 		{"deployment denied", ""},
-		{"deployment slow", "--grace-period=77 --timeout=4s"},
+		{"deployment slow", "--grace-period=77 --timeout=20s"},
 		{"slow", "--grace-period=0"},
 		{"deployment stuck", "--skip-wait-for-delete-timeout=1"},
 		{"deployment finished", "--dry-run=server"},
@@ -151,8 +152,7 @@ func TestDrainDoesWhatKubectlDoes(t *testing.T) {
 		result := command(append([]string{"drain", "node/" + s.node}, strings.Fields(tc.flags)...)...).Run(t)
 		return s, s.effectOf(result, before), result
 	}
-	bare, withCRDs := bareLab(t), installedLab(t)
-	startController(t, withCRDs, withCRDs.Identity)
+	bare, withCRDs := bareLab(t), controlledLab(t)
 	for _, tc := range cases {
 		t.Run(tc.kinds+" "+tc.flags, func(t *testing.T) {
 			t.Parallel()
@@ -183,6 +183,7 @@ func TestDrainDoesWhatKubectlDoes(t *testing.T) {
 }
 
 func TestKubectlsRightsAreEnough(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, bareLab(t))
 	s.deploy("web", 2)
 	s.protect(lab.MaxUnavailable(s.ns, "web", 1))

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -40,6 +41,7 @@ func (s *site) setMinReady(app string, seconds int32) {
 
 // The reconciler's own reads are held up, so that only the engine stands between the stored request and the last replica.
 func TestRestartedControllerDecidesAgain(t *testing.T) {
+	t.Parallel()
 	l := installedLab(t)
 	s := newSite(t, l)
 	near, far := s.spread("web", 1, 1)
@@ -82,17 +84,20 @@ func TestPodThatBecomesTheLastReplicaDuringItsEviction(t *testing.T) {
 func TestSecondDrainOfTheReplacementsNode(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, bareLab(t))
-	old := s.deploy("web", 1, lab.ReadyAfter(3*time.Second))[0]
+	old := s.deploy("web", 1, lab.ReadyAfter(20*time.Second))[0]
 	second := s.addNode("b")
 	stop := s.serve("web")
 	proxy := s.Proxy(t, s.Identity)
-	proxy.Inject(lab.Touching("eviction"), lab.Always, func(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
+	first := proxy.Podberth("drain", s.node, "--surge").Start(t)
+	replacement := s.awaitReplacement("web", old)
+	becomeReady := sync.OnceFunc(func() { s.setReady(replacement, true) })
+	slowWebhook := func(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
+		becomeReady()
 		time.Sleep(4 * time.Second)
 		upstream.ServeHTTP(w, r)
-	})
-	first := proxy.Podberth("drain", s.node, "--surge", "--timeout=100s").Start(t)
-	s.awaitReplacement("web", old)
-	other := proxy.Podberth("drain", second, "--surge", "--timeout=100s").Start(t)
+	}
+	proxy.Inject(lab.Touching("eviction"), lab.Always, slowWebhook)
+	other := proxy.Podberth("drain", second, "--surge").Start(t)
 	lab.Until(t, "the second cordon", func() bool { return len(s.getNode(second).Spec.Taints) > 0 })
 	s.addNode("spare")
 	wantExit(t, first, 0)
@@ -125,7 +130,7 @@ func TestSurgeDoesNotHandOverToAPodOnANodeThatIsGoing(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, bareLab(t))
 			old := s.deploy("web", 1)[0]
-			s.setMinReady("web", 5)
+			s.setMinReady("web", 15) // The node must be spoiled within that time.
 			second := s.addNode("b")
 			stop := s.serve("web")
 			running := s.drain("--surge").Start(t)

@@ -5,7 +5,11 @@ import (
 	"syscall"
 	"testing"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
+	"github.com/podberth/podberth/internal/act/eviction/store"
 	"github.com/podberth/podberth/test/lab"
 )
 
@@ -17,7 +21,13 @@ func (s *site) wantUntouched(app string) {
 	}
 }
 
+func setLeaseDuration(t *testing.T, l *lab.Lab, seconds int32) {
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: store.LeaseNamespace, Name: store.LeaseName}}
+	l.Update(t, lease, func() { lease.Spec.LeaseDurationSeconds = &seconds })
+}
+
 func TestAReleaseIsFinalBeforeAnyControllerHasActed(t *testing.T) {
+	t.Parallel()
 	l := installedLab(t)
 	ordered, again, selected, named, limited := newSite(t, l), newSite(t, l), newSite(t, l), newSite(t, l), newSite(t, l)
 	controller := startController(t, l, l.Identity)
@@ -34,6 +44,7 @@ func TestAReleaseIsFinalBeforeAnyControllerHasActed(t *testing.T) {
 
 	// Until its Lease runs out, commands still hand their drains to the dead controller.
 	controller.Kill()
+	setLeaseDuration(t, l, 3600)
 	for _, s := range []*site{ordered, again} {
 		running := s.drain("--surge", "--force", "--reason=second").Start(t)
 		lab.Until(t, "the order to be stored", func() bool {
@@ -41,6 +52,7 @@ func TestAReleaseIsFinalBeforeAnyControllerHasActed(t *testing.T) {
 		})
 		running.Kill()
 	}
+	setLeaseDuration(t, l, 15)
 	resources := []*api.NodeMaintenance{
 		selected.apply("m", "{nodeSelector: {matchLabels: {pool: "+selected.ns+"}}}"),
 		named.apply("m", "{nodeNames: ["+named.node+"]}"),
@@ -70,8 +82,10 @@ func TestAReleaseIsFinalBeforeAnyControllerHasActed(t *testing.T) {
 }
 
 func TestAFrozenActorDoesNotUndoARelease(t *testing.T) {
+	t.Parallel()
 	for name, hasController := range map[string]bool{"command": false, "controller": true} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			l := installedLab(t)
 			var frozen *lab.Running
 			if hasController {

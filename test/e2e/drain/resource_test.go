@@ -69,8 +69,8 @@ func isSoftlyTainted(node *corev1.Node) bool {
 }
 
 func TestStagesOfANodeMaintenance(t *testing.T) {
-	l := installedLab(t)
-	startController(t, l, l.Identity)
+	t.Parallel()
+	l := controlledLab(t)
 	s := newSite(t, l)
 	pod := s.barePod("bare")
 	spec := func(rest string) string { return fmt.Sprintf("{nodeNames: [%s], reason: firmware, %s}", s.node, rest) }
@@ -112,8 +112,8 @@ func TestStagesOfANodeMaintenance(t *testing.T) {
 }
 
 func TestInvalidNodeMaintenances(t *testing.T) {
-	l := installedLab(t)
-	startController(t, l, l.Identity)
+	t.Parallel()
+	l := controlledLab(t)
 	s := newSite(t, l)
 	for spec, want := range map[string]string{
 		"{reason: x}":                            "exactly one of",
@@ -137,6 +137,7 @@ func TestInvalidNodeMaintenances(t *testing.T) {
 }
 
 func TestTheNextNodeWaitsForDisplacedWorkloads(t *testing.T) {
+	t.Parallel()
 	l := installedLab(t)
 	proxy := l.Proxy(t, l.Identity)
 	startController(t, l, proxy.Identity)
@@ -186,6 +187,7 @@ func wantQuiet(t *testing.T, proxy *lab.Proxy) {
 }
 
 func TestTwoMaintenancesOnOneNode(t *testing.T) {
+	t.Parallel()
 	l := installedLab(t)
 	proxy := l.Proxy(t, l.Identity)
 	startController(t, l, proxy.Identity)
@@ -210,7 +212,7 @@ func TestTwoMaintenancesOnOneNode(t *testing.T) {
 }
 
 func TestFiftyNodes(t *testing.T) {
-	withAndWithoutController(t, func(t *testing.T, l *lab.Lab, hasController bool) {
+	aloneWithAndWithoutController(t, func(t *testing.T, l *lab.Lab, hasController bool) {
 		const nodes, parallel, replicas, unavailable = 50, 5, 20, 3
 		s := &site{Lab: l, t: t, ns: l.Namespace(t)}
 		for i := range nodes {
@@ -287,8 +289,8 @@ func TestFiftyNodes(t *testing.T) {
 }
 
 func TestACancelledMaintenanceStartsNoFurtherNode(t *testing.T) {
-	l := installedLab(t)
-	startController(t, l, l.Identity)
+	t.Parallel()
+	l := controlledLab(t)
 	s := newSite(t, l)
 	s.barePod("bare") // It refuses the drain, so that its node keeps the only place.
 	second, third := s.addNode("b"), s.addNode("c")

@@ -78,9 +78,8 @@ var ruthless = api.Plan{
 }
 
 func TestAUserWhoMayNotCreateAMaintenanceUsesTheirOwnRights(t *testing.T) {
-	l := installedLab(t)
-	startController(t, l, l.Identity)
-
+	t.Parallel()
+	l := controlledLab(t)
 	s := blockedSite(t, l)
 	pod, viewer := s.podsOn(s.node)[0], s.nodePatcher(false)
 	wantText(t, viewer.Podberth("drain", s.node, "--disable-eviction").Expect(t, 1).Stderr, "with your own rights", "forbidden")
@@ -112,6 +111,7 @@ func TestAUserWhoMayNotCreateAMaintenanceUsesTheirOwnRights(t *testing.T) {
 }
 
 func TestAnnotationsAreNoOrders(t *testing.T) {
+	t.Parallel()
 	l := installedLab(t)
 	startController(t, l, l.Identity, "--shutdown-guard=resume")
 	s := newSite(t, l)
@@ -182,8 +182,8 @@ func TestAnnotationsAreNoOrders(t *testing.T) {
 }
 
 func TestANodeCannotBendItsMaintenance(t *testing.T) {
-	l := installedLab(t)
-	startController(t, l, l.Identity)
+	t.Parallel()
+	l := controlledLab(t)
 	s := newSite(t, l)
 	bare := s.barePod("bare") // It refuses the drain, so that its node keeps the only place.
 	second := s.addNode("b")
@@ -210,6 +210,7 @@ func TestANodeCannotBendItsMaintenance(t *testing.T) {
 }
 
 func TestACommandFollowsOnlyItsOwnFlags(t *testing.T) {
+	t.Parallel()
 	l := bareLab(t)
 	s := blockedSite(t, l)
 	web := s.podsOn(s.node)[0]

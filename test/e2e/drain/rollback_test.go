@@ -68,7 +68,7 @@ func TestRollbackWaitsForABudgetThatCountsOnTheReplacement(t *testing.T) {
 	running.Interrupt(t)
 	running.Wait(t)
 
-	wantText(t, s.Podberth("release", s.node, "--timeout=4s").Expect(t, 1).Stdout, "PodDisruptionBudget shop")
+	wantText(t, s.Podberth("release", s.node, "--timeout=15s").Expect(t, 1).Stdout, "PodDisruptionBudget shop")
 	s.wantServing(replacement)
 	s.addNode("more")
 	s.Podberth("release", s.node).Expect(t, 0)
@@ -104,6 +104,7 @@ func TestRollbackThatEndsEarlyLeavesTheReplacementServing(t *testing.T) {
 		"the old pod goes": func(s *site, _ *lab.Running, old *corev1.Pod) { must(s.t, s.Objects.Delete(s.t.Context(), old)) },
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			s := newSite(t, bareLab(t))
 			old := s.deploy("web", 1)[0]
 			s.setMinReady("web", 500)
@@ -125,6 +126,7 @@ func TestNodeThatRegistersAgainInMidSurge(t *testing.T) {
 	t.Parallel()
 	for name, isKilled := range map[string]bool{"under a running drain": false, "after the drain was killed": true} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			s := newSite(t, bareLab(t))
 			old := s.deploy("web", 1)[0]
 			running := s.drain("--surge").Start(t)
@@ -149,8 +151,8 @@ func TestNodeThatRegistersAgainInMidSurge(t *testing.T) {
 
 // A kubelet may create a mirror pod in any namespace, and annotate its own pods through their status.
 func TestForgedRecordMovesNoPod(t *testing.T) {
-	l := installedLab(t)
-	startController(t, l, l.Identity)
+	t.Parallel()
+	l := controlledLab(t)
 	s := newSite(t, l)
 	victim := s.deploy("web", 1)[0]
 	sets, err := s.Client.AppsV1().ReplicaSets(s.ns).List(t.Context(), metav1.ListOptions{})

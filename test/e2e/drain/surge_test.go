@@ -42,6 +42,7 @@ func TestSurgeKeepsEveryServiceUp(t *testing.T) {
 }
 
 func TestSurgeAcrossNodesThatDrainTogether(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, bareLab(t))
 	second := s.addNode("b")
 	for _, node := range []string{second, s.node} {
@@ -93,8 +94,8 @@ func TestAnEndedDrainRollsBackItsSurge(t *testing.T) {
 }
 
 func TestSurgeAcrossNodesWhoseTurnsBeginTogether(t *testing.T) {
-	l := installedLab(t)
-	startController(t, l, l.Identity)
+	t.Parallel()
+	l := controlledLab(t)
 	s := newSite(t, l)
 	second := s.addNode("b")
 	apps := []string{"web", "shop", "mail", "feed"}

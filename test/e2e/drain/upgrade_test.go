@@ -91,6 +91,7 @@ func (left leftBehind) wantFinished() {
 }
 
 func TestReleaseEndsWhatTheFirstReleaseLeft(t *testing.T) {
+	t.Parallel()
 	l, all := restoreReleased(t)
 	all["shutdown-announced"].kubeletSays("shutdown-announced-a", "boot-1", true)
 	for name, left := range all {
@@ -103,6 +104,7 @@ func TestReleaseEndsWhatTheFirstReleaseLeft(t *testing.T) {
 }
 
 func TestCommandsFinishWhatTheFirstReleaseLeft(t *testing.T) {
+	t.Parallel()
 	_, all := restoreReleased(t)
 	wantText(t, all["command-drain"].status("command-drain-b").Nodes[0].Activities[0].Resume, "command-drain-a command-drain-b", "--reason='new kernel'")
 	all["command-drain"].finish()
@@ -114,6 +116,7 @@ func TestCommandsFinishWhatTheFirstReleaseLeft(t *testing.T) {
 }
 
 func TestTheControllerFinishesWhatTheFirstReleaseLeft(t *testing.T) {
+	t.Parallel()
 	l, all := restoreReleased(t)
 	all["shutdown-announced"].kubeletSays("shutdown-announced-a", "boot-1", true)
 	stopServing := all["resource-surge"].serve("web")
