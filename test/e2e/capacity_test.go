@@ -11,6 +11,7 @@ import (
 )
 
 func TestCapacityOfALiveIncident(t *testing.T) {
+	t.Parallel()
 	in := startIncident(t)
 	proxy := in.Proxy(t, in.Identity)
 	run := func(exitCode int, line string) string {

@@ -65,6 +65,7 @@ func agentDaemonSet(name string) *appsv1.DaemonSet {
 }
 
 func TestDiagnoseIncident(t *testing.T) {
+	t.Parallel()
 	in := startIncident(t)
 	admin := in.Identity
 
@@ -160,6 +161,7 @@ func TestDiagnoseIncident(t *testing.T) {
 }
 
 func TestDiagnoseUsedUpTKEResource(t *testing.T) {
+	t.Parallel()
 	const addresses = "tke.cloud.tencent.com/eni-ip"
 	l := lab.Start(t, lab.Options{})
 	node := lab.Node("tke", lab.Offers(addresses, "2"), lab.NodeLabel("topology.com.tencent.cloud.csi.cbs/zone", "ap-guangzhou-4"))
@@ -183,6 +185,7 @@ func TestDiagnoseUsedUpTKEResource(t *testing.T) {
 }
 
 func TestDiagnoseFindsNothingInARollout(t *testing.T) {
+	t.Parallel()
 	l := lab.Start(t, lab.Options{})
 	const ns, replicas = metav1.NamespaceDefault, 12
 	agents, web := agentDaemonSet("kube-flannel-ds"), lab.Deployment(ns, "web", replicas, lab.ReadyAfter(300*time.Millisecond), lab.StopAfter(300*time.Millisecond))

@@ -74,6 +74,7 @@ func mentions(result lab.Result, words ...string) bool {
 }
 
 func TestEveryCommandUnderFaults(t *testing.T) {
+	t.Parallel()
 	in := startIncident(t)
 	// The server has no endpoint for this API, as when a metrics server is down.
 	in.Create(t, &unstructured.Unstructured{Object: map[string]any{
@@ -104,6 +105,7 @@ func TestEveryCommandUnderFaults(t *testing.T) {
 
 // The controller never ends, so it must show the gap in its log and its metrics, and close it when the fault is over.
 func TestTheControllerUnderFaults(t *testing.T) {
+	t.Parallel()
 	in := startIncident(t)
 	const complete = `podberth_evidence_complete{source="kubernetes"}`
 	var cases errgroup.Group

@@ -52,6 +52,7 @@ func awaitAnnounced(t *testing.T, l *lab.Lab, wanted ...string) {
 
 // TestControllerUnderTheChart follows one installation through an incident. Each step builds on those before it.
 func TestControllerUnderTheChart(t *testing.T) {
+	t.Parallel()
 	lab.Tool(t, "helm")
 	in := startIncident(t)
 	in.Create(t, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: releaseNamespace, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}})
@@ -179,6 +180,7 @@ func evictAndDrain(t *testing.T, in incident, leader replica) {
 }
 
 func TestMonitorOnlyManifestNeedsNoCRDs(t *testing.T) {
+	t.Parallel()
 	l := lab.Start(t, lab.Options{APIOnly: true})
 	cluster := bigcluster.Cluster{Nodes: 6, Pods: 60, Now: time.Now()}
 	l.Restore(t, cluster.Objects())
@@ -200,6 +202,7 @@ func TestMonitorOnlyManifestNeedsNoCRDs(t *testing.T) {
 }
 
 func TestRepairNeedsNoCRDs(t *testing.T) {
+	t.Parallel()
 	l := lab.Start(t, lab.Options{})
 	ns := l.Namespace(t)
 	l.Create(t, lab.Node("a"), lab.Pod(ns, "cache"), lab.Service(ns, "cache"))
@@ -212,6 +215,7 @@ func TestRepairNeedsNoCRDs(t *testing.T) {
 }
 
 func TestMonitorOnlyChartMayRepair(t *testing.T) {
+	t.Parallel()
 	lab.Tool(t, "helm")
 	l := lab.Start(t, lab.Options{})
 	ns := l.Namespace(t)
@@ -225,6 +229,7 @@ func TestMonitorOnlyChartMayRepair(t *testing.T) {
 
 // TestControllerUnderAPIFaults gives each fault a controller of its own, which meets it when a restart of the server ends its watches.
 func TestControllerUnderAPIFaults(t *testing.T) {
+	t.Parallel()
 	in := startIncident(t)
 	in.Podberth("install").Expect(t, 0)
 	// No controller mends an orphan, so this stale endpoint outlasts the restart.
@@ -283,6 +288,7 @@ func TestControllerUnderAPIFaults(t *testing.T) {
 }
 
 func TestLeaderThatCannotRenewItsLeaseEnds(t *testing.T) {
+	t.Parallel()
 	l := lab.Start(t, lab.Options{APIOnly: true})
 	proxy := l.Proxy(t, l.Identity)
 	leader := startReplica(t, proxy.Podberth("controller", "--monitor-only"))
@@ -296,6 +302,7 @@ func TestLeaderThatCannotRenewItsLeaseEnds(t *testing.T) {
 }
 
 func TestChartLeavesAloneWhatInstallMade(t *testing.T) {
+	t.Parallel()
 	lab.Tool(t, "helm")
 	l := lab.Start(t, lab.Options{APIOnly: true, NativeEviction: true})
 	l.Podberth("install").Expect(t, 0)
@@ -307,6 +314,7 @@ func TestChartLeavesAloneWhatInstallMade(t *testing.T) {
 }
 
 func TestReaderRoleLeavesNoGap(t *testing.T) {
+	t.Parallel()
 	l := lab.Start(t, lab.Options{APIOnly: true})
 	l.Restore(t, bigcluster.Cluster{Nodes: 6, Pods: 60, Now: time.Now()}.Objects())
 	l.Kubectl("apply", "-f", deployFile(t, "reader.yaml")).Expect(t, 0)
@@ -353,6 +361,7 @@ func BenchmarkController(b *testing.B) {
 }
 
 func TestMonitorFromADeskWritesNothing(t *testing.T) {
+	t.Parallel()
 	l := lab.Start(t, lab.Options{APIOnly: true})
 	cluster := bigcluster.Cluster{Nodes: 6, Pods: 60, Now: time.Now()}
 	l.Restore(t, cluster.Objects())

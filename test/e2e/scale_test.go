@@ -36,7 +36,10 @@ func loadCluster(t testing.TB, nodes, pods int) *lab.Lab {
 	return l
 }
 
-func TestDiagnoseFindsThePlantedFaultsAcrossPages(t *testing.T) { loadCluster(t, 60, 2600) }
+func TestDiagnoseFindsThePlantedFaultsAcrossPages(t *testing.T) {
+	t.Parallel()
+	loadCluster(t, 60, 2600)
+}
 
 func BenchmarkLiveDiagnose(b *testing.B) {
 	l := loadCluster(b, 500, 15000)

@@ -12,6 +12,7 @@ import (
 )
 
 func TestAnArchiveGivesTheSameAnswersAsItsEvidence(t *testing.T) {
+	t.Parallel()
 	root, err := lab.RepositoryRoot()
 	if err != nil {
 		t.Fatal(err)
@@ -26,6 +27,7 @@ func TestAnArchiveGivesTheSameAnswersAsItsEvidence(t *testing.T) {
 	}
 	for _, path := range evidence {
 		t.Run(filepath.Base(path), func(t *testing.T) {
+			t.Parallel()
 			archive := filepath.Join(t.TempDir(), "saved")
 			lab.Podberth("snapshot", "-f", path, archive).Expect(t, 0)
 			for _, command := range []string{"diagnose", "capacity"} {
@@ -39,6 +41,7 @@ func TestAnArchiveGivesTheSameAnswersAsItsEvidence(t *testing.T) {
 }
 
 func TestWhereAnArchiveMayGo(t *testing.T) {
+	t.Parallel()
 	folder := t.TempDir()
 	archive, other := filepath.Join(folder, "saved"), filepath.Join(folder, "cluster.yaml")
 	if err := os.WriteFile(other, []byte("precious"), 0o600); err != nil {

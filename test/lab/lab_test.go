@@ -78,6 +78,7 @@ func TestBorrowedLabIsReusedButNeverShared(t *testing.T) {
 	t.Run("first borrower", func(t *testing.T) {
 		first = lab.Borrow(t, options)
 		first.Create(t, lab.Node("left"))
+		first.Kubectl("run", "left", "--image=example.com/left").Expect(t, 0)
 	})
 	if first == nil {
 		t.Skip("there is no lab")
@@ -86,6 +87,7 @@ func TestBorrowedLabIsReusedButNeverShared(t *testing.T) {
 		t.Error("want the lab that was given back, and then another")
 	}
 	first.Kubectl("get", "node", "left").Expect(t, 1)
+	first.Kubectl("get", "pod", "left").Expect(t, 1)
 }
 
 func TestRestrictedIdentities(t *testing.T) {

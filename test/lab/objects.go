@@ -35,6 +35,14 @@ func (l *Lab) Create(t testing.TB, objects ...client.Object) {
 func (l *Lab) Namespace(t testing.TB) string {
 	t.Helper()
 	name := UniqueName("test")
+	if l.isReused {
+		// This follows the namespace's deletion. A pod whose node has gone would hold that up for a minute, in which
+		// the namespace controller would list every kind again and again.
+		t.Cleanup(func() {
+			pods := l.Client.CoreV1().Pods(name)
+			must(t, pods.DeleteCollection(context.Background(), *metav1.NewDeleteOptions(0), metav1.ListOptions{}))
+		})
+	}
 	l.Create(t, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	if !l.options.APIOnly {
 		Eventually(t, "the service account of "+name, func() error { return l.admitsPods(t.Context(), name) })

@@ -1,8 +1,13 @@
 package lab
 
 import (
+	"context"
+	"fmt"
 	"sync"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // sharedLab is locked while it starts, so that only the tests that want it wait.
@@ -59,11 +64,28 @@ func Borrow(t testing.TB, options Options) *Lab {
 			lab.stop()
 			return
 		}
+		lab.sweep(t)
 		kept.Lock()
 		defer kept.Unlock()
 		kept.idle[options] = append(kept.idle[options], lab)
 	})
 	return lab
+}
+
+// sweep removes the pods that outlast their deleted nodes and namespaces for a while, and would meet the next borrower.
+func (l *Lab) sweep(t testing.TB) {
+	t.Helper()
+	ctx := context.Background()
+	Eventually(t, "the test's pods to go", func() error {
+		var pods corev1.PodList
+		if err := l.Objects.List(ctx, &pods); err != nil || len(pods.Items) == 0 {
+			return err
+		}
+		for _, pod := range pods.Items {
+			_ = l.Objects.Delete(ctx, &pod, client.GracePeriodSeconds(0)) // The next list shows whether it went.
+		}
+		return fmt.Errorf("this one and %d more are left: %+v", len(pods.Items)-1, pods.Items[0].ObjectMeta)
+	})
 }
 
 // Once runs setUp for the first test that asks this lab, such as to install CRDs. The other tests wait for it.

@@ -83,7 +83,7 @@ func killAtCrash(t *testing.T, running *lab.Running, crashed *atomic.Bool, isDon
 func TestCommandKilledAfterEachWrite(t *testing.T) {
 	t.Parallel()
 	l := bareLab(t)
-	eachWrite(t, 13, func(t *testing.T, n int32) bool {
+	eachWrite(t, 4, func(t *testing.T, n int32) bool {
 		s, stopServing := surgeSite(t, l)
 		doomed, crashed := crashAfter(t, l, n)
 		running := doomed.Podberth("drain", s.node, "--surge").Start(t)

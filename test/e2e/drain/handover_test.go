@@ -318,6 +318,8 @@ func TestHandoverIsUndoneWhenAnotherEvictorUsesTheBudget(t *testing.T) {
 	running := proxy.Podberth("drain", s.node, "--surge", "--handover-delay=1s").Start(t)
 	lab.Until(t, "the mark and its undoing", func() bool { return len(proxy.Requests(patchesPodStatus)) >= 2 || running.Exited() })
 	s.awaitOutput(running, "allows no disruption now")
+	// The budget is reported apart from the undoing, whose last write removes the record.
+	lab.Until(t, "the handover to end", func() bool { return record.HandoverOf(s.getPod(&near[0])) == nil })
 	if s.wantServing(&near[0]); race.Hits() != 1 {
 		t.Error("the other evictor never had its turn")
 	}

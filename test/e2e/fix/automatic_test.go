@@ -72,6 +72,7 @@ func (l leader) observe(after time.Duration, snap *snapshot.Snapshot, findings [
 const gap = repair.DefaultAfter
 
 func TestAutomaticRepairNeedsTwoSightings(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	service, pod := s.failWhileRouted("web")
 	l := s.lead(clocktesting.NewFakeClock(time.Now()))
@@ -94,6 +95,7 @@ func TestAutomaticRepairNeedsTwoSightings(t *testing.T) {
 }
 
 func TestFaultThatGoesOutOfSightIsNotRepaired(t *testing.T) {
+	t.Parallel()
 	s, _ := wrongEndpoints(t, true)
 	l := s.lead(clocktesting.NewFakeClock(time.Now()))
 	l.pass(0, "waiting ")
@@ -104,6 +106,7 @@ func TestFaultThatGoesOutOfSightIsNotRepaired(t *testing.T) {
 }
 
 func TestControllerDeletesTheEndedPodOnlyAfterItsNudgeFails(t *testing.T) {
+	t.Parallel()
 	s := sceneIn(t, lab.Start(t, lab.Options{APIOnly: true}))
 	pod := lab.Pod(s.ns, "web")
 	s.routeToEnded(pod, corev1.PodFailed)
@@ -119,6 +122,7 @@ func TestControllerDeletesTheEndedPodOnlyAfterItsNudgeFails(t *testing.T) {
 }
 
 func TestSuccessorCarriesOnWithoutRepeating(t *testing.T) {
+	t.Parallel()
 	s, endpoints := wrongEndpoints(t, true)
 	clock := clocktesting.NewFakeClock(time.Now())
 	first := s.lead(clock)
@@ -135,6 +139,7 @@ func TestSuccessorCarriesOnWithoutRepeating(t *testing.T) {
 }
 
 func TestAutomaticRepairIsRateLimited(t *testing.T) {
+	t.Parallel()
 	s := sceneIn(t, lab.Start(t, lab.Options{APIOnly: true}))
 	const stale = 12
 	for i := range stale {

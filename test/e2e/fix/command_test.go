@@ -13,6 +13,7 @@ import (
 )
 
 func TestBadInput(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	for line, want := range map[string]string{
 		"fix --only stale":                  "stale-endpoint",
@@ -38,6 +39,7 @@ func TestBadInput(t *testing.T) {
 }
 
 func TestInterruptStopsBeforeTheNextStep(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	_, pod := s.failWhileRouted("web")
 	nudging := s.proxy.Inject(request(http.MethodPatch, "/services/web"), 1, lab.Stall)
@@ -51,6 +53,7 @@ func TestInterruptStopsBeforeTheNextStep(t *testing.T) {
 }
 
 func TestTerminalIsAsked(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	s.failWhileRouted("web")
 	answer := func(typed string) string {

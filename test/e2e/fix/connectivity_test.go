@@ -37,6 +37,7 @@ func checkOf(v verifyresult.Result, topic cni.Topic) string {
 }
 
 func TestConnectivityBlamesOnlyWhatItTested(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		// failing are the containers on the peer, and nil where its pod never starts.
 		failing               []string
@@ -49,6 +50,7 @@ func TestConnectivityBlamesOnlyWhatItTested(t *testing.T) {
 		"a peer without a pod": {nil, 3, "unknown: not tested: from PEER to NODE", "unknown: not tested: on PEER"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			s := newScene(t)
 			s.reapPods()
 			node, peer := s.node("a"), s.node("b", lab.ManualNode)
@@ -68,6 +70,7 @@ func TestConnectivityBlamesOnlyWhatItTested(t *testing.T) {
 }
 
 func TestServiceThatWasNotTestedIsNoPass(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	node := s.node("a")
 	s.node("b")
@@ -91,6 +94,7 @@ func TestServiceThatWasNotTestedIsNoPass(t *testing.T) {
 }
 
 func TestConnectivityLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	s.reapPods()
 	node, peer := s.node("a"), s.node("b", lab.ManualNode)

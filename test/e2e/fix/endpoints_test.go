@@ -60,6 +60,7 @@ func (s *scene) failWhileRouted(app string) (*corev1.Service, *corev1.Pod) {
 }
 
 func TestNudgeRepairsATerminatedEndpoint(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	service, pod := s.failWhileRouted("web")
 	s.failWhileRouted("other")
@@ -78,6 +79,7 @@ func TestNudgeRepairsATerminatedEndpoint(t *testing.T) {
 }
 
 func TestTerminalPodIsDeletedOnlyAfterTheNudgeFails(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	service, pod := s.failWhileRouted("web")
 	s.proxy.Inject(request(http.MethodPatch, "/services/web"), lab.Always, swallow)
@@ -104,7 +106,8 @@ func (s *scene) routeToEnded(pod *corev1.Pod, phase corev1.PodPhase) {
 }
 
 func TestAJobKeepsItsEndedPod(t *testing.T) {
-	s := sceneIn(t, lab.Shared(t, lab.Options{APIOnly: true}))
+	t.Parallel()
+	s := sceneIn(t, lab.Borrow(t, lab.Options{APIOnly: true}))
 	pod := lab.Pod(s.ns, "web")
 	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: "web", UID: "job", Controller: new(true)}}
 	s.routeToEnded(pod, corev1.PodSucceeded)
@@ -115,6 +118,7 @@ func TestAJobKeepsItsEndedPod(t *testing.T) {
 }
 
 func TestPodThatRunsUnderTheDeadOnesNameIsNotDeleted(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	_, dead := s.failWhileRouted("web")
 	namesake := lab.Pod(s.ns, "web", lab.BoundTo(dead.Spec.NodeName))
@@ -134,6 +138,7 @@ func TestPodThatRunsUnderTheDeadOnesNameIsNotDeleted(t *testing.T) {
 }
 
 func TestFailureStopsOnlyTheStepsThatDependOnIt(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	s.failWhileRouted("a")
 	s.failWhileRouted("b")
@@ -143,6 +148,7 @@ func TestFailureStopsOnlyTheStepsThatDependOnIt(t *testing.T) {
 }
 
 func TestNothingIsCalledFixedThatWasNotSeen(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	s.failWhileRouted("web")
 	s.proxy.Inject(request(http.MethodPatch, "/services/web"), 1, func(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
@@ -153,6 +159,7 @@ func TestNothingIsCalledFixedThatWasNotSeen(t *testing.T) {
 }
 
 func TestTenantRepairsItsOwnService(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	s.failWhileRouted("web")
 	tenant := s.User(t, lab.UniqueName("tenant"), s.ns)
@@ -166,7 +173,7 @@ func TestTenantRepairsItsOwnService(t *testing.T) {
 // wrongEndpoints returns Endpoints that list a pod which is gone, in a lab where no controller corrects them.
 func wrongEndpoints(t *testing.T, isSliceWrong bool) (*scene, *corev1.Endpoints) {
 	t.Helper()
-	s := sceneIn(t, lab.Shared(t, lab.Options{APIOnly: true}))
+	s := sceneIn(t, lab.Borrow(t, lab.Options{APIOnly: true}))
 	gone := &corev1.ObjectReference{Kind: "Pod", Namespace: s.ns, Name: "gone", UID: "gone"}
 	endpoints := &corev1.Endpoints{
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.ns, Name: "web"},
@@ -190,7 +197,9 @@ func (s *scene) newSlice(service string) *discoveryv1.EndpointSlice {
 }
 
 func TestEndpointsAreDeleted(t *testing.T) {
+	t.Parallel()
 	t.Run("for their controller to make anew", func(t *testing.T) {
+		t.Parallel()
 		s, endpoints := wrongEndpoints(t, false)
 		s.proxy.Inject(request(http.MethodDelete, "/endpoints/web"), 1, func(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
 			upstream.ServeHTTP(w, r)
@@ -202,6 +211,7 @@ func TestEndpointsAreDeleted(t *testing.T) {
 		s.expectEvent(endpoints, "EndpointsDeleted")
 	})
 	t.Run("and put back if it does not", func(t *testing.T) {
+		t.Parallel()
 		s, endpoints := wrongEndpoints(t, false)
 		r := s.fix(1, "svc/web", "--yes", "--timeout=2s").steps("nudge-service ineffective", "delete-endpoints failed").states("stale-endpoint not-fixed")
 		if len(reread(s, endpoints).Subsets) != 1 {
@@ -209,6 +219,7 @@ func TestEndpointsAreDeleted(t *testing.T) {
 		}
 	})
 	t.Run("but not by someone who could not put them back", func(t *testing.T) {
+		t.Parallel()
 		s, endpoints := wrongEndpoints(t, false)
 		s.proxy.Inject(request(http.MethodPost, "/endpoints"), lab.Always, lab.Refuse(http.StatusForbidden))
 		s.fix(1, "svc/web", "--yes", "--timeout=2s").steps("nudge-service ineffective", "delete-endpoints refused").refuses("delete-endpoints", "put back")
@@ -217,6 +228,7 @@ func TestEndpointsAreDeleted(t *testing.T) {
 		}
 	})
 	t.Run("but not while the controllers seem dead", func(t *testing.T) {
+		t.Parallel()
 		s, endpoints := wrongEndpoints(t, true)
 		s.fix(1, "svc/web", "--yes", "--timeout=2s").steps("nudge-service ineffective", "delete-endpoints refused").refuses("delete-endpoints", "kube-controller-manager")
 		if !s.stands(endpoints) {
@@ -226,8 +238,9 @@ func TestEndpointsAreDeleted(t *testing.T) {
 }
 
 func TestLeftoverSlice(t *testing.T) {
+	t.Parallel()
 	orphan := func(t *testing.T, change func(*discoveryv1.EndpointSlice)) (*scene, *discoveryv1.EndpointSlice) {
-		s := sceneIn(t, lab.Shared(t, lab.Options{APIOnly: true}))
+		s := sceneIn(t, lab.Borrow(t, lab.Options{APIOnly: true}))
 		slice := s.newSlice("web")
 		slice.Endpoints = []discoveryv1.Endpoint{{Addresses: []string{"10.1.0.9"}}}
 		change(slice)
@@ -235,6 +248,7 @@ func TestLeftoverSlice(t *testing.T) {
 		return s, slice
 	}
 	t.Run("is deleted", func(t *testing.T) {
+		t.Parallel()
 		s, slice := orphan(t, func(*discoveryv1.EndpointSlice) {})
 		r := s.fix(0, "svc/web", "--yes").steps("delete-endpointslice done").states("stale-endpoint fixed")
 		if s.stands(slice) || r.Steps[0].Disrupts != "traffic to 10.1.0.9" {
@@ -242,11 +256,13 @@ func TestLeftoverSlice(t *testing.T) {
 		}
 	})
 	t.Run("is kept if it is another manager's", func(t *testing.T) {
+		t.Parallel()
 		s, _ := orphan(t, func(slice *discoveryv1.EndpointSlice) { slice.Labels[discoveryv1.LabelManagedBy] = "example.com" })
 		s.fix(0, "svc/web", "--yes").steps()
 		s.expectNoWrites()
 	})
 	t.Run("is kept if something still updates it", func(t *testing.T) {
+		t.Parallel()
 		s, slice := orphan(t, func(*discoveryv1.EndpointSlice) {})
 		s.proxy.Inject(request(http.MethodGet, "/"+slice.Name), 1, before(func() {
 			s.Update(t, slice, func() { slice.Endpoints[0].Addresses[0] = "10.1.0.10" })
@@ -257,6 +273,7 @@ func TestLeftoverSlice(t *testing.T) {
 }
 
 func TestSliceOfARemovedSelector(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	service, _ := s.serve("web", s.node("a"))
 	slice := &s.slicesOf("web")[0]
@@ -276,6 +293,7 @@ func (s *scene) silence(node *corev1.Node) {
 }
 
 func TestReadyPodOnADeadNode(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	s.node("a")
 	node, neighbour := s.node("dead", lab.ManualNode), s.node("neighbour", lab.ManualNode)

@@ -41,6 +41,7 @@ func (s *scene) fullNodeNamed(name, holder string) *corev1.Node {
 }
 
 func TestFirstAidWaitsForRoom(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	full := s.fullNode()
 	stuck := s.strand(full, "web", 2, rangeFull, lab.Requests(corev1.ResourceCPU, "2"))
@@ -72,6 +73,7 @@ func TestFirstAidWaitsForRoom(t *testing.T) {
 }
 
 func TestInterruptLiftsAnUnfinishedFirstAid(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	full := s.fullNode()
 	stuck := s.strand(full, "web", 1, rangeFull)
@@ -91,6 +93,7 @@ func TestInterruptLiftsAnUnfinishedFirstAid(t *testing.T) {
 }
 
 func TestCordonWhoseReplyWasLostIsNotForgotten(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	full := s.fullNode()
 	s.strand(full, "web", 1, rangeFull)
@@ -103,6 +106,7 @@ func TestCordonWhoseReplyWasLostIsNotForgotten(t *testing.T) {
 }
 
 func TestPodsThatAreNotRecreated(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	full := s.fullNode()
 	var kept []corev1.Pod
@@ -169,6 +173,7 @@ func TestPodsThatAreNotRecreated(t *testing.T) {
 }
 
 func TestOnePodMovesBeforeTheRest(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	full := s.fullNode()
 	stuck := s.strand(full, "web", 3, rangeFull)
@@ -232,6 +237,7 @@ func (e *eks) podberth(args ...string) lab.Command {
 }
 
 func TestFragmentedSubnet(t *testing.T) {
+	t.Parallel()
 	e := newEKS(t)
 	starved := e.machine(0, "10.0.0.20", "10.99.0.0/28", false)
 	e.strand(starved, "web", 1, awsFailed)

@@ -17,6 +17,7 @@ import (
 const agentAbsent = `plugin type="flannel" failed (add): connection refused`
 
 func TestAgentsRestartOneAtATimeAndThenTheirPods(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	a := s.node("a")
 	stuck := s.strand(a, "web", 2, agentAbsent)
@@ -43,6 +44,7 @@ func TestAgentsRestartOneAtATimeAndThenTheirPods(t *testing.T) {
 }
 
 func TestAgentThatDoesNotComeBackStopsTheRest(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	a, b := s.node("a"), s.node("b")
 	agents := s.agents(agentName, 2)
@@ -64,6 +66,7 @@ func TestAgentThatDoesNotComeBackStopsTheRest(t *testing.T) {
 }
 
 func TestAgentIsNotRestartedInVain(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	node := s.node("a")
 	s.agents(agentName, 1)
@@ -75,6 +78,7 @@ func TestAgentIsNotRestartedInVain(t *testing.T) {
 }
 
 func TestReadyAgentIsNotRestartedPastItsBudget(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	node := s.node("a")
 	s.agents(agentName, 1)
@@ -102,6 +106,7 @@ func TestReadyAgentIsNotRestartedPastItsBudget(t *testing.T) {
 }
 
 func TestConditionThatOutlastsARestartIsNotOverlooked(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	zone := lab.NodeLabel(corev1.LabelTopologyZone, s.ns)
 	s.node("a", zone)
@@ -122,6 +127,7 @@ func TestConditionThatOutlastsARestartIsNotOverlooked(t *testing.T) {
 }
 
 func TestNetworkCondition(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	node := s.node("a")
 	s.agents(agentName, 1)

@@ -29,6 +29,7 @@ func (s *scene) fullNodes(count int) (nodes []*corev1.Node, stuck [][]corev1.Pod
 }
 
 func TestEveryFullNodeIsCordonedBeforeAPodMoves(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	nodes, _ := s.fullNodes(4)
 	if said := s.Podberth("diagnose", "-n", s.ns).Expect(t, 1).Stdout; !strings.Contains(said, "Start with: podberth fix --only pool-exhausted") {
@@ -52,6 +53,7 @@ func TestEveryFullNodeIsCordonedBeforeAPodMoves(t *testing.T) {
 }
 
 func TestFailedEvictionDoesNotStopTheOthers(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	_, stuck := s.fullNodes(2)
 	refused := &stuck[0][0]
@@ -65,6 +67,7 @@ func TestFailedEvictionDoesNotStopTheOthers(t *testing.T) {
 }
 
 func TestPodIsVettedAgainJustBeforeItGoes(t *testing.T) {
+	t.Parallel()
 	type setting struct {
 		*scene
 		node *corev1.Node
@@ -88,6 +91,7 @@ func TestPodIsVettedAgainJustBeforeItGoes(t *testing.T) {
 		}, "asks not to be evicted"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			s := newScene(t)
 			full := s.fullNode()
 			stuck := s.strand(full, "web", 3, rangeFull)

@@ -11,6 +11,7 @@ import (
 )
 
 func TestProxyDownIsFoundLiveInASnapshotAndByTheMonitor(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	s.node("a")
 	s.Create(t, lab.Deployment(s.ns, "web", 1, s.here), lab.Service(s.ns, "web"))

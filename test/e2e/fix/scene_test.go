@@ -22,7 +22,8 @@ import (
 
 const agentName = "kube-flannel-ds"
 
-// scene is one test's namespace and nodes in the shared lab. Podberth reaches it through a proxy.
+// scene is one test's namespace and nodes. Podberth reaches it through a proxy.
+// Its lab is borrowed, because fix and verify weigh every node of a cluster.
 type scene struct {
 	*lab.Lab
 	t     *testing.T
@@ -32,7 +33,7 @@ type scene struct {
 
 func newScene(t *testing.T) *scene {
 	t.Helper()
-	return sceneIn(t, lab.Shared(t, lab.Options{}))
+	return sceneIn(t, lab.Borrow(t, lab.Options{}))
 }
 
 func sceneIn(t *testing.T, l *lab.Lab) *scene {

@@ -41,6 +41,7 @@ func (s *scene) expireSurge(pod *corev1.Pod, at time.Time) {
 }
 
 func TestAbandonedSurge(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	pod := s.abandonSurge()
 	expire := func(at time.Time) { s.expireSurge(pod, at) }
@@ -69,6 +70,7 @@ func TestAbandonedSurge(t *testing.T) {
 }
 
 func TestRollBackStopsWhenAnEvictionResumesTheSurge(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	pod := s.abandonSurge()
 	// After a rollout the rollback must evict the old pod, and waits for a new one, which the wedged node never starts.

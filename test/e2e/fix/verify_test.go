@@ -92,6 +92,7 @@ func (s *scene) reapPods() {
 }
 
 func TestVerifyPassesInARestrictedNamespace(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.ns}}
 	s.Update(t, namespace, func() { namespace.Labels["pod-security.kubernetes.io/enforce"] = "restricted" })
@@ -113,6 +114,7 @@ func TestVerifyPassesInARestrictedNamespace(t *testing.T) {
 }
 
 func TestVerifyPrefersTheFailingNodeAndDiagnosesIt(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	s.reapPods()
 	zone := lab.NodeLabel(corev1.LabelTopologyZone, s.ns)
@@ -134,6 +136,7 @@ func TestVerifyPrefersTheFailingNodeAndDiagnosesIt(t *testing.T) {
 }
 
 func TestVerifyChecksTheNode(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	node := s.node("a")
 	s.setNetworkUnavailable(node, "NoRouteCreated", "RouteController failed to create a route")
@@ -153,6 +156,7 @@ func TestVerifyChecksTheNode(t *testing.T) {
 }
 
 func TestVerifyAsksForTheAddressResource(t *testing.T) {
+	t.Parallel()
 	const addresses = "tke.cloud.tencent.com/eni-ip"
 	s := newScene(t)
 	node := s.node("a", lab.Offers(addresses, "1"))
@@ -163,6 +167,7 @@ func TestVerifyAsksForTheAddressResource(t *testing.T) {
 
 // The image that a user names may exit at once.
 func TestVerifySeesAPodThatEndsAtOnce(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	node := s.node("a")
 	ended := make(chan struct{})
@@ -190,6 +195,7 @@ func TestVerifySeesAPodThatEndsAtOnce(t *testing.T) {
 }
 
 func TestVerifyCleansUp(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	s.reapPods()
 	node := s.node("a", lab.ManualNode)
@@ -212,6 +218,7 @@ func TestVerifyCleansUp(t *testing.T) {
 }
 
 func TestVerifySaysWhyItsPodIsNotAdmitted(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	node := s.node("a")
 	quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: s.ns, Name: "none"}, Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: {}}}}
