@@ -1,20 +1,32 @@
 # docs/development.md describes these targets.
 
-# Each package with lab tests runs its own control plane, so few run at once.
+# PARALLEL packages run at once, and AT_ONCE tests in each. Lab tests mostly wait, so that is more than there are cores.
 PARALLEL  ?= 2
+AT_ONCE   ?= 8
 TESTFLAGS ?=
 PACKAGES  ?= ./...
 
-.PHONY: build test test-short test-nodes lab lab-binaries modules lint lint-new generate check-generated bench dist
+.PHONY: build test test-short test-smoke test-nodes soak lab lab-binaries modules lint lint-new generate check-generated bench dist
 
 build:
 	go build -o bin/podberth ./cmd/podberth
 
+lab_test = go test -p $(PARALLEL) -parallel $(AT_ONCE) -timeout 45m
+# The packages that have a test function which matches $(1).
+packages_with = $$(git grep -lE "^func $(1)" -- '*_test.go' | sed 's|\(.*\)/.*|./\1|' | sort -u)
+
 test: lab-binaries
-	go test -p $(PARALLEL) -timeout 45m $(TESTFLAGS) $(PACKAGES)
+	$(lab_test) $(TESTFLAGS) $(PACKAGES)
 
 test-short:
 	go test -short $(TESTFLAGS) $(PACKAGES)
+
+smoke_tests = ($(shell grep ^Test test/smoke/tests.txt | paste -s -d '|' -))
+test-smoke: lab-binaries
+	$(lab_test) -count=1 -run '^$(smoke_tests)$$' $(TESTFLAGS) $(call packages_with,$(smoke_tests)[^[:alnum:]_])
+
+soak: lab-binaries
+	PODBERTH_SOAK=1 $(lab_test) -count=1 -run Soak $(TESTFLAGS) $(call packages_with,Test.*Soak)
 
 # One package at a time, because each runs a whole cluster. Its parallel tests mostly wait.
 NODE_PACKAGES ?= ./test/nodelab ./test/e2e/nodes
@@ -56,7 +68,7 @@ check-generated:
 BENCH ?= .
 bench: lab-binaries modules
 	PODBERTH_NODE_LAB=1 go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 2h \
-		$$(git grep -l '^func Benchmark' -- '*_test.go' | sed 's|\(.*\)/.*|./\1|' | sort -u)
+		$(call packages_with,Benchmark)
 
 dist:
 	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" go run ./internal/gen/dist $(DISTFLAGS)

@@ -39,7 +39,8 @@ func (m *Monitor) await(t *testing.T, want float64, metric *metric, labels ...st
 
 // TestSoak churns pods and failing nodes, with an outage of the API server on the way.
 func TestSoak(t *testing.T) {
-	const rounds, podsPerRound, bytesPerPod = 8, 60, 40 << 10
+	const podsPerRound, bytesPerPod = 60, 40 << 10
+	rounds := lab.SoakSize(t, 4, 80)
 	l := lab.Start(t, lab.Options{APIOnly: true})
 	l.Restore(t, bigcluster.Cluster{Nodes: 4, Pods: 40, Now: time.Now()}.Objects())
 	others := goleak.IgnoreCurrent()

@@ -12,7 +12,9 @@ import (
 
 // TestControllerSoak drains and removes node after node. Package monitor soaks the analysis more closely.
 func TestControllerSoak(t *testing.T) {
-	const rounds, podsPerRound, bytesPerPod = 6, 10, 200 << 10
+	t.Parallel()
+	const podsPerRound, bytesPerPod = 20, 200 << 10
+	rounds := lab.SoakSize(t, 3, 30)
 	l := lab.Start(t, lab.Options{})
 	l.Podberth("install").Expect(t, 0)
 	controller := startReplica(t, l.Podberth("controller", "--leader-elect=false", "--monitor-interval=1s"))
@@ -51,7 +53,8 @@ func TestControllerSoak(t *testing.T) {
 
 	lab.Eventually(t, "memory and goroutines to settle", func() error {
 		heap, goroutines := usage()
-		if grown, more := heap-heapBefore, goroutines-goroutinesBefore; grown > rounds*podsPerRound*bytesPerPod/2 || more > 0 {
+		grown, more := heap-heapBefore, goroutines-goroutinesBefore
+		if grown > float64(rounds*podsPerRound*bytesPerPod/2) || more > 0 {
 			return fmt.Errorf("%.0f more bytes and %.0f more goroutines", grown, more)
 		}
 		return nil

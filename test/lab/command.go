@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-// Binary returns the path of podberth, built from this checkout.
+// Binary returns the path of podberth, built from this checkout. Under go test -race it has the race detector too.
 func Binary(t testing.TB) string {
 	t.Helper()
 	path, err := buildPodberth()
@@ -32,7 +32,7 @@ var buildPodberth = sync.OnceValues(func() (string, error) {
 	if err := dependOnSources(root); err != nil {
 		return "", err
 	}
-	name := fmt.Sprintf("podberth-%.6x", sha256.Sum256([]byte(root)))
+	name := fmt.Sprintf("podberth-%.6x", sha256.Sum256(fmt.Append(nil, root, hasRaceDetector)))
 	dir, err := cacheDir(name)
 	if err != nil {
 		return "", err
@@ -43,7 +43,8 @@ var buildPodberth = sync.OnceValues(func() (string, error) {
 	}
 	defer lock.Close()
 	path := filepath.Join(dir, "podberth")
-	cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, "./cmd/podberth")
+	cmd := exec.Command("go", "build", fmt.Sprint("-race=", hasRaceDetector),
+		"-ldflags=-s -w", "-o", path, "./cmd/podberth")
 	cmd.Dir = root
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build podberth: %w:\n%s", err, output)
@@ -124,7 +125,12 @@ func (c Command) Expect(t testing.TB, exitCode int) Result {
 func (c Command) Start(t testing.TB) *Running {
 	t.Helper()
 	running := c.StartShared(t)
-	t.Cleanup(running.Kill)
+	t.Cleanup(func() {
+		// Few tests look at how a command in the background has ended.
+		if running.Kill(); strings.Contains(running.Stderr(), "WARNING: DATA RACE") {
+			t.Error(running.Stderr())
+		}
+	})
 	return running
 }
 
@@ -156,7 +162,7 @@ func Environment(t testing.TB) []string {
 	must(t, err)
 	nowhere := "http://" + port.address()
 	return []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + home,
+		"PATH=" + os.Getenv("PATH"), "HOME=" + home, "GORACE=halt_on_error=1 atexit_sleep_ms=0",
 		"AWS_EC2_METADATA_DISABLED=true", "AWS_ACCESS_KEY_ID=dummy", "AWS_SECRET_ACCESS_KEY=dummy", "AWS_ENDPOINT_URL=" + nowhere,
 		"TENCENTCLOUD_SECRET_ID=dummy", "TENCENTCLOUD_SECRET_KEY=dummy", "TENCENTCLOUD_ENDPOINT_URL=" + nowhere,
 	}

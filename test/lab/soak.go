@@ -6,13 +6,14 @@ import (
 	"testing"
 )
 
-// Soak skips a long or large test, except under make soak. That finds such tests by the word Soak in their names.
-func Soak(t testing.TB) {
+// SoakSize returns large under make soak, and otherwise small. That target finds tests by the word Soak in their names.
+func SoakSize(t testing.TB, small, large int) int {
 	t.Helper()
 	if name, _, _ := strings.Cut(t.Name(), "/"); !strings.Contains(name, "Soak") {
 		t.Fatal("make soak would never run this test: put Soak in its name")
 	}
 	if os.Getenv("PODBERTH_SOAK") == "" {
-		t.Skip("only make soak runs it")
+		return small
 	}
+	return large
 }
