@@ -16,3 +16,14 @@ func TestProviderIDNeedsNoScheme(t *testing.T) {
 		}
 	}
 }
+
+func TestCommandsTakeTheRegionAndInstanceFromTheProviderID(t *testing.T) {
+	for id, want := range map[string]string{
+		"cn-hangzhou.i-bp1abc": "--RegionId cn-hangzhou --InstanceId i-bp1abc",
+		"":                     "--RegionId REGION --InstanceId INSTANCE",
+	} {
+		if got := ShowENIs(&snapshot.Node{ProviderID: id}); got != "aliyun ecs DescribeNetworkInterfaces "+want {
+			t.Errorf("%q gave %s", id, got)
+		}
+	}
+}
