@@ -8,8 +8,6 @@ import (
 type Allocator interface {
 	// Name is how reports call it.
 	Name() string
-	// Manages reports whether it serves a node's pods.
-	Manages(node *snapshot.Node) bool
 	// Controllers are the central components without which it cannot allocate.
 	Controllers() []snapshot.Role
 	// Count returns a node's addresses.

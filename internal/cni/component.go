@@ -80,10 +80,13 @@ func (a *Agents) DaemonSet(node *snapshot.Node) *snapshot.Workload {
 	return nil
 }
 
-// Serve reports whether the agent runs on a node, or is meant to as far as can be told.
-func (a *Agents) Serve(node *snapshot.Node) bool {
+// Sign says how the agent is tied to a node.
+func (a *Agents) Sign(node *snapshot.Node) Sign {
+	if a.Pod(node) != nil || a.DaemonSet(node) != nil {
+		return ByAgent
+	}
 	unplaced := len(a.daemonSets) == 0 || len(node.Labels) == 0
-	return a.Pod(node) != nil || a.DaemonSet(node) != nil || a.Exist() && unplaced && !node.IsWindows()
+	return If(a.Exist() && unplaced && !node.IsWindows(), ByAgentElsewhere)
 }
 
 // Component returns the settings in force on a node: its running pod's before its DaemonSet's. It may be nil.

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/podberth/podberth/internal/finding"
-	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
 
@@ -121,24 +120,4 @@ func (c *Case) Cite(f *finding.Finding, phrases ...string) {
 			f.Evidence = append(f.Evidence, evidence)
 		}
 	}
-}
-
-// Mentions reports whether any warning or log holds one of some phrases, as written.
-// It lets an allocator be recognised from pasted text alone.
-func Mentions(s *snapshot.Snapshot, phrases ...string) bool {
-	holds := func(content string) bool {
-		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(content, phrase) })
-	}
-	// With the components in view there is better evidence, and a leftover plugin's error would mislead.
-	for _, pod := range s.Pods {
-		if pod.Component != nil && pod.Component.Role.IsAgent() {
-			return false
-		}
-	}
-	for _, log := range s.Logs {
-		if slices.ContainsFunc(log.Lines, func(line snapshot.LogLine) bool { return holds(line.Text) }) {
-			return true
-		}
-	}
-	return slices.ContainsFunc(s.Events, func(e *snapshot.Event) bool { return e.Warning && holds(e.Message) })
 }

@@ -35,8 +35,8 @@ type Plugin struct {
 
 	Symptoms Symptoms
 	Planning Planning
-	// Detect returns the CNI's allocator if the snapshot shows any sign of it, and otherwise nil.
-	Detect func(*snapshot.Snapshot) Allocator
+	// Detect gathers the snapshot's evidence for the CNI. It is nil for a CNI that is known only by its errors.
+	Detect func(*snapshot.Snapshot) Detector
 }
 
 // Component is a DaemonSet or Deployment of a CNI. Its logs may be read, and the ConfigMaps in a DaemonSet's namespace.

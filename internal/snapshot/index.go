@@ -71,6 +71,9 @@ func newIndex(s *Snapshot) *index {
 // Node returns a node, or nil. Whether nil proves absence is for Coverage to say; so with every look-up.
 func (s *Snapshot) Node(name string) *Node { return s.index.nodes[name] }
 
+// AnyNode reports whether some node passes a test.
+func (s *Snapshot) AnyNode(test func(*Node) bool) bool { return slices.ContainsFunc(s.Nodes, test) }
+
 // NodeOfInstance returns the node on a cloud instance, or nil.
 func (s *Snapshot) NodeOfInstance(id string) *Node { return s.index.nodeOfInstance[id] }
 

@@ -85,6 +85,9 @@ func (n *Node) InstanceID() string {
 	return n.ProviderID[strings.LastIndex(n.ProviderID, "/")+1:]
 }
 
+// HasPodCIDR reports a node that Kubernetes has given a range, whether or not its CNI uses it.
+func (n *Node) HasPodCIDR() bool { return len(n.PodCIDRs) > 0 }
+
 // IsWindows reports a Windows node.
 func (n *Node) IsWindows() bool { return n.Labels[corev1.LabelOSStable] == "windows" }
 

@@ -3,7 +3,6 @@ package verify
 import (
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/podberth/podberth/internal/act/verify/verifyresult"
 	"github.com/podberth/podberth/internal/analysis/diagnose"
@@ -87,7 +86,8 @@ func (s *survey) checkNode(result *recorder, node *snapshot.Node, address netip.
 
 func (s *survey) checkPodCIDR(result *recorder, node *snapshot.Node, address netip.Addr) {
 	allocator := s.network.For(node)
-	isNeeded := allocator != nil && strings.HasPrefix(allocator.Name(), "host-local")
+	user, isUser := allocator.(cni.PodCIDRUser)
+	isNeeded := isUser && user.NeedsPodCIDR()
 	within := slices.IndexFunc(node.PodCIDRs, func(cidr netip.Prefix) bool { return cidr.Contains(address) })
 	switch hasNone := len(node.PodCIDRs) == 0; {
 	case within >= 0:

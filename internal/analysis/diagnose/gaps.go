@@ -3,7 +3,6 @@ package diagnose
 import (
 	"slices"
 
-	"github.com/podberth/podberth/internal/cni/hostlocal"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -39,18 +38,13 @@ func (a *analysis) gaps(v *view) []snapshot.Gap {
 			gaps[i].MayHideCause = gap.MayHideCause && !gap.Kind.IsOfCloud()
 		}
 	}
-	if needsAddresses && slices.ContainsFunc(s.Nodes, a.hasUnknownCNI) {
+	if needsAddresses && slices.ContainsFunc(s.Nodes, a.network.IsUnknown) {
 		gaps = append(gaps, snapshot.Gap{
 			Kind: "CNI", Summary: "The CNI is not one that podberth recognises, so only the generic checks ran.",
 			Remedy: "If pods wait, read its agent's log.",
 		})
 	}
 	return gaps
-}
-
-func (a *analysis) hasUnknownCNI(node *snapshot.Node) bool {
-	allocator := a.network.For(node)
-	return !node.IsVirtual() && (allocator == nil || allocator.Name() == hostlocal.Assumed)
 }
 
 // missingKinds returns the kinds without which a cause could go unseen, and for which no collector has named a gap.

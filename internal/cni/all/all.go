@@ -14,7 +14,7 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-// Plugins are the CNIs that podberth knows.
+// Plugins are the CNIs that podberth knows. Their order has no meaning.
 var Plugins = cni.Plugins{
 	awsvpc.Plugin,
 	tke.Plugin,

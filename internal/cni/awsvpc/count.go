@@ -13,10 +13,9 @@ type allocator struct {
 	snapshot *snapshot.Snapshot
 	agents   *cni.Agents
 	subnets  *cni.Subnets
-	// assumed means that no agent is in view, and only labels or messages point to this CNI.
-	assumed bool
-	nodes   map[*snapshot.Node]*nodeState
-	warm    map[string]int
+	served   []*snapshot.Node
+	nodes    map[*snapshot.Node]*nodeState
+	warm     map[string]int
 	// shrunk stands in for the ENIs that give addresses back in a what-if.
 	shrunk map[*snapshot.Interface]*snapshot.Interface
 }
@@ -25,10 +24,8 @@ func (a *allocator) Count(node *snapshot.Node) cni.Count { return a.state(node).
 
 func (a *allocator) Pools() []*cni.Pool {
 	var ids []string
-	for _, node := range a.snapshot.Nodes {
-		if a.Manages(node) && !node.IsVirtual() {
-			ids = append(ids, a.state(node).podSubnets()...)
-		}
+	for _, node := range a.served {
+		ids = append(ids, a.state(node).podSubnets()...)
 	}
 	return a.subnets.Pools(ids)
 }
@@ -37,10 +34,7 @@ func (a *allocator) Gaps() []snapshot.Gap {
 	s, save := a.snapshot, aws.Provider.Commands
 	var unseen, unlisted, unconfigured []string
 	var unreserved string
-	for _, node := range s.Nodes {
-		if !a.Manages(node) || node.IsVirtual() {
-			continue
-		}
+	for _, node := range a.served {
 		n := a.state(node)
 		switch {
 		case n.config.CustomNetworking && n.eniConfig == nil && !s.Coverage.Touches(snapshot.KindENIConfig):

@@ -3,7 +3,6 @@
 package awsvpc
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/podberth/podberth/internal/cloud/aws"
@@ -41,47 +40,44 @@ var Plugin = &cni.Plugin{
 }
 
 // detect recognises the CNI by aws-node or, where no agent is in view, by EKS nodes or its errors.
-func detect(s *snapshot.Snapshot) cni.Allocator {
+func detect(s *snapshot.Snapshot) cni.Detector {
 	a := &allocator{
-		snapshot: s, agents: cni.NewAgents(s, snapshot.AWSNode), subnets: cni.NewSubnets(s, aws.Provider),
+		snapshot: s, agents: cni.NewAgents(s, Agent), subnets: cni.NewSubnets(s, aws.Provider),
 		nodes: map[*snapshot.Node]*nodeState{},
 	}
+	var withoutAgent cni.Sign
 	if !a.agents.Exist() {
-		otherCNI := s.Runs(snapshot.Cilium) || s.Runs(snapshot.CalicoNode) || s.Runs(snapshot.Flannel) || s.Runs(snapshot.OtherAgent)
-		a.assumed = !otherCNI && slices.ContainsFunc(s.Nodes, looksLikeEKS) ||
-			cni.Mentions(s, "aws-cni", "failed to assign an IP address to container", "ipamd/", "awsutils/", "InsufficientCidrBlocks", "InsufficientFreeAddressesInSubnet")
+		withoutAgent = max(cni.If(looksLikeEKS(s), cni.ByPlatform), cni.SignInMessages(s,
+			[]string{"aws-cni", "ipamd/", "awsutils/"},
+			[]string{"failed to assign an IP address to container", "InsufficientCidrBlocks",
+				"InsufficientFreeAddressesInSubnet"}))
 	}
-	if !a.agents.Exist() && !a.assumed {
-		return nil
+	return cni.Detector{
+		Match: func(node *snapshot.Node) cni.Match {
+			if node.Labels[computeType] == "hybrid" {
+				return cni.Match{}
+			}
+			// Windows and Auto Mode nodes get their addresses with no aws-node pod.
+			onAWS := aws.Provider.Runs(node)
+			return cni.Match{Authority: cni.Allocates, Sign: max(a.agents.Sign(node), withoutAgent,
+				cni.If(onAWS && node.IsWindows() && a.agents.Exist(), cni.ByAgentElsewhere),
+				cni.If(onAWS && isAutoMode(node), cni.ByDeclaration))}
+		},
+		Ranges:    a.subnets.Ranges,
+		Allocator: func(nodes []*snapshot.Node) cni.Allocator { a.served = nodes; return a },
 	}
-	return a
 }
 
-func looksLikeEKS(node *snapshot.Node) bool {
-	return node.Provider() == snapshot.AWS && len(node.PodCIDRs) == 0 || strings.Contains(node.KubeletVersion, "-eks-")
+// looksLikeEKS reports EKS's kubelet, or AWS nodes in a cluster that gives out no podCIDRs.
+func looksLikeEKS(s *snapshot.Snapshot) bool {
+	return s.AnyNode(func(n *snapshot.Node) bool { return strings.Contains(n.KubeletVersion, "-eks-") }) ||
+		s.AnyNode(aws.Provider.Runs) && !s.AnyNode((*snapshot.Node).HasPodCIDR)
 }
 
-func isAutoMode(node *snapshot.Node) bool {
-	return node.Labels["eks.amazonaws.com/compute-type"] == "auto"
-}
+const computeType = "eks.amazonaws.com/compute-type"
+
+func isAutoMode(node *snapshot.Node) bool { return node.Labels[computeType] == "auto" }
 
 func (*allocator) Name() string { return "AWS VPC CNI" }
 
 func (*allocator) Controllers() []snapshot.Role { return nil }
-
-func (a *allocator) Manages(node *snapshot.Node) bool {
-	if node.Labels["eks.amazonaws.com/compute-type"] == "hybrid" {
-		return false
-	}
-	// Windows and Auto Mode nodes get their addresses with no aws-node pod.
-	return a.agents.Serve(node) || node.Provider() == snapshot.AWS && (node.IsWindows() || isAutoMode(node)) || a.assumed && !a.runsOverlay(node)
-}
-
-// runsOverlay reports a node with a pod whose address is in none of the VPC's subnets.
-func (a *allocator) runsOverlay(node *snapshot.Node) bool {
-	s := a.snapshot
-	return a.subnets.Home(node) != nil && slices.ContainsFunc(s.PodsOn(node.Name), func(pod *snapshot.Pod) bool {
-		return pod.HoldsAddress() && len(pod.IPs) > 0 && pod.IPs[0].Is4() &&
-			!slices.ContainsFunc(s.Cloud.Subnets, func(subnet *snapshot.Subnet) bool { return subnet.CIDR.Contains(pod.IPs[0]) })
-	})
-}

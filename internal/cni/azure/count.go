@@ -41,11 +41,11 @@ func (a *allocator) isOverlay(node *snapshot.Node) bool {
 }
 
 // countOverlay counts the /24s that are left of the pod range, which the user or a node's record names.
-func (a *allocator) countOverlay() {
+func (a *allocator) countOverlay(served []*snapshot.Node) {
 	s, nodes := a.snapshot, 0
 	cidrs := cni.IPv4(s.PodRanges)
-	for _, node := range s.Nodes {
-		if node.IsVirtual() || !a.isOverlay(node) {
+	for _, node := range served {
+		if !a.isOverlay(node) {
 			continue
 		}
 		nodes++

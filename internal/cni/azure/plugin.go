@@ -2,8 +2,7 @@
 package azure
 
 import (
-	"slices"
-
+	azurecloud "github.com/podberth/podberth/internal/cloud/azure"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 )
@@ -26,31 +25,35 @@ var Plugin = &cni.Plugin{
 	Detect:    detect,
 }
 
-// detect recognises Azure CNI by its components, its node records, or Azure nodes that have no range.
-func detect(s *snapshot.Snapshot) cni.Allocator {
+// detect recognises Azure CNI by its components, its node records, or Azure nodes that have no podCIDR.
+func detect(s *snapshot.Snapshot) cni.Detector {
 	a := &allocator{snapshot: s, records: map[string]*snapshot.NodeIPAM{}}
 	for _, record := range s.NodeIPAMs {
-		if record.Kind == snapshot.KindNodeNetworkConfig {
+		if record.Kind == KindNodeNetworkConfig {
 			a.records[record.Name] = record
 		}
-		if record.Kind == snapshot.KindSubnetState {
+		if record.Kind == KindSubnetState {
 			a.exhausted = append(a.exhausted, record.Name)
 		}
 	}
-	labelled := slices.ContainsFunc(s.Nodes, func(n *snapshot.Node) bool { return n.Labels["kubernetes.azure.com/podnetwork-type"] != "" })
-	onAzure := slices.ContainsFunc(s.Nodes, func(n *snapshot.Node) bool { return n.Provider() == snapshot.Azure })
-	otherwise := slices.ContainsFunc(s.Nodes, func(n *snapshot.Node) bool { return len(n.PodCIDRs) > 0 }) ||
-		s.Runs(snapshot.Cilium) || s.Runs(snapshot.Flannel) || len(s.IPAMBlocks) > 0
-	if len(a.records) > 0 || labelled || s.Runs(snapshot.AzureCNS) || s.Runs(snapshot.AzureMonitor) || onAzure && !otherwise ||
-		cni.Mentions(s, "azure-vnet", "Azure CNS", "No available addresses") {
-		a.countOverlay()
-		return a
+	agents := cni.NewAgents(s, Agent, Monitor)
+	onAzure := s.AnyNode(azurecloud.Provider.Runs)
+	ofCluster := max(
+		cni.If(agents.Exist() || onAzure && !s.AnyNode((*snapshot.Node).HasPodCIDR), cni.ByPlatform),
+		cni.If(len(a.records) > 0 || s.AnyNode(a.isDynamic), cni.ByRecord),
+		cni.SignInMessages(s, []string{"azure-vnet", "Azure CNS"}, []string{"No available addresses"}))
+	return cni.Detector{
+		Match: func(node *snapshot.Node) cni.Match {
+			sign := max(ofCluster, agents.Sign(node), cni.If(a.isDynamic(node), cni.ByDeclaration))
+			return cni.Match{Sign: sign, Authority: cni.Allocates}
+		},
+		Allocator: func(nodes []*snapshot.Node) cni.Allocator {
+			a.countOverlay(nodes)
+			return a
+		},
 	}
-	return nil
 }
 
 func (*allocator) Name() string { return "Azure CNI" }
 
 func (*allocator) Controllers() []snapshot.Role { return nil }
-
-func (*allocator) Manages(*snapshot.Node) bool { return true }

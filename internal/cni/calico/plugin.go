@@ -3,9 +3,11 @@ package calico
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/hostlocal"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -37,18 +39,67 @@ var Plugin = &cni.Plugin{
 	Detect:      detect,
 }
 
-// detect recognises Calico, unless it leaves addresses to host-local.
-func detect(s *snapshot.Snapshot) cni.Allocator {
-	a := &allocator{snapshot: s, maxBlocks: defaultMaxBlocks, counted: s.Coverage.Covers(snapshot.KindIPAMBlock, "")}
-	for _, object := range s.IPPools {
-		if object.Kind == snapshot.KindIPPool && len(cni.IPv4(object.CIDRs)) > 0 {
-			a.pools = append(a.pools, a.newPool(object))
+// detect recognises Calico by its agent, pools and blocks. Its settings say whether it uses its own IPAM,
+// uses host-local, or only enforces policy.
+func detect(s *snapshot.Snapshot) cni.Detector {
+	agents := cni.NewAgents(s, Agent)
+	settings := cmp.Or(agents.Component(&snapshot.Node{}), &snapshot.Component{}).Settings
+	ipam := cmp.Or(s.ConfigMap("calico-config")["ipam"], s.ConfigMap("cni-config")["ipam"])
+	backend, hasBlocks := settings["CALICO_NETWORKING_BACKEND"], len(s.IPAMBlocks) > 0
+	installed := cni.If(agents.Exist(), cni.ByPlatform)
+	switch {
+	case ipam == "calico-ipam":
+	case ipam == "host-local", ipam == "" && settings.IsOn("USE_POD_CIDR"):
+		return hostlocal.Under(s, Agent, func(node *snapshot.Node) cni.Match {
+			return cni.Match{Sign: max(installed, agents.Sign(node)), Authority: cni.MayAllocate}
+		})
+	case ipam != "", backend == "none" && !hasBlocks:
+		// It only enforces policy. Calico's own manifests for that use host-local, but another CNI is as likely.
+		return hostlocal.Under(s, Agent, func(*snapshot.Node) cni.Match { return cni.Match{Sign: installed} })
+	}
+
+	authority := cni.MayAllocate
+	if ipam != "" || backend != "" || hasBlocks {
+		authority = cni.Allocates
+	}
+	hasPools := slices.ContainsFunc(s.IPPools, isIPv4Pool)
+	ofCluster := max(installed, cni.If(hasBlocks || hasPools, cni.ByRecord),
+		cni.SignInMessages(s, []string{`type="calico"`}, []string{"IPAM allocated only", "requested IPv4 addresses"}))
+	blocks, listed := blocksByNode(s), s.Coverage.Covers(KindIPAMBlock, "")
+	return cni.Detector{
+		Match: func(node *snapshot.Node) cni.Match {
+			return cni.Match{Sign: max(ofCluster, agents.Sign(node)), Authority: authority}
+		},
+		// Blocks and not pools, because the default pool is also a common range for a VPC.
+		Ranges:    func(node *snapshot.Node) ([]netip.Prefix, bool) { return blocks[node.Name], listed },
+		Allocator: func([]*snapshot.Node) cni.Allocator { return newAllocator(s) },
+	}
+}
+
+func isIPv4Pool(pool *snapshot.IPPool) bool {
+	return pool.Kind == KindIPPool && len(cni.IPv4(pool.CIDRs)) > 0
+}
+
+// blocksByNode returns the blocks that each node owns or has borrowed from.
+func blocksByNode(s *snapshot.Snapshot) map[string][]netip.Prefix {
+	blocks := map[string][]netip.Prefix{}
+	for _, block := range s.IPAMBlocks {
+		blocks[block.Node] = append(blocks[block.Node], block.CIDR)
+		for _, allocation := range block.Allocations {
+			if allocation.Node != block.Node {
+				blocks[allocation.Node] = append(blocks[allocation.Node], block.CIDR)
+			}
 		}
 	}
-	present := s.Runs(snapshot.CalicoNode) || len(s.IPAMBlocks) > 0 || len(a.pools) > 0 && !runsOtherAgent(s) ||
-		cni.Mentions(s, `type="calico"`, "IPAM allocated only", "requested IPv4 addresses")
-	if !present || usesHostLocal(s) {
-		return nil
+	return blocks
+}
+
+func newAllocator(s *snapshot.Snapshot) *allocator {
+	a := &allocator{snapshot: s, maxBlocks: defaultMaxBlocks, counted: s.Coverage.Covers(KindIPAMBlock, "")}
+	for _, object := range s.IPPools {
+		if isIPv4Pool(object) {
+			a.pools = append(a.pools, a.newPool(object))
+		}
 	}
 	for _, config := range s.IPAMConfigs {
 		a.strict, a.maxBlocks = config.StrictAffinity, cmp.Or(config.MaxBlocksPerHost, defaultMaxBlocks)
@@ -56,27 +107,6 @@ func detect(s *snapshot.Snapshot) cni.Allocator {
 	return a
 }
 
-func runsOtherAgent(s *snapshot.Snapshot) bool {
-	return slices.ContainsFunc([]snapshot.Role{snapshot.Flannel, snapshot.KubeRouter, snapshot.OtherAgent}, s.Runs)
-}
-
-func usesHostLocal(s *snapshot.Snapshot) bool {
-	if ipam := cmp.Or(s.ConfigMap("calico-config")["ipam"], s.ConfigMap("cni-config")["ipam"]); ipam != "" {
-		return ipam != "calico-ipam"
-	}
-	component := cni.NewAgents(s, snapshot.CalicoNode).Component(&snapshot.Node{})
-	switch {
-	case s.Runs(snapshot.Canal), component != nil && component.Settings.IsOn("USE_POD_CIDR"):
-		return true
-	case len(s.IPAMBlocks) > 0:
-		return false
-	}
-	// With no networking backend it only enforces policy.
-	return component != nil && component.Settings["CALICO_NETWORKING_BACKEND"] == "none" || runsOtherAgent(s) && component == nil
-}
-
 func (*allocator) Name() string { return "Calico" }
 
 func (*allocator) Controllers() []snapshot.Role { return nil }
-
-func (*allocator) Manages(*snapshot.Node) bool { return true }

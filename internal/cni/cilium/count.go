@@ -15,6 +15,7 @@ import (
 
 type allocator struct {
 	snapshot *snapshot.Snapshot
+	served   []*snapshot.Node
 	agents   *cni.Agents
 	config   snapshot.Settings
 	mode     mode
@@ -213,7 +214,7 @@ func (a *allocator) hasOtherSubnet(ids []string) bool {
 
 func (a *allocator) Pools() []*cni.Pool {
 	var ids []string
-	for _, node := range a.snapshot.Nodes {
+	for _, node := range a.served {
 		if a.mode == awsENI {
 			ids = append(ids, a.subnetsOf(node)...)
 		}

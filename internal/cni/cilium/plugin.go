@@ -3,9 +3,12 @@ package cilium
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 
 	"github.com/podberth/podberth/internal/cloud/aws"
+	azurecloud "github.com/podberth/podberth/internal/cloud/azure"
+	"github.com/podberth/podberth/internal/cloud/gcp"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -59,40 +62,66 @@ var Plugin = &cni.Plugin{
 }
 
 // detect recognises Cilium, unless it is chained behind another CNI or delegates addresses to one.
-func detect(s *snapshot.Snapshot) cni.Allocator {
+func detect(s *snapshot.Snapshot) cni.Detector {
 	a := &allocator{
-		snapshot: s, agents: cni.NewAgents(s, snapshot.Cilium), config: s.ConfigMap("cilium-config"),
+		snapshot: s, agents: cni.NewAgents(s, Agent), config: s.ConfigMap("cilium-config"),
 		records: map[string]*snapshot.NodeIPAM{}, subnets: cni.NewSubnets(s, aws.Provider),
 	}
+	chained := !slices.Contains([]string{"", "none", "portmap"}, a.config["cni-chaining-mode"])
+	if chained || a.config["ipam"] == "delegated-plugin" {
+		return cni.Detector{}
+	}
 	for _, record := range s.NodeIPAMs {
-		if record.Kind == snapshot.KindCiliumNode {
+		if record.Kind == KindCiliumNode {
 			a.records[record.Name] = record
 		}
 	}
-	// CRs and the ConfigMap outlive an uninstall, so they count only where no other agent runs.
-	leftover := slices.ContainsFunc([]snapshot.Role{snapshot.CalicoNode, snapshot.Flannel, snapshot.Canal, snapshot.KubeRouter}, s.Runs)
-	present := a.agents.Exist() || !leftover && (len(a.records) > 0 || a.config != nil) || cni.Mentions(s, "cilium-cni", "postIpamFailure", "subsys=")
-	if chained := cmp.Or(a.config["cni-chaining-mode"], "none"); !present || chained != "none" && chained != "portmap" || a.config["ipam"] == "delegated-plugin" {
-		return nil
-	}
 	a.mode = cmp.Or(mode(a.config["ipam"]), a.inferMode())
-	a.countClusters()
-	return a
+	authority, withoutAgent := cni.MayAllocate, cni.NoSign
+	if !a.agents.Exist() {
+		withoutAgent = max(cni.If(len(a.records) > 0 || a.config != nil, cni.ByRecord),
+			cni.SignInMessages(s, []string{"cilium-cni", "subsys="}, []string{"postIpamFailure"}))
+	} else if a.config != nil {
+		authority = cni.TakesOver // The agent moves other CNIs' configuration files out of the way.
+	}
+	return cni.Detector{
+		Match: func(node *snapshot.Node) cni.Match {
+			return cni.Match{Sign: max(withoutAgent, a.agents.Sign(node)), Authority: authority}
+		},
+		Ranges: a.podRanges,
+		Allocator: func(nodes []*snapshot.Node) cni.Allocator {
+			a.served = nodes
+			a.countClusters()
+			return a
+		},
+	}
+}
+
+func (a *allocator) podRanges(node *snapshot.Node) (cidrs []netip.Prefix, known bool) {
+	switch record := a.records[node.Name]; {
+	case a.mode == kubernetes:
+		return node.PodCIDRs, node.HasPodCIDR()
+	case a.mode == awsENI:
+		return a.subnets.Ranges(node)
+	case record != nil:
+		return record.PodCIDRs, len(record.PodCIDRs) > 0
+	}
+	return nil, a.snapshot.Coverage.Covers(KindCiliumNode, "")
 }
 
 func (a *allocator) inferMode() mode {
-	s := a.snapshot
-	for _, record := range s.NodeIPAMs {
+	for _, record := range a.snapshot.NodeIPAMs {
 		switch {
+		case record.Kind != KindCiliumNode:
 		case len(record.Pools) > 0:
 			return multiPool
-		case record.Held > 0 && slices.ContainsFunc(s.Nodes, func(n *snapshot.Node) bool { return n.Provider() == snapshot.Azure }):
+		case record.Held > 0 && a.snapshot.AnyNode(azurecloud.Provider.Runs):
 			return azure
 		case record.Held > 0:
 			return awsENI
 		}
 	}
-	if len(a.records) == 0 && slices.ContainsFunc(s.Nodes, func(n *snapshot.Node) bool { return n.Provider() == snapshot.GCE }) {
+	if len(a.records) == 0 && a.snapshot.AnyNode(gcp.Provider.Runs) {
 		return kubernetes
 	}
 	return clusterPool
@@ -104,9 +133,5 @@ func (a *allocator) Controllers() []snapshot.Role {
 	if a.mode == kubernetes {
 		return nil
 	}
-	return []snapshot.Role{snapshot.CiliumOperator}
-}
-
-func (a *allocator) Manages(node *snapshot.Node) bool {
-	return a.agents.Serve(node) || !a.agents.Exist()
+	return []snapshot.Role{Operator}
 }

@@ -14,14 +14,17 @@ import (
 type allocator struct {
 	snapshot *snapshot.Snapshot
 	name     string
-	cluster  *Cluster
+	// assumed means that only the nodes' podCIDRs point to host-local.
+	assumed bool
+	cluster *Cluster
 }
 
 // Reserved is what host-local keeps of a node's range: network, gateway and broadcast.
 const Reserved = 3
 
 func (a *allocator) rangeOf(node *snapshot.Node) Range {
-	return Range{CIDRs: node.PodCIDRs, Reserved: Reserved, InUse: cni.AddressesInUse(a.snapshot, node), Assumed: a.name == Assumed}
+	inUse := cni.AddressesInUse(a.snapshot, node)
+	return Range{CIDRs: node.PodCIDRs, Reserved: Reserved, InUse: inUse, Assumed: a.assumed}
 }
 
 func (a *allocator) Count(node *snapshot.Node) cni.Count { return a.rangeOf(node).Count(a.cluster) }

@@ -3,6 +3,8 @@
 package hostlocal
 
 import (
+	"cmp"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -10,9 +12,6 @@ import (
 	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
 )
-
-// Assumed is the allocator's name where only the nodes' ranges point to it.
-const Assumed = "node ranges (assumed)"
 
 // The roles of the agents that leave addresses to host-local.
 const (
@@ -56,40 +55,73 @@ var Plugin = &cni.Plugin{
 	Detect:         detect,
 }
 
-// detect recognises the networks that use host-local. Failing that, it assumes that nodes which have ranges use them.
-func detect(s *snapshot.Snapshot) cni.Allocator {
-	name := nameOf(s)
-	if name == "" {
-		return nil
+// detect recognises the networks that use host-local. A podCIDR alone makes it a guess.
+func detect(s *snapshot.Snapshot) cni.Detector {
+	roles := slices.DeleteFunc([]snapshot.Role{Canal, Flannel, Kindnet, TKEBridge, KubeRouter},
+		func(role snapshot.Role) bool { return !s.Runs(role) })
+	agents := map[snapshot.Role]*cni.Agents{}
+	for _, role := range roles {
+		agents[role] = cni.NewAgents(s, role)
 	}
-	return &allocator{snapshot: s, name: name, cluster: KubernetesCluster(s)}
+	name, ofCluster := withoutAgent(s)
+	match := func(node *snapshot.Node) cni.Match {
+		best := cni.Match{Sign: max(ofCluster, cni.If(hasFlannel(node), cni.ByRecord)), Authority: cni.Allocates}
+		for _, role := range roles {
+			switch sign := agents[role].Sign(node); {
+			case sign == cni.NoSign && best.Sign < cni.ByPlatform:
+				best = cni.Match{Sign: cni.ByPlatform, Authority: cni.RarelyAllocates}
+			case sign > best.Sign && role == KubeRouter: // Other CNIs use it for BGP or policy.
+				best = cni.Match{Sign: sign, Authority: cni.RarelyAllocates}
+			case sign > best.Sign:
+				best = cni.Match{Sign: sign, Authority: cni.Allocates}
+			}
+		}
+		return best
+	}
+	if len(roles) > 0 {
+		return Under(s, roles[0], match)
+	}
+	return detector(s, name, match)
 }
 
-func nameOf(s *snapshot.Snapshot) string {
-	anyNode := func(test func(*snapshot.Node) bool) bool { return slices.ContainsFunc(s.Nodes, test) }
-	for _, role := range []snapshot.Role{snapshot.Canal, snapshot.Flannel, snapshot.CalicoNode, snapshot.KubeRouter, snapshot.Kindnet, snapshot.TKEBridge} {
-		if s.Runs(role) {
-			return "host-local under " + string(role)
-		}
+// Under returns the detector of a CNI that, as this cluster runs it, leaves addresses to host-local.
+func Under(s *snapshot.Snapshot, agent snapshot.Role, match func(*snapshot.Node) cni.Match) cni.Detector {
+	return detector(s, "host-local under "+string(agent), match)
+}
+
+func detector(s *snapshot.Snapshot, name string, match func(*snapshot.Node) cni.Match) cni.Detector {
+	return cni.Detector{
+		Match:  match,
+		Ranges: func(node *snapshot.Node) ([]netip.Prefix, bool) { return node.PodCIDRs, node.HasPodCIDR() },
+		Allocator: func([]*snapshot.Node) cni.Allocator {
+			return &allocator{snapshot: s, name: cmp.Or(name, "node ranges (assumed)"), assumed: name == "",
+				cluster: KubernetesCluster(s)}
+		},
 	}
+}
+
+// withoutAgent finds the networks that have no agent, or none in view. The name is "" for a guess.
+func withoutAgent(s *snapshot.Snapshot) (name string, sign cni.Sign) {
+	sign = cni.SignInMessages(s, []string{"flannel"}, []string{"in range set", "pod cidr not assigned"})
 	switch {
-	case anyNode(isGKE):
-		return "host-local under GKE"
-	case s.Runs(snapshot.OtherAgent), s.Runs(snapshot.Terway):
-		return ""
-	case anyNode(func(n *snapshot.Node) bool { return n.Annotations["flannel.alpha.coreos.com/backend-type"] != "" }):
-		return "host-local under flannel"
-	case anyNode(func(n *snapshot.Node) bool { return n.NetworkUnavailable().Reason == "RouteCreated" }),
-		anyNode(func(n *snapshot.Node) bool {
-			return strings.HasPrefix(n.NetworkUnavailable().Message, "RouteController")
-		}):
-		return "host-local under kubenet"
-	case cni.Mentions(s, "in range set", "pod cidr not assigned", "flannel"):
-		return "host-local"
-	case anyNode(func(n *snapshot.Node) bool { return len(n.PodCIDRs) > 0 }), slices.ContainsFunc(s.Events, isRangeShortage):
-		return Assumed
+	case s.AnyNode(isGKE):
+		return "host-local under GKE", max(sign, cni.ByPlatform)
+	case s.AnyNode(hasFlannel):
+		return "host-local under flannel", max(sign, cni.ByPlatform)
+	case s.AnyNode(hasCloudRoute):
+		return "host-local under kubenet", max(sign, cni.ByPlatform)
+	case sign != cni.NoSign:
+		return "host-local", sign
 	}
-	return ""
+	hasRanges := s.AnyNode((*snapshot.Node).HasPodCIDR) || slices.ContainsFunc(s.Events, isRangeShortage)
+	return "", cni.If(hasRanges, cni.ByGuess)
+}
+
+func hasFlannel(node *snapshot.Node) bool { return node.Annotations[flannelAnnotation] != "" }
+
+func hasCloudRoute(node *snapshot.Node) bool {
+	condition := node.NetworkUnavailable()
+	return condition.Reason == "RouteCreated" || strings.HasPrefix(condition.Message, "RouteController")
 }
 
 func isRangeShortage(e *snapshot.Event) bool { return e.Reason == "CIDRNotAvailable" }
@@ -100,4 +132,5 @@ func (a *allocator) Name() string { return a.name }
 
 func (*allocator) Controllers() []snapshot.Role { return nil }
 
-func (*allocator) Manages(*snapshot.Node) bool { return true }
+// NeedsPodCIDR implements cni.PodCIDRUser.
+func (a *allocator) NeedsPodCIDR() bool { return !a.assumed }

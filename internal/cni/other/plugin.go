@@ -24,5 +24,13 @@ var Plugin = &cni.Plugin{
 		}},
 	},
 	Symptoms: symptoms,
-	Detect:   func(*snapshot.Snapshot) cni.Allocator { return nil },
+	Detect:   detect,
+}
+
+// detect matches the nodes of these agents, so that weaker signs do not give them to a CNI that is not there.
+func detect(s *snapshot.Snapshot) cni.Detector {
+	agents := cni.NewAgents(s, snapshot.OtherAgent, Terway)
+	return cni.Detector{Match: func(node *snapshot.Node) cni.Match {
+		return cni.Match{Sign: agents.Sign(node), Authority: cni.RarelyAllocates}
+	}}
 }

@@ -15,6 +15,7 @@ import (
 
 type allocator struct {
 	snapshot *snapshot.Snapshot
+	served   []*snapshot.Node
 	agents   *cni.Agents
 	subnets  *cni.Subnets
 	// demand is how many pods request each address resource.
@@ -207,9 +208,7 @@ func (a *allocator) retainedIn(pool *cni.Pool) []*snapshot.AddressClaim {
 func (a *allocator) Gaps() []snapshot.Gap {
 	s := a.snapshot
 	var gaps []snapshot.Gap
-	unseen := slices.ContainsFunc(s.Nodes, func(node *snapshot.Node) bool {
-		return a.Manages(node) && !node.IsVirtual() && a.subnets.Home(node) == nil
-	})
+	unseen := slices.ContainsFunc(a.served, func(node *snapshot.Node) bool { return a.subnets.Home(node) == nil })
 	if unseen || len(s.Cloud.Subnets) == 0 {
 		summary := "No Tencent subnets were read, so their free addresses are not known."
 		if len(s.Cloud.Subnets) > 0 {

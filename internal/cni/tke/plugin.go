@@ -51,27 +51,47 @@ var Plugin = &cni.Plugin{
 }
 
 // detect recognises VPC-CNI by its components, or by nodes or pods that deal in its resources.
-func detect(s *snapshot.Snapshot) cni.Allocator {
+func detect(s *snapshot.Snapshot) cni.Detector {
 	a := &allocator{
-		snapshot: s, agents: cni.NewAgents(s, snapshot.TKEAgent), subnets: cni.NewSubnets(s, tencent.Provider),
+		snapshot: s, agents: cni.NewAgents(s, Agent), subnets: cni.NewSubnets(s, tencent.Provider),
 		demand: map[corev1.ResourceName]int{},
 	}
 	for _, pod := range s.Pods {
-		if len(pod.Requests) == 0 {
-			continue
-		}
 		for name := range pod.Requests {
 			if isOurs(name) {
 				a.demand[name]++
 			}
 		}
 	}
-	offered := slices.ContainsFunc(s.Nodes, func(node *snapshot.Node) bool { return len(resourcesOf(node)) > 0 })
-	if len(a.demand) == 0 && !offered && !a.agents.Exist() && !s.Runs(snapshot.TKEIPAMD) && !cni.Mentions(s, keyPrefix, "InsufficientIP") {
-		return nil
+	offered := s.AnyNode(func(node *snapshot.Node) bool { return len(resourcesOf(node)) > 0 })
+	ofCluster := max(cni.If(offered || s.Runs(IPAMD), cni.ByRecord), cni.If(len(a.demand) > 0, cni.ByDeclaration),
+		cni.SignInMessages(s, []string{keyPrefix}, []string{"InsufficientIP"}))
+	return cni.Detector{
+		// TKE adds VPC-CNI to a cluster that keeps its GlobalRouter agent.
+		Match: func(node *snapshot.Node) cni.Match {
+			return cni.Match{Sign: a.sign(node, ofCluster), Authority: cni.TakesOver}
+		},
+		Allocator: func(nodes []*snapshot.Node) cni.Allocator {
+			a.served = nodes
+			a.readPodSubnets()
+			return a
+		},
 	}
-	a.readPodSubnets()
-	return a
+}
+
+func (a *allocator) sign(node *snapshot.Node, ofCluster cni.Sign) cni.Sign {
+	wanted := len(a.demand) > 0
+	switch agent := a.agents.Sign(node); {
+	case len(resourcesOf(node)) > 0:
+		return cni.ByDeclaration
+	case node.HasPodCIDR() && !wanted:
+		return cni.NoSign // It is a GlobalRouter node, and no pod asks for VPC-CNI.
+	case a.agents.Exist():
+		return max(agent, cni.If(wanted && agent != cni.NoSign, cni.ByDeclaration))
+	case node.Kind == "" && node.Name != "" && !wanted:
+		return cni.NoSign // Nothing ties a node that was not read to the one message that pointed here.
+	}
+	return cni.If(!node.HasPodCIDR() || tencent.Provider.Runs(node), ofCluster)
 }
 
 func isOurs(name corev1.ResourceName) bool {
@@ -103,16 +123,5 @@ func (a *allocator) readPodSubnets() {
 func (*allocator) Name() string { return "TKE VPC-CNI" }
 
 func (*allocator) Controllers() []snapshot.Role {
-	return []snapshot.Role{snapshot.TKEIPAMD, snapshot.TKEScheduler, snapshot.TKEWebhook}
-}
-
-// Manages leaves a GlobalRouter node to host-local when no pod in the cluster asks for VPC-CNI.
-func (a *allocator) Manages(node *snapshot.Node) bool {
-	if len(node.PodCIDRs) > 0 && len(a.demand) == 0 && len(resourcesOf(node)) == 0 {
-		return false
-	}
-	if node.Kind == "" && node.Name != "" && len(a.demand) == 0 && !a.agents.Exist() {
-		return false // Nothing ties a node that was not read to the one message that pointed here.
-	}
-	return len(resourcesOf(node)) > 0 || a.agents.Serve(node) || !a.agents.Exist() && (len(node.PodCIDRs) == 0 || node.Provider() == snapshot.Tencent)
+	return []snapshot.Role{IPAMD, Scheduler, Webhook}
 }

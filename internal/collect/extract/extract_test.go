@@ -1,38 +1,19 @@
 package extract_test
 
 import (
-	"encoding/json"
-	"net/netip"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/test/cnitest"
 )
 
 func factOf[F snapshot.Fact](t *testing.T, document string) F {
 	t.Helper()
-	converted, err := yaml.YAMLToJSON([]byte(document))
-	if err != nil {
-		t.Fatal(err)
-	}
-	var kind metav1.TypeMeta
-	if err := json.Unmarshal(converted, &kind); err != nil {
-		t.Fatal(err)
-	}
-	resource, found := extract.ResourceFor(kind.APIVersion, kind.Kind)
-	if !found {
-		t.Fatalf("%v is not read", kind)
-	}
-	object := resource.New()
-	if err := json.Unmarshal(converted, object); err != nil {
-		t.Fatal(err)
-	}
-	fact, _ := resource.Fact(object).(F)
+	fact, _ := cnitest.Fact(t, document).(F)
 	return fact
 }
 
@@ -105,25 +86,6 @@ func TestAnEndpointWithNoConditionsIsReady(t *testing.T) {
 	set := factOf[*snapshot.EndpointSet](t, `{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, endpoints: [{addresses: [10.0.0.1]}]}`)
 	if e := set.Endpoints[0]; !e.Ready || !e.Serving || e.Terminating {
 		t.Errorf("got %+v", e)
-	}
-}
-
-func TestCalicoAllocationsIndexTheirAttributes(t *testing.T) {
-	block := factOf[*snapshot.IPAMBlock](t, `
-apiVersion: crd.projectcalico.org/v1
-kind: IPAMBlock
-spec:
-  cidr: 10.0.0.64/30
-  affinity: host:oak
-  allocations: [1, null, 0, 9]
-  attributes: [{secondary: {namespace: shop, pod: a, node: oak}}, {secondary: {node: oak, type: ipipTunnelAddress}}]`)
-	want := []snapshot.Allocation{
-		{Address: netip.MustParseAddr("10.0.0.64"), Node: "oak"},
-		{Address: netip.MustParseAddr("10.0.0.66"), Node: "oak", Pod: snapshot.Key{Namespace: "shop", Name: "a"}},
-		{Address: netip.MustParseAddr("10.0.0.67")},
-	}
-	if diff := cmp.Diff(want, block.Allocations, cmp.Comparer(func(a, b netip.Addr) bool { return a == b })); diff != "" || block.Node != "oak" {
-		t.Errorf("node %q\n%s", block.Node, diff)
 	}
 }
 
