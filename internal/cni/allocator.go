@@ -14,8 +14,8 @@ type Allocator interface {
 	Count(node *snapshot.Node) Count
 	// Pools returns the subnets, pools or ranges that its nodes draw from.
 	Pools() []*Pool
-	// Explain runs its checks on one node.
-	Explain(c *Case)
+	// Rules returns its rules for a node, in any order. Those that they depend on need not be listed.
+	Rules() []*Rule
 	// Gaps returns the evidence that it lacks.
 	Gaps() []snapshot.Gap
 }

@@ -70,3 +70,21 @@ type Check struct {
 	Result Result `json:"result"`
 	Detail string `json:"detail"`
 }
+
+var severity = map[Result]int{Passed: 0, Unknown: 1, Failed: 2}
+
+// MergeChecks adds some checks to others, in the order of their topics. Of two on one topic, the worse is kept,
+// and of two equal ones the first.
+func MergeChecks(merged, more []Check) []Check {
+	for _, check := range more {
+		i, found := slices.BinarySearchFunc(merged, check.Topic.Rank(), func(other Check, rank int) int {
+			return other.Topic.Rank() - rank
+		})
+		if !found {
+			merged = slices.Insert(merged, i, check)
+		} else if severity[check.Result] > severity[merged[i].Result] {
+			merged[i] = check
+		}
+	}
+	return merged
+}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/text"
 )
 
@@ -29,14 +30,27 @@ type Message struct {
 	folded string
 }
 
+// StateMessage returns an error that an object's status holds. From introduces its quotation.
+func StateMessage(from, content string) Message {
+	message := NewMessage(finding.FromState, "", content)
+	message.From = from
+	return message
+}
+
 // NewMessage returns a message that Says can search.
 func NewMessage(source finding.Source, reason, content string) Message {
 	return Message{Source: source, Reason: reason, Text: content, Count: 1, folded: strings.ToLower(reason + ": " + content)}
 }
 
-// Says reports whether the message holds any of some lower-case phrases.
-func (m Message) Says(phrases ...string) bool {
-	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(m.folded, phrase) })
+// Says reports whether the message holds a phrase of some sets.
+func (m Message) Says(sets ...phrase.Set) bool {
+	return slices.ContainsFunc(sets, func(set phrase.Set) bool { return set.In(m.folded) })
+}
+
+// Has reports whether the message holds any of some lower-case words. Nothing keeps a message for these,
+// so it is only for the details of one that was found by its phrase.
+func (m Message) Has(words ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(m.folded, word) })
 }
 
 // Evidence quotes the message, around the first of some phrases if it is long.
@@ -97,26 +111,34 @@ func excerpt(content string, isLog bool, phrases []string) string {
 
 var closingQuote = regexp.MustCompile(`[^\\]"([ ,}]|$)`)
 
-// Find returns the newest message that holds any of some lower-case phrases.
-func (c *Case) Find(phrases ...string) (Message, bool) {
+// Find returns the newest message that holds a phrase of some sets.
+func (c *Case) Find(sets ...phrase.Set) (Message, bool) {
 	for _, message := range c.Messages {
-		if message.Says(phrases...) {
+		if message.Says(sets...) {
 			return message, true
 		}
 	}
 	return Message{}, false
 }
 
-// Heard reports whether any message holds one of the phrases.
-func (c *Case) Heard(phrases ...string) bool {
-	_, found := c.Find(phrases...)
+// HasMessage reports whether any message holds a phrase of some sets.
+func (c *Case) HasMessage(sets ...phrase.Set) bool {
+	_, found := c.Find(sets...)
 	return found
 }
 
-// Cite adds the newest message with one of the phrases to a finding's evidence, if there is one.
-func (c *Case) Cite(f *finding.Finding, phrases ...string) {
-	if message, found := c.Find(phrases...); found {
-		if evidence := message.Evidence(phrases...); !slices.Contains(f.Evidence, evidence) {
+// SandboxError returns the kubelet's newest report that it could not give a pod a network.
+func (c *Case) SandboxError() (Message, bool) {
+	if i := slices.IndexFunc(c.Messages, func(m Message) bool { return m.Sandbox }); i >= 0 {
+		return c.Messages[i], true
+	}
+	return Message{}, false
+}
+
+// Cite adds the newest message with a phrase of some sets to a cause's evidence, if there is one.
+func (c *Case) Cite(f *Cause, sets ...phrase.Set) {
+	if message, found := c.Find(sets...); found {
+		if evidence := message.Evidence(phrase.Join(sets...).List()...); !slices.Contains(f.Evidence, evidence) {
 			f.Evidence = append(f.Evidence, evidence)
 		}
 	}

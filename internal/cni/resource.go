@@ -1,53 +1,86 @@
 package cni
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/text"
 )
 
-// FailNotOffered reports a node that has none of an address resource that pods ask of it.
-func (c *Case) FailNotOffered(name corev1.ResourceName, advice string) *finding.Finding {
-	f := c.Fail(NodeLimit, finding.NodeIPLimit, "not-offered", c.Subject(), "Pods request %s, and the node offers none.", name)
-	f.Add(finding.FromState, "%s has no allocatable %s", c.NodeName(), name)
-	step := finding.Read(advice, text.Command("kubectl describe node %s", c.NodeName()))
-	if c.Agent.Pod != nil && name != BranchENI {
-		step = PodLog(advice, c.Agent.Pod)
+const nodeOffers = "custom-columns=NAME:.metadata.name," +
+	`TYPE:.metadata.labels.node\.kubernetes\.io/instance-type,ALLOCATABLE:.status.allocatable`
+
+// WithResourceRules adds to an allocator's rules those for the address resources that the scheduler finds short.
+// They suit an allocator under which a node's allocatable amount is its ceiling.
+func WithResourceRules(rules ...*Rule) []*Rule {
+	usedUp := NewRule("resource used up", CheckUsedUp, rules...)
+	return []*Rule{Fallback("resource not offered", checkNotOffered, usedUp)}
+}
+
+// CheckUsedUp finds the address resources of which pods have taken all that the node offers.
+func CheckUsedUp(c *Evaluation) {
+	for _, name := range c.RefusedResources() {
+		offered := c.Node.Allocatable[name]
+		if offered == 0 || len(c.Node.Capacity) == 0 {
+			continue
+		}
+		f := c.Fail(NodeLimit, finding.NodeIPLimit, "at-capacity", c.Subject(),
+			"The node's %s is used up: all %d that it offers.", name, offered)
+		f.Add(finding.FromState, "pods request %s of %d allocatable", Requested(c.Snapshot, c.Node, name), offered)
+		f.Advise(finding.Cloud("Add nodes, or move to a larger instance type; this shows what each node offers",
+			text.Command("kubectl get nodes -o %s", nodeOffers), finding.Nothing))
 	}
-	f.Steps = append(f.Steps, step)
+}
+
+// RefusedResources returns the address resources that unscheduled pods would take from the node.
+func (c *Case) RefusedResources() []corev1.ResourceName {
+	var names []corev1.ResourceName
+	for _, queue := range c.Refused {
+		if queue.Resource != "" && !slices.Contains(names, queue.Resource) {
+			names = append(names, queue.Resource)
+		}
+	}
+	return names
+}
+
+// NotOffered returns an address resource that pods ask of the node, and that it should offer by now, or "".
+func (c *Case) NotOffered() corev1.ResourceName {
+	if len(c.Node.Capacity) == 0 || !c.IsSettled() || c.Agent.IsDown() {
+		return ""
+	}
+	for _, name := range c.RefusedResources() {
+		if c.Node.Allocatable[name] == 0 {
+			return name
+		}
+	}
+	return ""
+}
+
+func checkNotOffered(c *Evaluation) {
+	if name := c.NotOffered(); name != "" {
+		c.FailNotOffered(name, c.AskAgent("See why the node does not offer it"))
+	}
+}
+
+// FailNotOffered reports a node that has none of an address resource that pods ask of it.
+func (c *Evaluation) FailNotOffered(name corev1.ResourceName, step finding.Step) *Cause {
+	f := c.Fail(NodeLimit, finding.NodeIPLimit, "not-offered", c.Subject(),
+		"Pods request %s, and the node offers none.", name)
+	f.Add(finding.FromState, "%s has no allocatable %s", c.NodeName(), name)
+	f.Advise(step)
 	return f
 }
 
-// CheckResources reports the address resources that the scheduler finds used up on the node.
-// It is for allocators under which a node's allocatable amount is its ceiling.
-func (c *Case) CheckResources() {
-	checked := map[corev1.ResourceName]bool{"": true}
-	for _, queue := range c.Refused {
-		name := queue.Resource
-		if checked[name] || len(c.Node.Capacity) == 0 {
-			continue
-		}
-		checked[name] = true
-		offered := c.Node.Allocatable[name]
-		if offered == 0 {
-			if c.IsSettled() && !c.Agent.IsDown() && !c.IsExplained() {
-				f := c.FailNotOffered(name, notOfferedAdvice(name))
-				c.Cite(f, "trunkfailedinit", "not supported for trunk", "unsupported")
-			}
-			continue
-		}
-		f := c.Fail(NodeLimit, finding.NodeIPLimit, "at-capacity", c.Subject(), "The node's %s is used up: all %d that it offers.", name, offered)
-		f.Add(finding.FromState, "pods request %s of %d allocatable", Requested(c.Snapshot, c.Node, name), offered)
-		f.Steps = append(f.Steps, finding.Cloud("Add nodes, or move to a larger instance type; this shows what each node offers",
-			text.Command("kubectl get nodes -o %s", "custom-columns=NAME:.metadata.name,TYPE:.metadata.labels.node\\.kubernetes\\.io/instance-type,ALLOCATABLE:.status.allocatable"),
-			finding.Nothing))
+// FailExhausted reports a subnet with too few addresses for the next allocation.
+func (c *Evaluation) FailExhausted(pool *Pool) *Cause {
+	free := "No address"
+	if pool.Free.Value > 0 {
+		free = "Only " + text.Count(pool.Free.Value, "address")
 	}
-}
-
-func notOfferedAdvice(name corev1.ResourceName) string {
-	if name == BranchENI {
-		return "See why it has no trunk: that takes ENABLE_POD_ENI=true, a free interface slot, and a Nitro type outside the t family"
-	}
-	return "See why the node does not offer it"
+	f := c.Fail(SubnetAddresses, finding.SubnetExhausted, "full", c.SubnetSubject(pool.ID),
+		"%s of the %s in %s %s free.", free, pool.Size, pool.CIDRs[0], text.Agree(max(1, pool.Free.Value), "is", "are"))
+	f.Add(finding.FromCloud, "%s has %d free addresses", pool.ID, pool.Free.Value)
+	return f
 }

@@ -2,10 +2,8 @@ package cni
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
 
-	"github.com/podberth/podberth/internal/analysis/disruption"
+	"github.com/podberth/podberth/internal/analysis/drains"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -27,29 +25,20 @@ func (c *Case) InspectCNIFiles() finding.Step {
 
 // Drain returns the step that empties the node, naming the budgets in its way.
 func (c *Case) Drain(what string) finding.Step {
-	var moved int
-	var inTheWay []string
-	for _, pod := range c.Snapshot.PodsOn(c.Node.Name) {
-		if c.Node.Name == "" || !disruption.MustLeave(pod) || pod.IsTerminal() {
-			continue
-		}
-		moved++
-		if verdict := c.Disruption.Eviction(pod); !verdict.Allowed() {
-			for _, budget := range verdict.Budgets {
-				inTheWay = append(inTheWay, budget.String())
-			}
-		}
+	return drains.Step(c.Snapshot, c.Disruption, c.Node, what)
+}
+
+// DescribeNode returns the step that shows the node.
+func (c *Case) DescribeNode(what string) finding.Step {
+	return finding.Read(what, text.Command("kubectl describe node %s", c.NodeName()))
+}
+
+// AskAgent returns the step that reads the agent's log, or shows the node when the agent's pod is not known.
+func (c *Case) AskAgent(what string) finding.Step {
+	if c.Agent.Pod == nil {
+		return c.DescribeNode(what)
 	}
-	disrupts := "moves " + text.Count(moved, "pod")
-	if !AddressesInUse(c.Snapshot, c.Node).Known {
-		disrupts = "moves the node's pods"
-	}
-	slices.Sort(inTheWay)
-	if inTheWay = slices.Compact(inTheWay); len(inTheWay) > 0 {
-		disrupts += fmt.Sprintf("; %s %s in the way", text.Agree(len(inTheWay), "budget", "budgets")+" "+text.List(inTheWay, 3),
-			text.Agree(len(inTheWay), "is", "are"))
-	}
-	return finding.Cluster(what, text.Command("podberth drain %s --surge --ignore-daemonsets", c.NodeName()), disrupts)
+	return PodLog(what, c.Agent.Pod)
 }
 
 // RestartAgent returns the step that restarts the node's agent, or none when its pod is not known.

@@ -6,9 +6,7 @@ import (
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
 	"github.com/podberth/podberth/internal/cloud"
-	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
-	"github.com/podberth/podberth/internal/text"
 )
 
 // Subnets are the cloud's subnets as pools, each counted once.
@@ -104,16 +102,4 @@ func (p *Pool) Describe() string {
 		return p.ID
 	}
 	return p.ID + " (" + p.CIDRs[0].String() + ")"
-}
-
-// FailExhausted reports a subnet with too few addresses for the next allocation.
-func (c *Case) FailExhausted(pool *Pool) *finding.Finding {
-	free := "No address"
-	if pool.Free.Value > 0 {
-		free = "Only " + text.Count(pool.Free.Value, "address")
-	}
-	f := c.Fail(SubnetAddresses, finding.SubnetExhausted, "full", c.SubnetSubject(pool.ID), "%s of the %s in %s %s free.",
-		free, pool.Size, pool.CIDRs[0], text.Agree(max(1, pool.Free.Value), "is", "are"))
-	f.Add(finding.FromCloud, "%s has %d free addresses", pool.ID, pool.Free.Value)
-	return f
 }

@@ -68,6 +68,26 @@ type Finding struct {
 	Repairs []Repair `json:"repairs"`
 }
 
+// New returns a confirmed finding.
+func New(code Code, variant string, subject Subject, format string, args ...any) *Finding {
+	summary := fmt.Sprintf(format, args...)
+	return &Finding{Code: code, Variant: variant, Subject: subject, Confidence: Confirmed, Summary: summary}
+}
+
+// Advise appends some steps.
+func (f *Finding) Advise(steps ...Step) { f.Steps = append(f.Steps, steps...) }
+
+// Note is a remark that is neither a finding nor a risk.
+type Note struct {
+	About Subject
+	Text  string
+}
+
+// NewNote returns a note.
+func NewNote(about Subject, format string, args ...any) Note {
+	return Note{about, fmt.Sprintf(format, args...)}
+}
+
 // Source is where a piece of evidence was read.
 type Source string
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/podberth/podberth/internal/act/verify/verifyresult"
-	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -69,7 +69,7 @@ func (s *survey) checkNode(result *recorder, node *snapshot.Node, address netip.
 
 	var taints []string
 	for _, taint := range (snapshot.Placement{}).Untolerated(node) {
-		if diagnose.IsNetworkTaint(taint.Key) && !slices.Contains(taints, taint.Key) {
+		if all.Symptoms.IsNetworkTaint(taint.Key) && !slices.Contains(taints, taint.Key) {
 			taints = append(taints, taint.Key)
 		}
 	}

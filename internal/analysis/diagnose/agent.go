@@ -10,6 +10,7 @@ import (
 
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -34,72 +35,91 @@ const (
 	runtimeKills  = "killed-by-runtime"
 )
 
-// faultOf says what is wrong with a component's pod, or "" when it works or is only starting.
-func (a *analysis) faultOf(pod *snapshot.Pod) (variant, fault string) {
+var faultInBrief = map[string]string{
+	crashing: "is crash-looping", outOfMemory: "keeps running out of memory", cannotStart: "cannot start",
+	unready: "is not ready", unschedulable: "cannot be scheduled",
+	runtimeKills: "is killed again and again by the container runtime",
+}
+
+var (
+	noPod          = cni.Fault{Variant: missing, Text: "has no pod on the node"}
+	sandboxChanged = phrase.Common("SandboxChanged")
+)
+
+func newFault(variant, details string) cni.Fault {
+	return cni.Fault{Variant: variant, Text: faultInBrief[variant] + details}
+}
+
+// faultOf says what is wrong with a component's pod. It is zero for one that works or is only starting.
+func faultOf(s *snapshot.Snapshot, pod *snapshot.Pod) cni.Fault {
 	since := cmp.Or(pod.Ready().Since, pod.Created)
-	lasting := a.hasLasted(since, componentStartUp)
+	lasting := s.HasLasted(since, componentStartUp)
 	switch {
-	case pod.Phase == "" || pod.IsReady() && !pod.IsDeleting():
-		return "", ""
-	case pod.IsDeleting():
-		if a.hasLasted(pod.Deleted, cni.PodStartUp) {
-			return unready, "is stuck terminating"
-		}
-		return "", ""
+	case pod.Phase != "" && pod.IsDeleting() && s.HasLasted(pod.Deleted, cni.PodStartUp):
+		return cni.Fault{Variant: unready, Text: "is stuck terminating"}
+	case pod.Phase == "", pod.IsDeleting(), pod.IsReady():
+		return cni.Fault{}
 	}
 	for _, container := range pod.Containers {
-		exit := cmp.Or(container.LastExit, &snapshot.Exit{})
-		looping := container.Waiting == "CrashLoopBackOff" && (lasting || container.Restarts >= crashLoop) ||
-			!container.Ready && container.Restarts >= crashLoop && exit.Code != 0 && exit.Reason != "Unknown" && !a.hasLasted(exit.At, longestBackOff)
-		switch {
-		case looping && exit.Reason == "OOMKilled":
-			return outOfMemory, fmt.Sprintf("keeps running out of memory (%s)", text.Count(container.Restarts, "restart"))
-		case looping && container.LastExit != nil:
-			return crashing, fmt.Sprintf("is crash-looping (%s, last exit code %d)", text.Count(container.Restarts, "restart"), exit.Code)
-		case looping:
-			return crashing, fmt.Sprintf("is crash-looping (%s)", text.Count(container.Restarts, "restart"))
-		case slices.Contains([]string{"ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError"}, container.Waiting),
-			lasting && slices.Contains([]string{"ErrImagePull", "CreateContainerError", "RunContainerError"}, container.Waiting):
-			return cannotStart, "cannot start: " + container.Waiting
+		if fault := containerFault(s, container, lasting); fault.Variant != "" {
+			return fault
 		}
 	}
 	switch {
 	case !lasting:
-		return "", ""
+		return cni.Fault{}
 	case pod.Node == "":
-		return unschedulable, "cannot be scheduled"
+		return newFault(unschedulable, "")
 	}
-	return unready, "has not been ready" + a.since(since)
+	return cni.Fault{Variant: unready, Text: "has not been ready" + s.For(since)}
 }
 
-// readAgent picks, of the agents that a node should have, the one that is worst off.
-func (a *analysis) readAgent(c *nodeCase) {
+func containerFault(s *snapshot.Snapshot, container snapshot.Container, lasting bool) cni.Fault {
+	exit, restarts := cmp.Or(container.LastExit, &snapshot.Exit{}), text.Count(container.Restarts, "restart")
+	backsOff := container.Waiting == "CrashLoopBackOff" && (lasting || container.Restarts >= crashLoop)
+	failedLately := exit.Code != 0 && exit.Reason != "Unknown" && !s.HasLasted(exit.At, longestBackOff)
+	looping := backsOff || !container.Ready && container.Restarts >= crashLoop && failedLately
+	switch {
+	case looping && exit.Reason == "OOMKilled":
+		return newFault(outOfMemory, " ("+restarts+")")
+	case looping && container.LastExit != nil:
+		return newFault(crashing, fmt.Sprintf(" (%s, last exit code %d)", restarts, exit.Code))
+	case looping:
+		return newFault(crashing, " ("+restarts+")")
+	case slices.Contains([]string{"ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError"}, container.Waiting),
+		lasting && slices.Contains([]string{"ErrImagePull", "CreateContainerError", "RunContainerError"}, container.Waiting):
+		return newFault(cannotStart, ": "+container.Waiting)
+	}
+	return cni.Fault{}
+}
+
+// agentOf picks, of the agents that a node should have, the one that is worst off.
+func (a *nodeAnalysis) agentOf(c *nodeCase) (worst cni.Agent) {
 	for _, agents := range a.agents {
 		agent := cni.Agent{Pod: agents.Pod(c.Node), DaemonSet: agents.DaemonSet(c.Node)}
-		var variant string
 		switch {
 		case agent.Pod != nil:
-			agent.Role = agent.Pod.Component.Role
-			variant, agent.Fault = a.faultOf(agent.Pod)
+			agent.Role, agent.Fault = agent.Pod.Component.Role, faultOf(a.snapshot, agent.Pod)
+			agent.Messages = a.messagesOf(agent.Pod)
 		case a.isMissing(c, agents):
-			agent.Role, variant, agent.Fault = agents.Component(c.Node).Role, missing, "has no pod on the node"
+			agent.Role, agent.Fault = agents.Component(c.Node).Role, noPod
 		default:
 			continue
 		}
-		if c.Agent.Role == "" || agent.IsDown() && !c.Agent.IsDown() {
-			c.Agent, c.agentVariant = agent, variant
+		if worst.Role == "" || agent.IsDown() && !worst.IsDown() {
+			worst = agent
 		}
 	}
-	c.Persistent = c.Persistent || c.Agent.IsDown()
+	return worst
 }
 
-func (a *analysis) isMissing(c *nodeCase, agents *cni.Agents) bool {
+func (a *nodeAnalysis) isMissing(c *nodeCase, agents *cni.Agents) bool {
 	s, node := a.snapshot, c.Node
-	if node.Kind == "" || node.IsWindows() || c.IsJoining() || node.IsDeleting() || node.Labels["eks.amazonaws.com/compute-type"] == "auto" ||
+	if !node.WasRead() || node.IsWindows() || c.IsJoining() || node.IsDeleting() || symptoms.IsBuiltIn(node) ||
 		!s.Coverage.Covers(snapshot.KindPod, agents.Namespace()) && !s.Coverage.CoversAllPodsOn(node.Name) {
 		return false
 	}
-	suffers := c.Persistent || networkSymptom(node) != ""
+	suffers := c.waitedLong || networkSymptom(node) != ""
 	daemonSet := agents.DaemonSet(node)
 	if daemonSet == nil {
 		// No DaemonSet selects the node. That is a fault only if the node suffers and no other agent serves it.
@@ -112,8 +132,8 @@ func (a *analysis) isMissing(c *nodeCase, agents *cni.Agents) bool {
 }
 
 // isStalled reports a DaemonSet that is short of pods, and has not lately made or removed a pod.
-func (a *analysis) isStalled(daemonSet *snapshot.Workload, agents *cni.Agents) bool {
-	recent := func(at time.Time) bool { return !a.hasLasted(at, componentStartUp) }
+func (a *nodeAnalysis) isStalled(daemonSet *snapshot.Workload, agents *cni.Agents) bool {
+	recent := func(at time.Time) bool { return !a.snapshot.HasLasted(at, componentStartUp) }
 	return daemonSet.Ready < daemonSet.Replicas && !recent(agents.NewestPod()) &&
 		!slices.ContainsFunc(a.snapshot.EventsAbout(daemonSet.Ref), func(e *snapshot.Event) bool { return !e.Warning && recent(e.Last) })
 }
@@ -121,102 +141,94 @@ func (a *analysis) isStalled(daemonSet *snapshot.Workload, agents *cni.Agents) b
 // untolerated returns the taints that keep a DaemonSet off a node, beyond those that its controller tolerates for it.
 func untolerated(daemonSet *snapshot.Workload, node *snapshot.Node) []corev1.Taint {
 	return slices.DeleteFunc(daemonSet.Placement.Untolerated(node), func(t corev1.Taint) bool {
-		return t.Key == corev1.TaintNodeNetworkUnavailable && daemonSet.HostNetwork || t.Effect == corev1.TaintEffectNoExecute && IsNetworkTaint(t.Key) ||
+		return t.Key == corev1.TaintNodeNetworkUnavailable && daemonSet.HostNetwork ||
+			t.Effect == corev1.TaintEffectNoExecute && symptoms.IsNetworkTaint(t.Key) ||
 			slices.Contains([]string{corev1.TaintNodeUnschedulable, corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure, corev1.TaintNodePIDPressure}, t.Key)
 	})
 }
 
-func agentName(agent cni.Agent) string {
-	if agent.Pod != nil {
-		return agent.Pod.Name
-	}
-	if agent.DaemonSet != nil {
-		return agent.DaemonSet.Name
-	}
-	return string(agent.Role)
-}
-
-func (a *analysis) checkAgent(c *nodeCase) {
+func checkAgent(c *cni.Evaluation) {
 	agent := c.Agent
 	switch {
-	case agent.Role == "" && !a.snapshot.Coverage.CoversPodsOn(c.Node.Name):
+	case agent.Role == "" && !c.Snapshot.Coverage.CoversPodsOn(c.Node.Name):
 		c.Unsure(cni.AgentHealth, "the CNI's pods were not read")
 	case agent.Role == "":
 	case !agent.IsDown() && agent.Pod.IsReady():
 		c.Pass(cni.AgentHealth, "%s is ready", agent.Pod.Name)
 	case !agent.IsDown():
 		c.Unsure(cni.AgentHealth, "%s is starting", agent.Pod.Name)
-	case c.AgentExplained && c.IsExplained():
-		c.Mark(cni.AgentHealth, agentName(agent)+" "+agent.Fault+", as a result")
-	case c.agentVariant == missing:
-		c.AgentExplained = false
-		a.failMissingAgent(c)
+	case c.IsExplained(cni.AgentDown):
+		c.Mark(cni.AgentHealth, agent.Name()+" "+agent.Fault.Text+", as a result")
+	case agent.Fault == noPod:
+		failMissingAgent(c)
 	default:
-		c.AgentExplained = false
-		a.failAgent(c)
+		failAgent(c, agent.Fault)
 	}
 }
 
-func (a *analysis) failMissingAgent(c *nodeCase) {
-	agent := c.Agent
-	f := c.Fail(cni.AgentHealth, finding.CNIAgentDown, missing, c.Subject(), "The CNI's agent, %s, has no pod on the node.", agentName(agent))
-	command := text.Command("kubectl get daemonsets -A -o wide; kubectl get node %s --show-labels", c.NodeName())
-	advice := "Compare the DaemonSet's selector with the node's labels"
-	if daemonSet := agent.DaemonSet; daemonSet == nil {
-		f.Add(finding.FromState, "other nodes have a pod of %s, and no DaemonSet of it that was read selects this one", agent.Role)
-	} else {
-		command, advice = text.Command("kubectl -n %s describe daemonset %s", daemonSet.Namespace, daemonSet.Name), "See why the DaemonSet makes no pod"
-		f.Add(finding.FromState, "DaemonSet %s selects the node, and has %d of %d pods ready", daemonSet.Key, daemonSet.Ready, daemonSet.Replicas)
-		if taints := untolerated(daemonSet, c.Node); len(taints) > 0 {
-			f.Add(finding.FromState, "it does not tolerate the node's taint %s", taints[0].ToString())
-			advice = "Let the DaemonSet tolerate the taint; this shows what it tolerates now"
-		}
-		if events := a.snapshot.EventsAbout(daemonSet.Ref); len(events) > 0 && events[len(events)-1].Reason == "FailedCreate" {
-			f.Add(finding.FromEvent, `FailedCreate: "%s"`, text.Shorten(events[len(events)-1].Message, 140))
-		}
+func failMissingAgent(c *cni.Evaluation) {
+	f := c.Fail(cni.AgentHealth, finding.CNIAgentDown, missing, c.Subject(),
+		"The CNI's agent, %s, has no pod on the node.", c.Agent.Name())
+	if daemonSet := c.Agent.DaemonSet; daemonSet != nil {
+		taints := untolerated(daemonSet, c.Node)
+		describeShortDaemonSet(c.Snapshot, &f.Finding, daemonSet, taints, "See why the DaemonSet makes no pod")
+		return
 	}
-	f.Steps = append(f.Steps, finding.Read(advice, command))
+	f.Add(finding.FromState, "other nodes have a pod of %s, and no DaemonSet of it that was read selects this one",
+		c.Agent.Role)
+	f.Advise(finding.Read("Compare the DaemonSet's selector with the node's labels",
+		text.Command("kubectl get daemonsets -A -o wide; kubectl get node %s --show-labels", c.NodeName())))
 }
 
-func (a *analysis) failAgent(c *nodeCase) {
-	pod, variant := c.Agent.Pod, c.agentVariant
-	if message, found := c.Find("sandboxchanged"); found && variant == crashing && message.Count >= crashLoop {
-		variant = runtimeKills
+// describeShortDaemonSet adds the evidence on a DaemonSet that has no pod on a node, and the step that shows more.
+func describeShortDaemonSet(
+	s *snapshot.Snapshot, f *finding.Finding, set *snapshot.Workload, untolerated []corev1.Taint, advice string,
+) {
+	f.Add(finding.FromState, "DaemonSet %s selects the node, and has %d of %d pods ready",
+		set.Key, set.Ready, set.Replicas)
+	if len(untolerated) > 0 {
+		f.Add(finding.FromState, "it does not tolerate the node's taint %s", untolerated[0].ToString())
+		advice = "Let the DaemonSet tolerate the taint; this shows what it tolerates now"
 	}
-	f := c.Fail(cni.AgentHealth, finding.CNIAgentDown, variant, c.Subject(), "The CNI's agent, %s, %s.", c.Agent.Role, faultInBrief(variant))
-	a.describeFault(f, pod, variant, c.Agent.Fault)
-	switch variant {
+	if events := s.EventsAbout(set.Ref); len(events) > 0 && events[len(events)-1].Reason == "FailedCreate" {
+		f.Add(finding.FromEvent, `FailedCreate: "%s"`, text.Shorten(events[len(events)-1].Message, 140))
+	}
+	f.Advise(finding.Read(advice, text.Command("kubectl -n %s describe daemonset %s", set.Namespace, set.Name)))
+}
+
+func failAgent(c *cni.Evaluation, fault cni.Fault) {
+	pod := c.Agent.Pod
+	if message, found := c.Find(sandboxChanged); found && fault.Variant == crashing && message.Count >= crashLoop {
+		fault.Variant = runtimeKills
+	}
+	f := c.Fail(cni.AgentHealth, finding.CNIAgentDown, fault.Variant, c.Subject(),
+		"The CNI's agent, %s, %s.", c.Agent.Role, faultInBrief[fault.Variant])
+	describeFault(&f.Finding, pod, fault, c.Agent.Messages)
+	switch fault.Variant {
 	case runtimeKills:
 		f.Steps = append(f.Steps,
 			finding.Read("Check that the kubelet and the runtime use the same cgroup driver",
 				c.OnHost("grep -i cgroupdriver /var/lib/kubelet/config.yaml; sudo containerd config dump | grep SystemdCgroup")),
 			c.Drain("Drain the node before you correct and restart the runtime"))
 	case crashing, unready:
-		f.Repairs = append(f.Repairs, repairOf(finding.RestartAgent, pod.Ref))
+		f.Repairs = append(f.Repairs, pod.Repair(finding.RestartAgent))
 		f.Steps = append(f.Steps, finding.Cluster("Restart it, if the log shows nothing that would happen again",
 			text.Command("podberth fix %s --only %s", "node/"+c.NodeName(), string(f.Code)), "new pods on the node wait while it starts"),
 			c.InspectCNIFiles())
 	}
 }
 
-func faultInBrief(variant string) string {
-	return map[string]string{
-		crashing: "is crash-looping", outOfMemory: "keeps running out of memory", cannotStart: "cannot start", unready: "is not ready",
-		unschedulable: "cannot be scheduled", runtimeKills: "is killed again and again by the container runtime",
-	}[variant]
-}
-
 // describeFault adds the evidence on a component's pod, and the step that shows more.
-func (a *analysis) describeFault(f *finding.Finding, pod *snapshot.Pod, variant, fault string) {
-	f.Add(finding.FromState, "%s %s", pod.Key, fault)
-	messages := a.messagesOf(pod)
-	if i := slices.IndexFunc(messages, func(m cni.Message) bool { return m.Source != finding.FromEvent }); i >= 0 && variant != runtimeKills {
+func describeFault(f *finding.Finding, pod *snapshot.Pod, fault cni.Fault, messages []cni.Message) {
+	f.Add(finding.FromState, "%s %s", pod.Key, fault.Text)
+	i := slices.IndexFunc(messages, func(m cni.Message) bool { return m.Source != finding.FromEvent })
+	if i >= 0 && fault.Variant != runtimeKills {
 		f.Evidence = append(f.Evidence, messages[i].Evidence("fatal", "error", "fail"))
 	} else if len(messages) > 0 {
 		f.Evidence = append(f.Evidence, messages[0].Evidence())
 	}
 	describe := text.Command("kubectl -n %s describe pod %s", pod.Namespace, pod.Name)
-	switch variant {
+	switch fault.Variant {
 	case unschedulable:
 		f.Steps = append(f.Steps, finding.Read("Give it a node: a toleration for the taints, or room", describe))
 	case cannotStart:

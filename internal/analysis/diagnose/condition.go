@@ -8,13 +8,18 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	clouds "github.com/podberth/podberth/internal/cloud/all"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
 
-var routeFailure = []string{"failedtocreateroute"}
+var (
+	routeFailure = phrase.Network("FailedToCreateRoute")
+	noPodCIDR    = phrase.Network("CIDRNotAvailable")
+)
 
 // networkSymptom says how a node's conditions show that it has no pod network, or "".
 func networkSymptom(node *snapshot.Node) string {
@@ -27,41 +32,41 @@ func networkSymptom(node *snapshot.Node) string {
 	return ""
 }
 
-// isSilent reports a node that has stopped reporting.
-func isSilent(node *snapshot.Node) bool { return node.Ready().Status == corev1.ConditionUnknown }
+// symptomSince returns when the node's conditions began to show that it has no pod network.
+func symptomSince(node *snapshot.Node) time.Time {
+	if condition := node.NetworkUnavailable(); condition.IsTrue() {
+		return condition.Since
+	}
+	return node.Ready().Since
+}
 
-// readConditions decides whether the node's conditions are a symptom, or only its start-up.
-func readConditions(c *nodeCase) {
-	if c.isDown || networkSymptom(c.Node) == "" {
-		return
-	}
-	since := c.Node.Ready().Since
-	if condition := c.Node.NetworkUnavailable(); condition.IsTrue() {
-		since = condition.Since
-	}
-	grace := cni.PodStartUp
-	// A node whose pods got addresses earlier is not starting up, however new it is.
-	lostPlugin := lacksNetworkPlugin(c.Node) && networkedPodsBy(c, since)
-	if since.Sub(c.Node.Created) < cni.NodeStartUp && !lostPlugin {
+// conditionIsFault tells a node that has no pod network from one that is only starting.
+func conditionIsFault(c *cni.Case) bool {
+	since, grace := symptomSince(c.Node), cni.PodStartUp
+	if since.Sub(c.Node.Created) < cni.NodeStartUp && !hasLostPlugin(c) {
 		grace = cni.NodeStartUp
 	}
 	refused := slices.ContainsFunc(c.Messages, func(m cni.Message) bool {
-		return m.Says("cidrnotavailable", "missingiampermissions") || m.Says(routeFailure...) && (m.Count >= crashLoop || m.Says("routelimitexceeded", "quota", "unauthorized"))
+		isFinal := m.Count >= crashLoop || m.Says(cloudErrors.RouteLimit) || m.Has("quota", "unauthorized")
+		return m.Says(noPodCIDR, symptoms.Denials) || m.Says(routeFailure) && isFinal
 	})
-	if c.Agent.IsDown() || refused || since.IsZero() || c.Snapshot.Age(since) >= grace {
-		c.Unnetworked, c.Persistent = true, true
-		return
-	}
-	// Pods that reached a starting node wait for nothing but its start.
-	c.Persistent = false
-	if lostPlugin {
-		c.Unsettled = "The node has just lost its pod network. That is brief after a restart of the node or its CNI, and a fault if it lasts."
+	return c.Agent.IsDown() || refused || c.Snapshot.HasLasted(since, grace)
+}
+
+func checkLostPlugin(c *cni.Evaluation) {
+	if !c.Unnetworked && hasLostPlugin(&c.Case) {
+		c.Unsettled = "The node has just lost its pod network. " +
+			"That is brief after a restart of the node or its CNI, and a fault if it lasts."
 		c.Unsure(cni.Configuration, "the runtime has only just begun to report that it has no CNI configuration")
 	}
 }
 
-// networkedPodsBy reports that one of the node's pods already had its network at some time.
-func networkedPodsBy(c *nodeCase, at time.Time) bool {
+// hasLostPlugin reports a node whose pods got addresses earlier. It is not starting up, however new it is.
+func hasLostPlugin(c *cni.Case) bool {
+	if !lacksNetworkPlugin(c.Node) {
+		return false
+	}
+	at := symptomSince(c.Node)
 	for _, pod := range c.Snapshot.PodsOn(c.Node.Name) {
 		for _, proof := range []corev1.PodConditionType{corev1.PodReadyToStartContainers, corev1.ContainersReady, corev1.PodReady} {
 			if condition := pod.Conditions.Get(string(proof)); pod.HoldsAddress() && condition.IsTrue() && !condition.Since.After(at) {
@@ -73,29 +78,29 @@ func networkedPodsBy(c *nodeCase, at time.Time) bool {
 }
 
 // checkNetworkCondition traces NetworkUnavailable to the route controller, or finds that its cause has gone.
-func (a *analysis) checkNetworkCondition(c *nodeCase) {
+func checkNetworkCondition(c *cni.Evaluation) {
 	condition := c.Node.NetworkUnavailable()
-	route := a.routeOf(c.Node)
+	route := routeOf(c.Snapshot, c.Node)
 	switch {
-	case c.Unnetworked && c.Heard(routeFailure...) && route != routePresent && (condition.IsTrue() || c.Node.Kind == ""):
-		a.failRoute(c, route)
-	case route == routeAbsent && !condition.IsTrue() && condition.Reason == "RouteCreated" && a.hasLasted(condition.Since, cni.NodeStartUp):
-		a.failRoute(c, route)
-	case c.Node.Kind == "":
+	case c.Unnetworked && c.HasMessage(routeFailure) && route != routePresent && (condition.IsTrue() || !c.Node.WasRead()):
+		failRoute(c, route)
+	case route == routeAbsent && !condition.IsTrue() && condition.Reason == "RouteCreated" && c.Snapshot.HasLasted(condition.Since, cni.NodeStartUp):
+		failRoute(c, route)
+	case !c.Node.WasRead():
 	case !condition.IsTrue():
 		if condition.IsFalse() {
 			c.Pass(cni.NodeNetwork, "NetworkUnavailable is False")
 		}
 	case !c.Unnetworked:
 		c.Unsure(cni.NodeNetwork, "NetworkUnavailable was set only just now")
-	case c.Has(finding.PodCIDRMissing, finding.ClusterCIDRExhausted), c.IsExplained() && !byRouteController(condition):
+	case c.IsExplained(cni.NoRoute), c.IsExplained(cni.NoNetwork) && !byRouteController(condition):
 		c.Mark(cni.NodeNetwork, "the node is "+networkSymptom(c.Node)+", as a result")
 	case route == routePresent:
-		a.failStale(c, "the VPC has a working route to "+c.Node.PodCIDRs[0].String(), true)
-	case byRouteController(condition), condition.Reason == "NoRouteCreated" && !a.hasOverlayAgent(c):
-		a.failRoute(c, route)
+		failStale(c, "the VPC has a working route to "+c.Node.PodCIDRs[0].String(), true)
+	case byRouteController(condition), condition.Reason == "NoRouteCreated" && !hasOverlayAgent(c):
+		failRoute(c, route)
 	default:
-		a.checkOutlived(c)
+		checkOutlived(c)
 	}
 }
 
@@ -104,50 +109,46 @@ func byRouteController(condition snapshot.Condition) bool {
 }
 
 // hasOverlayAgent reports an agent that carries pod traffic itself, and clears the condition when it starts.
-func (a *analysis) hasOverlayAgent(c *nodeCase) bool {
-	if c.Agent.Pod == nil || c.Agent.Pod.Component.Settings["CALICO_NETWORKING_BACKEND"] == "none" {
-		return false
-	}
-	return !slices.Contains([]snapshot.Role{snapshot.Netd, snapshot.Multus, snapshot.TKEBridge}, c.Agent.Role)
+func hasOverlayAgent(c *cni.Evaluation) bool {
+	return c.Agent.Pod != nil && !symptoms.LeavesRouting(c.Agent.Pod.Component)
 }
 
-func (a *analysis) checkOutlived(c *nodeCase) {
+func checkOutlived(c *cni.Evaluation) {
 	condition, agent := c.Node.NetworkUnavailable(), c.Agent.Pod
 	if agent != nil && agent.IsReady() {
 		for _, container := range agent.Containers {
-			if exit := container.LastExit; exit != nil && container.Restarts >= crashLoop && !a.hasLasted(exit.At, componentStartUp) {
-				c.Agent.Fault, c.agentVariant = "is ready now, but has restarted "+text.Count(container.Restarts, "time"), crashing
-				a.failAgent(c)
+			if exit := container.LastExit; exit != nil && container.Restarts >= crashLoop && !c.Snapshot.HasLasted(exit.At, componentStartUp) {
+				restarts := text.Count(container.Restarts, "time")
+				failAgent(c, cni.Fault{Variant: crashing, Text: "is ready now, but has restarted " + restarts})
 				return
 			}
 		}
-		if a.hasLasted(agent.Ready().Since, cni.PodStartUp) && len(c.Stuck) == 0 {
-			a.failStale(c, agent.Name+" has been ready"+a.since(agent.Ready().Since), true)
+		if c.Snapshot.HasLasted(agent.Ready().Since, cni.PodStartUp) && len(c.Stuck) == 0 {
+			failStale(c, agent.Name+" has been ready"+c.Snapshot.For(agent.Ready().Since), true)
 			return
 		}
 	}
-	for _, pod := range a.snapshot.PodsOn(c.Node.Name) {
+	for _, pod := range c.Snapshot.PodsOn(c.Node.Name) {
 		if agent == nil && len(c.Stuck) == 0 && pod.HoldsAddress() && pod.IsReady() && pod.Created.After(condition.Since) {
-			a.failStale(c, pod.String()+" got an address there since, and is ready", false)
+			failStale(c, pod.String()+" got an address there since, and is ready", false)
 			return
 		}
 	}
-	if agent != nil && !a.hasLasted(cmp.Or(agent.Ready().Since, agent.Created), cni.PodStartUp) {
-		c.Persistent = false // The agent has only just come back.
-	}
+	// An agent that has only just come back is about to clear the condition.
+	c.Recovering = agent != nil && !c.Snapshot.HasLasted(cmp.Or(agent.Ready().Since, agent.Created), cni.PodStartUp)
 	c.Unsure(cni.NodeNetwork, "nothing shows whether the cause of NetworkUnavailable has gone")
 }
 
-func (a *analysis) failStale(c *nodeCase, proof string, proven bool) {
+func failStale(c *cni.Evaluation, proof string, proven bool) {
 	condition := c.Node.NetworkUnavailable()
 	f := c.Fail(cni.NodeNetwork, finding.NetworkConditionStale, "outlived", c.Subject(),
 		"The node's network works, but NetworkUnavailable was never cleared, and keeps pods off it.")
 	if !proven {
 		f.Confidence = finding.Likely
 	}
-	f.Add(finding.FromState, "%s has been %s%s", c.NodeName(), networkSymptom(c.Node), a.since(condition.Since))
+	f.Add(finding.FromState, "%s has been %s%s", c.NodeName(), networkSymptom(c.Node), c.Snapshot.For(condition.Since))
 	f.Add(finding.FromState, "%s", proof)
-	f.Repairs = append(f.Repairs, repairOf(finding.ClearNetworkCondition, c.Node.Ref))
+	f.Repairs = append(f.Repairs, c.Node.Repair(finding.ClearNetworkCondition))
 	f.Steps = append(f.Steps, finding.Cluster("Clear the condition; its taint goes with it", text.Command("podberth fix %s", "node/"+c.NodeName()), finding.Nothing),
 		finding.Cluster("Prove it with a test pod", text.Command("podberth verify --node %s --connectivity", c.NodeName()), finding.Nothing))
 }
@@ -161,8 +162,8 @@ const (
 )
 
 // routeOf looks for a node's route in the tables that hold its neighbours'.
-func (a *analysis) routeOf(node *snapshot.Node) routeState {
-	s, cidrs := a.snapshot, cni.IPv4(node.PodCIDRs)
+func routeOf(s *snapshot.Snapshot, node *snapshot.Node) routeState {
+	cidrs := cni.IPv4(node.PodCIDRs)
 	if len(cidrs) == 0 {
 		return routeUnknown
 	}
@@ -184,15 +185,15 @@ func (a *analysis) routeOf(node *snapshot.Node) routeState {
 	return state
 }
 
-func (a *analysis) failRoute(c *nodeCase, route routeState) {
-	message, heard := c.Find(routeFailure...)
+func failRoute(c *cni.Evaluation, route routeState) {
+	message, heard := c.Find(routeFailure)
 	variant, why := "not-created", ""
 	switch {
-	case message.Says(throttled...):
+	case message.Says(cloudErrors.Throttled):
 		variant, why = "throttled", ": the cloud throttles the route controller"
-	case message.Says("limitexceeded", "quota", "maximum number of routes"):
+	case message.Has("limitexceeded", "quota", "maximum number of routes"):
 		variant, why = "table-full", ": the route table is full"
-	case message.Says(denied...) || message.Says("forbidden", "permission"):
+	case message.Says(cloudErrors.Denied) || message.Has("forbidden", "permission"):
 		variant, why = "denied", ": the route controller's call is denied"
 	}
 	f := c.Fail(cni.NodeNetwork, finding.RouteMissing, variant, c.Subject(), "No route leads to the node's pods%s.", why)
@@ -205,21 +206,18 @@ func (a *analysis) failRoute(c *nodeCase, route routeState) {
 		f.Add(finding.FromState, "%s has podCIDR %s", c.NodeName(), c.Node.PodCIDRs[0])
 	}
 	if heard {
-		f.Evidence = append(f.Evidence, message.Evidence(slices.Concat([]string{"routelimitexceeded", "quota"}, denied)...))
+		phrases := slices.Concat(cloudErrors.RouteLimit.List(), []string{"quota"}, cloudErrors.Denied.List())
+		f.Evidence = append(f.Evidence, message.Evidence(phrases...))
 	}
-	f.Steps = append(f.Steps, a.routeSteps(c, f)...)
+	f.Steps = append(f.Steps, routeSteps(c, f)...)
 }
 
-func (a *analysis) routeSteps(c *nodeCase, f *finding.Finding) []finding.Step {
-	onAWS := c.Node.Provider() == snapshot.AWS
+func routeSteps(c *cni.Evaluation, f *cni.Cause) []finding.Step {
+	tableFull := clouds.Providers.OfNode(c.Node).Commands.RouteTableFull
 	events := text.Command("kubectl get events -A --field-selector %s", "reason=FailedToCreateRoute,involvedObject.name="+c.NodeName())
 	switch {
-	case f.Variant == "table-full" && onAWS:
-		return []finding.Step{
-			finding.Read("Look for dead routes of nodes that are gone, and delete them", "aws ec2 describe-route-tables --filters Name=route.state,Values=blackhole"),
-			finding.Cloud("Raise the quota of routes per table; for good, move to a CNI that needs no route per node",
-				"aws service-quotas request-service-quota-increase --service-code vpc --quota-code L-93826ACB --desired-value 100", finding.Nothing),
-		}
+	case f.Variant == "table-full" && tableFull != nil:
+		return tableFull
 	case f.Variant == "table-full":
 		return []finding.Step{finding.Read("See the limit; delete dead routes or raise it, and for good move to a CNI that needs no route per node", events)}
 	case f.Variant == "throttled":
@@ -228,12 +226,12 @@ func (a *analysis) routeSteps(c *nodeCase, f *finding.Finding) []finding.Step {
 		return []finding.Step{finding.Read("See which call is denied, and grant it to the cloud controller's identity", events)}
 	}
 	for _, role := range []snapshot.Role{snapshot.CloudController, snapshot.ControllerManager} {
-		pods := a.snapshot.PodsOfRole(role)
+		pods := c.Snapshot.PodsOfRole(role)
 		if len(pods) == 0 {
 			continue
 		}
 		pod := pods[0]
-		if _, fault := a.faultOf(pod); fault != "" {
+		if fault := faultOf(c.Snapshot, pod).Text; fault != "" {
 			f.Add(finding.FromState, "%s %s", pod.Key, fault)
 		} else if pod.Component.Settings["--configure-cloud-routes"] == "false" {
 			f.Add(finding.FromState, "%s runs with --configure-cloud-routes=false", pod.Name)

@@ -6,100 +6,85 @@ import (
 
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
 
-// agentSign is a sandbox error by which a plugin says that its agent has not run on the node.
-type agentSign struct {
-	name    string
-	roles   []snapshot.Role
-	phrases []string
-}
-
-var agentSigns = []agentSign{
-	{"flannel", []snapshot.Role{snapshot.Flannel, snapshot.Canal}, []string{"/run/flannel/subnet.env"}},
-	{"Calico", []snapshot.Role{snapshot.CalicoNode, snapshot.Canal}, []string{"/var/lib/calico/nodename", "error getting clusterinformation"}},
-	{"Cilium", []snapshot.Role{snapshot.Cilium}, []string{"unable to connect to cilium", "cilium.sock"}},
-	{"the AWS VPC CNI", []snapshot.Role{snapshot.AWSNode}, []string{"127.0.0.1:50051"}},
-	{"Weave", []snapshot.Role{snapshot.OtherAgent}, []string{"127.0.0.1:6784"}},
-}
-
 var (
-	bridgeName   = regexp.MustCompile(`"(\w[\w.-]*)" already has`)
-	noBinary     = []string{"failed to find plugin", "exec format error", "fork/exec /opt/cni/bin"}
-	staleBridge  = []string{"already has an ip address different from"}
-	staleToken   = []string{"connection is unauthorized"}
-	brokenConfig = []string{
-		"incompatible cni version", "unsupported cni result version", "invalid cidr address", "error parsing configuration", "failed to load netconf",
-		"no ip ranges specified", "missing 'type'", "failed to load cni config", "cni config load failed: failed", "invalid cni config", "failed to parse network config",
-	}
+	bridgeName  = regexp.MustCompile(`"(\w[\w.-]*)" already has`)
+	noBinary    = phrase.Common("failed to find plugin", "exec format error", "fork/exec /opt/cni/bin")
+	staleBridge = phrase.Network("already has an IP address different from")
+	staleToken  = phrase.Common("connection is unauthorized")
+	timedOut    = phrase.Common("i/o timeout")
+
+	brokenConfig = phrase.Common(
+		"incompatible cni version", "unsupported cni result version", "invalid cidr address", "missing 'type'",
+		"error parsing configuration", "failed to load netconf", "no ip ranges specified", "failed to load cni config",
+		"cni config load failed: failed", "invalid cni config", "failed to parse network config")
 )
 
 // checkConfiguration finds a binary, file or setting on the node that stops every sandbox.
-func (a *analysis) checkConfiguration(c *nodeCase) {
-	if !c.IsHarmed() || c.Has(finding.CNIConfigInvalid) {
+func checkConfiguration(c *cni.Evaluation) {
+	if !c.IsHarmed() {
 		return
 	}
-	if ready := c.Node.Ready(); lacksNetworkPlugin(c.Node) {
-		message := cni.NewMessage(finding.FromState, "", ready.Message)
-		message.From = "the kubelet says"
-		c.Messages = append(c.Messages, message)
-	}
-	fail := func(variant, summary string, phrases []string) *finding.Finding {
+	fail := func(variant, summary string, phrases phrase.Set) *cni.Cause {
 		f := c.Fail(cni.Configuration, finding.CNIConfigInvalid, variant, c.Subject(), "%s", summary)
-		c.Cite(f, phrases...)
+		c.Cite(f, phrases)
 		return f
 	}
 	switch {
-	case a.checkLeftover(c):
-	case c.Heard(staleBridge...):
+	case checkLeftover(c):
+	case c.HasMessage(staleBridge):
 		f := fail("stale-bridge", "The node's bridge still has an address from an earlier pod range.", staleBridge)
 		bridge := "cni0"
-		if message, _ := c.Find(staleBridge...); bridgeName.MatchString(message.Text) {
+		if message, _ := c.Find(staleBridge); bridgeName.MatchString(message.Text) {
 			bridge = bridgeName.FindStringSubmatch(message.Text)[1]
 		}
 		f.Steps = append(f.Steps, finding.Read("Compare the bridge with the node's range", c.OnHost("ip -4 addr show type bridge")),
 			c.Drain("Drain the node"), finding.Host("Delete the bridge; the plugin makes it anew", c.OnHost("sudo ip link delete "+bridge), "cuts off pods still on the bridge"))
-	case c.Heard(brokenConfig...):
+	case c.HasMessage(brokenConfig):
 		f := fail("invalid-file", "The runtime or the plugin rejects the node's CNI configuration.", brokenConfig)
 		f.Steps = append(f.Steps, finding.Read("Read the file in force: the first by name", c.OnHost("ls /etc/cni/net.d; sudo head -60 /etc/cni/net.d/*")))
 		f.Steps = append(f.Steps, c.RestartAgent("Correct it at its source, then restart the agent, which writes it anew")...)
 	case c.Agent.IsDown():
 		// Most agents install the binary and the file themselves, so what follows may be only a result.
-	case c.Heard(noBinary...):
+	case c.HasMessage(noBinary):
 		f := fail("binary-missing", "A plugin that the CNI configuration names is missing from the node, or cannot run there.", noBinary)
 		f.Steps = append(append(f.Steps, c.InspectCNIFiles()), c.RestartAgent("Install the plugin; if the agent ships it, a restart does that")...)
-	case c.Heard(staleToken...):
+	case c.HasMessage(staleToken):
 		f := fail("stale-token", "The API server rejects the token in the plugin's kubeconfig on the node.", staleToken)
 		f.Steps = append(c.RestartAgent("Restart the agent, which writes a new token"), c.InspectCNIFiles())
-	case lacksNetworkPlugin(c.Node) && c.Unnetworked && !c.IsExplained():
-		a.failNoConfig(c)
+	case lacksNetworkPlugin(c.Node) && c.Unnetworked && !c.IsExplained(cni.NoNetwork):
+		failNoConfig(c)
 	}
 }
 
 // checkLeftover finds the runtime calling a plugin whose agent is gone, or has not done its part.
-func (a *analysis) checkLeftover(c *nodeCase) bool {
-	s := a.snapshot
-	for _, sign := range agentSigns {
-		if !c.Heard(sign.phrases...) || !c.Persistent || c.Heard(staleToken...) {
-			continue
-		}
-		switch installed := slices.ContainsFunc(sign.roles, s.Runs); {
-		case !installed && (c.Agent.Role != "" || s.Coverage.Spans(snapshot.KindPod) && s.Coverage.Covers(snapshot.KindPod, "kube-system")):
+func checkLeftover(c *cni.Evaluation) bool {
+	s := c.Snapshot
+	if !c.PastGrace || c.HasMessage(staleToken) {
+		return false
+	}
+	allAgentsRead := s.Coverage.Spans(snapshot.KindPod) && s.Coverage.Covers(snapshot.KindPod, "kube-system")
+	for _, sign := range symptoms.Agents {
+		switch {
+		case !c.HasMessage(sign.Local, sign.Remote):
+		case !slices.ContainsFunc(sign.Roles, s.Runs) && (c.Agent.Role != "" || allAgentsRead):
 			f := c.Fail(cni.Configuration, finding.CNIConfigInvalid, "leftover-config", c.Subject(),
-				"The runtime still loads the configuration of %s, whose agent runs nowhere in the cluster.", sign.name)
-			c.Cite(f, sign.phrases...)
+				"The runtime still loads the configuration of %s, whose agent runs nowhere in the cluster.", sign.Name)
+			c.Cite(f, sign.Local, sign.Remote)
 			if c.Agent.Pod != nil {
 				f.Add(finding.FromState, "the node's agent is %s", c.Agent.Pod.Name)
 			}
 			f.Steps = append(f.Steps, c.InspectCNIFiles(), finding.Host("Move the old file out of the folder; the runtime then loads the next",
 				c.OnHost("sudo mv /etc/cni/net.d/OLD_FILE /var/tmp/"), finding.Nothing))
 			return true
-		case installed && slices.Contains(sign.roles, c.Agent.Role) && !c.Heard("i/o timeout", "clusterinformation") && !c.Agent.IsDown() && c.Agent.Pod.IsReady() && !c.IsExplained() && a.failsAfterStart(c, sign):
+		case !c.IsExplained(cni.NoNetwork) && missesReadyAgent(c, sign):
 			f := c.Suspect(cni.Configuration, finding.CNIConfigInvalid, "agent-unreachable", c.Subject(),
 				"The agent is ready, but the plugin cannot find its file or socket on the node.")
-			c.Cite(f, sign.phrases...)
+			c.Cite(f, sign.Local, sign.Remote)
 			f.Steps = append(c.RestartAgent("Restart the agent, which makes them anew"), c.InspectCNIFiles())
 			return true
 		}
@@ -107,18 +92,19 @@ func (a *analysis) checkLeftover(c *nodeCase) bool {
 	return false
 }
 
-// failsAfterStart reports that the plugin still complained after the agent had turned ready.
-func (a *analysis) failsAfterStart(c *nodeCase, sign agentSign) bool {
-	message, _ := c.Find(sign.phrases...)
-	return message.Last.After(c.Agent.Pod.Ready().Since)
+// missesReadyAgent reports that the plugin still lacked its agent's file or socket after the agent had turned ready.
+func missesReadyAgent(c *cni.Evaluation, sign cni.AgentErrors) bool {
+	message, _ := c.Find(sign.Local)
+	return slices.Contains(sign.Roles, c.Agent.Role) && !c.Agent.IsDown() && c.Agent.Pod.IsReady() &&
+		!c.HasMessage(timedOut, sign.Remote) && message.Last.After(c.Agent.Pod.Ready().Since)
 }
 
-func (a *analysis) failNoConfig(c *nodeCase) {
-	s, pod := a.snapshot, c.Agent.Pod
+func failNoConfig(c *cni.Evaluation) {
+	s, pod := c.Snapshot, c.Agent.Pod
 	switch {
-	case pod != nil && pod.IsReady() && a.hasLasted(pod.Ready().Since, cni.PodStartUp):
+	case pod != nil && pod.IsReady() && s.HasLasted(pod.Ready().Since, cni.PodStartUp):
 		f := c.Fail(cni.Configuration, finding.CNIConfigInvalid, "no-config", c.Subject(), "The agent is ready, but the runtime finds no CNI configuration.")
-		f.Add(finding.FromState, "%s has been ready%s", pod.Name, a.since(pod.Ready().Since))
+		f.Add(finding.FromState, "%s has been ready%s", pod.Name, s.For(pod.Ready().Since))
 		f.Steps = append(f.Steps, finding.Read("Check that the runtime looks where the agent writes",
 			c.OnHost("ls -l /etc/cni/net.d /opt/cni/bin; sudo crictl info | grep -iE 'confDir|binDir|lastCNILoadStatus'")))
 		f.Steps = append(f.Steps, c.RestartAgent("If the file is gone, restart the agent, which writes it anew")...)

@@ -3,13 +3,13 @@
 package diagnose
 
 import (
-	"net/netip"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/podberth/podberth/internal/analysis/capacity"
-	"github.com/podberth/podberth/internal/analysis/disruption"
+	"github.com/podberth/podberth/internal/analysis/drains"
+	"github.com/podberth/podberth/internal/analysis/endpoints"
+	clouds "github.com/podberth/podberth/internal/cloud/all"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/finding"
@@ -27,35 +27,11 @@ type Options struct {
 	CheckManifests bool
 }
 
-// analysis is one run over one snapshot.
-type analysis struct {
-	snapshot   *snapshot.Snapshot
-	network    *cni.Network
-	disruption *disruption.Cluster
-
-	cases       []*nodeCase
-	caseOf      map[string]*nodeCase
-	agents      []*cni.Agents
-	outages     map[snapshot.Role]*outage
-	queues      []*queue
-	others      map[*snapshot.Pod]string
-	logsOf      map[snapshot.Key][]cni.Message
-	newestLease time.Time
-	deletions   map[snapshot.Key]time.Time
-	holders     map[netip.Addr]*snapshot.Pod
-	unreadPods  []*snapshot.Pod
-	findings    ledger
-	undecided   []Undecided
-	notes       []note
-	// suspects are the Services with a mismatch, however fresh.
-	suspects []snapshot.Key
-}
-
-// note is a remark that is neither a finding nor a risk.
-type note struct {
-	about finding.Subject
-	text  string
-}
+// What the CNIs and the clouds declare. A pasted error may come with nothing else that shows either.
+var (
+	symptoms    = all.Symptoms
+	cloudErrors = clouds.Providers.Errors()
+)
 
 // Run diagnoses a sealed snapshot. It fails only when the target is not in the evidence.
 func Run(s *snapshot.Snapshot, options Options) (*Diagnosis, error) {
@@ -64,49 +40,36 @@ func Run(s *snapshot.Snapshot, options Options) (*Diagnosis, error) {
 
 // RunOn is Run for a caller that has detected the allocators already.
 func RunOn(network *cni.Network, options Options) (*Diagnosis, error) {
-	s := network.Snapshot
-	a := &analysis{
-		snapshot: s, network: network, disruption: disruption.In(s),
-		caseOf: map[string]*nodeCase{}, outages: map[snapshot.Role]*outage{},
-		others: map[*snapshot.Pod]string{}, logsOf: map[snapshot.Key][]cni.Message{},
-	}
-	// These two walk every pod and need nothing of the nodes' cases, so each runs beside them with state of its own.
+	return run(newNodeAnalysis(network), options)
+}
+
+func run(nodes *nodeAnalysis, options Options) (*Diagnosis, error) {
+	s := nodes.snapshot
+	// These two walk every pod and need nothing of the nodes' cases, so they run beside them.
 	var side sync.WaitGroup
-	var faulty []serviceFaults
-	var budgetRisks []finding.Finding
-	ofEndpoints := &analysis{snapshot: s}
-	side.Go(func() { faulty = ofEndpoints.compareEndpoints() })
-	side.Go(func() { budgetRisks = (&analysis{snapshot: s, disruption: disruption.In(s)}).budgetRisks() })
-
-	a.openCases()
-	a.sortPods()
-	a.findOutages()
-	for _, c := range a.cases {
-		a.examine(c)
-	}
-	a.countUnscheduled()
-	a.checkScaleUps()
-	a.checkWebhooks()
-	a.checkProxies()
-	a.checkDrains()
-	capacityRisks := capacity.Risks(network)
-
+	var ofEndpoints endpoints.Result
+	var ofDrains drains.Result
+	side.Go(func() { ofEndpoints = endpoints.Check(s) })
+	side.Go(func() { ofDrains = drains.Check(s) })
+	nodes.check()
+	risks := slices.Concat(capacity.Risks(nodes.network), driftRisks(s))
 	side.Wait()
-	a.notes = append(a.notes, ofEndpoints.notes...)
-	for _, found := range faulty {
-		a.reportEndpoints(found.service, found.faults)
-	}
-	risks := a.risks(slices.Concat(capacityRisks, budgetRisks))
 
-	view, err := a.newView(options)
+	v, err := newView(nodes, options)
 	if err != nil {
 		return nil, err
 	}
-	return a.result(view, risks), nil
+	for _, f := range slices.Concat(ofEndpoints.Findings, ofDrains.Findings) {
+		nodes.findings.add(f)
+	}
+	risks = nodes.findings.openRisks(append(risks, ofDrains.Risks...))
+	d := v.result(risks, slices.Concat(nodes.notes, ofEndpoints.Notes, ofDrains.Notes))
+	d.Wishes = snapshot.Wishes{Logs: v.logsToFetch(), Services: v.servicesToRecheck(ofEndpoints.Suspects)}
+	return d, nil
 }
 
-func (a *analysis) result(v *view, risks []finding.Finding) *Diagnosis {
-	s := a.snapshot
+func (v *view) result(risks []finding.Finding, notes []finding.Note) *Diagnosis {
+	s := v.snapshot
 	d := &Diagnosis{
 		APIVersion: finding.APIVersion, Kind: "Diagnosis", ObservedAt: s.ObservedAt,
 		Scope: Scope{
@@ -114,10 +77,10 @@ func (a *analysis) result(v *view, risks []finding.Finding) *Diagnosis {
 			Namespace: v.Namespace, NodesRead: len(s.Nodes), PodsRead: len(s.Pods),
 		},
 	}
-	for _, allocator := range a.network.Allocators() {
+	for _, allocator := range v.nodes.network.Allocators() {
 		d.Scope.Allocators = append(d.Scope.Allocators, allocator.Name())
 	}
-	for _, f := range a.findings.close() {
+	for _, f := range v.nodes.findings.close() {
 		if v.showsFinding(&f) {
 			d.Findings = append(d.Findings, f)
 		}
@@ -127,22 +90,21 @@ func (a *analysis) result(v *view, risks []finding.Finding) *Diagnosis {
 			d.Risks = append(d.Risks, risk)
 		}
 	}
-	for _, undecided := range a.undecided {
+	for _, undecided := range v.nodes.undecided {
 		if v.showsUndecided(undecided) {
 			d.Undecided = append(d.Undecided, undecided)
 		}
 	}
-	for _, n := range a.notes {
-		if v.shows(n.about) {
-			d.Notes = append(d.Notes, n.text)
+	for _, n := range notes {
+		if v.shows(n.About) {
+			d.Notes = append(d.Notes, n.Text)
 		}
 	}
-	d.OtherPods = a.countOthers(v)
-	d.Gaps = a.gaps(v)
-	d.Wishes = a.wishes(v)
+	d.OtherPods = v.countOthers()
+	d.Gaps = v.gaps()
 	if v.hasTarget() {
-		d.Scope.Target, d.Checks = v.Target.Subject(), a.walk(v, d)
-		d.Next = a.stepsForService(v, d)
+		d.Scope.Target, d.Checks = v.Target.Subject(), v.walk(d)
+		d.Next = v.stepsForService(d)
 	}
 	return d
 }

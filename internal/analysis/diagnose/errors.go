@@ -4,168 +4,97 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/podberth/podberth/internal/cloud"
+	clouds "github.com/podberth/podberth/internal/cloud/all"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
-	"github.com/podberth/podberth/internal/text"
 )
 
-// What clouds answer, in lower case.
-var (
-	denied = []string{
-		"missingiampermissions", "unauthorizedoperation", "accessdenied", "authfailure", "nocredentialproviders", "webidentityerr",
-		"invalididentitytoken", "expiredtoken", "not authorized to perform", "failed to refresh cached credentials", "authorizationfailed", "forbidden.ram",
-	}
-	throttled = []string{"requestlimitexceeded", "throttlingexception", "throttling:", "rate exceeded"}
-	overQuota = []string{"networkinterfacelimitexceeded", "enilimit", "quotaexceeded", "limitexceeded.", "networkaddressusage"}
-
-	vSwitchID    = regexp.MustCompile(`vsw-\w+`)
-	deniedAction = regexp.MustCompile(`\b(ec2|vpc|cvm|sts):[A-Z]\w+`)
-)
-
-// checkCloudCalls finds a CNI whose cloud calls fail.
-func checkCloudCalls(c *nodeCase) {
+// checkCloudCalls finds a CNI whose cloud calls fail. Its first controller, if it has one, makes the calls.
+func checkCloudCalls(c *cni.Evaluation, controllers []snapshot.Role) {
 	if !c.IsHarmed() {
 		return
 	}
-	find := func(phrases []string) (cni.Message, bool) {
-		// The route controller's calls are not the CNI's, nor are a volume driver's.
-		i := slices.IndexFunc(c.Messages, func(m cni.Message) bool {
-			return m.Reason != "FailedToCreateRoute" && m.Reason != "FailedMount" && m.Says(phrases...)
-		})
-		if i < 0 {
-			return cni.Message{}, false
+	// The route controller's calls are not the CNI's, nor are a volume driver's.
+	calls := cni.Case{Messages: slices.DeleteFunc(slices.Clone(c.Messages), func(m cni.Message) bool {
+		return m.Reason == "FailedToCreateRoute" || m.Reason == "FailedMount"
+	})}
+	fail := func(failure cni.CloudFailure, summary string, message cni.Message, phrases phrase.Set) {
+		f := c.Fail(cni.CloudAPI, finding.CloudAPIError, string(failure), c.Subject(), "%s", summary)
+		f.Explains |= cni.AgentDown
+		f.Evidence = append(f.Evidence, message.Evidence(phrases.List()...))
+		if f.Steps = symptoms.CloudSteps(&c.Case, failure, message); f.Steps == nil {
+			f.Advise(cloudSteps(c, failure, controllers)...)
 		}
-		return c.Messages[i], true
-	}
-	fail := func(variant, summary string, message cni.Message, phrases []string, steps ...finding.Step) {
-		f := c.Fail(cni.CloudAPI, finding.CloudAPIError, variant, c.Subject(), "%s", summary)
-		f.Evidence = append(f.Evidence, message.Evidence(phrases...))
-		f.Steps = steps
 		if c.Agent.IsDown() {
-			f.Steps = append(f.Steps, c.RestartAgent("Then restart the agent, to skip its back-off")...)
+			f.Advise(c.RestartAgent("Then restart the agent, to skip its back-off")...)
 		}
-		c.AgentExplained = true
 	}
-	if message, found := find(denied); found {
+	alone := !c.IsExplained(cni.NoNetwork)
+	if message, found := calls.Find(cloudErrors.Denied); found {
 		summary := "The cloud denies the CNI's calls, so the node gets no addresses."
-		if action := deniedAction.FindString(message.Text); action != "" {
+		if action := clouds.Providers.Action(message.Text); action != "" {
 			summary = "The CNI's role may not call " + action + ", so the node gets no addresses."
 		}
-		fail("denied", summary, message, denied, grantSteps(c, message)...)
-	} else if message, found := find(overQuota); found && (message.Reason != "FailedScheduling" || !c.IsExplained()) {
-		fail("quota", "The account's quota of interfaces or addresses is used up.", message, overQuota, quotaStep(c))
-	} else if message, found := find(throttled); found && !c.IsExplained() && c.Persistent {
+		fail(cni.Denied, summary, message, cloudErrors.Denied)
+	} else if message, found := calls.Find(cloudErrors.OverQuota); found && (message.Reason != "FailedScheduling" || alone) {
+		fail(cni.OverQuota, "The account's quota of interfaces or addresses is used up.", message, cloudErrors.OverQuota)
+	} else if message, found := calls.Find(cloudErrors.Throttled); found && alone && c.PastGrace {
 		// Retrying against a full subnet gets throttled too, so this stands only alone.
-		fail("throttled", "The cloud throttles the CNI's calls, so addresses come too slowly.", message, throttled, throttleStep(c))
+		fail(cni.Throttled, "The cloud throttles the CNI's calls, so addresses come too slowly.",
+			message, cloudErrors.Throttled)
 	}
 }
 
-// cloudOf returns the node's cloud or, for a node that was not read, the one that its messages point to.
-func cloudOf(c *nodeCase) snapshot.Provider {
-	if c.Node.Provider() == "" && c.Heard("ec2", "aws") {
-		return snapshot.AWS
-	}
-	return c.Node.Provider()
+var cloudAdvice = map[cni.CloudFailure]string{
+	cni.Denied:    "See which call is denied, and grant it to the CNI's identity",
+	cni.OverQuota: "See the quota, then raise it or delete unused interfaces",
+	cni.Throttled: "See which calls are throttled, and ask for a higher limit",
 }
 
-// readCloudErrors is the step for a cloud whose commands we do not know.
-func readCloudErrors(c *nodeCase, what string) finding.Step {
-	if c.Agent.Pod != nil {
-		return cni.PodLog(what, c.Agent.Pod)
+// cloudSteps returns the cloud's own steps for a failure or, where it has none, the step that shows the errors.
+func cloudSteps(c *cni.Evaluation, failure cni.CloudFailure, controllers []snapshot.Role) []finding.Step {
+	// The messages of a node that was not read may still point to its cloud.
+	provider := clouds.Providers.OfNode(c.Node)
+	for i := 0; provider == cloud.Unknown && i < len(c.Messages); i++ {
+		provider = clouds.Providers.Mentioned(c.Messages[i].Text)
 	}
-	return finding.Read(what, "kubectl get events -A --field-selector type=Warning")
+	switch commands := provider.Commands; {
+	case failure == cni.Denied && commands.Grant != nil && len(controllers) > 0:
+		return commands.Grant(string(controllers[0]))
+	case failure == cni.Denied && commands.Grant != nil:
+		return commands.Grant("")
+	case failure == cni.OverQuota && commands.InterfaceQuota != nil:
+		return []finding.Step{finding.Read(cloudAdvice[failure], commands.InterfaceQuota(c.Node))}
+	case failure == cni.Throttled && commands.Throttled != nil:
+		return commands.Throttled
+	case c.Agent.Pod != nil:
+		return []finding.Step{cni.PodLog(cloudAdvice[failure], c.Agent.Pod)}
+	}
+	return []finding.Step{finding.Read(cloudAdvice[failure], "kubectl get events -A --field-selector type=Warning")}
 }
 
-func grantSteps(c *nodeCase, message cni.Message) []finding.Step {
-	attach := func(policy string) finding.Step {
-		return finding.Cloud("Grant it "+policy, "aws iam attach-role-policy --role-name ROLE --policy-arn arn:aws:iam::aws:policy/"+policy, finding.Nothing)
-	}
-	switch cloud := cloudOf(c); {
-	case cloud == snapshot.Tencent:
-		return []finding.Step{finding.Read("Check that ipamd's role still has QcloudAccessForIPAMDofTKERole",
-			"tccli cam ListAttachedRolePolicies --RoleName IPAMDofTKE_QCSRole --Page 1 --Rp 50")}
-	case cloud != snapshot.AWS:
-		return []finding.Step{readCloudErrors(c, "See which call is denied, and grant it to the CNI's identity")}
-	case message.Says("branchallocationfailed", "resourceallocationfailed", "trunkfailed"):
-		return []finding.Step{
-			finding.Read("Find the cluster's role, which makes these calls", "aws eks describe-cluster --name CLUSTER --query cluster.roleArn"),
-			attach("AmazonEKSVPCResourceController"),
-		}
-	}
-	account := "aws-node"
-	if c.Agent.Role == snapshot.Cilium {
-		account = "cilium-operator"
-	}
-	return []finding.Step{
-		finding.Read("Find the CNI's role: its service account's, or else the node's", "kubectl -n kube-system get serviceaccount "+account+" -o yaml"),
-		attach("AmazonEKS_CNI_Policy"),
-	}
-}
-
-func quotaStep(c *nodeCase) finding.Step {
-	const what = "See the quota, then raise it or delete unused interfaces"
-	switch cloudOf(c) {
-	case snapshot.AWS:
-		return finding.Read(what, "aws service-quotas get-service-quota --service-code vpc --quota-code L-DF5E4CA3")
-	case snapshot.Tencent:
-		return finding.Read(what, text.Command("tccli vpc DescribeNetworkInterfaceLimit --InstanceId %s", c.Node.InstanceID()))
-	default:
-		return readCloudErrors(c, what)
-	}
-}
-
-func throttleStep(c *nodeCase) finding.Step {
-	switch agent := c.Agent.Pod; {
-	case agent != nil && agent.Component.Settings["WARM_IP_TARGET"] != "":
-		return finding.Cluster("Make fewer calls: without address targets, a node takes a whole interface at a time",
-			"kubectl -n kube-system set env daemonset/aws-node -c aws-node WARM_IP_TARGET- MINIMUM_IP_TARGET-", "restarts aws-node; nodes then hold more addresses")
-	case cloudOf(c) == snapshot.AWS:
-		return finding.Read("Find what else uses up the account's rate limit, and slow it",
-			"aws cloudtrail lookup-events --lookup-attributes AttributeKey=EventSource,AttributeValue=ec2.amazonaws.com --max-items 200")
-	case cloudOf(c) == snapshot.Tencent:
-		return finding.Read("See which calls are throttled, and ask for a higher limit", "kubectl -n kube-system logs deployment/tke-eni-ipamd --tail=200")
-	}
-	return readCloudErrors(c, "See which calls are throttled, and ask for a higher limit")
-}
-
-// knownError is a message that names its cause under an allocator that we do not count for.
-type knownError struct {
-	phrases []string
-	topic   cni.Topic
-	summary string
-}
-
-var knownErrors = []knownError{
-	{[]string{"invalidvswitchid.ipnotenough", "no available vswitch"}, cni.SubnetAddresses, "The cloud says that the node's vSwitch has no free address."},
-	{[]string{"eniperinstancelimitexceeded"}, cni.NodeLimit, "The cloud says that the node can attach no more interfaces."},
-	{
-		[]string{"no ip addresses available in range", "could not allocate ip in range", "noavailableaddress"},
-		cni.PoolSpace, "The CNI says that its range is full: of pods, or of leases for pods that are gone.",
-	},
-}
-
-func checkKnownErrors(c *nodeCase) {
-	if condition := c.Node.Conditions.Get("SufficientIP"); condition.IsFalse() {
-		// Terway's own verdict on the node.
-		f := c.Suspect(cni.SubnetAddresses, finding.SubnetExhausted, "by-condition", c.SubnetSubject(vSwitchID.FindString(condition.Message)),
-			"The CNI says that it cannot get enough addresses for the node.")
-		f.Add(finding.FromState, `%s has SufficientIP=False: "%s"`, c.NodeName(), text.Shorten(condition.Reason+" "+condition.Message, 140))
-		f.Steps = append(f.Steps, finding.Read("See the zone's vSwitches, and add one with room", "kubectl -n kube-system get configmap eni-config -o jsonpath='{.data.eni_conf}' | grep -A5 vswitches"))
-		if message, found := c.Find("vsw-"); found {
-			f.Subject = c.SubnetSubject(vSwitchID.FindString(message.Text))
-		}
-	}
-	for _, known := range knownErrors {
-		if len(c.Stuck) == 0 || c.IsExplained() || c.Result(known.topic) != "" || !c.Heard(known.phrases...) {
+// checkKnownErrors believes a sandbox error that names its cause, on a topic that the allocator does not check.
+func checkKnownErrors(c *cni.Evaluation) {
+	for _, known := range symptoms.Errors {
+		if len(c.Stuck) == 0 || c.WasChecked(known.Topic) || !c.HasMessage(known.Phrases) {
 			continue
 		}
-		message, _ := c.Find(known.phrases...)
-		f := c.Suspect(known.topic, known.topic.Code(), "by-message", c.Subject(), "%s", known.summary)
-		if known.topic == cni.SubnetAddresses {
-			f.Subject = c.SubnetSubject(vSwitchID.FindString(message.Text))
-		}
-		c.Cite(f, known.phrases...)
-		f.Steps = append(f.Steps, finding.Read("See the CNI's configuration, which names its ranges", c.OnHost("cat /etc/cni/net.d/*")))
+		message, _ := c.Find(known.Phrases)
+		subject := c.SubnetSubject(subnetIn(message.Text, known.Subnet))
+		f := c.Suspect(known.Topic, known.Topic.Code(), "by-message", subject, "%s", known.Summary)
+		c.Cite(f, known.Phrases)
+		f.Advise(finding.Read("See the CNI's configuration, which names its ranges", c.OnHost("cat /etc/cni/net.d/*")))
+		return
 	}
+}
+
+// subnetIn returns the subnet that an error names, or "". The pattern may be nil.
+func subnetIn(message string, pattern *regexp.Regexp) string {
+	if pattern == nil || !pattern.MatchString(message) {
+		return ""
+	}
+	return pattern.FindStringSubmatch(message)[pattern.NumSubexp()]
 }

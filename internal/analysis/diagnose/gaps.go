@@ -10,8 +10,8 @@ import (
 const saveCluster = "kubectl get nodes,pods,events,daemonsets,deployments,replicasets,statefulsets,services,endpointslices,endpoints,pdb -A -o yaml > cluster.yaml"
 
 // gaps returns what the collectors could not read, and what the evidence simply does not hold.
-func (a *analysis) gaps(v *view) []snapshot.Gap {
-	s := a.snapshot
+func (v *view) gaps() []snapshot.Gap {
+	s := v.snapshot
 	gaps := slices.Clone(s.Gaps)
 	if len(s.Nodes)+len(s.Pods)+len(s.Events)+len(s.EndpointSets)+len(s.Logs) == 0 && s.Source.Context == "" {
 		return append(gaps, snapshot.Gap{
@@ -19,7 +19,7 @@ func (a *analysis) gaps(v *view) []snapshot.Gap {
 			Remedy: "To diagnose an incident, add this file with -f.", Command: saveCluster, MayHideCause: !v.CheckManifests || len(s.Workloads)+len(s.Budgets) == 0,
 		})
 	}
-	if missing := a.missingKinds(v); len(missing) > 0 {
+	if missing := v.missingKinds(); len(missing) > 0 {
 		var names []string
 		for _, kind := range missing {
 			names = append(names, string(kind)+"s")
@@ -29,16 +29,16 @@ func (a *analysis) gaps(v *view) []snapshot.Gap {
 			Remedy: "Add this file with -f.", Command: saveCluster, MayHideCause: true,
 		})
 	}
-	needsAddresses := !v.hasTarget() || slices.ContainsFunc(a.cases, func(c *nodeCase) bool { return v.waitsOn[c.Node.Name] })
+	needsAddresses := !v.hasTarget() || slices.ContainsFunc(v.nodes.cases, func(c *nodeCase) bool { return v.waitsOn[c.Node.Name] })
 	if needsAddresses {
-		gaps = append(gaps, a.network.Gaps()...)
+		gaps = append(gaps, v.nodes.network.Gaps()...)
 	} else {
 		// The cloud has nothing to say about pods that have their addresses.
 		for i, gap := range gaps {
 			gaps[i].MayHideCause = gap.MayHideCause && !gap.Kind.IsOfCloud()
 		}
 	}
-	if needsAddresses && slices.ContainsFunc(s.Nodes, a.network.IsUnknown) {
+	if needsAddresses && slices.ContainsFunc(s.Nodes, v.nodes.network.IsUnknown) {
 		gaps = append(gaps, snapshot.Gap{
 			Kind: "CNI", Summary: "The CNI is not one that podberth recognises, so only the generic checks ran.",
 			Remedy: "If pods wait, read its agent's log.",
@@ -48,8 +48,8 @@ func (a *analysis) gaps(v *view) []snapshot.Gap {
 }
 
 // missingKinds returns the kinds without which a cause could go unseen, and for which no collector has named a gap.
-func (a *analysis) missingKinds(v *view) []snapshot.Kind {
-	s := a.snapshot
+func (v *view) missingKinds() []snapshot.Kind {
+	s := v.snapshot
 	has := func(kind snapshot.Kind) bool {
 		return s.Coverage.Spans(kind) || v.Namespace != "" && s.Coverage.Covers(kind, v.Namespace) || v.hasTarget() && s.Coverage.Touches(kind)
 	}
@@ -66,7 +66,7 @@ func (a *analysis) missingKinds(v *view) []snapshot.Kind {
 	if !v.hasTarget() || v.Target.Kind == snapshot.KindService {
 		need(snapshot.KindEndpointSlice, has(snapshot.KindEndpointSlice) || has(snapshot.KindEndpoints))
 	}
-	if !v.hasTarget() && slices.ContainsFunc(s.Nodes, a.disruption.IsBeingEmptied) {
+	if !v.hasTarget() && slices.ContainsFunc(s.Nodes, v.nodes.disruption.IsBeingEmptied) {
 		need(snapshot.KindBudget, s.Coverage.Touches(snapshot.KindBudget))
 	}
 	return missing

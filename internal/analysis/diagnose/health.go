@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podberth/podberth/internal/analysis/disruption"
+	clouds "github.com/podberth/podberth/internal/cloud/all"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -37,37 +38,36 @@ func lacksNetworkPlugin(node *snapshot.Node) bool {
 	return ready.IsFalse() && containsAny(ready.Reason+ready.Message, noNetworkPlugin) && !containsAny(ready.Message, kubeletFaults)
 }
 
-func (a *analysis) checkHealth(c *nodeCase) {
+// checkHealth reports whether the node itself is down.
+func (a *nodeAnalysis) checkHealth(c *cni.Evaluation) (isDown bool) {
 	node, ready := c.Node, c.Node.Ready()
 	silence := a.leaseSilence(node)
 	switch {
 	case ready.Status == "":
 		c.Unsure(cni.NodeHealth, "the node's status was not read")
-		return
+		return false
 	case ready.IsTrue() && silence < leaseSilence:
 		c.Pass(cni.NodeHealth, "%s is Ready", node.Name)
-		return
+		return false
 	case lacksNetworkPlugin(node):
 		c.Pass(cni.NodeHealth, "the kubelet reports in, and waits only for the network plugin")
-		return
+		return false
 	}
-	c.isDown, c.Stuck = true, nil
 	restarting := containsAny(ready.Message, kubeletStarting) && !containsAny(ready.Message, kubeletFaults)
-	if ready.IsFalse() && (c.IsJoining() && (ready.Message == "" || restarting) || restarting && !a.hasLasted(ready.Since, cni.PodStartUp)) {
+	joining := c.IsJoining() && (ready.Message == "" || restarting)
+	if ready.IsFalse() && (joining || restarting && !a.snapshot.HasLasted(ready.Since, cni.PodStartUp)) {
 		c.Unsure(cni.NodeHealth, "the node is still starting")
-		c.Refused = nil
-		return
+		return true
 	}
 	victims := slices.DeleteFunc(slices.Clone(a.snapshot.PodsOn(node.Name)), func(pod *snapshot.Pod) bool {
 		return pod.IsTerminal() || pod.IsDaemon() || pod.IsMirror()
 	})
 	if isBeingRemoved(node) && len(victims) == 0 && a.snapshot.Coverage.CoversPodsOn(node.Name) && a.snapshot.Age(ready.Since) < removalTime {
 		c.Mark(cni.NodeHealth, "the node is empty and being removed")
-		c.Refused = nil
-		return
+		return true
 	}
-	f := a.failHealth(c, silence)
-	f.Affected = subjects(victims)
+	failHealth(c, silence).Affected = snapshot.Subjects(victims)
+	return true
 }
 
 func isBeingRemoved(node *snapshot.Node) bool {
@@ -78,25 +78,20 @@ func isBeingRemoved(node *snapshot.Node) bool {
 
 // leaseSilence returns how far a node's lease lags the newest one. Leases are compared with each
 // other, because a file of them may have been saved well before the rest.
-func (a *analysis) leaseSilence(node *snapshot.Node) time.Duration {
+func (a *nodeAnalysis) leaseSilence(node *snapshot.Node) time.Duration {
 	lease := a.snapshot.NodeLease(node.Name)
 	if lease == nil {
 		return 0
 	}
-	if a.newestLease.IsZero() {
-		for _, other := range a.snapshot.Leases {
-			a.newestLease = snapshot.Latest(a.newestLease, other.Renewed)
-		}
-	}
 	return a.newestLease.Sub(snapshot.Latest(lease.Renewed, node.Ready().Heartbeat))
 }
 
-func (a *analysis) failHealth(c *nodeCase, silence time.Duration) *finding.Finding {
+func failHealth(c *cni.Evaluation, silence time.Duration) *cni.Cause {
 	node, ready := c.Node, c.Node.Ready()
-	fail := func(variant, summary string) *finding.Finding {
+	fail := func(variant, summary string) *cni.Cause {
 		f := c.Fail(cni.NodeHealth, finding.NodeNotReady, variant, c.Subject(), "%s", summary)
 		if !ready.IsTrue() {
-			f.Add(finding.FromState, `Ready=%s%s: "%s"`, ready.Status, a.since(ready.Since), text.Shorten(ready.Reason+", "+ready.Message, 140))
+			f.Add(finding.FromState, `Ready=%s%s: "%s"`, ready.Status, c.Snapshot.For(ready.Since), text.Shorten(ready.Reason+", "+ready.Message, 140))
 		}
 		return f
 	}
@@ -122,70 +117,40 @@ func (a *analysis) failHealth(c *nodeCase, silence time.Duration) *finding.Findi
 		f.Confidence = finding.Likely
 		f.Add(finding.FromState, "its lease was last renewed %s before the others', yet nothing has marked it NotReady", text.Duration(silence))
 	}
-	if step, found := machineState(node); found {
-		f.Steps = append(f.Steps, step)
+	if machineState := clouds.Providers.OfNode(node).Commands.MachineState; machineState != nil {
+		f.Advise(finding.Read("See whether the machine is running", machineState(node)))
 	}
 	f.Steps = append(f.Steps, kubelet, reboot)
 	return f
 }
 
-// machineState returns the step that asks the cloud whether a node's machine runs.
-func machineState(node *snapshot.Node) (finding.Step, bool) {
-	const what = "See whether the machine is running"
-	switch node.Provider() {
-	case snapshot.AWS:
-		return finding.Read(what, text.Command("aws ec2 describe-instance-status --include-all-instances --instance-ids %s", node.InstanceID())), true
-	case snapshot.Tencent:
-		return finding.Read(what, text.Command("tccli cvm DescribeInstancesStatus --InstanceIds %s", `["`+node.InstanceID()+`"]`)), true
-	case snapshot.GCE:
-		return finding.Read(what, text.Command("gcloud compute instances describe %s --zone %s --format='value(status)'", node.InstanceID(), node.Zone())), true
-	default:
-		return finding.Step{}, false
-	}
-}
-
-// since returns " for 5 min", or "" for an unknown time.
-func (a *analysis) since(at time.Time) string {
-	if at.IsZero() || a.snapshot.ClockGuessed {
-		return ""
-	}
-	return " for " + text.Duration(a.snapshot.Age(at))
-}
-
-// hasLasted reports that something began at least a while ago. What cannot be dated is not taken for a blip.
-func (a *analysis) hasLasted(since time.Time, while time.Duration) bool {
-	return since.IsZero() || a.snapshot.Age(since) >= while
-}
-
 // hasRebooted stands in for a lost Rebooted event: after a boot, the runtime cannot say how its containers ended.
-func (a *analysis) hasRebooted(node *snapshot.Node, after time.Time) bool {
-	return slices.ContainsFunc(a.snapshot.PodsOn(node.Name), func(pod *snapshot.Pod) bool {
+func hasRebooted(c *cni.Evaluation, after time.Time) bool {
+	return slices.ContainsFunc(c.Snapshot.PodsOn(c.Node.Name), func(pod *snapshot.Pod) bool {
 		return slices.ContainsFunc(pod.Containers, func(c snapshot.Container) bool {
 			return c.LastExit != nil && c.LastExit.Reason == "Unknown" && c.Started.After(after)
 		})
 	})
 }
 
-func (a *analysis) checkShutdown(c *nodeCase) {
-	shutdown, found := a.disruption.Shutdown(c.Node)
-	if !found || !shutdown.Interrupted || !shutdown.Recorded && a.hasRebooted(c.Node, shutdown.Since) {
+func checkShutdown(c *cni.Evaluation) {
+	shutdown, found := c.Disruption.Shutdown(c.Node)
+	if !found || !shutdown.Interrupted || !shutdown.Recorded && hasRebooted(c, shutdown.Since) {
 		return
 	}
-	f := newFinding(finding.ShutdownInterrupted, "amnesia", c.Subject(),
+	f := c.Fail(cni.NodeHealth, finding.ShutdownInterrupted, "amnesia", c.Subject(),
 		"The kubelet restarted during a graceful shutdown, forgot it, and takes pods again. The machine may go down under them.")
-	f.Zone = c.Node.Zone()
-	c.Findings = append(c.Findings, f)
-	c.Mark(cni.NodeHealth, f.Summary)
+	ago := text.Duration(c.Snapshot.Age(shutdown.Since))
 	if shutdown.Recorded {
-		f.Add(finding.FromState, "a shutdown began %s ago, and the node is Ready again with the same boot ID", text.Duration(a.snapshot.Age(shutdown.Since)))
+		f.Add(finding.FromState, "a shutdown began %s ago, and the node is Ready again with the same boot ID", ago)
 	} else {
 		f.Confidence = finding.Likely
-		f.Add(finding.FromEvent, "the kubelet detected a shutdown %s ago; no cancellation or reboot followed", text.Duration(a.snapshot.Age(shutdown.Since)))
+		f.Add(finding.FromEvent, "the kubelet detected a shutdown %s ago; no cancellation or reboot followed", ago)
 	}
 	if !shutdown.KubeletStarted.IsZero() {
 		f.Add(finding.FromEvent, "the kubelet started again %s later, and the node is Ready", text.Duration(shutdown.KubeletStarted.Sub(shutdown.Since)))
 	}
-	for _, pod := range a.snapshot.PodsOn(c.Node.Name) {
+	for _, pod := range c.Snapshot.PodsOn(c.Node.Name) {
 		if disruption.MustLeave(pod) {
 			f.Affected = append(f.Affected, pod.Subject())
 		}

@@ -19,13 +19,13 @@ type outage struct {
 
 var (
 	failedWebhook  = regexp.MustCompile(`failed calling (?:admission )?webhook "([^"]+)"`)
-	networkWebhook = regexp.MustCompile(`(^|[-.])(eni|vpc|ipam|ipamd|cni|terway)([-.]|$)`)
+	networkWebhook = regexp.MustCompile(`(^|[-.])(eni|vpc|ipam|ipamd|cni)([-.]|$)`)
 )
 
-func (a *analysis) findOutages() {
+func (a *nodeAnalysis) findOutages() {
 	for _, allocator := range a.network.Allocators() {
-		for _, role := range allocator.Controllers() {
-			if o := a.outageOf(role); o != nil {
+		for i, role := range allocator.Controllers() {
+			if o := a.outageOf(role, i == 0); o != nil {
 				a.outages[role] = o
 			}
 		}
@@ -33,9 +33,12 @@ func (a *analysis) findOutages() {
 }
 
 // works reports a ready pod on a node that is not known to be dead.
-func (a *analysis) works(pod *snapshot.Pod) bool { return pod.IsReady() && !a.isOnSilentNode(pod) }
+func (a *nodeAnalysis) works(pod *snapshot.Pod) bool {
+	return pod.IsReady() && !isOnSilentNode(a.snapshot, pod)
+}
 
-func (a *analysis) outageOf(role snapshot.Role) *outage {
+// outageOf returns the outage of a role, or nil. The main controller is the one that gives out addresses.
+func (a *nodeAnalysis) outageOf(role snapshot.Role, isMain bool) *outage {
 	s := a.snapshot
 	pods := s.PodsOfRole(role)
 	if slices.ContainsFunc(pods, a.works) {
@@ -43,36 +46,44 @@ func (a *analysis) outageOf(role snapshot.Role) *outage {
 	}
 	workloads := s.WorkloadsOfRole(role)
 	for _, pod := range pods {
-		variant, fault := a.faultOf(pod)
+		fault := faultOf(s, pod)
 		if pod.IsReady() {
-			variant, fault = unready, "is on "+pod.Node+", which has stopped reporting"
+			fault = cni.Fault{Variant: unready, Text: "is on " + pod.Node + ", which has stopped reporting"}
 		}
-		if fault == "" || pod.IsTerminal() && len(pods) > 1 {
+		if fault.Variant == "" || pod.IsTerminal() && len(pods) > 1 {
 			continue
 		}
 		// One saved pod says nothing of its siblings.
 		if !s.Coverage.Covers(snapshot.KindPod, pod.Namespace) && len(workloads) > 0 && workloads[0].Ready > 0 {
 			return nil
 		}
-		f := newFinding(finding.IPAMUnhealthy, variant, pod.Subject(), "%s %s, so nodes get no more addresses than they have.", role, faultInBrief(variant))
-		if role != snapshot.TKEIPAMD && role != snapshot.CiliumOperator {
-			f.Summary = string(role) + " " + faultInBrief(variant) + ", so new pods are not set up for addresses."
+		effect := "new pods are not set up for addresses"
+		if isMain {
+			effect = "nodes get no more addresses than they have"
 		}
-		a.describeFault(f, pod, variant, fault)
-		if variant == crashing || variant == unready {
+		f := finding.New(finding.IPAMUnhealthy, fault.Variant, pod.Subject(),
+			"%s %s, so %s.", role, faultInBrief[fault.Variant], effect)
+		describeFault(f, pod, fault, a.messagesOf(pod))
+		if fault.Variant == crashing || fault.Variant == unready {
 			f.Steps = append(f.Steps, finding.Cluster("Restart it only once the cause in its log is cleared",
 				text.Command("kubectl -n %s delete pod %s", pod.Namespace, pod.Name), "allocation pauses on every node while it starts"))
 		}
 		return &outage{entry: a.findings.add(f), pod: pod}
 	}
-	if len(pods) > 0 || len(workloads) == 0 || workloads[0].Created.IsZero() || !s.Coverage.Covers(snapshot.KindPod, workloads[0].Namespace) {
+	if len(pods) > 0 || len(workloads) == 0 {
 		return nil
 	}
-	workload := workloads[0]
-	if workload.Replicas > 0 && (workload.Ready > 0 || !a.hasLasted(workload.Created, componentStartUp)) {
+	return a.outageWithoutPods(role, workloads[0])
+}
+
+func (a *nodeAnalysis) outageWithoutPods(role snapshot.Role, workload *snapshot.Workload) *outage {
+	if workload.Created.IsZero() || !a.snapshot.Coverage.Covers(snapshot.KindPod, workload.Namespace) {
 		return nil
 	}
-	f := newFinding(finding.IPAMUnhealthy, missing, workload.Subject(), "%s has no pod, so nodes get no more addresses than they have.", role)
+	if workload.Replicas > 0 && (workload.Ready > 0 || !a.snapshot.HasLasted(workload.Created, componentStartUp)) {
+		return nil
+	}
+	f := finding.New(finding.IPAMUnhealthy, missing, workload.Subject(), "%s has no pod, so nodes get no more addresses than they have.", role)
 	f.Add(finding.FromState, "%s wants %s, and has none", workload.Key, text.Count(workload.Replicas, "replica"))
 	object := strings.ToLower(string(workload.Kind)) + "/" + workload.Name
 	step := finding.Read("See why it makes no pod", text.Command("kubectl -n %s describe %s", workload.Namespace, object))
@@ -84,38 +95,50 @@ func (a *analysis) outageOf(role snapshot.Role) *outage {
 	return &outage{entry: a.findings.add(f)}
 }
 
-// checkControllers records the state of the node's IPAM controllers, and returns those that are down.
-func (a *analysis) checkControllers(c *nodeCase, allocator cni.Allocator) []*outage {
-	if allocator == nil || len(allocator.Controllers()) == 0 {
+func controllersOf(allocator cni.Allocator) []snapshot.Role {
+	if allocator == nil {
 		return nil
 	}
-	var outages []*outage
-	for _, role := range allocator.Controllers() {
+	return allocator.Controllers()
+}
+
+// checkControllers records the state of the node's IPAM controllers.
+func (a *nodeAnalysis) checkControllers(c *cni.Evaluation, roles []snapshot.Role) {
+	for _, role := range roles {
 		if o := a.outages[role]; o != nil {
-			outages = append(outages, o)
 			c.Mark(cni.IPAMHealth, o.entry.Summary)
 		}
-		if !c.IsHarmed() {
+	}
+	switch {
+	case len(roles) == 0:
+	case slices.ContainsFunc(a.snapshot.PodsOfRole(roles[0]), a.works):
+		c.Pass(cni.IPAMHealth, "%s is ready", roles[0])
+	default:
+		c.Unsure(cni.IPAMHealth, "no ready pod of %s was read", roles[0])
+	}
+}
+
+// blameOutages lists a node under its controllers' outages, if a rule blames them or nothing else explains a wait.
+func (a *nodeAnalysis) blameOutages(c *nodeCase, roles []snapshot.Role) {
+	for _, role := range roles {
+		o := a.outages[role]
+		if o != nil && len(c.Causes) == 0 && c.Waits() {
+			c.BlameController("pods wait for an address of " + c.NodeName())
+		}
+		i := slices.IndexFunc(c.Causes, func(f *cni.Cause) bool { return f.OfController })
+		if o == nil || i < 0 {
 			continue
 		}
-		// The controller makes the cloud calls for every node.
-		for _, pod := range a.snapshot.PodsOfRole(role) {
-			c.Messages = append(c.Messages, slices.DeleteFunc(a.messagesOf(pod), func(m cni.Message) bool {
-				return !m.Says(slices.Concat(denied, throttled, overQuota)...)
-			})...)
+		if len(o.entry.cases) == 0 {
+			o.entry.Add(finding.FromState, "%s", c.Causes[i].Summary)
+			addSymptoms(c, &o.entry.Finding)
 		}
+		o.entry.harms(c)
 	}
-	main := allocator.Controllers()[0]
-	if c.IPAMDown = a.outages[main] != nil; slices.ContainsFunc(a.snapshot.PodsOfRole(main), a.works) {
-		c.Pass(cni.IPAMHealth, "%s is ready", main)
-	} else {
-		c.Unsure(cni.IPAMHealth, "no ready pod of %s was read", main)
-	}
-	return outages
 }
 
 // checkWebhooks finds pods that cannot even be created because the CNI's admission webhook does not answer.
-func (a *analysis) checkWebhooks() {
+func (a *nodeAnalysis) checkWebhooks() {
 	s := a.snapshot
 	for _, workload := range s.Workloads {
 		if workload.CreateFailure.IsTrue() && workload.Kind == snapshot.KindReplicaSet {
@@ -133,17 +156,21 @@ func (a *analysis) checkWebhooks() {
 	}
 }
 
-func (a *analysis) blameWebhook(victim snapshot.Ref, message string) {
+func (a *nodeAnalysis) blameWebhook(victim snapshot.Ref, message string) {
 	match := failedWebhook.FindStringSubmatchIndex(message)
 	if match == nil {
 		return
 	}
 	name := message[match[2]:match[3]]
-	if !networkWebhook.MatchString(name) {
+	var roles []snapshot.Role
+	i := slices.IndexFunc(symptoms.Webhooks, func(w cni.Webhook) bool { return strings.Contains(name, w.Name) })
+	if i >= 0 {
+		roles = symptoms.Webhooks[i].Roles
+	} else if !networkWebhook.MatchString(name) {
 		return
 	}
-	f := newFinding(finding.IPAMUnhealthy, "webhook", finding.About("Webhook", "", name), "The CNI's admission webhook does not answer, so pods cannot be created.")
-	pod := a.podBehindWebhook(name)
+	f := finding.New(finding.IPAMUnhealthy, "webhook", finding.About("Webhook", "", name), "The CNI's admission webhook does not answer, so pods cannot be created.")
+	pod := a.podBehindWebhook(name, roles)
 	if pod != nil {
 		f.Subject = pod.Subject()
 		f.Steps = append(f.Steps, cni.PodLog("See why it does not answer", pod))
@@ -158,19 +185,19 @@ func (a *analysis) blameWebhook(victim snapshot.Ref, message string) {
 }
 
 // podBehindWebhook returns the pod that should answer a webhook, preferring one that is down, or nil.
-func (a *analysis) podBehindWebhook(name string) *snapshot.Pod {
+func (a *nodeAnalysis) podBehindWebhook(name string, roles []snapshot.Role) *snapshot.Pod {
 	s := a.snapshot
 	var pods []*snapshot.Pod
 	for _, config := range s.Webhooks {
 		for _, webhook := range config.Webhooks {
 			if service := s.Service(webhook.Service); webhook.Name == name && service != nil {
-				pods = append(pods, a.selectedBy(service)...)
+				pods = append(pods, s.SelectedBy(service)...)
 			}
 		}
 	}
-	if len(pods) == 0 && strings.Contains(name, "eni-ip-limit") {
-		if pods = s.PodsOfRole(snapshot.TKEWebhook); len(pods) == 0 {
-			pods = s.PodsOfRole(snapshot.TKEIPAMD)
+	for _, role := range roles {
+		if len(pods) == 0 {
+			pods = s.PodsOfRole(role)
 		}
 	}
 	if len(pods) == 0 {

@@ -40,7 +40,7 @@ func isNetworkEvent(event *snapshot.Event) bool {
 }
 
 // readLogs turns logs into messages. One that names no pod goes to the node that it names or mentions.
-func (a *analysis) readLogs() {
+func (a *nodeAnalysis) readLogs() {
 	s := a.snapshot
 	for _, log := range s.Logs {
 		var messages []cni.Message
@@ -68,12 +68,12 @@ func (a *analysis) readLogs() {
 		if len(messages) > 0 && len(s.Nodes)+len(s.Pods)+len(s.Events) == 0 {
 			// The log is all there is, so its errors are the symptom.
 			c := a.caseFor(key.Name)
-			c.Unnetworked, c.Persistent = true, true
+			c.Unnetworked, c.waitedLong = true, true
 		}
 	}
 }
 
-func (a *analysis) nodeOfLog(log *snapshot.Log) string {
+func (a *nodeAnalysis) nodeOfLog(log *snapshot.Log) string {
 	if log.Node != "" {
 		return log.Node
 	}
@@ -102,7 +102,7 @@ func (a *analysis) nodeOfLog(log *snapshot.Log) string {
 }
 
 // gatherMessages collects what has lately been said about a node, its waiting pods and its agents.
-func (a *analysis) gatherMessages(c *nodeCase) {
+func (a *nodeAnalysis) gatherMessages(c *nodeCase) []cni.Message {
 	s := a.snapshot
 	var folder messageFolder
 	for _, pod := range c.Stuck {
@@ -114,38 +114,63 @@ func (a *analysis) gatherMessages(c *nodeCase) {
 	}
 	for _, queue := range c.Refused[:min(len(c.Refused), 3)] {
 		for _, event := range s.EventsAbout(queue.Pods[0].Ref) {
-			if event.Warning && (networkReason.MatchString(event.Reason) || strings.Contains(strings.ToLower(event.Message), "enilimit")) {
+			if event.Warning && (networkReason.MatchString(event.Reason) || cloudErrors.OverQuota.In(event.Message)) {
 				folder.add(event, false)
 			}
 		}
 	}
-	node := snapshot.Ref{Kind: snapshot.KindNode, Key: c.Node.Key, UID: c.Node.UID}
-	for _, event := range slices.Concat(s.EventsAbout(node), s.EventsAbout(snapshot.Ref{Kind: snapshot.KindNodeENIConfig, Key: c.Node.Key})) {
+	events := s.EventsAbout(snapshot.Ref{Kind: snapshot.KindNode, Key: c.Node.Key, UID: c.Node.UID})
+	for _, kind := range symptoms.NodeRecords {
+		events = slices.Concat(events, s.EventsAbout(snapshot.Ref{Kind: kind, Key: c.Node.Key}))
+	}
+	for _, event := range events {
 		ours := event.About.Kind != snapshot.KindNode || networkReason.MatchString(event.Reason) || strings.Contains(event.Message, "ENI")
 		if (event.Warning && ours || isNetworkEvent(event)) && s.Age(event.Last) < eventLife {
 			folder.add(event, false)
 		}
 	}
-	c.Messages = folder.newestFirst()
+	messages := folder.newestFirst()
 	for _, agents := range a.agents {
 		if pod := agents.Pod(c.Node); pod != nil {
-			c.Messages = append(c.Messages, a.messagesOf(pod)...)
+			messages = append(messages, a.messagesOf(pod)...)
 		}
 	}
-	c.Messages = append(c.Messages, a.logsOf[c.Node.Key]...)
+	messages = append(messages, a.logsOf[c.Node.Key]...)
 	// A log that names no node could be any one's. It counts only where one node alone has waiting pods.
 	if c.Node.Name != "" && len(a.logsOf[snapshot.Key{}]) > 0 && a.isOnlyVictim(c) {
-		c.Messages = append(c.Messages, a.logsOf[snapshot.Key{}]...)
+		messages = append(messages, a.logsOf[snapshot.Key{}]...)
 	}
+	return messages
 }
 
-func (a *analysis) isOnlyVictim(c *nodeCase) bool {
+// furtherMessages returns what the IPAM controllers, the allocator's records and the node's status say.
+func (a *nodeAnalysis) furtherMessages(c *nodeCase, allocator cni.Allocator) (messages []cni.Message) {
+	if c.IsHarmed() {
+		// A controller speaks for every node, so only the cloud's refusals can be taken to bear on this one.
+		for _, role := range controllersOf(allocator) {
+			for _, pod := range a.snapshot.PodsOfRole(role) {
+				messages = append(messages, slices.DeleteFunc(a.messagesOf(pod), func(m cni.Message) bool {
+					return !m.Says(cloudErrors.Denied, cloudErrors.Throttled, cloudErrors.OverQuota)
+				})...)
+			}
+		}
+	}
+	if source, ok := allocator.(cni.MessageSource); ok {
+		messages = append(messages, source.Messages(c.Node)...)
+	}
+	if c.IsHarmed() && lacksNetworkPlugin(c.Node) {
+		messages = append(messages, cni.StateMessage("the kubelet says", c.Node.Ready().Message))
+	}
+	return messages
+}
+
+func (a *nodeAnalysis) isOnlyVictim(c *nodeCase) bool {
 	suffers := func(other *nodeCase) bool { return len(other.Stuck) > 0 || networkSymptom(other.Node) != "" }
 	return suffers(c) && !slices.ContainsFunc(a.cases, func(other *nodeCase) bool { return other != c && suffers(other) })
 }
 
 // messagesOf returns a component's recent warnings, last words and log.
-func (a *analysis) messagesOf(pod *snapshot.Pod) []cni.Message {
+func (a *nodeAnalysis) messagesOf(pod *snapshot.Pod) []cni.Message {
 	var folder messageFolder
 	for _, event := range a.snapshot.EventsAbout(pod.Ref) {
 		if (event.Warning || event.Reason == "SandboxChanged") && event.Reason != "BackOff" && (!pod.IsReady() || a.snapshot.Age(event.Last) < eventLife) {
@@ -155,9 +180,7 @@ func (a *analysis) messagesOf(pod *snapshot.Pod) []cni.Message {
 	messages := folder.newestFirst()
 	for _, container := range pod.Containers {
 		if exit := container.LastExit; exit != nil && exit.Message != "" && !container.Ready {
-			message := cni.NewMessage(finding.FromState, "", exit.Message)
-			message.From = container.Name + " ended with"
-			messages = append(messages, message)
+			messages = append(messages, cni.StateMessage(container.Name+" ended with", exit.Message))
 		}
 	}
 	return append(messages, a.logsOf[pod.Key]...)

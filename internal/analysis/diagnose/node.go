@@ -1,30 +1,109 @@
 package diagnose
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
 
-// nodeCase is a node's case with what only the generic checks need.
+// nodeAnalysis finds why nodes cannot network their pods.
+type nodeAnalysis struct {
+	snapshot   *snapshot.Snapshot
+	network    *cni.Network
+	disruption *disruption.Cluster
+	// rules are by allocator. Those under nil are for a CNI that we do not know.
+	rules map[cni.Allocator]ruleSet
+
+	cases       []*nodeCase
+	caseOf      map[string]*nodeCase
+	agents      []*cni.Agents
+	outages     map[snapshot.Role]*outage
+	queues      []*queue
+	unreadPods  []*snapshot.Pod
+	logsOf      map[snapshot.Key][]cni.Message
+	newestLease time.Time
+
+	findings  findingSet
+	undecided []Undecided
+	notes     []finding.Note
+	// others are the pods that wait for a reason outside our field, with that reason.
+	others map[*snapshot.Pod]string
+}
+
+// nodeCase is a node's facts, and what the rules make of them.
 type nodeCase struct {
-	*cni.Case
+	cni.Case
+	cni.Verdict
 	// isDown means that the node itself is unwell, so that its pods and its agent say nothing about its network.
 	isDown bool
+	// waitedLong means that a pod has waited for the node longer than a pod takes to start.
+	waitedLong bool
 	// barred are unscheduled pods that only the node's health or network taints keep off it.
-	barred       []*cni.Queue
-	agentVariant string
+	barred []*cni.Queue
 	// accountsForPods means that the pods which wait for the node appear under a finding or an open question.
 	accountsForPods bool
 }
 
-func (a *analysis) openCases() {
+// isOverdue reports symptoms that have outlasted start-up, and are not about to end.
+func (c *nodeCase) isOverdue() bool { return c.PastGrace && !c.Recovering }
+
+func newNodeAnalysis(network *cni.Network) *nodeAnalysis {
+	s := network.Snapshot
+	a := &nodeAnalysis{
+		snapshot: s, network: network, disruption: disruption.In(s), rules: map[cni.Allocator]ruleSet{},
+		caseOf: map[string]*nodeCase{}, outages: map[snapshot.Role]*outage{}, logsOf: map[snapshot.Key][]cni.Message{},
+		findings: findingSet{byKey: map[entryKey]*entry{}}, others: map[*snapshot.Pod]string{},
+	}
+	for _, lease := range s.Leases {
+		a.newestLease = snapshot.Latest(a.newestLease, lease.Renewed)
+	}
+	return a
+}
+
+func (a *nodeAnalysis) check() {
+	a.openCases()
+	a.sortPods()
+	a.findOutages()
+	for _, c := range a.cases {
+		a.examine(c)
+	}
+	a.countUnscheduled()
+	a.checkScaleUps()
+	a.checkWebhooks()
+	a.checkProxies()
+}
+
+// ruleSet is the rules for a node that is down, and those for any other.
+type ruleSet struct{ whenDown, whenUp []*cni.Rule }
+
+// rulesFor declares which causes hide which. The allocator, which may be nil, looks for the deepest.
+func (a *nodeAnalysis) rulesFor(allocator cni.Allocator) ruleSet {
+	if rules, found := a.rules[allocator]; found {
+		return rules
+	}
+	own, controllers := cni.WithResourceRules(), controllersOf(allocator)
+	if allocator != nil {
+		own = allocator.Rules()
+	}
+	own = append(own, cni.NewRule("controllers", func(c *cni.Evaluation) { a.checkControllers(c, controllers) }))
+	known := cni.Fallback("known errors", checkKnownErrors, slices.Concat(own, symptoms.Rules)...)
+	config := cni.NewRule("configuration", checkConfiguration, known)
+	config.Unless = cni.ConfigErrors
+	calls := cni.NewRule("cloud calls", func(c *cni.Evaluation) { checkCloudCalls(c, controllers) }, config)
+	agent := cni.NewRule("agent", checkAgent, calls)
+	condition := cni.NewRule("network condition", checkNetworkCondition, agent)
+	a.rules[allocator] = ruleSet{own, []*cni.Rule{condition, cni.NewRule("lost plugin", checkLostPlugin)}}
+	return a.rules[allocator]
+}
+
+func (a *nodeAnalysis) openCases() {
 	s := a.snapshot
 	var roles []snapshot.Role
 	note := func(component *snapshot.Component) {
@@ -48,81 +127,83 @@ func (a *analysis) openCases() {
 	// An agent's pod, an event or a log can speak for a node that was not read.
 	for _, role := range roles {
 		for _, pod := range s.PodsOfRole(role) {
-			if pod.Node != "" && a.isUnread(pod.Node) {
+			if pod.Node != "" && s.IsUnread(pod.Node) {
 				a.caseFor(pod.Node)
 			}
 		}
 	}
 	for _, event := range s.Events {
-		if event.About.Kind == snapshot.KindNode && a.isUnread(event.About.Name) && isNetworkEvent(event) {
+		if event.About.Kind == snapshot.KindNode && s.IsUnread(event.About.Name) && isNetworkEvent(event) {
 			a.caseFor(event.About.Name).Unnetworked = true
 		}
 	}
 	a.readLogs()
 }
 
-func (a *analysis) isUnread(node string) bool {
-	return a.snapshot.Node(node) == nil && !a.snapshot.Coverage.Covers(snapshot.KindNode, "")
-}
-
-func (a *analysis) open(node *snapshot.Node) *nodeCase {
-	c := &nodeCase{Case: &cni.Case{Snapshot: a.snapshot, Disruption: a.disruption, Node: node}}
+func (a *nodeAnalysis) open(node *snapshot.Node) *nodeCase {
+	c := &nodeCase{Case: cni.Case{Snapshot: a.snapshot, Disruption: a.disruption, Node: node}}
 	a.cases, a.caseOf[node.Name] = append(a.cases, c), c
 	return c
 }
 
 // caseFor returns a node's case, opening one on a bare name if the node was not read.
-func (a *analysis) caseFor(name string) *nodeCase {
+func (a *nodeAnalysis) caseFor(name string) *nodeCase {
 	if c := a.caseOf[name]; c != nil {
 		return c
 	}
 	return a.open(&snapshot.Node{Meta: snapshot.Meta{Ref: snapshot.Ref{Key: snapshot.Key{Name: name}}}})
 }
 
-// examine runs a node's checks in the order in which causes must be cleared.
-func (a *analysis) examine(c *nodeCase) {
-	a.checkHealth(c)
-	a.checkShutdown(c)
-	if !c.isDown && !c.Node.IsVirtual() {
-		a.readAgent(c)
-	}
-	a.gatherMessages(c)
-	readConditions(c)
-	a.allowForTurnover(c)
-
-	allocator := a.network.For(c.Node)
-	outages := a.checkControllers(c, allocator)
-	ofHealth := len(c.Findings)
-	if allocator != nil {
-		allocator.Explain(c.Case)
-	} else {
-		c.CheckResources()
-	}
+// examine completes a node's facts, and then runs the rules on them.
+func (a *nodeAnalysis) examine(c *nodeCase) {
+	health := &cni.Evaluation{Case: c.Case}
+	c.isDown = a.checkHealth(health)
+	checkShutdown(health)
 	if c.isDown {
-		// What is wrong with the zone or the subnet holds whatever the node's health; nothing else can be told.
-		c.Findings = append(c.Findings[:ofHealth:ofHealth], slices.DeleteFunc(c.Findings[ofHealth:], func(f *finding.Finding) bool {
-			return f.Subject == c.Subject()
-		})...)
-		c.IPAMBlame = ""
-	} else {
-		checkKnownErrors(c)
-		a.checkConfiguration(c)
-		checkCloudCalls(c)
-		a.checkAgent(c)
-		a.checkNetworkCondition(c)
-		if len(outages) > 0 && c.Waits() && !c.IsExplained() {
-			c.IPAMBlame = "pods wait for an address of " + c.NodeName()
+		c.Stuck = nil
+		if !health.Has(finding.NodeNotReady) {
+			c.Refused = nil // It is only starting, or being removed.
 		}
+	} else if !c.Node.IsVirtual() {
+		c.Agent = a.agentOf(c)
 	}
-	a.conclude(c, outages)
+	c.Messages = a.gatherMessages(c)
+	c.PastGrace = c.waitedLong || c.Agent.IsDown()
+	if !c.isDown && networkSymptom(c.Node) != "" {
+		// Pods that reached a starting node wait for nothing but its start.
+		c.PastGrace = conditionIsFault(&c.Case)
+		c.Unnetworked = c.Unnetworked || c.PastGrace
+	}
+	a.allowForTurnover(c)
+	allocator := a.network.For(c.Node)
+	controllers := controllersOf(allocator)
+	c.IPAMDown = len(controllers) > 0 && a.outages[controllers[0]] != nil
+	c.Messages = append(c.Messages, a.furtherMessages(c, allocator)...)
+
+	if rules := a.rulesFor(allocator); c.isDown {
+		c.Verdict = cni.Resolve(c.Case, health.Verdict, rules.whenDown)
+		// What is wrong with the zone or the subnet holds whatever the node's health; nothing else can be told.
+		c.Causes = slices.DeleteFunc(c.Causes, func(f *cni.Cause) bool {
+			return !isOfHealth(f) && (f.OfController || f.Subject == c.Subject())
+		})
+	} else {
+		c.Verdict = cni.Resolve(c.Case, health.Verdict, rules.whenUp)
+	}
+	a.blameOutages(c, controllers)
+	a.conclude(c)
 	a.noteUsedUp(c)
 }
 
+func isOfHealth(f *cni.Cause) bool {
+	return f.Code == finding.NodeNotReady || f.Code == finding.ShutdownInterrupted
+}
+
 // allowForTurnover sets aside pods that have only just begun to wait on a node where another is giving its address up.
-func (a *analysis) allowForTurnover(c *nodeCase) {
-	if c.Persistent || !c.Waits() || !slices.ContainsFunc(a.snapshot.PodsOn(c.Node.Name), func(pod *snapshot.Pod) bool {
-		return pod.IsDeleting() && pod.HoldsAddress() && !a.hasLasted(pod.Deleted, cni.PodStartUp)
-	}) {
+func (a *nodeAnalysis) allowForTurnover(c *nodeCase) {
+	isLeaving := func(pod *snapshot.Pod) bool {
+		return pod.IsDeleting() && pod.HoldsAddress() && !a.snapshot.HasLasted(pod.Deleted, cni.PodStartUp)
+	}
+	if c.PastGrace || !c.Waits() || !slices.ContainsFunc(a.snapshot.PodsOn(c.Node.Name), isLeaving) {
 		return
 	}
 	for _, pod := range c.Stuck {
@@ -132,62 +213,49 @@ func (a *analysis) allowForTurnover(c *nodeCase) {
 }
 
 // conclude files a node's findings, or the question that remains.
-func (a *analysis) conclude(c *nodeCase, outages []*outage) {
-	slices.SortStableFunc(c.Checks, func(x, y cni.Check) int { return x.Topic.Rank() - y.Topic.Rank() })
-	for _, f := range c.Findings {
-		if c.Node.Kind == "" && c.Agent.Pod == nil {
+func (a *nodeAnalysis) conclude(c *nodeCase) {
+	for _, f := range c.Causes {
+		if f.OfController {
+			continue
+		}
+		if !c.Node.WasRead() && c.Agent.Pod == nil {
 			f.Confidence = finding.Likely // Only messages speak for the node.
 		}
-		if f.Code != finding.NodeNotReady && f.Code != finding.ShutdownInterrupted {
-			addSymptoms(c, f)
-			f.RuledOut = ruledOut(c)
+		if !isOfHealth(f) {
+			addSymptoms(c, &f.Finding)
 		}
-		if e := a.findings.add(f); f.Code != finding.ShutdownInterrupted {
+		if e := a.findings.add(&f.Finding); f.Code != finding.ShutdownInterrupted {
 			e.harms(c)
 		}
 	}
-	for _, o := range outages {
-		if c.IPAMBlame == "" {
-			break
-		}
-		if len(o.entry.cases) == 0 {
-			o.entry.Add(finding.FromState, "%s", c.IPAMBlame)
-			addSymptoms(c, &o.entry.Finding)
-			o.entry.RuledOut = ruledOut(c)
-		}
-		o.entry.harms(c)
-	}
-	if !c.IsExplained() && (c.IsHarmed() || c.Unsettled != "") {
+	if len(c.Causes) > 0 {
+		c.accountsForPods = true
+	} else if c.IsHarmed() || c.Unsettled != "" {
 		a.leaveUndecided(c)
 	}
-	c.accountsForPods = c.accountsForPods || c.IsExplained()
 }
 
 // noteUsedUp says what a described node proves by itself, since the pods that may wait for it are not in view.
-func (a *analysis) noteUsedUp(c *nodeCase) {
+func (a *nodeAnalysis) noteUsedUp(c *nodeCase) {
 	for _, name := range slices.Sorted(maps.Keys(c.Node.Allocated)) {
 		requested, offered := c.Node.Allocated[name], c.Node.Allocatable[name]
-		if cni.IsAddressResource(name) && requested > 0 && requested >= offered && !c.IsExplained() {
-			a.notes = append(a.notes, note{c.Subject(), fmt.Sprintf("Pods request all %d allocatable %s of %s, whose capacity is %d. The next pod that needs one there must wait.",
-				offered, name, c.NodeName(), c.Node.Capacity[name])})
+		if cni.IsAddressResource(name) && requested > 0 && requested >= offered && len(c.Causes) == 0 {
+			a.notes = append(a.notes, finding.NewNote(c.Subject(),
+				"Pods request all %d allocatable %s of %s, whose capacity is %d. "+
+					"The next pod that needs one there must wait.", offered, name, c.NodeName(), c.Node.Capacity[name]))
 		}
 	}
 }
 
-func ruledOut(c *nodeCase) []string {
-	var topics []string
+// addSymptoms lists under a cause what follows from it, and what was ruled out.
+func addSymptoms(c *nodeCase, f *finding.Finding) {
 	for _, check := range c.Checks {
 		if check.Result == cni.Passed {
-			topics = append(topics, string(check.Topic))
+			f.RuledOut = append(f.RuledOut, string(check.Topic))
 		}
 	}
-	return topics
-}
-
-// addSymptoms lists under a cause what follows from it.
-func addSymptoms(c *nodeCase, f *finding.Finding) {
-	if c.Agent.IsDown() && c.AgentExplained {
-		f.Add(finding.FromState, "as a result, %s %s", agentName(c.Agent), c.Agent.Fault)
+	if c.Agent.IsDown() && c.Explained()&cni.AgentDown != 0 {
+		f.Add(finding.FromState, "as a result, %s %s", c.Agent.Name(), c.Agent.Fault.Text)
 	}
 	if symptom := networkSymptom(c.Node); (c.Unnetworked || c.Unsettled != "") && symptom != "" &&
 		!slices.ContainsFunc(f.Evidence, func(e finding.Evidence) bool { return strings.Contains(e.Text, symptom) }) {
@@ -196,10 +264,10 @@ func addSymptoms(c *nodeCase, f *finding.Finding) {
 	if slices.ContainsFunc(f.Evidence, func(e finding.Evidence) bool { return e.Source == finding.FromEvent }) {
 		return
 	}
-	if i := slices.IndexFunc(c.Messages, func(m cni.Message) bool { return m.Sandbox }); i >= 0 {
-		f.Evidence = append(f.Evidence, c.Messages[i].Evidence())
+	if message, found := c.SandboxError(); found {
+		f.Evidence = append(f.Evidence, message.Evidence())
 	} else if len(c.Refused) > 0 {
-		if reason := addressRefusal(schedulerMessage(c.Snapshot, c.Refused[0].Pods[0]), c.Refused[0].Resource); reason != "" {
+		if reason := c.Refused[0].Refusal.Blaming(c.Refused[0].Resource); reason != "" {
 			f.Add(finding.FromEvent, `the scheduler says "%s"`, text.Shorten(reason, 100))
 		}
 	}

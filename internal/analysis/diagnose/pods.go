@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -29,7 +28,7 @@ var (
 )
 
 // sortPods sorts the pods that have not started into those without a network, the unscheduled and the rest.
-func (a *analysis) sortPods() {
+func (a *nodeAnalysis) sortPods() {
 	var unscheduled []*snapshot.Pod
 	a.unreadPods = a.podsKnownByEvents()
 	for _, pod := range slices.Concat(a.snapshot.Pods, a.unreadPods) {
@@ -49,7 +48,7 @@ func isNetworkPart(pod *snapshot.Pod) bool {
 	return pod.Component != nil && pod.HostNetwork && pod.Component.Role != snapshot.Autoscaler
 }
 
-func (a *analysis) sortBound(pod *snapshot.Pod) {
+func (a *nodeAnalysis) sortBound(pod *snapshot.Pod) {
 	last := a.lastObstacle(pod)
 	started := latestStart(pod)
 	switch {
@@ -69,44 +68,43 @@ func (a *analysis) sortBound(pod *snapshot.Pod) {
 }
 
 // failsSince reports a running pod that has lost its sandbox, as after a reboot, and cannot get another.
-func (a *analysis) failsSince(pod *snapshot.Pod, last *snapshot.Event, started time.Time) bool {
+func (a *nodeAnalysis) failsSince(pod *snapshot.Pod, last *snapshot.Event, started time.Time) bool {
 	return last.Last.After(started) && a.snapshot.Age(last.Last) < eventLife && !pod.Conditions.Get(string(corev1.PodReadyToStartContainers)).IsTrue()
 }
 
-func (a *analysis) addStuck(pod *snapshot.Pod, last *snapshot.Event) {
-	if pod.Node != "" && a.snapshot.Node(pod.Node) == nil && !a.isUnread(pod.Node) {
+func (a *nodeAnalysis) addStuck(pod *snapshot.Pod, last *snapshot.Event) {
+	if pod.Node != "" && a.snapshot.Node(pod.Node) == nil && !a.snapshot.IsUnread(pod.Node) {
 		a.others[pod] = "its node is gone"
 		return
 	}
 	c := a.caseFor(pod.Node)
 	c.Stuck = append(c.Stuck, pod)
 	since := cmp.Or(pod.Conditions.Get(string(corev1.PodScheduled)).Since, pod.Created)
-	c.Persistent = c.Persistent || !since.IsZero() && a.hasLasted(since, cni.PodStartUp) ||
-		last != nil && (last.Count >= repeatedFailures || a.hasLasted(last.First, cni.PodStartUp))
+	c.waitedLong = c.waitedLong || !since.IsZero() && a.snapshot.HasLasted(since, cni.PodStartUp) ||
+		last != nil && (last.Count >= repeatedFailures || a.snapshot.HasLasted(last.First, cni.PodStartUp))
 }
 
 // lastObstacle returns the newest event that says why a bound pod does not start, unless it has got further since.
-func (a *analysis) lastObstacle(pod *snapshot.Pod) *snapshot.Event {
+func (a *nodeAnalysis) lastObstacle(pod *snapshot.Pod) *snapshot.Event {
 	for _, event := range slices.Backward(a.snapshot.EventsAbout(pod.Ref)) {
 		switch event.Reason {
-		case "FailedCreatePodSandBox", "NetworkNotReady", "FailedMount", "FailedAttachVolume", "FailedMapVolume",
-			"BranchAllocationFailed", "ResourceAllocationFailed", "AllocIPFailed":
+		case "FailedCreatePodSandBox", "FailedMount", "FailedAttachVolume", "FailedMapVolume":
 			return event
 		case "Pulling", "Pulled", "Created", "Started":
 			return nil
+		}
+		if isNetworkFailure(event) {
+			return event
 		}
 	}
 	return nil
 }
 
 func isNetworkFailure(event *snapshot.Event) bool {
-	switch event.Reason {
-	case "FailedCreatePodSandBox":
+	if event.Reason == "FailedCreatePodSandBox" {
 		return !containsAny(event.Message, imageFailures) && containsAny(event.Message, networkFailures)
-	case "NetworkNotReady", "BranchAllocationFailed", "ResourceAllocationFailed", "AllocIPFailed":
-		return true
 	}
-	return false
+	return event.Reason == "NetworkNotReady" || slices.Contains(symptoms.PodFailures, event.Reason)
 }
 
 func obstacleReason(event *snapshot.Event) string {
@@ -140,7 +138,7 @@ func latestStart(pod *snapshot.Pod) (at time.Time) {
 }
 
 // podsKnownByEvents stands in for pods that were not read, but whose events say that they wait.
-func (a *analysis) podsKnownByEvents() []*snapshot.Pod {
+func (a *nodeAnalysis) podsKnownByEvents() []*snapshot.Pod {
 	s := a.snapshot
 	var pods []*snapshot.Pod
 	seen := map[snapshot.Key]bool{}
@@ -175,19 +173,4 @@ func assignedNode(events []*snapshot.Event) string {
 		}
 	}
 	return ""
-}
-
-func (a *analysis) countOthers(v *view) []OtherPods {
-	counts := map[string]int{}
-	for pod, reason := range a.others {
-		if v.showsPod(pod) {
-			counts[reason]++
-		}
-	}
-	var others []OtherPods
-	for _, reason := range slices.Sorted(maps.Keys(counts)) {
-		others = append(others, OtherPods{Reason: reason, Count: counts[reason]})
-	}
-	slices.SortStableFunc(others, func(x, y OtherPods) int { return y.Count - x.Count })
-	return others
 }

@@ -24,7 +24,7 @@ type proxySet struct {
 }
 
 // checkProxies finds the nodes whose Service rules no kube-proxy keeps up to date.
-func (a *analysis) checkProxies() {
+func (a *nodeAnalysis) checkProxies() {
 	var sets []*proxySet
 	for _, workload := range a.snapshot.Workloads {
 		if workload.IsKubeProxy() && !workload.IsDeleting() {
@@ -42,7 +42,7 @@ func (a *analysis) checkProxies() {
 	}
 }
 
-func (a *analysis) readProxySet(daemonSet *snapshot.Workload) *proxySet {
+func (a *nodeAnalysis) readProxySet(daemonSet *snapshot.Workload) *proxySet {
 	s := a.snapshot
 	set := &proxySet{Workload: daemonSet, selects: daemonSet.Placement.Selector(), podsOn: map[string][]*snapshot.Pod{}}
 	lastChange, seen := daemonSet.Created, 0
@@ -61,7 +61,7 @@ func (a *analysis) readProxySet(daemonSet *snapshot.Workload) *proxySet {
 			lastChange = snapshot.Latest(lastChange, event.Last)
 		}
 	}
-	set.isStalled = daemonSet.Ready < daemonSet.Replicas && a.hasLasted(lastChange, componentStartUp)
+	set.isStalled = daemonSet.Ready < daemonSet.Replicas && s.HasLasted(lastChange, componentStartUp)
 	// A list that was saved with a selector looks complete, but lacks pods that the DaemonSet counts.
 	isLive := s.Source.Context != "" || s.Coverage.Covers(snapshot.KindPod, "")
 	set.isListed = s.Coverage.Covers(snapshot.KindPod, daemonSet.Namespace) && (isLive || seen >= max(1, daemonSet.Ready))
@@ -79,82 +79,54 @@ func (set *proxySet) serves(node *snapshot.Node) bool {
 		return set.selects(node)
 	}
 	// These nodes route Services by other means, even under a DaemonSet that does not exclude them.
-	hasOwnProxy := node.IsVirtual() || node.Labels["eks.amazonaws.com/compute-type"] == "auto" || node.IsWindows() && set.Name != "kube-proxy-windows"
+	hasOwnProxy := node.IsVirtual() || symptoms.IsBuiltIn(node) || node.IsWindows() && set.Name != "kube-proxy-windows"
 	return !hasOwnProxy && set.selects(node) && len(untolerated(set.Workload, node)) == 0
 }
 
-func (a *analysis) checkProxy(c *nodeCase, set *proxySet) {
+func (a *nodeAnalysis) checkProxy(c *nodeCase, set *proxySet) {
 	s, node := a.snapshot, c.Node
 	var pod *snapshot.Pod
-	variant, fault := "", ""
+	var fault cni.Fault
 	if pods := set.podsOn[node.Name]; len(pods) > 0 {
 		pod = slices.MaxFunc(pods, func(x, y *snapshot.Pod) int { return x.Created.Compare(y.Created) })
-		variant, fault = a.faultOf(pod)
+		fault = faultOf(s, pod)
 	} else if set.isStalled && (set.isListed || slices.Contains(s.Coverage, snapshot.Listing{Kind: snapshot.KindPod, Node: node.Name})) {
-		variant, fault = missing, "has no pod on the node"
+		fault = noPod
 	}
 	name := set.Key
 	if pod != nil {
 		name = pod.Key
 	}
 	// After a node joins or comes back, only a crash loop tells a fault from start-up.
-	isStarting := c.IsJoining() || !a.hasLasted(node.Ready().Since, componentStartUp)
-	health, agent := a.findings.byKey[entryKey{finding.NodeNotReady, c.Subject()}], a.findings.byKey[entryKey{finding.CNIAgentDown, c.Subject()}]
-	switch {
+	isStarting := c.IsJoining() || !s.HasLasted(node.Ready().Since, componentStartUp)
+	health := a.findings.find(finding.NodeNotReady, c.Subject())
+	agent := a.findings.find(finding.CNIAgentDown, c.Subject())
+	switch variant := fault.Variant; {
 	case variant == "":
 	case health != nil:
-		health.Add(finding.FromState, "as a result, %s %s", name, fault)
+		health.Add(finding.FromState, "as a result, %s %s", name, fault.Text)
 	case agent != nil && agent.Variant == runtimeKills && variant == crashing:
 		// A runtime that kills the CNI's agent again and again does the same to every pod.
-		agent.Add(finding.FromState, "%s %s too", name, fault)
+		agent.Add(finding.FromState, "%s %s too", name, fault.Text)
 	case c.isDown, node.IsDeleting(), isStarting && variant != crashing && variant != outOfMemory:
 	default:
-		a.failProxy(c, set, pod, variant, fault)
+		a.failProxy(c, set, pod, fault)
 	}
 }
 
-func (a *analysis) failProxy(c *nodeCase, set *proxySet, pod *snapshot.Pod, variant, fault string) {
-	f := newFinding(finding.ProxyDown, variant, c.Subject(),
-		"kube-proxy %s, so the node's Service rules are out of date, and its pods may reach dead endpoints or none.", cmp.Or(faultInBrief(variant), fault))
+func (a *nodeAnalysis) failProxy(c *nodeCase, set *proxySet, pod *snapshot.Pod, fault cni.Fault) {
+	f := finding.New(finding.ProxyDown, fault.Variant, c.Subject(),
+		"kube-proxy %s, so the node's Service rules are out of date, and its pods may reach dead endpoints or none.",
+		cmp.Or(faultInBrief[fault.Variant], fault.Text))
 	f.Zone, f.Nodes = c.Node.Zone(), []string{c.Node.Name}
 	if pod != nil {
 		delete(a.others, pod)
-		a.describeFault(f, pod, variant, fault)
+		describeFault(f, pod, fault, a.messagesOf(pod))
 	} else {
-		f.Add(finding.FromState, "DaemonSet %s selects the node, and has %d of %d pods ready", set.Key, set.Ready, set.Replicas)
-		if events := a.snapshot.EventsAbout(set.Ref); len(events) > 0 && events[len(events)-1].Reason == "FailedCreate" {
-			f.Add(finding.FromEvent, `FailedCreate: "%s"`, text.Shorten(events[len(events)-1].Message, 140))
-		}
-		f.Steps = append(f.Steps, finding.Read("See why the DaemonSet has no pod there", text.Command("kubectl -n %s describe daemonset %s", set.Namespace, set.Name)))
+		describeShortDaemonSet(a.snapshot, f, set.Workload, nil, "See why the DaemonSet has no pod there")
 	}
 	f.Steps = append(f.Steps, verifyConnectivity("Once it runs, prove that the node follows a Service's changes", c.NodeName()))
 	a.findings.add(f)
-}
-
-// stepsForService offers a test with real traffic, since no object shows a lost route or a proxy that has stopped working.
-func (a *analysis) stepsForService(v *view, d *Diagnosis) []finding.Step {
-	hasFailed := slices.ContainsFunc(d.Checks, func(check cni.Check) bool { return check.Result == cni.Failed })
-	if v.Target.Kind != snapshot.KindService || hasFailed || len(d.Findings)+len(d.Undecided) > 0 {
-		return nil
-	}
-	var steps []finding.Step
-	const advice = "If requests still fail, test the routes between nodes and their Service rules, here and on a failing client's node"
-	for _, set := range a.snapshot.EndpointSets {
-		if set.Namespace != v.Namespace || set.Service != v.Target.Name {
-			continue
-		}
-		for _, endpoint := range set.Endpoints {
-			node := a.snapshot.Node(endpoint.Node)
-			switch {
-			case !endpoint.Ready:
-			case node != nil && !node.IsWindows() && !node.IsVirtual():
-				return []finding.Step{verifyConnectivity(advice, a.caseFor(node.Name).NodeName())}
-			default:
-				steps = []finding.Step{verifyConnectivity(advice, "NODE")}
-			}
-		}
-	}
-	return steps
 }
 
 func verifyConnectivity(advice, node string) finding.Step {

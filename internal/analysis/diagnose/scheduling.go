@@ -1,10 +1,8 @@
 package diagnose
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,31 +12,14 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-// networkTaints keep pods off a node for the reasons that we diagnose.
-var networkTaints = []string{
-	corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeNetworkUnavailable, "node.cilium.io/agent-not-ready",
-	"tke.cloud.tencent.com/eni-ip-unavailable", "tke.cloud.tencent.com/direct-eni-ip-unavailable",
-	"tke.cloud.tencent.com/direct-eni-unavailable", "tke.cloud.tencent.com/uninitialized",
-}
-
-// IsNetworkTaint reports a taint that stands for a node's health or network.
-func IsNetworkTaint(key string) bool { return slices.Contains(networkTaints, key) }
-
-var (
-	insufficient = regexp.MustCompile(`Insufficient ([\w./-]*\w)`)
-	// extenderRefusal is how TKE's scheduler extender says no; its spelling varies.
-	extenderRefusal = regexp.MustCompile(`(?i)InsufficientIPOrENI|ENILimit\w*`)
-)
-
 // queue is unscheduled pods that ask the same of a node, with the nodes that fail them.
 type queue struct {
 	cni.Queue
-	message string
-	cases   []*nodeCase
+	cases []*nodeCase
 }
 
 // sortUnscheduled finds, for each kind of unscheduled pod, the nodes that would take it but for their network.
-func (a *analysis) sortUnscheduled(pods []*snapshot.Pod) {
+func (a *nodeAnalysis) sortUnscheduled(pods []*snapshot.Pod) {
 	type likeness struct{ controller, message string }
 	byOwner, byDemand := map[likeness]*queue{}, map[string]*queue{}
 	for _, pod := range pods {
@@ -48,7 +29,8 @@ func (a *analysis) sortUnscheduled(pods []*snapshot.Pod) {
 		if q == nil || pod.Controller.UID == "" || pod.IsDaemon() {
 			demand := demandOf(pod) + message
 			if q = byDemand[demand]; q == nil {
-				q = &queue{Queue: cni.Queue{Resource: addressRequest(pod, message)}, message: message}
+				refusal := symptoms.ParseRefusal(message)
+				q = &queue{Queue: cni.Queue{Resource: addressRequest(pod, refusal), Refusal: refusal}}
 				byDemand[demand], a.queues = q, append(a.queues, q)
 			}
 			byOwner[like] = q
@@ -62,12 +44,12 @@ func (a *analysis) sortUnscheduled(pods []*snapshot.Pod) {
 }
 
 // countUnscheduled lists with the other pods those whose wait no node's network explains.
-func (a *analysis) countUnscheduled() {
+func (a *nodeAnalysis) countUnscheduled() {
 	for _, q := range a.queues {
 		if slices.ContainsFunc(q.cases, func(c *nodeCase) bool { return c.accountsForPods }) {
 			continue
 		}
-		reason := schedulingReason(q.message)
+		reason := q.Refusal.Brief()
 		for _, pod := range q.Pods {
 			a.others[pod] = reason
 		}
@@ -83,15 +65,15 @@ func demandOf(pod *snapshot.Pod) string {
 	return demand.String()
 }
 
-func (a *analysis) findCandidates(q *queue, free freeResources) {
+func (a *nodeAnalysis) findCandidates(q *queue, free freeResources) {
 	pod := q.Pods[0]
-	refused := q.Resource != "" && (addressRefusal(q.message, q.Resource) != "" || q.message == "")
-	tainted := strings.Contains(q.message, "taint")
+	refused := q.Resource != "" && (q.Refusal.Blaming(q.Resource) != "" || q.Refusal.Message == "")
+	tainted := q.Refusal.Tainted
 	if !refused && !tainted || pod.Conditions.Get(string(corev1.PodScheduled)).Reason == corev1.PodReasonSchedulingGated {
 		return
 	}
-	byExtender := extenderRefusal.MatchString(q.message)
-	lasting := a.hasLasted(pod.Created, cni.PodStartUp)
+	byExtender := q.Refusal.ExtenderSays != ""
+	lasting := a.snapshot.HasLasted(pod.Created, cni.PodStartUp)
 	selects := pod.Placement.Selector()
 	for _, node := range a.snapshot.Nodes {
 		short := q.Resource != "" && (byExtender || !free.has(node, q.Resource, max(1, pod.Requests[q.Resource])))
@@ -99,7 +81,7 @@ func (a *analysis) findCandidates(q *queue, free freeResources) {
 			continue
 		}
 		taints := pod.Placement.Untolerated(node)
-		otherTaint := slices.ContainsFunc(taints, func(t corev1.Taint) bool { return !IsNetworkTaint(t.Key) })
+		otherTaint := slices.ContainsFunc(taints, func(t corev1.Taint) bool { return !symptoms.IsNetworkTaint(t.Key) })
 		if otherTaint || !short && len(taints) == 0 || node.Unschedulable || !selects(node) || !free.fitsCompute(node, pod) {
 			continue
 		}
@@ -107,14 +89,14 @@ func (a *analysis) findCandidates(q *queue, free freeResources) {
 		q.cases = append(q.cases, c)
 		if short {
 			c.Refused = append(c.Refused, &q.Queue)
-			c.Persistent = c.Persistent || lasting && !c.IsJoining()
+			c.waitedLong = c.waitedLong || lasting && !c.IsJoining()
 		} else {
 			c.barred = append(c.barred, &q.Queue)
 		}
 	}
-	if refused && q.message != "" && len(q.cases) == 0 && !a.snapshot.Coverage.Covers(snapshot.KindNode, "") {
+	if refused && q.Refusal.Message != "" && len(q.cases) == 0 && !a.snapshot.Coverage.Covers(snapshot.KindNode, "") {
 		c := a.caseFor("")
-		q.cases, c.Refused, c.Persistent = append(q.cases, c), append(c.Refused, &q.Queue), true
+		q.cases, c.Refused, c.waitedLong = append(q.cases, c), append(c.Refused, &q.Queue), true
 	}
 }
 
@@ -158,7 +140,7 @@ func (f freeResources) fitsCompute(node *snapshot.Node, pod *snapshot.Pod) bool 
 	return true
 }
 
-// schedulerMessage returns why the scheduler last refused a pod, without what it says of preemption.
+// schedulerMessage returns why the scheduler last refused a pod.
 func schedulerMessage(s *snapshot.Snapshot, pod *snapshot.Pod) string {
 	message := pod.Conditions.Get(string(corev1.PodScheduled)).Message
 	if message == "" {
@@ -168,52 +150,18 @@ func schedulerMessage(s *snapshot.Snapshot, pod *snapshot.Pod) string {
 			}
 		}
 	}
-	message, _, _ = strings.Cut(message, " preemption:")
 	return message
 }
 
 // addressRequest returns the address resource that a pod requests, preferring one that the scheduler names.
-func addressRequest(pod *snapshot.Pod, message string) corev1.ResourceName {
-	for _, match := range insufficient.FindAllStringSubmatch(message, -1) {
-		if name := corev1.ResourceName(match[1]); cni.IsAddressResource(name) {
-			return name
-		}
+func addressRequest(pod *snapshot.Pod, refusal cni.Refusal) corev1.ResourceName {
+	if len(refusal.Addresses) > 0 {
+		return refusal.Addresses[0]
 	}
 	for _, name := range slices.Sorted(maps.Keys(pod.Requests)) {
 		if cni.IsAddressResource(name) && pod.Requests[name] > 0 {
 			return name
 		}
 	}
-	if extenderRefusal.MatchString(message) {
-		return "tke.cloud.tencent.com/eni-ip"
-	}
-	return ""
-}
-
-// addressRefusal returns the part of the scheduler's message that blames addresses, or "".
-func addressRefusal(message string, name corev1.ResourceName) string {
-	if phrase := "Insufficient " + string(name); strings.Contains(message, phrase) {
-		return phrase
-	}
-	return extenderRefusal.FindString(message)
-}
-
-func schedulingReason(message string) string {
-	var short []string
-	for _, match := range insufficient.FindAllStringSubmatch(message, -1) {
-		if !cni.IsAddressResource(corev1.ResourceName(match[1])) {
-			short = append(short, match[1])
-		}
-	}
-	switch {
-	case len(short) > 0:
-		return "insufficient " + strings.Join(short, " or ")
-	case message == "":
-		return "not scheduled yet"
-	case strings.Contains(message, "Too many pods"):
-		return "nodes at max-pods"
-	case strings.Contains(strings.ToLower(message), "volume"):
-		return "volumes"
-	}
-	return cmp.Or(insufficient.FindString(message), "taints, affinity or spread")
+	return refusal.ExtenderResource
 }

@@ -10,15 +10,15 @@ import (
 )
 
 // leaveUndecided reports symptoms that no finding explains: what is proven, what remains possible, and how to tell.
-func (a *analysis) leaveUndecided(c *nodeCase) {
+func (a *nodeAnalysis) leaveUndecided(c *nodeCase) {
 	possible := possibleCauses(c)
-	failing := slices.ContainsFunc(c.Messages, func(m cni.Message) bool { return m.Sandbox })
+	_, failing := c.SandboxError()
 	// A fragment of evidence cannot show that a failure is only a blip.
 	partial := !a.snapshot.Coverage.Touches(snapshot.KindPod)
 	silent := !failing && !c.Unnetworked && len(c.Refused) == 0
-	if !c.Persistent && !partial && c.Unsettled == "" || silent && len(possible) == 0 {
+	if !c.isOverdue() && !partial && c.Unsettled == "" || silent && len(possible) == 0 {
 		reason := reasonStarting
-		if c.Persistent {
+		if c.isOverdue() {
 			reason = reasonSilent
 		}
 		for _, pod := range c.Stuck {
@@ -32,7 +32,7 @@ func (a *analysis) leaveUndecided(c *nodeCase) {
 		possible = append(possible, finding.CNIConfigInvalid)
 		slices.SortFunc(possible, func(x, y finding.Code) int { return x.Rank() - y.Rank() })
 	}
-	// A ledger entry knows how to list a node's symptoms and victims.
+	// An entry knows how to list a node's symptoms and victims.
 	e := entry{cases: []*nodeCase{c}}
 	addSymptoms(c, &e.Finding)
 	if i := slices.IndexFunc(c.Messages, func(m cni.Message) bool { return !m.Sandbox }); i >= 0 && len(e.Evidence) == 0 {
@@ -49,7 +49,7 @@ func (a *analysis) leaveUndecided(c *nodeCase) {
 		summary = "The CNI fails to give " + text.Count(len(c.Stuck), "pod") + " a network."
 	case len(c.Refused) > 0:
 		summary = "The scheduler finds no " + string(c.Refused[0].Resource) + " for " + text.Count(e.Waiting, "pod") + "."
-	case c.Node.Kind == "":
+	case !c.Node.WasRead():
 		summary = "The CNI reports errors."
 	}
 	subject := c.Subject()
@@ -57,7 +57,7 @@ func (a *analysis) leaveUndecided(c *nodeCase) {
 		subject = e.Affected[0]
 	}
 	a.undecided = append(a.undecided, Undecided{
-		Subject: subject, Zone: c.Node.Zone(), Summary: summary, Evidence: e.Evidence, RuledOut: ruledOut(c),
+		Subject: subject, Zone: c.Node.Zone(), Summary: summary, Evidence: e.Evidence, RuledOut: e.RuledOut,
 		Possible: possible, Affected: e.Affected, Steps: a.settlingSteps(c, possible),
 	})
 }
@@ -80,7 +80,7 @@ func possibleCauses(c *nodeCase) []finding.Code {
 	return codes
 }
 
-func (a *analysis) settlingSteps(c *nodeCase, possible []finding.Code) []finding.Step {
+func (a *nodeAnalysis) settlingSteps(c *nodeCase, possible []finding.Code) []finding.Step {
 	s := a.snapshot
 	var steps []finding.Step
 	if !s.Coverage.Covers(snapshot.KindNode, "") || !s.Coverage.CoversPodsOn(c.Node.Name) {
@@ -91,7 +91,7 @@ func (a *analysis) settlingSteps(c *nodeCase, possible []finding.Code) []finding
 	}
 	allocator := a.network.For(c.Node)
 	if allocator == nil {
-		return append(steps, a.hostSteps(c)...)
+		return append(steps, hostSteps(c)...)
 	}
 	for _, gap := range allocator.Gaps() {
 		if gap.MayHideCause && gap.Command != "" {
@@ -103,13 +103,14 @@ func (a *analysis) settlingSteps(c *nodeCase, possible []finding.Code) []finding
 			return append(steps, cni.PodLog("See what "+string(role)+" says", pods[0]))
 		}
 	}
-	if slices.Contains(possible, finding.CloudAPIError) && (c.Agent.Role == snapshot.AWSNode || c.Heard("failed to assign an ip")) {
-		return append(steps, c.HostLog("Read EC2's answers in ipamd's log; -f takes it too", "aws-routed-eni/ipamd.log"))
+	answers := symptoms.CloudSteps(&c.Case, cni.Unseen, cni.Message{})
+	if answers != nil && slices.Contains(possible, finding.CloudAPIError) {
+		return append(steps, answers...)
 	}
-	return append(steps, a.hostSteps(c)...)
+	return append(steps, hostSteps(c)...)
 }
 
-func (a *analysis) hostSteps(c *nodeCase) []finding.Step {
+func hostSteps(c *nodeCase) []finding.Step {
 	steps := []finding.Step{c.InspectCNIFiles()}
 	if c.Agent.Pod != nil {
 		steps = slices.Insert(steps, 0, cni.PodLog("See what the agent says", c.Agent.Pod))

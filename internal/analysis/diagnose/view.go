@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -16,6 +17,8 @@ import (
 // view is the part of the cluster that the user asked about.
 type view struct {
 	Options
+	snapshot *snapshot.Snapshot
+	nodes    *nodeAnalysis
 	// pods are those of the target, and subjects everything that stands for it.
 	pods     []*snapshot.Pod
 	subjects map[finding.Subject]bool
@@ -27,9 +30,12 @@ func (v *view) hasTarget() bool { return v.Target.Kind != "" }
 
 func (v *view) isWhole() bool { return !v.hasTarget() && v.Namespace == "" }
 
-func (a *analysis) newView(options Options) (*view, error) {
-	v := &view{Options: options, subjects: map[finding.Subject]bool{}, waitsOn: map[string]bool{}, runsOn: map[string]bool{}}
-	s := a.snapshot
+func newView(nodes *nodeAnalysis, options Options) (*view, error) {
+	s := nodes.snapshot
+	v := &view{
+		Options: options, snapshot: s, nodes: nodes,
+		subjects: map[finding.Subject]bool{}, waitsOn: map[string]bool{}, runsOn: map[string]bool{},
+	}
 	switch {
 	case v.isWhole():
 		return v, nil
@@ -37,10 +43,10 @@ func (a *analysis) newView(options Options) (*view, error) {
 		v.pods = s.PodsIn(v.Namespace)
 	default:
 		var err error
-		if v.Target, err = a.resolve(v.Target); err != nil {
+		if v.Target, err = v.resolve(v.Target); err != nil {
 			return nil, err
 		}
-		v.Namespace, v.pods = v.Target.Namespace, a.podsOf(v.Target)
+		v.Namespace, v.pods = v.Target.Namespace, v.podsOf(v.Target)
 		v.subjects[v.Target.Subject()] = true
 	}
 	if v.Target.Kind == snapshot.KindNode {
@@ -51,15 +57,15 @@ func (a *analysis) newView(options Options) (*view, error) {
 		if pod.Node != "" && !pod.IsTerminal() {
 			v.runsOn[pod.Node] = true
 		}
-		for _, budget := range a.disruption.BudgetsOf(pod) {
+		for _, budget := range v.nodes.disruption.BudgetsOf(pod) {
 			v.subjects[budget.Subject()] = true
 		}
 	}
 	ours := func(pod *snapshot.Pod) bool { return v.subjects[pod.Subject()] }
-	for _, c := range a.cases {
+	for _, c := range v.nodes.cases {
 		v.waitsOn[c.Node.Name] = v.waitsOn[c.Node.Name] || slices.ContainsFunc(c.Stuck, ours)
 	}
-	for _, q := range a.queues {
+	for _, q := range v.nodes.queues {
 		if slices.ContainsFunc(q.Pods, ours) {
 			for _, c := range q.cases {
 				v.waitsOn[c.Node.Name] = true
@@ -70,18 +76,18 @@ func (a *analysis) newView(options Options) (*view, error) {
 }
 
 // resolve finds the target in the evidence, by name alone if it has no namespace.
-func (a *analysis) resolve(target snapshot.Ref) (snapshot.Ref, error) {
-	s := a.snapshot
+func (v *view) resolve(target snapshot.Ref) (snapshot.Ref, error) {
+	s := v.snapshot
 	var found []snapshot.Key
 	consider := func(kind snapshot.Kind, key snapshot.Key) {
 		if kind == target.Kind && key.Name == target.Name && (target.Namespace == "" || key.Namespace == target.Namespace) && !slices.Contains(found, key) {
 			found = append(found, key)
 		}
 	}
-	for _, c := range a.cases {
+	for _, c := range v.nodes.cases {
 		consider(snapshot.KindNode, c.Node.Key)
 	}
-	for _, pod := range slices.Concat(s.Pods, a.unreadPods) {
+	for _, pod := range slices.Concat(s.Pods, v.nodes.unreadPods) {
 		consider(pod.Kind, pod.Key)
 	}
 	for _, service := range s.Services {
@@ -113,18 +119,18 @@ func (a *analysis) resolve(target snapshot.Ref) (snapshot.Ref, error) {
 	return target, fmt.Errorf("%s %q was not found: check the name, or run diagnose without it", kind, target.Name)
 }
 
-func (a *analysis) podsOf(target snapshot.Ref) []*snapshot.Pod {
-	s := a.snapshot
+func (v *view) podsOf(target snapshot.Ref) []*snapshot.Pod {
+	s := v.snapshot
 	switch target.Kind {
 	case snapshot.KindNode:
 		return s.PodsOn(target.Name)
 	case snapshot.KindService:
 		if service := s.Service(target.Key); service != nil {
-			return a.selectedBy(service)
+			return s.SelectedBy(service)
 		}
 		return nil
 	case snapshot.KindPod:
-		return slices.DeleteFunc(slices.Concat(s.PodsIn(target.Namespace), a.unreadPods), func(pod *snapshot.Pod) bool { return pod.Key != target.Key })
+		return slices.DeleteFunc(slices.Concat(s.PodsIn(target.Namespace), v.nodes.unreadPods), func(pod *snapshot.Pod) bool { return pod.Key != target.Key })
 	default:
 		selector, err := metav1.LabelSelectorAsSelector(s.Workload(target.Kind, target.Key).Selector)
 		if err != nil {
@@ -166,4 +172,19 @@ func (v *view) showsRisk(risk *finding.Finding) bool {
 
 func (v *view) showsUndecided(u Undecided) bool {
 	return v.shows(u.Subject) || slices.ContainsFunc(u.Affected, v.shows)
+}
+
+func (v *view) countOthers() []OtherPods {
+	counts := map[string]int{}
+	for pod, reason := range v.nodes.others {
+		if v.showsPod(pod) {
+			counts[reason]++
+		}
+	}
+	var others []OtherPods
+	for _, reason := range slices.Sorted(maps.Keys(counts)) {
+		others = append(others, OtherPods{Reason: reason, Count: counts[reason]})
+	}
+	slices.SortStableFunc(others, func(x, y OtherPods) int { return y.Count - x.Count })
+	return others
 }

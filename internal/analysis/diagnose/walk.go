@@ -17,80 +17,69 @@ const (
 	scheduling cni.Topic = "scheduling"
 	podAddress cni.Topic = "pod address"
 	kubeProxy  cni.Topic = "kube-proxy"
-	endpoints  cni.Topic = "endpoints"
+	routing    cni.Topic = "endpoints"
 	drainable  cni.Topic = "drain"
 )
 
 // walk returns the checks for the target, in the order in which they must pass.
-func (a *analysis) walk(v *view, d *Diagnosis) []cni.Check {
-	failure := func(topic cni.Topic, matches func(finding.Finding) bool) (cni.Check, bool) {
-		if i := slices.IndexFunc(d.Findings, matches); i >= 0 {
-			return cni.Check{Topic: topic, Result: cni.Failed, Detail: d.Findings[i].Summary}, true
-		}
-		return cni.Check{}, false
-	}
+func (v *view) walk(d *Diagnosis) []cni.Check {
 	var checks []cni.Check
-	if check, failed := failure(creation, func(f finding.Finding) bool { return f.Variant == "webhook" }); failed {
-		checks = append(checks, check)
+	fails := func(topic cni.Topic, code finding.Code, variant string) bool {
+		i := slices.IndexFunc(d.Findings, func(f finding.Finding) bool {
+			return f.Code == code && (variant == "" || f.Variant == variant)
+		})
+		if i >= 0 {
+			checks = append(checks, cni.Check{Topic: topic, Result: cni.Failed, Detail: d.Findings[i].Summary})
+		}
+		return i >= 0
 	}
+	fails(creation, finding.IPAMUnhealthy, "webhook")
 	if v.Target.Kind == snapshot.KindNode {
-		checks = append(checks, a.nodeChecks(v)...)
+		checks = append(checks, v.nodeChecks()...)
 	} else {
 		live := slices.DeleteFunc(slices.Clone(v.pods), func(pod *snapshot.Pod) bool {
 			return v.Target.Kind != snapshot.KindPod && (pod.IsTerminal() || pod.IsDeleting())
 		})
-		checks = append(append(checks, a.schedulingCheck(v, live)), a.nodeChecks(v)...)
+		checks = append(append(checks, v.schedulingCheck(live)), v.nodeChecks()...)
 		if len(live) > 0 {
 			checks = append(checks, addressCheck(live))
 		}
 	}
-	if check, failed := failure(kubeProxy, func(f finding.Finding) bool { return f.Code == finding.ProxyDown }); failed {
-		checks = append(checks, check)
+	fails(kubeProxy, finding.ProxyDown, "")
+	if !fails(routing, finding.StaleEndpoint, "") && v.Target.Kind != snapshot.KindNode {
+		checks = append(checks, v.endpointsCheck())
 	}
-	if check, failed := failure(endpoints, func(f finding.Finding) bool { return f.Code == finding.StaleEndpoint }); failed {
-		checks = append(checks, check)
-	} else if v.Target.Kind != snapshot.KindNode {
-		checks = append(checks, a.endpointsCheck(v))
-	}
-	if check, failed := failure(drainable, func(f finding.Finding) bool { return f.Code == finding.DrainBlocked }); failed {
-		checks = append(checks, check)
-	}
+	fails(drainable, finding.DrainBlocked, "")
 	return checks
 }
 
 // nodeChecks merges the checks of the target's nodes, keeping the worst result of each.
-func (a *analysis) nodeChecks(v *view) []cni.Check {
-	severity := map[cni.Result]int{cni.Passed: 0, cni.Unknown: 1, cni.Failed: 2}
+func (v *view) nodeChecks() []cni.Check {
+	// Whether a node has further addresses is nothing to a pod that has its own.
+	isOfAddresses := func(check cni.Check) bool {
+		return !slices.Contains([]cni.Topic{cni.NodeHealth, cni.AgentHealth, cni.NodeNetwork}, check.Topic)
+	}
 	var merged []cni.Check
-	for _, c := range a.cases {
-		for _, check := range c.Checks {
-			// Whether a node has further addresses is nothing to a pod that has its own.
-			bears := v.waitsOn[c.Node.Name] ||
-				v.runsOn[c.Node.Name] && slices.Contains([]cni.Topic{cni.NodeHealth, cni.AgentHealth, cni.NodeNetwork}, check.Topic)
-			if !bears {
-				continue
-			}
-			if i := slices.IndexFunc(merged, func(other cni.Check) bool { return other.Topic == check.Topic }); i < 0 {
-				merged = append(merged, check)
-			} else if severity[check.Result] > severity[merged[i].Result] {
-				merged[i] = check
-			}
+	for _, c := range v.nodes.cases {
+		if v.waitsOn[c.Node.Name] {
+			merged = cni.MergeChecks(merged, c.Checks)
+		} else if v.runsOn[c.Node.Name] {
+			merged = cni.MergeChecks(merged, slices.DeleteFunc(slices.Clone(c.Checks), isOfAddresses))
 		}
 	}
-	slices.SortStableFunc(merged, func(x, y cni.Check) int { return x.Topic.Rank() - y.Topic.Rank() })
 	return merged
 }
 
-func (a *analysis) schedulingCheck(v *view, pods []*snapshot.Pod) cni.Check {
+func (v *view) schedulingCheck(pods []*snapshot.Pod) cni.Check {
 	check := cni.Check{Topic: scheduling, Result: cni.Passed}
 	unscheduled := slices.DeleteFunc(slices.Clone(pods), func(pod *snapshot.Pod) bool { return pod.Node != "" })
 	switch {
-	case len(pods) == 0 && a.snapshot.Coverage.Covers(snapshot.KindPod, v.Namespace):
+	case len(pods) == 0 && v.snapshot.Coverage.Covers(snapshot.KindPod, v.Namespace):
 		check.Result, check.Detail = cni.Unknown, "it selects no running pod"
 	case len(pods) == 0:
 		check.Result, check.Detail = cni.Unknown, "its pods were not read"
 	case len(unscheduled) > 0:
-		message := schedulerMessage(a.snapshot, unscheduled[0])
+		message := symptoms.ParseRefusal(schedulerMessage(v.snapshot, unscheduled[0])).Message
 		check.Result, check.Detail = cni.Failed, fmt.Sprintf("%s has no node: %s", unscheduled[0].Name, text.Shorten(message, 200))
 		if message == "" {
 			check.Result, check.Detail = cni.Unknown, unscheduled[0].Name+" has no node, and the scheduler has not said why"
@@ -122,8 +111,8 @@ func addressCheck(pods []*snapshot.Pod) cni.Check {
 	return check
 }
 
-func (a *analysis) endpointsCheck(v *view) cni.Check {
-	s := a.snapshot
+func (v *view) endpointsCheck() cni.Check {
+	s := v.snapshot
 	ready := map[netip.Addr]bool{}
 	listed := false
 	for _, set := range s.EndpointSets {
@@ -137,12 +126,38 @@ func (a *analysis) endpointsCheck(v *view) cni.Check {
 	}
 	switch {
 	case !listed && !s.Coverage.Covers(snapshot.KindEndpointSlice, v.Namespace) && !s.Coverage.Covers(snapshot.KindEndpoints, v.Namespace):
-		return cni.Check{Topic: endpoints, Result: cni.Unknown, Detail: "the EndpointSlices were not read"}
+		return cni.Check{Topic: routing, Result: cni.Unknown, Detail: "the EndpointSlices were not read"}
 	case v.Target.Kind == snapshot.KindService && !s.Coverage.Covers(snapshot.KindPod, v.Namespace):
-		return cni.Check{Topic: endpoints, Result: cni.Unknown, Detail: "the pods that they name were not all read"}
+		return cni.Check{Topic: routing, Result: cni.Unknown, Detail: "the pods that they name were not all read"}
 	case len(ready) == 0:
-		return cni.Check{Topic: endpoints, Result: cni.Passed, Detail: "none is ready, so none is stale"}
+		return cni.Check{Topic: routing, Result: cni.Passed, Detail: "none is ready, so none is stale"}
 	}
-	return cni.Check{Topic: endpoints, Result: cni.Passed, Detail: fmt.Sprintf(
+	return cni.Check{Topic: routing, Result: cni.Passed, Detail: fmt.Sprintf(
 		"%d ready, none stale; this does not prove that kube-proxy or a load balancer agrees", len(ready))}
+}
+
+// stepsForService offers a test with real traffic, since no object shows a lost route or a proxy that has stopped working.
+func (v *view) stepsForService(d *Diagnosis) []finding.Step {
+	hasFailed := slices.ContainsFunc(d.Checks, func(check cni.Check) bool { return check.Result == cni.Failed })
+	if v.Target.Kind != snapshot.KindService || hasFailed || len(d.Findings)+len(d.Undecided) > 0 {
+		return nil
+	}
+	var steps []finding.Step
+	const advice = "If requests still fail, test the routes between nodes and their Service rules, here and on a failing client's node"
+	for _, set := range v.snapshot.EndpointSets {
+		if set.Namespace != v.Namespace || set.Service != v.Target.Name {
+			continue
+		}
+		for _, endpoint := range set.Endpoints {
+			node := v.snapshot.Node(endpoint.Node)
+			switch {
+			case !endpoint.Ready:
+			case node != nil && !node.IsWindows() && !node.IsVirtual():
+				return []finding.Step{verifyConnectivity(advice, node.NameInCommand())}
+			default:
+				steps = []finding.Step{verifyConnectivity(advice, "NODE")}
+			}
+		}
+	}
+	return steps
 }

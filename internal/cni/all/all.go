@@ -10,6 +10,7 @@ import (
 	"github.com/podberth/podberth/internal/cni/cilium"
 	"github.com/podberth/podberth/internal/cni/hostlocal"
 	"github.com/podberth/podberth/internal/cni/other"
+	"github.com/podberth/podberth/internal/cni/terway"
 	"github.com/podberth/podberth/internal/cni/tke"
 	"github.com/podberth/podberth/internal/snapshot"
 )
@@ -21,9 +22,13 @@ var Plugins = cni.Plugins{
 	azure.Plugin,
 	cilium.Plugin,
 	calico.Plugin,
+	terway.Plugin,
 	hostlocal.Plugin,
 	other.Plugin,
 }
+
+// Symptoms are the signs of trouble under any of them.
+var Symptoms = Plugins.Symptoms()
 
 // Detect assigns each node of a sealed snapshot to its CNI. The result is not safe for concurrent use.
 func Detect(s *snapshot.Snapshot) *cni.Network { return cni.NewNetwork(s, Plugins, clouds.Providers) }

@@ -13,15 +13,6 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-var (
-	// noAddress names no cause: a full subnet, fragmentation, full slots and a slow start all read the same.
-	noAddress   = []string{"failed to assign an ip address", "datastore has no available ip", "no available ip/prefix"}
-	noSlots     = []string{"privateipaddresslimitexceeded", "attachmentlimitexceeded"}
-	noENIConfig = []string{"failed to get pod eni config", "eniconfignamenotfound", "error while retrieving eniconfig", "eniconfig not found"}
-	badGroup    = []string{"invalidgroup.", "invalidsecuritygroupid."}
-	badSettings = []string{"warm_prefix_target = 0 is not supported", "failed to validate configuration", "ipv6 is supported only in prefix"}
-)
-
 const (
 	// coolingTime is twice the 30 s for which a released address cannot be assigned.
 	coolingTime = time.Minute
@@ -29,44 +20,66 @@ const (
 	deletedUnseen = 3
 )
 
-// inquiry is the checks of one node.
-type inquiry struct {
+// nodeCheck is the checks of one node.
+type nodeCheck struct {
 	*nodeState
-	*cni.Case
+	*cni.Evaluation
 }
 
-func (a *allocator) Explain(c *cni.Case) {
-	q := inquiry{a.state(c.Node), c}
-	q.checkSettings()
-	if q.ipv6 {
-		q.Pass(cni.NodeLimit, "an IPv6 prefix serves any number of pods")
-		return
+func (a *allocator) Rules() []*cni.Rule {
+	settings := cni.NewRule("settings", func(c *cni.Evaluation) { nodeCheck{a.state(c.Node), c}.checkSettings() })
+	space := cni.NewRule("subnet", a.forIPv4(nodeCheck.checkSubnet), settings)
+	limit := cni.NewRule("ENI limit", a.forIPv4(nodeCheck.checkLimit), space)
+	limitError := cni.Fallback("ENI limit error", a.forIPv4(nodeCheck.checkLimitError), limit)
+	usedUp := cni.NewRule("used up", a.forIPv4(nodeCheck.checkUsedUp), limitError)
+	notOffered := cni.Fallback("not offered", a.forIPv4(nodeCheck.checkNotOffered), usedUp)
+	datastore := cni.Fallback("datastore", a.forIPv4(nodeCheck.checkDatastore), notOffered)
+	cordon := cni.Fallback("cordon", a.forIPv4(nodeCheck.checkCordon), datastore)
+	return []*cni.Rule{cni.Fallback("unseen errors", a.forIPv4(nodeCheck.noteUnseenErrors), cordon)}
+}
+
+// forIPv4 skips a check on IPv6 nodes, which never run short. Each cause that it finds cites the pods' error.
+func (a *allocator) forIPv4(check func(nodeCheck)) func(*cni.Evaluation) {
+	return func(c *cni.Evaluation) {
+		if q := (nodeCheck{a.state(c.Node), c}); !q.ipv6 {
+			check(q)
+			q.citePodError()
+		}
 	}
+}
+
+func (q nodeCheck) citePodError() {
+	for _, f := range q.Causes {
+		q.Cite(f, notAssigned)
+	}
+}
+
+func (q nodeCheck) checkSubnet() {
 	if q.checkPodSubnet() {
 		q.checkSpace()
 	}
-	q.checkLimit()
-	q.checkResources()
-	q.checkDatastore()
-	q.checkCordon()
-	if q.IsHarmed() && !q.IsExplained() {
-		q.Unsure(cni.CloudAPI, "EC2's answers reach only ipamd's log on the host")
+	for _, f := range q.Causes {
+		// With custom networking, ipamd exits when it cannot fill its pool at start.
+		f.ExplainsAgentIf(q.config.CustomNetworking)
 	}
-	for _, f := range q.Findings {
-		q.Cite(f, noAddress[0])
+}
+
+func (q nodeCheck) noteUnseenErrors() {
+	if q.IsHarmed() {
+		q.Unsure(cni.CloudAPI, "EC2's answers reach only ipamd's log on the host")
 	}
 }
 
 // onlyBranchesWait reports that every stuck pod wants an interface of its own, and so nothing of ipamd's pool.
-func (q inquiry) onlyBranchesWait() bool {
+func (q nodeCheck) onlyBranchesWait() bool {
 	return len(q.Stuck) > 0 && !slices.ContainsFunc(q.Stuck, func(pod *snapshot.Pod) bool { return pod.Requests[cni.BranchENI] == 0 })
 }
 
 // isUsedUp reports that pods have every address that the node holds.
-func (q inquiry) isUsedUp() bool { return q.interfacesKnown && q.inUse.AtLeast(cni.Known(q.held)) }
+func (q nodeCheck) isUsedUp() bool { return q.interfacesKnown && q.inUse.AtLeast(cni.Known(q.held)) }
 
 // unaccounted returns how many of the node's addresses neither a pod nor the cooling period explains.
-func (q inquiry) unaccounted() int {
+func (q nodeCheck) unaccounted() int {
 	if !q.interfacesKnown || !q.inUse.Known {
 		return 0
 	}
@@ -80,33 +93,44 @@ func (q inquiry) unaccounted() int {
 }
 
 // isStarved reports a node that has no address for a pod that waits, or none for any pod.
-func (q inquiry) isStarved() bool {
-	otherError := !q.Heard(noAddress...) && slices.ContainsFunc(q.Messages, func(m cni.Message) bool { return m.Sandbox })
+func (q nodeCheck) isStarved() bool {
 	switch {
-	case q.IsHarmed() && q.Heard(slices.Concat(noBlocks, noFreeAddresses)...):
+	case q.IsHarmed() && q.HasMessage(noSpace):
 		return true
 	case q.onlyBranchesWait():
-		return q.Persistent
+		return q.PastGrace
 	case q.Waits():
-		return q.isUsedUp() || q.Persistent && !otherError && q.unaccounted() == 0 && (q.Heard(noAddress...) || !q.interfacesKnown)
+		return q.isUsedUp() || q.seemsUsedUp()
 	}
 	// Auto Mode takes addresses only when pods come.
-	empty := q.interfacesKnown && q.held == 0 && q.inUse.Value == 0 && !isAutoMode(q.Node)
-	return empty && (q.Unnetworked || q.IsSettled() && !q.Node.Unschedulable)
+	isEmpty := q.interfacesKnown && q.held == 0 && q.inUse.Value == 0 && !isAutoMode(q.Node)
+	takesPods := q.IsSettled() && !q.Node.Unschedulable
+	return isEmpty && (q.Unnetworked || takesPods)
 }
 
-func (q inquiry) checkSettings() {
+// seemsUsedUp reports a long wait that nothing but an empty pool accounts for.
+func (q nodeCheck) seemsUsedUp() bool {
+	_, hasError := q.SandboxError()
+	nothingSaysOtherwise := !hasError && !q.interfacesKnown
+	return q.PastGrace && q.unaccounted() == 0 && (q.HasMessage(noAddress) || nothingSaysOtherwise)
+}
+
+// hasNoSlot reports a node that can attach no more ENIs, and has no room on those that it has.
+func (q nodeCheck) hasNoSlot() bool { return q.spare() == cni.Known(0) && len(q.openSlots) == 0 }
+
+func (q nodeCheck) checkSettings() {
+	lacksPrefixes := q.ipv6 && !q.settings.IsOn("ENABLE_PREFIX_DELEGATION")
 	switch {
-	case q.IsHarmed() && q.Heard(badSettings...), q.Agent.IsDown() && q.ipv6 && !q.settings.IsOn("ENABLE_PREFIX_DELEGATION"):
+	case q.IsHarmed() && q.HasMessage(badSettings), q.Agent.IsDown() && lacksPrefixes:
 		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "rejected-settings", q.Subject(), "aws-node refuses to start with its settings.")
 		f.Add(finding.FromState, "aws-node runs with %s", q.mode())
-		q.Cite(f, badSettings...)
+		q.Cite(f, badSettings)
 		f.Steps = append(f.Steps, finding.Read("Correct the settings: IPv6 needs prefix delegation, and prefixes need a warm target",
 			"kubectl -n kube-system set env daemonset/aws-node -c aws-node --list"))
-		q.AgentExplained = true
-	case q.onlyBranchesWait() && q.Heard(badGroup...):
+		f.Explains |= cni.AgentDown
+	case q.onlyBranchesWait() && q.HasMessage(badGroup):
 		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "security-group", q.Subject(), "EC2 rejects a security group that the pods' SecurityGroupPolicy names.")
-		q.Cite(f, badGroup...)
+		q.Cite(f, badGroup)
 		f.Steps = append(f.Steps, finding.Read("Correct the policy's group IDs, then recreate the pods",
 			text.Command("kubectl -n %s get securitygrouppolicies -o yaml", q.Stuck[0].Namespace)))
 	case q.Node.IsWindows() && q.Waits() && q.Snapshot.ConfigMap("amazon-vpc-cni")["enable-windows-ipam"] == "false":
@@ -120,10 +144,15 @@ func (q inquiry) checkSettings() {
 		f.Add(finding.FromState, "aws-node has MINIMUM_IP_TARGET=%d, and %s pods hold an address", q.config.MinimumIP, q.inUse)
 		f.Steps = append(f.Steps, setEnv("Let the pool grow", "WARM_IP_TARGET=5"))
 	}
+	if q.ipv6 {
+		q.Pass(cni.NodeLimit, "an IPv6 prefix serves any number of pods")
+	} else {
+		q.citePodError()
+	}
 }
 
 // checkPodSubnet reports whether the node has a subnet to draw from, as far as is known.
-func (q inquiry) checkPodSubnet() bool {
+func (q nodeCheck) checkPodSubnet() bool {
 	s, zone := q.Snapshot, cmp.Or(q.Node.Zone(), "its zone")
 	problem, proven := q.podSubnetProblem()
 	switch {
@@ -139,11 +168,10 @@ func (q inquiry) checkPodSubnet() bool {
 		q.Mark(cni.PodSubnet, problem)
 		return false
 	}
-	q.AgentExplained = true
-
 	if other := q.configOfZone(); other != nil && q.config.CustomNetworking {
 		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "eniconfig-not-selected", q.Subject(),
 			"The node does not select ENIConfig %s, which has its zone's pod subnet.", other.Name)
+		f.Explains |= cni.AgentDown
 		f.Add(finding.FromState, "%s", problem)
 		fix := finding.Cluster("Point the node at it", text.Command("kubectl label node %s %s --overwrite",
 			q.NodeName(), "vpc.amazonaws.com/externalEniConfig="+other.Name), finding.Nothing)
@@ -153,6 +181,7 @@ func (q inquiry) checkPodSubnet() bool {
 	}
 
 	f := q.Fail(cni.PodSubnet, finding.PodSubnetMissing, "none", q.ZoneSubject(), "The CNI knows no pod subnet in %s, so nodes there get no pod addresses.", zone)
+	f.Explains |= cni.AgentDown
 	if !proven {
 		f.Confidence = finding.Likely
 	}
@@ -164,14 +193,14 @@ func (q inquiry) checkPodSubnet() bool {
 		}
 		f.Add(finding.FromState, "the ENIConfigs are %s", text.List(names, 4))
 	}
-	q.Cite(f, noENIConfig...)
+	q.Cite(f, noENIConfig)
 	f.Steps = append(f.Steps, cni.ProposeSubnet("Give the CNI a pod subnet in the zone; this prints the commands", q.Node.Zone()))
 	f.Steps = append(f.Steps, q.RestartAgent("Then restart aws-node there")...)
 	return false
 }
 
 // podSubnetProblem says why the node has no pod subnet, or "", and whether state proves it.
-func (q inquiry) podSubnetProblem() (problem string, proven bool) {
+func (q nodeCheck) podSubnetProblem() (problem string, proven bool) {
 	s := q.Snapshot
 	switch {
 	case !q.config.CustomNetworking && q.home != nil && len(q.newSubnets) == 0:
@@ -184,39 +213,53 @@ func (q inquiry) podSubnetProblem() (problem string, proven bool) {
 		return "", false
 	case q.config.CustomNetworking && len(q.Node.Labels) > 0 && s.Coverage.Covers(snapshot.KindENIConfig, ""):
 		return fmt.Sprintf("custom networking is on, and %s selects ENIConfig %s, which does not exist", q.NodeName(), q.eniConfigName), true
-	case q.IsHarmed() && q.Heard(noENIConfig...):
+	case q.IsHarmed() && q.HasMessage(noENIConfig):
 		return "aws-node cannot find the node's ENIConfig", false
 	}
 	return "", false
 }
 
 // configOfZone returns another ENIConfig that would serve the node's zone, or nil.
-func (q inquiry) configOfZone() *snapshot.ENIConfig {
+func (q nodeCheck) configOfZone() *snapshot.ENIConfig {
 	for _, config := range q.Snapshot.ENIConfigs {
 		subnet := q.Snapshot.Subnet(config.Subnet)
-		inZone := subnet != nil && subnet.Zone == q.Node.Zone() || subnet == nil && config.Name == q.Node.Zone()
-		if inZone && config != q.eniConfig {
+		zone := config.Name
+		if subnet != nil {
+			zone = subnet.Zone
+		}
+		if zone == q.Node.Zone() && config != q.eniConfig {
 			return config
 		}
 	}
 	return nil
 }
 
-func (q inquiry) checkLimit() {
-	limit := q.limit()
-	slotsFull := q.spare().Known && q.spare().Value == 0 && len(q.openSlots) == 0
-	if slotsFull {
-		limit = cni.Known(q.held)
+// reachableLimit is below the instance type's limit when slots hold less than they could.
+func (q nodeCheck) reachableLimit() cni.Number {
+	if q.hasNoSlot() {
+		return cni.Known(q.held)
 	}
+	return q.limit()
+}
+
+// checkLimitError believes EC2's word on the limit, where the count does not show it.
+func (q nodeCheck) checkLimitError() {
+	mayWait := len(q.Stuck) > 0 || !q.Node.WasRead()
+	if mayWait && !q.onlyBranchesWait() && q.HasMessage(noSlots) {
+		q.failLimit(q.reachableLimit(), false)
+	}
+}
+
+func (q nodeCheck) checkLimit() {
+	limit := q.reachableLimit()
 	// With neither the settings nor the interfaces in view, the node may be using prefixes.
 	modeKnown := q.configKnown || q.interfacesKnown
-	full := q.inUse.AtLeast(limit) && (modeKnown || q.inUse.Value == limit.Value && q.Persistent)
+	stoppedAtLimit := q.inUse.Value == limit.Value && q.PastGrace
+	full := q.inUse.AtLeast(limit) && (modeKnown || stoppedAtLimit)
 	switch {
 	case q.onlyBranchesWait():
 	case len(q.Stuck) > 0 && full:
 		q.failLimit(limit, modeKnown)
-	case (len(q.Stuck) > 0 || q.Node.Kind == "") && q.Heard(noSlots...) && !q.IsExplained():
-		q.failLimit(limit, false)
 	case !limit.Known:
 		q.Unsure(cni.NodeLimit, "the limits of the node's instance type are not known")
 	case !q.inUse.Known || !modeKnown:
@@ -226,7 +269,7 @@ func (q inquiry) checkLimit() {
 	}
 }
 
-func (q inquiry) failLimit(limit cni.Number, proven bool) {
+func (q nodeCheck) failLimit(limit cni.Number, proven bool) {
 	f := q.Fail(cni.NodeLimit, finding.NodeIPLimit, "eni-slots", q.Subject(), "The node's interfaces have no slot for another pod address.")
 	if !proven {
 		f.Confidence = finding.Likely
@@ -237,7 +280,7 @@ func (q inquiry) failLimit(limit cni.Number, proven bool) {
 	if q.stranded > 0 {
 		f.Add(finding.FromCloud, "%s from before prefix delegation still take slots", text.Count(q.stranded, "single address"))
 	}
-	q.Cite(f, noSlots...)
+	q.Cite(f, noSlots)
 	if q.stranded > 0 {
 		f.Steps = append(f.Steps, q.Drain("Drain the node and replace it, so that its slots hold prefixes"))
 	}
@@ -259,7 +302,7 @@ func (q inquiry) failLimit(limit cni.Number, proven bool) {
 }
 
 // largerType returns the step to the next size of the node's family, if there is one.
-func (q inquiry) largerType() []finding.Step {
+func (q nodeCheck) largerType() []finding.Step {
 	larger, found := eni.Larger(q.shape)
 	if !found {
 		return nil
@@ -268,20 +311,37 @@ func (q inquiry) largerType() []finding.Step {
 		text.Command("podberth capacity --add-nodes 1 --instance-type %s --zone %s", larger.Name, cmp.Or(q.Node.Zone(), "ZONE")), finding.Nothing)}
 }
 
-func (q inquiry) checkResources() {
-	before := len(q.Findings)
-	q.CheckResources()
-	for _, f := range q.Findings[before:] {
-		if larger := q.largerType(); f.Variant == "at-capacity" && larger != nil {
+func (q nodeCheck) checkUsedUp() {
+	cni.CheckUsedUp(q.Evaluation)
+	for _, f := range q.Causes {
+		if larger := q.largerType(); larger != nil {
 			f.Steps = larger
 		}
 	}
 }
 
+func (q nodeCheck) checkNotOffered() {
+	name := q.NotOffered()
+	if name == "" {
+		return
+	}
+	step := q.AskAgent("See why the node does not offer it")
+	if name == cni.BranchENI {
+		step = q.DescribeNode("See why it has no trunk: that takes ENABLE_POD_ENI=true, a free interface slot, " +
+			"and a Nitro type outside the t family")
+	}
+	q.Cite(q.FailNotOffered(name, step), noTrunk)
+}
+
+// waitsForPool reports a lasting wait for the pool of an ipamd that is running.
+func (q nodeCheck) waitsForPool() bool {
+	return q.PastGrace && !q.Agent.IsDown() && !q.onlyBranchesWait()
+}
+
 // checkCordon finds a pod, usually a DaemonSet's, on a node where ipamd adds no capacity because it is cordoned.
-func (q inquiry) checkCordon() {
-	if !q.Node.Unschedulable || len(q.Stuck) == 0 || !q.isUsedUp() || !q.Persistent || q.IsExplained() || q.Agent.IsDown() ||
-		!q.configKnown || q.settings.IsOn("AWS_MANAGE_ENIS_NON_SCHEDULABLE") || q.onlyBranchesWait() {
+func (q nodeCheck) checkCordon() {
+	isFrozen := q.Node.Unschedulable && q.configKnown && !q.settings.IsOn("AWS_MANAGE_ENIS_NON_SCHEDULABLE")
+	if !isFrozen || len(q.Stuck) == 0 || !q.isUsedUp() || !q.waitsForPool() {
 		return
 	}
 	f := q.Suspect(cni.Configuration, finding.CNIConfigInvalid, "cordoned", q.Subject(), "ipamd adds no addresses to a cordoned node, and this one has used up its own.")
@@ -292,10 +352,11 @@ func (q inquiry) checkCordon() {
 
 // checkDatastore looks for addresses that ipamd has booked to pods that are gone.
 // It would then have grown the pool to the node's limit, so only a full pool points to it.
-func (q inquiry) checkDatastore() {
-	grown := q.spare().Known && q.spare().Value == 0 && len(q.openSlots) == 0 || q.Node.MaxPods() > 0 && q.held >= q.Node.MaxPods()
+func (q nodeCheck) checkDatastore() {
+	atMaxPods := q.Node.MaxPods() > 0 && q.held >= q.Node.MaxPods()
+	grown := q.hasNoSlot() || atMaxPods
 	unused := q.held - q.inUse.Value
-	if !grown || q.unaccounted() == 0 || q.onlyBranchesWait() || !q.Persistent || !q.Heard(noAddress...) || q.Agent.IsDown() || q.IsExplained() {
+	if !grown || q.unaccounted() == 0 || !q.waitsForPool() || !q.HasMessage(noAddress) {
 		return
 	}
 	f := q.Suspect(cni.Leaks, finding.IPLeak, "ipamd-datastore", q.Subject(),

@@ -2,7 +2,6 @@ package awsvpc
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
@@ -12,12 +11,6 @@ import (
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
-)
-
-var (
-	noBlocks        = []string{"insufficientcidrblocks", "aren't sufficient free ipv4 addresses or prefixes"}
-	noFreeAddresses = []string{"insufficientfreeaddressesinsubnet"}
-	subnetID        = regexp.MustCompile(`subnet-[0-9a-f]{8,17}`)
 )
 
 // room is whether a subnet can serve the node's next allocation.
@@ -32,11 +25,11 @@ const (
 
 // needsBlock is false for a pod with an interface of its own, which takes one address even in
 // prefix mode, and under Auto Mode, which falls back when prefixes run out.
-func (q inquiry) needsBlock() bool {
+func (q nodeCheck) needsBlock() bool {
 	return q.config.Prefixes && !q.onlyBranchesWait() && !isAutoMode(q.Node)
 }
 
-func (q inquiry) roomIn(pool *cni.Pool) room {
+func (q nodeCheck) roomIn(pool *cni.Pool) room {
 	// A new interface needs an address of its own first.
 	needed := 1
 	if _, attached := q.openSlots[pool.ID]; attached || !q.interfacesKnown {
@@ -59,7 +52,7 @@ func (q inquiry) roomIn(pool *cni.Pool) room {
 	return hasRoom
 }
 
-func (q inquiry) checkSpace() {
+func (q nodeCheck) checkSpace() {
 	ids := q.sources()
 	if len(ids) == 0 || q.onlyBranchesWait() {
 		// A node with no slot left draws from nowhere, but a full subnet would stop its successor too.
@@ -72,7 +65,7 @@ func (q inquiry) checkSpace() {
 	}
 	best := slices.MinFunc(pools, func(a, b *cni.Pool) int { return int(q.roomIn(a) - q.roomIn(b)) })
 	switch room := q.roomIn(best); {
-	case room <= maybeRoom && q.isStarved() && q.Persistent && q.Heard(noBlocks...) && q.needsBlock():
+	case room <= maybeRoom && q.isStarved() && q.PastGrace && q.HasMessage(noBlocks) && q.needsBlock():
 		// EC2's own refusal outweighs our count, which is an upper bound.
 		worst := slices.MaxFunc(pools, func(a, b *cni.Pool) int { return int(q.roomIn(a) - q.roomIn(b)) })
 		if room == maybeRoom || q.roomIn(worst) > maybeRoom {
@@ -95,7 +88,7 @@ func (q inquiry) checkSpace() {
 	}
 }
 
-func (q inquiry) passSpace(pool *cni.Pool, room room) {
+func (q nodeCheck) passSpace(pool *cni.Pool, room room) {
 	q.Pass(cni.SubnetAddresses, "%s has %s free", pool.ID, pool.Free)
 	switch {
 	case room == maybeRoom && pool.Map.Known:
@@ -108,8 +101,8 @@ func (q inquiry) passSpace(pool *cni.Pool, room room) {
 }
 
 // checkSpaceByMessages does what can be done without the cloud.
-func (q inquiry) checkSpaceByMessages(ids []string) {
-	message, heard := q.Find(slices.Concat(noFreeAddresses, noBlocks)...)
+func (q nodeCheck) checkSpaceByMessages(ids []string) {
+	message, heard := q.Find(noSpace)
 	if !heard || !q.IsHarmed() {
 		q.Unsure(cni.SubnetAddresses, "the node's subnet was not read from AWS")
 		if q.config.Prefixes || !q.configKnown {
@@ -121,27 +114,24 @@ func (q inquiry) checkSpaceByMessages(ids []string) {
 	if id == "" && len(ids) == 1 {
 		id = ids[0]
 	}
-	var f *finding.Finding
-	if message.Says(noBlocks...) && (q.config.Prefixes || !q.configKnown) {
+	var f *cni.Cause
+	if message.Says(noBlocks) && (q.config.Prefixes || !q.configKnown) {
 		f = q.Suspect(cni.SubnetBlocks, finding.SubnetFragmented, "by-message", q.SubnetSubject(id),
 			"EC2 finds no free /28 block in the node's subnet, which is fragmented or else full.")
 	} else {
 		f = q.Suspect(cni.SubnetAddresses, finding.SubnetExhausted, "by-message", q.SubnetSubject(id), "EC2 finds too few free addresses in the node's subnet.")
 	}
-	q.Cite(f, slices.Concat(noFreeAddresses, noBlocks)...)
+	q.Cite(f, noSpace)
 	f.Steps = append(f.Steps,
 		finding.Read("Save the subnets and interfaces, and run again with -f, to see who holds them", "aws ec2 describe-subnets > subnets.json; "+aws.Provider.Commands.SaveInterfaces),
 		cni.ProposeSubnet("For good: add a pod subnet of /24 or larger", q.Node.Zone()))
-	q.AgentExplained = q.config.CustomNetworking
 }
 
-func (q inquiry) failSpace(pool *cni.Pool) {
-	// With custom networking, ipamd exits when it cannot fill its pool at start.
-	q.AgentExplained = q.AgentExplained || q.config.CustomNetworking
+func (q nodeCheck) failSpace(pool *cni.Pool) {
 	if pool.Map.LeakedAddresses > 0 && q.failLeak(pool) {
 		return
 	}
-	var f *finding.Finding
+	var f *cni.Cause
 	if q.roomIn(pool) == tooFewAddresses {
 		f = q.FailExhausted(pool)
 		q.adviseExhausted(f, pool)
@@ -153,14 +143,14 @@ func (q inquiry) failSpace(pool *cni.Pool) {
 		f.Add(finding.FromCloud, "%s", q.holding())
 	}
 	certain := q.interfacesKnown && (q.held == 0 || q.inUse.AtLeast(cni.Known(q.held))) && q.roomIn(pool) > maybeRoom
-	if !certain && !q.Heard(slices.Concat(noFreeAddresses, noBlocks)...) {
+	if !certain && !q.HasMessage(noSpace) {
 		f.Confidence = finding.Likely
 	}
-	q.Cite(f, slices.Concat(noFreeAddresses, noBlocks)...)
+	q.Cite(f, noSpace)
 }
 
 // holding says what the node has, for example "ip-10-0-0-1 holds no prefix and has free slots".
-func (q inquiry) holding() string {
+func (q nodeCheck) holding() string {
 	has := text.Count(q.held, "address")
 	if q.config.Prefixes {
 		has = text.Count(q.prefixes, "prefix")
@@ -176,7 +166,7 @@ func (q inquiry) holding() string {
 	return q.NodeName() + " holds " + has
 }
 
-func (q inquiry) failFragmented(pool *cni.Pool) *finding.Finding {
+func (q nodeCheck) failFragmented(pool *cni.Pool) *cni.Cause {
 	verdict := fmt.Sprintf("none of its %s delegable /28 blocks is", pool.Blocks)
 	switch {
 	case pool.Blocks.Value == 0:
@@ -197,7 +187,7 @@ func (q inquiry) failFragmented(pool *cni.Pool) *finding.Finding {
 	return f
 }
 
-func (q inquiry) adviseExhausted(f *finding.Finding, pool *cni.Pool) {
+func (q nodeCheck) adviseExhausted(f *cni.Cause, pool *cni.Pool) {
 	if q.needsBlock() {
 		f.Add(finding.FromState, "with prefix delegation, a node takes 16 addresses at a time")
 	}
@@ -214,7 +204,7 @@ func (q inquiry) adviseExhausted(f *finding.Finding, pool *cni.Pool) {
 }
 
 // unusedSubnetIn returns a private subnet beside a pool that has much room and that the node does not use, or nil.
-func (q inquiry) unusedSubnetIn(pool *cni.Pool) *snapshot.Subnet {
+func (q nodeCheck) unusedSubnetIn(pool *cni.Pool) *snapshot.Subnet {
 	for _, subnet := range q.Snapshot.Cloud.Subnets {
 		if subnet.Zone == pool.Zone && subnet.VPC == q.home.VPC && subnet != q.home && !subnet.Public && !q.isExcluded(subnet) &&
 			subnet.Available > pool.Size.Value && !slices.Contains(q.newSubnets, subnet.ID) {
@@ -240,7 +230,7 @@ func (a *allocator) warmIn(pool *cni.Pool) int {
 }
 
 // failLeak reports a full subnet's leaked interfaces, and whether they hold so much that they are the whole story.
-func (q inquiry) failLeak(pool *cni.Pool) bool {
+func (q nodeCheck) failLeak(pool *cni.Pool) bool {
 	leaked := pool.Map.Leaked
 	f := q.Fail(cni.Leaks, finding.IPLeak, "detached-enis", q.SubnetSubject(pool.ID), "%s left by the CNI %s %d of the %s addresses in %s, and %s %s free.",
 		text.Count(len(leaked), "detached interface"), text.Agree(len(leaked), "holds", "hold"), pool.Map.LeakedAddresses, pool.Size, pool.CIDRs[0],

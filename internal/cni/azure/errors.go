@@ -1,5 +1,26 @@
 package azure
 
-import "github.com/podberth/podberth/internal/cni"
+import (
+	"regexp"
 
-var symptoms = cni.Symptoms{}
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/phrase"
+)
+
+var (
+	noAddress = phrase.Join(
+		phrase.Common("no available addresses", "not enough IPs available", "no IPs available"),
+		phrase.Network("waiting on Azure CNS"))
+	subnetIsFull = phrase.Network("SubnetIsFull")
+	subnetFull   = phrase.Join(subnetIsFull, phrase.Common("SubnetFull"))
+)
+
+var symptoms = cni.Symptoms{
+	ScaleUps: []cni.ScaleUpError{{
+		Phrases: subnetIsFull,
+		Code:    finding.SubnetExhausted,
+		Subnet:  regexp.MustCompile(`Subnet ([\w.-]+) with`),
+		Step:    AddPoolInNewSubnet(),
+	}},
+}

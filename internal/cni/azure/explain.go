@@ -2,7 +2,6 @@ package azure
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/podberth/podberth/internal/cni"
@@ -11,17 +10,12 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-var (
-	noAddress  = []string{"no available addresses", "not enough ips available", "no ips available", "waiting on azure cns"}
-	subnetFull = []string{"subnetisfull", "subnetfull"}
-)
-
 // whyFull returns how Azure says that a node's pod subnet is full, or "".
 func (a *allocator) whyFull(record *snapshot.NodeIPAM) string {
 	if record == nil || record.Overlay {
 		return ""
 	}
-	if cni.NewMessage(finding.FromState, "", record.Error).Says(subnetFull...) {
+	if subnetFull.In(record.Error) {
 		return "NodeNetworkConfig " + record.Name + " has status " + record.Error
 	}
 	for _, name := range a.exhausted {
@@ -32,56 +26,70 @@ func (a *allocator) whyFull(record *snapshot.NodeIPAM) string {
 	return ""
 }
 
-func (a *allocator) Explain(c *cni.Case) {
-	count, record := a.Count(c.Node), a.records[c.Node.Name]
-	short := c.Waits() && (count.InUse.AtLeast(count.Held) || c.Heard(noAddress...))
-	// Pods that are starting or stopping hold a few addresses that the API does not show.
-	unused := count.Held.Value - count.InUse.Value - max(2, count.Held.Value/20)
+func (a *allocator) Rules() []*cni.Rule {
+	subnet := cni.NewRule("subnet", a.checkSubnet)
+	limit := cni.NewRule("node limit", a.checkLimit)
+	return cni.WithResourceRules(cni.Fallback("leak", a.checkLeak, subnet, limit))
+}
 
+// isShort reports pods that wait on a node which has no address to give.
+func isShort(c *cni.Evaluation, count cni.Count) bool {
+	return c.Waits() && (count.InUse.AtLeast(count.Held) || c.HasMessage(noAddress))
+}
+
+func (a *allocator) checkSubnet(c *cni.Evaluation) {
+	count, record := a.Count(c.Node), a.records[c.Node.Name]
+	isFull := a.whyFull(record) != "" || c.HasMessage(subnetFull)
 	switch {
-	case (a.whyFull(record) != "" || c.Heard(subnetFull...)) && (short || count.Held == cni.Known(0)):
+	case isFull && (isShort(c, count) || count.Held == cni.Known(0)):
 		a.failSubnet(c, record)
 	case record != nil && !record.Overlay && record.Requested > record.Held:
 		c.Unsure(cni.SubnetAddresses, "the node asks for %d addresses and has %d; Azure's subnet is not read", record.Requested, record.Held)
 	case record == nil && (a.isDynamic(c.Node) || count.Mode == ""):
 		c.Unsure(cni.SubnetAddresses, "the node's NodeNetworkConfig was not read")
 	}
-	switch {
-	case short && count.InUse.AtLeast(count.Limit):
+}
+
+func (a *allocator) checkLimit(c *cni.Evaluation) {
+	switch count := a.Count(c.Node); {
+	case isShort(c, count) && count.InUse.AtLeast(count.Limit):
 		f := c.Fail(cni.NodeLimit, finding.NodeIPLimit, "azure", c.Subject(), "Pods hold all %s addresses that the node can have.", count.Limit)
 		f.Add(finding.FromState, "%s pods have an address, in %s mode", count.InUse, count.Mode)
-		c.Cite(f, noAddress...)
+		c.Cite(f, noAddress)
 		f.Steps = append(f.Steps, finding.Cloud("Add nodes, or a pool with a higher --max-pods",
 			"az aks nodepool add --resource-group GROUP --cluster-name CLUSTER --name POOL --max-pods 110", finding.Nothing))
-	case short && c.Persistent && count.Held.Known && count.InUse.Known && unused > 0 && !c.Agent.IsDown() && !c.IsExplained():
-		failLeak(c, count)
 	case count.Limit.Known && count.InUse.Known:
 		c.Pass(cni.NodeLimit, "%s of %s addresses are in use", count.InUse, count.Limit)
 	default:
 		c.Unsure(cni.NodeLimit, "the node and all its pods were not read")
 		c.Unsure(cni.Leaks, "the node and all its pods were not read")
 	}
-	c.CheckResources()
 }
 
-func (a *allocator) failSubnet(c *cni.Case, record *snapshot.NodeIPAM) {
+func (a *allocator) failSubnet(c *cni.Evaluation, record *snapshot.NodeIPAM) {
 	record = cmp.Or(record, &snapshot.NodeIPAM{})
 	f := c.Fail(cni.SubnetAddresses, finding.SubnetExhausted, "azure", c.SubnetSubject(record.Subnet), "Azure reports that the pod subnet is full.")
 	f.Zone = ""
 	if why := a.whyFull(record); why != "" {
 		f.Add(finding.FromState, "%s; the node asks for %d addresses and has %d", why, record.Requested, record.Held)
 	}
-	c.Cite(f, slices.Concat(subnetFull, noAddress)...)
+	c.Cite(f, subnetFull, noAddress)
 	f.Steps = append(f.Steps, AddPoolInNewSubnet())
-	c.AgentExplained = record.Held == 0
+	f.ExplainsAgentIf(record.Held == 0)
 }
 
-func failLeak(c *cni.Case, count cni.Count) {
+func (a *allocator) checkLeak(c *cni.Evaluation) {
+	count := a.Count(c.Node)
+	// Pods that are starting or stopping hold a few addresses that the API does not show.
+	unseen := max(2, count.Held.Value/20)
+	hasUnused := count.Held.Known && count.InUse.Known && count.Held.Value-count.InUse.Value > unseen
+	if !hasUnused || !isShort(c, count) || !c.PastGrace || c.Agent.IsDown() {
+		return
+	}
 	f := c.Fail(cni.Leaks, finding.IPLeak, "azure-state", c.Subject(),
 		"Azure CNI says that the node's %s addresses are taken, but pods hold only %s.", count.Held, count.InUse)
 	f.Add(finding.FromState, "%s has %s addresses in %s mode, and %s with one", c.NodeName(), count.Held, count.Mode, text.Count(count.InUse.Value, "pod"))
-	c.Cite(f, noAddress...)
-	c.Pass(cni.NodeLimit, "%s of %s addresses are in use", count.InUse, count.Limit)
+	c.Cite(f, noAddress)
 	f.Steps = append(f.Steps, finding.Read("See what the CNI has them booked to", c.OnHost("sudo cat /var/run/azure-vnet*.json")))
 	if c.Agent.Role == snapshot.AzureCNS {
 		f.Steps = append(f.Steps, c.RestartAgent("Restart azure-cns, which rebuilds its records")...)

@@ -15,43 +15,39 @@ import (
 // leakGrace is how long Calico's own collector waits before it takes an address back.
 const leakGrace = 15 * time.Minute
 
-var (
-	noAddress  = []string{"ipam allocated only 0", "assigned 0 out of", "no ips available in pools", "no more free affine blocks", "no free blocks"}
-	strictOnly = []string{"strict affinity"}
-	blockLimit = []string{"per host block limit"}
-	noPool     = []string{"no configured calico pools", "no pools match the required"}
-)
+func (a *allocator) Rules() []*cni.Rule {
+	return cni.WithResourceRules(cni.NewRule("pools", a.checkAddresses))
+}
 
-func (a *allocator) Explain(c *cni.Case) {
+func (a *allocator) checkAddresses(c *cni.Evaluation) {
 	pools := a.poolsOf(c.Node)
 	if named := a.poolsNamedBy(c); len(named) > 0 {
 		pools = named
 	}
 	poolsListed := a.snapshot.Coverage.Covers(snapshot.KindIPPool, "") && len(a.pools) > 0
 	switch {
-	case c.IsHarmed() && c.Heard(noPool...), len(pools) == 0 && poolsListed && len(c.Stuck) > 0:
+	case c.IsHarmed() && c.HasMessage(noPool), len(pools) == 0 && poolsListed && len(c.Stuck) > 0:
 		a.failNoPool(c, poolsListed && len(pools) == 0)
 	case len(pools) == 0 || !a.counted:
 		a.checkByMessages(c)
 	default:
 		a.checkPools(c, pools)
 	}
-	c.CheckResources()
 }
 
 // poolsNamedBy returns the pools that the waiting pods ask for, going by their annotation or by the error.
-func (a *allocator) poolsNamedBy(c *cni.Case) []*pool {
+func (a *allocator) poolsNamedBy(c *cni.Evaluation) []*pool {
 	if len(c.Stuck) == 0 {
 		return nil
 	}
 	asked := c.Stuck[0].Annotations["cni.projectcalico.org/ipv4pools"]
-	message, _ := c.Find("no ips available in pools")
+	message, _ := c.Find(poolsFull)
 	return slices.DeleteFunc(slices.Clone(a.pools), func(p *pool) bool {
 		return !strings.Contains(asked, `"`+p.ID+`"`) && !strings.Contains(asked+message.Text, p.CIDRs[0].String())
 	})
 }
 
-func (a *allocator) failNoPool(c *cni.Case, proven bool) {
+func (a *allocator) failNoPool(c *cni.Evaluation, proven bool) {
 	f := c.Fail(cni.Configuration, finding.CNIConfigInvalid, "no-pool", c.Subject(), "No enabled Calico pool selects the node.")
 	for _, p := range a.pools {
 		switch {
@@ -62,24 +58,24 @@ func (a *allocator) failNoPool(c *cni.Case, proven bool) {
 			f.Add(finding.FromState, "pool %s selects %s", p.ID, p.object.NodeSelector)
 		}
 	}
-	c.Cite(f, noPool...)
+	c.Cite(f, noPool)
 	f.Steps = append(f.Steps, finding.Read("Compare the pools' selectors with the node's labels, then label the node or add a pool",
 		text.Command("calicoctl get ippools -o wide; kubectl get node %s --show-labels", c.NodeName())))
 }
 
-func (a *allocator) checkByMessages(c *cni.Case) {
-	if !c.IsHarmed() || !c.Heard(noAddress...) && !c.Heard(blockLimit...) {
+func (a *allocator) checkByMessages(c *cni.Evaluation) {
+	if !c.IsHarmed() || !c.HasMessage(noAddress, blockLimit) {
 		c.Unsure(cni.PoolSpace, "Calico's pools and blocks were not read")
 		return
 	}
 	f := c.Suspect(cni.PoolSpace, finding.PoolExhausted, "by-message", c.Subject(),
 		"Calico has no address for the node: its pools are full of pods, or of bookings for pods that are gone.")
-	c.Cite(f, slices.Concat(blockLimit, noAddress)...)
+	c.Cite(f, blockLimit, noAddress)
 	f.Steps = append(f.Steps, finding.Read("See how full the pools are, and whether addresses have leaked", "calicoctl ipam show --show-blocks; calicoctl ipam check"))
 	c.Unsure(cni.Leaks, "Calico's blocks were not read")
 }
 
-func (a *allocator) checkPools(c *cni.Case, pools []*pool) {
+func (a *allocator) checkPools(c *cni.Evaluation, pools []*pool) {
 	node := c.Node.Name
 	var own, unclaimed, borrowable, blocks int
 	for _, p := range pools {
@@ -88,14 +84,15 @@ func (a *allocator) checkPools(c *cni.Case, pools []*pool) {
 		unclaimed += p.Free.Value
 		blocks += p.owned[node]
 	}
-	if a.strict || c.Heard(strictOnly...) {
+	if a.strict || c.HasMessage(strictOnly) {
 		borrowable = 0
 	}
-	atBlockLimit := own == 0 && unclaimed > 0 && (blocks >= a.maxBlocks && borrowable == 0 || c.Heard(blockLimit...))
+	mayNotGrow := blocks >= a.maxBlocks && borrowable == 0
+	atBlockLimit := own == 0 && unclaimed > 0 && (mayNotGrow || c.HasMessage(blockLimit))
 	free := own + unclaimed + borrowable
 	if len(c.Stuck) == 0 || free > 0 && !atBlockLimit {
 		c.Pass(cni.PoolSpace, "the node can still get %s", text.Count(free, "address"))
-		if len(c.Stuck) > 0 && c.Heard(noAddress...) {
+		if len(c.Stuck) > 0 && c.HasMessage(noAddress) {
 			c.Unsure(cni.PoolSpace, "the node's pools have room, but the pod or its namespace may ask for another pool")
 		}
 		return
@@ -111,7 +108,7 @@ func (a *allocator) checkPools(c *cni.Case, pools []*pool) {
 	if atBlockLimit {
 		f := c.Fail(cni.NodeLimit, finding.NodeIPLimit, "block-limit", c.Subject(), "The node's Calico blocks are full, and it may claim no more.")
 		f.Add(finding.FromState, "%s has %s, and its pools have %d unclaimed addresses", node, text.Count(blocks, "full block"), unclaimed)
-		c.Cite(f, blockLimit...)
+		c.Cite(f, blockLimit)
 		f.Steps = append(f.Steps, finding.Cluster("Raise maxBlocksPerHost", "kubectl edit ipamconfigs default", finding.Nothing))
 		return
 	}
@@ -126,6 +123,11 @@ func (a *allocator) leaksIn(pools []*pool, node string, onlyOwn bool) (leaked []
 	nodeIsGone := func(name string) bool {
 		return name != "" && s.Node(name) == nil && s.Coverage.Covers(snapshot.KindNode, "")
 	}
+	// The node's own blocks are in its way, and so are those that it could borrow from or take over.
+	inTheWay := func(owner string) bool {
+		isUsable := !a.strict || nodeIsGone(owner)
+		return owner == node || isUsable && !onlyOwn
+	}
 	for _, p := range pools {
 		if p.leaks == nil {
 			p.leaks = map[string][]snapshot.Allocation{}
@@ -138,12 +140,12 @@ func (a *allocator) leaksIn(pools []*pool, node string, onlyOwn bool) (leaked []
 			}
 		}
 		for _, block := range p.blocks {
-			if block.Node == node || !onlyOwn && (!a.strict || nodeIsGone(block.Node)) {
+			if inTheWay(block.Node) {
 				booked += len(block.Allocations)
 			}
 		}
 		for _, owner := range slices.Sorted(maps.Keys(p.leaks)) {
-			if owner == node || !onlyOwn && (!a.strict || nodeIsGone(owner)) {
+			if inTheWay(owner) {
 				leaked = append(leaked, p.leaks[owner]...)
 			}
 		}
@@ -164,7 +166,7 @@ func (a *allocator) isLeaked(allocation snapshot.Allocation) bool {
 	return pod.IsTerminal() || len(pod.IPs) > 0 && pod.IPs[0].Is4() && pod.IPs[0] != allocation.Address
 }
 
-func (a *allocator) failLeak(c *cni.Case, leaked []snapshot.Allocation, booked int) {
+func (a *allocator) failLeak(c *cni.Evaluation, leaked []snapshot.Allocation, booked int) {
 	f := c.Fail(cni.Leaks, finding.IPLeak, "calico-bookings", c.Subject(),
 		"Calico has no address for the node, and %d of the %d that are booked belong to pods or nodes that are gone.", len(leaked), booked)
 	owner := "node " + leaked[0].Node
@@ -172,7 +174,7 @@ func (a *allocator) failLeak(c *cni.Case, leaked []snapshot.Allocation, booked i
 		owner = "pod " + leaked[0].Pod.String()
 	}
 	f.Add(finding.FromState, "%s is booked to %s, which no longer holds it", leaked[0].Address, owner)
-	c.Cite(f, noAddress...)
+	c.Cite(f, noAddress)
 	f.Steps = append(f.Steps,
 		finding.Read("Have Calico list the leaked addresses", "calicoctl ipam check --show-problem-ips -o report.json"),
 		finding.Cluster("Release them", "calicoctl ipam release --from-report report.json", finding.Nothing),
@@ -191,7 +193,7 @@ func unreadNamespace(s *snapshot.Snapshot, p *pool) string {
 	return ""
 }
 
-func failFull(c *cni.Case, p *pool) {
+func failFull(c *cni.Evaluation, p *pool) {
 	summary := "Every address of Calico pool %s is booked."
 	if p.totalUnused > 0 {
 		summary = "Other nodes hold every block of Calico pool %s, and strict affinity forbids borrowing."
@@ -199,7 +201,7 @@ func failFull(c *cni.Case, p *pool) {
 	f := c.Fail(cni.PoolSpace, finding.PoolExhausted, "calico-pool", p.object.Subject(), summary, p.Describe())
 	f.Zone = ""
 	f.Add(finding.FromState, "%s of %s blocks are claimed, with %d addresses unused", cni.Known(len(p.blocks)), p.Blocks, p.totalUnused)
-	c.Cite(f, noAddress...)
+	c.Cite(f, noAddress)
 	if namespace := unreadNamespace(c.Snapshot, p); namespace != "" {
 		f.Confidence = finding.Likely
 		f.Add(finding.FromState, "some are booked to pods in %s, of which the evidence shows none", namespace)

@@ -12,20 +12,12 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-var (
-	poolFull   = []string{"cidr ranges are exhausted", "pool empty"}
-	noAddress  = []string{"no more ips available", "no ips currently available", "cidr ranges are exhausted"}
-	subnetFull = []string{"insufficientfreeaddressesinsubnet", "no matching subnet available", "subnetisfull"}
-)
+func (a *allocator) Rules() []*cni.Rule {
+	return cni.WithResourceRules(cni.NewRule("addresses", a.checkAddresses))
+}
 
-func (a *allocator) Explain(c *cni.Case) {
-	record := a.records[c.Node.Name]
-	if record != nil && record.Error != "" {
-		message := cni.NewMessage(finding.FromState, "", record.Error)
-		message.From = "CiliumNode " + record.Name + " has the operator's error"
-		c.Messages = append(c.Messages, message)
-	}
-	switch a.mode {
+func (a *allocator) checkAddresses(c *cni.Evaluation) {
+	switch record := a.records[c.Node.Name]; a.mode {
 	case kubernetes:
 		hostlocal.CheckAssigned(c, a.rangeOf(c.Node), a.clusters[0])
 		hostlocal.CheckRange(c, a.rangeOf(c.Node))
@@ -37,12 +29,11 @@ func (a *allocator) Explain(c *cni.Case) {
 	default:
 		a.checkCloud(c, record)
 	}
-	c.CheckResources()
 }
 
 // checkAssigned finds a node to which the operator has given no range.
-func (a *allocator) checkAssigned(c *cni.Case, record *snapshot.NodeIPAM) {
-	said, cluster := c.Heard(hostlocal.NoRange...), a.clusters[0]
+func (a *allocator) checkAssigned(c *cni.Evaluation, record *snapshot.NodeIPAM) {
+	said, cluster := c.HasMessage(hostlocal.NoRange), a.clusters[0]
 	switch {
 	case record != nil && len(record.PodCIDRs) > 0:
 		c.Pass(cni.PodRange, "the node has %s", record.PodCIDRs[0])
@@ -51,20 +42,18 @@ func (a *allocator) checkAssigned(c *cni.Case, record *snapshot.NodeIPAM) {
 		// The agent creates the record, so its absence points at the agent and not at the operator.
 		c.Unsure(cni.PodRange, "the node has no CiliumNode in the evidence")
 		return
-	case !c.IsSettled() && !c.Heard("full"):
+	case !c.IsSettled() && !names(c, "full"):
 		return
 	}
-	c.AgentExplained = true
 	if c.IPAMDown {
-		c.IPAMBlame = c.NodeName() + " waits for the operator to give it a pod range"
+		c.BlameController(c.NodeName() + " waits for the operator to give it a pod range").Explains |= cni.AgentDown
 		c.Mark(cni.PodRange, "the operator has given the node no range")
 	}
-	exhausted := []string{"allocator full", "no remaining cidrs"}
-	var f *finding.Finding
+	var f *cni.Cause
 	switch {
-	case cluster.IsFull() || c.Heard(exhausted...):
+	case cluster.IsFull() || c.HasMessage(clusterFull):
 		f = hostlocal.FailClusterFull(c, cluster)
-		c.Cite(f, exhausted...)
+		c.Cite(f, clusterFull)
 	case c.IPAMDown:
 		return
 	default:
@@ -76,16 +65,17 @@ func (a *allocator) checkAssigned(c *cni.Case, record *snapshot.NodeIPAM) {
 		}
 		f.Steps = append(f.Steps, finding.Read("See why", "kubectl -n kube-system logs deployment/cilium-operator --tail=100"))
 	}
-	c.Cite(f, hostlocal.NoRange...)
+	f.Explains |= cni.AgentDown
+	c.Cite(f, hostlocal.NoRange)
 }
 
-func (a *allocator) checkPools(c *cni.Case, record *snapshot.NodeIPAM) {
+func (a *allocator) checkPools(c *cni.Evaluation, record *snapshot.NodeIPAM) {
 	if record == nil || len(a.clustersOf(record)) == 0 {
 		c.Unsure(cni.PoolSpace, "the node's CiliumNode and its pools were not both read")
 		return
 	}
 	r := a.rangeOf(c.Node)
-	short := c.IsHarmed() && (r.InUse.AtLeast(cni.Known(r.Limit())) || c.Heard(poolFull...))
+	short := c.IsHarmed() && (r.InUse.AtLeast(cni.Known(r.Limit())) || c.HasMessage(poolFull))
 	for _, cluster := range a.clustersOf(record) {
 		pool := cluster.Pool
 		if !short || !cluster.IsFull() || !isWanted(c, pool.ID, len(record.Pools)) {
@@ -96,31 +86,39 @@ func (a *allocator) checkPools(c *cni.Case, record *snapshot.NodeIPAM) {
 			"Nodes hold every range of Cilium pool %s.", pool.Describe())
 		f.Zone = ""
 		f.Add(finding.FromState, "all %s ranges of /%d are taken, and %s needs another", pool.Blocks, cluster.NodeBits, c.NodeName())
-		c.Cite(f, poolFull...)
+		c.Cite(f, poolFull)
 		f.Steps = append(f.Steps, finding.Cluster("Append a range to spec.ipv4.cidrs", text.Command("kubectl edit ciliumpodippool %s", pool.ID), finding.Nothing))
-		c.AgentExplained = len(record.PodCIDRs) == 0
+		f.ExplainsAgentIf(len(record.PodCIDRs) == 0)
 	}
-	a.blameOperator(c, short, len(record.PodCIDRs) == 0)
+	blameOperator(c, short, len(record.PodCIDRs) == 0)
 }
 
 // isWanted reports a pool that the waiting pods draw on, of the several that a node may use.
-func isWanted(c *cni.Case, pool string, poolsOfNode int) bool {
-	return poolsOfNode <= 1 || len(c.Stuck) == 0 || c.Heard(`"`+pool+`"`, "pool "+pool) || slices.ContainsFunc(c.Stuck, func(pod *snapshot.Pod) bool {
+func isWanted(c *cni.Evaluation, pool string, poolsOfNode int) bool {
+	asksForIt := func(pod *snapshot.Pod) bool {
 		return cmp.Or(pod.Annotations["ipam.cilium.io/ip-pool"], defaultPool) == pool
-	})
+	}
+	return poolsOfNode <= 1 || len(c.Stuck) == 0 || names(c, `"`+pool+`"`, "pool "+pool) ||
+		slices.ContainsFunc(c.Stuck, asksForIt)
 }
 
-func (a *allocator) blameOperator(c *cni.Case, short, empty bool) {
+func names(c *cni.Evaluation, words ...string) bool {
+	return slices.ContainsFunc(c.Messages, func(m cni.Message) bool { return m.Has(words...) })
+}
+
+// blameOperator traces a shortage to an operator that is down. An agent with no address at all cannot start.
+func blameOperator(c *cni.Evaluation, short, empty bool) {
 	if short && c.IPAMDown {
-		c.IPAMBlame = c.NodeName() + " has used up its addresses, and only the operator adds more"
-		c.AgentExplained = c.AgentExplained || empty
+		f := c.BlameController(c.NodeName() + " has used up its addresses, and only the operator adds more")
+		f.ExplainsAgentIf(empty)
 	}
 }
 
-func (a *allocator) checkCloud(c *cni.Case, record *snapshot.NodeIPAM) {
+func (a *allocator) checkCloud(c *cni.Evaluation, record *snapshot.NodeIPAM) {
 	count := a.Count(c.Node)
 	usedUp := record != nil && (len(record.Used) >= record.Held || count.InUse.AtLeast(count.Held))
-	short := c.IsHarmed() && (usedUp || c.Persistent && c.Heard(noAddress...))
+	keepsRefusing := c.PastGrace && c.HasMessage(noAddress)
+	short := c.IsHarmed() && (usedUp || keepsRefusing)
 	a.checkSubnets(c, a.subnets.Pools(count.Pools), short)
 
 	atLimit := count.Limit.Known && count.Held.AtLeast(count.Limit)
@@ -131,15 +129,15 @@ func (a *allocator) checkCloud(c *cni.Case, record *snapshot.NodeIPAM) {
 		})
 	}
 	switch {
-	case short && c.Persistent && len(stale) > ownAddresses:
+	case short && c.PastGrace && len(stale) > ownAddresses:
 		f := c.Fail(cni.Leaks, finding.IPLeak, "agent-leases", c.Subject(), "%d of the node's %d addresses are booked to pods that are gone.", len(stale), record.Held)
 		f.Add(finding.FromState, "%s is booked to pod %s, which does not exist", stale[0].Address, stale[0].Pod)
-		c.Cite(f, noAddress...)
+		c.Cite(f, noAddress)
 		f.Steps = append(c.RestartAgent("Restart the agent, which rebuilds its records from the running pods"), c.Drain("If they stay booked, drain the node and replace it"))
 	case short && atLimit:
 		f := c.Fail(cni.NodeLimit, finding.NodeIPLimit, "eni-slots", c.Subject(), "The node's interfaces have no slot for another pod address.")
 		f.Add(finding.FromState, "%s holds %s pod addresses, and %s pods have one", c.Node.InstanceType(), count.Limit, count.InUse)
-		c.Cite(f, noAddress...)
+		c.Cite(f, noAddress)
 		f.Steps = append(f.Steps, finding.Cloud("Add nodes of a larger type, or turn on eni.awsEnablePrefixDelegation; this shows the room in each zone",
 			"podberth capacity", finding.Nothing))
 	case count.Limit.Known && count.InUse.Known:
@@ -147,20 +145,20 @@ func (a *allocator) checkCloud(c *cni.Case, record *snapshot.NodeIPAM) {
 	default:
 		c.Unsure(cni.NodeLimit, "the node's limit and its pods are not both known")
 	}
-	a.blameOperator(c, short && !atLimit, record != nil && record.Held == 0)
+	blameOperator(c, short && !atLimit, record != nil && record.Held == 0)
 }
 
-func (a *allocator) checkSubnets(c *cni.Case, pools []*cni.Pool, short bool) {
+func (a *allocator) checkSubnets(c *cni.Evaluation, pools []*cni.Pool, short bool) {
 	if i := slices.IndexFunc(pools, func(p *cni.Pool) bool { return p.Free.Value > 0 }); i >= 0 || len(pools) > 0 && !short {
 		c.Pass(cni.SubnetAddresses, "%s has %s free", pools[max(i, 0)].ID, pools[max(i, 0)].Free)
 		return
 	}
-	var findings []*finding.Finding
+	var findings []*cni.Cause
 	for _, pool := range pools {
 		findings = append(findings, c.FailExhausted(pool))
 	}
 	if len(pools) == 0 {
-		message, heard := c.Find(subnetFull...)
+		message, heard := c.Find(subnetFull)
 		if !heard || !c.IsHarmed() {
 			c.Unsure(cni.SubnetAddresses, "the node's subnet was not read from the cloud")
 			return
@@ -173,7 +171,7 @@ func (a *allocator) checkSubnets(c *cni.Case, pools []*cni.Pool, short bool) {
 			"The cloud finds too few free addresses in the node's subnet."))
 	}
 	for _, f := range findings {
-		c.Cite(f, slices.Concat(subnetFull, noAddress)...)
+		c.Cite(f, subnetFull, noAddress)
 		f.Steps = append(f.Steps, cni.ProposeSubnet("Add a subnet in the zone, and tag it so that Cilium's subnet filter selects it", c.Node.Zone()))
 	}
 }

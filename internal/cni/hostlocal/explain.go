@@ -11,16 +11,6 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-var (
-	// NoRange is how agents say that their node has no range.
-	NoRange = []string{
-		"pod cidr not assigned", "podcidr not available", "no podcidr", "no pod cidr", "podcidr is empty", "does not have a podcidr",
-		"does not have a valid podcidr", "node.spec.podcidr not set", "lack of podcidr",
-	}
-	noneLeft  = []string{"cidrnotavailable", "no remaining cidrs"}
-	rangeFull = []string{"no ip addresses available in range", "no ip addresses available in network", "range is full"}
-)
-
 var quotedAddress = regexp.MustCompile(`\d+\.\d+\.\d+\.\d+`)
 
 // isAnother reports an error that quotes addresses outside the range.
@@ -30,10 +20,10 @@ func (r Range) isAnother(message string) bool {
 }
 
 // CheckAssigned finds a node that needs a range and has none, and says why.
-func CheckAssigned(c *cni.Case, r Range, cluster *Cluster) {
-	unread := c.Snapshot.Node(c.Node.Name) == nil
-	said := c.Heard(NoRange...) || c.Heard(noneLeft...)
-	starved := c.IsHarmed() && c.Persistent && r.InUse.Value == 0
+func CheckAssigned(c *cni.Evaluation, r Range, cluster *Cluster) {
+	unread := !c.Node.WasRead()
+	said := c.HasMessage(NoRange, noneLeft)
+	starved := c.IsHarmed() && c.PastGrace && r.InUse.Value == 0
 	switch {
 	case len(r.CIDRs) > 0:
 		c.Pass(cni.PodRange, "the node has %s", r.CIDRs[0])
@@ -46,24 +36,24 @@ func CheckAssigned(c *cni.Case, r Range, cluster *Cluster) {
 	case !said && !c.IsHarmed() && r.InUse.Value > 0:
 		return // Its pods have addresses, so it gets them some other way.
 	}
-	c.AgentExplained = true
 
-	var f *finding.Finding
-	if c.Heard(noneLeft...) || cluster.IsFull() && !cluster.Disabled {
+	var f *cni.Cause
+	if c.HasMessage(noneLeft) || cluster.IsFull() && !cluster.Disabled {
 		f = FailClusterFull(c, cluster)
-		c.Cite(f, noneLeft...)
+		c.Cite(f, noneLeft)
 	} else {
 		f = failUnassigned(c, cluster)
 	}
+	f.Explains |= cni.AgentDown
 	if unread || r.Assumed && !said {
 		f.Confidence = finding.Likely
 	}
-	c.Cite(f, NoRange...)
+	c.Cite(f, NoRange)
 	f.Steps = append(f.Steps, c.RestartAgent("Once the node has a range, restart its agent to skip the back-off")...)
 }
 
 // FailClusterFull reports a node for which the cluster has no range left.
-func FailClusterFull(c *cni.Case, cluster *Cluster) *finding.Finding {
+func FailClusterFull(c *cni.Evaluation, cluster *Cluster) *cni.Cause {
 	f := c.Fail(cni.PodRange, finding.ClusterCIDRExhausted, "node-without-range", c.Subject(), "The cluster's pod range has no room for another node, so this one got none.")
 	f.Add(finding.FromState, "%s has no pod range", c.NodeName())
 	if pool := cluster.Pool; cluster.IsFull() {
@@ -76,14 +66,14 @@ func FailClusterFull(c *cni.Case, cluster *Cluster) *finding.Finding {
 	return f
 }
 
-func failUnassigned(c *cni.Case, cluster *Cluster) *finding.Finding {
+func failUnassigned(c *cni.Evaluation, cluster *Cluster) *cni.Cause {
 	s := c.Snapshot
 	f := c.Fail(cni.PodRange, finding.PodCIDRMissing, "unassigned", c.Subject(), "The CNI needs a podCIDR, and the node has none.")
 	f.Add(finding.FromState, "%s has no spec.podCIDR", c.NodeName())
 	if free := cluster.Pool.FreeBlocks; free.Value > 0 {
 		f.Add(finding.FromState, "%s still has %s", cluster.Pool.CIDRs[0], text.Count(free.Value, "free node range"))
 	}
-	c.Cite(f, "cidrassignmentfailed")
+	c.Cite(f, notAssigned)
 	switch managers := s.PodsOfRole(snapshot.ControllerManager); {
 	case cluster.Disabled:
 		f.Variant = "allocation-off"
@@ -99,13 +89,14 @@ func failUnassigned(c *cni.Case, cluster *Cluster) *finding.Finding {
 }
 
 // CheckRange tells a node range that pods have filled from one that stale leases have.
-func CheckRange(c *cni.Case, r Range) {
-	limit, said := r.Limit(), len(c.Stuck) > 0 && c.Heard(rangeFull...) || c.Node.Name == "" && c.Heard(rangeFull...)
+func CheckRange(c *cni.Evaluation, r Range) {
+	mayWait := len(c.Stuck) > 0 || c.Node.Name == ""
+	limit, said := r.Limit(), mayWait && c.HasMessage(RangeFull)
 	known := len(r.CIDRs) > 0 && r.InUse.Known
-	if message, _ := c.Find(rangeFull...); said && r.isAnother(message.Text) {
+	if message, _ := c.Find(RangeFull); said && r.isAnother(message.Text) {
 		f := c.Suspect(cni.PoolSpace, finding.PoolExhausted, "other-range", c.Subject(),
 			"A range other than the node's %s is full: a second network's, or one from an old configuration.", r.CIDRs[0])
-		c.Cite(f, rangeFull...)
+		c.Cite(f, RangeFull)
 		f.Steps = append(f.Steps, finding.Read("Find the configuration that names the range",
 			c.OnHost("sudo grep -r -e subnet -e range /etc/cni/net.d")+"; kubectl get network-attachment-definitions -A -o yaml"))
 		return
@@ -113,7 +104,7 @@ func CheckRange(c *cni.Case, r Range) {
 	// A few addresses are always changing hands, with no trace in the API.
 	unseen := max(2, limit/20)
 	switch {
-	case known && len(c.Stuck) > 0 && r.InUse.Value >= limit && (said || !r.Assumed || c.Persistent), known && said && limit-r.InUse.Value <= unseen:
+	case known && r.isFilledByPods(c, said, unseen):
 		failRangeFull(c, r)
 	case known && said && !provesLeak(c, r, unseen):
 		leaveUnsettled(c, r)
@@ -124,7 +115,7 @@ func CheckRange(c *cni.Case, r Range) {
 		c.Pass(cni.PoolSpace, "%s pods hold an address of the %d in %s", r.InUse, limit, r.CIDRs[0])
 	case said:
 		f := c.Suspect(cni.PoolSpace, finding.PoolExhausted, "by-message", c.Subject(), "The node's range is full: of pods, or of leases for pods that are gone.")
-		c.Cite(f, rangeFull...)
+		c.Cite(f, RangeFull)
 		f.Steps = append(f.Steps, finding.Read("Count the node's pods; far fewer than the range holds means a leak",
 			text.Command("kubectl get pods -A -o wide --field-selector %s", "spec.nodeName="+c.NodeName())))
 		c.Unsure(cni.Leaks, "the node and all its pods were not read")
@@ -133,7 +124,16 @@ func CheckRange(c *cni.Case, r Range) {
 	}
 }
 
-func failRangeFull(c *cni.Case, r Range) {
+// isFilledByPods allows for some unseen pods if the plugin has said that the range is full.
+func (r Range) isFilledByPods(c *cni.Evaluation, said bool, unseen int) bool {
+	free := r.Limit() - r.InUse.Value
+	if said {
+		return free <= unseen
+	}
+	return free <= 0 && len(c.Stuck) > 0 && (!r.Assumed || c.PastGrace)
+}
+
+func failRangeFull(c *cni.Evaluation, r Range) {
 	f := c.Fail(cni.PoolSpace, finding.PoolExhausted, "node-range", c.Subject(), "Running pods have filled the node's range.")
 	f.Add(finding.FromState, "%s serves %d pods, and %s have an address", r.CIDRs[0], r.Limit(), r.InUse)
 	hostNetwork := countHostNetwork(c)
@@ -141,11 +141,11 @@ func failRangeFull(c *cni.Case, r Range) {
 		f.Add(finding.FromState, "max-pods is %d, so the scheduler keeps sending pods", maxPods)
 		f.Steps = append(f.Steps, lowerMaxPods(c, r.Limit(), hostNetwork), releaseNode(c))
 	}
-	c.Cite(f, rangeFull...)
+	c.Cite(f, RangeFull)
 	f.Steps = append(f.Steps, c.Drain("For more pods: widen the node mask, then drain the node and register it anew, since a range never changes"))
 }
 
-func countHostNetwork(c *cni.Case) (count int) {
+func countHostNetwork(c *cni.Evaluation) (count int) {
 	for _, pod := range c.Snapshot.PodsOn(c.Node.Name) {
 		if pod.HostNetwork && !pod.IsTerminal() {
 			count++
@@ -155,17 +155,17 @@ func countHostNetwork(c *cni.Case) (count int) {
 }
 
 // leaveUnsettled reports a full range for which it is too early to say what fills it.
-func leaveUnsettled(c *cni.Case, r Range) {
+func leaveUnsettled(c *cni.Evaluation, r Range) {
 	c.Unsure(cni.PoolSpace, "the plugin calls %s full, and %s of its %d IP addresses show on pods so far", r.CIDRs[0], r.InUse, r.Limit())
 	c.Unsure(cni.Leaks, "pods that are starting or have just stopped may account for the rest")
 	c.Unsettled = "The node's podCIDR was full, but it is too early to tell whether pods or stale leases filled it."
 }
 
-func failLeases(c *cni.Case, r Range) {
+func failLeases(c *cni.Evaluation, r Range) {
 	f := c.Fail(cni.Leaks, finding.IPLeak, "stale-leases", c.Subject(),
 		"The node's range is full, but pods hold only %s of its %d addresses. Stale leases hold the rest.", r.InUse, r.Limit())
 	f.Add(finding.FromState, "%s serves %d pods, and %s have an address", r.CIDRs[0], r.Limit(), r.InUse)
-	c.Cite(f, rangeFull...)
+	c.Cite(f, RangeFull)
 	if r.InMemory {
 		f.Variant = "agent-leases"
 		f.Steps = append(f.Steps, c.RestartAgent("Restart the agent, which rebuilds its records from the running pods")...)
@@ -177,28 +177,34 @@ func failLeases(c *cni.Case, r Range) {
 		removeStaleLeases(c, r.CIDRs[0]), releaseNode(c))
 }
 
-func (a *allocator) Explain(c *cni.Case) {
+func (a *allocator) IsAssumed() bool { return a.name == Assumed }
+
+func (a *allocator) Rules() []*cni.Rule {
+	return cni.WithResourceRules(
+		cni.NewRule("node range", a.checkNodeRange),
+		cni.NewRule("flannel network", a.checkFlannelNetwork))
+}
+
+func (a *allocator) checkNodeRange(c *cni.Evaluation) {
 	r := a.rangeOf(c.Node)
 	CheckAssigned(c, r, a.cluster)
 	CheckRange(c, r)
-	a.checkFlannelNetwork(c)
-	c.CheckResources()
 }
 
 // checkFlannelNetwork finds a node range outside flannel's own network, which flannel refuses.
-func (a *allocator) checkFlannelNetwork(c *cni.Case) {
-	refusal := []string{"does not contain", "does not fall within"}
+func (a *allocator) checkFlannelNetwork(c *cni.Evaluation) {
 	network, err := netip.ParsePrefix(a.snapshot.ConfigMap("kube-flannel-cfg")["podRange"])
 	own := cni.IPv4(c.Node.PodCIDRs)
 	outside := err == nil && len(own) > 0 && !network.Contains(own[0].Addr())
-	if c.Agent.Role != snapshot.Flannel || !c.Agent.IsDown() || !outside && !c.Heard(refusal...) {
+	refuses := outside || c.HasMessage(outsideNetwork)
+	if c.Agent.Role != snapshot.Flannel || !c.Agent.IsDown() || !refuses {
 		return
 	}
 	f := c.Fail(cni.Configuration, finding.CNIConfigInvalid, "flannel-network", c.Subject(), "The node's range lies outside flannel's network, so flannel will not start.")
 	if outside {
 		f.Add(finding.FromState, "podCIDR is %s, and net-conf.json has Network %s", own[0], network)
 	}
-	c.Cite(f, refusal...)
+	c.Cite(f, outsideNetwork)
 	namespace := "kube-flannel"
 	if c.Agent.Pod != nil {
 		namespace = c.Agent.Pod.Namespace
@@ -206,5 +212,5 @@ func (a *allocator) checkFlannelNetwork(c *cni.Case) {
 	f.Steps = append(f.Steps, finding.Cluster("Set Network in net-conf.json to the cluster's pod range",
 		text.Command("kubectl -n %s edit configmap kube-flannel-cfg", namespace), finding.Nothing))
 	f.Steps = append(f.Steps, c.RestartAgent("Restart flannel there")...)
-	c.AgentExplained = true
+	f.Explains |= cni.AgentDown
 }

@@ -18,7 +18,7 @@ const leaseRoot = "/var/lib/cni/networks"
 //
 // A kubelet that starts with more pods than maxPods admits the oldest and fails the rest, even
 // if they run. So the command changes nothing until the pods fit and no more can arrive.
-func lowerMaxPods(c *cni.Case, addresses, hostNetwork int) finding.Step {
+func lowerMaxPods(c *cni.Evaluation, addresses, hostNetwork int) finding.Step {
 	node, maxPods := c.NodeName(), strconv.Itoa(addresses+hostNetwork)
 	listPods := text.Command("kubectl get pods -A -o name --field-selector %s", "spec.nodeName="+node+",status.phase!=Succeeded,status.phase!=Failed")
 	isSafe := text.Command(`[ "$(echo "$pods" | wc -l)" -le %s ] && kubectl get node %s -o 'jsonpath={.spec.unschedulable}' | grep -q true`, maxPods, node)
@@ -33,7 +33,7 @@ func lowerMaxPods(c *cni.Case, addresses, hostNetwork int) finding.Step {
 }
 
 // removeStaleLeases returns the step that frees the addresses of sandboxes that are gone. It is safe while pods run and start.
-func removeStaleLeases(c *cni.Case, podCIDR netip.Prefix) finding.Step {
+func removeStaleLeases(c *cni.Evaluation, podCIDR netip.Prefix) finding.Step {
 	first := podCIDR.Addr().Next().String()
 	ownLeases := first[:strings.LastIndexAny(first, ".:")+1] + "*"
 	script := strings.Join([]string{
@@ -54,6 +54,6 @@ func removeStaleLeases(c *cni.Case, podCIDR netip.Prefix) finding.Step {
 		text.Command("echo %s | ssh %s sudo sh -e", script, c.NodeName()), finding.Nothing)
 }
 
-func releaseNode(c *cni.Case) finding.Step {
+func releaseNode(c *cni.Evaluation) finding.Step {
 	return finding.Cluster("If podberth has cordoned the node, put it back", text.Command("podberth release %s", c.NodeName()), finding.Nothing)
 }

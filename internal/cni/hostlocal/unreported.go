@@ -14,7 +14,7 @@ const turnover = 2 * time.Minute
 
 // countUnreported counts the pods that show no address, but may have held one when the plugin last
 // refused: those that are starting, and those that have just stopped. They must not be taken for a leak.
-func countUnreported(c *cni.Case) int {
+func countUnreported(c *cni.Evaluation) int {
 	s := c.Snapshot
 	count := 0
 	seen := map[snapshot.Ref]bool{}
@@ -64,9 +64,9 @@ func hasSandbox(s *snapshot.Snapshot, pod snapshot.Ref, otherwise bool) bool {
 
 // provesLeak reports that pods cannot account for a full range. A first refusal is proof only if
 // most of the range is unexplained, and the events of all namespaces show that no pod has just left.
-func provesLeak(c *cni.Case, r Range, tolerance int) bool {
+func provesLeak(c *cni.Evaluation, r Range, tolerance int) bool {
 	unexplained := r.Limit() - r.InUse.Value - countUnreported(c)
-	if c.Persistent {
+	if c.PastGrace {
 		return unexplained > tolerance
 	}
 	return unexplained > r.Limit()/2 && c.Snapshot.Coverage.Spans(snapshot.KindEvent)

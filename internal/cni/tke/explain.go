@@ -14,10 +14,10 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-// inquiry is the checks of one resource on one node.
-type inquiry struct {
+// nodeCheck is the checks of one resource on one node.
+type nodeCheck struct {
 	*allocator
-	*cni.Case
+	*cni.Evaluation
 	name corev1.ResourceName
 	// wanted means that pods wait for the resource here.
 	wanted bool
@@ -25,25 +25,33 @@ type inquiry struct {
 	bound, limit, requested cni.Number
 }
 
-func (a *allocator) Explain(c *cni.Case) {
-	var refused []corev1.ResourceName
-	for _, queue := range c.Refused {
-		if isOurs(queue.Resource) && !slices.Contains(refused, queue.Resource) {
-			refused = append(refused, queue.Resource)
+func (a *allocator) Rules() []*cni.Rule {
+	space := cni.NewRule("subnets", a.forEachResource(nodeCheck.checkSubnets))
+	limit := cni.NewRule("node limit", a.forEachResource(nodeCheck.checkLimit))
+	stalled := cni.Fallback("stalled pool", a.forEachResource(nodeCheck.checkStalled), space, limit)
+	return []*cni.Rule{{Name: "GlobalRouter range", Check: a.checkGlobalRouter}, stalled}
+}
+
+// forEachResource runs a check for each resource that pods wait for or, with none, for the one that the node offers.
+func (a *allocator) forEachResource(check func(nodeCheck)) func(*cni.Evaluation) {
+	return func(c *cni.Evaluation) {
+		names := slices.DeleteFunc(c.RefusedResources(), func(name corev1.ResourceName) bool { return !isOurs(name) })
+		wanted := len(names) > 0
+		if !wanted {
+			names = append(names, a.resource(c.Node))
+		}
+		for _, name := range names {
+			check(nodeCheck{
+				allocator: a, Evaluation: c, name: name, wanted: wanted,
+				bound: cni.Known(int(c.Node.Allocatable[name])), limit: a.ceiling(c.Node, name),
+				requested: cni.Requested(c.Snapshot, c.Node, name),
+			})
 		}
 	}
-	names := refused
-	if len(names) == 0 {
-		names = []corev1.ResourceName{a.resource(c.Node)}
-	}
-	for _, name := range names {
-		q := inquiry{
-			allocator: a, Case: c, name: name, wanted: len(refused) > 0,
-			bound: cni.Known(int(c.Node.Allocatable[name])), limit: a.ceiling(c.Node, name), requested: cni.Requested(c.Snapshot, c.Node, name),
-		}
-		q.explain()
-	}
-	// GlobalRouter pods can share the node, and draw on its range.
+}
+
+// checkGlobalRouter covers the GlobalRouter pods that can share the node, and draw on its range.
+func (a *allocator) checkGlobalRouter(c *cni.Evaluation) {
 	if len(c.Node.PodCIDRs) > 0 {
 		hostlocal.CheckRange(c, hostlocal.Range{
 			CIDRs: c.Node.PodCIDRs, Reserved: hostlocal.Reserved, InUse: a.globalRouterPods(c.Node),
@@ -62,44 +70,56 @@ func (a *allocator) globalRouterPods(node *snapshot.Node) cni.Number {
 }
 
 // isStarved reports a node that has none of the resource for a pod that wants it, or for any pod.
-func (q inquiry) isStarved() bool {
+func (q nodeCheck) isStarved() bool {
 	empty := q.bound.Value == 0 && len(q.Node.Capacity) > 0 && len(q.Node.PodCIDRs) == 0 && !q.Node.Unschedulable
-	return q.wanted || empty && q.IsSettled() || len(q.Stuck) > 0 && q.Persistent && q.requested.AtLeast(q.bound) && q.Stuck[0].Requests[q.name] > 0
+	neverFilled := empty && q.IsSettled()
+	stuckForIt := len(q.Stuck) > 0 && q.PastGrace && q.Stuck[0].Requests[q.name] > 0 && q.requested.AtLeast(q.bound)
+	return q.wanted || neverFilled || stuckForIt
 }
 
-func (q inquiry) explain() {
-	q.checkSubnets()
-	atCeiling := q.limit.Known && (q.requested.AtLeast(q.limit) || !q.requested.Known && q.bound.AtLeast(q.limit))
+func (q nodeCheck) isAtCeiling() bool {
+	if q.requested.Known {
+		return q.requested.AtLeast(q.limit)
+	}
+	return q.bound.AtLeast(q.limit)
+}
+
+// shouldGrow reports a starved node to which ipamd could give more.
+func (q nodeCheck) shouldGrow() bool { return q.isStarved() && !q.isAtCeiling() }
+
+func (q nodeCheck) checkLimit() {
 	switch {
-	case q.isStarved() && atCeiling:
+	case q.isStarved() && q.isAtCeiling():
 		q.failLimit()
 	case q.limit.Known && q.requested.Known:
 		q.Pass(cni.NodeLimit, "pods request %s of a capacity of %s", q.requested, q.limit)
 	default:
 		q.Unsure(cni.NodeLimit, "the node's capacity and its pods were not both read")
 	}
-	if !q.isStarved() || atCeiling {
-		return
+	if q.shouldGrow() && q.IPAMDown {
+		q.BlameController(q.holding() + ", and is not being topped up")
 	}
-	if q.IPAMDown {
-		q.IPAMBlame = q.holding() + ", and is not being topped up"
-	}
-	if q.IsExplained() || q.Agent.IsDown() {
+}
+
+// checkStalled asks why a pool does not grow although its subnets have room and ipamd runs.
+func (q nodeCheck) checkStalled() {
+	if !q.shouldGrow() || q.Agent.IsDown() {
 		return
 	}
 	if _, offered := q.Node.Capacity[q.name]; !offered && len(q.Node.Capacity) > 0 && q.wanted && q.IsSettled() {
-		q.FailNotOffered(q.name, "See why the agent does not offer it; a node that joined before the mode was enabled must be replaced")
+		q.FailNotOffered(q.name, q.AskAgent(
+			"See why the agent does not offer it; a node that joined before the mode was enabled must be replaced"))
 		return
 	}
 	q.checkClaims()
 	q.Unsure(cni.CloudAPI, "the pool is not growing, and only ipamd's log shows Tencent's answers")
 }
 
-func (q inquiry) holding() string {
+func (q nodeCheck) holding() string {
 	return fmt.Sprintf("%s has %s allocatable of a capacity of %s %s", q.NodeName(), q.bound, q.limit, q.name)
 }
 
-func (q inquiry) checkSubnets() {
+func (q nodeCheck) checkSubnets() {
 	ids, complete := q.zoneSubnets(q.Node)
 	zone := q.Node.Zone()
 	if home := q.subnets.Home(q.Node); home != nil {
@@ -148,7 +168,7 @@ func (q inquiry) checkSubnets() {
 	}
 }
 
-func (q inquiry) failNoSubnet(zone string) {
+func (q nodeCheck) failNoSubnet(zone string) {
 	f := q.Fail(cni.PodSubnet, finding.PodSubnetMissing, "none", finding.About("Zone", "", zone),
 		"ipamd has no pod subnet in %s, so nodes there get no pod addresses.", zone)
 	f.Zone = zone
@@ -161,7 +181,7 @@ func (q inquiry) failNoSubnet(zone string) {
 	f.Steps = append(f.Steps, cni.ProposeSubnet("Create a pod subnet in the zone; this finds a free range", zone), q.addSubnet())
 }
 
-func (q inquiry) failFull(pool *cni.Pool, zone string) *finding.Finding {
+func (q nodeCheck) failFull(pool *cni.Pool, zone string) *cni.Cause {
 	retained := q.retainedIn(q.subnets.Pool(pool.ID))
 	if len(retained) > 0 {
 		f := q.Fail(cni.Leaks, finding.IPLeak, "retained-addresses", q.SubnetSubject(pool.ID),
@@ -180,7 +200,7 @@ func (q inquiry) failFull(pool *cni.Pool, zone string) *finding.Finding {
 }
 
 // checkClaims suspects fixed-IP claims without pods when they alone could fill the zone's free addresses.
-func (q inquiry) checkClaims() {
+func (q nodeCheck) checkClaims() {
 	s := q.Snapshot
 	ids, _ := q.zoneSubnets(q.Node)
 	pools := q.subnets.Pools(ids)
@@ -188,7 +208,7 @@ func (q inquiry) checkClaims() {
 	for _, pool := range pools {
 		free += pool.Free.Value
 	}
-	if !q.Persistent || len(pools) == 0 || orphans == 0 || orphans < free || !s.Coverage.Spans(snapshot.KindPod) {
+	if !q.PastGrace || len(pools) == 0 || orphans == 0 || orphans < free || !s.Coverage.Spans(snapshot.KindPod) {
 		return
 	}
 	f := q.Suspect(cni.Leaks, finding.IPLeak, "retained-addresses", q.SubnetSubject(pools[0].ID),
@@ -208,7 +228,7 @@ func (a *allocator) orphanedClaims() []*snapshot.AddressClaim {
 	return orphans
 }
 
-func (q inquiry) releaseClaims() []finding.Step {
+func (q nodeCheck) releaseClaims() []finding.Step {
 	steps := []finding.Step{finding.Read("List the claims, and ask which pods will never return", "kubectl get vpcipclaims -A")}
 	if orphans := q.orphanedClaims(); len(orphans) > 0 {
 		steps = append(steps, finding.Cluster("Delete each such claim", text.Command("kubectl -n %s delete vpcipclaim %s", orphans[0].Namespace, orphans[0].Name),
@@ -217,7 +237,7 @@ func (q inquiry) releaseClaims() []finding.Step {
 	return append(steps, cni.ProposeSubnet("Or add a pod subnet", q.Node.Zone()))
 }
 
-func (q inquiry) failLimit() {
+func (q nodeCheck) failLimit() {
 	f := q.Fail(cni.NodeLimit, finding.NodeIPLimit, "at-capacity", q.Subject(),
 		"The node's %s is used up: all %s that its instance type allows.", q.name, q.limit)
 	if q.requested.Known {
@@ -235,7 +255,7 @@ func (q inquiry) failLimit() {
 }
 
 // largerShape returns the known type with the smallest limit above the node's: from Tencent's table, or among the nodes.
-func (q inquiry) largerShape() (name string, limit int) {
+func (q nodeCheck) largerShape() (name string, limit int) {
 	consider := func(candidate string, holds int) {
 		if holds > q.limit.Value && candidate != "" && candidate != q.Node.InstanceType() && (name == "" || holds < limit) {
 			name, limit = candidate, holds
@@ -266,7 +286,7 @@ func (a *allocator) shapes() []*snapshot.Node {
 	return a.oneOfEachType
 }
 
-func (q inquiry) addSubnet() finding.Step {
+func (q nodeCheck) addSubnet() finding.Step {
 	vpc := "VPC_ID"
 	if home := q.subnets.Home(q.Node); home != nil {
 		vpc = cmp.Or(home.VPC, vpc)

@@ -8,6 +8,7 @@ import (
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 
+	"github.com/podberth/podberth/internal/analysis/endpoints"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -167,7 +168,7 @@ func compareLooks(first, second *snapshot.Snapshot, services []snapshot.Key) *se
 		look.sets = append(look.sets, set)
 		for _, endpoint := range set.Endpoints {
 			members[member{serviceOf(set), endpoint.Pod.Key}] = true
-			if endpoint.Pod.Name != "" && !agrees(endpoint, first.Pod(endpoint.Pod.Key)) {
+			if endpoint.Pod.Name != "" && !endpoints.Agrees(endpoint, first.Pod(endpoint.Pod.Key)) {
 				look.disputed[endpoint.Pod.Key] = append(look.disputed[endpoint.Pod.Key], endpoint.Address.String())
 			}
 		}
@@ -185,12 +186,6 @@ func compareLooks(first, second *snapshot.Snapshot, services []snapshot.Key) *se
 		}
 	}
 	return look
-}
-
-// agrees reports an endpoint that says just what a controller would say of the pod.
-func agrees(endpoint snapshot.Endpoint, pod *snapshot.Pod) bool {
-	return pod != nil && !pod.IsTerminal() && (endpoint.Pod.UID == "" || endpoint.Pod.UID == pod.UID) &&
-		slices.Contains(pod.IPs, endpoint.Address) && endpoint.Serving == pod.IsReady() && endpoint.Terminating == pod.IsDeleting()
 }
 
 func sameState(a, b *snapshot.Pod) bool {
@@ -233,7 +228,7 @@ func (l *secondLook) apply(snap, second *snapshot.Snapshot) {
 			_, disputed := l.disputed[endpoint.Pod.Key]
 			pod := second.Pod(endpoint.Pod.Key)
 			seenTwice := l.before[entry{serviceOf(set), endpoint}] && sameState(snap.Pod(endpoint.Pod.Key), pod)
-			return disputed && !seenTwice && !agrees(endpoint, pod)
+			return disputed && !seenTwice && !endpoints.Agrees(endpoint, pod)
 		})
 	}
 	snap.Pods = pods

@@ -10,14 +10,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	cnis "github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
 // narrowListLimit is the most lists by node or namespace that stand in for one of the whole cluster.
 const narrowListLimit = 32
 
-// lacksSlots matches a scheduler's complaint that only a count of each node's pods can confirm.
-var lacksSlots = regexp.MustCompile(`(?i)Too many pods|Insufficient ?ip|Insufficient \S+/\S*(eni|ip)`)
+// lacksSlots reports a scheduler's complaint that only a count of each node's pods can confirm.
+func lacksSlots(pod *snapshot.Pod) bool {
+	refusal := cnis.Symptoms.ParseRefusal(pod.Conditions.Get(string(corev1.PodScheduled)).Message)
+	return refusal.TooManyPods || refusal.LacksAddresses()
+}
 
 var rangeIsFull = regexp.MustCompile(`(?i)no IP addresses available in|range is full`)
 
@@ -124,7 +128,7 @@ func involvedNodes(known *snapshot.Snapshot, target snapshot.Ref) (nodes []strin
 			nodes = append(nodes, pod.Node)
 		case !pod.IsTerminal():
 			unscheduled = true
-			if len(nodes) <= len(known.Nodes) && lacksSlots.MatchString(pod.Conditions.Get(string(corev1.PodScheduled)).Message) {
+			if len(nodes) <= len(known.Nodes) && lacksSlots(pod) {
 				nodes = append(nodes, candidateNodes(known, pod)...)
 			}
 		}

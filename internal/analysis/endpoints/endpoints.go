@@ -1,8 +1,9 @@
-package diagnose
+// Package endpoints finds Services whose endpoints route traffic to pods that cannot serve it.
+package endpoints
 
 import (
 	"cmp"
-	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podberth/podberth/internal/analysis/disruption"
+	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -18,9 +20,13 @@ const (
 	mirrorController = "endpointslicemirroring-controller.k8s.io"
 	// propagation is how old a change must be before one look proves that the controllers missed it.
 	propagation = time.Minute
+	// recovery is how long a kubelet may take to mark its pods Ready once its node is back.
+	recovery = 2 * time.Minute
+	// complaintLife is how long the slice controller's complaint counts as news.
+	complaintLife = 30 * time.Minute
 )
 
-// faultKind is a way in which endpoints are wrong. The gravest comes first.
+// faultKind is a way in which endpoints are wrong. The most severe comes first.
 type faultKind int
 
 const (
@@ -49,16 +55,32 @@ type endpointFault struct {
 	changed time.Time
 }
 
-// serviceFaults is what is wrong with one Service's endpoints.
-type serviceFaults struct {
-	service snapshot.Key
-	faults  []endpointFault
+// Result is what Check found.
+type Result struct {
+	Findings []*finding.Finding
+	Notes    []finding.Note
+	// Suspects are the Services with a mismatch, however fresh.
+	Suspects []snapshot.Key
 }
 
-// compareEndpoints compares each Service's endpoints with its pods.
-func (a *analysis) compareEndpoints() []serviceFaults {
-	s := a.snapshot
-	var found []serviceFaults
+type analysis struct {
+	Result
+	snapshot *snapshot.Snapshot
+	// deletions and holders are built on first use.
+	deletions map[snapshot.Key]time.Time
+	holders   map[netip.Addr]*snapshot.Pod
+}
+
+// Agrees reports an endpoint that says just what a controller would say of the pod, which may be nil.
+func Agrees(endpoint snapshot.Endpoint, pod *snapshot.Pod) bool {
+	return pod != nil && !pod.IsTerminal() && (endpoint.Pod.UID == "" || endpoint.Pod.UID == pod.UID) &&
+		slices.Contains(pod.IPs, endpoint.Address) &&
+		endpoint.Serving == pod.IsReady() && endpoint.Terminating == pod.IsDeleting()
+}
+
+// Check compares each Service's endpoints with its pods.
+func Check(s *snapshot.Snapshot) Result {
+	a := &analysis{snapshot: s}
 	setsOf := map[snapshot.Key][]*snapshot.EndpointSet{}
 	var keys []snapshot.Key
 	for _, set := range s.EndpointSets {
@@ -76,7 +98,7 @@ func (a *analysis) compareEndpoints() []serviceFaults {
 	slices.SortFunc(keys, snapshot.Key.Compare)
 	for _, key := range keys {
 		service := s.Service(key)
-		if key.Name == "" || key == (snapshot.Key{Namespace: "default", Name: "kubernetes"}) || service != nil && (service.ExternalName || service.IsDeleting() && !a.hasLasted(service.Deleted, propagation)) {
+		if key.Name == "" || key == apiServer || service != nil && a.isExempt(service) {
 			continue
 		}
 		var faults []endpointFault
@@ -89,17 +111,24 @@ func (a *analysis) compareEndpoints() []serviceFaults {
 			}
 		}
 		if len(faults) > 0 {
-			found = append(found, serviceFaults{key, faults})
+			a.report(key, faults)
 		}
 	}
-	return found
+	return a.Result
+}
+
+// apiServer is the Service whose endpoints the API server writes itself.
+var apiServer = snapshot.Key{Namespace: "default", Name: "kubernetes"}
+
+func (a *analysis) isExempt(service *snapshot.Service) bool {
+	return service.ExternalName || service.IsDeleting() && !a.snapshot.HasLasted(service.Deleted, propagation)
 }
 
 func (a *analysis) faultsIn(set *snapshot.EndpointSet, service *snapshot.Service, siblings []*snapshot.EndpointSet) []endpointFault {
 	isSlice := set.Kind == snapshot.KindEndpointSlice
 	if set.Truncated {
-		a.notes = append(a.notes, note{serviceSubject(set.Namespace, set.Service), fmt.Sprintf(
-			"Endpoints %s is cut off at 1000 addresses; only its EndpointSlices were compared.", set.Key)})
+		a.Notes = append(a.Notes, finding.NewNote(serviceSubject(set.Namespace, set.Service),
+			"Endpoints %s is cut off at 1000 addresses; only its EndpointSlices were compared.", set.Key))
 		return nil
 	}
 	// A controller's Endpoints carry its marks; whoever writes their own may list what they like.
@@ -166,6 +195,7 @@ func (a *analysis) entryFault(set *snapshot.EndpointSet, service *snapshot.Servi
 		return is(stuckUnready, s.Node(pod.Node).Ready().Since, "has ready containers on a node that has recovered, but was never marked Ready again")
 	case !endpoint.Ready, pod == nil && !s.Coverage.Covers(snapshot.KindPod, endpoint.Pod.Namespace):
 		return fault, false
+	case Agrees(endpoint, pod):
 	case pod == nil:
 		return is(gonePod, a.lastHeardOf(endpoint.Pod, set), "no longer exists")
 	case pod.IsTerminal():
@@ -188,7 +218,7 @@ func (a *analysis) entryFault(set *snapshot.EndpointSet, service *snapshot.Servi
 		return is(outOfDate, pod.Ready().Since, "is not Ready")
 	case node == nil && pod.Node != "" && s.Coverage.Covers(snapshot.KindNode, ""):
 		return is(deadNode, set.LastChange, "is on "+pod.Node+", which no longer exists")
-	case node != nil && isSilent(node):
+	case node != nil && node.IsSilent():
 		return is(deadNode, node.Ready().Since, "is on "+pod.Node+", which has stopped reporting, yet it is still marked Ready")
 	case node != nil && disruption.AnnouncesShutdown(node):
 		return is(dyingNode, node.Ready().Since, "is on "+pod.Node+", which is shutting down, yet it is still marked Ready")
@@ -206,7 +236,7 @@ func (a *analysis) isStuckUnready(pod *snapshot.Pod) bool {
 		return false
 	}
 	node := a.snapshot.Node(pod.Node)
-	return node != nil && node.Ready().IsTrue() && !ready.Since.After(node.Ready().Since) && a.hasLasted(node.Ready().Since, componentStartUp)
+	return node != nil && node.Ready().IsTrue() && !ready.Since.After(node.Ready().Since) && a.snapshot.HasLasted(node.Ready().Since, recovery)
 }
 
 // endedAt returns when a pod ended, or zero. A kubelet with the shutdown bug leaves no trace of the time.
@@ -253,7 +283,7 @@ func (a *analysis) controllerFault(service *snapshot.Service, sets []*snapshot.E
 	}
 	fault := endpointFault{kind: unlistedPod, why: "is Ready, and in no " + string(kind)}
 	switch exists := slices.ContainsFunc(sets, func(set *snapshot.EndpointSet) bool { return set.Kind == kind }); {
-	case kind == snapshot.KindEndpointSlice && (!exists || a.wedgeEvent(service.Ref) != nil):
+	case kind == snapshot.KindEndpointSlice && (!exists || a.syncComplaint(service.Ref) != nil):
 		fault.kind = noController
 	case !exists, service.HasNamedPort, lists(func(e snapshot.Endpoint) bool { return e.Ready }):
 		// The Endpoints controller may be off, and a pod that lacks a named port is rightly left out.
@@ -262,8 +292,8 @@ func (a *analysis) controllerFault(service *snapshot.Service, sets []*snapshot.E
 	if !s.Coverage.Covers(kind, service.Namespace) {
 		return fault, false
 	}
-	for _, pod := range a.selectedBy(service) {
-		if pod.IsReady() && !pod.IsHandingOver() && !pod.IsDeleting() && len(pod.IPs) > 0 && (s.Node(pod.Node) != nil || a.isUnread(pod.Node)) &&
+	for _, pod := range s.SelectedBy(service) {
+		if pod.IsReady() && !pod.IsHandingOver() && !pod.IsDeleting() && len(pod.IPs) > 0 && (s.Node(pod.Node) != nil || s.IsUnread(pod.Node)) &&
 			!lists(func(e snapshot.Endpoint) bool { return e.Pod.Key == pod.Key && e.Ready }) {
 			fault.pod, fault.endpoint, fault.changed = pod, snapshot.Endpoint{Pod: pod.Ref}, snapshot.Latest(service.Created, pod.Ready().Since)
 			return fault, true
@@ -272,22 +302,12 @@ func (a *analysis) controllerFault(service *snapshot.Service, sets []*snapshot.E
 	return fault, false
 }
 
-// wedgeEvent returns the slice controller's recent complaint that it cannot sync a Service, or nil.
-func (a *analysis) wedgeEvent(service snapshot.Ref) *snapshot.Event {
+// syncComplaint returns the slice controller's recent complaint that it cannot sync a Service, or nil.
+func (a *analysis) syncComplaint(service snapshot.Ref) *snapshot.Event {
 	for _, event := range a.snapshot.EventsAbout(service) {
-		if strings.Contains(event.Message, "informer cache is out of date") && a.snapshot.Age(event.Last) < 2*eventLife {
+		if strings.Contains(event.Message, "informer cache is out of date") && a.snapshot.Age(event.Last) < complaintLife {
 			return event
 		}
 	}
 	return nil
-}
-
-func (a *analysis) selectedBy(service *snapshot.Service) []*snapshot.Pod {
-	var pods []*snapshot.Pod
-	for _, pod := range a.snapshot.PodsIn(service.Namespace) {
-		if service.Selector.Selects(pod.Labels) {
-			pods = append(pods, pod)
-		}
-	}
-	return pods
 }

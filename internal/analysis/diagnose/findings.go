@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/podberth/podberth/internal/cni"
@@ -13,8 +12,8 @@ import (
 // unscheduledLimit bounds the unscheduled pods that one finding lists, since each of thousands of nodes may refuse them all.
 const unscheduledLimit = 200
 
-// ledger gathers findings, one per code and subject, however many nodes lead to it.
-type ledger struct {
+// findingSet gathers findings, one per code and subject, however many nodes lead to it.
+type findingSet struct {
 	entries []*entry
 	byKey   map[entryKey]*entry
 }
@@ -29,20 +28,26 @@ type entry struct {
 	cases []*nodeCase
 }
 
-// add records a finding. A second one with the same code and subject replaces the first only if it is surer.
-func (l *ledger) add(f *finding.Finding) *entry {
-	key := entryKey{f.Code, f.Subject}
-	e := l.byKey[key]
+// add records a finding. A second one with the same code and subject adds its pods to the first,
+// and replaces the rest only if it is surer.
+func (l *findingSet) add(f *finding.Finding) *entry {
+	e := l.find(f.Code, f.Subject)
 	if e == nil {
-		if l.byKey == nil {
-			l.byKey = map[entryKey]*entry{}
-		}
 		e = &entry{Finding: *f}
-		l.byKey[key], l.entries = e, append(l.entries, e)
-	} else if e.Confidence == finding.Likely && f.Confidence == finding.Confirmed {
+		l.byKey[entryKey{f.Code, f.Subject}], l.entries = e, append(l.entries, e)
+		return e
+	}
+	affected, waiting := append(e.Affected, f.Affected...), e.Waiting+f.Waiting
+	if e.Confidence == finding.Likely && f.Confidence == finding.Confirmed {
 		e.Finding = *f
 	}
+	e.Affected, e.Waiting = affected, waiting
 	return e
+}
+
+// find returns the entry with a code and a subject, or nil.
+func (l *findingSet) find(code finding.Code, subject finding.Subject) *entry {
+	return l.byKey[entryKey{code, subject}]
 }
 
 // harms records that the entry's cause lies behind a node's symptoms.
@@ -53,13 +58,13 @@ func (e *entry) harms(c *nodeCase) {
 }
 
 // close returns the findings in clearing order, with their victims and first aid.
-func (l *ledger) close() []finding.Finding {
+func (l *findingSet) close() []finding.Finding {
 	findings := make([]finding.Finding, 0, len(l.entries))
 	// A command for one node would move its pods to the next node with the same fault.
 	affected := map[finding.Code]int{}
 	for _, e := range l.entries {
 		for _, c := range e.cases {
-			if len(c.Stuck) > 0 && !c.isDown && c.Node.Kind != "" {
+			if len(c.Stuck) > 0 && !c.isDown && c.Node.WasRead() {
 				affected[e.Code]++
 			}
 		}
@@ -83,7 +88,7 @@ func (e *entry) listVictims() {
 		if c.Node.Zone() != e.Zone && len(e.cases) > 1 {
 			e.Zone = ""
 		}
-		e.Affected = append(e.Affected, subjects(c.Stuck)...)
+		e.Affected = append(e.Affected, snapshot.Subjects(c.Stuck)...)
 		e.Waiting += len(c.Stuck)
 		for _, queue := range slices.Concat(c.Refused, c.barred) {
 			if !seen[queue] {
@@ -94,7 +99,7 @@ func (e *entry) listVictims() {
 	room := unscheduledLimit
 	for _, queue := range queues {
 		listed := min(room, len(queue.Pods))
-		e.Affected = append(e.Affected, subjects(queue.Pods[:listed])...)
+		e.Affected = append(e.Affected, snapshot.Subjects(queue.Pods[:listed])...)
 		e.Waiting += len(queue.Pods)
 		room -= listed
 	}
@@ -112,16 +117,16 @@ func (e *entry) addFirstAid(hasOtherNodes bool) {
 		movable := slices.DeleteFunc(slices.Clone(stuck), func(pod *snapshot.Pod) bool {
 			return pod.Controller.Name == "" || pod.IsDaemon() || pod.IsMirror()
 		})
-		if len(stuck) == 0 || c.isDown || c.Node.Kind == "" || c.Node.Unschedulable && len(movable) == 0 {
+		if len(stuck) == 0 || c.isDown || !c.Node.WasRead() || c.Node.Unschedulable && len(movable) == 0 {
 			continue
 		}
 		nodes = append(nodes, c.Node)
 		if !c.Node.Unschedulable {
 			cordons++
-			e.Repairs = append(e.Repairs, repairOf(finding.CordonNode, c.Node.Ref))
+			e.Repairs = append(e.Repairs, c.Node.Repair(finding.CordonNode))
 		}
 		for _, pod := range movable {
-			recreate = append(recreate, repairOf(finding.RecreatePod, pod.Ref))
+			recreate = append(recreate, pod.Repair(finding.RecreatePod))
 		}
 	}
 	if e.Repairs = append(e.Repairs, recreate...); len(nodes) == 0 {
@@ -143,21 +148,4 @@ func (e *entry) addFirstAid(hasOtherNodes bool) {
 	}
 	step := finding.Cluster(advice, command, disrupts+", if others have room")
 	e.Steps = slices.Insert(slices.Clone(e.Steps), 0, step)
-}
-
-func repairOf(action finding.Action, target snapshot.Ref) finding.Repair {
-	return finding.Repair{Action: action, Target: target.Subject(), UID: target.UID}
-}
-
-func subjects(pods []*snapshot.Pod) []finding.Subject {
-	names := make([]finding.Subject, len(pods))
-	for i, pod := range pods {
-		names[i] = pod.Subject()
-	}
-	return names
-}
-
-// newFinding returns a confirmed finding that no one node's case leads to.
-func newFinding(code finding.Code, variant string, subject finding.Subject, format string, args ...any) *finding.Finding {
-	return &finding.Finding{Code: code, Variant: variant, Subject: subject, Confidence: finding.Confirmed, Summary: fmt.Sprintf(format, args...)}
 }

@@ -1,6 +1,8 @@
-package diagnose
+// Package drains finds what holds up the emptying of a node, and what earlier drains have left behind.
+package drains
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -12,6 +14,31 @@ import (
 
 // budgetRecovery is how long a budget may stay closed while the replacement for the last evicted pod starts.
 const budgetRecovery = 5 * time.Minute
+
+// Result is what Check found.
+type Result struct {
+	// Findings has one entry for each pod that is held, so several may share a subject.
+	Findings []*finding.Finding
+	Risks    []finding.Finding
+	Notes    []finding.Note
+}
+
+type analysis struct {
+	Result
+	snapshot   *snapshot.Snapshot
+	disruption *disruption.Cluster
+}
+
+// Check examines a sealed snapshot.
+func Check(s *snapshot.Snapshot) Result {
+	a := &analysis{snapshot: s, disruption: disruption.In(s)}
+	a.checkDrains()
+	a.findBudgetRisks()
+	a.findCordonRisks()
+	a.findSurgeRisks()
+	a.findVersionRisks()
+	return a.Result
+}
 
 // checkDrains finds pods that cannot leave a node that is being emptied.
 func (a *analysis) checkDrains() {
@@ -41,23 +68,23 @@ func (a *analysis) isFirstAid(node *snapshot.Node) bool {
 func (a *analysis) isStuckClosed(verdict disruption.Verdict) bool {
 	budget := verdict.Budgets[0]
 	if budget.Allowed.IsFalse() {
-		return a.hasLasted(budget.Allowed.Since, budgetRecovery)
+		return a.snapshot.HasLasted(budget.Allowed.Since, budgetRecovery)
 	}
 	// Older servers date nothing, but an unready pod of the budget does.
 	return verdict.Obstacle != disruption.Unsynced && slices.ContainsFunc(a.disruption.PodsOf(budget), func(pod *snapshot.Pod) bool {
-		return !pod.IsReady() && !pod.IsTerminal() && a.hasLasted(snapshot.Latest(pod.Created, pod.Ready().Since), budgetRecovery)
+		return !pod.IsReady() && !pod.IsTerminal() && a.snapshot.HasLasted(snapshot.Latest(pod.Created, pod.Ready().Since), budgetRecovery)
 	})
 }
 
 func (a *analysis) failDrain(node *snapshot.Node, pod *snapshot.Pod, verdict disruption.Verdict) {
 	budget := verdict.Budgets[0]
-	f := newFinding(finding.DrainBlocked, string(verdict.Obstacle), budget.Subject(), "A pod cannot leave %s: %s.", node.Name, verdict.Why)
+	f := finding.New(finding.DrainBlocked, string(verdict.Obstacle), budget.Subject(), "A pod cannot leave %s: %s.", node.Name, verdict.Why)
 	if verdict.Obstacle == disruption.Overlap {
 		f.Subject = pod.Subject()
 	}
 	f.Zone = node.Zone()
 	if activities := a.disruption.Activities(node); len(activities) > 0 {
-		f.Add(finding.FromState, "%s is being emptied (%s%s), and still runs %s", node.Name, activities[0].Marker, a.since(activities[0].Since), pod.Name)
+		f.Add(finding.FromState, "%s is being emptied (%s%s), and still runs %s", node.Name, activities[0].Marker, a.snapshot.For(activities[0].Since), pod.Name)
 	}
 	for _, b := range verdict.Budgets {
 		f.Add(finding.FromState, "budget %s has %s, needs %d and allows %s",
@@ -66,11 +93,11 @@ func (a *analysis) failDrain(node *snapshot.Node, pod *snapshot.Pod, verdict dis
 	if verdict.Obstacle == disruption.NeverOpens && a.disruption.Owner(pod).Kind == snapshot.KindDeployment {
 		f.Steps = append(f.Steps, finding.Cluster("Now: start the replacement first, which lets the budget open",
 			text.Command("podberth evict -n %s %s --surge", pod.Namespace, pod.Name), "moves 1 pod, with no outage"),
-			a.caseOf[node.Name].Drain("Or finish the whole drain that way"))
+			a.drain(node, "Or finish the whole drain that way"))
 	}
 	f.Steps = append(f.Steps, budgetStep(verdict.Remedy, verdict.Obstacle, budget))
-	e := a.findings.add(f)
-	e.Affected = append(e.Affected, pod.Subject())
+	f.Affected = []finding.Subject{pod.Subject()}
+	a.Findings = append(a.Findings, f)
 }
 
 func budgetStep(remedy string, obstacle disruption.Obstacle, budget *snapshot.Budget) finding.Step {
@@ -78,4 +105,36 @@ func budgetStep(remedy string, obstacle disruption.Obstacle, budget *snapshot.Bu
 		return finding.Read(text.Sentence(remedy), text.Command("kubectl -n %s get pods -o wide", budget.Namespace))
 	}
 	return finding.Cluster(text.Sentence(remedy), text.Command("kubectl -n %s edit pdb %s", budget.Namespace, budget.Name), "the workload's protection changes")
+}
+
+func (a *analysis) drain(node *snapshot.Node, what string) finding.Step {
+	return Step(a.snapshot, a.disruption, node, what)
+}
+
+// Step returns the step that empties a node, naming the budgets in its way.
+func Step(s *snapshot.Snapshot, cluster *disruption.Cluster, node *snapshot.Node, what string) finding.Step {
+	var moved int
+	var inTheWay []string
+	for _, pod := range s.PodsOn(node.Name) {
+		if node.Name == "" || !disruption.MustLeave(pod) || pod.IsTerminal() {
+			continue
+		}
+		moved++
+		if verdict := cluster.Eviction(pod); !verdict.Allowed() {
+			for _, budget := range verdict.Budgets {
+				inTheWay = append(inTheWay, budget.String())
+			}
+		}
+	}
+	disrupts := "moves " + text.Count(moved, "pod")
+	if node.Name == "" || !s.Coverage.CoversPodsOn(node.Name) {
+		disrupts = "moves the node's pods"
+	}
+	slices.Sort(inTheWay)
+	if inTheWay = slices.Compact(inTheWay); len(inTheWay) > 0 {
+		disrupts += fmt.Sprintf("; %s %s %s in the way", text.Agree(len(inTheWay), "budget", "budgets"),
+			text.List(inTheWay, 3), text.Agree(len(inTheWay), "is", "are"))
+	}
+	command := text.Command("podberth drain %s --surge --ignore-daemonsets", node.NameInCommand())
+	return finding.Cluster(what, command, disrupts)
 }

@@ -1,8 +1,7 @@
-package diagnose
+package endpoints
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -33,24 +32,24 @@ func serviceSubject(namespace, name string) finding.Subject {
 	return finding.About(string(snapshot.KindService), namespace, name)
 }
 
-// reportEndpoints makes one finding of a Service's faults, leaving out what may be only propagation lag.
-func (a *analysis) reportEndpoints(service snapshot.Key, faults []endpointFault) {
+// report makes one finding of a Service's faults, leaving out what may be only propagation lag.
+func (a *analysis) report(service snapshot.Key, faults []endpointFault) {
 	s, subject := a.snapshot, serviceSubject(service.Namespace, service.Name)
-	a.suspects = append(a.suspects, service)
+	a.Suspects = append(a.Suspects, service)
 	rechecked := slices.Contains(s.Rechecked, service)
 	faults = slices.DeleteFunc(faults, func(fault endpointFault) bool {
 		// The node controller takes longer over a node's pods than a second look waits.
-		seenTwice := rechecked && (fault.kind != deadNode && fault.kind != dyingNode || a.hasLasted(fault.changed, propagation/4))
-		return !seenTwice && !s.ClockGuessed && !a.hasLasted(fault.changed, propagation)
+		seenTwice := rechecked && (fault.kind != deadNode && fault.kind != dyingNode || s.HasLasted(fault.changed, propagation/4))
+		return !seenTwice && !s.ClockGuessed && !s.HasLasted(fault.changed, propagation)
 	})
 	if len(faults) == 0 {
-		a.notes = append(a.notes, note{subject, fmt.Sprintf("The endpoints of %s lag a change that is under a minute old. Look again if traffic fails.", service)})
+		a.Notes = append(a.Notes, finding.NewNote(subject, "The endpoints of %s lag a change that is under a minute old. Look again if traffic fails.", service))
 		return
 	}
 	slices.SortStableFunc(faults, func(x, y endpointFault) int { return cmp.Compare(x.kind, y.kind) })
 	kind := faults[0].kind
-	f := newFinding(finding.StaleEndpoint, faultWords[kind].variant, subject, "%s", faultWords[kind].summary)
-	if len(faults) == 1 && kind == selectorRemoved || !rechecked && !a.hasLasted(faults[0].changed, propagation) {
+	f := finding.New(finding.StaleEndpoint, faultWords[kind].variant, subject, "%s", faultWords[kind].summary)
+	if len(faults) == 1 && kind == selectorRemoved || !rechecked && !s.HasLasted(faults[0].changed, propagation) {
 		f.Confidence = finding.Likely
 	}
 	a.describeEndpoints(f, faults)
@@ -60,12 +59,12 @@ func (a *analysis) reportEndpoints(service snapshot.Key, faults []endpointFault)
 	if f.Confidence == finding.Confirmed {
 		f.RuledOut = append(f.RuledOut, "propagation lag")
 	}
-	if event := a.wedgeEvent(snapshot.Ref{Kind: snapshot.KindService, Key: service}); event != nil {
+	if event := a.syncComplaint(snapshot.Ref{Kind: snapshot.KindService, Key: service}); event != nil {
 		f.Add(finding.FromEvent, `%s: "%s"`, event.Reason, text.Shorten(event.Message, 140))
 		faults = append(faults, endpointFault{kind: noController})
 	}
 	a.adviseEndpoints(f, service, faults)
-	a.findings.add(f)
+	a.Findings = append(a.Findings, f)
 }
 
 func (a *analysis) describeEndpoints(f *finding.Finding, faults []endpointFault) {
@@ -95,8 +94,8 @@ func (a *analysis) describeEndpoints(f *finding.Finding, faults []endpointFault)
 			}
 		}
 		f.Add(finding.FromState, "%s is ready in %s", key.Address, text.List(slices.Compact(where), 2))
-		if heir := a.heirOf(key.Address, fault); heir != nil {
-			f.Add(finding.FromState, "%s now belongs to pod %s, which gets this Service's traffic", key.Address, heir.Key)
+		if holder := a.newHolderOf(key.Address, fault); holder != nil {
+			f.Add(finding.FromState, "%s now belongs to pod %s, which gets this Service's traffic", key.Address, holder.Key)
 			if !strings.Contains(f.Summary, "another pod") {
 				f.Summary += " Its address now belongs to another pod."
 			}
@@ -107,8 +106,8 @@ func (a *analysis) describeEndpoints(f *finding.Finding, faults []endpointFault)
 	}
 }
 
-// heirOf returns the live pod that has taken over a dead entry's address, or nil.
-func (a *analysis) heirOf(address netip.Addr, fault endpointFault) *snapshot.Pod {
+// newHolderOf returns the live pod that has taken over a dead entry's address, or nil.
+func (a *analysis) newHolderOf(address netip.Addr, fault endpointFault) *snapshot.Pod {
 	if fault.kind > gonePod {
 		return nil
 	}
@@ -122,19 +121,19 @@ func (a *analysis) heirOf(address netip.Addr, fault endpointFault) *snapshot.Pod
 			}
 		}
 	}
-	if heir := a.holders[address]; heir != nil && heir.Key != fault.endpoint.Pod.Key {
-		return heir
+	if holder := a.holders[address]; holder != nil && holder.Key != fault.endpoint.Pod.Key {
+		return holder
 	}
 	return nil
 }
 
-// adviseEndpoints adds the repairs and their steps, gentlest first.
+// adviseEndpoints adds the repairs and tholder steps, gentlest first.
 func (a *analysis) adviseEndpoints(f *finding.Finding, key snapshot.Key, faults []endpointFault) {
 	service := a.snapshot.Service(key)
 	abandoned := service != nil && len(service.Selector) == 0
 	fix := text.Command("podberth fix -n %s %s", key.Namespace, "svc/"+key.Name)
 	propose := func(action finding.Action, target snapshot.Ref, step finding.Step) {
-		repair := repairOf(action, target)
+		repair := target.Repair(action)
 		if slices.Contains(f.Repairs, repair) {
 			return
 		}

@@ -1,0 +1,132 @@
+package drains
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/podberth/podberth/internal/analysis/disruption"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/snapshot/record"
+	"github.com/podberth/podberth/internal/text"
+)
+
+const (
+	// forgottenAfter is how long a cordon that nobody attends may stand before it is called forgotten.
+	forgottenAfter = 24 * time.Hour
+	// unfinishedAfter is the same for a drain of our own that was left half done.
+	unfinishedAfter = 15 * time.Minute
+)
+
+func (a *analysis) findBudgetRisks() {
+	isShared := func(pod *snapshot.Pod) bool { return len(a.disruption.BudgetsOf(pod)) > 1 && disruption.MustLeave(pod) }
+	for _, budget := range a.snapshot.Budgets {
+		var f *finding.Finding
+		pods := a.disruption.PodsOf(budget)
+		if why, never := a.disruption.NeverOpens(budget); never {
+			f = finding.New(finding.BudgetUndrainable, string(disruption.NeverOpens), budget.Subject(),
+				"The budget can never allow an eviction, so an ordinary drain will hang on it.")
+			f.Add(finding.FromState, "budget %s %s", budget.Name, why)
+			f.Advise(budgetStep("add a replica, or allow maxUnavailable: 1; until then, drain with --surge",
+				disruption.NeverOpens, budget))
+		} else if shared := slices.IndexFunc(pods, isShared); shared >= 0 {
+			verdict := a.disruption.Eviction(pods[shared])
+			if verdict.Obstacle != disruption.Overlap {
+				continue
+			}
+			f = finding.New(finding.BudgetUndrainable, string(disruption.Overlap), budget.Subject(),
+				"The budget shares a pod with another, so no drain can evict that pod.")
+			f.Add(finding.FromState, "on %s, %s", pods[shared].Name, verdict.Why)
+			f.Advise(budgetStep(verdict.Remedy, disruption.Overlap, budget))
+		} else {
+			continue
+		}
+		f.Affected = snapshot.Subjects(pods)
+		a.Risks = append(a.Risks, *f)
+	}
+}
+
+func (a *analysis) findCordonRisks() {
+	for _, node := range a.snapshot.Nodes {
+		if !node.Unschedulable {
+			continue
+		}
+		activities := a.disruption.Activities(node)
+		if len(activities) == 0 || slices.ContainsFunc(activities, func(activity disruption.Activity) bool { return !a.isForgotten(activity) }) {
+			continue
+		}
+		activity := activities[0]
+		f := finding.New(finding.CordonForgotten, "unattended", node.Subject(), "The node is cordoned, and nobody is draining it.")
+		f.Zone = node.Zone()
+		f.Add(finding.FromState, "%s by %s%s", activity.Marker, activity.Actor, a.snapshot.For(activity.Since))
+		undo := text.Command("kubectl uncordon %s", node.Name)
+		if activity.Hold != nil {
+			undo = text.Command("podberth release %s", node.Name)
+		}
+		f.Steps = append(f.Steps, finding.Cluster("If the work is over, put it back in service", undo, finding.Nothing),
+			a.drain(node, "Or finish the drain"))
+		a.Risks = append(a.Risks, *f)
+	}
+}
+
+// isForgotten gives our own drain less time than a bare cordon, since its record proves that it was left half done.
+func (a *analysis) isForgotten(activity disruption.Activity) bool {
+	timeout := forgottenAfter
+	if activity.Hold != nil && activity.Hold.IsUnfinished() {
+		timeout = unfinishedAfter
+	}
+	return activity.Unattended && !activity.Since.IsZero() && a.snapshot.HasLasted(activity.Since, timeout)
+}
+
+// isSurging reports a pod whose replacement some engine is bringing up.
+func (a *analysis) isSurging(pod *snapshot.Pod) bool {
+	r, err := record.Decode(pod.UID, pod.Annotations)
+	return err == nil && r.Surge != nil && !r.IsAbandoned(a.snapshot.ObservedAt)
+}
+
+func (a *analysis) findSurgeRisks() {
+	for _, pod := range a.snapshot.Pods {
+		if len(pod.Annotations) == 0 || pod.IsDeleting() || pod.IsTerminal() {
+			continue
+		}
+		r, err := record.Decode(pod.UID, pod.Annotations)
+		if err != nil {
+			a.Notes = append(a.Notes, finding.NewNote(pod.Subject(), "Pod %s: %v.", pod.Key, err))
+		}
+		if !r.IsDetached() || !r.IsAbandoned(a.snapshot.ObservedAt) {
+			continue
+		}
+		f := finding.New(finding.SurgeAbandoned, "released", pod.Subject(), "A surge took the pod out of its ReplicaSet and was never finished, so no rollout will update it.")
+		f.Add(finding.FromState, "it left ReplicaSet %s, and nothing has attended to it%s", r.Surge.ReplicaSet.Name, a.snapshot.For(r.ExpiresAt))
+		f.Affected, f.Repairs = []finding.Subject{pod.Subject()}, []finding.Repair{pod.Repair(finding.RollBackSurge)}
+		f.Steps = append(f.Steps, finding.Cluster("Roll it back", text.Command("podberth fix -n %s %s", pod.Namespace, "pod/"+pod.Name), "its replacement is removed"),
+			finding.Cluster("Or finish it", text.Command("podberth evict -n %s %s --surge", pod.Namespace, pod.Name), finding.Nothing))
+		a.Risks = append(a.Risks, *f)
+	}
+}
+
+// shutdownBugFixedIn gives, per minor version, the first kubelet that marks a pod unready when a shutdown ends it.
+var shutdownBugFixedIn = map[uint]uint{22: 11, 23: 8, 24: 2}
+
+func (a *analysis) findVersionRisks() {
+	for _, node := range a.snapshot.Nodes {
+		if !strings.HasPrefix(node.KubeletVersion, "v1.2") {
+			continue
+		}
+		running, err := version.ParseGeneric(node.KubeletVersion)
+		if err != nil || running.Patch() >= shutdownBugFixedIn[running.Minor()] {
+			continue
+		}
+		fixed := fmt.Sprintf("1.%d.%d", running.Minor(), shutdownBugFixedIn[running.Minor()])
+		f := finding.New(finding.KnownBug, "shutdown-"+fixed, node.Subject(),
+			"This kubelet leaves terminated pods in endpoints after each node shutdown. Kubernetes %s fixes it.", fixed)
+		f.Zone = node.Zone()
+		f.Add(finding.FromState, "the kubelet is %s (kubernetes/kubernetes#109718)", node.KubeletVersion)
+		f.Steps = append(f.Steps, a.drain(node, "Upgrade the control plane and nodes to "+fixed+" or later; until then, drain before each shutdown"))
+		a.Risks = append(a.Risks, *f)
+	}
+}
