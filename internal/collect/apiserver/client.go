@@ -2,125 +2,130 @@
 package apiserver
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 	"sync/atomic"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
 	"github.com/podberth/podberth/internal/kube/stall"
-	"github.com/podberth/podberth/internal/text"
 )
 
 const (
-	// sideBySide bounds the requests in flight.
-	sideBySide = 24
-	// stallLimit is how long a server may send nothing, unless --request-timeout says otherwise.
-	stallLimit = 15 * time.Second
-	// shortStallLimit applies to logs, and to everything once a request has been given up.
-	shortStallLimit = 5 * time.Second
+	// stallTimeout is how long a server may send nothing, unless --request-timeout says otherwise.
+	stallTimeout = 15 * time.Second
+	// shortStallTimeout applies to logs and discovery, and to everything once a request has been given up.
+	shortStallTimeout = 5 * time.Second
+	maxRetryAfter     = 4 * time.Second
+	// watchTimeout ends a watch that the server has forgotten. A reflector asks for 10 minutes at most.
+	watchTimeout = 11 * time.Minute
 )
 
 // Reader reads one cluster.
 type Reader struct {
-	transport http.RoundTripper
-	base      *url.URL
-	slots     chan struct{}
+	// The clients share their connections, and differ in how long they wait.
+	client, shortClient, watchClient *rest.RESTClient
+	// dynamic watches the resources whose types the scheme may not have.
+	dynamic dynamic.Interface
 
-	stallLimit time.Duration
-	firstPause time.Duration
-	pageSize   int
-	// hasGivenUp keeps a read of several phases from waiting out the same fault in each.
-	hasGivenUp atomic.Bool
-	// lastLook is when the latest Read began, on our own clock.
-	lastLook atomic.Pointer[time.Time]
+	backoff  wait.Backoff
+	pageSize int64
+	// latest is the session of the latest Read, which Fulfil continues.
+	latest atomic.Pointer[session]
 }
 
 // NewReader prepares a connection, and sends nothing yet.
 func NewReader(config *rest.Config) (*Reader, error) {
-	base, _, err := rest.DefaultServerUrlFor(config)
-	if err != nil {
-		return nil, fmt.Errorf("read the server's address: %w", err)
-	}
+	config = rest.CopyConfig(config)
+	// The server's priority and fairness paces the lists.
+	config.QPS, config.WarningHandlerWithContext = -1, rest.NoWarnings{}
+	config.NegotiatedSerializer = scheme.Codecs.WithoutConversion()
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return dateRecorder{next} })
 	transport, err := rest.TransportFor(config)
+	newClient := func(silence, total time.Duration) (client *rest.RESTClient) {
+		if err == nil {
+			guarded := &http.Client{Transport: stall.Guard(transport, silence), Timeout: total}
+			client, err = rest.UnversionedRESTClientForConfigAndClient(config, guarded)
+		}
+		return client
+	}
+	silence := cmp.Or(config.Timeout, stallTimeout)
+	r := &Reader{
+		client:      newClient(silence, 0),
+		shortClient: newClient(min(silence, shortStallTimeout), 0),
+		watchClient: newClient(silence, watchTimeout),
+		backoff:     wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Steps: 5},
+		pageSize:    pageSize,
+	}
+	if err == nil {
+		r.dynamic, err = dynamic.NewForConfigAndClient(config, r.watchClient.Client)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("prepare the connection: %w", err)
 	}
-	reader := &Reader{transport: transport, base: base, slots: make(chan struct{}, sideBySide), stallLimit: stallLimit, firstPause: 200 * time.Millisecond, pageSize: pageSize}
-	if config.Timeout > 0 {
-		reader.stallLimit = config.Timeout
+	r.latest.Store(&session{Reader: r})
+	return r, nil
+}
+
+// session is a series of requests that make up one read.
+type session struct {
+	*Reader
+	server
+	// began is on our own clock.
+	began time.Time
+	// hasGivenUp keeps a read of several phases from waiting out the same fault in each.
+	hasGivenUp atomic.Bool
+}
+
+// call is one GET. Its read may run several times, and must start afresh each time.
+type call struct {
+	request func(*rest.RESTClient) *rest.Request
+	read    func(body io.Reader) error
+}
+
+// stream sends a call once. client-go's own retries are off, since they would follow a Retry-After of any length.
+func (c call) stream(ctx context.Context, client *rest.RESTClient) error {
+	body, err := c.request(client).MaxRetries(0).Stream(ctx)
+	if err != nil {
+		return explain(err)
 	}
-	return reader, nil
+	defer body.Close()
+	return c.read(body)
 }
 
-// request is one GET. Its read may run several times, and must start afresh each time.
-type request struct {
-	path   string
-	query  url.Values
-	accept string
-	read   func(response *http.Response) error
-}
-
-// statusError is a server's refusal.
-type statusError struct {
-	code       int
-	message    string
-	retryAfter time.Duration
-}
-
-func (e *statusError) Error() string {
-	status := fmt.Sprintf("%d %s", e.code, http.StatusText(e.code))
-	if e.message == "" || e.message == http.StatusText(e.code) {
-		return status
-	}
-	return status + ": " + e.message
-}
-
-// statusOf returns the HTTP status behind an error, or 0.
-func statusOf(err error) int {
-	if status, ok := errors.AsType[*statusError](err); ok {
-		return status.code
-	}
-	return 0
-}
-
-// get sends a request, and repeats it for a few seconds while the fault looks passing.
-func (r *Reader) get(ctx context.Context, request request) error {
-	pause := r.firstPause
+// get sends a call, and repeats it for a few seconds while the fault may be a passing one.
+func (s *session) get(ctx context.Context, c call) error {
+	backoff := s.backoff
 	for attempt := 1; ; attempt++ {
-		limit, impatient := r.stallLimit, r.hasGivenUp.Load()
-		if impatient {
-			limit = min(limit, shortStallLimit)
+		client, isShort := s.client, s.hasGivenUp.Load()
+		if isShort {
+			client = s.shortClient
 		}
-		err := r.getOnce(ctx, request, limit)
-		if err == nil || ctx.Err() != nil {
+		err := c.stream(ctx, client)
+		if err == nil || ctx.Err() != nil || attemptsFor(err) == 1 {
 			return err
 		}
-		attempts := attemptsFor(err)
-		if attempts == 1 {
+		if attempt >= attemptsFor(err) || isShort && (attempt >= 2 || errors.Is(err, stall.Err)) {
+			s.hasGivenUp.Store(true)
 			return err
 		}
-		if attempt >= attempts || impatient && (attempt >= 2 || errors.Is(err, stall.Err)) {
-			r.hasGivenUp.Store(true)
+		seconds, _ := apierrors.SuggestsClientDelay(err)
+		if err := sleep(ctx, max(backoff.Step(), min(time.Duration(seconds)*time.Second, maxRetryAfter))); err != nil {
 			return err
 		}
-		wait := pause
-		if status, ok := errors.AsType[*statusError](err); ok {
-			wait = max(wait, min(status.retryAfter, 4*time.Second))
-		}
-		if err := sleep(ctx, wait); err != nil {
-			return err
-		}
-		pause *= 2
 	}
 }
 
@@ -128,76 +133,35 @@ func attemptsFor(err error) int {
 	switch code := statusOf(err); {
 	case code == http.StatusTooManyRequests:
 		return 6
-	case code == http.StatusUnauthorized:
-		return 2 // a credential plugin logs in again after the first
-	case errors.Is(err, stall.Err):
+	// A credential plugin logs in again after the first 401.
+	case code == http.StatusUnauthorized, errors.Is(err, stall.Err):
 		return 2
-	case code >= http.StatusInternalServerError:
-		return 4
-	case code != 0 || isLoginFailure(err):
-		return 1
-	default:
+	case code >= http.StatusInternalServerError, code == 0 && !isLoginFailure(err):
 		return 4
 	}
+	return 1
 }
 
-func (r *Reader) getOnce(ctx context.Context, request request, limit time.Duration) error {
-	select {
-	case r.slots <- struct{}{}:
-		defer func() { <-r.slots }()
-	case <-ctx.Done():
-		return ctx.Err()
+// statusOf returns the HTTP status behind an error, or 0.
+func statusOf(err error) int {
+	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return int(refusal.Status().Code)
 	}
-	err := r.exchange(ctx, request, limit)
-	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
-		return fmt.Errorf("%w: %w", stall.Err, withoutURL(err))
-	}
-	return withoutURL(err)
+	return 0
 }
 
-// withoutURL keeps a long continue token out of a gap's wording.
-func withoutURL(err error) error {
+// explain words a request's error for a gap: with its status, and without a URL that has a long continue token.
+func explain(err error) error {
+	if code := statusOf(err); code != 0 {
+		return fmt.Errorf("%d %s: %.200w", code, http.StatusText(code), err)
+	}
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return failed.Err
+		err = failed.Err
+	}
+	if failed, ok := errors.AsType[net.Error](err); ok && failed.Timeout() {
+		return fmt.Errorf("%w: %w", stall.Err, err)
 	}
 	return err
-}
-
-func (r *Reader) exchange(ctx context.Context, request request, limit time.Duration) error {
-	target := r.base.JoinPath(request.path)
-	target.RawQuery = request.query.Encode()
-	outgoing, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), http.NoBody)
-	if err != nil {
-		return err
-	}
-	outgoing.Header.Set("Accept", request.accept)
-	client := http.Client{Transport: stall.Guard(r.transport, limit)}
-	response, err := client.Do(outgoing)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return refusal(response)
-	}
-	return request.read(response)
-}
-
-func refusal(response *http.Response) error {
-	refused := &statusError{code: response.StatusCode}
-	if seconds, err := strconv.Atoi(response.Header.Get("Retry-After")); err == nil {
-		refused.retryAfter = time.Duration(seconds) * time.Second
-	}
-	// The code is the answer; the body only adds words, if it can be read.
-	body, _ := io.ReadAll(io.LimitReader(response.Body, 1<<16))
-	var status metav1.Status
-	if isProtobuf(response) {
-		_ = unmarshalEnveloped(body, &status)
-	} else {
-		_ = json.Unmarshal(body, &status)
-	}
-	refused.message = text.Shorten(status.Message, 200)
-	return refused
 }
 
 func sleep(ctx context.Context, duration time.Duration) error {

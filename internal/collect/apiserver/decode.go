@@ -2,31 +2,27 @@ package apiserver
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
-	"encoding/json"
+	jsonv1 "encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"google.golang.org/protobuf/encoding/protowire"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-// Lists are decoded one item at a time as they arrive, so that memory follows
-// the facts and not the size of a page.
-
-// protobufMagic starts every protobuf reply. A runtime.Unknown follows, whose
-// field 2 is the list; there, field 1 is the ListMeta and field 2 an item.
-var protobufMagic = []byte("k8s\x00")
-
 const (
+	// protobufMagic starts every protobuf reply. A runtime.Unknown follows, whose content is the list.
+	protobufMagic   = "k8s\x00"
 	envelopeContent = 2
 	listMetadata    = 1
 	listItem        = 2
@@ -38,192 +34,138 @@ var errNotAList = errors.New("the reply is not a Kubernetes list")
 
 type protobufMessage interface{ Unmarshal([]byte) error }
 
-// page is one reply to a list.
-type page struct {
-	facts []snapshot.Fact
-	next  string
-}
-
-func (p *page) add(resource extract.Resource, object metav1.Object) {
-	if fact := resource.Fact(object); fact != nil {
-		p.facts = append(p.facts, fact)
+// FactOf cuts down an object that a watch gave. It returns nil for one of no interest.
+func FactOf(resource extract.Resource, object metav1.Object) (snapshot.Fact, error) {
+	loose, isLoose := object.(*unstructured.Unstructured)
+	if !isLoose {
+		return resource.Fact(object), nil
 	}
-}
-
-func isProtobuf(response *http.Response) bool {
-	return strings.HasPrefix(response.Header.Get("Content-Type"), runtime.ContentTypeProtobuf)
-}
-
-func unmarshalEnveloped(body []byte, into protobufMessage) error {
-	var envelope runtime.Unknown
-	if err := envelope.Unmarshal(bytes.TrimPrefix(body, protobufMagic)); err != nil {
-		return err
-	}
-	return into.Unmarshal(envelope.Raw)
-}
-
-func decodeProtobufList(body io.Reader, resource extract.Resource) (page, error) {
-	stream := &fieldStream{source: bufio.NewReaderSize(body, 64<<10)}
-	if magic, err := stream.read(uint64(len(protobufMagic))); err != nil {
-		return page{}, err
-	} else if !bytes.Equal(magic, protobufMagic) {
-		return page{}, errNotAList
-	}
-	for {
-		field, size, err := stream.header()
-		if err != nil {
-			return page{}, err
-		}
-		if field == envelopeContent {
-			return decodeProtobufItems(stream, stream.offset+size, resource)
-		}
-		if _, err := stream.read(size); err != nil {
-			return page{}, err
-		}
-	}
-}
-
-func decodeProtobufItems(stream *fieldStream, end uint64, resource extract.Resource) (page, error) {
-	var decoded page
-	var pruned []byte
-	unused := unusedFields(resource.Kind)
-	for stream.offset < end {
-		field, size, err := stream.header()
-		if err != nil {
-			return page{}, err
-		}
-		content, err := stream.read(size)
-		if err != nil {
-			return page{}, err
-		}
-		switch field {
-		case listMetadata:
-			var meta metav1.ListMeta
-			if err := meta.Unmarshal(content); err != nil {
-				return page{}, err
-			}
-			decoded.next = meta.Continue
-		case listItem:
-			object := resource.New()
-			message, ok := object.(protobufMessage)
-			if !ok {
-				return page{}, fmt.Errorf("%s came as protobuf, which was not asked for", resource.Resource)
-			}
-			if pruned, err = unused.prune(pruned[:0], content); err != nil {
-				return page{}, err
-			}
-			if err := message.Unmarshal(pruned); err != nil {
-				return page{}, err
-			}
-			decoded.add(resource, object)
-		}
-	}
-	// A connection is only reused once its reply has been read to the end.
-	_, err := io.Copy(io.Discard, stream.source)
-	return decoded, err
-}
-
-// fieldStream reads length-delimited protobuf fields.
-type fieldStream struct {
-	source *bufio.Reader
-	offset uint64
-	buffer []byte
-}
-
-func (s *fieldStream) ReadByte() (byte, error) {
-	s.offset++
-	b, err := s.source.ReadByte()
-	return b, cutShort(err)
-}
-
-func (s *fieldStream) header() (field, size uint64, err error) {
-	tag, err := binary.ReadUvarint(s)
+	encoded, err := loose.MarshalJSON()
 	if err != nil {
-		return 0, 0, err
+		return nil, err
 	}
-	if tag&7 != 2 {
-		return 0, 0, errNotAList
-	}
-	size, err = binary.ReadUvarint(s)
-	return tag >> 3, size, err
+	return decodeJSON(resource, encoded)
 }
 
-// read returns bytes that are valid until the next call.
-func (s *fieldStream) read(size uint64) ([]byte, error) {
-	if size > itemLimit {
-		return nil, fmt.Errorf("an object of %d bytes is above the limit of %d", size, itemLimit)
+func decodeJSON(resource extract.Resource, encoded []byte) (snapshot.Fact, error) {
+	object := resource.New()
+	err := jsonv1.Unmarshal(encoded, object)
+	// A CNI's schema may differ from ours in one field; the others were decoded.
+	if _, mismatch := errors.AsType[*jsonv1.UnmarshalTypeError](err); err != nil && (!mismatch || !resource.Custom) {
+		return nil, err
 	}
-	s.offset += size
-	s.buffer = slices.Grow(s.buffer[:0], int(size))[:size]
-	_, err := io.ReadFull(s.source, s.buffer)
-	return s.buffer, cutShort(err)
+	return resource.Fact(object), nil
 }
 
-func cutShort(err error) error {
+func (l *List) add(fact snapshot.Fact) {
+	if fact != nil {
+		l.Facts = append(l.Facts, fact)
+	}
+}
+
+func (l *List) addJSON(resource extract.Resource, encoded []byte) error {
+	fact, err := decodeJSON(resource, encoded)
+	l.add(fact)
+	return err
+}
+
+// decodeList decodes one item at a time as it arrives, so that memory follows the facts and not the size of a page.
+func decodeList(body io.Reader, resource extract.Resource) (page List, err error) {
+	in := bufio.NewReaderSize(body, 64<<10)
+	magic, err := in.Peek(len(protobufMagic))
+	if string(magic) == protobufMagic {
+		err = page.readProtobuf(in, resource)
+	} else if err == nil {
+		err = page.readJSON(in, resource)
+	}
 	if errors.Is(err, io.EOF) {
-		return io.ErrUnexpectedEOF
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil {
+		return List{}, err
+	}
+	return page, nil
+}
+
+func (l *List) readJSON(in io.Reader, resource extract.Resource) error {
+	type item struct{}
+	list := struct {
+		Kind     string           `json:"kind"`
+		Metadata *metav1.ListMeta `json:"metadata"`
+		Items    []item           `json:"items"`
+	}{Metadata: &l.ListMeta}
+	items := json.UnmarshalFunc(func(encoded []byte, _ *item) error { return l.addJSON(resource, encoded) })
+	err := json.UnmarshalRead(in, &list, json.WithUnmarshalers(items), jsontext.AllowInvalidUTF8(true))
+	if _, syntax := errors.AsType[*jsontext.SyntacticError](err); syntax && !errors.Is(err, io.ErrUnexpectedEOF) {
+		return errNotAList
+	}
+	if err == nil && list.Items == nil && !strings.HasSuffix(list.Kind, "List") {
+		return errNotAList
 	}
 	return err
 }
 
-func decodeJSONList(body io.Reader, resource extract.Resource) (page, error) {
-	var decoded page
-	decoder := json.NewDecoder(body)
-	if err := expectDelimiter(decoder, '{'); err != nil {
-		return page{}, err
-	}
-	hasItems := false
-	for decoder.More() {
-		key, err := decoder.Token()
-		if err != nil {
-			return page{}, cutShort(err)
-		}
-		switch key {
-		case "metadata":
-			var meta metav1.ListMeta
-			err = decoder.Decode(&meta)
-			decoded.next = meta.Continue
-		case "items":
-			hasItems, err = true, decodeJSONItems(decoder, resource, &decoded)
-		default:
-			err = decoder.Decode(new(json.RawMessage))
+func (l *List) readProtobuf(in *bufio.Reader, resource extract.Resource) error {
+	var field, size uint64 = 0, uint64(len(protobufMagic))
+	for field != envelopeContent {
+		_, err := in.Discard(int(size))
+		if err == nil {
+			field, size, err = readFieldHeader(in)
 		}
 		if err != nil {
-			return page{}, cutShort(err)
-		}
-	}
-	if err := expectDelimiter(decoder, '}'); err != nil {
-		return page{}, err
-	}
-	if !hasItems {
-		return page{}, errNotAList
-	}
-	return decoded, nil
-}
-
-func decodeJSONItems(decoder *json.Decoder, resource extract.Resource, into *page) error {
-	switch opening, err := decoder.Token(); {
-	case err != nil || opening == nil:
-		return err
-	case opening != json.Delim('['):
-		return errNotAList
-	}
-	for decoder.More() {
-		object := resource.New()
-		err := decoder.Decode(object)
-		// A CNI's schema may differ from ours in one field; the others were decoded.
-		if _, mismatch := errors.AsType[*json.UnmarshalTypeError](err); err != nil && (!mismatch || !resource.Custom) {
 			return err
 		}
-		into.add(resource, object)
 	}
-	return expectDelimiter(decoder, ']')
+	var content, pruned []byte
+	unused := unusedFields(resource.Kind)
+	for left := int64(size); left > 0; {
+		field, size, err := readFieldHeader(in)
+		if err != nil {
+			return err
+		}
+		if size > itemLimit {
+			return fmt.Errorf("an object of %d bytes is above the limit of %d", size, itemLimit)
+		}
+		left -= int64(protowire.SizeTag(protowire.Number(field)) + protowire.SizeBytes(int(size)))
+		content = slices.Grow(content[:0], int(size))[:size]
+		if _, err = io.ReadFull(in, content); err == nil && field == listMetadata {
+			err = l.Unmarshal(content)
+		} else if err == nil && field == listItem {
+			if pruned, err = unused.prune(pruned[:0], content); err == nil {
+				err = l.addProtobuf(resource, pruned)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	// A connection is only reused once its reply has been read to the end.
+	_, err := io.Copy(io.Discard, in)
+	return err
 }
 
-func expectDelimiter(decoder *json.Decoder, want json.Delim) error {
-	token, err := decoder.Token()
-	if _, syntax := errors.AsType[*json.SyntaxError](err); syntax || err == nil && token != want {
-		return errNotAList
+// readFieldHeader reads the number and size of a length-delimited field.
+func readFieldHeader(in io.ByteReader) (field, size uint64, err error) {
+	tag, err := binary.ReadUvarint(in)
+	if err != nil {
+		return 0, 0, err
 	}
-	return cutShort(err)
+	size, err = binary.ReadUvarint(in)
+	if protowire.Type(tag&7) != protowire.BytesType || size > 1<<40 {
+		return 0, 0, errNotAList
+	}
+	return tag >> 3, size, err
+}
+
+func (l *List) addProtobuf(resource extract.Resource, encoded []byte) error {
+	object := resource.New()
+	message, ok := object.(protobufMessage)
+	if !ok {
+		return fmt.Errorf("%s came as protobuf, which was not asked for", resource.Resource)
+	}
+	if err := message.Unmarshal(encoded); err != nil {
+		return err
+	}
+	l.add(resource.Fact(object))
+	return nil
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/podberth/podberth/test/lab"
 )
 
-// This fails when package project starts to read a field that is pruned.
+// This fails when package extract starts to read a field that is pruned.
 func TestPruningChangesNoFact(t *testing.T) {
 	filler := randfill.NewWithSeed(1).NilChance(0.1).NumElements(1, 2)
 	for _, resource := range extract.Resources() {
@@ -74,17 +74,12 @@ func samplePage(t testing.TB) (protobuf, asJSON []byte) {
 func TestACutReplyIsNeverAShorterList(t *testing.T) {
 	pods := all(snapshot.KindPod).Resource
 	protobuf, asJSON := samplePage(t)
-	for name, c := range map[string]struct {
-		body   []byte
-		decode func([]byte) (page, error)
-	}{
-		"protobuf": {protobuf, func(body []byte) (page, error) { return decodeProtobufList(bytes.NewReader(body), pods) }},
-		"JSON":     {asJSON, func(body []byte) (page, error) { return decodeJSONList(bytes.NewReader(body), pods) }},
-	} {
-		for size := range len(c.body) + 1 {
-			got, err := c.decode(c.body[:size])
-			if whole := len(got.facts) == 2 && got.next == "more"; whole != (err == nil) || size == len(c.body) && !whole {
-				t.Fatalf("%s, %d of %d bytes: got %+v, %v", name, size, len(c.body), got, err)
+	for name, body := range map[string][]byte{"protobuf": protobuf, "JSON": asJSON} {
+		for size := range len(body) + 1 {
+			got, err := decodeList(bytes.NewReader(body[:size]), pods)
+			whole := len(got.Facts) == 2 && got.Continue == "more"
+			if whole != (err == nil) || size == len(body) && !whole {
+				t.Fatalf("%s, %d of %d bytes: got %+v, %v", name, size, len(body), got, err)
 			}
 		}
 	}
@@ -96,10 +91,8 @@ func FuzzDecodeList(f *testing.F) {
 	f.Add(asJSON)
 	pods := all(snapshot.KindPod).Resource
 	f.Fuzz(func(t *testing.T, body []byte) {
-		fromProtobuf, protobufErr := decodeProtobufList(bytes.NewReader(body), pods)
-		fromJSON, jsonErr := decodeJSONList(bytes.NewReader(body), pods)
-		if protobufErr != nil && len(fromProtobuf.facts) > 0 || jsonErr != nil && len(fromJSON.facts) > 0 {
-			t.Errorf("a refused page gave facts: %v, %v", protobufErr, jsonErr)
+		if got, err := decodeList(bytes.NewReader(body), pods); err != nil && len(got.Facts) > 0 {
+			t.Errorf("a refused page gave facts: %v", err)
 		}
 	})
 }

@@ -33,7 +33,7 @@ func gapsOf(failures []failure, coverage snapshot.Coverage) []snapshot.Gap {
 	})
 	var gaps []snapshot.Gap
 	for _, f := range slices.CompactFunc(failures, func(a, b failure) bool { return a.Kind == b.Kind }) {
-		gap := gapFor(f.err, f.verb(), f.GroupResource().String(), f.namespace)
+		gap := GapFor(f.err, f.verb(), f.GroupResource().String(), f.namespace)
 		gap.Kind, gap.MayHideCause = f.Kind, !slices.Contains(detailKinds, f.Kind)
 		if read := namespacesRead(coverage, f.Kind); len(read) > 0 {
 			gap.Summary += "; read only in " + text.List(read, 3)
@@ -50,7 +50,8 @@ func (q query) verb() string {
 	return "list"
 }
 
-func gapFor(err error, verb, resource, namespace string) snapshot.Gap {
+// GapFor words the failure of a verb on a resource. The namespace may be "".
+func GapFor(err error, verb, resource, namespace string) snapshot.Gap {
 	where := ""
 	if namespace != "" {
 		where = " in " + namespace
@@ -84,8 +85,4 @@ func namespacesRead(coverage snapshot.Coverage, kind snapshot.Kind) []string {
 		}
 	}
 	return distinct(namespaces)
-}
-
-func compareListings(a, b snapshot.Listing) int {
-	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Node, b.Node))
 }

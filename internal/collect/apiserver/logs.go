@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"slices"
-	"strconv"
 	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 
 	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -39,7 +41,7 @@ func (r *Reader) Fulfil(ctx context.Context, snap *snapshot.Snapshot, wishes sna
 		}
 		group.Go(func() { errs[i] = r.readLog(ctx, wish, logs[i]) })
 	}
-	r.recheck(ctx, snap, wishes.Services)
+	r.latest.Load().recheck(ctx, snap, wishes.Services)
 	group.Wait()
 
 	for i, log := range logs {
@@ -55,18 +57,24 @@ func (r *Reader) Fulfil(ctx context.Context, snap *snapshot.Snapshot, wishes sna
 
 // readLog tries once and briefly: the kubelet that serves it is a suspect.
 func (r *Reader) readLog(ctx context.Context, wish snapshot.LogWish, log *snapshot.Log) error {
-	values := url.Values{
-		"container": {wish.Container}, "previous": {strconv.FormatBool(wish.Previous)},
-		"timestamps": {"true"}, "tailLines": {strconv.Itoa(logTailLines)}, "limitBytes": {strconv.Itoa(logByteLimit)},
+	options := &corev1.PodLogOptions{
+		Container: wish.Container, Previous: wish.Previous, Timestamps: true,
+		TailLines: new(int64(logTailLines)), LimitBytes: new(int64(logByteLimit)),
 	}
-	err := r.getOnce(ctx, request{path: one(snapshot.KindPod, wish.Pod).path() + "/log", query: values, accept: "*/*", read: func(response *http.Response) error {
-		lines := bufio.NewScanner(io.LimitReader(response.Body, logByteLimit))
-		lines.Buffer(nil, logByteLimit+1)
-		for lines.Scan() {
-			extract.AddLogLine(log, lines.Text())
-		}
-		return lines.Err()
-	}}, min(r.stallLimit, shortStallLimit))
+	err := call{
+		request: func(client *rest.RESTClient) *rest.Request {
+			return one(snapshot.KindPod, wish.Pod).request(client).SubResource("log").SetHeader("Accept", "*/*").
+				SpecificallyVersionedParams(options, scheme.ParameterCodec, corev1.SchemeGroupVersion)
+		},
+		read: func(body io.Reader) error {
+			lines := bufio.NewScanner(io.LimitReader(body, logByteLimit))
+			lines.Buffer(nil, logByteLimit+1)
+			for lines.Scan() {
+				extract.AddLogLine(log, lines.Text())
+			}
+			return lines.Err()
+		},
+	}.stream(ctx, r.shortClient)
 	if statusOf(err) == http.StatusBadRequest {
 		return nil // the container has never run, so there is no log to miss
 	}
@@ -87,7 +95,7 @@ func logGap(wish snapshot.LogWish, err error) snapshot.Gap {
 		gap.Command += " --previous"
 	}
 	if statusOf(err) == http.StatusForbidden {
-		denied := gapFor(err, "get", "pods/log", wish.Pod.Namespace)
+		denied := GapFor(err, "get", "pods/log", wish.Pod.Namespace)
 		gap.Summary, gap.Remedy = denied.Summary, denied.Remedy
 	}
 	return gap

@@ -1,24 +1,15 @@
 package apiserver
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
-	"net/http"
-	"net/url"
 	"path"
 	"slices"
-	"strconv"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
 
 	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
 )
-
-// pageSize is above kubectl's 500: each page costs a round trip, and the server a walk
-// over all the objects that follow it.
-const pageSize = 2500
 
 // query names some objects of one kind.
 type query struct {
@@ -69,87 +60,24 @@ func (q query) listing() (snapshot.Listing, bool) {
 	return snapshot.Listing{Kind: q.Kind, Namespace: q.namespace, Node: q.node}, whole
 }
 
-func (q query) path() string {
-	prefix := path.Join("/apis", q.Group, q.Version)
+// isOptional reports a resource that a cluster need not have, or may have in another version.
+func (q query) isOptional() bool { return q.Custom || q.Kind == snapshot.KindServiceCIDR }
+
+func (q query) request(client *rest.RESTClient) *rest.Request {
+	prefix := path.Join("/apis", q.Group)
 	if q.Group == "" {
-		prefix = "/api/" + q.Version
+		prefix = "/api"
 	}
-	if q.namespace != "" {
-		prefix = path.Join(prefix, "namespaces", url.PathEscape(q.namespace))
-	}
-	return path.Join(prefix, q.Resource.Resource, url.PathEscape(q.name))
-}
-
-// fetch answers a query. With an error, it returns the pages that came before.
-// An object that does not exist is no error.
-func (r *Reader) fetch(ctx context.Context, q query) ([]snapshot.Fact, error) {
+	request := client.Get().AbsPath(prefix, q.Version).Namespace(q.namespace).Resource(q.Resource.Resource)
 	if q.name != "" {
-		return r.fetchOne(ctx, q)
+		request = request.Name(q.name)
 	}
-	facts, err := r.fetchPages(ctx, q, r.pageSize)
-	if statusOf(err) == http.StatusGone {
-		// The pages' revision was compacted away. One long reply cannot expire.
-		return r.fetchPages(ctx, q, 0)
+	if q.name != "" || q.Custom {
+		return asJSON(request)
 	}
-	return facts, err
+	return request
 }
 
-func (r *Reader) fetchOne(ctx context.Context, q query) ([]snapshot.Fact, error) {
-	var found page
-	err := r.get(ctx, request{path: q.path(), accept: runtime.ContentTypeJSON, read: func(response *http.Response) error {
-		object := q.New()
-		if err := json.NewDecoder(response.Body).Decode(object); err != nil {
-			return err
-		}
-		found.add(q.Resource, object)
-		return nil
-	}})
-	if statusOf(err) == http.StatusNotFound {
-		return nil, nil
-	}
-	return found.facts, err
-}
-
-func (r *Reader) fetchPages(ctx context.Context, q query, limit int) ([]snapshot.Fact, error) {
-	accept := runtime.ContentTypeProtobuf + ", " + runtime.ContentTypeJSON
-	if q.Custom {
-		accept = runtime.ContentTypeJSON
-	}
-	var facts []snapshot.Fact
-	var current page
-	sharer := extract.NewSharer()
-	read := func(response *http.Response) (err error) {
-		if q.answered != nil {
-			q.answered()
-		}
-		if isProtobuf(response) {
-			current, err = decodeProtobufList(response.Body, q.Resource)
-		} else {
-			current, err = decodeJSONList(response.Body, q.Resource)
-		}
-		return err
-	}
-	for {
-		values := url.Values{}
-		for name, value := range map[string]string{"fieldSelector": q.fields, "labelSelector": q.labels, "continue": current.next} {
-			if value != "" {
-				values.Set(name, value)
-			}
-		}
-		if limit > 0 {
-			values.Set("limit", strconv.Itoa(limit))
-		}
-		if err := r.get(ctx, request{path: q.path(), query: values, accept: accept, read: read}); err != nil {
-			return facts, err
-		}
-		if current.next != "" && current.next == values.Get("continue") {
-			return facts, errors.New("the same page came twice, as from a proxy that ignores the continue token")
-		}
-		for _, fact := range current.facts {
-			sharer.Share(fact)
-		}
-		if facts = append(facts, current.facts...); current.next == "" {
-			return facts, nil
-		}
-	}
+func asJSON(request *rest.Request) *rest.Request {
+	return request.SetHeader("Accept", runtime.ContentTypeJSON)
 }

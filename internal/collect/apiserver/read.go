@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -27,14 +28,16 @@ type Scope struct {
 	Kinds []snapshot.Kind
 }
 
-// headStart bounds how long the other lists wait for the list of pods to begin.
-const headStart = 2 * time.Second
+const (
+	// headStart bounds how long the other lists wait for the list of pods to begin.
+	headStart          = 2 * time.Second
+	maxParallelQueries = 24
+)
 
 // reading is one pass over the cluster.
 type reading struct {
-	*Reader
-	scope  Scope
-	server server
+	*session
+	scope Scope
 
 	mu       sync.Mutex
 	snap     *snapshot.Snapshot
@@ -43,19 +46,21 @@ type reading struct {
 	answers int
 }
 
+func (s *session) newReading(scope Scope) *reading {
+	return &reading{session: s, scope: scope, snap: &snapshot.Snapshot{}}
+}
+
 // Read returns an unsealed snapshot. What it could not read is a gap there; it
 // fails only when it could read nothing. It passes the nodes to onNodes, if set,
 // as soon as it has them.
 func (r *Reader) Read(ctx context.Context, scope Scope, onNodes func([]*snapshot.Node)) (*snapshot.Snapshot, error) {
-	r.hasGivenUp.Store(false)
-	server, err := r.greet(ctx)
+	s, err := r.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	began := time.Now()
-	r.lastLook.Store(&began)
-	pass := &reading{Reader: r, scope: scope, server: server}
-	pass.snap = &snapshot.Snapshot{Source: snapshot.Source{ServerVersion: server.version}, ObservedAt: server.now}
+	r.latest.Store(s)
+	pass := s.newReading(scope)
+	pass.snap.Source.ServerVersion, pass.snap.ObservedAt = s.version.GitVersion, s.now
 	readNodes := func() {
 		pass.read(ctx, all(snapshot.KindNode))
 		if onNodes != nil {
@@ -77,11 +82,11 @@ func (r *Reader) Read(ctx context.Context, scope Scope, onNodes func([]*snapshot
 	}
 	pass.snap.Gaps = gapsOf(pass.failures, pass.snap.Coverage)
 	// The lists finish in any order, and the same evidence must give the same bytes.
-	slices.SortFunc(pass.snap.Coverage, compareListings)
+	slices.SortFunc(pass.snap.Coverage, snapshot.Listing.Compare)
 	return pass.snap, nil
 }
 
-// readCluster lists every kind side by side. A list shows the moment of its first
+// readCluster lists every kind in parallel. A list shows the moment of its first
 // page, and the pods' comes first: so the evidence holds the node of every pod
 // and no address record that is older than the pods.
 func (p *reading) readCluster(ctx context.Context, readNodes func()) {
@@ -158,20 +163,24 @@ func (p *reading) systemNamespaces() []string {
 	return distinct(namespaces)
 }
 
-// read answers queries side by side, and records the facts, coverage and failures.
+// read answers queries in parallel, and records the facts, coverage and failures.
 func (p *reading) read(ctx context.Context, queries ...query) {
-	var group sync.WaitGroup
+	var group errgroup.Group
+	group.SetLimit(maxParallelQueries)
 	for _, q := range queries {
 		if p.scope.Kinds == nil || slices.Contains(p.scope.Kinds, q.Kind) {
-			group.Go(func() { p.readOne(ctx, q) })
+			group.Go(func() error {
+				p.readOne(ctx, q)
+				return nil
+			})
 		}
 	}
-	group.Wait()
+	_ = group.Wait() // A failure is recorded, and stops no other query.
 }
 
 func (p *reading) readOne(ctx context.Context, q query) {
-	facts, err := p.fetchServed(ctx, q)
-	p.record(q, facts, err)
+	found, err := p.fetch(ctx, q)
+	p.record(q, found.Facts, err)
 	if statusOf(err) != http.StatusForbidden || !q.Namespaced || q.namespace != "" {
 		return
 	}
@@ -181,24 +190,6 @@ func (p *reading) readOne(ctx context.Context, q query) {
 	}
 	p.read(ctx, narrower...)
 }
-
-// fetchServed is fetch, but a resource that a cluster need not have counts as empty.
-func (p *reading) fetchServed(ctx context.Context, q query) ([]snapshot.Fact, error) {
-	if !isOptional(q) {
-		return p.fetch(ctx, q)
-	}
-	if !p.server.serves(q) {
-		return nil, nil
-	}
-	for _, q.Version = range p.server.versionsOf(q) {
-		if facts, err := p.fetch(ctx, q); statusOf(err) != http.StatusNotFound {
-			return facts, err
-		}
-	}
-	return nil, nil
-}
-
-func isOptional(q query) bool { return q.Custom || q.Kind == snapshot.KindServiceCIDR }
 
 func (p *reading) record(q query, facts []snapshot.Fact, err error) {
 	p.mu.Lock()
@@ -210,7 +201,7 @@ func (p *reading) record(q query, facts []snapshot.Fact, err error) {
 		p.failures = append(p.failures, failure{query: q, err: err})
 		return
 	}
-	if !isOptional(q) && (q.name == "" || len(facts) > 0) {
+	if !q.isOptional() && (q.name == "" || len(facts) > 0) {
 		p.answers++
 	}
 	if listing, whole := q.listing(); whole && !slices.Contains(p.snap.Coverage, listing) {

@@ -27,7 +27,7 @@ func readerFor(t *testing.T, who lab.Identity) *Reader {
 	if err != nil {
 		t.Fatal(err)
 	}
-	reader.firstPause, reader.pageSize = time.Millisecond, 2
+	reader.backoff.Duration, reader.pageSize = time.Millisecond, 2
 	return reader
 }
 
@@ -177,8 +177,8 @@ func TestStallsEndWithAGap(t *testing.T) {
 			t.Parallel()
 			proxy := l.Proxy(t, l.Identity)
 			proxy.Inject(lab.Touching("nodes"), lab.Always, stall)
+			proxy.Config.Timeout = 2 * time.Second
 			reader := readerFor(t, proxy.Identity)
-			reader.stallLimit = 2 * time.Second
 			snap := read(t, reader, Scope{Kinds: []snapshot.Kind{snapshot.KindPod, snapshot.KindNode}})
 			if gap := gapOf(snap, snapshot.KindNode); !strings.Contains(gap.Summary, "stopped answering") || snap.Coverage.Touches(snapshot.KindNode) {
 				t.Errorf("got gap %+v and coverage %+v", gap, snap.Coverage)

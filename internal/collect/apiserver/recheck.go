@@ -23,7 +23,7 @@ const (
 // recheck looks at some Services again, and leaves in the snapshot only those
 // mismatches between endpoints and pods that both looks saw. A rollout makes new
 // ones all the time, so the second look alone would prove no more than the first.
-func (r *Reader) recheck(ctx context.Context, snap *snapshot.Snapshot, services []snapshot.Key) {
+func (s *session) recheck(ctx context.Context, snap *snapshot.Snapshot, services []snapshot.Key) {
 	if len(services) == 0 {
 		return
 	}
@@ -31,13 +31,10 @@ func (r *Reader) recheck(ctx context.Context, snap *snapshot.Snapshot, services 
 	if hasChangedRecently(snap, services) {
 		wait = changingPause
 	}
-	if began := r.lastLook.Load(); began != nil {
-		wait -= time.Since(*began)
-	}
-	if sleep(ctx, wait) != nil {
+	if sleep(ctx, wait-time.Since(s.began)) != nil {
 		return
 	}
-	second := &reading{Reader: r, snap: &snapshot.Snapshot{}}
+	second := s.newReading(Scope{})
 	second.read(ctx, serviceQueries(snap.Coverage, services)...)
 	look := compareLooks(snap, second.snap, services)
 	second.read(ctx, podQueries(slices.Collect(maps.Keys(look.disputed)))...)
@@ -50,7 +47,7 @@ func (r *Reader) recheck(ctx context.Context, snap *snapshot.Snapshot, services 
 	}
 	// Without every pod in hand, ask who holds a dead pod's address now.
 	if !snap.Coverage.Covers(snapshot.KindPod, "") {
-		holders := &reading{Reader: r, snap: &snapshot.Snapshot{}}
+		holders := s.newReading(Scope{})
 		holders.read(ctx, look.holderQueries()...)
 		look.holders = holders.snap.Pods
 	}

@@ -3,7 +3,6 @@ package informer
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -47,13 +46,9 @@ func New(config *rest.Config) (*Cache, error) {
 	if err != nil {
 		return nil, err
 	}
-	clients, err := newClients(config)
-	if err != nil {
-		return nil, fmt.Errorf("prepare the watches: %w", err)
-	}
 	c := &Cache{reader: reader}
 	for _, resource := range Watched() {
-		c.stores = append(c.stores, newStore(&source{clients: clients, resource: resource}))
+		c.stores = append(c.stores, &store{reader: reader, resource: resource, answered: make(chan struct{})})
 	}
 	return c, nil
 }

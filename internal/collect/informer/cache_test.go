@@ -3,6 +3,7 @@ package informer
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"testing"
 	"time"
@@ -59,15 +60,24 @@ func parse(t *testing.T, document string) *unstructured.Unstructured {
 	return object
 }
 
+func shortPages(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
+	query := r.URL.Query()
+	query.Set("limit", "2")
+	r.URL.RawQuery = query.Encode()
+	upstream.ServeHTTP(w, r)
+}
+
 func TestCache(t *testing.T) {
 	lookAgainAfter = 200 * time.Millisecond
 	l := lab.Start(t, lab.Options{APIOnly: true})
-	const nodes = pageSize + 1
+	const nodes = 3
 	for i := range nodes {
 		l.Create(t, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("node-", i), Labels: map[string]string{"pool": "a"}}})
 	}
 	l.Create(t, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "cilium-config"}, Data: map[string]string{"ipam": "eni"}})
-	cache := start(t, l.Config)
+	proxy := l.Proxy(t, l.Identity)
+	proxy.Inject(func(r lab.Request) bool { return r.Query.Has("limit") }, lab.Always, shortPages)
+	cache := start(t, proxy.Config)
 	await(t, cache, "every page and kind", func(s *snapshot.Snapshot) bool {
 		return len(s.Nodes) == nodes && len(s.Gaps) == 0 && s.Coverage.Covers(snapshot.KindIPPool, "") && s.ConfigMap("cilium-config")["ipam"] == "eni"
 	})

@@ -2,63 +2,67 @@ package informer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/podberth/podberth/internal/collect/apiserver"
+	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
-	"github.com/podberth/podberth/internal/text"
 )
 
 // lookAgainAfter is how soon a CNI's resource is noticed once it has been installed.
 var lookAgainAfter = time.Minute
 
-// store holds the facts of one kind for a reflector, and knows whether they are current.
+// store is both the source and the store of one kind's reflector, and knows whether its facts are current.
 type store struct {
-	source *source
+	reader   *apiserver.Reader
+	resource extract.Resource
 	// answered is closed after the first list, whether or not it succeeded.
 	answered chan struct{}
-	answer   func()
+	once     sync.Once
 
-	mu    sync.Mutex
-	facts map[snapshot.Key]snapshot.Fact
-	// failure is set while the facts cannot be trusted.
-	failure error
+	mu sync.Mutex
+	// version is the API version that answered the last list.
+	version string
+	facts   map[snapshot.Key]snapshot.Fact
+	// gap is set while the facts cannot be trusted.
+	gap *snapshot.Gap
+	// missed is why a change could not be applied. Only a new list makes up for it.
+	missed error
 }
-
-func newStore(source *source) *store {
-	s := &store{source: source, answered: make(chan struct{})}
-	s.answer = sync.OnceFunc(func() { close(s.answered) })
-	return s
-}
-
-// pagedListWatch declines streamed lists, for which a reflector would keep a second store.
-type pagedListWatch struct{ *cache.ListWatch }
-
-func (pagedListWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
 func (s *store) run(ctx context.Context) {
-	source := pagedListWatch{&cache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}}
-	cache.NewReflectorWithOptions(source, &entry{}, s, cache.ReflectorOptions{Name: s.source.name(), TypeDescription: s.source.name()}).RunWithContext(ctx)
+	name := s.resource.GroupResource().String()
+	source := &cache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}
+	cache.NewReflectorWithOptions(cache.ToListWatcherWithWatchListSemantics(source, s), nil, s,
+		cache.ReflectorOptions{Name: name, TypeDescription: name}).RunWithContext(ctx)
 }
 
+// IsWatchListSemanticsUnSupported declines streamed lists, for which a reflector would keep whole objects.
+func (s *store) IsWatchListSemanticsUnSupported() bool { return true }
+
+// list stores the facts itself, and gives the reflector only the resourceVersion to watch from.
 func (s *store) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 	for {
-		list, err := s.source.list(ctx)
-		if !errors.Is(err, errNotServed) {
-			if err != nil {
-				s.setFailure(err)
-			}
-			return list, err
+		list, err := s.reader.List(ctx, s.resource)
+		s.mu.Lock()
+		s.version, s.facts = list.Version, make(map[snapshot.Key]snapshot.Fact, len(list.Facts))
+		for _, fact := range list.Facts {
+			s.facts[fact.Metadata().Key] = fact
 		}
-		s.replace(nil)
+		s.missed = nil
+		s.record("list", err)
+		s.mu.Unlock()
+		s.once.Do(func() { close(s.answered) })
+		if err != nil || list.Version != "" {
+			return &metav1.List{ListMeta: list.ListMeta}, err
+		}
 		select {
 		case <-time.After(lookAgainAfter):
 		case <-ctx.Done():
@@ -68,73 +72,61 @@ func (s *store) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object,
 }
 
 func (s *store) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	changes, err := s.source.watch(ctx, options)
-	s.setFailure(err)
+	if s.missed != nil {
+		return nil, s.missed
+	}
+	served := s.resource
+	served.Version = s.version
+	changes, err := s.reader.Watch(ctx, served, options)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.record("watch", err)
 	return changes, err
 }
 
-func (s *store) setFailure(err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.failure = err
-	s.answer()
-}
-
-func (s *store) replace(facts map[snapshot.Key]snapshot.Fact) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.facts, s.failure = facts, nil
-	s.answer()
-}
-
-func (s *store) Replace(objects []any, _ string) error {
-	facts := make(map[snapshot.Key]snapshot.Fact, len(objects))
-	for _, object := range objects {
-		if e, ok := object.(*entry); ok && e.fact != nil {
-			facts[e.key()] = e.fact
-		}
+func (s *store) record(verb string, err error) {
+	if s.gap = nil; err != nil {
+		s.gap = new(apiserver.GapFor(err, verb, s.resource.GroupResource().String(), ""))
+		// Any missing kind counts, since a finding that it takes with it would resolve an alert.
+		s.gap.Kind, s.gap.MayHideCause = s.resource.Kind, true
 	}
-	s.replace(facts)
-	return nil
 }
 
-func (s *store) Add(object any) error    { return s.put(object, true) }
-func (s *store) Update(object any) error { return s.put(object, true) }
-func (s *store) Delete(object any) error { return s.put(object, false) }
-func (s *store) Resync() error           { return nil }
+func (s *store) Replace([]any, string) error { return nil }
+func (s *store) Resync() error               { return nil }
+func (s *store) Add(object any) error        { return s.put(object, true) }
+func (s *store) Update(object any) error     { return s.put(object, true) }
+func (s *store) Delete(object any) error     { return s.put(object, false) }
 
-func (s *store) put(object any, exists bool) error {
-	e, ok := object.(*entry)
+func (s *store) put(received any, exists bool) error {
+	object, ok := received.(metav1.Object)
 	if !ok {
-		return fmt.Errorf("a watch of %s gave a %T", s.source.name(), object)
+		return fmt.Errorf("a watch of %s gave a %T", s.resource.Resource, received)
 	}
+	fact, err := apiserver.FactOf(s.resource, object)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if exists && e.fact != nil {
-		s.facts[e.key()] = e.fact
-	} else {
-		delete(s.facts, e.key())
+	switch key := (snapshot.Key{Namespace: object.GetNamespace(), Name: object.GetName()}); {
+	case err != nil:
+		s.missed = err
+		s.record("watch", err)
+	case exists && fact != nil:
+		s.facts[key] = fact
+	default:
+		delete(s.facts, key)
 	}
-	return nil
+	return err
 }
 
 func (s *store) addTo(snap *snapshot.Snapshot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	kind := s.source.resource.Kind
-	if s.failure == nil {
-		for _, fact := range s.facts {
-			snap.Add(fact)
-		}
-		snap.Coverage = append(snap.Coverage, snapshot.Listing{Kind: kind})
+	if s.gap != nil {
+		snap.Gaps = append(snap.Gaps, *s.gap)
 		return
 	}
-	gap := snapshot.Gap{
-		Kind: kind, MayHideCause: true, Remedy: "it resumes once the API server has recovered",
-		Summary: fmt.Sprintf("could not watch %s: %s", s.source.name(), text.Shorten(s.failure.Error(), 200)),
+	for _, fact := range s.facts {
+		snap.Add(fact)
 	}
-	if apierrors.IsForbidden(s.failure) {
-		gap.Remedy = fmt.Sprintf(`grant "list" and "watch" on %s in a ClusterRole`, s.source.name())
-	}
-	snap.Gaps = append(snap.Gaps, gap)
+	snap.Coverage = append(snap.Coverage, snapshot.Listing{Kind: s.resource.Kind})
 }
