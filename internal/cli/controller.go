@@ -19,7 +19,7 @@ import (
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/act/eviction/store"
-	"github.com/podberth/podberth/internal/act/maintenance"
+	"github.com/podberth/podberth/internal/act/maintenance/shutdown"
 	"github.com/podberth/podberth/internal/act/repair"
 	"github.com/podberth/podberth/internal/controller"
 )
@@ -76,7 +76,7 @@ func (o *controllerOptions) addFlags(flags *pflag.FlagSet) {
 		"Where requests and evictions are kept: crd (podberth's own) or native (lifecycle.k8s.io)")
 	flags.DurationVar(&o.HeartbeatDeadline, "heartbeat-deadline", api.HeartbeatDeadline,
 		"How long a responder may be silent before the next takes over; only the crd backend can shorten it")
-	flags.StringVar((*string)(&o.Guard.Mode), "shutdown-guard", string(maintenance.GuardReport),
+	flags.StringVar((*string)(&o.Guard.Mode), "shutdown-guard", string(shutdown.Report),
 		"What to do when a kubelet forgets a graceful shutdown: report, resume (cordon and drain the node) or off")
 	flags.DurationVar(&o.Guard.Hold, "shutdown-guard-hold", 30*time.Minute, "How long a resumed drain keeps its node")
 	flags.IntVar(&o.Guard.MaxNodes, "shutdown-guard-max-nodes", 3, "How many nodes resumed drains keep at once")
@@ -91,7 +91,7 @@ func (o *controllerOptions) addFlags(flags *pflag.FlagSet) {
 }
 
 func (o *controllerOptions) validateEvictions() error {
-	modes := []maintenance.GuardMode{maintenance.GuardReport, maintenance.GuardResume, maintenance.GuardOff}
+	modes := []shutdown.Mode{shutdown.Report, shutdown.Resume, shutdown.Off}
 	switch {
 	case o.EvictionAPI != store.CRD && o.EvictionAPI != store.Native:
 		return fmt.Errorf("--eviction-api is %q: use crd or native", o.EvictionAPI)
@@ -104,7 +104,7 @@ func (o *controllerOptions) validateEvictions() error {
 		return fmt.Errorf("--shutdown-guard is %q: use report, resume or off", o.Guard.Mode)
 	case o.Guard.Hold <= 0 || o.Guard.MaxNodes < 1:
 		return errors.New("--shutdown-guard-hold and --shutdown-guard-max-nodes must be above zero")
-	case o.MonitorOnly && o.Guard.Mode == maintenance.GuardResume:
+	case o.MonitorOnly && o.Guard.Mode == shutdown.Resume:
 		return errors.New("a controller with --monitor-only drains nothing: drop it, or --shutdown-guard=resume")
 	}
 	return nil

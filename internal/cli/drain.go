@@ -20,7 +20,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
-	"github.com/podberth/podberth/internal/act/maintenance"
+	"github.com/podberth/podberth/internal/act/maintenance/cluster"
+	"github.com/podberth/podberth/internal/act/maintenance/command"
+	"github.com/podberth/podberth/internal/act/maintenance/plan"
+	"github.com/podberth/podberth/internal/act/maintenance/preflight"
+	"github.com/podberth/podberth/internal/act/maintenance/result"
+	"github.com/podberth/podberth/internal/act/maintenance/state"
 	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/internal/collect"
 	"github.com/podberth/podberth/internal/report"
@@ -116,19 +121,19 @@ func nodeNames(args []string, selector string) ([]string, error) {
 			return nil, fmt.Errorf("%q is not a node's name; kubectl get nodes lists them", arg)
 		}
 	}
-	return maintenance.Unique(names), nil
+	return plan.Unique(names), nil
 }
 
-func connectMaintenance(app *app) (*maintenance.Cluster, error) {
+func connectMaintenance(app *app) (*cluster.Cluster, error) {
 	config, err := app.restConfig()
 	if err != nil {
 		return nil, err
 	}
-	return maintenance.Connect(config, app.clock)
+	return cluster.Connect(config, app.clock)
 }
 
 // wholeCluster reads all namespaces whatever -n says, since a node's pods and their neighbours are in all.
-func wholeCluster(request collect.Request) maintenance.Evidence {
+func wholeCluster(request collect.Request) cluster.Evidence {
 	request.Scope.Namespace = ""
 	return func(ctx context.Context) (*snapshot.Snapshot, error) {
 		evidence, err := collect.Load(ctx, request)
@@ -163,7 +168,7 @@ func (o *drainOptions) complete(cmd *cobra.Command) error {
 		return fmt.Errorf("--timeout is %s: use a duration such as 10m, or 0 for none", o.timeout)
 	case utf8.RuneCountInString(o.plan.Reason) > 256:
 		return errors.New("--reason is longer than 256 characters")
-	case o.name != "" && len(validation.IsDNS1123Subdomain(o.name)) > 0 || maintenance.IsReserved(o.name):
+	case o.name != "" && len(validation.IsDNS1123Subdomain(o.name)) > 0 || state.IsReserved(o.name):
 		return fmt.Errorf("--name %q is reserved, or is not a name such as kernel-update", o.name)
 	}
 	o.plan.Reason = strings.ToValidUTF8(o.plan.Reason, "?")
@@ -178,7 +183,7 @@ func (o *drainOptions) complete(cmd *cobra.Command) error {
 }
 
 // inherit keeps the promise and the reason of an unfinished drain unless a flag says otherwise, and says what it does.
-func (o *drainOptions) inherit(cmd *cobra.Command, log io.Writer, unfinished maintenance.Unfinished) error {
+func (o *drainOptions) inherit(cmd *cobra.Command, log io.Writer, unfinished command.Unfinished) error {
 	drain, isGiven := &o.plan.Drain, cmd.Flags().Changed
 	var kept, switches []string
 	switch {
@@ -218,16 +223,16 @@ func (o *drainOptions) inherit(cmd *cobra.Command, log io.Writer, unfinished mai
 	return nil
 }
 
-func (o *drainOptions) order(ctx context.Context, app *app, cluster *maintenance.Cluster, names []string) (maintenance.Order, error) {
-	order := maintenance.Order{Name: o.name, Source: disruption.FromDeclared, RunJobs: o.runJobs}
+func (o *drainOptions) order(ctx context.Context, app *app, target *cluster.Cluster, names []string) (plan.Order, error) {
+	order := plan.Order{Name: o.name, Source: disruption.FromDeclared, RunJobs: o.runJobs}
 	if o.name == "" {
-		order.Name, order.Source = maintenance.NameFor(names, o.selector), disruption.FromCommand
+		order.Name, order.Source = plan.NameFor(names, o.selector), disruption.FromCommand
 	}
 	var err error
-	if order.Nodes, err = cluster.FindNodes(ctx, names, o.selector, o.chunkSize); err != nil || len(names) > 0 {
+	if order.Nodes, err = target.FindNodes(ctx, names, o.selector, o.chunkSize); err != nil || len(names) > 0 {
 		return order, err
 	}
-	replacements := maintenance.Replacements(order.Name, order.Nodes)
+	replacements := command.Replacements(order.Name, order.Nodes)
 	for _, node := range replacements {
 		fmt.Fprintf(app.ErrOut, "podberth: leaving out node %s, which joined after this drain began\n", text.Clean(node.Name))
 	}
@@ -251,15 +256,15 @@ func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
 	if err != nil {
 		return err
 	}
-	cluster, err := connectMaintenance(app)
+	target, err := connectMaintenance(app)
 	if err != nil {
 		return err
 	}
-	order, err := o.order(ctx, app, cluster, names)
+	order, err := o.order(ctx, app, target, names)
 	if err != nil {
 		return err
 	}
-	unfinished, err := cluster.FindUnfinished(ctx, order)
+	unfinished, err := command.FindUnfinished(ctx, target, order)
 	if err == nil {
 		err = o.inherit(cmd, app.ErrOut, unfinished)
 	}
@@ -272,7 +277,7 @@ func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
 		order.Source = disruption.FromCommand
 	}
 	evidence := wholeCluster(request)
-	state, err := cluster.Preflight(ctx, order, maintenance.PreflightOptions{
+	outcome, err := preflight.Check(ctx, target, order, preflight.Options{
 		Evidence: evidence, ChunkSize: o.chunkSize, AskServer: o.dryRun == "server", ConnectionFlags: app.connectionFlags(),
 	})
 	if ctx.Err() != nil {
@@ -281,25 +286,25 @@ func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
 	if err != nil {
 		return err
 	}
-	if state.DryRun = o.dryRun != "none"; state.DryRun {
-		return o.printDryRun(app, state)
+	if outcome.DryRun = o.dryRun != "none"; outcome.DryRun {
+		return o.printDryRun(app, outcome)
 	}
-	if err := report.DrainProblems(app.ErrOut, errorTerminal(app), state.Problems); err != nil {
+	if err := report.DrainProblems(app.ErrOut, errorTerminal(app), outcome.Problems); err != nil {
 		return err
 	}
 	if len(order.Nodes) > 0 {
 		log := o.newLog(app)
-		err = cluster.Drain(ctx, order, state, evidence, log.Show)
+		err = command.Drain(ctx, target, order, outcome, evidence, log.Show)
 		log.Clear()
 	}
 	if o.output.format.IsData() {
-		err = errors.Join(err, report.Data(app.Out, o.output.format, state))
+		err = errors.Join(err, report.Data(app.Out, o.output.format, outcome))
 	}
-	cancel := o.releaseCommand(state, names) + app.connectionFlags()
-	if state.Succeeded && len(order.Nodes) > 0 && !state.HasController {
+	cancel := o.releaseCommand(outcome, names) + app.connectionFlags()
+	if outcome.Succeeded && len(order.Nodes) > 0 && !outcome.HasController {
 		fmt.Fprintln(app.ErrOut, "podberth: with no controller, kubectl uncordon leaves the node conditions behind. To end the maintenance:", cancel)
 	}
-	return conclude(ctx, state, cancel, err)
+	return conclude(ctx, outcome, cancel, err)
 }
 
 // errorTerminal describes stderr.
@@ -326,48 +331,48 @@ func (o *drainOptions) newLog(app *app) *report.DrainLog {
 	return log
 }
 
-func (o *drainOptions) printDryRun(app *app, state *maintenance.Drain) error {
+func (o *drainOptions) printDryRun(app *app, outcome *result.Drain) error {
 	var err error
 	if o.output.format.IsData() {
-		err = report.Data(app.Out, o.output.format, state)
+		err = report.Data(app.Out, o.output.format, outcome)
 	} else {
 		suffix := map[string]string{"client": "(dry run)", "server": "(server dry run)"}[o.dryRun]
-		err = errors.Join(report.DrainProblems(app.Out, app.terminal(), state.Problems), report.DrainDryRun(app.Out, state, suffix))
+		err = errors.Join(report.DrainProblems(app.Out, app.terminal(), outcome.Problems), report.DrainDryRun(app.Out, outcome, suffix))
 	}
-	if err != nil || state.Succeeded {
+	if err != nil || outcome.Succeeded {
 		return err
 	}
 	return notReached(errors.New("this drain could not finish as things are"))
 }
 
-func (o *drainOptions) releaseCommand(state *maintenance.Drain, names []string) string {
+func (o *drainOptions) releaseCommand(outcome *result.Drain, names []string) string {
 	if len(names) == 1 && o.name == "" {
 		return text.Command("podberth release %s", names[0])
 	}
-	return text.Command("podberth release --maintenance %s", state.Maintenance)
+	return text.Command("podberth release --maintenance %s", outcome.Maintenance)
 }
 
 // conclude says how a drain that did not succeed goes on, and how to cancel it.
-func conclude(ctx context.Context, state *maintenance.Drain, cancel string, err error) error {
+func conclude(ctx context.Context, outcome *result.Drain, cancel string, err error) error {
 	var pending []string
-	for _, node := range state.Nodes {
+	for _, node := range outcome.Nodes {
 		if node.Phase == api.PhaseStopped {
 			pending = append(pending, node.Name)
 		}
 	}
 	switch {
-	case state.Succeeded:
+	case outcome.Succeeded:
 		return err
-	case ctx.Err() != nil && !state.Recorded:
+	case ctx.Err() != nil && !outcome.Recorded:
 		return notReached(errors.New("interrupted before anything was changed"))
 	case ctx.Err() != nil:
-		next := map[maintenance.Driver]string{
-			maintenance.ThisCommand:  "The drain is paused, with its cordons in place: run the same command, from any machine, to carry on.",
-			maintenance.OtherCommand: "Another command carries on with the drain: podberth status follows it.",
-			maintenance.Controller:   "The controller carries on with the drain by itself: podberth status follows it.",
-		}[state.Driver]
+		next := map[result.Driver]string{
+			result.ThisCommand:  "The drain is paused, with its cordons in place: run the same command, from any machine, to carry on.",
+			result.OtherCommand: "Another command carries on with the drain: podberth status follows it.",
+			result.Controller:   "The controller carries on with the drain by itself: podberth status follows it.",
+		}[outcome.Driver]
 		return notReached(fmt.Errorf("interrupted. %s\nTo cancel it: %s", next, cancel))
-	case err != nil && !state.Recorded:
+	case err != nil && !outcome.Recorded:
 		return err
 	case err != nil:
 		return fmt.Errorf("%w\nRun the same command to carry on. To undo what it has done: %s", err, cancel)

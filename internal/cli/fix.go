@@ -13,7 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/podberth/podberth/internal/act/maintenance"
+	"github.com/podberth/podberth/internal/act/maintenance/cluster"
+	"github.com/podberth/podberth/internal/act/maintenance/command"
 	"github.com/podberth/podberth/internal/act/repair"
 	"github.com/podberth/podberth/internal/act/repair/fixresult"
 	"github.com/podberth/podberth/internal/finding"
@@ -103,8 +104,8 @@ func (c *fixCommand) complete(args []string) (err error) {
 	if o.Evidence, err = c.evidence.request(); err != nil {
 		return err
 	}
-	nodes, err := maintenance.Connect(o.Evidence.Cluster, c.clock)
-	o.Cordon, o.Uncordon = nodes.FirstAid, nodes.UndoFirstAid
+	nodes, err := cluster.Connect(o.Evidence.Cluster, c.clock)
+	o.Cordon, o.Uncordon = command.FirstAid{Cluster: nodes}.Cordon, command.FirstAid{Cluster: nodes}.Undo
 	return err
 }
 

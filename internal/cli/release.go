@@ -9,12 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/podberth/podberth/internal/act/maintenance"
+	"github.com/podberth/podberth/internal/act/maintenance/command"
+	"github.com/podberth/podberth/internal/act/maintenance/result"
 	"github.com/podberth/podberth/internal/report"
 )
 
 type releaseOptions struct {
-	maintenance.ReleaseOptions
+	command.ReleaseOptions
 	selector string
 	output   *outputFlag
 }
@@ -59,40 +60,40 @@ func (o *releaseOptions) run(cmd *cobra.Command, app *app, args []string) error 
 	if err != nil {
 		return err
 	}
-	cluster, err := connectMaintenance(app)
+	target, err := connectMaintenance(app)
 	if err != nil {
 		return err
 	}
-	nodes, err := cluster.FindNodes(ctx, names, o.selector, 0)
+	nodes, err := target.FindNodes(ctx, names, o.selector, 0)
 	if err != nil {
 		return err
 	}
 	o.SkipIdle = len(names) == 0
-	result, err := cluster.Release(ctx, nodes, o.ReleaseOptions)
+	released, err := command.Release(ctx, target, nodes, o.ReleaseOptions)
 	if ctx.Err() != nil {
 		return notReached(errors.New("interrupted: run the same command to finish the release"))
 	}
 	if err != nil {
 		return err
 	}
-	if len(result.Nodes) == 0 {
+	if len(released.Nodes) == 0 {
 		fmt.Fprintln(app.ErrOut, "podberth: no such node is under a maintenance; podberth status lists those that are")
 	}
 	if o.output.format.IsData() {
-		err = report.Data(app.Out, o.output.format, result)
+		err = report.Data(app.Out, o.output.format, released)
 	} else {
-		err = report.Release(app.Out, result)
+		err = report.Release(app.Out, released)
 	}
-	isUnreleased := func(node maintenance.ReleasedNode) bool {
+	isUnreleased := func(node result.ReleasedNode) bool {
 		return node.Waiting != "" || len(node.Ended) == 0 && len(node.HeldBy) > 0 && o.Maintenance == ""
 	}
-	if err == nil && slices.ContainsFunc(result.Nodes, isUnreleased) {
+	if err == nil && slices.ContainsFunc(released.Nodes, isUnreleased) {
 		return exitWith(exitNotReached)
 	}
-	if err == nil && result.MayMissMaintenance {
+	if err == nil && released.MayMissMaintenance {
 		const hidden = "you may not list NodeMaintenances, so one that no controller has begun yet would still take its nodes"
-		isUntouched := func(node maintenance.ReleasedNode) bool { return len(node.Ended) == 0 && !node.ShutdownDismissed }
-		if len(result.Nodes) == 0 || slices.ContainsFunc(result.Nodes, isUntouched) {
+		isUntouched := func(node result.ReleasedNode) bool { return len(node.Ended) == 0 && !node.ShutdownDismissed }
+		if len(released.Nodes) == 0 || slices.ContainsFunc(released.Nodes, isUntouched) {
 			return notReached(errors.New(hidden + ": ask someone with the role podberth-maintainer to run this release"))
 		}
 		fmt.Fprintln(app.ErrOut, "podberth:", hidden)

@@ -9,7 +9,8 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 
-	"github.com/podberth/podberth/internal/act/maintenance"
+	"github.com/podberth/podberth/internal/act/maintenance/result"
+	"github.com/podberth/podberth/internal/act/maintenance/status"
 	"github.com/podberth/podberth/internal/report"
 )
 
@@ -36,15 +37,15 @@ each it shows since when, the pods left and what blocks them. It needs nothing i
 			if err != nil {
 				return err
 			}
-			cluster, err := connectMaintenance(app)
+			target, err := connectMaintenance(app)
 			if err == nil && len(names) > 0 {
-				_, err = cluster.FindNodes(cmd.Context(), names, "", 0)
+				_, err = target.FindNodes(cmd.Context(), names, "", 0)
 			}
 			if err != nil {
 				return err
 			}
 			connection := app.connectionFlags()
-			return cluster.WatchStatus(cmd.Context(), names, func(status *maintenance.Status) (bool, error) {
+			return status.Watch(cmd.Context(), target, names, func(status *result.Status) (bool, error) {
 				status.Aim(connection)
 				return o.watch, o.show(app, status)
 			})
@@ -56,7 +57,7 @@ each it shows since when, the pods left and what blocks them. It needs nothing i
 }
 
 // show prints a status unless it is the last one again. A terminal is redrawn, so there the ages count as a change too.
-func (o *statusOptions) show(app *app, status *maintenance.Status) error {
+func (o *statusOptions) show(app *app, status *result.Status) error {
 	file, isFile := app.Out.(*os.File)
 	redraws := o.watch && isFile && isTerminal(file) && !o.output.format.IsData() && os.Getenv("TERM") != "dumb"
 	compared := *status

@@ -19,7 +19,9 @@ import (
 
 	"github.com/podberth/podberth/internal/act/eviction"
 	"github.com/podberth/podberth/internal/act/eviction/store"
-	"github.com/podberth/podberth/internal/act/maintenance"
+	"github.com/podberth/podberth/internal/act/maintenance/cluster"
+	"github.com/podberth/podberth/internal/act/maintenance/reconcile"
+	"github.com/podberth/podberth/internal/act/maintenance/shutdown"
 	"github.com/podberth/podberth/internal/act/process"
 	"github.com/podberth/podberth/internal/act/repair"
 	"github.com/podberth/podberth/internal/monitor"
@@ -40,9 +42,9 @@ type Options struct {
 
 	EvictionAPI       store.API
 	HeartbeatDeadline time.Duration
-	Guard             maintenance.GuardOptions
+	Guard             shutdown.Options
 	// Evidence reads the whole cluster and its cloud, for a drain that waits for addresses.
-	Evidence maintenance.Evidence
+	Evidence cluster.Evidence
 
 	Monitor monitor.Options
 	// Repair is nil where nothing is repaired unaided.
@@ -129,11 +131,11 @@ func (o Options) addEvictions(ctx context.Context, m manager.Manager, identity s
 	if err != nil {
 		return nil, err
 	}
-	cluster, err := maintenance.Connect(service.Config(), o.Clock)
+	nodes, err := cluster.Connect(service.Config(), o.Clock)
 	if err != nil {
 		return nil, err
 	}
-	service.Add(maintenance.NodeController{Cluster: cluster, Guard: o.Guard, Evidence: o.Evidence})
+	service.Add(reconcile.Controller{Cluster: nodes, Guard: o.Guard, Evidence: o.Evidence})
 	ready := func(request *http.Request) error { return service.Ready(request.Context()) }
 	if err := errors.Join(m.Add(service), m.AddReadyzCheck("eviction", ready)); err != nil {
 		return nil, fmt.Errorf("set up eviction: %w", err)

@@ -3,13 +3,13 @@ package disruption
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
+	"github.com/podberth/podberth/internal/drainers"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -51,7 +51,8 @@ type Activity struct {
 	Unattended bool
 }
 
-// Activities returns who is cordoning, draining or shutting down a node, the gravest first. It is empty for a node in ordinary service.
+// Activities returns who is cordoning, draining or shutting down a node, the most severe first.
+// It is empty for a node in ordinary service.
 func (c *Cluster) Activities(node *snapshot.Node) []Activity {
 	found := slices.Concat(c.ownActivities(node), markedActivities(node), conditionActivities(node))
 	explained := slices.ContainsFunc(found, func(a Activity) bool { return a.State != Planned && (a.Hold == nil || a.Hold.WantsCordon()) })
@@ -82,10 +83,10 @@ func (c *Cluster) HasFirstAid(node *snapshot.Node) bool {
 
 // WasUncordoned reports that someone lifted the cordon that a record asks for, even if another has been set since.
 func WasUncordoned(node *snapshot.Node, record *Record) bool {
-	isAnothers := record.Cordoned && node.CordonedBy != "" && node.CordonedBy != CordonManager
+	isForeign := record.Cordoned && node.CordonedBy != "" && node.CordonedBy != CordonManager
 	tainted := CordonTaintedAt(node)
-	isLater := !record.AnothersCordon.IsZero() && !tainted.IsZero() && !tainted.Equal(record.AnothersCordon)
-	return !node.Unschedulable || isAnothers || isLater
+	isLater := !record.ForeignCordonTime.IsZero() && !tainted.IsZero() && !tainted.Equal(record.ForeignCordonTime)
+	return !node.Unschedulable || isForeign || isLater
 }
 
 // CordonTaintedAt returns when Kubernetes noticed a node's cordon, or zero. Unlike a field manager's time, it moves only with a new cordon.
@@ -136,75 +137,12 @@ func (c *Cluster) IsDrivenByCommand(hold *Hold) bool {
 	return c.attended[hold.Name]
 }
 
-func markedActivities(node *snapshot.Node) []Activity {
-	var found []Activity
-	add := func(actor string, state State, since time.Time, marker string) {
-		if !slices.ContainsFunc(found, func(a Activity) bool { return a.Actor == actor }) {
-			found = append(found, Activity{Actor: actor, State: state, Since: cmp.Or(since, cordonTime(node)), Marker: marker})
-		}
-	}
-	const handler = "aws-node-termination-handler"
-	for _, taint := range node.Taints {
-		var since time.Time
-		if taint.TimeAdded != nil {
-			since = taint.TimeAdded.UTC()
-		}
-		marker := "taint " + taint.Key
-		switch {
-		case taint.Key == "karpenter.sh/disrupted", taint.Key == "karpenter.sh/disruption":
-			add("Karpenter", Draining, cmp.Or(since, node.Deleted), marker)
-		case taint.Key == "ToBeDeletedByClusterAutoscaler":
-			if seconds, err := strconv.ParseInt(taint.Value, 10, 64); err == nil {
-				since = time.Unix(seconds, 0).UTC()
-			}
-			add("Cluster Autoscaler", Draining, since, marker)
-		case taint.Key == "medik8s.io/drain":
-			add("medik8s node-maintenance-operator", Draining, since, marker)
-		case strings.HasPrefix(taint.Key, handler+"/"):
-			add(handler, Draining, since, marker)
-		case strings.HasPrefix(taint.Key, "weave.works/kured"):
-			add("kured", cordonedAs(node, Draining), since, marker)
-		case taint.Key == corev1.TaintNodeOutOfService:
-			add("unknown", ShuttingDown, since, marker)
-		}
-	}
-	if node.IsDeleting() && slices.Contains(node.Finalizers, "karpenter.sh/termination") {
-		add("Karpenter", Draining, node.Deleted, "finalizer karpenter.sh/termination")
-	}
-	if node.Labels[corev1.LabelNodeExcludeBalancers] == "karpenter" {
-		add("Karpenter", Draining, node.Deleted, "label "+corev1.LabelNodeExcludeBalancers+"=karpenter")
-	}
-	for _, label := range []string{handler + "/action", handler + "/event-id"} {
-		if node.Labels[label] != "" {
-			add(handler, cordonedAs(node, Draining), time.Time{}, "label "+label)
-		}
-	}
-	if value, marked := node.Annotations["weave.works/kured-reboot-in-progress"]; marked {
-		since, _ := time.Parse(time.RFC3339, value) // Zero stands for unknown.
-		add("kured", Draining, since.UTC(), "annotation weave.works/kured-reboot-in-progress")
-	}
-	const openShift = "machineconfiguration.openshift.io/"
-	if desired := node.Annotations[openShift+"desiredDrain"]; strings.HasPrefix(desired, "drain") {
-		state := Draining
-		if desired == node.Annotations[openShift+"lastAppliedDrain"] {
-			state = Drained
-		}
-		if state == Draining || node.Unschedulable {
-			add("OpenShift machine-config-operator", state, time.Time{}, "annotation "+openShift+"desiredDrain")
-		}
-	}
-	if scheduled := node.Conditions.Get("DrainScheduled"); scheduled.IsTrue() {
-		add("draino", cordonedAs(node, Draining), scheduled.Since, "condition DrainScheduled")
+func markedActivities(node *snapshot.Node) (found []Activity) {
+	for _, mark := range drainers.Marks(node) {
+		since := cmp.Or(mark.Since, cordonTime(node))
+		found = append(found, Activity{Actor: mark.Tool, State: State(mark.Stage), Since: since, Marker: mark.Marker})
 	}
 	return found
-}
-
-// cordonedAs is for marks that a tool sets ahead of its cordon.
-func cordonedAs(node *snapshot.Node, state State) State {
-	if node.Unschedulable {
-		return state
-	}
-	return Planned
 }
 
 // The node conditions of KEP-5683.
@@ -242,23 +180,8 @@ func conditionActivities(node *snapshot.Node) []Activity {
 
 // bareCordon names whoever set a cordon that no other mark explains, by its field manager.
 func (c *Cluster) bareCordon(node *snapshot.Node) Activity {
-	activity := Activity{Actor: cmp.Or(node.CordonedBy, "unknown"), State: Cordoned, Since: cordonTime(node), Marker: "cordon", Unattended: true}
-	if strings.HasPrefix(activity.Actor, "kubectl") {
-		activity.Actor = "kubectl"
-	}
-	for _, tool := range []struct{ manager, name string }{
-		{"kured", "kured"}, {"draino", "draino"}, {"node-termination-handler", "aws-node-termination-handler"},
-		{"capi", "Cluster API"}, {"cluster-api", "Cluster API"}, {"machine-config", "OpenShift machine-config-operator"},
-		{"maintenance-operator", "maintenance-operator"}, {CordonManager, Podberth},
-	} {
-		if strings.Contains(node.CordonedBy, tool.manager) {
-			activity.Actor = tool.name
-		}
-	}
-	// Every controller-runtime scaffold calls itself "manager".
-	if node.CordonedBy == "manager" && node.Annotations["cluster.x-k8s.io/machine"] != "" {
-		activity.Actor = "Cluster API"
-	}
+	activity := Activity{State: Cordoned, Since: cordonTime(node), Marker: "cordon", Unattended: true}
+	activity.Actor = drainers.CordonedBy(node)
 	for _, event := range c.snap.EventsAbout(node.Ref) {
 		if event.Reason == "NodeNotSchedulable" && cordonTime(node).IsZero() {
 			activity.Since = event.Last

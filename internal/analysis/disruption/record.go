@@ -33,9 +33,9 @@ type Record struct {
 	NodeUID string `json:"nodeUID"`
 	// Cordoned means that the cordon is ours, so that the last release lifts it.
 	Cordoned bool `json:"cordoned,omitempty"`
-	// AnothersCordon dates a cordon that is not ours, to tell it from one that is set after a kubectl uncordon.
-	AnothersCordon time.Time `json:"anothersCordon,omitzero"`
-	Holds          []Hold    `json:"holds"`
+	// ForeignCordonTime dates a cordon that is not ours, to tell it from one that is set after a kubectl uncordon.
+	ForeignCordonTime time.Time `json:"anothersCordon,omitzero"`
+	Holds             []Hold    `json:"holds"`
 }
 
 // Source says what began a maintenance.
@@ -75,7 +75,7 @@ type Hold struct {
 	Message string    `json:"message,omitempty"`
 	// Stopping means that the drain has given up, for the reason in Message, and is withdrawing its requests.
 	Stopping bool `json:"stopping,omitempty"`
-	// PodsLeft and Pods are what the node's actor last saw, for whoever follows it. Pods lists the gravest few.
+	// PodsLeft and Pods are what the node's actor last saw, for whoever follows it. Pods lists the most stuck.
 	PodsLeft *int32          `json:"podsLeft,omitempty"`
 	Pods     []api.PodStatus `json:"pods,omitempty"`
 
@@ -106,12 +106,59 @@ func (h *Hold) IsControllers() bool { return h.ResourceUID != "" || h.Name == st
 // IsUnfinished reports a hold that has a drain ahead of it or under way.
 func (h *Hold) IsUnfinished() bool { return h.Phase == api.PhaseQueued || h.Phase.IsActive() }
 
+// IsResumable reports a hold that the same podberth drain would carry on with.
+func (h *Hold) IsResumable() bool { return h.IsUnfinished() || h.Phase == api.PhaseStopped }
+
+// IsActive reports a hold whose turn has come and has not ended.
+func (h *Hold) IsActive() bool { return h.Phase.IsActive() }
+
+// IsRunning reports an active hold under which pods are to go now.
+func (h *Hold) IsRunning() bool {
+	return h.IsActive() && !h.Stopping && !h.Plan.Paused && h.Plan.Stage == api.StageDrain
+}
+
+// IsReleased reports a hold that has ended, and stays only until its work is undone.
+func (h *Hold) IsReleased() bool { return h.Phase == api.PhaseReleased }
+
+// HasTaken reports that the drain has taken on the pod with this UID.
+func (h *Hold) HasTaken(uid string) bool { return slices.Contains(h.Taken, ShortUID(uid)) }
+
+// ShortUID keeps a node's record small. Eight hex digits tell apart the hundred pods of one node.
+func ShortUID(uid string) string { return uid[:min(len(uid), 8)] }
+
 // Hold returns the hold of a maintenance, or nil.
-func (r *Record) Hold(name string) *Hold {
-	if i := slices.IndexFunc(r.Holds, func(h Hold) bool { return h.Name == name }); i >= 0 {
-		return &r.Holds[i]
+func (r *Record) Hold(name string) *Hold { return r.Find(func(h *Hold) bool { return h.Name == name }) }
+
+// All returns the holds, to read or to change in place.
+func (r *Record) All() []*Hold {
+	holds := make([]*Hold, len(r.Holds))
+	for i := range r.Holds {
+		holds[i] = &r.Holds[i]
+	}
+	return holds
+}
+
+// Find returns the first hold that passes a test, or nil.
+func (r *Record) Find(test func(*Hold) bool) *Hold {
+	for i := range r.Holds {
+		if test(&r.Holds[i]) {
+			return &r.Holds[i]
+		}
 	}
 	return nil
+}
+
+// Any reports whether a hold passes a test.
+func (r *Record) Any(test func(*Hold) bool) bool { return r.Find(test) != nil }
+
+// HasTaken reports that one of the node's drains has taken on the pod with this UID.
+func (r *Record) HasTaken(uid string) bool {
+	return r.Any(func(h *Hold) bool { return h.HasTaken(uid) })
+}
+
+// Remove deletes the holds that pass a test.
+func (r *Record) Remove(test func(*Hold) bool) {
+	r.Holds = slices.DeleteFunc(r.Holds, func(h Hold) bool { return test(&h) })
 }
 
 // RecordOf returns a node's record, which is empty where there is none.
@@ -123,7 +170,7 @@ func RecordOf(node *snapshot.Node) (Record, error) {
 	record.Version = Version
 	// A second hold of one name would escape every check that finds a hold by its name.
 	seen := map[string]bool{}
-	record.Holds = slices.DeleteFunc(record.Holds, func(hold Hold) bool {
+	record.Remove(func(hold *Hold) bool {
 		isRepeated := seen[hold.Name]
 		seen[hold.Name] = true
 		return isRepeated

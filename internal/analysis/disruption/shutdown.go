@@ -76,50 +76,112 @@ func ShutdownEventsOf(events []*snapshot.Event) ShutdownEvents {
 	return seen
 }
 
-// Shutdown is a graceful shutdown that has not ended in a reboot or a cancellation.
+// ShutdownEventsByNode is ShutdownEventsOf for the Events of many nodes, of which some may be nil.
+func ShutdownEventsByNode(events []*snapshot.Event) map[string]ShutdownEvents {
+	byNode, seen := map[string][]*snapshot.Event{}, map[string]ShutdownEvents{}
+	for _, event := range events {
+		if event != nil {
+			byNode[event.About.Name] = append(byNode[event.About.Name], event)
+		}
+	}
+	for node, own := range byNode {
+		seen[node] = ShutdownEventsOf(own)
+	}
+	return seen
+}
+
+// AnnouncedAt returns when a node's kubelet last wrote its Ready condition, or zero.
+func AnnouncedAt(node *snapshot.Node) time.Time {
+	return snapshot.Latest(node.Ready().Heartbeat, node.Ready().Since)
+}
+
+// ShutdownStage is how far a graceful shutdown has come.
+type ShutdownStage int
+
+// The stages.
+const (
+	NoShutdown        ShutdownStage = iota
+	ShutdownAnnounced               // the node's Ready condition says so
+	ShutdownSilent                  // the node is not Ready, and no longer says why
+	ShutdownReady                   // the same boot is Ready again, and no cancellation was reported
+	ShutdownCancelled
+	ShutdownRebooted
+)
+
+// Shutdown is the latest graceful shutdown of a node.
 type Shutdown struct {
+	Stage ShutdownStage
 	Since time.Time
-	// Interrupted means that the same boot is Ready again: the kubelet has forgotten.
+	// Interrupted means that the same boot is Ready again, and that the kubelet is known to have forgotten.
 	Interrupted bool
-	// Recorded means that the guard stored the boot ID. Otherwise all rests on Events, which can be lost.
+	// Recorded means that the guard stored this boot's ID. Otherwise all rests on Events, which can be lost.
 	Recorded bool
 	// KubeletStarted is when the kubelet reported starting after the shutdown began, or zero.
 	KubeletStarted time.Time
 }
 
+// JudgeShutdown is the one judge of shutdowns, for the guard, diagnose, status and release. The record may be nil.
+func JudgeShutdown(node *snapshot.Node, record *ShutdownRecord, events ShutdownEvents) Shutdown {
+	s := Shutdown{Since: events.Detected, Recorded: record != nil && record.BootID == node.BootID}
+	if s.Recorded {
+		s.Since = record.Since
+	}
+	if events.Started.After(s.Since) {
+		s.KubeletStarted = events.Started
+	}
+	s.Stage = s.stage(node, record != nil, events)
+	if s.Stage == ShutdownAnnounced && !s.Recorded {
+		s.Since = snapshot.Latest(s.Since, node.Ready().Since)
+	}
+	s.Interrupted = s.Stage == ShutdownReady && (!s.KubeletStarted.IsZero() || !record.Interrupted.IsZero())
+	return s
+}
+
+func (s Shutdown) stage(node *snapshot.Node, hasRecord bool, events ShutdownEvents) ShutdownStage {
+	endsInCancellation := !events.Cancelled.Before(events.Detected)
+	if AnnouncesShutdown(node) {
+		// The Ready condition lags a cancellation by one status update.
+		announced := AnnouncedAt(node)
+		if endsInCancellation && !announced.IsZero() && events.Cancelled.After(announced) {
+			return ShutdownCancelled
+		}
+		return ShutdownAnnounced
+	}
+	switch {
+	case hasRecord && !s.Recorded:
+		return ShutdownRebooted
+	case s.Since.IsZero():
+		return NoShutdown
+	case endsInCancellation && !events.Cancelled.Before(s.Since):
+		return ShutdownCancelled
+	case !s.Recorded && !events.Rebooted.Before(s.Since):
+		return ShutdownRebooted
+	case !node.Ready().IsTrue():
+		return ShutdownSilent
+	case !s.Recorded && (s.KubeletStarted.IsZero() || node.Created.After(s.Since)):
+		// Without a restart, a cancellation may have been lost. A node that was registered anew reports no reboot.
+		return NoShutdown
+	}
+	return ShutdownReady
+}
+
 // Shutdown returns the shutdown that a node is in, or has forgotten.
 func (c *Cluster) Shutdown(node *snapshot.Node) (Shutdown, bool) {
-	events := ShutdownEventsOf(c.snap.EventsAbout(node.Ref))
+	return ShutdownOf(node, ShutdownEventsOf(c.snap.EventsAbout(node.Ref)))
+}
+
+// ShutdownOf is Cluster.Shutdown for a caller that has read the node's Events itself.
+func ShutdownOf(node *snapshot.Node, events ShutdownEvents) (Shutdown, bool) {
 	if dismissal, found := DismissalOf(node); found && dismissal.Covers(events) {
 		events.Detected = time.Time{}
 	}
-	record, recorded := ShutdownRecordOf(node)
-	recorded = recorded && record.BootID == node.BootID
-	shutdown := Shutdown{Since: events.Detected, Recorded: recorded}
-	if recorded {
-		shutdown.Since = record.Since
+	// The record of an earlier boot must not hide a shutdown that began while no guard ran.
+	var current *ShutdownRecord
+	if record, found := ShutdownRecordOf(node); found && record.BootID == node.BootID {
+		current = &record
 	}
-	if events.Started.After(shutdown.Since) {
-		shutdown.KubeletStarted = events.Started
+	if s := JudgeShutdown(node, current, events); s.Stage >= ShutdownAnnounced && s.Stage <= ShutdownReady {
+		return s, true
 	}
-	if AnnouncesShutdown(node) {
-		if !recorded {
-			shutdown.Since = snapshot.Latest(shutdown.Since, node.Ready().Since)
-		}
-		return shutdown, true
-	}
-	isOver := !events.Cancelled.Before(shutdown.Since) || !recorded && !events.Rebooted.Before(shutdown.Since)
-	if shutdown.Since.IsZero() || isOver {
-		return Shutdown{}, false
-	}
-	if !node.Ready().IsTrue() {
-		return shutdown, true
-	}
-	if recorded {
-		shutdown.Interrupted = !record.Interrupted.IsZero() || !shutdown.KubeletStarted.IsZero()
-		return shutdown, true
-	}
-	// A node that was registered anew reports no reboot, and one that is Ready with no restart may have lost a cancellation.
-	shutdown.Interrupted = !shutdown.KubeletStarted.IsZero() && !node.Created.After(shutdown.Since)
-	return shutdown, shutdown.Interrupted
+	return Shutdown{}, false
 }

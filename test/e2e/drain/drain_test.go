@@ -12,7 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
 
-	"github.com/podberth/podberth/internal/act/maintenance"
+	"github.com/podberth/podberth/internal/act/maintenance/cluster"
+	"github.com/podberth/podberth/internal/act/maintenance/command"
+	"github.com/podberth/podberth/internal/act/maintenance/result"
 	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/test/lab"
 )
@@ -122,13 +124,13 @@ func TestATerminatingNamespaceIsWaitedFor(t *testing.T) {
 func TestFirstAidIsUndoneByRelease(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, bareLab(t))
-	cluster, err := maintenance.Connect(s.Config, clock.RealClock{})
+	nodes, err := cluster.Connect(s.Config, clock.RealClock{})
 	must(t, err)
 	for range 2 {
-		must(t, cluster.FirstAid(t.Context(), s.node, string(s.getNode(s.node).UID), "no addresses"))
+		must(t, (command.FirstAid{Cluster: nodes}).Cordon(t.Context(), s.node, string(s.getNode(s.node).UID), "no addresses"))
 		wantText(t, s.Podberth("status", s.node).Expect(t, 0).Stdout, "Cordoned podberth", "no addresses")
 	}
-	if err := cluster.FirstAid(t.Context(), s.node, "a-namesake", ""); err == nil {
+	if err := (command.FirstAid{Cluster: nodes}).Cordon(t.Context(), s.node, "a-namesake", ""); err == nil {
 		t.Error("a node with another UID was accepted")
 	}
 	s.Podberth("release", s.node).Expect(t, 0)
@@ -147,12 +149,12 @@ func TestDryRunFindsEachProblemAndWritesNothing(t *testing.T) {
 	s.addNode("small", lab.Offers(corev1.ResourceCPU, "4"))
 	proxy, before := l.Proxy(t, l.Identity), len(s.podsOn(s.node))
 	problems := func(exitCode int, flags ...string) []string {
-		var drain maintenance.Drain
-		result := proxy.Podberth(append([]string{"drain", s.node, "--delete-emptydir-data", "-o", "json"}, flags...)...).Expect(t, exitCode)
-		must(t, json.Unmarshal([]byte(result.Stdout), &drain))
+		var drain result.Drain
+		run := proxy.Podberth(append([]string{"drain", s.node, "--delete-emptydir-data", "-o", "json"}, flags...)...).Expect(t, exitCode)
+		must(t, json.Unmarshal([]byte(run.Stdout), &drain))
 		var found []string
 		for _, problem := range drain.Problems {
-			if problem.Code != maintenance.Unchecked {
+			if problem.Code != result.Unchecked {
 				found = append(found, string(problem.Severity)+" "+string(problem.Code))
 			}
 			if problem.Remedy == "" {

@@ -21,7 +21,7 @@ import (
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
 	"github.com/podberth/podberth/internal/act/eviction/store"
-	"github.com/podberth/podberth/internal/act/maintenance"
+	"github.com/podberth/podberth/internal/act/maintenance/result"
 	"github.com/podberth/podberth/test/lab"
 )
 
@@ -242,9 +242,9 @@ func (s *site) drain(flags ...string) lab.Command {
 	return s.Podberth(append([]string{"drain", s.node}, flags...)...)
 }
 
-func (s *site) status(nodes ...string) maintenance.Status {
+func (s *site) status(nodes ...string) result.Status {
 	s.t.Helper()
-	var status maintenance.Status
+	var status result.Status
 	must(s.t, json.Unmarshal([]byte(s.Podberth(append([]string{"status", "-o", "json"}, nodes...)...).Expect(s.t, 0).Stdout), &status))
 	return status
 }

@@ -1,0 +1,74 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podberth/podberth/internal/analysis/capacity"
+	"github.com/podberth/podberth/internal/analysis/disruption"
+	"github.com/podberth/podberth/internal/analysis/packing"
+	"github.com/podberth/podberth/internal/cni/all"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// Room is a forecast of where displaced pods would go.
+type Room struct {
+	Unplaced map[*snapshot.Pod]packing.Lack
+	// IsUnproven means that some pod fits only if there are IP addresses which the evidence does not show.
+	IsUnproven bool
+	Model      *capacity.Model
+}
+
+// ForecastRoom packs the pods that will be recreated onto the nodes that stay, largest first.
+// Of the other pods only the facts are known, which leave out their affinity to pods.
+func ForecastRoom(snap *snapshot.Snapshot, pods []*Pod, others []*snapshot.Pod, isLeaving func(node string) bool) Room {
+	var demands []packing.Demand
+	for _, p := range pods {
+		demands = append(demands, packing.Demand{Pod: p.Pod, Affinity: p.Object.Spec.Affinity})
+	}
+	for _, p := range others {
+		demands = append(demands, packing.Demand{Pod: p})
+	}
+	slices.SortStableFunc(demands, func(x, y packing.Demand) int {
+		a, b := x.Pod.Requests, y.Pod.Requests
+		byMemory := cmp.Compare(b[corev1.ResourceMemory], a[corev1.ResourceMemory])
+		return cmp.Or(byMemory, cmp.Compare(b[corev1.ResourceCPU], a[corev1.ResourceCPU]))
+	})
+	room := Room{Unplaced: map[*snapshot.Pod]packing.Lack{}, Model: capacity.New(all.Detect(snap))}
+	packer := packing.New(snap, room.Model, isLeaving)
+	for _, demand := range demands {
+		if p := demand.Pod; disruption.MustLeave(p) && !p.IsDeleting() && p.Controller.Kind != "" {
+			place := packer.Place(demand)
+			room.IsUnproven = room.IsUnproven || place.IsUnproven
+			if place.Node == nil {
+				room.Unplaced[p] = place.Lack
+			}
+		}
+	}
+	return room
+}
+
+// LackOfRoom says why --wait-for-capacity holds a node's pods, or returns "".
+func LackOfRoom(snap *snapshot.Snapshot, node string, pods []*Pod, draining map[string]bool) string {
+	if !packing.SeesRoom(snap) {
+		return "cannot tell whether there is room, which takes the right to list all nodes and pods"
+	}
+	// Nodes that drain together share the room, and the first by name goes first.
+	var others []*snapshot.Pod
+	for _, other := range slices.Sorted(maps.Keys(draining)) {
+		if other < node {
+			others = append(others, snap.PodsOn(other)...)
+		}
+	}
+	unplaced := ForecastRoom(snap, pods, others, func(other string) bool { return other == node }).Unplaced
+	if len(unplaced) == 0 {
+		return ""
+	}
+	first := slices.MinFunc(slices.Collect(maps.Keys(unplaced)), func(a, b *snapshot.Pod) int { return a.Compare(b.Key) })
+	return fmt.Sprintf("waiting for capacity for %s: %s has %s", text.Count(len(unplaced), "pod"), first.Key, unplaced[first])
+}

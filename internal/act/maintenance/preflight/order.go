@@ -1,0 +1,80 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/podberth/podberth/internal/act/maintenance/plan"
+	"github.com/podberth/podberth/internal/act/maintenance/result"
+	"github.com/podberth/podberth/internal/act/maintenance/state"
+	"github.com/podberth/podberth/internal/analysis/disruption"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// checkAllowDowntime keeps a short value of --allow-downtime from permitting more than its author meant.
+func (c *checker) checkAllowDowntime() error {
+	for _, value := range c.flags.AllowDowntime {
+		var named, namespaces []string
+		for _, p := range c.Pods.Leaving {
+			for _, ref := range c.Named(value, p) {
+				named, namespaces = append(named, string(ref.Subject())), append(namespaces, ref.Namespace)
+			}
+		}
+		if len(plan.Unique(namespaces)) > 1 {
+			return fmt.Errorf("--allow-downtime %s could mean %s: add the namespace", value, text.List(plan.Unique(named), 4))
+		} else if len(named) == 0 {
+			c.warn(result.UnusedDowntime, nil, "--allow-downtime "+value+" names no pod or workload that must leave",
+				"write NAMESPACE/POD or KIND/NAMESPACE/NAME")
+		}
+	}
+	return nil
+}
+
+// checkOtherDrains finds a drain that would go before this one, and so evict pods that the forecast does not list.
+func (c *checker) checkOtherDrains(n *state.Node) {
+	if c.flags.Surge || disruption.WasUncordoned(n.Node, &n.Stored) {
+		return
+	}
+	for _, hold := range n.Stored.All() {
+		if hold.Name != c.order.Name && hold.IsRunning() && hold.Plan.Drain.Surge {
+			c.warn(result.OtherDrain, nil, "maintenance "+hold.Name+" drains "+n.Name+" first, "+
+				"because it promises no outage; if it was interrupted, this drain waits for it",
+				"add --surge, or resume it with the command that podberth status prints, or end it: "+
+					text.Command("podberth release %s --maintenance %s", n.Name, hold.Name))
+		}
+	}
+}
+
+func (c *checker) checkHandovers(ctx context.Context) {
+	if plan.HandoverDelay(c.flags) == 0 {
+		return
+	}
+	pods := c.Pods.Leaving
+	for i, warnings := range c.HandoverWarnings(ctx, pods, c.controller, c.Evictor == plan.InProcess, c.ConnectionFlags) {
+		for _, warning := range warnings {
+			c.warn(result.HandoverLimited, pods[i], warning.Summary, warning.Remedy)
+		}
+	}
+}
+
+func (c *checker) checkWebhooks() {
+	if c.flags.DisableEviction {
+		return
+	}
+	for _, config := range c.Snapshot.Webhooks {
+		for _, webhook := range config.Webhooks {
+			if webhook.SeesEviction {
+				c.warn(result.EvictionWebhook, nil,
+					fmt.Sprintf("webhook %s of %s intercepts evictions, and may delay or refuse them", webhook.Name, config.Subject()),
+					"--dry-run=server shows its answer for each pod")
+			}
+		}
+	}
+	for _, kind := range []snapshot.Kind{snapshot.KindBudget, snapshot.KindValidatingWebhook, snapshot.KindMutatingWebhook} {
+		if !c.Snapshot.Coverage.Covers(kind, "") {
+			c.warn(result.Unchecked, nil, "no "+string(kind)+" could be read, so they were not checked",
+				"ask for the right to list them")
+		}
+	}
+}

@@ -1,0 +1,75 @@
+package preflight
+
+import (
+	"slices"
+
+	"github.com/podberth/podberth/internal/act/maintenance/plan"
+	"github.com/podberth/podberth/internal/act/maintenance/result"
+	"github.com/podberth/podberth/internal/analysis/capacity"
+	"github.com/podberth/podberth/internal/analysis/packing"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+func (c *checker) checkRoom() {
+	if !packing.SeesRoom(c.Snapshot) {
+		c.warn(result.Unchecked, nil, "other replicas and room on other nodes are unknown",
+			"ask for the right to list all nodes and pods")
+		return
+	}
+	room := plan.ForecastRoom(c.Snapshot, c.Pods.Leaving, nil, func(node string) bool { return c.Draining[node] })
+	if room.IsUnproven {
+		c.warn(result.Unchecked, nil, "the other nodes have room, but whether they have addresses is unknown",
+			"podberth capacity says what is missing")
+	}
+	stranded := map[*snapshot.Budget]int{}
+	for pod := range room.Unplaced {
+		for _, budget := range c.Facts.BudgetsOf(c.Snapshot.Pod(pod.Key)) {
+			if pod.IsReady() {
+				stranded[budget]++
+			}
+		}
+	}
+	closes := func(b *snapshot.Budget) bool {
+		return !c.flags.DisableEviction && stranded[b] > max(b.DisruptionsAllowed, 1)
+	}
+	for _, p := range c.Pods.Leaving {
+		if lacks, isUnplaced := room.Unplaced[p.Pod]; isUnplaced {
+			// Without a budget or a surge the drain ends all the same, and the replacement waits.
+			isNeeded := slices.Contains(c.surging, p) || slices.ContainsFunc(c.Facts.BudgetsOf(c.Snapshot.Pod(p.Key)), closes)
+			c.addUnplaced(p, lacks, isNeeded, room.Model)
+		}
+	}
+}
+
+func (c *checker) hasAutoscaler(node *snapshot.Node) bool {
+	return c.Snapshot.Runs(snapshot.Autoscaler) || node.Labels["karpenter.sh/nodepool"] != ""
+}
+
+func (c *checker) addUnplaced(p *plan.Pod, lacks packing.Lack, isNeeded bool, model *capacity.Model) {
+	summary, home := "a displaced pod would find "+lacks.String(), c.Snapshot.Node(p.Node)
+	lacksAddress, mayGetNode := lacks == packing.LacksAddress, c.flags.WaitForCapacity
+	if c.hasAutoscaler(home) {
+		isLike := func(n *snapshot.Node) bool { return n.Pool() == home.Pool() && n.Zone() == home.Zone() }
+		switch model.NodesThatFit(isLike).Holds(1) {
+		case capacity.No:
+			summary, lacksAddress = summary+", and a new node from the autoscaler would get no addresses", true
+		case capacity.Yes:
+			summary, mayGetNode = summary+"; the autoscaler should add a node, which would get addresses", true
+		default:
+			summary, mayGetNode = summary+"; whether a new node from the autoscaler would get addresses is unknown", true
+		}
+	}
+	severity := result.Warns
+	if isNeeded && !mayGetNode {
+		severity = result.Blocks
+	}
+	switch {
+	case lacksAddress:
+		c.add(result.NoAddresses, severity, p, summary,
+			"free or add addresses first: podberth capacity shows where they run out")
+	case c.flags.WaitForCapacity:
+		c.add(result.NoRoom, severity, p, summary, "add a node: the drain waits for it")
+	default:
+		c.add(result.NoRoom, severity, p, summary, "add a node first, or pass --wait-for-capacity and add it then")
+	}
+}

@@ -1,0 +1,82 @@
+package status
+
+import (
+	"context"
+	"slices"
+
+	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
+	"github.com/podberth/podberth/internal/act/eviction/store"
+	"github.com/podberth/podberth/internal/act/maintenance/plan"
+	"github.com/podberth/podberth/internal/act/maintenance/result"
+	"github.com/podberth/podberth/internal/act/maintenance/state"
+	"github.com/podberth/podberth/internal/analysis/disruption"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+func (r *reading) describe(ctx context.Context, n *snapshot.Node, pods []*plan.Pod, hasPods bool) result.NodeStatus {
+	status := result.NodeStatus{Name: n.Name, Cordoned: n.Unschedulable}
+	var holds disruption.Record
+	for _, found := range r.facts.Activities(n) {
+		status.Activities = append(status.Activities, r.activity(n, found))
+		if found.Hold != nil {
+			holds.Holds = append(holds.Holds, *found.Hold)
+		}
+	}
+	mostSevere := status.Activities[0]
+	status.State, status.Actor, status.Since = mostSevere.State, mostSevere.Actor, mostSevere.Since
+	// What a drain of ours has reported about a pod goes before the forecast, since only it knows the answers.
+	if driven := holds.Find(func(h *state.Hold) bool { return h.PodsLeft != nil }); driven != nil {
+		status.Blockers = slices.DeleteFunc(slices.Clone(driven.Pods), func(p api.PodStatus) bool {
+			isHere := func(other *plan.Pod) bool { return other.Key == keyOf(p) }
+			return p.Message == "" || hasPods && !slices.ContainsFunc(pods, isHere)
+		})
+	}
+	if !hasPods {
+		return status
+	}
+	pods = slices.DeleteFunc(pods, func(p *plan.Pod) bool { return !disruption.MustLeave(p.Pod) })
+	status.PodsLeft = new(int32(len(pods)))
+	for _, decision := range r.forecast(ctx, pods) {
+		isReported := slices.ContainsFunc(status.Blockers, func(p api.PodStatus) bool { return keyOf(p) == decision.Pod.Key })
+		if !isReported && decision.Message != "" {
+			status.Blockers = append(status.Blockers, decision.Pod.Status(decision.State, decision.Message))
+		}
+	}
+	slices.SortFunc(status.Blockers, func(a, b api.PodStatus) int { return keyOf(a).Compare(keyOf(b)) })
+	return status
+}
+
+func keyOf(p api.PodStatus) snapshot.Key { return snapshot.Key{Namespace: p.Namespace, Name: p.Name} }
+
+// forecast says what would come of evicting a node's pods, whoever does it.
+func (r *reading) forecast(_ context.Context, pods []*plan.Pod) []plan.Decision {
+	d := plan.Drain{
+		Hold: &state.Hold{}, Pods: plan.Sorted{Leaving: pods}, Evictor: plan.OtherTool, Now: r.ObservedAt,
+		Snapshot: r.snap, Facts: r.facts, IsPartial: true,
+	}
+	_, decisions := d.Decide()
+	return decisions
+}
+
+func (r *reading) activity(n *snapshot.Node, found disruption.Activity) result.Activity {
+	activity, hold := result.Activity{Actor: found.Actor, State: found.State, Marker: found.Marker}, found.Hold
+	if !found.Since.IsZero() {
+		activity.Since = &found.Since
+	}
+	switch requestor, isRequested := r.requestors[n.Name]; {
+	case hold != nil:
+		activity.Maintenance, activity.Reason, activity.Message = hold.Name, hold.Plan.Reason, hold.Message
+		isControllers := r.controller.API != store.InProcess && hold.IsControllers()
+		activity.Interrupted = hold.IsUnfinished() && !isControllers && !r.facts.IsDrivenByCommand(hold)
+		key := hold.Name + " " + hold.ResourceUID + " " + state.Encode(hold.Plan)
+		if _, isKnown := r.commands[key]; !isKnown && hold.IsResumable() {
+			r.commands[key] = resumeCommand(hold, r.nodes, r.Resources.All())
+		}
+		if hold.IsResumable() {
+			activity.Resume = r.commands[key]
+		}
+	case isRequested && found.State == disruption.Cordoned:
+		activity.Actor, activity.Marker = "NVIDIA maintenance-operator", "cordon, requested by "+requestor
+	}
+	return activity
+}
