@@ -100,7 +100,7 @@ func (e *evidenceFlags) fetcher(evidence *collect.Evidence) investigate.Fetch {
 	if !e.readsCluster() {
 		return nil
 	}
-	return evidence.Fulfil
+	return evidence.Fetch
 }
 
 func (c *diagnoseCommand) print(diagnosis *diagnose.Diagnosis, network *cni.Network) error {

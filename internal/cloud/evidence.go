@@ -46,7 +46,7 @@ func (e *Evidence) AddTo(snap *snapshot.Snapshot) {
 
 // CoverPodSubnets records the managed cluster's pod subnets as known, if the cloud named any.
 func (e *Evidence) CoverPodSubnets() {
-	if e.Cloud.TKE != nil && len(e.Cloud.TKE.PodSubnets) > 0 {
+	if e.Cloud.Cluster != nil && len(e.Cloud.Cluster.PodSubnets) > 0 {
 		e.Coverage = append(e.Coverage, snapshot.Listing{Kind: snapshot.KindPodSubnets})
 	}
 }
@@ -111,7 +111,7 @@ func (e *Evidence) keepOwn(snap *snapshot.Snapshot, machines []*snapshot.Node) b
 }
 
 func (e *Evidence) servesPods(snap *snapshot.Snapshot, subnet *snapshot.Subnet) bool {
-	return e.Cloud.TKE != nil && slices.Contains(e.Cloud.TKE.PodSubnets, subnet.ID) ||
+	return e.Cloud.Cluster != nil && slices.Contains(e.Cloud.Cluster.PodSubnets, subnet.ID) ||
 		slices.ContainsFunc(snap.ENIConfigs, func(c *snapshot.ENIConfig) bool { return c.Subnet == subnet.ID }) ||
 		slices.ContainsFunc(snap.Pods, func(p *snapshot.Pod) bool { return slices.ContainsFunc(p.IPs, subnet.CIDR.Contains) })
 }

@@ -24,6 +24,8 @@ type Provider struct {
 	InstancePrefix string
 	// RegionOf returns the region that a node names, or "".
 	RegionOf func(*snapshot.Node) string
+	// RenamesZones means that a node's zone label may differ from the cloud's own name for that zone.
+	RenamesZones bool
 
 	Subnets SubnetRules
 	// Prefixes is nil for a cloud that does not delegate /28 prefixes to interfaces.

@@ -84,8 +84,8 @@ func (r *Reply) AddTo(cloud *snapshot.Cloud) {
 	cloud.Reservations = append(cloud.Reservations, r.Reservations...)
 	cloud.InstanceTypes = append(cloud.InstanceTypes, r.InstanceTypes...)
 	cloud.RouteTables = append(cloud.RouteTables, r.RouteTables...)
-	if r.TKE != nil {
-		mergeCluster(cloud, *r.TKE)
+	if r.Cluster != nil {
+		mergeCluster(cloud, *r.Cluster)
 	}
 }
 
@@ -100,9 +100,9 @@ func Merge(pages []*Reply) (all Reply) {
 
 // mergeCluster fills in the cluster's settings that are not yet known, since several calls may each give a part.
 func mergeCluster(cloud *snapshot.Cloud, more snapshot.ManagedCluster) {
-	known := cloud.TKE
+	known := cloud.Cluster
 	if known == nil {
-		cloud.TKE = &more
+		cloud.Cluster = &more
 		return
 	}
 	if len(known.PodSubnets) == 0 { // An empty list, like a null one, means that the call does not say.

@@ -148,7 +148,7 @@ func (e *Evidence) chooseCluster(provider *Provider, snap *snapshot.Snapshot, cl
 	switch clusters = Candidates(snap, clusters); {
 	case len(clusters) == 1:
 		mergeCluster(&e.Cloud, clusters[0].ManagedCluster)
-	case len(clusters) > 1 && e.Cloud.TKE == nil:
+	case len(clusters) > 1 && e.Cloud.Cluster == nil:
 		e.Gaps = append(e.Gaps, snapshot.Gap{
 			Kind: snapshot.KindPodSubnets, MayHideCause: true,
 			Summary: fmt.Sprintf("The saved list has %d clusters that could be this one, so its pod subnets are not known", len(clusters)),

@@ -162,14 +162,6 @@ func (n *Network) detectionOf(allocator Allocator) *detection {
 // PluginOf returns the plugin that an allocator came from, or nil for a nil allocator.
 func (n *Network) PluginOf(allocator Allocator) *Plugin { return n.detectionOf(allocator).plugin }
 
-// NodesOf returns the nodes that an allocator serves.
-func (n *Network) NodesOf(allocator Allocator) []*snapshot.Node {
-	return n.detectionOf(allocator).nodes
-}
-
-// PluginFor returns the plugin of a node's allocator, or nil.
-func (n *Network) PluginFor(node *snapshot.Node) *Plugin { return n.PluginOf(n.For(node)) }
-
 // Allocators returns those that serve some node or, where no node was read, those with the strongest evidence.
 func (n *Network) Allocators() (allocators []Allocator) {
 	for _, d := range n.detections {

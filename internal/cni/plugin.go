@@ -95,16 +95,16 @@ func FirstGroup(expression string) func(string) string {
 // Plugins are the CNIs that podberth knows. Their order has no meaning.
 type Plugins []*Plugin
 
-// IsAgent reports a role that runs on each node and must work for the node's pods to get a network.
-func (plugins Plugins) IsAgent(role snapshot.Role) bool {
-	return slices.ContainsFunc(plugins, func(p *Plugin) bool {
+// IsAgent reports a component that runs on each node and must work for the node's pods to get a network.
+func (plugins Plugins) IsAgent(component *snapshot.Component) bool {
+	return component != nil && slices.ContainsFunc(plugins, func(p *Plugin) bool {
 		return slices.ContainsFunc(p.Components, func(c Component) bool {
-			return c.Role == role && c.Kind == NodeAgent
+			return c.Role == component.Role && c.Kind == NodeAgent
 		})
 	})
 }
 
 // NeedAllEvents reports whether an Event's message calls for the Events of every namespace.
-func (plugins Plugins) NeedAllEvents(message string) bool {
-	return slices.ContainsFunc(plugins, func(p *Plugin) bool { return p.NeedsAllEvents.In(message) })
+func (plugins Plugins) NeedAllEvents(event *snapshot.Event) bool {
+	return slices.ContainsFunc(plugins, func(p *Plugin) bool { return p.NeedsAllEvents.In(event.Message) })
 }

@@ -53,31 +53,31 @@ func (c *Case) RestartAgent(what string) []finding.Step {
 
 // PodLog returns the step that reads a component's log, from before its last crash if it has crashed.
 func PodLog(what string, pod *snapshot.Pod) finding.Step {
-	wish := LogOf(pod)
+	wanted := LogOf(pod)
 	command := text.Command("kubectl -n %s logs %s --tail=100", pod.Namespace, pod.Name)
-	if wish.Container != "" {
-		command += text.Command(" -c %s", wish.Container)
+	if wanted.Container != "" {
+		command += text.Command(" -c %s", wanted.Container)
 	}
-	if wish.Previous {
+	if wanted.Previous {
 		command += " --previous"
 	}
 	return finding.Read(what, command)
 }
 
 // LogOf returns the log most likely to say what is wrong with a component's pod.
-func LogOf(pod *snapshot.Pod) snapshot.LogWish {
-	wish := snapshot.LogWish{Pod: pod.Key}
+func LogOf(pod *snapshot.Pod) snapshot.LogRequest {
+	wanted := snapshot.LogRequest{Pod: pod.Key}
 	if pod.Component != nil {
-		wish.Container = pod.Component.Container
+		wanted.Container = pod.Component.Container
 	}
 	for _, container := range pod.Containers {
 		if !container.Ready && container.Restarts > 0 {
 			// The kubelet serves a waiting container's last run as its current log.
-			wish.Container, wish.Previous = container.Name, container.Waiting == "" && container.LastExit != nil && container.Started.After(container.LastExit.At)
+			wanted.Container, wanted.Previous = container.Name, container.Waiting == "" && container.LastExit != nil && container.Started.After(container.LastExit.At)
 			break
 		}
 	}
-	return wish
+	return wanted
 }
 
 // ProposeSubnet returns the step that finds a range for a new pod subnet in a zone.

@@ -81,7 +81,7 @@ func (x *Subnets) Home(node *snapshot.Node) *snapshot.Subnet {
 	}
 	var home *snapshot.Subnet
 	for _, subnet := range s.Cloud.Subnets {
-		sameZone := node.Zone() == "" || subnet.Zone == "" || subnet.Zone == node.Zone() || node.Provider() == snapshot.Tencent
+		sameZone := node.Zone() == "" || subnet.Zone == "" || subnet.Zone == node.Zone() || x.provider.RenamesZones
 		if !sameZone || !slices.ContainsFunc(node.InternalIPs, subnet.CIDR.Contains) {
 			continue
 		}

@@ -17,6 +17,8 @@ import (
 type Symptoms struct {
 	// Taints keep pods off a node until the CNI is ready there.
 	Taints []string
+	// LogMarks are lower-case words that only its programs write. They tell its log from others among saved files.
+	LogMarks []string
 	// PodFailures are the reasons of its Events on a pod that it could not give an address.
 	PodFailures []string
 	// NodeRecords are the kinds, named after their node, on which it puts its Events about the node.
@@ -28,8 +30,6 @@ type Symptoms struct {
 	Agents    []AgentErrors
 	Errors    []KnownError
 	ScaleUps  []ScaleUpError
-	// Rules run on every node, beside the rules of the node's allocator.
-	Rules []*Rule
 	// CloudSteps returns steps for a failure of its cloud calls that are better than the cloud's general ones, or nil.
 	CloudSteps func(c *Case, failure CloudFailure, message Message) []finding.Step
 	// IsBuiltIn reports a node whose platform networks it and routes its Services, with no agent or kube-proxy pod.
@@ -84,12 +84,6 @@ type MessageSource interface {
 	Messages(node *snapshot.Node) []Message
 }
 
-// IsAssumed reports an allocator that nothing shows but the nodes' ranges.
-func IsAssumed(allocator Allocator) bool {
-	guess, ok := allocator.(interface{ IsAssumed() bool })
-	return ok && guess.IsAssumed()
-}
-
 // CloudFailure is a way in which a cloud refuses a call. It is the variant of the finding, and a metric's label.
 type CloudFailure string
 
@@ -112,6 +106,7 @@ func (plugins Plugins) Symptoms() *Symptoms {
 	for _, plugin := range plugins {
 		s := &plugin.Symptoms
 		all.Taints = append(all.Taints, s.Taints...)
+		all.LogMarks = append(all.LogMarks, s.LogMarks...)
 		all.PodFailures = append(all.PodFailures, s.PodFailures...)
 		all.NodeRecords = append(all.NodeRecords, s.NodeRecords...)
 		all.Denials = phrase.Join(all.Denials, s.Denials)
@@ -120,7 +115,6 @@ func (plugins Plugins) Symptoms() *Symptoms {
 		all.Agents = append(all.Agents, s.Agents...)
 		all.Errors = append(all.Errors, s.Errors...)
 		all.ScaleUps = append(all.ScaleUps, s.ScaleUps...)
-		all.Rules = append(all.Rules, s.Rules...)
 	}
 	slices.SortStableFunc(all.Errors, func(a, b KnownError) int { return a.Topic.Rank() - b.Topic.Rank() })
 	all.IsBuiltIn = func(node *snapshot.Node) bool {

@@ -69,10 +69,10 @@ func Load(ctx context.Context, request Request) (*Evidence, error) {
 	return evidence, nil
 }
 
-// Fulfil fetches what an analysis wished for into the snapshot. Saved files have no more to give.
-func (e *Evidence) Fulfil(ctx context.Context, wishes snapshot.Wishes) {
+// Fetch fetches what an analysis asked for into the snapshot. Saved files have no more to give.
+func (e *Evidence) Fetch(ctx context.Context, followUp snapshot.FollowUp) {
 	if e.cluster != nil {
-		e.cluster.Fulfil(ctx, e.Snapshot, wishes)
+		e.cluster.Fetch(ctx, e.Snapshot, followUp)
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 )
 
 // Fetch adds to the snapshot what a diagnosis asks for, such as an agent's log.
-type Fetch func(context.Context, snapshot.Wishes)
+type Fetch func(context.Context, snapshot.FollowUp)
 
 // Run diagnoses a sealed snapshot. Fetch is nil for saved files, which have no more to give.
 func Run(
@@ -20,10 +20,10 @@ func Run(
 ) (*diagnose.Diagnosis, *cni.Network, error) {
 	network := all.Detect(snap)
 	diagnosis, err := diagnose.RunOn(network, options)
-	if err != nil || fetch == nil || diagnosis.Wishes.IsEmpty() {
+	if err != nil || fetch == nil || diagnosis.FollowUp.IsEmpty() {
 		return diagnosis, network, err
 	}
-	fetch(ctx, diagnosis.Wishes)
+	fetch(ctx, diagnosis.FollowUp)
 	if err := ctx.Err(); err != nil {
 		return nil, nil, err
 	}

@@ -149,10 +149,8 @@ func resolve(snap *snapshot.Snapshot, subject finding.Subject) snapshot.Ref {
 		return refOr(snap.Service(ref.Key), ref)
 	case snapshot.KindBudget:
 		return refAmong(snap.BudgetsIn(namespace), ref)
-	case snapshot.KindIPPool, snapshot.KindCiliumPodIPPool:
-		return refAmong(snap.IPPools, ref)
 	default:
-		return refOr(snap.Workload(ref.Kind, ref.Key), ref)
+		return refOr(snap.Workload(ref.Kind, ref.Key), refAmong(snap.IPPools, ref))
 	}
 }
 

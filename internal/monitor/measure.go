@@ -11,6 +11,7 @@ import (
 	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 )
@@ -198,7 +199,7 @@ func (s samples) addSubnets(subnets []capacity.Subnet) {
 
 func (s samples) addAgents(snap *snapshot.Snapshot) {
 	for _, pod := range snap.Pods {
-		if pod.Component != nil && pod.Component.Role.IsAgent() && !pod.IsDeleting() && !pod.IsTerminal() {
+		if all.Plugins.IsAgent(pod.Component) && !pod.IsDeleting() && !pod.IsTerminal() {
 			zone := zoneOfNode(snap, pod.Node)
 			s.add(agentsNotReady, oneIf(!pod.IsReady()), zone)
 			s.add(agentsCrashLooping, oneIf(diagnose.IsCrashLooping(snap, pod)), zone)

@@ -188,7 +188,7 @@ func (m *Monitor) snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 func (m *Monitor) diagnose(ctx context.Context, snap *snapshot.Snapshot) (*analysis, error) {
 	m.cloud.addTo(snap)
 	snap.Seal()
-	fetch := func(ctx context.Context, wishes snapshot.Wishes) { m.cache.Fulfil(ctx, snap, wishes) }
+	fetch := func(ctx context.Context, followUp snapshot.FollowUp) { m.cache.Fetch(ctx, snap, followUp) }
 	diagnosis, network, err := investigate.Run(ctx, snap, fetch, diagnose.Options{})
 	if err != nil {
 		return nil, fmt.Errorf("diagnose: %w", err)

@@ -53,9 +53,6 @@ func AnyIn(text string) bool { return declared.isIn(text) }
 // NetworkIn reports whether a text holds a phrase that was declared with Network.
 func NetworkIn(text string) bool { return network.isIn(text) }
 
-// Declared returns all phrases, and those of them that were declared with Network.
-func Declared() (all, ofNetwork Set) { return declared.set, network.set }
-
 var declared, network registry
 
 // registry is filled while the program initialises, and only read afterwards.

@@ -8,6 +8,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
+	"github.com/podberth/podberth/internal/cloud/aws"
 	"github.com/podberth/podberth/internal/report"
 	"github.com/podberth/podberth/test/eksfixture"
 )
@@ -15,7 +16,9 @@ import (
 func drawMap(t *testing.T, c *eksfixture.Cluster, terminal report.Terminal) string {
 	t.Helper()
 	c.Seal()
-	picture := blocks.Draw(c.Snapshot, blocks.Account(c.Snapshot, c.Cloud.Subnets[0]), netip.Prefix{})
+	subnet := c.Cloud.Subnets[0]
+	counted := blocks.NewMap(c.Snapshot, aws.Provider, subnet, c.InterfacesIn(subnet.ID))
+	picture := blocks.Draw(c.Snapshot, counted, netip.Prefix{})
 	var out strings.Builder
 	if err := report.Map(&out, terminal, c.Snapshot, &report.SubnetMap{Subnets: []*blocks.Picture{picture}}); err != nil {
 		t.Fatal(err)

@@ -9,14 +9,6 @@ import (
 // Provider names a cloud.
 type Provider string
 
-// These names are deleted once their users have switched to the folders of package cloud.
-const (
-	AWS     Provider = "aws"
-	Tencent Provider = "tencent"
-	GCE     Provider = "gce"
-	Azure   Provider = "azure"
-)
-
 // Cloud is what the cloud account shows. Coverage says which lists are whole.
 type Cloud struct {
 	Provider Provider
@@ -29,15 +21,9 @@ type Cloud struct {
 	Reservations  []*Reservation
 	InstanceTypes []*InstanceType
 	RouteTables   []*RouteTable
-	// TKE is nil when the cluster's own settings were not read. It becomes Cluster, with the same stored key.
-	TKE *ManagedCluster
+	// Cluster is nil when the managed cluster's own settings were not read.
+	Cluster *ManagedCluster `json:"TKE"`
 }
-
-// Managed returns the managed cluster's settings, or nil.
-func (c *Cloud) Managed() *ManagedCluster { return c.TKE }
-
-// TKECluster is the old name.
-type TKECluster = ManagedCluster
 
 // VPC is a virtual network.
 type VPC struct {
@@ -108,6 +94,8 @@ type InstanceType struct {
 	// Some clouds give limits in pods, which depend on the zone.
 	Zone                            string
 	SharedENIPods, ExclusiveENIPods int
+	// VCPUs and FixedIPPods are not collected. Released archives have them.
+	VCPUs, FixedIPPods int
 }
 
 // RouteTable is a VPC route table.
@@ -115,6 +103,8 @@ type RouteTable struct {
 	ID, VPC string
 	Subnets []string
 	Routes  []Route
+	// Main is not collected. Released archives have it.
+	Main bool
 }
 
 // Route is one IPv4 route.
@@ -131,8 +121,8 @@ type ManagedCluster struct {
 	ID string
 	// PodSubnets count only when Coverage has KindPodSubnets: the API may return null.
 	PodSubnets []string
-	// Phase is no longer collected. Released archives have it.
-	Phase string
+	// Phase, Reason and ClaimExpiry are not collected. Released archives have them.
+	Phase, Reason, ClaimExpiry string
 	// PodRange and ServiceRange are invalid when the cluster has none.
 	PodRange, ServiceRange netip.Prefix
 }

@@ -5,26 +5,8 @@ import "strings"
 // Role names a part of the cluster's networking, by its usual workload name.
 type Role string
 
-// The roles that analyses ask for by name.
+// The roles that belong to no one CNI. Each plugin declares its own.
 const (
-	AWSNode           Role = "aws-node"
-	TKEAgent          Role = "tke-eni-agent"
-	TKEIPAMD          Role = "tke-eni-ipamd"
-	TKEScheduler      Role = "tke-eni-ip-scheduler"
-	TKEWebhook        Role = "add-pod-eni-ip-limit-webhook"
-	TKEBridge         Role = "tke-bridge-agent"
-	CalicoNode        Role = "calico-node"
-	Canal             Role = "canal"
-	Cilium            Role = "cilium"
-	CiliumOperator    Role = "cilium-operator"
-	Flannel           Role = "flannel"
-	KubeRouter        Role = "kube-router"
-	Kindnet           Role = "kindnet"
-	Netd              Role = "netd"
-	AzureCNS          Role = "azure-cns"
-	AzureMonitor      Role = "azure-cni-networkmonitor"
-	Terway            Role = "terway"
-	Multus            Role = "multus"
 	OtherAgent        Role = "other-agent" // of a CNI that we know only by name
 	ControllerManager Role = "kube-controller-manager"
 	CloudController   Role = "cloud-controller-manager"
@@ -39,16 +21,6 @@ type Component struct {
 	Container string
 	Image     string
 	Settings  Settings
-}
-
-// IsAgent reports a role that runs on each node and must work for the node's pods to get a network.
-func (r Role) IsAgent() bool {
-	switch r {
-	case AWSNode, TKEAgent, TKEBridge, CalicoNode, Canal, Cilium, Flannel, KubeRouter, Kindnet, Netd, AzureCNS, Terway, Multus, OtherAgent:
-		return true
-	default:
-		return false
-	}
 }
 
 // Tag returns the image's tag, or "".

@@ -118,17 +118,6 @@ func (s *Snapshot) WorkloadOf(pod *Pod) *Workload {
 // Service returns a Service, or nil.
 func (s *Snapshot) Service(key Key) *Service { return find(s.Services, KindService, key) }
 
-// CNIObject returns the Meta of a CNI's pool or Custom resource, or nil.
-func (s *Snapshot) CNIObject(kind Kind, key Key) *Meta {
-	if pool := find(s.IPPools, kind, key); pool != nil {
-		return &pool.Meta
-	}
-	if custom := find(s.Custom, kind, key); custom != nil {
-		return &custom.Meta
-	}
-	return nil
-}
-
 // NodeLease returns a node's lease, or nil.
 func (s *Snapshot) NodeLease(node string) *Lease {
 	return find(s.Leases, KindLease, Key{Namespace: "kube-node-lease", Name: node})

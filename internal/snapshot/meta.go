@@ -31,19 +31,6 @@ const (
 	KindValidatingWebhook Kind = "ValidatingWebhookConfiguration"
 	KindConfigMap         Kind = "ConfigMap"
 	KindServiceCIDR       Kind = "ServiceCIDR"
-
-	KindENIConfig         Kind = "ENIConfig"
-	KindIPPool            Kind = "IPPool"
-	KindIPReservation     Kind = "IPReservation"
-	KindIPAMBlock         Kind = "IPAMBlock"
-	KindIPAMConfig        Kind = "IPAMConfig"
-	KindCiliumNode        Kind = "CiliumNode"
-	KindCiliumPodIPPool   Kind = "CiliumPodIPPool"
-	KindNodeNetworkConfig Kind = "NodeNetworkConfig"
-	KindSubnetState       Kind = "ClusterSubnetState"
-	KindNodeENIConfig     Kind = "NodeENIConfig"
-	KindVpcIP             Kind = "VpcIP"
-	KindVpcIPClaim        Kind = "VpcIPClaim"
 )
 
 // Other evidence.

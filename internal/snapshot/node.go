@@ -61,22 +61,6 @@ func (n *Node) Pool() string {
 		"kubernetes.azure.com/agentpool", "agentpool", "kops.k8s.io/instancegroup")
 }
 
-// Provider returns the cloud that the provider ID names.
-func (n *Node) Provider() Provider {
-	scheme, _, _ := strings.Cut(n.ProviderID, "://")
-	switch scheme {
-	case "aws":
-		return AWS
-	case "qcloud", "tencentcloud":
-		return Tencent
-	case "gce":
-		return GCE
-	case "azure":
-		return Azure
-	}
-	return ""
-}
-
 // InstanceID returns the cloud's name for the machine, or "".
 func (n *Node) InstanceID() string {
 	if id := n.Labels["cloud.tencent.com/node-instance-id"]; id != "" {

@@ -57,23 +57,23 @@ type Source struct {
 	Demo          bool
 }
 
-// Wishes is further evidence that an analysis asks its caller to fetch.
-type Wishes struct {
+// FollowUp is further evidence that an analysis asks its caller to fetch.
+type FollowUp struct {
 	// Logs come most useful first, and their number is bounded.
-	Logs []LogWish
+	Logs []LogRequest
 	// Services are to be read again after a moment, with their endpoints and the pods that those name.
 	Services []Key
 }
 
-// LogWish names one container's log.
-type LogWish struct {
+// LogRequest names one container's log.
+type LogRequest struct {
 	Pod       Key
 	Container string
 	Previous  bool
 }
 
-// IsEmpty reports that nothing is wished for.
-func (w Wishes) IsEmpty() bool { return len(w.Logs) == 0 && len(w.Services) == 0 }
+// IsEmpty reports that nothing is asked for.
+func (w FollowUp) IsEmpty() bool { return len(w.Logs) == 0 && len(w.Services) == 0 }
 
 // Fact is one Kubernetes object, cut down to the fields that we use. Facts are never changed once added.
 type Fact interface{ Metadata() *Meta }

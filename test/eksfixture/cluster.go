@@ -9,8 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
+	"github.com/podberth/podberth/internal/cloud/aws"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/all"
+	"github.com/podberth/podberth/internal/cni/awsvpc"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -28,11 +30,11 @@ type Cluster struct {
 // New returns a cluster whose aws-node has some settings, and whose evidence is complete.
 func New(settings snapshot.Settings) *Cluster {
 	c := &Cluster{
-		Snapshot: &snapshot.Snapshot{ObservedAt: time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC), Cloud: snapshot.Cloud{Provider: snapshot.AWS}},
-		agent:    &snapshot.Component{Role: snapshot.AWSNode, Image: "amazon-k8s-cni:v1.23.0", Settings: settings},
+		Snapshot: &snapshot.Snapshot{ObservedAt: time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC), Cloud: snapshot.Cloud{Provider: aws.Provider.Name}},
+		agent:    &snapshot.Component{Role: awsvpc.Agent, Image: "amazon-k8s-cni:v1.23.0", Settings: settings},
 	}
 	for _, kind := range []snapshot.Kind{
-		snapshot.KindNode, snapshot.KindPod, snapshot.KindDaemonSet, snapshot.KindBudget, snapshot.KindENIConfig,
+		snapshot.KindNode, snapshot.KindPod, snapshot.KindDaemonSet, snapshot.KindBudget, awsvpc.KindENIConfig,
 		snapshot.KindSubnet, snapshot.KindInterface, snapshot.KindReservation,
 	} {
 		c.Coverage = append(c.Coverage, snapshot.Listing{Kind: kind})

@@ -12,7 +12,7 @@ import (
 // Scattered returns a cluster in prefix mode with up to some nodes, in a subnet where prefixes, reservations,
 // single addresses, load balancers and leaks lie at random. A seed always gives the same cluster.
 func Scattered(seed uint64, bits, nodes int) (*Cluster, Subnet) {
-	random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // Test data.
+	random := rand.New(rand.NewPCG(seed, 0))
 	c := New(Prefixes())
 	subnet := c.AddSubnet("subnet-a", fmt.Sprintf("10.0.0.0/%d", bits), "a")
 	size := cni.Size(subnet.CIDR)

@@ -68,7 +68,7 @@ var ec2Lists = map[string]ec2List{
 }
 
 func (f *Fake) serveAWS(w http.ResponseWriter, r *http.Request) {
-	action := r.FormValue("Action") //nolint:gosec // Only tests call it.
+	action := r.FormValue("Action")
 	// The signature's scope is key/date/region/service/aws4_request.
 	scope := append(strings.Split(r.Header.Get("Authorization"), "/"), "", "")
 	seen, failure := f.admit(r, action, scope[2])
@@ -81,7 +81,7 @@ func (f *Fake) serveAWS(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(refused.status)
 		body = element("Response", element("Errors", element("Error", leaf("Code", refused.code), leaf("Message", refused.message))))
 	}
-	_, _ = w.Write([]byte(body)) //nolint:gosec // Every value was escaped; the client may have gone.
+	_, _ = w.Write([]byte(body))
 }
 
 func answerAWS(seen view, action string, form url.Values) (markup, refusal) {

@@ -76,7 +76,7 @@ func (q *tencentRequest) answer(seen view, action string) object {
 			return tencentError("InvalidParameterValue.LimitExceeded", "A filter takes at most 5 values.")
 		}
 	}
-	own := seen.TKE != nil && q.Cluster == cmp.Or(seen.TKE.ID, DefaultCluster)
+	own := seen.Cluster != nil && q.Cluster == cmp.Or(seen.Cluster.ID, DefaultCluster)
 	switch action {
 	case "DescribeSubnets":
 		return q.page(seen, "SubnetSet", '"', tencentSubnets(seen, wanted))
@@ -98,7 +98,7 @@ func (q *tencentRequest) answer(seen view, action string) object {
 		if !own {
 			return tencentError("ResourceNotFound.ClusterNotFound", "The cluster does not exist.")
 		}
-		tke := seen.TKE
+		tke := seen.Cluster
 		return object{"EnableIPAMD": true, "Phase": "running", "SubnetIds": tke.PodSubnets}
 	case "DescribeVpcCniPodLimits":
 		var rows []object
@@ -194,7 +194,7 @@ func tencentClusters(seen view) (rows []object) {
 	for _, other := range seen.clusters {
 		rows = append(rows, object{"ClusterId": other.id, "ClusterNetworkSettings": object{"VpcId": other.vpc, "Subnets": []string{"subnet-other"}}})
 	}
-	if tke := seen.TKE; tke != nil && len(seen.Subnets) > 0 {
+	if tke := seen.Cluster; tke != nil && len(seen.Subnets) > 0 {
 		rows = append(rows, object{"ClusterId": cmp.Or(tke.ID, DefaultCluster), "ClusterNetworkSettings": object{
 			"VpcId": seen.Subnets[0].VPC, "Subnets": tke.PodSubnets, "ClusterCIDR": tke.PodRange, "ServiceCIDR": tke.ServiceRange,
 		}})

@@ -57,7 +57,7 @@ func generate(output string) error {
 		return errors.New(source + " holds no instance types")
 	}
 	slices.Sort(rows)
-	return os.WriteFile(output, []byte(header+strings.Join(rows, "")), 0o644) //nolint:gosec // A source file.
+	return os.WriteFile(output, []byte(header+strings.Join(rows, "")), 0o644)
 }
 
 func download() (string, error) {

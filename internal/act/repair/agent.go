@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -80,7 +81,7 @@ func (r *review) vetRestart(ctx context.Context, p proposal) error {
 
 // vetAgentOwner makes sure that the same agent comes back, and that no other is being replaced.
 func (r *review) vetAgentOwner(pod *snapshot.Pod) error {
-	if !pod.IsDaemon() || pod.Component == nil || !pod.Component.Role.IsAgent() {
+	if !pod.IsDaemon() || !all.Plugins.IsAgent(pod.Component) {
 		return refuse("it is not a DaemonSet's CNI agent, so nothing is sure to bring it back")
 	}
 	set, node := r.Workload(snapshot.KindDaemonSet, pod.Controller.Key), r.Node(pod.Node)

@@ -51,7 +51,7 @@ func (f *Fixer) read(ctx context.Context, scope snapshot.Ref, options diagnose.O
 	if err != nil {
 		return nil, err
 	}
-	return newLook(ctx, evidence.Snapshot, evidence.Fulfil, options)
+	return newLook(ctx, evidence.Snapshot, evidence.Fetch, options)
 }
 
 func (f *Fixer) question() diagnose.Options {

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -34,8 +35,7 @@ const (
 	// expiryMargin keeps a pod that has failed the test alive while it is diagnosed.
 	expiryMargin = 30 * time.Second
 	// keptFor keeps a pod that ends at once until its address has been read.
-	keptFor     = 10 * time.Second
-	tkeNetworks = "tke.cloud.tencent.com/networks"
+	keptFor = 10 * time.Second
 )
 
 // lifetime is how long a test Job may live, whatever becomes of this process.
@@ -96,8 +96,12 @@ func (o Options) newJob(name string, s *survey, node *snapshot.Node, containers 
 	if like, name := s.addressRequest(node); like != nil {
 		amounts := containers[0].Resources
 		amounts.Requests[name], amounts.Limits[name] = resource.MustParse("1"), resource.MustParse("1")
-		if networks := like.Annotations[tkeNetworks]; networks != "" {
-			annotations[tkeNetworks] = networks
+		for key, value := range like.Annotations {
+			if slices.ContainsFunc(all.Plugins, func(p *cni.Plugin) bool {
+				return slices.Contains(p.NetworkAnnotations, key)
+			}) {
+				annotations[key] = value
+			}
 		}
 	}
 	deadline := new(int64(o.lifetime().Seconds()))

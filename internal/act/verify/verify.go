@@ -202,7 +202,7 @@ func (r *run) diagnose(ctx context.Context, targets ...snapshot.Ref) {
 		if err != nil {
 			break
 		}
-		if r.result.Diagnosis, _, err = investigate.Run(ctx, evidence.Snapshot, evidence.Fulfil, options); err == nil {
+		if r.result.Diagnosis, _, err = investigate.Run(ctx, evidence.Snapshot, evidence.Fetch, options); err == nil {
 			return
 		}
 	}

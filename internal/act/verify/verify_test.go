@@ -10,6 +10,7 @@ import (
 	"github.com/podberth/podberth/internal/act/verify/verifyresult"
 	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/cni/all"
+	"github.com/podberth/podberth/internal/cni/calico"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 )
@@ -26,7 +27,7 @@ func node(name string, ready corev1.ConditionStatus) *snapshot.Node {
 
 func surveyOf(findings []finding.Finding, facts ...snapshot.Fact) *survey {
 	snap := &snapshot.Snapshot{}
-	for _, kind := range []snapshot.Kind{snapshot.KindNode, snapshot.KindPod, snapshot.KindIPPool, snapshot.KindIPAMBlock} {
+	for _, kind := range []snapshot.Kind{snapshot.KindNode, snapshot.KindPod, calico.KindIPPool, calico.KindIPAMBlock} {
 		snap.Coverage = append(snap.Coverage, snapshot.Listing{Kind: kind})
 	}
 	for _, fact := range facts {
@@ -82,9 +83,9 @@ func TestPeersSpreadOverZonesAndAvoidFailingNodes(t *testing.T) {
 func TestCalicoAllocation(t *testing.T) {
 	n := node("n", corev1.ConditionTrue)
 	s := surveyOf(nil, n,
-		&snapshot.Pod{Meta: meta(snapshot.KindPod, "agent"), Node: "n", HostNetwork: true, Component: &snapshot.Component{Role: snapshot.CalicoNode}},
-		&snapshot.IPPool{Meta: meta(snapshot.KindIPPool, "pool"), CIDRs: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/16")}, BlockBits: 26},
-		&snapshot.IPAMBlock{Meta: meta(snapshot.KindIPAMBlock, "block"), CIDR: netip.MustParsePrefix("10.0.0.0/26"), Node: "n"})
+		&snapshot.Pod{Meta: meta(snapshot.KindPod, "agent"), Node: "n", HostNetwork: true, Component: &snapshot.Component{Role: calico.Agent}},
+		&snapshot.IPPool{Meta: meta(calico.KindIPPool, "pool"), CIDRs: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/16")}, BlockBits: 26},
+		&snapshot.IPAMBlock{Meta: meta(calico.KindIPAMBlock, "block"), CIDR: netip.MustParsePrefix("10.0.0.0/26"), Node: "n"})
 	for address, want := range map[string]verifyresult.Allocation{"10.0.0.9": verifyresult.WarmAddress,
 		"10.0.0.64": verifyresult.NewAllocation} {
 		if got, why := s.allocation(n, netip.MustParseAddr(address)); got != want {

@@ -10,6 +10,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
+	"github.com/podberth/podberth/internal/cloud"
+	"github.com/podberth/podberth/internal/cloud/all"
+	"github.com/podberth/podberth/internal/cloud/aws"
+	"github.com/podberth/podberth/internal/cloud/tencent"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/test/eksfixture"
 )
@@ -76,7 +80,7 @@ func TestAgainstAnAddressByAddressCount(t *testing.T) {
 		unseen := seed % 3
 		subnet.Available = 1<<(32-subnet.CIDR.Bits()) - 5 - want.Held - want.SetAside - unseen
 
-		m := blocks.Account(c.Snapshot, subnet.Subnet)
+		m := account(c.Snapshot, subnet.Subnet)
 		if diff := cmp.Diff(want, totals{m.Free, m.FreeReserved, m.Delegable, m.Held, m.SetAside, m.LeakedAddresses}); diff != "" {
 			t.Fatalf("seed %d: %s", seed, diff)
 		}
@@ -101,7 +105,7 @@ func TestKindsAndSpoilers(t *testing.T) {
 	subnet.Reserve(6, false)
 	subnet.AddNode("b", "m5.large", 110, 112).Interfaces[0].DeleteOnTermination = false
 	c.Seal()
-	picture := blocks.Draw(c.Snapshot, blocks.Account(c.Snapshot, subnet.Subnet), netip.Prefix{})
+	picture := blocks.Draw(c.Snapshot, account(c.Snapshot, subnet.Subnet), netip.Prefix{})
 	var kinds []blocks.Kind
 	for _, block := range picture.Blocks[:9] {
 		kinds = append(kinds, block.Kind)
@@ -113,7 +117,7 @@ func TestKindsAndSpoilers(t *testing.T) {
 	if want := (blocks.Spoiler{Owner: "node a", Blocks: 2, Alone: 1, CanMove: true}); picture.Spoilers[0] != want {
 		t.Errorf("the worst spoiler is %+v, want %+v", picture.Spoilers[0], want)
 	}
-	one := blocks.Draw(c.Snapshot, blocks.Account(c.Snapshot, subnet.Subnet), subnet.Block(1))
+	one := blocks.Draw(c.Snapshot, account(c.Snapshot, subnet.Subnet), subnet.Block(1))
 	if got := one.Blocks[0].Addresses[1]; len(one.Blocks) != 1 || got.Owner != "node a" || got.Pod != "shop/web-2" || got.Interface != "eni-0000" {
 		t.Errorf("10.0.0.17 is %+v", got)
 	}
@@ -141,7 +145,7 @@ func TestIsLeaked(t *testing.T) {
 		c := eksfixture.New(snapshot.Settings{"CLUSTER_NAME": "ours"})
 		eni := c.AddSubnet("subnet-a", "10.0.0.0/24", "a").Leak(20)
 		test.change(c, eni)
-		if c.Seal(); (blocks.OwnerOf(c.Snapshot, eni).Kind == blocks.LeakedOwner) != test.want {
+		if c.Seal(); (aws.Provider.OwnerOf(c.Snapshot, eni).Kind == cloud.LeakedOwner) != test.want {
 			t.Errorf("%s: want %t", name, test.want)
 		}
 	}
@@ -160,7 +164,7 @@ func TestOwnerOf(t *testing.T) {
 		"cloud service":      {Managed: true},
 		"detached ENI":       {},
 	} {
-		if got := blocks.OwnerOf(c.Snapshot, eni).String(); got != want {
+		if got := aws.Provider.OwnerOf(c.Snapshot, eni).String(); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
@@ -170,9 +174,9 @@ func TestTencentHasNoBlocks(t *testing.T) {
 	c := eksfixture.New(nil)
 	subnet := c.AddSubnet("subnet-a", "10.0.0.0/29", "a")
 	subnet.Balancer(2)
-	c.Cloud.Provider, subnet.Available = snapshot.Tencent, 3
+	c.Cloud.Provider, subnet.Available = tencent.Provider.Name, 3
 	c.Seal()
-	if m := blocks.Account(c.Snapshot, subnet.Subnet); len(m.Blocks) != 0 || m.CloudKept != 3 || m.Unattributed != 1 {
+	if m := account(c.Snapshot, subnet.Subnet); len(m.Blocks) != 0 || m.CloudKept != 3 || m.Unattributed != 1 {
 		t.Errorf("got %+v, want no blocks, 3 kept and 1 unattributed", m)
 	}
 }
@@ -186,10 +190,10 @@ func TestErrorsSayWhatToPass(t *testing.T) {
 	c.Seal()
 	_, hostBits := blocks.ParseCIDR("10.0.0.1/24")
 	_, ipv6 := blocks.ParseCIDR("fd00::/64")
-	_, unknown := blocks.FindSubnet(c.Snapshot, "subnet-b")
-	_, ambiguous := blocks.FindSubnet(c.Snapshot, "subnet-a")
-	_, none := blocks.FindSubnet(&snapshot.Snapshot{}, "subnet-a")
-	_, unlisted := blocks.Require(c.Snapshot, subnet.Subnet)
+	_, unknown := all.Providers.FindSubnet(c.Snapshot, "subnet-b")
+	_, ambiguous := all.Providers.FindSubnet(c.Snapshot, "subnet-a")
+	_, none := all.Providers.FindSubnet(&snapshot.Snapshot{}, "subnet-a")
+	unlisted := account(c.Snapshot, subnet.Subnet).Check(all.Providers)
 	for want, err := range map[string]error{
 		"pass 10.0.0.0/24": hostBits, "not an IPv4 CIDR": ipv6, "subnet-a2 (10.0.1.0/24, a)": unknown, "several": ambiguous,
 		"describe-subnets": none, "describe-network-interfaces": unlisted,
@@ -198,4 +202,8 @@ func TestErrorsSayWhatToPass(t *testing.T) {
 			t.Errorf("error %v does not say %q", err, want)
 		}
 	}
+}
+
+func account(s *snapshot.Snapshot, subnet *snapshot.Subnet) *blocks.Map {
+	return blocks.NewMap(s, all.Providers.Of(s), subnet, s.InterfacesIn(subnet.ID))
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/podberth/podberth/internal/analysis/capacity"
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/calico"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/test/eksfixture"
 )
@@ -206,11 +207,11 @@ func TestCalicoBorrowsUnlessStrict(t *testing.T) {
 	// The pool has two blocks. Each node owns one, and a's is full.
 	for strict, want := range map[bool]int{false: 63, true: 0} {
 		c := onPremises("a", "b")
-		c.Coverage = append(c.Coverage, snapshot.Listing{Kind: snapshot.KindIPAMBlock})
-		c.Add(&snapshot.IPPool{Meta: c.Meta(snapshot.KindIPPool, "", "default"), CIDRs: cidrs("10.1.0.0/25"), BlockBits: 26})
-		c.Add(&snapshot.IPAMConfig{Meta: c.Meta(snapshot.KindIPAMConfig, "", "default"), StrictAffinity: strict})
-		c.Add(&snapshot.IPAMBlock{Meta: c.Meta(snapshot.KindIPAMBlock, "", "a"), CIDR: cidrs("10.1.0.0/26")[0], Node: "a", Allocations: make([]snapshot.Allocation, 64)})
-		c.Add(&snapshot.IPAMBlock{Meta: c.Meta(snapshot.KindIPAMBlock, "", "b"), CIDR: cidrs("10.1.0.64/26")[0], Node: "b", Allocations: make([]snapshot.Allocation, 1)})
+		c.Coverage = append(c.Coverage, snapshot.Listing{Kind: calico.KindIPAMBlock})
+		c.Add(&snapshot.IPPool{Meta: c.Meta(calico.KindIPPool, "", "default"), CIDRs: cidrs("10.1.0.0/25"), BlockBits: 26})
+		c.Add(&snapshot.IPAMConfig{Meta: c.Meta(calico.KindIPAMConfig, "", "default"), StrictAffinity: strict})
+		c.Add(&snapshot.IPAMBlock{Meta: c.Meta(calico.KindIPAMBlock, "", "a"), CIDR: cidrs("10.1.0.0/26")[0], Node: "a", Allocations: make([]snapshot.Allocation, 64)})
+		c.Add(&snapshot.IPAMBlock{Meta: c.Meta(calico.KindIPAMBlock, "", "b"), CIDR: cidrs("10.1.0.64/26")[0], Node: "b", Allocations: make([]snapshot.Allocation, 1)})
 		model := capacity.New(c.Network())
 		onA := model.PodsThatFit(func(node *snapshot.Node) bool { return node.Name == "a" })
 		if both := model.PodsThatFit(anyNode); onA != exactly(want, cni.LimitIPPool) || both != exactly(63, cni.LimitIPPool) {
@@ -222,9 +223,9 @@ func TestCalicoBorrowsUnlessStrict(t *testing.T) {
 func TestCalicoKeepsFourOfEachBlockOnWindows(t *testing.T) {
 	c := onPremises("a")
 	c.Nodes[0].Labels[corev1.LabelOSStable] = "windows"
-	c.Coverage = append(c.Coverage, snapshot.Listing{Kind: snapshot.KindIPAMBlock})
-	c.Add(&snapshot.IPPool{Meta: c.Meta(snapshot.KindIPPool, "", "default"), CIDRs: cidrs("10.1.0.0/26"), BlockBits: 26})
-	c.Add(&snapshot.IPAMConfig{Meta: c.Meta(snapshot.KindIPAMConfig, "", "default"), StrictAffinity: true})
+	c.Coverage = append(c.Coverage, snapshot.Listing{Kind: calico.KindIPAMBlock})
+	c.Add(&snapshot.IPPool{Meta: c.Meta(calico.KindIPPool, "", "default"), CIDRs: cidrs("10.1.0.0/26"), BlockBits: 26})
+	c.Add(&snapshot.IPAMConfig{Meta: c.Meta(calico.KindIPAMConfig, "", "default"), StrictAffinity: true})
 	if got, want := capacity.New(c.Network()).PodsThatFit(anyNode), exactly(60, cni.LimitIPPool); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

@@ -123,7 +123,7 @@ func (m *Model) countNode(node *snapshot.Node) *countedNode {
 			n.failing = n.failing || m.sandboxFails(n, pod)
 		}
 		switch {
-		case pod.Component == nil || !pod.Component.Role.IsAgent():
+		case !m.network.Plugins.IsAgent(pod.Component):
 		case pod.Ready().IsFalse():
 			downAgents = append(downAgents, pod.Component.Role)
 		default:

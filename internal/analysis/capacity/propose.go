@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -61,7 +62,7 @@ func (m *Model) ProposeSubnet(zone string, morePods int) (*Verdict, error) {
 	}
 	bits, spaces := m.advisedBits(m.inZone(zone), morePods), []netip.Prefix{sharedSpace}
 	if m.usesCloudSubnets() {
-		bits = max(bits, m.cloud.Subnets.LargestBits)
+		bits, spaces[0] = max(bits, m.cloud.Subnets.LargestBits), cmp.Or(m.cloud.Subnets.ExtraRange, sharedSpace)
 	}
 	if m.readsSubnets() {
 		if m.vpc() == "" {

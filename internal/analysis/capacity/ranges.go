@@ -59,7 +59,7 @@ func (m *Model) takenRanges() (taken []takenRange, servicesKnown bool) {
 			add("the Service range", cni.ParseRanges(pod.Component.Settings["--service-cluster-ip-range"])...)
 		}
 	}
-	managed := cmp.Or(s.Cloud.Managed(), &snapshot.ManagedCluster{})
+	managed := cmp.Or(s.Cloud.Cluster, &snapshot.ManagedCluster{})
 	add("the Service range", managed.ServiceRange)
 	servicesKnown = len(taken) > before
 	add("the pod range", managed.PodRange)

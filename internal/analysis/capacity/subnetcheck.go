@@ -274,7 +274,7 @@ func (c *candidate) checkSize() {
 
 // isVisible reports that some node of the zone would draw from the subnet.
 func (c *candidate) isVisible() bool {
-	if managed := c.snapshot.Cloud.Managed(); managed != nil && slices.Contains(managed.PodSubnets, c.existing.ID) {
+	if managed := c.snapshot.Cloud.Cluster; managed != nil && slices.Contains(managed.PodSubnets, c.existing.ID) {
 		return true
 	}
 	return slices.ContainsFunc(c.nodes, func(n *countedNode) bool { return slices.Contains(c.poolsOf(n), c.existing.ID) })

@@ -10,6 +10,7 @@ import (
 	"github.com/podberth/podberth/internal/analysis/capacity"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/all"
+	"github.com/podberth/podberth/internal/cni/awsvpc"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/test/eksfixture"
 )
@@ -188,7 +189,7 @@ func TestProposeSubnet(t *testing.T) {
 		"discovery off":   {snapshot.Settings{"ENABLE_SUBNET_DISCOVERY": "false"}, nil, 0, "10.0.1.0/24", "ENABLE_SUBNET_DISCOVERY=true"},
 		"a new ENIConfig": {custom(), nil, 0, "10.0.1.0/24", `"metadata":{"name":"a"},"spec":{"securityGroups":[],"subnet":"subnet-new"}`},
 		"an old ENIConfig": {custom(), func(c *eksfixture.Cluster) {
-			c.Add(&snapshot.ENIConfig{Meta: c.Meta(snapshot.KindENIConfig, "", "a"), Subnet: "subnet-a"})
+			c.Add(&snapshot.ENIConfig{Meta: c.Meta(awsvpc.KindENIConfig, "", "a"), Subnet: "subnet-a"})
 		}, 0, "10.0.1.0/24", `patch eniconfig a --type merge -p {"spec":{"subnet":"subnet-new"}}`},
 		"a full VPC": {nil, func(c *eksfixture.Cluster) {
 			c.Cloud.VPCs[0].CIDRs = []netip.Prefix{c.Cloud.Subnets[0].CIDR, c.Cloud.Subnets[1].CIDR}

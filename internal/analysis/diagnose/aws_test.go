@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/podberth/podberth/internal/cni/awsvpc"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -23,7 +24,7 @@ func (i incident) addTaggedSubnet(role string) {
 }
 
 func (i incident) runAgentVersion(tag string) {
-	for _, pod := range i.PodsOfRole(snapshot.AWSNode) {
+	for _, pod := range i.PodsOfRole(awsvpc.Agent) {
 		pod.Component.Image = "amazon-k8s-cni:" + tag
 	}
 }
@@ -96,7 +97,7 @@ func TestAWS(t *testing.T) {
 			}
 		}, []string{exhausted, "ip-leak/detached-enis"}},
 		{"an ENIConfig with a subnet in another zone", "aws-eniconfig-zone-missing", func(i incident) {
-			i.Add(&snapshot.ENIConfig{Meta: meta(snapshot.KindENIConfig, "", "eu-west-1b"), Subnet: i.ENIConfigs[0].Subnet})
+			i.Add(&snapshot.ENIConfig{Meta: meta(awsvpc.KindENIConfig, "", "eu-west-1b"), Subnet: i.ENIConfigs[0].Subnet})
 		}, []string{"pod-subnet-missing/none Zone/eu-west-1b"}},
 		{"a node that does not select its zone's ENIConfig", "aws-custom-network-max-pods", func(i incident) {
 			i.node("ip-10-84-0-133").Labels["vpc.amazonaws.com/externalEniConfig"] = "typo"

@@ -52,7 +52,7 @@ func run(nodes *nodeAnalysis, options Options) (*Diagnosis, error) {
 	side.Go(func() { ofEndpoints = endpoints.Check(s) })
 	side.Go(func() { ofDrains = drains.Check(s) })
 	nodes.check()
-	risks := slices.Concat(capacity.Risks(nodes.network), driftRisks(s))
+	risks := slices.Concat(capacity.Risks(nodes.network), driftRisks(s, nodes.network.Plugins))
 	side.Wait()
 
 	v, err := newView(nodes, options)
@@ -64,7 +64,7 @@ func run(nodes *nodeAnalysis, options Options) (*Diagnosis, error) {
 	}
 	risks = nodes.findings.openRisks(append(risks, ofDrains.Risks...))
 	d := v.result(risks, slices.Concat(nodes.notes, ofEndpoints.Notes, ofDrains.Notes))
-	d.Wishes = snapshot.Wishes{Logs: v.logsToFetch(), Services: v.servicesToRecheck(ofEndpoints.Suspects)}
+	d.FollowUp = snapshot.FollowUp{Logs: v.logsToFetch(), Services: v.servicesToRecheck(ofEndpoints.Suspects)}
 	return d, nil
 }
 

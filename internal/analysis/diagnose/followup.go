@@ -14,7 +14,7 @@ const (
 )
 
 // logsToFetch returns the logs most likely to name a cause, the best first.
-func (v *view) logsToFetch() (logs []snapshot.LogWish) {
+func (v *view) logsToFetch() (logs []snapshot.LogRequest) {
 	s := v.snapshot
 	request := func(pod *snapshot.Pod) {
 		// A pod that never started has no log, and a silent node serves none.

@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podberth/podberth/internal/analysis/diagnose"
+	cnis "github.com/podberth/podberth/internal/cni/all"
+	"github.com/podberth/podberth/internal/cni/awsvpc"
 	"github.com/podberth/podberth/internal/collect/files"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -123,7 +125,7 @@ func (i incident) ago(d time.Duration) time.Time { return i.ObservedAt.Add(-d) }
 func (i incident) agentOn(node string) *snapshot.Pod {
 	i.t.Helper()
 	for _, pod := range i.PodsOn(i.node(node).Name) {
-		if pod.Component != nil && pod.Component.Role.IsAgent() {
+		if cnis.Plugins.IsAgent(pod.Component) {
 			return pod
 		}
 	}
@@ -133,10 +135,10 @@ func (i incident) agentOn(node string) *snapshot.Pod {
 
 // set changes an agent's setting everywhere.
 func (i incident) set(name, value string) {
-	for _, pod := range i.PodsOfRole(snapshot.AWSNode) {
+	for _, pod := range i.PodsOfRole(awsvpc.Agent) {
 		pod.Component.Settings[name] = value
 	}
-	for _, workload := range i.WorkloadsOfRole(snapshot.AWSNode) {
+	for _, workload := range i.WorkloadsOfRole(awsvpc.Agent) {
 		workload.Component.Settings[name] = value
 	}
 }

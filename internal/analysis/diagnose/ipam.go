@@ -19,7 +19,7 @@ type outage struct {
 
 var (
 	failedWebhook  = regexp.MustCompile(`failed calling (?:admission )?webhook "([^"]+)"`)
-	networkWebhook = regexp.MustCompile(`(^|[-.])(eni|vpc|ipam|ipamd|cni)([-.]|$)`)
+	networkWebhook = regexp.MustCompile(`(^|[-.])(eni|vpc|ipam\w*|cni)([-.]|$)`)
 )
 
 func (a *nodeAnalysis) findOutages() {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -37,6 +38,10 @@ func gist(message string) string {
 // isNetworkEvent reports an event about a node that says that its network could not be set up.
 func isNetworkEvent(event *snapshot.Event) bool {
 	return slices.Contains([]string{"CIDRNotAvailable", "CIDRAssignmentFailed", "FailedToCreateRoute"}, event.Reason)
+}
+
+func isOfNetworking(event *snapshot.Event) bool {
+	return networkReason.MatchString(event.Reason) || phrase.NetworkIn(event.Message)
 }
 
 // readLogs turns logs into messages. One that names no pod goes to the node that it names or mentions.
@@ -114,7 +119,7 @@ func (a *nodeAnalysis) gatherMessages(c *nodeCase) []cni.Message {
 	}
 	for _, queue := range c.Refused[:min(len(c.Refused), 3)] {
 		for _, event := range s.EventsAbout(queue.Pods[0].Ref) {
-			if event.Warning && (networkReason.MatchString(event.Reason) || cloudErrors.OverQuota.In(event.Message)) {
+			if event.Warning && (isOfNetworking(event) || cloudErrors.OverQuota.In(event.Message)) {
 				folder.add(event, false)
 			}
 		}
@@ -124,7 +129,7 @@ func (a *nodeAnalysis) gatherMessages(c *nodeCase) []cni.Message {
 		events = slices.Concat(events, s.EventsAbout(snapshot.Ref{Kind: kind, Key: c.Node.Key}))
 	}
 	for _, event := range events {
-		ours := event.About.Kind != snapshot.KindNode || networkReason.MatchString(event.Reason) || strings.Contains(event.Message, "ENI")
+		ours := event.About.Kind != snapshot.KindNode || isOfNetworking(event) || strings.Contains(event.Message, "ENI")
 		if (event.Warning && ours || isNetworkEvent(event)) && s.Age(event.Last) < eventLife {
 			folder.add(event, false)
 		}

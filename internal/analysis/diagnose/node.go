@@ -93,7 +93,7 @@ func (a *nodeAnalysis) rulesFor(allocator cni.Allocator) ruleSet {
 		own = allocator.Rules()
 	}
 	own = append(own, cni.NewRule("controllers", func(c *cni.Evaluation) { a.checkControllers(c, controllers) }))
-	known := cni.Fallback("known errors", checkKnownErrors, slices.Concat(own, symptoms.Rules)...)
+	known := cni.Fallback("known errors", checkKnownErrors, own...)
 	config := cni.NewRule("configuration", checkConfiguration, known)
 	config.Unless = cni.ConfigErrors
 	calls := cni.NewRule("cloud calls", func(c *cni.Evaluation) { checkCloudCalls(c, controllers) }, config)
@@ -107,7 +107,7 @@ func (a *nodeAnalysis) openCases() {
 	s := a.snapshot
 	var roles []snapshot.Role
 	note := func(component *snapshot.Component) {
-		if component != nil && component.Role.IsAgent() && !slices.Contains(roles, component.Role) {
+		if a.network.Plugins.IsAgent(component) && !slices.Contains(roles, component.Role) {
 			roles = append(roles, component.Role)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podberth/podberth/internal/cni/hostlocal"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 )
@@ -72,11 +73,11 @@ func TestNodeHealth(t *testing.T) {
 		}, []string{"?"}},
 		{"an agent between two pods of a rollout", healthy, func(i incident) {
 			i.dropAgent("birch")
-			i.agentOn("alder").Created, i.WorkloadsOfRole(snapshot.Flannel)[0].Ready = i.ago(20*time.Second), 1
+			i.agentOn("alder").Created, i.WorkloadsOfRole(hostlocal.Flannel)[0].Ready = i.ago(20*time.Second), 1
 		}, nil},
 		{"an agent that stays missing", healthy, func(i incident) {
 			i.dropAgent("birch")
-			i.WorkloadsOfRole(snapshot.Flannel)[0].Ready = 1
+			i.WorkloadsOfRole(hostlocal.Flannel)[0].Ready = 1
 		}, []string{"cni-agent-down/missing Node/birch"}},
 		{"a ready agent and no configuration", healthy, func(i incident) { i.setNodeReady("birch", "False", noPlugin, 5*time.Minute) },
 			[]string{"cni-config-invalid/no-config Node/birch"}},

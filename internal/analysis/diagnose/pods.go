@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -102,7 +103,8 @@ func (a *nodeAnalysis) lastObstacle(pod *snapshot.Pod) *snapshot.Event {
 
 func isNetworkFailure(event *snapshot.Event) bool {
 	if event.Reason == "FailedCreatePodSandBox" {
-		return !containsAny(event.Message, imageFailures) && containsAny(event.Message, networkFailures)
+		return !containsAny(event.Message, imageFailures) &&
+			(containsAny(event.Message, networkFailures) || phrase.NetworkIn(event.Message))
 	}
 	return event.Reason == "NetworkNotReady" || slices.Contains(symptoms.PodFailures, event.Reason)
 }

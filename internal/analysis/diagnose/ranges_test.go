@@ -12,6 +12,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/awsvpc"
+	"github.com/podberth/podberth/internal/cni/azure"
+	"github.com/podberth/podberth/internal/cni/calico"
+	"github.com/podberth/podberth/internal/cni/cilium"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -167,11 +171,11 @@ func TestCalico(t *testing.T) {
 		{"the block limit", "calico-pool-leaked", func(i incident) {
 			renew(i)
 			i.IPPools[0].CIDRs = cidrs("10.233.64.0/24")
-			i.Add(&snapshot.IPAMConfig{Meta: meta(snapshot.KindIPAMConfig, "", "default"), StrictAffinity: true, MaxBlocksPerHost: 1})
+			i.Add(&snapshot.IPAMConfig{Meta: meta(calico.KindIPAMConfig, "", "default"), StrictAffinity: true, MaxBlocksPerHost: 1})
 		}, []string{"node-ip-limit/block-limit Node/quince"}},
 		{"only the message", "calico-pool-leaked", func(i incident) {
 			i.IPAMBlocks, i.IPPools = nil, nil
-			i.forget(snapshot.KindIPAMBlock, snapshot.KindIPPool)
+			i.forget(calico.KindIPAMBlock, calico.KindIPPool)
 		}, []string{"pool-exhausted/by-message Node/quince"}},
 	})
 }
@@ -193,15 +197,15 @@ func TestCilium(t *testing.T) {
 		}, []string{"cni-agent-down/crash-loop Node/teak"}},
 		{"a full multi-pool", "cilium-cluster-pool-full", func(i incident) {
 			setMode(i, "multi-pool")
-			i.Add(&snapshot.IPPool{Meta: meta(snapshot.KindCiliumPodIPPool, "", "default"), CIDRs: cidrs("10.38.0.0/23"), BlockBits: 24})
+			i.Add(&snapshot.IPPool{Meta: meta(cilium.KindCiliumPodIPPool, "", "default"), CIDRs: cidrs("10.38.0.0/23"), BlockBits: 24})
 		}, []string{"pool-exhausted/cilium-pool CiliumPodIPPool/default"}},
 		{"ENI mode in a full subnet", "aws-subnet-full", func(i incident) {
-			for _, pod := range i.PodsOfRole(snapshot.AWSNode) {
-				pod.Component.Role = snapshot.Cilium
+			for _, pod := range i.PodsOfRole(awsvpc.Agent) {
+				pod.Component.Role = cilium.Agent
 			}
 			i.Workloads = without(i.Workloads, "aws-node")
 			i.Add(&snapshot.ConfigMap{Meta: meta(snapshot.KindConfigMap, "kube-system", "cilium-config"), Settings: snapshot.Settings{"ipam": "eni"}})
-			i.Add(&snapshot.NodeIPAM{Meta: meta(snapshot.KindCiliumNode, "", i.node("ip-10-61-4-15").Name), Held: 6})
+			i.Add(&snapshot.NodeIPAM{Meta: meta(cilium.KindCiliumNode, "", i.node("ip-10-61-4-15").Name), Held: 6})
 			i.sandboxSays("[POST /ipam][502] postIpamFailure No more IPs available")
 		}, []string{exhausted}},
 	})
@@ -210,7 +214,7 @@ func TestCilium(t *testing.T) {
 func TestAzure(t *testing.T) {
 	const node = "k8s-work-52810764-vmss000001"
 	record := func(i incident, change func(*snapshot.NodeIPAM)) {
-		r := &snapshot.NodeIPAM{Meta: meta(snapshot.KindNodeNetworkConfig, "kube-system", node), Subnet: "pods", Requested: 16, Held: 5, Max: 250}
+		r := &snapshot.NodeIPAM{Meta: meta(azure.KindNodeNetworkConfig, "kube-system", node), Subnet: "pods", Requested: 16, Held: 5, Max: 250}
 		change(r)
 		i.Add(r)
 	}
@@ -220,7 +224,7 @@ func TestAzure(t *testing.T) {
 		}, []string{"subnet-exhausted/azure Subnet/pods"}},
 		{"the subnet's state says so", "azure-cni-leak", func(i incident) {
 			record(i, func(*snapshot.NodeIPAM) {})
-			i.Add(&snapshot.NodeIPAM{Meta: meta(snapshot.KindSubnetState, "kube-system", "pods"), Error: "exhausted"})
+			i.Add(&snapshot.NodeIPAM{Meta: meta(azure.KindSubnetState, "kube-system", "pods"), Error: "exhausted"})
 		}, []string{"subnet-exhausted/azure Subnet/pods"}},
 		{"the node is at its maximum", "azure-cni-leak", func(i incident) {
 			record(i, func(r *snapshot.NodeIPAM) { r.Requested, r.Max = 5, 5 })

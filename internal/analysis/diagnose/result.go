@@ -26,8 +26,8 @@ type Diagnosis struct {
 	// Next is what to try when the objects of the Service that was asked about look right.
 	Next []finding.Step `json:"next"`
 
-	// Wishes is what a live caller should fetch before it diagnoses again.
-	Wishes snapshot.Wishes `json:"-"`
+	// FollowUp is what a live caller should fetch before it diagnoses again.
+	FollowUp snapshot.FollowUp `json:"-"`
 }
 
 // Scope says what was examined.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/podberth/podberth/internal/analysis/disruption"
+	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -41,11 +42,11 @@ var supersededBy = map[finding.Code][]finding.Code{
 	finding.BudgetUndrainable: {finding.DrainBlocked},
 }
 
-func driftRisks(s *snapshot.Snapshot) []finding.Finding {
+func driftRisks(s *snapshot.Snapshot, plugins cni.Plugins) []finding.Finding {
 	var risks []finding.Finding
 	for _, daemonSet := range s.Workloads {
 		wanted := daemonSet.Component
-		if daemonSet.Kind != snapshot.KindDaemonSet || wanted == nil || !wanted.Role.IsAgent() || wanted.Image == "" {
+		if daemonSet.Kind != snapshot.KindDaemonSet || !plugins.IsAgent(wanted) || wanted.Image == "" {
 			continue
 		}
 		f := finding.New(finding.CNIDrift, "unpinned", daemonSet.Subject(),

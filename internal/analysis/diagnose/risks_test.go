@@ -7,12 +7,13 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/podberth/podberth/internal/cni/hostlocal"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/snapshot/record"
 )
 
 func TestRisks(t *testing.T) {
-	flannel := func(i incident) *snapshot.Workload { return i.WorkloadsOfRole(snapshot.Flannel)[0] }
+	flannel := func(i incident) *snapshot.Workload { return i.WorkloadsOfRole(hostlocal.Flannel)[0] }
 	cordon := func(since time.Duration) func(incident) {
 		return func(i incident) { i.node("birch").Unschedulable, i.node("birch").CordonedAt = true, i.ago(since) }
 	}

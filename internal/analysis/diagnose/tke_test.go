@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podberth/podberth/internal/cni/tke"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -37,19 +38,19 @@ func TestTKE(t *testing.T) {
 		}, nil},
 		{"nor is one that lacks a GPU", "tke-eni-ip-limit", func(i incident) { i.PodsOn("")[0].Requests = snapshot.Resources{eniIP: 1, "nvidia.com/gpu": 1} }, nil},
 		{"pod subnets from the ConfigMap", "tke-pod-subnet-missing", func(i incident) {
-			i.Cloud.TKE = nil
+			i.Cloud.Cluster = nil
 			i.Add(&snapshot.ConfigMap{
 				Meta: meta(snapshot.KindConfigMap, "kube-system", "tke-eni-ipamd"), Settings: snapshot.Settings{"TKE_ENI_IPAMD_SUBNET_ID": "subnet-qu1ctaie"},
 			})
 		}, []string{"pod-subnet-missing/none Zone/ap-guangzhou-4"}},
 		{"a pod subnet that was not read may be the zone's", "tke-pod-subnet-missing", func(i incident) {
-			i.Cloud.TKE.PodSubnets = append(i.Cloud.TKE.PodSubnets, "subnet-on-page-2")
+			i.Cloud.Cluster.PodSubnets = append(i.Cloud.Cluster.PodSubnets, "subnet-on-page-2")
 		}, []string{"?"}},
 		{"a full subnet and a dead ipamd are both reported", "tke-subnet-exhausted", func(i incident) { i.crash(i.pod("tke-eni-ipamd")) },
 			[]string{exhausted, "ipam-unhealthy/crash-loop Pod/kube-system/tke-eni-ipamd"}},
 		{"ipamd scaled to zero", "tke-ipamd-crashloop", func(i incident) {
 			i.Pods = without(i.Pods, "tke-eni-ipamd")
-			i.WorkloadsOfRole(snapshot.TKEIPAMD)[0].Replicas = 0
+			i.WorkloadsOfRole(tke.IPAMD)[0].Replicas = 0
 		}, []string{"ipam-unhealthy/missing Deployment/kube-system/tke-eni-ipamd"}},
 		{"the interface quota, from ipamd's log", "tke-ipamd-crashloop", func(i incident) {
 			healIPAMD(i)
@@ -62,7 +63,7 @@ func TestTKE(t *testing.T) {
 		{"addresses retained for fixed-IP pods", "tke-subnet-exhausted", func(i incident) {
 			subnet := i.Subnet("subnet-ddho4n5i")
 			subnet.Available, subnet.CIDR = 1, netip.MustParsePrefix("172.21.40.0/27")
-			i.Add(&snapshot.AddressClaim{Meta: meta(snapshot.KindVpcIP, "", "172.21.40.20"), Address: netip.MustParseAddr("172.21.40.20")})
+			i.Add(&snapshot.AddressClaim{Meta: meta(tke.KindVpcIP, "", "172.21.40.20"), Address: netip.MustParseAddr("172.21.40.20")})
 		}, []string{"ip-leak/retained-addresses Subnet/subnet-ddho4n5i"}},
 		{"the webhook refuses pods", "tke-ipamd-crashloop", func(i incident) {
 			healIPAMD(i)

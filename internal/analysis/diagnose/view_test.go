@@ -84,7 +84,7 @@ func TestHealthIsClaimedOnlyOnWholeEvidence(t *testing.T) {
 	}
 }
 
-func TestWishesAreBoundedAndPutFailingAgentsFirst(t *testing.T) {
+func TestFollowUpAreBoundedAndPutFailingAgentsFirst(t *testing.T) {
 	i := load(t, "calico-node-crashloop")
 	i.Workloads = without(i.Workloads, "kube-proxy") // The copies of the node get none.
 	for n := range 30 {
@@ -95,15 +95,15 @@ func TestWishesAreBoundedAndPutFailingAgentsFirst(t *testing.T) {
 		i.Add(&agent)
 	}
 	d := i.diagnose()
-	if logs := d.Wishes.Logs; len(d.Findings) != 31 || len(logs) != 8 || logs[0].Pod.Name != "calico-node-pl8zv" {
-		t.Errorf("got %d findings, and wishes for %+v", len(d.Findings), logs)
+	if logs := d.FollowUp.Logs; len(d.Findings) != 31 || len(logs) != 8 || logs[0].Pod.Name != "calico-node-pl8zv" {
+		t.Errorf("got %d findings, and followUp for %+v", len(d.Findings), logs)
 	}
 }
 
 func TestAFreshMismatchIsWishedForAgain(t *testing.T) {
 	i := load(t, healthy)
 	failJustNow(i)
-	if got := i.diagnose().Wishes.Services; !slices.Equal(got, []snapshot.Key{i.wiki().Key}) {
+	if got := i.diagnose().FollowUp.Services; !slices.Equal(got, []snapshot.Key{i.wiki().Key}) {
 		t.Errorf("got %v", got)
 	}
 }

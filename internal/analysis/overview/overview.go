@@ -5,13 +5,13 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
 	"github.com/podberth/podberth/internal/analysis/capacity"
 	"github.com/podberth/podberth/internal/analysis/defrag"
 	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/snapshot"
 )
 
 // Answer is the result of the command that was run. It has one field set, or none.
@@ -59,7 +59,7 @@ func Around(answer Answer, network *cni.Network) (o *Overview, err error) {
 	for _, subnet := range subnets {
 		plan := answer.Plan
 		if plan == nil {
-			plan = sketch(network, o.Capacity, subnet)
+			plan = sketch(network, subnet)
 		}
 		o.Subnets = append(o.Subnets, Subnet{blocks.Draw(network.Snapshot, subnet, netip.Prefix{}), plan})
 	}
@@ -82,9 +82,9 @@ func (a Answer) subnets(model *capacity.Model, zone string) ([]*blocks.Map, erro
 }
 
 // sketch returns a plan for a subnet that is short of the prefixes that its nodes use, and otherwise nil.
-func sketch(network *cni.Network, headroom *capacity.Report, subnet *blocks.Map) *defrag.Plan {
-	usesPrefixes := func(node capacity.Node) bool { return strings.Contains(node.Mode, "prefix") }
-	if !subnet.IsFragmented() || !slices.ContainsFunc(headroom.Nodes, usesPrefixes) {
+func sketch(network *cni.Network, subnet *blocks.Map) *defrag.Plan {
+	usesPrefixes := func(node *snapshot.Node) bool { return network.Count(node).UsesPrefixes() }
+	if !subnet.IsFragmented() || !slices.ContainsFunc(network.Snapshot.Nodes, usesPrefixes) {
 		return nil
 	}
 	// Where the evidence allows no plan, the gaps say what is missing.

@@ -3,6 +3,7 @@ package alibaba
 
 import (
 	"cmp"
+	"net/netip"
 	"regexp"
 
 	"github.com/podberth/podberth/internal/cloud"
@@ -20,6 +21,8 @@ var Provider = &cloud.Provider{
 	Name: "alibaba", Title: "Alibaba Cloud", ProviderID: providerID,
 	Subnets: cloud.SubnetRules{
 		IDPrefix: "vsw-", ReservedFirst: 1, ReservedLast: 3, LargestBits: 16, SmallestBits: 29,
+		// The cloud keeps 100.64.0.0/10 for its own services.
+		ExtraRange: netip.MustParsePrefix("10.0.0.0/8"),
 	},
 	Errors: cloud.ErrorPhrases{
 		Denied: phrase.Common("forbidden.ram"), Throttled: phrase.Common("code: throttling"),
@@ -27,9 +30,6 @@ var Provider = &cloud.Provider{
 	},
 	Commands: cloud.Commands{ShowNetwork: "aliyun vpc DescribeVpcs --RegionId REGION"},
 }
-
-// NotForVPCs are the private ranges that the cloud keeps for its own services.
-var NotForVPCs = snapshot.ParsePrefixes("100.64.0.0/10")
 
 // locate returns a node's region and instance, or placeholders.
 func locate(node *snapshot.Node) (region, instance string) {

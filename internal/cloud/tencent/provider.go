@@ -21,7 +21,8 @@ var Provider = &cloud.Provider{
 	Name: Name, Title: "Tencent Cloud",
 	ProviderID: regexp.MustCompile(`^(qcloud|tencentcloud)://`), InstancePrefix: "ins-",
 	// TKE's region label holds an abbreviation that the API does not accept.
-	RegionOf: func(node *snapshot.Node) string { return regionOfZone(node.Zone()) },
+	RegionOf:     func(node *snapshot.Node) string { return regionOfZone(node.Zone()) },
+	RenamesZones: true,
 	Subnets: cloud.SubnetRules{
 		IDPrefix: "subnet-", ReservedFirst: 2, ReservedLast: 1, LargestBits: 16, SmallestBits: 28,
 	},
@@ -96,7 +97,7 @@ func createSubnet(s *snapshot.Snapshot, subnet cloud.NewSubnet) []finding.Step {
 // addPodSubnet gives a subnet to VPC-CNI. Nodes can stay where they are.
 func addPodSubnet(s *snapshot.Snapshot, _ *snapshot.Node, subnet cloud.NewSubnet) finding.Step {
 	cluster, ids := "CLUSTER_ID", `"[\"$SUBNET\"]"`
-	if managed := s.Cloud.Managed(); managed != nil {
+	if managed := s.Cloud.Cluster; managed != nil {
 		cluster = cmp.Or(managed.ID, cluster)
 	}
 	if subnet.ID != "" {

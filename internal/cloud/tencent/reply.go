@@ -74,7 +74,7 @@ func decode(document cloud.Document) (_ *cloud.Reply, err error) {
 		out.InstanceTypes = cloud.Convert(in.PodLimitsInstanceSet, podLimitsRow.fact)
 		out.IDs = cloud.Convert(out.InstanceTypes, func(t *snapshot.InstanceType) string { return t.Name + t.Zone })
 	case document.Has("EnableIPAMD"):
-		out.Kind, out.TKE = snapshot.KindPodSubnets, &snapshot.ManagedCluster{PodSubnets: in.PodSubnets}
+		out.Kind, out.Cluster = snapshot.KindPodSubnets, &snapshot.ManagedCluster{PodSubnets: in.PodSubnets}
 	default:
 		out.Kind, out.Clusters = snapshot.KindPodSubnets, cloud.Convert(in.Clusters, clusterRow.fact)
 		out.IDs = cloud.Convert(in.Clusters, func(row clusterRow) string { return row.ID })

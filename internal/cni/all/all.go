@@ -10,6 +10,7 @@ import (
 	"github.com/podberth/podberth/internal/cni/cilium"
 	"github.com/podberth/podberth/internal/cni/hostlocal"
 	"github.com/podberth/podberth/internal/cni/other"
+	"github.com/podberth/podberth/internal/cni/ovn"
 	"github.com/podberth/podberth/internal/cni/terway"
 	"github.com/podberth/podberth/internal/cni/tke"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -23,6 +24,7 @@ var Plugins = cni.Plugins{
 	cilium.Plugin,
 	calico.Plugin,
 	terway.Plugin,
+	ovn.Plugin,
 	hostlocal.Plugin,
 	other.Plugin,
 }

@@ -1,13 +1,11 @@
 package all_test
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/collect/extract"
-	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/test/cnitest"
 )
 
@@ -140,7 +138,7 @@ func TestANodeWithNoEvidenceHasNoCNIAndNoKnownRoom(t *testing.T) {
 		cnitest.DaemonSet("aws-node", "cni: one"))
 	network := all.Detect(s)
 	served, bare := s.Node("a"), s.Node("b")
-	if network.IsUnknown(served) || !slices.Equal(network.NodesOf(network.For(served)), []*snapshot.Node{served}) {
+	if network.IsUnknown(served) || network.For(served) == nil {
 		t.Errorf("got %q", cnitest.Names(network))
 	}
 	if count := network.Count(bare); !network.IsUnknown(bare) || count.Limit.Known || count.Held.Known {

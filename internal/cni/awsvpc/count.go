@@ -37,7 +37,7 @@ func (a *allocator) Gaps() []snapshot.Gap {
 	for _, node := range a.served {
 		n := a.state(node)
 		switch {
-		case n.config.CustomNetworking && n.eniConfig == nil && !s.Coverage.Touches(snapshot.KindENIConfig):
+		case n.config.CustomNetworking && n.eniConfig == nil && !s.Coverage.Touches(KindENIConfig):
 			unconfigured = append(unconfigured, node.Name)
 		case n.home == nil:
 			unseen = append(unseen, node.Name)
@@ -66,7 +66,7 @@ func (a *allocator) Gaps() []snapshot.Gap {
 		Remedy: "Add this file with -f.", Command: save.SaveInterfaces, MayHideCause: true,
 	})
 	add(len(unconfigured) > 0, snapshot.Gap{
-		Kind: snapshot.KindENIConfig, Summary: "Custom networking is on, but no ENIConfig was read.",
+		Kind: KindENIConfig, Summary: "Custom networking is on, but no ENIConfig was read.",
 		Remedy: "Add this file with -f.", Command: "kubectl get eniconfigs -o yaml > eniconfigs.yaml", MayHideCause: true,
 	})
 	add(unreserved != "", snapshot.Gap{

@@ -32,6 +32,11 @@ var (
 )
 
 var symptoms = cni.Symptoms{
+	LogMarks: []string{
+		"ipamd", "awsutils", "datastore/data_store.go", "routed-eni", "aws-cni", "eni config", "eniconfig", "vpc-cni",
+		"insufficientcidrblocks", "insufficientfreeaddresses", "privateipaddresslimitexceeded", "attach ips/prefixes",
+		"no available ip/prefix", "failed to assign an ip address",
+	},
 	PodFailures: []string{"BranchAllocationFailed", "ResourceAllocationFailed"},
 	Denials:     phrase.Network("MissingIAMPermissions"),
 	CloudSteps:  cloudSteps,

@@ -211,7 +211,7 @@ func (q nodeCheck) podSubnetProblem() (problem string, proven bool) {
 		return fmt.Sprintf("ENIConfig %s names %s, which the VPC does not have", q.eniConfigName, cmp.Or(q.eniConfig.Subnet, "no subnet")), true
 	case q.eniConfig != nil:
 		return "", false
-	case q.config.CustomNetworking && len(q.Node.Labels) > 0 && s.Coverage.Covers(snapshot.KindENIConfig, ""):
+	case q.config.CustomNetworking && len(q.Node.Labels) > 0 && s.Coverage.Covers(KindENIConfig, ""):
 		return fmt.Sprintf("custom networking is on, and %s selects ENIConfig %s, which does not exist", q.NodeName(), q.eniConfigName), true
 	case q.IsHarmed() && q.HasMessage(noENIConfig):
 		return "aws-node cannot find the node's ENIConfig", false

@@ -52,7 +52,7 @@ func (n *nodeState) growth() cni.Growth {
 	g := growth(n.config, n.shape, n.config.Prefixes, n.newSubnets)
 	g.Pools = n.sources()
 	g.PoolsUnknown = n.home == nil || isAutoMode(n.node) || len(n.subnets.Pools(g.Pools)) < len(g.Pools) ||
-		n.config.CustomNetworking && n.eniConfig == nil && !n.snapshot.Coverage.Covers(snapshot.KindENIConfig, "")
+		n.config.CustomNetworking && n.eniConfig == nil && !n.snapshot.Coverage.Covers(KindENIConfig, "")
 	switch {
 	case g.ENIs == nil:
 	case n.interfacesKnown:

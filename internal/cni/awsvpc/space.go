@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/podberth/podberth/internal/analysis/blocks"
 	"github.com/podberth/podberth/internal/cloud/aws"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/eni"
@@ -246,7 +245,7 @@ func (q nodeCheck) failLeak(pool *cni.Pool) bool {
 		f.Add(finding.FromState, "aws-node has DISABLE_LEAKED_ENI_CLEANUP=true")
 	}
 	advice := "Delete them; EC2 refuses any that has been attached since"
-	if i := slices.IndexFunc(leaked, func(e *snapshot.Interface) bool { return e.Tags[clusterTag] != "" }); i >= 0 && blocks.ClusterName(q.Snapshot) == "" {
+	if i := slices.IndexFunc(leaked, func(e *snapshot.Interface) bool { return e.Tags[clusterTag] != "" }); i >= 0 && aws.ClusterName(q.Snapshot) == "" {
 		f.Confidence = finding.Likely
 		f.Add(finding.FromCloud, "%s is tagged for cluster %s, and this cluster's name is not known", leaked[i].ID, leaked[i].Tags[clusterTag])
 		advice = "If that is this cluster, delete them; otherwise ask its owners"

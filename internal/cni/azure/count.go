@@ -103,7 +103,7 @@ func (a *allocator) Pools() []*cni.Pool {
 		pools = append(pools, a.overlay)
 	}
 	for _, record := range a.snapshot.NodeIPAMs {
-		if record.Kind != snapshot.KindNodeNetworkConfig || record.Overlay || record.Subnet == "" {
+		if record.Kind != KindNodeNetworkConfig || record.Overlay || record.Subnet == "" {
 			continue
 		}
 		i := slices.IndexFunc(pools, func(p *cni.Pool) bool { return p.ID == record.Subnet })
@@ -123,11 +123,11 @@ func (a *allocator) Pools() []*cni.Pool {
 
 func (a *allocator) Gaps() []snapshot.Gap {
 	s := a.snapshot
-	if len(a.records) > 0 || s.Coverage.Touches(snapshot.KindNodeNetworkConfig) || !slices.ContainsFunc(s.Nodes, a.isDynamic) {
+	if len(a.records) > 0 || s.Coverage.Touches(KindNodeNetworkConfig) || !slices.ContainsFunc(s.Nodes, a.isDynamic) {
 		return nil
 	}
 	return []snapshot.Gap{{
-		Kind: snapshot.KindNodeNetworkConfig, Summary: "Azure's node records were not read, so a full pod subnet would not show.",
+		Kind: KindNodeNetworkConfig, Summary: "Azure's node records were not read, so a full pod subnet would not show.",
 		Remedy: "Add this file with -f.", Command: "kubectl get nodenetworkconfigs -A -o yaml > nnc.yaml", MayHideCause: true,
 	}}
 }

@@ -17,6 +17,7 @@ var (
 )
 
 var symptoms = cni.Symptoms{
+	LogMarks: []string{"azure-vnet", "azure cns"},
 	ScaleUps: []cni.ScaleUpError{{
 		Phrases: subnetIsFull,
 		Code:    finding.SubnetExhausted,

@@ -91,7 +91,7 @@ func (a *allocator) checkLeak(c *cni.Evaluation) {
 	f.Add(finding.FromState, "%s has %s addresses in %s mode, and %s with one", c.NodeName(), count.Held, count.Mode, text.Count(count.InUse.Value, "pod"))
 	c.Cite(f, noAddress)
 	f.Steps = append(f.Steps, finding.Read("See what the CNI has them booked to", c.OnHost("sudo cat /var/run/azure-vnet*.json")))
-	if c.Agent.Role == snapshot.AzureCNS {
+	if c.Agent.Role == Agent {
 		f.Steps = append(f.Steps, c.RestartAgent("Restart azure-cns, which rebuilds its records")...)
 	}
 	f.Steps = append(f.Steps, c.Drain("Drain the node"),

@@ -57,7 +57,7 @@ func (a *allocator) reservedIn(cidr netip.Prefix) int {
 	reserved := 0
 	for _, object := range a.snapshot.IPPools {
 		for _, reservation := range object.CIDRs {
-			if object.Kind == snapshot.KindIPReservation && reservation.Overlaps(cidr) {
+			if object.Kind == KindIPReservation && reservation.Overlaps(cidr) {
 				reserved += min(cni.Size(reservation), cni.Size(cidr))
 			}
 		}
@@ -111,11 +111,11 @@ func (a *allocator) Pools() []*cni.Pool {
 
 func (a *allocator) Gaps() []snapshot.Gap {
 	s := a.snapshot
-	if len(s.Nodes)+len(s.Pods)+len(s.Events) == 0 || a.counted && (len(a.pools) > 0 || s.Coverage.Touches(snapshot.KindIPPool)) {
+	if len(s.Nodes)+len(s.Pods)+len(s.Events) == 0 || a.counted && (len(a.pools) > 0 || s.Coverage.Touches(KindIPPool)) {
 		return nil
 	}
 	return []snapshot.Gap{{
-		Kind: snapshot.KindIPAMBlock, Summary: "Calico's pools and blocks were not both read, so a full pool or a leak would not show.",
+		Kind: KindIPAMBlock, Summary: "Calico's pools and blocks were not both read, so a full pool or a leak would not show.",
 		Remedy: "Add this file with -f.", MayHideCause: true,
 		Command: "kubectl get ippools.crd.projectcalico.org,ipamblocks,ipamconfigs,ipreservations.crd.projectcalico.org -o yaml > calico.yaml",
 	}}

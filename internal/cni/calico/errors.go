@@ -17,6 +17,7 @@ var (
 )
 
 var symptoms = cni.Symptoms{
+	LogMarks: []string{"felix/", "startup/startup.go", "ipam/ipam.go", "ipam_plugin.go", "calico/node"},
 	Agents: []cni.AgentErrors{{
 		Name:   "Calico",
 		Roles:  []snapshot.Role{Agent, hostlocal.Canal},

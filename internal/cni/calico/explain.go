@@ -24,7 +24,7 @@ func (a *allocator) checkAddresses(c *cni.Evaluation) {
 	if named := a.poolsNamedBy(c); len(named) > 0 {
 		pools = named
 	}
-	poolsListed := a.snapshot.Coverage.Covers(snapshot.KindIPPool, "") && len(a.pools) > 0
+	poolsListed := a.snapshot.Coverage.Covers(KindIPPool, "") && len(a.pools) > 0
 	switch {
 	case c.IsHarmed() && c.HasMessage(noPool), len(pools) == 0 && poolsListed && len(c.Stuck) > 0:
 		a.failNoPool(c, poolsListed && len(pools) == 0)

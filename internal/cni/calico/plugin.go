@@ -27,7 +27,7 @@ var Plugin = &cni.Plugin{
 	ID: "calico",
 	Components: []cni.Component{
 		{Role: Agent, Kind: cni.NodeAgent,
-			Settings: []string{"USE_POD_CIDR", "CALICO_NETWORKING_BACKEND", "CALICO_IPV4POOL_CIDR"}},
+			Settings: []string{"USE_POD_CIDR", "CALICO_NETWORKING_BACKEND"}},
 	},
 	ConfigMaps: map[string][]cni.Setting{
 		"calico-config": {{Name: "ipam", Key: "cni_network_config", Read: ipamType}},

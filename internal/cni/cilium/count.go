@@ -31,7 +31,7 @@ func (a *allocator) countClusters() {
 	for _, record := range a.records {
 		taken = append(taken, record.PodCIDRs...)
 	}
-	listed := s.Coverage.Covers(snapshot.KindCiliumNode, "")
+	listed := s.Coverage.Covers(KindCiliumNode, "")
 	switch a.mode {
 	case kubernetes:
 		a.clusters = append(a.clusters, hostlocal.KubernetesCluster(s))
@@ -48,7 +48,7 @@ func (a *allocator) countClusters() {
 		a.clusters = append(a.clusters, cluster)
 	case multiPool:
 		for _, pool := range s.IPPools {
-			if pool.Kind == snapshot.KindCiliumPodIPPool {
+			if pool.Kind == KindCiliumPodIPPool {
 				cluster := hostlocal.NewCluster(pool.Name, pool.CIDRs, pool.BlockBits, taken, listed)
 				cluster.Pool.Kind = cni.IPPool
 				a.clusters = append(a.clusters, cluster)
@@ -129,7 +129,7 @@ func (a *allocator) countPools(node *snapshot.Node, record *snapshot.NodeIPAM, r
 	i := slices.IndexFunc(clusters, func(c *hostlocal.Cluster) bool { return c.Pool.ID == name })
 	if i < 0 {
 		count.Gap = snapshot.Gap{
-			Kind: snapshot.KindCiliumPodIPPool, Summary: "The evidence does not show the Cilium pool of pods that name none, so its room is unknown.",
+			Kind: KindCiliumPodIPPool, Summary: "The evidence does not show the Cilium pool of pods that name none, so its room is unknown.",
 			Remedy: "If it is missing, add this file with -f.", Command: "kubectl get ciliumpodippools -o yaml > pools.yaml",
 		}
 		return count
@@ -197,7 +197,7 @@ func (a *allocator) countInterfaces(node *snapshot.Node, record *snapshot.NodeIP
 	if !count.PoolsUnknown && a.hasOtherSubnet(count.Pools) {
 		count.PoolsUnknown = true
 		count.Gap = snapshot.Gap{
-			Kind: snapshot.KindCiliumNode, Summary: "Cilium may put an interface in another subnet of the zone, and its subnet filter is not read.",
+			Kind: KindCiliumNode, Summary: "Cilium may put an interface in another subnet of the zone, and its subnet filter is not read.",
 			Remedy: "The lower end of a range counts only the subnets in use. This shows the filter.", Command: "kubectl get ciliumnodes -o jsonpath='{.items[*].spec.eni}'",
 		}
 	}
@@ -231,9 +231,9 @@ func (a *allocator) Gaps() []snapshot.Gap {
 	switch {
 	case len(s.Nodes)+len(s.Pods)+len(s.Events) == 0:
 		return nil
-	case a.mode != kubernetes && len(a.records) == 0 && !s.Coverage.Touches(snapshot.KindCiliumNode):
+	case a.mode != kubernetes && len(a.records) == 0 && !s.Coverage.Touches(KindCiliumNode):
 		return []snapshot.Gap{{
-			Kind: snapshot.KindCiliumNode, Summary: "Cilium's node records were not read, so its ranges are not known.", Remedy: "Add these files with -f.",
+			Kind: KindCiliumNode, Summary: "Cilium's node records were not read, so its ranges are not known.", Remedy: "Add these files with -f.",
 			Command:      "kubectl get ciliumnodes -o yaml > cilium.yaml; kubectl -n kube-system get configmap cilium-config -o yaml > cilium-config.yaml",
 			MayHideCause: true,
 		}}

@@ -15,6 +15,9 @@ var (
 )
 
 var symptoms = cni.Symptoms{
+	LogMarks: []string{
+		"subsys=ipam", "subsys=daemon", "subsys=cilium", "module=agent.", "module=operator.", "postipamfailure",
+	},
 	Taints: []string{"node.cilium.io/agent-not-ready"},
 	Agents: []cni.AgentErrors{{
 		Name:  "Cilium",

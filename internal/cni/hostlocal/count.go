@@ -47,7 +47,7 @@ func KubernetesCluster(s *snapshot.Snapshot) *Cluster {
 	if len(cidrs) == 0 {
 		cidrs = cni.ParseRanges(listed)
 	}
-	if tke := s.Cloud.TKE; len(cidrs) == 0 && tke != nil && tke.PodRange.IsValid() {
+	if tke := s.Cloud.Cluster; len(cidrs) == 0 && tke != nil && tke.PodRange.IsValid() {
 		cidrs = []netip.Prefix{tke.PodRange}
 	}
 	var taken []netip.Prefix

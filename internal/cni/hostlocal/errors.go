@@ -24,6 +24,7 @@ var (
 )
 
 var symptoms = cni.Symptoms{
+	LogMarks: []string{"/run/flannel/", "kubernetes subnet manager"},
 	Agents: []cni.AgentErrors{{
 		Name: "flannel", Roles: []snapshot.Role{Flannel, Canal}, Local: phrase.Common("/run/flannel/subnet.env"),
 	}},

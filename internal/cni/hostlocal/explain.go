@@ -177,8 +177,6 @@ func failLeases(c *cni.Evaluation, r Range) {
 		removeStaleLeases(c, r.CIDRs[0]), releaseNode(c))
 }
 
-func (a *allocator) IsAssumed() bool { return a.name == Assumed }
-
 func (a *allocator) Rules() []*cni.Rule {
 	return cni.WithResourceRules(
 		cni.NewRule("node range", a.checkNodeRange),
@@ -197,7 +195,7 @@ func (a *allocator) checkFlannelNetwork(c *cni.Evaluation) {
 	own := cni.IPv4(c.Node.PodCIDRs)
 	outside := err == nil && len(own) > 0 && !network.Contains(own[0].Addr())
 	refuses := outside || c.HasMessage(outsideNetwork)
-	if c.Agent.Role != snapshot.Flannel || !c.Agent.IsDown() || !refuses {
+	if c.Agent.Role != Flannel || !c.Agent.IsDown() || !refuses {
 		return
 	}
 	f := c.Fail(cni.Configuration, finding.CNIConfigInvalid, "flannel-network", c.Subject(), "The node's range lies outside flannel's network, so flannel will not start.")

@@ -6,21 +6,16 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-// The roles of these agents, beside snapshot.OtherAgent.
-const (
-	// Multus passes each pod on to another CNI, and gives out no addresses itself.
-	Multus snapshot.Role = "multus"
-	Terway snapshot.Role = "terway"
-)
+// Multus passes each pod on to another CNI, and gives out no addresses itself.
+const Multus snapshot.Role = "multus"
 
 // Plugin describes these CNIs to the rest of podberth.
 var Plugin = &cni.Plugin{
 	ID: "other",
 	Components: []cni.Component{
 		{Role: Multus, Kind: cni.NodeAgent, Aliases: []string{"kube-multus-ds", "tke-cni-agent"}},
-		{Role: Terway, Kind: cni.NodeAgent, Aliases: []string{"terway-eniip", "terway-eni"}},
 		{Role: snapshot.OtherAgent, Kind: cni.NodeAgent, Aliases: []string{
-			"weave-net", "antrea-agent", "kube-ovn-cni", "ovnkube-node", "vpc-native-ip-cni",
+			"weave-net", "antrea-agent", "kube-ovn-cni", "vpc-native-ip-cni",
 		}},
 	},
 	Symptoms: symptoms,
@@ -29,7 +24,7 @@ var Plugin = &cni.Plugin{
 
 // detect matches the nodes of these agents, so that weaker signs do not give them to a CNI that is not there.
 func detect(s *snapshot.Snapshot) cni.Detector {
-	agents := cni.NewAgents(s, snapshot.OtherAgent, Terway)
+	agents := cni.NewAgents(s, snapshot.OtherAgent)
 	return cni.Detector{Match: func(node *snapshot.Node) cni.Match {
 		return cni.Match{Sign: agents.Sign(node), Authority: cni.RarelyAllocates}
 	}}

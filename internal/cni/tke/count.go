@@ -122,7 +122,7 @@ func (a *allocator) Count(node *snapshot.Node) cni.Count {
 
 // warmTarget returns how many addresses a new node keeps ready in shared mode.
 func (a *allocator) warmTarget() int {
-	if pods := a.snapshot.PodsOfRole(snapshot.TKEIPAMD); len(pods) > 0 {
+	if pods := a.snapshot.PodsOfRole(IPAMD); len(pods) > 0 {
 		if warm, err := strconv.ParseUint(pods[0].Component.Settings["--ip-min-warm-target"], 10, 16); err == nil {
 			return int(warm)
 		}

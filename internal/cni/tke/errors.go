@@ -8,11 +8,12 @@ import (
 )
 
 var symptoms = cni.Symptoms{
+	LogMarks: []string{"tke-eni", "tke-route-eni", "eni-ip"},
 	Taints: []string{
 		keyPrefix + "eni-ip-unavailable", keyPrefix + "direct-eni-ip-unavailable",
 		keyPrefix + "direct-eni-unavailable", keyPrefix + "uninitialized",
 	},
-	NodeRecords: []snapshot.Kind{snapshot.KindNodeENIConfig},
+	NodeRecords: []snapshot.Kind{KindNodeENIConfig},
 	// The extender's spelling varies between versions.
 	Extenders: []cni.Extender{{
 		Refusal: regexp.MustCompile(`(?i)InsufficientIPOrENI|ENILimit\w*`), Resource: keyPrefix + "eni-ip",

@@ -221,7 +221,7 @@ func (q nodeCheck) checkClaims() {
 func (a *allocator) orphanedClaims() []*snapshot.AddressClaim {
 	var orphans []*snapshot.AddressClaim
 	for _, claim := range a.snapshot.AddressClaims {
-		if claim.Kind == snapshot.KindVpcIPClaim && a.snapshot.Pod(claim.Pod) == nil && a.snapshot.Coverage.Covers(snapshot.KindPod, claim.Namespace) {
+		if claim.Kind == KindVpcIPClaim && a.snapshot.Pod(claim.Pod) == nil && a.snapshot.Coverage.Covers(snapshot.KindPod, claim.Namespace) {
 			orphans = append(orphans, claim)
 		}
 	}
@@ -298,7 +298,7 @@ func (q nodeCheck) addSubnet() finding.Step {
 // clusterID returns the cluster's ID as a shell word, or a placeholder.
 func (a *allocator) clusterID() string {
 	id := a.snapshot.ConfigMap("tke-eni-ipamd")["TKE_ENI_IPAMD_CLUSTER_ID"]
-	if cluster := a.snapshot.Cloud.TKE; cluster != nil {
+	if cluster := a.snapshot.Cloud.Cluster; cluster != nil {
 		id = cmp.Or(cluster.ID, id)
 	}
 	return text.Quote(cmp.Or(id, "CLUSTER_ID"))

@@ -111,8 +111,8 @@ func resourcesOf(node *snapshot.Node) []corev1.ResourceName {
 
 func (a *allocator) readPodSubnets() {
 	s := a.snapshot
-	if s.Cloud.TKE != nil && s.Coverage.Touches(snapshot.KindPodSubnets) {
-		a.podSubnets, a.podSubnetsKnown = s.Cloud.TKE.PodSubnets, true
+	if s.Cloud.Cluster != nil && s.Coverage.Touches(snapshot.KindPodSubnets) {
+		a.podSubnets, a.podSubnetsKnown = s.Cloud.Cluster.PodSubnets, true
 		return
 	}
 	if list := s.ConfigMap("tke-eni-ipamd")["TKE_ENI_IPAMD_SUBNET_ID"]; list != "" {

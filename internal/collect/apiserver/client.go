@@ -42,7 +42,7 @@ type Reader struct {
 
 	backoff  wait.Backoff
 	pageSize int64
-	// latest is the session of the latest Read, which Fulfil continues.
+	// latest is the session of the latest Read, which Fetch continues.
 	latest atomic.Pointer[session]
 }
 

@@ -25,23 +25,23 @@ const (
 	logByteLimit = 8 << 20
 )
 
-// Fulfil fetches what an analysis of a sealed snapshot wished for, and seals it
+// Fetch fetches what an analysis of a sealed snapshot wished for, and seals it
 // again. What cannot be fetched becomes a gap.
-func (r *Reader) Fulfil(ctx context.Context, snap *snapshot.Snapshot, wishes snapshot.Wishes) {
-	if wishes.IsEmpty() {
+func (r *Reader) Fetch(ctx context.Context, snap *snapshot.Snapshot, followUp snapshot.FollowUp) {
+	if followUp.IsEmpty() {
 		return
 	}
-	logWishes := wishes.Logs[:min(len(wishes.Logs), logCountLimit)]
-	logs, errs := make([]*snapshot.Log, len(logWishes)), make([]error, len(logWishes))
+	logFollowUp := followUp.Logs[:min(len(followUp.Logs), logCountLimit)]
+	logs, errs := make([]*snapshot.Log, len(logFollowUp)), make([]error, len(logFollowUp))
 	var group sync.WaitGroup
-	for i, wish := range logWishes {
-		logs[i] = &snapshot.Log{Pod: wish.Pod}
-		if pod := snap.Pod(wish.Pod); pod != nil {
+	for i, wanted := range logFollowUp {
+		logs[i] = &snapshot.Log{Pod: wanted.Pod}
+		if pod := snap.Pod(wanted.Pod); pod != nil {
 			logs[i].Node = pod.Node
 		}
-		group.Go(func() { errs[i] = r.readLog(ctx, wish, logs[i]) })
+		group.Go(func() { errs[i] = r.readLog(ctx, wanted, logs[i]) })
 	}
-	r.latest.Load().recheck(ctx, snap, wishes.Services)
+	r.latest.Load().recheck(ctx, snap, followUp.Services)
 	group.Wait()
 
 	for i, log := range logs {
@@ -50,20 +50,20 @@ func (r *Reader) Fulfil(ctx context.Context, snap *snapshot.Snapshot, wishes sna
 		}
 	}
 	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
-		snap.Gaps = append(snap.Gaps, logGap(logWishes[i], errs[i]))
+		snap.Gaps = append(snap.Gaps, logGap(logFollowUp[i], errs[i]))
 	}
 	snap.Seal()
 }
 
 // readLog tries once and briefly: the kubelet that serves it is a suspect.
-func (r *Reader) readLog(ctx context.Context, wish snapshot.LogWish, log *snapshot.Log) error {
+func (r *Reader) readLog(ctx context.Context, wanted snapshot.LogRequest, log *snapshot.Log) error {
 	options := &corev1.PodLogOptions{
-		Container: wish.Container, Previous: wish.Previous, Timestamps: true,
+		Container: wanted.Container, Previous: wanted.Previous, Timestamps: true,
 		TailLines: new(int64(logTailLines)), LimitBytes: new(int64(logByteLimit)),
 	}
 	err := call{
 		request: func(client *rest.RESTClient) *rest.Request {
-			return one(snapshot.KindPod, wish.Pod).request(client).SubResource("log").SetHeader("Accept", "*/*").
+			return one(snapshot.KindPod, wanted.Pod).request(client).SubResource("log").SetHeader("Accept", "*/*").
 				SpecificallyVersionedParams(options, scheme.ParameterCodec, corev1.SchemeGroupVersion)
 		},
 		read: func(body io.Reader) error {
@@ -81,21 +81,21 @@ func (r *Reader) readLog(ctx context.Context, wish snapshot.LogWish, log *snapsh
 	return err
 }
 
-func logGap(wish snapshot.LogWish, err error) snapshot.Gap {
+func logGap(wanted snapshot.LogRequest, err error) snapshot.Gap {
 	gap := snapshot.Gap{
 		Kind:    snapshot.KindLog,
-		Summary: fmt.Sprintf("Could not read the log of %s: %v", wish.Pod, err),
+		Summary: fmt.Sprintf("Could not read the log of %s: %v", wanted.Pod, err),
 		Remedy:  "Read it on the node, and add it with --live -f FILE.",
-		Command: text.Command("kubectl logs -n %s %s", wish.Pod.Namespace, wish.Pod.Name),
+		Command: text.Command("kubectl logs -n %s %s", wanted.Pod.Namespace, wanted.Pod.Name),
 	}
-	if wish.Container != "" {
-		gap.Command += text.Command(" -c %s", wish.Container)
+	if wanted.Container != "" {
+		gap.Command += text.Command(" -c %s", wanted.Container)
 	}
-	if wish.Previous {
+	if wanted.Previous {
 		gap.Command += " --previous"
 	}
 	if statusOf(err) == http.StatusForbidden {
-		denied := GapFor(err, "get", "pods/log", wish.Pod.Namespace)
+		denied := GapFor(err, "get", "pods/log", wanted.Pod.Namespace)
 		gap.Summary, gap.Remedy = denied.Summary, denied.Remedy
 	}
 	return gap

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 
+	"github.com/podberth/podberth/internal/cni/calico"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/test/lab"
 )
@@ -69,7 +70,7 @@ func TestReadsPagedProtobufAndNothingPrivate(t *testing.T) {
 	if len(snap.PodsIn(ns)) != 5 || snap.Node("a") == nil || len(snap.Events) == 0 || snap.ConfigMap("cilium-config")["ipam"] != "eni" || len(snap.Gaps) > 0 {
 		t.Errorf("got %+v", snap)
 	}
-	for _, kind := range []snapshot.Kind{snapshot.KindPod, snapshot.KindNode, snapshot.KindEndpointSlice, snapshot.KindIPPool} {
+	for _, kind := range []snapshot.Kind{snapshot.KindPod, snapshot.KindNode, snapshot.KindEndpointSlice, calico.KindIPPool} {
 		if !snap.Coverage.Covers(kind, "") {
 			t.Errorf("%s is not covered", kind)
 		}
@@ -128,7 +129,7 @@ func TestRestrictedUserGetsTheirNamespaceAndTheGaps(t *testing.T) {
 	if got := gapOf(snap, snapshot.KindPod); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	if gap := gapOf(snap, snapshot.KindIPPool); gap.Kind != "" {
+	if gap := gapOf(snap, calico.KindIPPool); gap.Kind != "" {
 		t.Errorf("a CNI that is not installed left %+v", gap)
 	}
 }

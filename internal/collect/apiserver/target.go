@@ -2,7 +2,6 @@ package apiserver
 
 import (
 	"context"
-	"regexp"
 	"slices"
 	"sync"
 
@@ -23,8 +22,6 @@ func lacksSlots(pod *snapshot.Pod) bool {
 	return refusal.TooManyPods || refusal.LacksAddresses()
 }
 
-var rangeIsFull = regexp.MustCompile(`(?i)no IP addresses available in|range is full`)
-
 // readTarget reads one object's pods, then what those pods depend on.
 func (p *reading) readTarget(ctx context.Context, readNodes func()) {
 	p.readTargetPods(ctx)
@@ -40,7 +37,7 @@ func (p *reading) readTarget(ctx context.Context, readNodes func()) {
 	group.Go(func() {
 		p.read(ctx, p.targetEvents(system)...)
 		// Pods of any namespace may just have left a full range, and only their Events tell that from a leak.
-		if slices.ContainsFunc(p.copy().Events, func(event *snapshot.Event) bool { return rangeIsFull.MatchString(event.Message) }) {
+		if slices.ContainsFunc(p.copy().Events, cnis.Plugins.NeedAllEvents) {
 			p.read(ctx, all(snapshot.KindEvent))
 		}
 	})
@@ -102,7 +99,8 @@ func neighbours(known *snapshot.Snapshot, target snapshot.Ref) []query {
 			queries = append(queries, pods.in(workload.Namespace))
 		}
 		// An agent matters on the target's nodes, which may be any while a pod has none.
-		if workload.Component == nil || workload.Kind == snapshot.KindReplicaSet || workload.Component.Role.IsAgent() && !unscheduled {
+		if workload.Component == nil || workload.Kind == snapshot.KindReplicaSet ||
+			cnis.Plugins.IsAgent(workload.Component) && !unscheduled {
 			continue
 		}
 		if workload.Kind == snapshot.KindDeployment && workload.Ready == 0 && workload.Replicas > 0 {

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/podberth/podberth/internal/cloud/aws"
+	"github.com/podberth/podberth/internal/cloud/tencent"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/test/fakecloud"
 )
@@ -25,7 +27,7 @@ func writeFile(t *testing.T, path, content string) string {
 }
 
 func TestAWSWithoutCredentials(t *testing.T) {
-	w := newWorld(t, snapshot.AWS)
+	w := newWorld(t, aws.Provider.Name)
 	for _, name := range []string{"ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "WEB_IDENTITY_TOKEN_FILE", "CONTAINER_CREDENTIALS_FULL_URI", "CONTAINER_CREDENTIALS_RELATIVE_URI"} {
 		t.Setenv("AWS_"+name, "")
 	}
@@ -43,7 +45,7 @@ func TestAWSWithoutCredentials(t *testing.T) {
 }
 
 func TestAWSProfileAndServiceEndpoint(t *testing.T) {
-	w := newWorld(t, snapshot.AWS)
+	w := newWorld(t, aws.Provider.Name)
 	general := fakecloud.NewAWS(t, snapshot.Cloud{Account: "444455556666"})
 	t.Setenv("AWS_ENDPOINT_URL", general.URL)
 	t.Setenv("AWS_ENDPOINT_URL_EC2", w.URL)
@@ -54,7 +56,7 @@ func TestAWSProfileAndServiceEndpoint(t *testing.T) {
 }
 
 func TestTencentCredentials(t *testing.T) {
-	w := newWorld(t, snapshot.Tencent)
+	w := newWorld(t, tencent.Provider.Name)
 	home := t.TempDir()
 	t.Setenv("HOME", home)
 	t.Setenv("TENCENTCLOUD_SECRET_ID", "")
@@ -71,13 +73,13 @@ func TestTencentCredentials(t *testing.T) {
 }
 
 func TestTencentFindsItsClusterAmongOthers(t *testing.T) {
-	w := newWorld(t, snapshot.Tencent)
+	w := newWorld(t, tencent.Provider.Name)
 	w.AddCluster("cls-neighbor", "vpc-1")
 	w.expectAll(t, Options{})
 
 	w.Fail("DescribeClusterInstances", fakecloud.Denied, 0)
-	if got := Read(t.Context(), Options{}, w.cluster); got.Cloud.TKE != nil || len(got.Gaps) != 1 || got.Gaps[0].Remedy != "Name the cluster with --tke-cluster." {
-		t.Errorf("guessed %+v, with gaps %v", got.Cloud.TKE, got.Gaps)
+	if got := Read(t.Context(), Options{}, w.cluster); got.Cloud.Cluster != nil || len(got.Gaps) != 1 || got.Gaps[0].Remedy != "Name the cluster with --tke-cluster." {
+		t.Errorf("guessed %+v, with gaps %v", got.Cloud.Cluster, got.Gaps)
 	}
 	w.expectAll(t, Options{Cluster: "cls-own00000"})
 	w.cluster.Source.Context = "cls-own00000-100011112222-context-default"
@@ -85,7 +87,7 @@ func TestTencentFindsItsClusterAmongOthers(t *testing.T) {
 }
 
 func TestTencentRereadsAListThatShifted(t *testing.T) {
-	w := newWorld(t, snapshot.Tencent)
+	w := newWorld(t, tencent.Provider.Name)
 	before := w.cloud
 	before.Subnets = slices.Insert(slices.Clone(before.Subnets), 0, &snapshot.Subnet{ID: "subnet-doomed", VPC: "vpc-1"})
 	w.Set(before)
@@ -104,7 +106,7 @@ func TestDocumentedPoliciesAllowEveryCall(t *testing.T) {
 		t.Fatal(err)
 	}
 	onBothClouds(t, func(t *testing.T, w world) {
-		services := map[snapshot.Provider]string{snapshot.AWS: "ec2", snapshot.Tencent: "vpc|tke"}[w.cloud.Provider]
+		services := map[snapshot.Provider]string{aws.Provider.Name: "ec2", tencent.Provider.Name: "vpc|tke"}[w.cloud.Provider]
 		w.AddCluster("cls-neighbor", "vpc-1")
 		w.OnCall(func(action string) {
 			if !regexp.MustCompile(`"(` + services + `):` + action + `"`).Match(page) {

@@ -11,6 +11,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/podberth/podberth/internal/cloud"
+	"github.com/podberth/podberth/internal/cloud/aws"
+	"github.com/podberth/podberth/internal/cloud/tencent"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/test/fakecloud"
 )
@@ -31,7 +33,7 @@ func newWorld(t *testing.T, provider snapshot.Provider) world {
 	t.Helper()
 	w := world{cloud: snapshot.Cloud{Provider: provider, Account: "111122223333", Region: "eu-west-1"}, cluster: &snapshot.Snapshot{}}
 	zone, instance, scheme := "eu-west-1a", "i-", "aws:///"
-	if provider == snapshot.Tencent {
+	if provider == tencent.Provider.Name {
 		w.cloud.Region, zone, instance, scheme = "ap-guangzhou", "ap-guangzhou-3", "ins-", "qcloud:///"
 	}
 	c := &w.cloud
@@ -49,7 +51,7 @@ func newWorld(t *testing.T, provider snapshot.Provider) world {
 			Primary: address, Secondaries: []netip.Addr{address.Next()},
 		})
 	}
-	if provider == snapshot.AWS {
+	if provider == aws.Provider.Name {
 		c.Interfaces[0].Prefixes = []netip.Prefix{cidr("10.0.0.16/28")}
 		c.Interfaces = append(c.Interfaces, &snapshot.Interface{ID: "eni-hidden", Subnet: "subnet-0", VPC: "vpc-1", Attached: true, Managed: true, Primary: addr("10.0.0.99")})
 		for i := range 4 {
@@ -61,7 +63,7 @@ func newWorld(t *testing.T, provider snapshot.Provider) world {
 			Routes: []snapshot.Route{{Destination: cidr("10.9.0.0/24"), Instance: "i-0", Blackhole: true}}}}
 	} else {
 		c.InstanceTypes = []*snapshot.InstanceType{{Name: "large", Zone: zone, SharedENIPods: 27, ExclusiveENIPods: 3}}
-		c.TKE = &snapshot.ManagedCluster{ID: "cls-own00000", PodSubnets: []string{"subnet-1"},
+		c.Cluster = &snapshot.ManagedCluster{ID: "cls-own00000", PodSubnets: []string{"subnet-1"},
 			ServiceRange: cidr("172.16.0.0/20")}
 	}
 	served := w.cloud
@@ -74,7 +76,7 @@ func newWorld(t *testing.T, provider snapshot.Provider) world {
 
 func onBothClouds(t *testing.T, test func(*testing.T, world)) {
 	t.Helper()
-	for _, provider := range []snapshot.Provider{snapshot.AWS, snapshot.Tencent} {
+	for _, provider := range []snapshot.Provider{aws.Provider.Name, tencent.Provider.Name} {
 		t.Run(string(provider), func(t *testing.T) { test(t, newWorld(t, provider)) })
 	}
 }
@@ -104,7 +106,7 @@ func TestReadsEveryPageOfTheNodesVPC(t *testing.T) {
 		w.SetPageSize(3)
 		got := w.expectAll(t, Options{})
 		own := snapshot.KindReservation
-		if w.cloud.Provider == snapshot.Tencent {
+		if w.cloud.Provider == tencent.Provider.Name {
 			own = snapshot.KindPodSubnets
 		}
 		for _, kind := range []snapshot.Kind{snapshot.KindSubnet, snapshot.KindInterface, snapshot.KindVPC, own} {
@@ -168,12 +170,12 @@ func TestOneRefusedCallCostsOnlyItsKind(t *testing.T) {
 		kind     snapshot.Kind
 		hides    bool
 	}{
-		{snapshot.AWS, "DescribeNetworkInterfaces", snapshot.KindInterface, true},
-		{snapshot.AWS, "GetSubnetCidrReservations", snapshot.KindReservation, true},
-		{snapshot.AWS, "DescribeInstanceTypes", snapshot.KindInstanceType, false},
-		{snapshot.AWS, "DescribeRouteTables", snapshot.KindRouteTable, false},
-		{snapshot.Tencent, "DescribeClusters", snapshot.KindPodSubnets, true},
-		{snapshot.Tencent, "DescribeVpcCniPodLimits", snapshot.KindInstanceType, false},
+		{aws.Provider.Name, "DescribeNetworkInterfaces", snapshot.KindInterface, true},
+		{aws.Provider.Name, "GetSubnetCidrReservations", snapshot.KindReservation, true},
+		{aws.Provider.Name, "DescribeInstanceTypes", snapshot.KindInstanceType, false},
+		{aws.Provider.Name, "DescribeRouteTables", snapshot.KindRouteTable, false},
+		{tencent.Provider.Name, "DescribeClusters", snapshot.KindPodSubnets, true},
+		{tencent.Provider.Name, "DescribeVpcCniPodLimits", snapshot.KindInstanceType, false},
 	} {
 		t.Run(tc.action, func(t *testing.T) {
 			w := newWorld(t, tc.provider)
@@ -200,7 +202,7 @@ func TestLastingThrottlingIsAGap(t *testing.T) {
 }
 
 func TestCallsNoCloudUnasked(t *testing.T) {
-	w := newWorld(t, snapshot.AWS)
+	w := newWorld(t, aws.Provider.Name)
 	onPremises := &snapshot.Snapshot{Nodes: []*snapshot.Node{{ProviderID: "gce://p/z/n"}}}
 	for _, got := range []*cloud.Evidence{Read(t.Context(), Options{Provider: None}, w.cluster),
 		Read(t.Context(), Options{}, onPremises)} {
@@ -211,7 +213,7 @@ func TestCallsNoCloudUnasked(t *testing.T) {
 }
 
 func TestFlagsStandInForUnreadNodes(t *testing.T) {
-	w := newWorld(t, snapshot.AWS)
+	w := newWorld(t, aws.Provider.Name)
 	w.cluster.Nodes, w.cloud.InstanceTypes = nil, nil
 	t.Setenv("AWS_REGION", "")
 	w.expectOnlyGap(t, Options{VPC: "vpc-1"}, "--cloud")

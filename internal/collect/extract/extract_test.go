@@ -6,6 +6,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/podberth/podberth/internal/cni/awsvpc"
+	"github.com/podberth/podberth/internal/cni/calico"
+	"github.com/podberth/podberth/internal/cni/cilium"
 	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/test/cnitest"
@@ -22,10 +25,10 @@ func TestRoles(t *testing.T) {
 		return "ownerReferences: [{kind: DaemonSet, name: " + name + ", controller: true}]"
 	}
 	for metadata, want := range map[string]snapshot.Role{
-		daemon("aws-node"): snapshot.AWSNode,
-		daemon("renamed") + ", labels: {k8s-app: calico-node}": snapshot.CalicoNode,
-		"labels: {k8s-app: calico-node}":                       snapshot.CalicoNode,
-		"labels: {name: cilium-operator}":                      snapshot.CiliumOperator,
+		daemon("aws-node"): awsvpc.Agent,
+		daemon("renamed") + ", labels: {k8s-app: calico-node}": calico.Agent,
+		"labels: {k8s-app: calico-node}":                       calico.Agent,
+		"labels: {name: cilium-operator}":                      cilium.Operator,
 		daemon("acme-cni"):                                     snapshot.OtherAgent,
 		daemon("aws-node-termination-handler"):                 "",
 		daemon("istio-cni-node"):                               "",

@@ -2,11 +2,11 @@ package files
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/podberth/podberth/internal/collect/cloudreply"
 	"github.com/podberth/podberth/internal/collect/extract"
 )
 
@@ -30,7 +30,7 @@ func (d *document) noteKey(key string) {
 	case "metadata", "spec", "involvedObject", "eventTime", "endpoints", "data":
 		d.hasBody = true
 	default:
-		d.isReply = d.isReply || cloudreply.IsKey(key)
+		d.isReply = d.isReply || slices.Contains(replyKeys, key)
 	}
 }
 

@@ -3,6 +3,7 @@ package files
 import (
 	"bytes"
 	"encoding/json"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,7 +42,8 @@ func TestDroppingUnusedFieldsChangesNoFact(t *testing.T) {
 			decoder := json.NewDecoder(bytes.NewReader(must(json.Marshal(filled))))
 			decoder.UseNumber()
 			check(decoder.Decode(&fields))
-			fields["apiVersion"], fields["kind"] = kind.GroupVersion().String(), kind.Kind
+			fields["apiVersion"] = kind.GroupVersion().String()
+			fields["kind"], _, _ = strings.Cut(string(kind.Kind), ".")
 
 			whole, want := kind.New(), &snapshot.Snapshot{}
 			check(json.Unmarshal([]byte(toJSON(fields)), whole))

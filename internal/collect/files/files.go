@@ -12,7 +12,8 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/podberth/podberth/internal/collect/cloudreply"
+	"github.com/podberth/podberth/internal/cloud"
+	clouds "github.com/podberth/podberth/internal/cloud/all"
 	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/collect/files/pasted"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -61,12 +62,13 @@ type reader struct {
 	lists    []*list
 	logs     logBook
 	pasted   pasted.Text
-	replies  cloudreply.Saved
+	replies  cloud.Saved
 	archives []*snapshot.Snapshot
 }
 
 func newReader(ctx context.Context, snap *snapshot.Snapshot) *reader {
 	r := &reader{ctx: ctx, snap: snap, limits: defaultLimits, shared: extract.NewSharer()}
+	r.replies.Clouds = clouds.Providers
 	r.decoder.accept = r.accept
 	r.logs.snap = snap
 	return r
@@ -131,3 +133,6 @@ func (e *faultError) where() string {
 	}
 	return fmt.Sprintf("line %d: %s", e.line, e.reason)
 }
+
+// replyKeys are the top-level keys by which the saved reply of a cloud is known.
+var replyKeys = clouds.Providers.Output().Keys

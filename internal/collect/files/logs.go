@@ -10,7 +10,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/collect/extract"
+	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -27,21 +29,16 @@ type logText struct {
 }
 
 var (
-	// signatures are what only a CNI, an IPAM or the kubelet speaking of them writes. They are in lower case.
-	signatures = []string{
-		"ipamd", "awsutils", "datastore/data_store.go", "routed-eni", "aws-cni", "eni config", "eniconfig", "vpc-cni", "tke-eni", "tke-route-eni", "eni-ip",
-		"insufficientcidrblocks", "insufficientfreeaddresses", "privateipaddresslimitexceeded", "attach ips/prefixes", "no available ip/prefix",
-		"failed to assign an ip address", "network for sandbox", "networkpluginnotready", "plugin type=", "cni plugin", "cni config",
-		"no ip addresses available in range", "pod cidr not assigned", "podcidr not available", "/run/flannel/", "kubernetes subnet manager",
-		"subsys=ipam", "subsys=daemon", "subsys=cilium", "module=agent.", "module=operator.", "postipamfailure",
-		"felix/", "startup/startup.go", "ipam/ipam.go", "ipam_plugin.go", "calico/node", "azure-vnet", "azure cns", "terway",
-		"route_controller.go", "range_allocator.go", "cidr allocation failed", "could not create route",
-	}
 	networkWord = regexp.MustCompile(`\b(eni|enis|cni|ipam|ips?|ipv4|ec2|bgp|bird|pool|prefix(es)?|routes?)\b|cidr|subnet|sandbox|network|unauthorizedoperation|limitexceeded`)
 	// logShape tells a log from notes that quote one.
 	logShape     = regexp.MustCompile(`\d\d:\d\d:\d\d|level[="]|rpc error: code|plugin type=`)
 	prefixedLine = regexp.MustCompile(`^\[pod/([^/\]]+)/[^\]]*\] ?`)
 )
+
+// signatures are what only a CNI, or Kubernetes speaking of one, writes in a log. They are in lower case.
+var signatures = append(all.Symptoms.LogMarks, "network for sandbox", "networkpluginnotready", "plugin type=",
+	"cni plugin", "cni config", "route_controller.go", "range_allocator.go", "cidr allocation failed",
+	"could not create route")
 
 func podPrefix(line string) []string {
 	if !strings.HasPrefix(line, "[pod/") {
@@ -62,7 +59,8 @@ func (t *logText) add(line string, number int) {
 		return
 	}
 	lower := strings.ToLower(line)
-	signed := slices.ContainsFunc(signatures, func(signature string) bool { return strings.Contains(lower, signature) })
+	signed := phrase.NetworkIn(lower) ||
+		slices.ContainsFunc(signatures, func(signature string) bool { return strings.Contains(lower, signature) })
 	t.isSigned, t.isMentioned = t.isSigned || signed && logShape.MatchString(line), t.isMentioned || signed
 	if len(kept.Lines) > 0 {
 		extract.AddLogLine(&t.all, line)

@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
-
-	"github.com/podberth/podberth/internal/collect/cloudreply"
 )
 
 const (
@@ -47,7 +45,7 @@ func findStart(pattern *regexp.Regexp, head []byte) [][]byte {
 	for i, group := range match {
 		key := string(group)
 		isKey := pattern.SubexpNames()[i] == "key" && key != ""
-		if isKey && !cloudreply.IsKey(key) && !slices.Contains(replyPreamble, key) {
+		if isKey && !slices.Contains(replyKeys, key) && !slices.Contains(replyPreamble, key) {
 			return nil
 		}
 	}

@@ -25,7 +25,7 @@ func Watched() []extract.Resource {
 	})
 }
 
-// Cache is one cluster's evidence. Snapshot and Fulfil are for one goroutine.
+// Cache is one cluster's evidence. Snapshot and Fetch are for one goroutine.
 type Cache struct {
 	reader *apiserver.Reader
 	stores []*store
@@ -35,9 +35,9 @@ type Cache struct {
 }
 
 type keptLogs struct {
-	wishes []snapshot.LogWish
-	at     time.Time
-	logs   []*snapshot.Log
+	followUp []snapshot.LogRequest
+	at       time.Time
+	logs     []*snapshot.Log
 }
 
 // New prepares the cache, and sends nothing yet.
@@ -97,14 +97,14 @@ func (c *Cache) Snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 	return snap, nil
 }
 
-// Fulfil fetches what an analysis wished for, and seals the snapshot. Logs are reused for a while, to spare suspect kubelets.
-func (c *Cache) Fulfil(ctx context.Context, snap *snapshot.Snapshot, wishes snapshot.Wishes) {
-	if slices.Equal(wishes.Logs, c.logs.wishes) && snap.Age(c.logs.at) < rereadAfter {
+// Fetch fetches what an analysis wished for, and seals the snapshot. Logs are reused for a while, to spare suspect kubelets.
+func (c *Cache) Fetch(ctx context.Context, snap *snapshot.Snapshot, followUp snapshot.FollowUp) {
+	if slices.Equal(followUp.Logs, c.logs.followUp) && snap.Age(c.logs.at) < rereadAfter {
 		snap.Logs = slices.Clone(c.logs.logs)
-		c.reader.Fulfil(ctx, snap, snapshot.Wishes{Services: wishes.Services})
+		c.reader.Fetch(ctx, snap, snapshot.FollowUp{Services: followUp.Services})
 	} else {
-		c.reader.Fulfil(ctx, snap, wishes)
-		c.logs = keptLogs{wishes.Logs, snap.ObservedAt, slices.Clone(snap.Logs)}
+		c.reader.Fetch(ctx, snap, followUp)
+		c.logs = keptLogs{followUp.Logs, snap.ObservedAt, slices.Clone(snap.Logs)}
 	}
 	snap.Seal()
 }

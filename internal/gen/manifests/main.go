@@ -28,7 +28,7 @@ func main() {
 }
 
 func write(path, content string) error {
-	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o750), os.WriteFile(path, []byte(notice+content), 0o644)) //nolint:gosec // Source files.
+	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o750), os.WriteFile(path, []byte(notice+content), 0o644))
 }
 
 // copyIntoChart is needed because a chart can read only its own files.
@@ -42,7 +42,7 @@ func copyIntoChart() error {
 		targets[crd] = filepath.Join("chart/files/crds", filepath.Base(crd))
 	}
 	for source, target := range targets {
-		content, err := os.ReadFile(source) //nolint:gosec // Source files.
+		content, err := os.ReadFile(source)
 		if err != nil {
 			return err
 		}
@@ -101,10 +101,10 @@ func writeManifests() error {
 	helm, err := exec.LookPath("helm")
 	if err != nil {
 		log.Print("helm is not on PATH, so the plain manifests are left as they are")
-		return nil //nolint:nilerr // CI has it, and checks them.
+		return nil // CI has it, and checks them.
 	}
 	for path, monitorOnly := range map[string]bool{"podberth.yaml": false, "podberth-monitor.yaml": true} {
-		render := exec.Command(helm, "template", "podberth", "chart", "--namespace=podberth", fmt.Sprint("--set=monitorOnly=", monitorOnly)) //nolint:gosec,noctx // Fixed arguments.
+		render := exec.Command(helm, "template", "podberth", "chart", "--namespace=podberth", fmt.Sprint("--set=monitorOnly=", monitorOnly))
 		render.Stderr = os.Stderr
 		manifest, err := render.Output()
 		if err != nil {

@@ -95,7 +95,7 @@ var exactly = []cmp.Option{cmpopts.IgnoreUnexported(snapshot.Snapshot{}), cmpopt
 func TestEveryFieldSurvives(t *testing.T) {
 	// An empty selector selects every pod, and none selects none.
 	empties := &snapshot.Snapshot{Budgets: []*snapshot.Budget{{}, {Selector: &metav1.LabelSelector{}, MaxUnavailable: new(intstr.FromInt32(0))}}}
-	empties.Cloud.TKE = &snapshot.TKECluster{PodSubnets: []string{}}
+	empties.Cloud.Cluster = &snapshot.ManagedCluster{PodSubnets: []string{}}
 	for _, want := range []*snapshot.Snapshot{filled(), empties} {
 		got := &snapshot.Snapshot{ObservedAt: want.ObservedAt, ClockGuessed: want.ClockGuessed}
 		Merge(got, must(Decode(bytes.NewReader(unpacked(encoded(want))))))

@@ -29,7 +29,7 @@ func (c *client) settings(ctx context.Context, snap *snapshot.Snapshot, vpcs []s
 	if cluster == nil {
 		return nil, nil // The nodes are Tencent's, but the cluster is not TKE's.
 	}
-	listed := &cloud.Reply{Cloud: snapshot.Cloud{Provider: tencent.Name, TKE: cluster}}
+	listed := &cloud.Reply{Cloud: snapshot.Cloud{Provider: tencent.Name, Cluster: cluster}}
 	ipamd, err := c.read(ctx, tke("DescribeIPAMD"), struct {
 		Cluster string `json:"ClusterId"`
 	}{cluster.ID})

@@ -102,7 +102,7 @@ func TestSecondLookKeepsOnlyWhatBothLooksSaw(t *testing.T) {
 	b.start("new", "new-and-failed", "not-routed-yet")
 	b.route("stale", "fails-later", "steady", "new", "new-and-failed")
 	b.fail("fails-later", "leaves-later", "new-and-failed")
-	reader.Fulfil(t.Context(), snap, snapshot.Wishes{Services: []snapshot.Key{b.key}})
+	reader.Fetch(t.Context(), snap, snapshot.FollowUp{Services: []snapshot.Key{b.key}})
 	if diff := cmp.Diff([]string{"stale"}, mismatches(snap, b.key.Namespace)); diff != "" || !slices.Contains(snap.Rechecked, b.key) {
 		t.Errorf("second look, of %v: %s", snap.Rechecked, diff)
 	}
@@ -111,23 +111,23 @@ func TestSecondLookKeepsOnlyWhatBothLooksSaw(t *testing.T) {
 func TestSecondLookAtManyServicesListsInsteadOfAskingForEach(t *testing.T) {
 	l := stillLab(t)
 	ns := l.Namespace(t)
-	var wishes snapshot.Wishes
+	var followUp snapshot.FollowUp
 	for i := range narrowListLimit + 1 {
 		b := newBackends(t, l, ns, fmt.Sprint("web-", i))
 		names := []string{b.key.Name + "-a", b.key.Name + "-b"}
 		b.start(names...)
 		b.route(names...)
 		b.fail(names...)
-		wishes.Services = append(wishes.Services, b.key)
+		followUp.Services = append(followUp.Services, b.key)
 	}
 	proxy := l.Proxy(t, l.Identity)
 	reader := readerFor(t, proxy.Identity)
 	reader.pageSize = pageSize
 	snap := read(t, reader, Scope{})
 	before := len(proxy.Requests(lab.Everything))
-	reader.Fulfil(t.Context(), snap, wishes)
-	if calls, stale := len(proxy.Requests(lab.Everything))-before, len(mismatches(snap, ns)); calls != 4 || stale != 2*len(wishes.Services) {
-		t.Errorf("%d calls confirmed %d endpoints, want 4 and %d", calls, stale, 2*len(wishes.Services))
+	reader.Fetch(t.Context(), snap, followUp)
+	if calls, stale := len(proxy.Requests(lab.Everything))-before, len(mismatches(snap, ns)); calls != 4 || stale != 2*len(followUp.Services) {
+		t.Errorf("%d calls confirmed %d endpoints, want 4 and %d", calls, stale, 2*len(followUp.Services))
 	}
 }
 
@@ -140,7 +140,7 @@ func TestSecondLookFindsWhoHoldsADeadPodsAddress(t *testing.T) {
 	elsewhere.start("heir")
 	reader := readerFor(t, l.Identity)
 	snap := read(t, reader, Scope{Target: snapshot.Ref{Kind: snapshot.KindService, Key: b.key}})
-	reader.Fulfil(t.Context(), snap, snapshot.Wishes{Services: []snapshot.Key{b.key}})
+	reader.Fetch(t.Context(), snap, snapshot.FollowUp{Services: []snapshot.Key{b.key}})
 	if len(snap.PodsIn(elsewhere.key.Namespace)) != 1 {
 		t.Errorf("the address's new holder is not among %d pods", len(snap.Pods))
 	}
@@ -153,7 +153,7 @@ func TestFailedSecondLookConfirmsNothing(t *testing.T) {
 	reader := readerFor(t, proxy.Identity)
 	snap := read(t, reader, Scope{})
 	proxy.Inject(lab.Touching("endpointslices"), lab.Always, lab.Refuse(http.StatusInternalServerError))
-	reader.Fulfil(t.Context(), snap, snapshot.Wishes{Services: []snapshot.Key{b.key}})
+	reader.Fetch(t.Context(), snap, snapshot.FollowUp{Services: []snapshot.Key{b.key}})
 	if gap := gapOf(snap, snapshot.KindEndpointSlice); len(snap.Rechecked) > 0 || !gap.MayHideCause || snap.Service(b.key) == nil {
 		t.Errorf("got %v rechecked and gap %+v", snap.Rechecked, gap)
 	}
@@ -171,8 +171,8 @@ func TestLogs(t *testing.T) {
 		lab.Reply("2026-01-02T03:04:05Z starting\n2026-01-02T03:04:06Z failed to acquire lease\n"))
 	reader := readerFor(t, proxy.Identity)
 	snap := read(t, reader, Scope{})
-	wishes := append([]snapshot.LogWish{{Pod: agent, Container: "main", Previous: true}}, slices.Repeat([]snapshot.LogWish{{Pod: hidden}}, 100)...)
-	reader.Fulfil(t.Context(), snap, snapshot.Wishes{Logs: wishes})
+	followUp := append([]snapshot.LogRequest{{Pod: agent, Container: "main", Previous: true}}, slices.Repeat([]snapshot.LogRequest{{Pod: hidden}}, 100)...)
+	reader.Fetch(t.Context(), snap, snapshot.FollowUp{Logs: followUp})
 
 	if len(snap.Logs) != 1 || snap.Logs[0].Node != "a" || len(snap.Logs[0].Lines) != 1 || !strings.Contains(snap.Logs[0].Lines[0].Text, "acquire lease") {
 		t.Errorf("got logs %+v", snap.Logs)
