@@ -1164,6 +1164,9 @@ rules:
   - apiGroups: ["discovery.k8s.io"]
     resources: [endpointslices]
     verbs: [list, watch]
+  - apiGroups: ["network.alibabacloud.com"]
+    resources: [nodes]
+    verbs: [list, watch]
   - apiGroups: ["networking.k8s.io"]
     resources: [servicecidrs]
     verbs: [list, watch]
@@ -1175,7 +1178,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [amazon-vpc-cni, calico-config, canal-config, cilium-config, cni-config, kube-flannel-cfg, kubeadm-config, rke2-canal-config, tke-eni-ipamd]
+    resourceNames: [amazon-vpc-cni, calico-config, canal-config, cilium-config, cni-config, eni-config, kube-flannel-cfg, kubeadm-config, ovn-config, ovnkube-config, rke2-canal-config, tke-eni-ipamd]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
