@@ -223,7 +223,9 @@ func (o *drainOptions) inherit(cmd *cobra.Command, log io.Writer, unfinished com
 	return nil
 }
 
-func (o *drainOptions) order(ctx context.Context, app *app, target *cluster.Cluster, names []string) (plan.Order, error) {
+func (o *drainOptions) order(
+	ctx context.Context, app *app, target *cluster.Cluster, names []string,
+) (plan.Order, error) {
 	order := plan.Order{Name: o.name, Source: disruption.FromDeclared, RunJobs: o.runJobs}
 	if o.name == "" {
 		order.Name, order.Source = plan.NameFor(names, o.selector), disruption.FromCommand
@@ -337,7 +339,8 @@ func (o *drainOptions) printDryRun(app *app, outcome *result.Drain) error {
 		err = report.Data(app.Out, o.output.format, outcome)
 	} else {
 		suffix := map[string]string{"client": "(dry run)", "server": "(server dry run)"}[o.dryRun]
-		err = errors.Join(report.DrainProblems(app.Out, app.terminal(), outcome.Problems), report.DrainDryRun(app.Out, outcome, suffix))
+		err = errors.Join(report.DrainProblems(app.Out, app.terminal(), outcome.Problems),
+			report.DrainDryRun(app.Out, outcome, suffix))
 	}
 	if err != nil || outcome.Succeeded {
 		return err
@@ -367,7 +370,8 @@ func conclude(ctx context.Context, outcome *result.Drain, cancel string, err err
 		return notReached(errors.New("interrupted before anything was changed"))
 	case ctx.Err() != nil:
 		next := map[result.Driver]string{
-			result.ThisCommand:  "The drain is paused, with its cordons in place: run the same command, from any machine, to carry on.",
+			result.ThisCommand: "The drain is paused, with its cordons in place: run the same command, " +
+				"from any machine, to carry on.",
 			result.OtherCommand: "Another command carries on with the drain: podberth status follows it.",
 			result.Controller:   "The controller carries on with the drain by itself: podberth status follows it.",
 		}[outcome.Driver]

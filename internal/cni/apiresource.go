@@ -45,7 +45,8 @@ func NewResource[O, F any, PO object[O], PF fact[F]](
 		Kind:                 kind,
 		New:                  func() metav1.Object { return PO(new(O)) },
 		Fact: func(decoded metav1.Object) snapshot.Fact {
-			if kept := cut(decoded.(PO)); kept != nil {
+			own, _ := decoded.(PO) // New made it.
+			if kept := cut(own); kept != nil {
 				return kept
 			}
 			return nil

@@ -73,7 +73,9 @@ func LogOf(pod *snapshot.Pod) snapshot.LogRequest {
 	for _, container := range pod.Containers {
 		if !container.Ready && container.Restarts > 0 {
 			// The kubelet serves a waiting container's last run as its current log.
-			wanted.Container, wanted.Previous = container.Name, container.Waiting == "" && container.LastExit != nil && container.Started.After(container.LastExit.At)
+			wanted.Container = container.Name
+			wanted.Previous = container.Waiting == "" && container.LastExit != nil &&
+				container.Started.After(container.LastExit.At)
 			break
 		}
 	}

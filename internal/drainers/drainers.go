@@ -52,7 +52,8 @@ func Marks(node *snapshot.Node) (marks []Mark) {
 	}
 	for _, taint := range node.Taints {
 		key, marker, since := taint.Key, "taint "+taint.Key, time.Time{}
-		if seconds, err := strconv.ParseInt(taint.Value, 10, 64); err == nil && key == "ToBeDeletedByClusterAutoscaler" {
+		if seconds, err := strconv.ParseInt(taint.Value, 10, 64); err == nil &&
+			key == "ToBeDeletedByClusterAutoscaler" {
 			since = time.Unix(seconds, 0)
 		} else if taint.TimeAdded != nil {
 			since = taint.TimeAdded.Time
@@ -78,7 +79,8 @@ func Marks(node *snapshot.Node) (marks []Mark) {
 	}
 	const openShift = "machineconfiguration.openshift.io/"
 	if desired := node.Annotations[openShift+"desiredDrain"]; strings.HasPrefix(desired, "drain") {
-		isApplied, marker := desired == node.Annotations[openShift+"lastAppliedDrain"], "annotation "+openShift+"desiredDrain"
+		isApplied, marker := desired == node.Annotations[openShift+"lastAppliedDrain"],
+			"annotation "+openShift+"desiredDrain"
 		add(!isApplied, machineConfig, Draining, time.Time{}, marker)
 		add(node.Unschedulable, machineConfig, Drained, time.Time{}, marker)
 	}

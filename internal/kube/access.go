@@ -49,7 +49,9 @@ func IsUserAllowed(ctx context.Context, client kubernetes.Interface, user *User,
 	}
 	review, err := client.AuthorizationV1().LocalSubjectAccessReviews(right.Namespace).Create(ctx,
 		&authorizationv1.LocalSubjectAccessReview{
-			Spec: authorizationv1.SubjectAccessReviewSpec{ResourceAttributes: &right, User: user.Name, Groups: user.Groups},
+			Spec: authorizationv1.SubjectAccessReviewSpec{
+				ResourceAttributes: &right, User: user.Name, Groups: user.Groups,
+			},
 		}, metav1.CreateOptions{})
 	if err != nil {
 		return false, reviewError(user.Name, right, err)
@@ -58,5 +60,6 @@ func IsUserAllowed(ctx context.Context, client kubernetes.Interface, user *User,
 }
 
 func reviewError(who string, right Right, err error) error {
-	return fmt.Errorf("ask whether %s may %s %s: %w", who, right.Verb, path.Join(right.Resource, right.Subresource), err)
+	return fmt.Errorf("ask whether %s may %s %s: %w", who, right.Verb, path.Join(right.Resource, right.Subresource),
+		err)
 }

@@ -92,10 +92,12 @@ func (a *Attempts) Record(err error, now time.Time, watchesBudgets bool) {
 		a.Count = 0
 	}
 	first, longest := firstRetry, longestRetry
-	if answer == Conflict || answer == PodChanged {
+	switch answer {
+	case Conflict, PodChanged:
 		first = firstConflictRetry
-	} else if answer == BudgetsOverlap {
+	case BudgetsOverlap:
 		first = firstOverlapRetry
+	default:
 	}
 	if answer.IsBudget() && watchesBudgets {
 		longest = longestWatchedRetry

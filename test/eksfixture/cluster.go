@@ -30,8 +30,11 @@ type Cluster struct {
 // New returns a cluster whose aws-node has some settings, and whose evidence is complete.
 func New(settings snapshot.Settings) *Cluster {
 	c := &Cluster{
-		Snapshot: &snapshot.Snapshot{ObservedAt: time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC), Cloud: snapshot.Cloud{Provider: aws.Provider.Name}},
-		agent:    &snapshot.Component{Role: awsvpc.Agent, Image: "amazon-k8s-cni:v1.23.0", Settings: settings},
+		Snapshot: &snapshot.Snapshot{
+			ObservedAt: time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC),
+			Cloud:      snapshot.Cloud{Provider: aws.Provider.Name},
+		},
+		agent: &snapshot.Component{Role: awsvpc.Agent, Image: "amazon-k8s-cni:v1.23.0", Settings: settings},
 	}
 	for _, kind := range []snapshot.Kind{
 		snapshot.KindNode, snapshot.KindPod, snapshot.KindDaemonSet, snapshot.KindBudget, awsvpc.KindENIConfig,

@@ -105,7 +105,8 @@ func (q *tencentRequest) answer(seen view, action string) object {
 		for _, t := range seen.InstanceTypes {
 			if t.Zone == q.Zone && t.Name == q.InstanceType {
 				rows = append(rows, object{"Zone": t.Zone, "InstanceType": t.Name, "PodLimits": object{
-					"TKERouteENINonStaticIP": t.SharedENIPods, "TKERouteENIStaticIP": t.SharedENIPods, "TKEDirectENI": t.ExclusiveENIPods,
+					"TKERouteENINonStaticIP": t.SharedENIPods, "TKERouteENIStaticIP": t.SharedENIPods,
+					"TKEDirectENI": t.ExclusiveENIPods,
 				}})
 			}
 		}

@@ -20,7 +20,9 @@ func isFromDrain(request *lifecycle.EvictionRequest) bool {
 // been released or paused, or the pod have become the last replica. A drain that still wants it files it again at once.
 func (e *Engine) isConfirmed(target store.Target, requests []*lifecycle.EvictionRequest) bool {
 	_, confirmed := e.confirmed.Load(target)
-	return confirmed || slices.ContainsFunc(requests, func(request *lifecycle.EvictionRequest) bool { return protocol.Wants(request) && !isFromDrain(request) })
+	return confirmed || slices.ContainsFunc(requests, func(request *lifecycle.EvictionRequest) bool {
+		return protocol.Wants(request) && !isFromDrain(request)
+	})
 }
 
 func (c *Client) confirm(r Request) {

@@ -59,7 +59,8 @@ func (e *Engine) taskFor(ctx context.Context, target store.Target) *task {
 	}
 	t := &task{
 		target: target,
-		log:    logr.FromContextOrDiscard(ctx).WithValues("namespace", target.Namespace, "pod", target.Name, "uid", string(target.UID)),
+		log: logr.FromContextOrDiscard(ctx).WithValues("namespace", target.Namespace, "pod", target.Name, "uid",
+			string(target.UID)),
 		follow: func() (*watchcache.Cache[*corev1.Pod], error) {
 			return watchcache.Start(ctx, e.options.Kube.CoreV1().Pods(target.Namespace), watchcache.Options[*corev1.Pod]{
 				Fields: fields.OneTermEqualSelector("metadata.name", target.Name).String(), Example: &corev1.Pod{},

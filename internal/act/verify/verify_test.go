@@ -83,9 +83,17 @@ func TestPeersSpreadOverZonesAndAvoidFailingNodes(t *testing.T) {
 func TestCalicoAllocation(t *testing.T) {
 	n := node("n", corev1.ConditionTrue)
 	s := surveyOf(nil, n,
-		&snapshot.Pod{Meta: meta(snapshot.KindPod, "agent"), Node: "n", HostNetwork: true, Component: &snapshot.Component{Role: calico.Agent}},
-		&snapshot.IPPool{Meta: meta(calico.KindIPPool, "pool"), CIDRs: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/16")}, BlockBits: 26},
-		&snapshot.IPAMBlock{Meta: meta(calico.KindIPAMBlock, "block"), CIDR: netip.MustParsePrefix("10.0.0.0/26"), Node: "n"})
+		&snapshot.Pod{
+			Meta: meta(snapshot.KindPod, "agent"), Node: "n", HostNetwork: true,
+			Component: &snapshot.Component{Role: calico.Agent},
+		},
+		&snapshot.IPPool{
+			Meta: meta(calico.KindIPPool, "pool"), CIDRs: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/16")},
+			BlockBits: 26,
+		},
+		&snapshot.IPAMBlock{
+			Meta: meta(calico.KindIPAMBlock, "block"), CIDR: netip.MustParsePrefix("10.0.0.0/26"), Node: "n",
+		})
 	for address, want := range map[string]verifyresult.Allocation{"10.0.0.9": verifyresult.WarmAddress,
 		"10.0.0.64": verifyresult.NewAllocation} {
 		if got, why := s.allocation(n, netip.MustParseAddr(address)); got != want {

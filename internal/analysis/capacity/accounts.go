@@ -59,7 +59,8 @@ func (m *Model) Accounts(named string, touching netip.Prefix) ([]*blocks.Map, er
 	switch {
 	case len(m.snapshot.Cloud.Subnets) == 0 && m.hasOwnRanges():
 		return nil, fmt.Errorf("only %s subnets have /28 blocks, and nothing shows that this cluster uses one: "+
-			"podberth capacity counts its ranges\nIf it does, %w", clouds.WithPrefixes().Titles(), clouds.NoSubnets(m.snapshot))
+			"podberth capacity counts its ranges\nIf it does, %w", clouds.WithPrefixes().Titles(),
+			clouds.NoSubnets(m.snapshot))
 	case named != "":
 		subnet, err := clouds.FindSubnet(m.snapshot, named)
 		if err != nil {
@@ -97,5 +98,6 @@ func (m *Model) Accounts(named string, touching netip.Prefix) ([]*blocks.Map, er
 	case firstErr != nil:
 		return nil, firstErr
 	}
-	return nil, fmt.Errorf("%s lies in no subnet that was asked about: pass --block with a range of %s", touching, cloud.ListSubnets(subnets))
+	return nil, fmt.Errorf("%s lies in no subnet that was asked about: pass --block with a range of %s", touching,
+		cloud.ListSubnets(subnets))
 }

@@ -208,10 +208,18 @@ func TestCalicoBorrowsUnlessStrict(t *testing.T) {
 	for strict, want := range map[bool]int{false: 63, true: 0} {
 		c := onPremises("a", "b")
 		c.Coverage = append(c.Coverage, snapshot.Listing{Kind: calico.KindIPAMBlock})
-		c.Add(&snapshot.IPPool{Meta: c.Meta(calico.KindIPPool, "", "default"), CIDRs: cidrs("10.1.0.0/25"), BlockBits: 26})
+		c.Add(&snapshot.IPPool{
+			Meta: c.Meta(calico.KindIPPool, "", "default"), CIDRs: cidrs("10.1.0.0/25"), BlockBits: 26,
+		})
 		c.Add(&snapshot.IPAMConfig{Meta: c.Meta(calico.KindIPAMConfig, "", "default"), StrictAffinity: strict})
-		c.Add(&snapshot.IPAMBlock{Meta: c.Meta(calico.KindIPAMBlock, "", "a"), CIDR: cidrs("10.1.0.0/26")[0], Node: "a", Allocations: make([]snapshot.Allocation, 64)})
-		c.Add(&snapshot.IPAMBlock{Meta: c.Meta(calico.KindIPAMBlock, "", "b"), CIDR: cidrs("10.1.0.64/26")[0], Node: "b", Allocations: make([]snapshot.Allocation, 1)})
+		c.Add(&snapshot.IPAMBlock{
+			Meta: c.Meta(calico.KindIPAMBlock, "", "a"), CIDR: cidrs("10.1.0.0/26")[0], Node: "a",
+			Allocations: make([]snapshot.Allocation, 64),
+		})
+		c.Add(&snapshot.IPAMBlock{
+			Meta: c.Meta(calico.KindIPAMBlock, "", "b"), CIDR: cidrs("10.1.0.64/26")[0], Node: "b",
+			Allocations: make([]snapshot.Allocation, 1),
+		})
 		model := capacity.New(c.Network())
 		onA := model.PodsThatFit(func(node *snapshot.Node) bool { return node.Name == "a" })
 		if both := model.PodsThatFit(anyNode); onA != exactly(want, cni.LimitIPPool) || both != exactly(63, cni.LimitIPPool) {

@@ -25,7 +25,10 @@ func ciliumCluster(mode string, free int, record *snapshot.NodeIPAM) *eksfixture
 	subnet.Available, c.Workloads, c.Pods = free, nil, nil
 	record.Meta = c.Meta(cilium.KindCiliumNode, "", "a")
 	c.Add(record)
-	c.Add(&snapshot.Workload{Meta: c.Meta(snapshot.KindDaemonSet, "kube-system", "cilium"), Component: &snapshot.Component{Role: cilium.Agent}})
+	c.Add(&snapshot.Workload{
+		Meta:      c.Meta(snapshot.KindDaemonSet, "kube-system", "cilium"),
+		Component: &snapshot.Component{Role: cilium.Agent},
+	})
 	c.Add(&snapshot.ConfigMap{Meta: c.Meta(snapshot.KindConfigMap, "kube-system", "cilium-config"), Settings: snapshot.Settings{"ipam": mode}})
 	c.Coverage = append(c.Coverage, snapshot.Listing{Kind: cilium.KindCiliumNode})
 	return c
@@ -69,7 +72,11 @@ func TestCiliumPreAllocate(t *testing.T) {
 
 func TestCiliumMultiPool(t *testing.T) {
 	c := ciliumCluster("multi-pool", 100, &snapshot.NodeIPAM{Pools: []string{"default"}, PodCIDRs: []netip.Prefix{netip.MustParsePrefix("10.8.0.0/27")}})
-	c.Add(&snapshot.IPPool{Meta: c.Meta(cilium.KindCiliumPodIPPool, "", "default"), CIDRs: []netip.Prefix{netip.MustParsePrefix("10.8.0.0/26"), netip.MustParsePrefix("10.9.0.0/27")}, BlockBits: 27})
+	c.Add(&snapshot.IPPool{
+		Meta:      c.Meta(cilium.KindCiliumPodIPPool, "", "default"),
+		CIDRs:     []netip.Prefix{netip.MustParsePrefix("10.8.0.0/26"), netip.MustParsePrefix("10.9.0.0/27")},
+		BlockBits: 27,
+	})
 	model := capacity.New(c.Network())
 	// Three ranges of 32 lose their first and last address, and the agent takes 2.
 	if got, want := model.PodsThatFit(anyNode), exactly(3*30-2, cni.LimitIPPool); got != want {
@@ -85,7 +92,9 @@ func TestCiliumMultiPool(t *testing.T) {
 // twoPools has a node with a range of the default pool, which has no other, and one of a pool that pods must name.
 func twoPools(other string) *eksfixture.Cluster {
 	c := ciliumCluster("multi-pool", 100, &snapshot.NodeIPAM{Pools: []string{"default", "mars"}, PodCIDRs: slices.Concat(cidrs("10.8.0.0/27"), cidrs("10.9.0.0/27"))})
-	c.Add(&snapshot.IPPool{Meta: c.Meta(cilium.KindCiliumPodIPPool, "", "default"), CIDRs: cidrs("10.8.0.0/27"), BlockBits: 27})
+	c.Add(&snapshot.IPPool{
+		Meta: c.Meta(cilium.KindCiliumPodIPPool, "", "default"), CIDRs: cidrs("10.8.0.0/27"), BlockBits: 27,
+	})
 	c.Add(&snapshot.IPPool{Meta: c.Meta(cilium.KindCiliumPodIPPool, "", "mars"), CIDRs: cidrs(other), BlockBits: 27})
 	for _, address := range []string{"10.8.0.5", "10.9.0.5", "10.9.0.6"} {
 		c.Add(&snapshot.Pod{Meta: c.Meta(snapshot.KindPod, "shop", address), Node: "a", Phase: corev1.PodRunning, IPs: []netip.Addr{netip.MustParseAddr(address)}})

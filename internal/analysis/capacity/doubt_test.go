@@ -150,7 +150,10 @@ func TestAzureOverlay(t *testing.T) {
 	if _, err := model.ProposeSubnet("", 0); err == nil {
 		t.Error("a subnet gives an overlay no addresses, yet one was proposed")
 	}
-	c.Add(&snapshot.NodeIPAM{Meta: c.Meta(azure.KindNodeNetworkConfig, "kube-system", "a"), Overlay: true, SubnetCIDR: netip.MustParsePrefix("10.244.0.0/20")})
+	c.Add(&snapshot.NodeIPAM{
+		Meta: c.Meta(azure.KindNodeNetworkConfig, "kube-system", "a"), Overlay: true,
+		SubnetCIDR: netip.MustParsePrefix("10.244.0.0/20"),
+	})
 	if got, want := capacity.New(c.Network()).NodesThatFit(anyNode), exactly(14, cni.LimitClusterRange); got != want {
 		t.Errorf("with a node's record: got %+v, want %+v", got, want)
 	}
@@ -162,7 +165,10 @@ func TestAzureOverlay(t *testing.T) {
 
 func TestAzureSubnetsAreNeverGuessed(t *testing.T) {
 	c := onAzure("vnet", "a")
-	c.Add(&snapshot.NodeIPAM{Meta: c.Meta(azure.KindNodeNetworkConfig, "kube-system", "a"), Held: 16, Subnet: "pods", SubnetCIDR: netip.MustParsePrefix("10.8.0.0/22")})
+	c.Add(&snapshot.NodeIPAM{
+		Meta: c.Meta(azure.KindNodeNetworkConfig, "kube-system", "a"), Held: 16, Subnet: "pods",
+		SubnetCIDR: netip.MustParsePrefix("10.8.0.0/22"),
+	})
 	model := capacity.New(c.Network())
 	if got, want := model.PodsThatFit(anyNode), between(16, 110); got != want {
 		t.Errorf("got %+v, want %+v", got, want)

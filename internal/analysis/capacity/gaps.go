@@ -39,9 +39,14 @@ func (m *Model) Gaps() []snapshot.Gap {
 		}
 	}
 	add(len(m.snapshot.Nodes) == 0 && !m.snapshot.Coverage.Covers(snapshot.KindNode, ""), snapshot.Gap{
-		Kind: snapshot.KindNode, Summary: "No nodes were read, so only the subnets can be counted, and every instance shows as one that cannot move.", Remedy: "Add this file with -f.", Command: cni.SaveCluster,
+		Kind: snapshot.KindNode,
+		Summary: "No nodes were read, so only the subnets can be counted, " +
+			"and every instance shows as one that cannot move.", Remedy: "Add this file with -f.",
+		Command: cni.SaveCluster,
 	})
-	add(slices.ContainsFunc(m.nodes, func(n *countedNode) bool { return !m.snapshot.Coverage.CoversPodsOn(n.node.Name) }), snapshot.Gap{
+	add(slices.ContainsFunc(m.nodes, func(n *countedNode) bool {
+		return !m.snapshot.Coverage.CoversPodsOn(n.node.Name)
+	}), snapshot.Gap{
 		Kind: snapshot.KindPod, Summary: "Pods were not read in every namespace, so the addresses in use are not known.",
 		Remedy: "Leave -n out, or add this file with -f.", Command: cni.SaveCluster,
 	})

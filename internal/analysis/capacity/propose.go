@@ -53,7 +53,8 @@ func isReadable(provider *cloud.Provider) bool {
 func (m *Model) ProposeSubnet(zone string, morePods int) (*Verdict, error) {
 	if m.advice.Steps == nil {
 		return nil, errors.New("podberth knows no way to give this CNI a further range; " +
-			"where nodes get theirs from one cluster range, widen that (--cluster-cidr, or a managed cluster's pod CIDR)\n" +
+			"where nodes get theirs from one cluster range, widen that (--cluster-cidr, " +
+			"or a managed cluster's pod CIDR)\n" +
 			"If nodes or the CNI's agent are missing from the evidence, pass them with -f:\n" + cni.SaveCluster)
 	}
 	zone, err := m.chooseZone(zone)

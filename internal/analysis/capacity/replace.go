@@ -58,7 +58,9 @@ func (m *Model) displaced(n *countedNode) int {
 
 func (m *Model) replaceInPlace(r *Replacement, leaving []*countedNode, subnet string, freedBlocks int) {
 	sim := m.simulate(false)
-	staying := sim.simNodesOf(slices.DeleteFunc(slices.Clone(m.nodes), func(n *countedNode) bool { return slices.Contains(leaving, n) }))
+	staying := sim.simNodesOf(slices.DeleteFunc(slices.Clone(m.nodes), func(n *countedNode) bool {
+		return slices.Contains(leaving, n)
+	}))
 	// Pods that already wait are what the blocks are freed for, so what they take is no loss.
 	sim.fill(staying, 0)
 	target := sim.supply(subnet)
@@ -138,7 +140,8 @@ func (m *Model) replaceElsewhere(r *Replacement, leaving []*countedNode, subnet 
 // BlocksAwaited returns how many more prefixes the pods that wait on a subnet's nodes need, and how many such pods there are.
 func (m *Model) BlocksAwaited(subnet string) (prefixes, pods int) {
 	for _, n := range m.nodes {
-		if short := n.demand() - max(n.Held.Value, n.InUse.Value); n.UsesPrefixes() && short > 0 && slices.Contains(n.Pools, subnet) {
+		if short := n.demand() - max(n.Held.Value, n.InUse.Value); n.UsesPrefixes() && short > 0 &&
+			slices.Contains(n.Pools, subnet) {
 			prefixes, pods = prefixes+ceilDiv(short, blocks.Size), pods+short
 		}
 	}

@@ -151,8 +151,10 @@ func (m *Model) Report(zone string) (*Report, error) {
 	}
 	for _, n := range nodes {
 		r.Nodes = append(r.Nodes, Node{
-			Name: n.node.Name, Zone: n.node.Zone(), NodePool: n.node.Pool(), InstanceType: n.node.InstanceType(), Mode: n.Mode,
-			AddressLimit: n.Limit, MaxPods: maxPodsOf(n.node), Usage: n.usage(), PodsWaiting: n.waiting, Room: m.room([]*countedNode{n}),
+			Name: n.node.Name, Zone: n.node.Zone(), NodePool: n.node.Pool(), InstanceType: n.node.InstanceType(),
+			Mode:         n.Mode,
+			AddressLimit: n.Limit, MaxPods: maxPodsOf(n.node), Usage: n.usage(), PodsWaiting: n.waiting,
+			Room:                  m.room([]*countedNode{n}),
 			BranchInterfaces:      int(n.node.Allocatable[n.BranchResource]),
 			BranchInterfacesInUse: cni.Requested(m.snapshot, n.node, n.BranchResource),
 		})
@@ -178,7 +180,10 @@ func (m *Model) groups(nodes []*countedNode, key func(*snapshot.Node) string) []
 
 func (m *Model) group(name string, nodes []*countedNode) Group {
 	zero := cni.Number{Known: len(nodes) > 0}
-	g := Group{Name: name, NodeCount: len(nodes), Room: m.room(nodes), Growth: m.growth(nodes), Usage: Usage{zero, zero}, AddressLimit: zero}
+	g := Group{
+		Name: name, NodeCount: len(nodes), Room: m.room(nodes), Growth: m.growth(nodes), Usage: Usage{zero, zero},
+		AddressLimit: zero,
+	}
 	for _, n := range nodes {
 		usage := n.usage()
 		g.AddressesInUse, g.AddressesWarm = sum(g.AddressesInUse, usage.AddressesInUse), sum(g.AddressesWarm, usage.AddressesWarm)

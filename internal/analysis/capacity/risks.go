@@ -115,12 +115,14 @@ func (m *Model) poolHeadroom(pool *cni.Pool, users, residents []*countedNode) (f
 	risk := pool.Risk(finding.HeadroomLow, variant, "has %s.", state)
 	risk.Add(finding.FromState, "it serves %s", text.Count(len(nodes), "node"))
 	if pods.Number().Known && moreNodes.Number().Known {
-		risk.Add(finding.FromState, "its nodes have addresses for %s, and %s would fit", text.Count(pods.Most, "more pod"), text.Count(moreNodes.Most, "more node"))
+		risk.Add(finding.FromState, "its nodes have addresses for %s, and %s would fit",
+			text.Count(pods.Most, "more pod"), text.Count(moreNodes.Most, "more node"))
 	}
 	if variant == "blocks" && pool.Map.Known {
 		risk.Steps = append(risk.Steps, finding.Read("See what freeing blocks would cost", text.Command("podberth defrag --subnet %s", pool.ID)))
 	}
-	risk.Steps = append(risk.Steps, finding.Read("See what holds the addresses, and how much more fits", cni.CapacityCommand("", pool.Zone)))
+	risk.Steps = append(risk.Steps, finding.Read("See what holds the addresses, and how much more fits",
+		cni.CapacityCommand("", pool.Zone)))
 	if m.advice.Steps != nil {
 		risk.Steps = append(risk.Steps, cni.FindRange(pool.Zone))
 	}
@@ -153,7 +155,9 @@ func (m *Model) stopsNewNodes(pool *cni.Pool, nodes []*countedNode) bool {
 // isRoomiest reports that none of the nodes draws from a pool with more free addresses.
 func (m *Model) isRoomiest(pool *cni.Pool, nodes []*countedNode) bool {
 	return !slices.ContainsFunc(nodes, func(n *countedNode) bool {
-		return slices.ContainsFunc(m.poolsOf(n), func(id string) bool { return m.usable(m.pools[id]).Value > m.usable(pool).Value })
+		return slices.ContainsFunc(m.poolsOf(n), func(id string) bool {
+			return m.usable(m.pools[id]).Value > m.usable(pool).Value
+		})
 	})
 }
 
@@ -172,7 +176,8 @@ func (m *Model) zoneHeadroom(zone string, nodes []*countedNode) (finding.Finding
 		fmt.Sprintf("The nodes of %s have addresses for %s, limited by %s.",
 			zone, text.Count(fit.Most, "more pod"), Describe(fit.LimitedBy)))
 	risk.Add(finding.FromState, "%s on %s have an address", text.Count(inUse, "pod"), text.Count(len(nodes), "node"))
-	risk.Steps = append(risk.Steps, finding.Read("See whether another node would get addresses", cni.CapacityCommand(" --add-nodes 1", zone)))
+	risk.Steps = append(risk.Steps, finding.Read("See whether another node would get addresses",
+		cni.CapacityCommand(" --add-nodes 1", zone)))
 	return risk, true
 }
 

@@ -27,7 +27,8 @@ func (m *Model) subnetSizeRisks(users map[string][]*countedNode) []finding.Findi
 		if pool.CIDRs[0].Bits() > cni.PrefixFloorBits {
 			risks = append(risks, pool.TooSmallForPrefixes())
 		} else if why := m.whyOutgrown(pool, nodes); why != "" {
-			risk := pool.Risk(finding.SubnetTooSmall, "for-cluster", "is too small for this cluster under prefix delegation.")
+			risk := pool.Risk(finding.SubnetTooSmall, "for-cluster",
+				"is too small for this cluster under prefix delegation.")
 			risk.Add(finding.FromState, "%s", why)
 			risk.Steps = append(risk.Steps, cni.FindRange(pool.Zone))
 			risks = append(risks, risk)
@@ -86,11 +87,14 @@ func (m *Model) maxPodsRisks() []finding.Finding {
 		if !n.Limit.Known || !isOwnLimit || n.node.MaxPods() <= safe || n.isGatedByResource() || n.ModeUnknown {
 			continue
 		}
-		risk := cni.NewRisk(finding.MaxPodsAboveLimit, string(n.LimitedBy), n.node.Subject(), n.node.Zone(), fmt.Sprintf(
-			"max-pods is %d, but the node has addresses for %s.", n.node.MaxPods(), text.Count(n.Limit.Value, "pod")))
+		risk := cni.NewRisk(finding.MaxPodsAboveLimit, string(n.LimitedBy), n.node.Subject(), n.node.Zone(),
+			fmt.Sprintf(
+				"max-pods is %d, but the node has addresses for %s.", n.node.MaxPods(),
+				text.Count(n.Limit.Value, "pod")))
 		risk.Add(finding.FromState, "its limit is set by its %s, under %s", Describe(n.LimitedBy), n.Mode)
-		lower := fmt.Sprintf("Set the kubelet's maxPods to %d in the node group, which allows for %d host-network pods; "+
-			"this lists each node's limit", safe, hostNetwork)
+		lower := fmt.Sprintf(
+			"Set the kubelet's maxPods to %d in the node group, which allows for %d host-network pods; "+
+				"this lists each node's limit", safe, hostNetwork)
 		risk.Steps = append(risk.Steps,
 			finding.Cloud(lower, cni.CapacityCommand(" --nodes", n.node.Zone()), "takes effect as nodes are replaced"))
 		risk.Steps = append(risk.Steps, n.RaiseLimit...)

@@ -33,7 +33,9 @@ func ParseSettings(plugins cni.Plugins, pairs []string) (snapshot.Settings, erro
 			return nil, fmt.Errorf("%q is not a setting that podberth can try: pass NAME=VALUE with one of %s",
 				name, strings.Join(names, ", "))
 		}
-		if slices.ContainsFunc(plugins, func(p *cni.Plugin) bool { return slices.Contains(p.Planning.Switches, name) }) {
+		if slices.ContainsFunc(plugins, func(p *cni.Plugin) bool {
+			return slices.Contains(p.Planning.Switches, name)
+		}) {
 			on, err := strconv.ParseBool(value)
 			if err != nil {
 				return nil, fmt.Errorf("%q is no value for %s: pass true or false", value, name)
@@ -84,8 +86,9 @@ func (m *Model) withSettings(change *Change, v *Verdict) (*Model, []finding.Step
 	change.Settings = snapshot.Settings{}
 	for _, tuning := range tunings {
 		if len(tuning.Counts) == 0 {
-			v.Answer, v.Reason = No, fmt.Sprintf("The settings would change nothing: no node%s gets IPv4 addresses from %s.",
-				within(change.Zone), tuning.Agent)
+			v.Answer, v.Reason = No,
+				fmt.Sprintf("The settings would change nothing: no node%s gets IPv4 addresses from %s.",
+					within(change.Zone), tuning.Agent)
 			break
 		}
 		if others := len(m.inZone(change.Zone)) - len(tuning.Counts); others > 0 {

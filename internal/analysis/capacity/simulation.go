@@ -58,7 +58,9 @@ func (sim *simulation) supply(id string) *supply {
 	if pool == nil {
 		pool = &cni.Pool{}
 	}
-	s := &supply{id: id, kind: pool.Kind, blockSize: max(1, pool.BlockSize), addresses: sim.assume(pool.Free, 0, unlimited)}
+	s := &supply{
+		id: id, kind: pool.Kind, blockSize: max(1, pool.BlockSize), addresses: sim.assume(pool.Free, 0, unlimited),
+	}
 	s.blocks = sim.assume(pool.FreeBlocks, 0, s.addresses/s.blockSize)
 	if pool.Map != nil && pool.FreeBlocks.Known {
 		s.reserved = min(s.blocks, pool.Map.FreeReserved)

@@ -277,7 +277,9 @@ func (c *candidate) isVisible() bool {
 	if managed := c.snapshot.Cloud.Cluster; managed != nil && slices.Contains(managed.PodSubnets, c.existing.ID) {
 		return true
 	}
-	return slices.ContainsFunc(c.nodes, func(n *countedNode) bool { return slices.Contains(c.poolsOf(n), c.existing.ID) })
+	return slices.ContainsFunc(c.nodes, func(n *countedNode) bool {
+		return slices.Contains(c.poolsOf(n), c.existing.ID)
+	})
 }
 
 func (c *candidate) checkVisible() {

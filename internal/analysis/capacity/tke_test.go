@@ -29,7 +29,8 @@ func tkeCluster(free int) *eksfixture.Cluster {
 func onTKE(c *eksfixture.Cluster, node *eksfixture.Node, bound int, podSubnets ...string) {
 	const resource = "tke.cloud.tencent.com/eni-ip"
 	node.ProviderID, node.Capacity, node.Allocatable[resource] = "qcloud:///1/i-a", snapshot.Resources{resource: 27}, int64(bound)
-	c.Workloads, c.Pods, c.Cloud.Provider, c.Cloud.Cluster = nil, nil, tencent.Name, &snapshot.ManagedCluster{PodSubnets: podSubnets}
+	c.Workloads, c.Pods, c.Cloud.Provider, c.Cloud.Cluster = nil, nil, tencent.Name,
+		&snapshot.ManagedCluster{PodSubnets: podSubnets}
 	c.Coverage = append(c.Coverage, snapshot.Listing{Kind: snapshot.KindPodSubnets})
 }
 

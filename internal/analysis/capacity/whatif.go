@@ -81,7 +81,8 @@ func (m *Model) WhatIf(change Change) (*Verdict, error) {
 	if i := slices.IndexFunc(plans, func(plan nodePlan) bool { return plan.UnknownType }); i >= 0 {
 		gap := m.unknownTypes([]string{plans[i].InstanceType})
 		if v.Reason = gap.Summary; gap.Command != "" {
-			v.Steps = append(v.Steps, finding.Read("Check the name, or ask the cloud and pass its answer with -f", gap.Command))
+			v.Steps = append(v.Steps, finding.Read("Check the name, or ask the cloud and pass its answer with -f",
+				gap.Command))
 		}
 		return v, nil
 	}
@@ -104,15 +105,18 @@ func (m *Model) WhatIf(change Change) (*Verdict, error) {
 		v.Reason = whyUnknown(change, worst)
 	}
 	m.addNotes(v, change, plans)
-	switch settings := cni.Assignments(change.Settings); {
-	case v.Answer != Yes || len(settings) == 0:
-	case len(m.inZone(change.Zone)) < len(m.nodes):
-		v.Steps = append(v.Steps, finding.Read("The settings hold in every zone, so ask about them all before you apply it",
-			"podberth capacity --set "+strings.Join(settings, " --set ")))
-	default:
-		v.Steps = append(v.Steps, apply...)
+	if v.Answer == Yes && len(change.Settings) > 0 {
+		v.Steps = append(v.Steps, m.stepsToApply(change, apply)...)
 	}
 	return v, nil
+}
+
+func (m *Model) stepsToApply(change Change, apply []finding.Step) []finding.Step {
+	if len(m.inZone(change.Zone)) == len(m.nodes) {
+		return apply
+	}
+	return []finding.Step{finding.Read("The settings hold in every zone, so ask about them all before you apply it",
+		"podberth capacity --set "+strings.Join(cni.Assignments(change.Settings), " --set "))}
 }
 
 // tightestZone returns the zone in which the fewest pods fit, where a cloud's subnets tie the remedy to a zone.
@@ -258,8 +262,10 @@ func (m *Model) addNotes(v *Verdict, change Change, plans []nodePlan) {
 	byZone := map[string][]nodePlan{}
 	for _, plan := range plans {
 		byZone[plan.like.node.Zone()] = append(byZone[plan.like.node.Zone()], plan)
-		if plan.like.Step > 0 && plan.load == asToday { // A node with a range of its own takes the same whatever it runs.
-			loads = append(loads, fmt.Sprintf("%s with %s%s", cmp.Or(plan.InstanceType, "a node"), text.Count(plan.Pods, "pod"), within(plan.like.node.Zone())))
+		// A node with a range of its own takes the same whatever it runs.
+		if plan.like.Step > 0 && plan.load == asToday {
+			loads = append(loads, fmt.Sprintf("%s with %s%s", cmp.Or(plan.InstanceType, "a node"),
+				text.Count(plan.Pods, "pod"), within(plan.like.node.Zone())))
 		}
 	}
 	if len(loads) > 0 {
@@ -274,6 +280,10 @@ func (m *Model) addNotes(v *Verdict, change Change, plans []nodePlan) {
 		v.notef("They do not fit if spread evenly, since %s. Steer them to the other zones.", text.List(full, 4))
 	}
 	m.noteAssumptions(v, change, plans)
+	m.notePools(v, change)
+}
+
+func (m *Model) notePools(v *Verdict, change Change) {
 	users := m.nodesByPool()
 	for _, id := range slices.Sorted(maps.Keys(users)) {
 		pool := m.pools[id]
@@ -281,7 +291,8 @@ func (m *Model) addNotes(v *Verdict, change Change, plans []nodePlan) {
 			v.notef("%s has %s, so further nodes borrow single addresses from other nodes' blocks.", id, text.Count(pool.FreeBlocks.Value, "free block"))
 		}
 		inZone := change.Zone == "" || pool.Zone == change.Zone
-		if v.Answer == No || !inZone || pool.Map == nil || !slices.ContainsFunc(users[id], (*countedNode).UsesPrefixes) {
+		if v.Answer == No || !inZone || pool.Map == nil ||
+			!slices.ContainsFunc(users[id], (*countedNode).UsesPrefixes) {
 			continue
 		}
 		if v.Answer == Unknown && pool.Map.Unattributed > 0 {
@@ -335,7 +346,8 @@ func (m *Model) remedies(limit cni.Limit, zone string) []finding.Step {
 	case limit == LimitNotReady || limit == LimitAgentDown || isShared(limit):
 		steps = append(steps, finding.Read("Find out why", "podberth diagnose"))
 	case limit != cni.LimitWarmTargets:
-		steps = append(steps, finding.Read("See whether more nodes would get addresses", cni.CapacityCommand(" --add-nodes 1", zone)))
+		steps = append(steps, finding.Read("See whether more nodes would get addresses",
+			cni.CapacityCommand(" --add-nodes 1", zone)))
 	}
 	return steps
 }

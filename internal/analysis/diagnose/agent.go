@@ -86,8 +86,10 @@ func containerFault(s *snapshot.Snapshot, container snapshot.Container, lasting 
 		return newFault(crashing, fmt.Sprintf(" (%s, last exit code %d)", restarts, exit.Code))
 	case looping:
 		return newFault(crashing, " ("+restarts+")")
-	case slices.Contains([]string{"ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError"}, container.Waiting),
-		lasting && slices.Contains([]string{"ErrImagePull", "CreateContainerError", "RunContainerError"}, container.Waiting):
+	case slices.Contains([]string{"ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError"},
+		container.Waiting),
+		lasting && slices.Contains([]string{"ErrImagePull", "CreateContainerError", "RunContainerError"},
+			container.Waiting):
 		return newFault(cannotStart, ": "+container.Waiting)
 	}
 	return cni.Fault{}

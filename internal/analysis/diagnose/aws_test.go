@@ -97,7 +97,9 @@ func TestAWS(t *testing.T) {
 			}
 		}, []string{exhausted, "ip-leak/detached-enis"}},
 		{"an ENIConfig with a subnet in another zone", "aws-eniconfig-zone-missing", func(i incident) {
-			i.Add(&snapshot.ENIConfig{Meta: meta(awsvpc.KindENIConfig, "", "eu-west-1b"), Subnet: i.ENIConfigs[0].Subnet})
+			i.Add(&snapshot.ENIConfig{
+				Meta: meta(awsvpc.KindENIConfig, "", "eu-west-1b"), Subnet: i.ENIConfigs[0].Subnet,
+			})
 		}, []string{"pod-subnet-missing/none Zone/eu-west-1b"}},
 		{"a node that does not select its zone's ENIConfig", "aws-custom-network-max-pods", func(i incident) {
 			i.node("ip-10-84-0-133").Labels["vpc.amazonaws.com/externalEniConfig"] = "typo"

@@ -82,9 +82,11 @@ func checkNetworkCondition(c *cni.Evaluation) {
 	condition := c.Node.NetworkUnavailable()
 	route := routeOf(c.Snapshot, c.Node)
 	switch {
-	case c.Unnetworked && c.HasMessage(routeFailure) && route != routePresent && (condition.IsTrue() || !c.Node.WasRead()):
+	case c.Unnetworked && c.HasMessage(routeFailure) && route != routePresent &&
+		(condition.IsTrue() || !c.Node.WasRead()):
 		failRoute(c, route)
-	case route == routeAbsent && !condition.IsTrue() && condition.Reason == "RouteCreated" && c.Snapshot.HasLasted(condition.Since, cni.NodeStartUp):
+	case route == routeAbsent && !condition.IsTrue() && condition.Reason == "RouteCreated" &&
+		c.Snapshot.HasLasted(condition.Since, cni.NodeStartUp):
 		failRoute(c, route)
 	case !c.Node.WasRead():
 	case !condition.IsTrue():
@@ -117,7 +119,8 @@ func checkOutlived(c *cni.Evaluation) {
 	condition, agent := c.Node.NetworkUnavailable(), c.Agent.Pod
 	if agent != nil && agent.IsReady() {
 		for _, container := range agent.Containers {
-			if exit := container.LastExit; exit != nil && container.Restarts >= crashLoop && !c.Snapshot.HasLasted(exit.At, componentStartUp) {
+			if exit := container.LastExit; exit != nil && container.Restarts >= crashLoop &&
+				!c.Snapshot.HasLasted(exit.At, componentStartUp) {
 				restarts := text.Count(container.Restarts, "time")
 				failAgent(c, cni.Fault{Variant: crashing, Text: "is ready now, but has restarted " + restarts})
 				return

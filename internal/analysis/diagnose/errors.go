@@ -39,8 +39,10 @@ func checkCloudCalls(c *cni.Evaluation, controllers []snapshot.Role) {
 			summary = "The CNI's role may not call " + action + ", so the node gets no addresses."
 		}
 		fail(cni.Denied, summary, message, cloudErrors.Denied)
-	} else if message, found := calls.Find(cloudErrors.OverQuota); found && (message.Reason != "FailedScheduling" || alone) {
-		fail(cni.OverQuota, "The account's quota of interfaces or addresses is used up.", message, cloudErrors.OverQuota)
+	} else if message, found := calls.Find(cloudErrors.OverQuota); found &&
+		(message.Reason != "FailedScheduling" || alone) {
+		fail(cni.OverQuota, "The account's quota of interfaces or addresses is used up.", message,
+			cloudErrors.OverQuota)
 	} else if message, found := calls.Find(cloudErrors.Throttled); found && alone && c.PastGrace {
 		// Retrying against a full subnet gets throttled too, so this stands only alone.
 		fail(cni.Throttled, "The cloud throttles the CNI's calls, so addresses come too slowly.",

@@ -17,8 +17,7 @@ const (
 func (v *view) logsToFetch() (logs []snapshot.LogRequest) {
 	s := v.snapshot
 	request := func(pod *snapshot.Pod) {
-		// A pod that never started has no log, and a silent node serves none.
-		if pod == nil || latestStart(pod).IsZero() && !hasCrashed(pod) || isOnSilentNode(s, pod) {
+		if !hasLog(s, pod) {
 			return
 		}
 		if log := cni.LogOf(pod); len(logs) < logLimit && !slices.Contains(logs, log) {
@@ -58,8 +57,11 @@ func (v *view) servicesToRecheck(suspects []snapshot.Key) []snapshot.Key {
 	return services[:min(len(services), recheckLimit)]
 }
 
-func hasCrashed(pod *snapshot.Pod) bool {
-	return slices.ContainsFunc(pod.Containers, func(c snapshot.Container) bool { return c.Restarts > 0 })
+// hasLog is false for a pod that never started, and for one on a silent node, which serves none.
+func hasLog(s *snapshot.Snapshot, pod *snapshot.Pod) bool {
+	hasCrashed := func(c snapshot.Container) bool { return c.Restarts > 0 }
+	return pod != nil && !isOnSilentNode(s, pod) &&
+		(!latestStart(pod).IsZero() || slices.ContainsFunc(pod.Containers, hasCrashed))
 }
 
 func isOnSilentNode(s *snapshot.Snapshot, pod *snapshot.Pod) bool {

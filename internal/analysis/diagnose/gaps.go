@@ -29,7 +29,9 @@ func (v *view) gaps() []snapshot.Gap {
 			Remedy: "Add this file with -f.", Command: saveCluster, MayHideCause: true,
 		})
 	}
-	needsAddresses := !v.hasTarget() || slices.ContainsFunc(v.nodes.cases, func(c *nodeCase) bool { return v.waitsOn[c.Node.Name] })
+	needsAddresses := !v.hasTarget() || slices.ContainsFunc(v.nodes.cases, func(c *nodeCase) bool {
+		return v.waitsOn[c.Node.Name]
+	})
 	if needsAddresses {
 		gaps = append(gaps, v.nodes.network.Gaps()...)
 	} else {

@@ -91,7 +91,8 @@ func failHealth(c *cni.Evaluation, silence time.Duration) *cni.Cause {
 	fail := func(variant, summary string) *cni.Cause {
 		f := c.Fail(cni.NodeHealth, finding.NodeNotReady, variant, c.Subject(), "%s", summary)
 		if !ready.IsTrue() {
-			f.Add(finding.FromState, `Ready=%s%s: "%s"`, ready.Status, c.Snapshot.For(ready.Since), text.Shorten(ready.Reason+", "+ready.Message, 140))
+			f.Add(finding.FromState, `Ready=%s%s: "%s"`, ready.Status, c.Snapshot.For(ready.Since),
+				text.Shorten(ready.Reason+", "+ready.Message, 140))
 		}
 		return f
 	}

@@ -83,7 +83,8 @@ func (a *nodeAnalysis) outageWithoutPods(role snapshot.Role, workload *snapshot.
 	if workload.Replicas > 0 && (workload.Ready > 0 || !a.snapshot.HasLasted(workload.Created, componentStartUp)) {
 		return nil
 	}
-	f := finding.New(finding.IPAMUnhealthy, missing, workload.Subject(), "%s has no pod, so nodes get no more addresses than they have.", role)
+	f := finding.New(finding.IPAMUnhealthy, missing, workload.Subject(),
+		"%s has no pod, so nodes get no more addresses than they have.", role)
 	f.Add(finding.FromState, "%s wants %s, and has none", workload.Key, text.Count(workload.Replicas, "replica"))
 	object := strings.ToLower(string(workload.Kind)) + "/" + workload.Name
 	step := finding.Read("See why it makes no pod", text.Command("kubectl -n %s describe %s", workload.Namespace, object))
@@ -169,7 +170,8 @@ func (a *nodeAnalysis) blameWebhook(victim snapshot.Ref, message string) {
 	} else if !networkWebhook.MatchString(name) {
 		return
 	}
-	f := finding.New(finding.IPAMUnhealthy, "webhook", finding.About("Webhook", "", name), "The CNI's admission webhook does not answer, so pods cannot be created.")
+	f := finding.New(finding.IPAMUnhealthy, "webhook", finding.About("Webhook", "", name),
+		"The CNI's admission webhook does not answer, so pods cannot be created.")
 	pod := a.podBehindWebhook(name, roles)
 	if pod != nil {
 		f.Subject = pod.Subject()

@@ -106,8 +106,8 @@ func (a *nodeAnalysis) nodeOfLog(log *snapshot.Log) string {
 	return ""
 }
 
-// gatherMessages collects what has lately been said about a node, its waiting pods and its agents.
-func (a *nodeAnalysis) gatherMessages(c *nodeCase) []cni.Message {
+// eventMessages folds the Events that bear on a node's network, newest first.
+func (a *nodeAnalysis) eventMessages(c *nodeCase) []cni.Message {
 	s := a.snapshot
 	var folder messageFolder
 	for _, pod := range c.Stuck {
@@ -134,7 +134,12 @@ func (a *nodeAnalysis) gatherMessages(c *nodeCase) []cni.Message {
 			folder.add(event, false)
 		}
 	}
-	messages := folder.newestFirst()
+	return folder.newestFirst()
+}
+
+// gatherMessages collects what has lately been said about a node, its waiting pods and its agents.
+func (a *nodeAnalysis) gatherMessages(c *nodeCase) []cni.Message {
+	messages := a.eventMessages(c)
 	for _, agents := range a.agents {
 		if pod := agents.Pod(c.Node); pod != nil {
 			messages = append(messages, a.messagesOf(pod)...)

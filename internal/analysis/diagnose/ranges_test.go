@@ -171,7 +171,9 @@ func TestCalico(t *testing.T) {
 		{"the block limit", "calico-pool-leaked", func(i incident) {
 			renew(i)
 			i.IPPools[0].CIDRs = cidrs("10.233.64.0/24")
-			i.Add(&snapshot.IPAMConfig{Meta: meta(calico.KindIPAMConfig, "", "default"), StrictAffinity: true, MaxBlocksPerHost: 1})
+			i.Add(&snapshot.IPAMConfig{
+				Meta: meta(calico.KindIPAMConfig, "", "default"), StrictAffinity: true, MaxBlocksPerHost: 1,
+			})
 		}, []string{"node-ip-limit/block-limit Node/quince"}},
 		{"only the message", "calico-pool-leaked", func(i incident) {
 			i.IPAMBlocks, i.IPPools = nil, nil
@@ -197,7 +199,9 @@ func TestCilium(t *testing.T) {
 		}, []string{"cni-agent-down/crash-loop Node/teak"}},
 		{"a full multi-pool", "cilium-cluster-pool-full", func(i incident) {
 			setMode(i, "multi-pool")
-			i.Add(&snapshot.IPPool{Meta: meta(cilium.KindCiliumPodIPPool, "", "default"), CIDRs: cidrs("10.38.0.0/23"), BlockBits: 24})
+			i.Add(&snapshot.IPPool{
+				Meta: meta(cilium.KindCiliumPodIPPool, "", "default"), CIDRs: cidrs("10.38.0.0/23"), BlockBits: 24,
+			})
 		}, []string{"pool-exhausted/cilium-pool CiliumPodIPPool/default"}},
 		{"ENI mode in a full subnet", "aws-subnet-full", func(i incident) {
 			for _, pod := range i.PodsOfRole(awsvpc.Agent) {
@@ -214,7 +218,10 @@ func TestCilium(t *testing.T) {
 func TestAzure(t *testing.T) {
 	const node = "k8s-work-52810764-vmss000001"
 	record := func(i incident, change func(*snapshot.NodeIPAM)) {
-		r := &snapshot.NodeIPAM{Meta: meta(azure.KindNodeNetworkConfig, "kube-system", node), Subnet: "pods", Requested: 16, Held: 5, Max: 250}
+		r := &snapshot.NodeIPAM{
+			Meta: meta(azure.KindNodeNetworkConfig, "kube-system", node), Subnet: "pods", Requested: 16, Held: 5,
+			Max: 250,
+		}
 		change(r)
 		i.Add(r)
 	}

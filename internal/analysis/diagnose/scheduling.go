@@ -77,12 +77,7 @@ func (a *nodeAnalysis) findCandidates(q *queue, free freeResources) {
 	selects := pod.Placement.Selector()
 	for _, node := range a.snapshot.Nodes {
 		short := q.Resource != "" && (byExtender || !free.has(node, q.Resource, max(1, pod.Requests[q.Resource])))
-		if !short && len(node.Taints) == 0 {
-			continue
-		}
-		taints := pod.Placement.Untolerated(node)
-		otherTaint := slices.ContainsFunc(taints, func(t corev1.Taint) bool { return !symptoms.IsNetworkTaint(t.Key) })
-		if otherTaint || !short && len(taints) == 0 || node.Unschedulable || !selects(node) || !free.fitsCompute(node, pod) {
+		if !isKeptOffByNetwork(pod, node, short) || !selects(node) || !free.fitsCompute(node, pod) {
 			continue
 		}
 		c := a.caseOf[node.Name]
@@ -98,6 +93,13 @@ func (a *nodeAnalysis) findCandidates(q *queue, free freeResources) {
 		c := a.caseFor("")
 		q.cases, c.Refused, c.waitedLong = append(q.cases, c), append(c.Refused, &q.Queue), true
 	}
+}
+
+// isKeptOffByNetwork reports a node that is short of addresses or has a network taint, and has no other taint.
+func isKeptOffByNetwork(pod *snapshot.Pod, node *snapshot.Node, isShort bool) bool {
+	taints := pod.Placement.Untolerated(node)
+	return (isShort || len(taints) > 0) && !node.Unschedulable &&
+		!slices.ContainsFunc(taints, func(t corev1.Taint) bool { return !symptoms.IsNetworkTaint(t.Key) })
 }
 
 // freeResources works out what is left on a node, once, and only for nodes that are asked about.

@@ -63,7 +63,9 @@ func TestTKE(t *testing.T) {
 		{"addresses retained for fixed-IP pods", "tke-subnet-exhausted", func(i incident) {
 			subnet := i.Subnet("subnet-ddho4n5i")
 			subnet.Available, subnet.CIDR = 1, netip.MustParsePrefix("172.21.40.0/27")
-			i.Add(&snapshot.AddressClaim{Meta: meta(tke.KindVpcIP, "", "172.21.40.20"), Address: netip.MustParseAddr("172.21.40.20")})
+			i.Add(&snapshot.AddressClaim{
+				Meta: meta(tke.KindVpcIP, "", "172.21.40.20"), Address: netip.MustParseAddr("172.21.40.20"),
+			})
 		}, []string{"ip-leak/retained-addresses Subnet/subnet-ddho4n5i"}},
 		{"the webhook refuses pods", "tke-ipamd-crashloop", func(i incident) {
 			healIPAMD(i)

@@ -39,27 +39,32 @@ func (a *nodeAnalysis) leaveUndecided(c *nodeCase) {
 		e.Evidence = append(e.Evidence, c.Messages[i].Evidence("error", "fail"))
 	}
 	e.listVictims()
-	summary := "The node has no working pod network."
-	switch {
-	case c.Unsettled != "":
-		summary = c.Unsettled
-	case len(c.Stuck) > 0 && silent:
-		summary = text.Count(len(c.Stuck), "pod") + " " + text.Agree(len(c.Stuck), "has", "have") + " no sandbox, and no event says why."
-	case len(c.Stuck) > 0:
-		summary = "The CNI fails to give " + text.Count(len(c.Stuck), "pod") + " a network."
-	case len(c.Refused) > 0:
-		summary = "The scheduler finds no " + string(c.Refused[0].Resource) + " for " + text.Count(e.Waiting, "pod") + "."
-	case !c.Node.WasRead():
-		summary = "The CNI reports errors."
-	}
 	subject := c.Subject()
 	if c.Node.Name == "" && len(e.Affected) > 0 {
 		subject = e.Affected[0]
 	}
 	a.undecided = append(a.undecided, Undecided{
-		Subject: subject, Zone: c.Node.Zone(), Summary: summary, Evidence: e.Evidence, RuledOut: e.RuledOut,
+		Subject: subject, Zone: c.Node.Zone(), Summary: summarize(c, e.Waiting), Evidence: e.Evidence,
+		RuledOut: e.RuledOut,
 		Possible: possible, Affected: e.Affected, Steps: a.settlingSteps(c, possible),
 	})
+}
+
+func summarize(c *nodeCase, waiting int) string {
+	_, failing := c.SandboxError()
+	switch stuck := text.Count(len(c.Stuck), "pod"); {
+	case c.Unsettled != "":
+		return c.Unsettled
+	case len(c.Stuck) > 0 && !failing && !c.Unnetworked && len(c.Refused) == 0:
+		return stuck + " " + text.Agree(len(c.Stuck), "has", "have") + " no sandbox, and no event says why."
+	case len(c.Stuck) > 0:
+		return "The CNI fails to give " + stuck + " a network."
+	case len(c.Refused) > 0:
+		return "The scheduler finds no " + string(c.Refused[0].Resource) + " for " + text.Count(waiting, "pod") + "."
+	case !c.Node.WasRead():
+		return "The CNI reports errors."
+	}
+	return "The node has no working pod network."
 }
 
 func possibleCauses(c *nodeCase) []finding.Code {

@@ -130,7 +130,8 @@ func (v *view) podsOf(target snapshot.Ref) []*snapshot.Pod {
 		}
 		return nil
 	case snapshot.KindPod:
-		return slices.DeleteFunc(slices.Concat(s.PodsIn(target.Namespace), v.nodes.unreadPods), func(pod *snapshot.Pod) bool { return pod.Key != target.Key })
+		return slices.DeleteFunc(slices.Concat(s.PodsIn(target.Namespace), v.nodes.unreadPods),
+			func(pod *snapshot.Pod) bool { return pod.Key != target.Key })
 	default:
 		selector, err := metav1.LabelSelectorAsSelector(s.Workload(target.Kind, target.Key).Selector)
 		if err != nil {

@@ -136,14 +136,16 @@ func (v *view) endpointsCheck() cni.Check {
 		"%d ready, none stale; this does not prove that kube-proxy or a load balancer agrees", len(ready))}
 }
 
-// stepsForService offers a test with real traffic, since no object shows a lost route or a proxy that has stopped working.
+// stepsForService offers a test with real traffic, since no object shows a lost route or a proxy that has stopped
+// working.
 func (v *view) stepsForService(d *Diagnosis) []finding.Step {
 	hasFailed := slices.ContainsFunc(d.Checks, func(check cni.Check) bool { return check.Result == cni.Failed })
 	if v.Target.Kind != snapshot.KindService || hasFailed || len(d.Findings)+len(d.Undecided) > 0 {
 		return nil
 	}
 	var steps []finding.Step
-	const advice = "If requests still fail, test the routes between nodes and their Service rules, here and on a failing client's node"
+	const advice = "If requests still fail, test the routes between nodes and their Service rules, " +
+		"here and on a failing client's node"
 	for _, set := range v.snapshot.EndpointSets {
 		if set.Namespace != v.Namespace || set.Service != v.Target.Name {
 			continue

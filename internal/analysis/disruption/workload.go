@@ -121,7 +121,8 @@ func ToleratesCordon(pod *snapshot.Pod) bool {
 
 // DoNotRemove returns the annotation by which a node asks autoscalers not to remove it, or "".
 func DoNotRemove(node *snapshot.Node) string {
-	for _, key := range []string{"karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled"} {
+	for _, key := range []string{"karpenter.sh/do-not-disrupt",
+		"cluster-autoscaler.kubernetes.io/scale-down-disabled"} {
 		if node.Annotations[key] == "true" {
 			return key + "=true"
 		}

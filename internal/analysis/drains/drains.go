@@ -72,19 +72,22 @@ func (a *analysis) isStuckClosed(verdict disruption.Verdict) bool {
 	}
 	// Older servers date nothing, but an unready pod of the budget does.
 	return verdict.Obstacle != disruption.Unsynced && slices.ContainsFunc(a.disruption.PodsOf(budget), func(pod *snapshot.Pod) bool {
-		return !pod.IsReady() && !pod.IsTerminal() && a.snapshot.HasLasted(snapshot.Latest(pod.Created, pod.Ready().Since), budgetRecovery)
+		return !pod.IsReady() && !pod.IsTerminal() &&
+			a.snapshot.HasLasted(snapshot.Latest(pod.Created, pod.Ready().Since), budgetRecovery)
 	})
 }
 
 func (a *analysis) failDrain(node *snapshot.Node, pod *snapshot.Pod, verdict disruption.Verdict) {
 	budget := verdict.Budgets[0]
-	f := finding.New(finding.DrainBlocked, string(verdict.Obstacle), budget.Subject(), "A pod cannot leave %s: %s.", node.Name, verdict.Why)
+	f := finding.New(finding.DrainBlocked, string(verdict.Obstacle), budget.Subject(), "A pod cannot leave %s: %s.",
+		node.Name, verdict.Why)
 	if verdict.Obstacle == disruption.Overlap {
 		f.Subject = pod.Subject()
 	}
 	f.Zone = node.Zone()
 	if activities := a.disruption.Activities(node); len(activities) > 0 {
-		f.Add(finding.FromState, "%s is being emptied (%s%s), and still runs %s", node.Name, activities[0].Marker, a.snapshot.For(activities[0].Since), pod.Name)
+		f.Add(finding.FromState, "%s is being emptied (%s%s), and still runs %s", node.Name, activities[0].Marker,
+			a.snapshot.For(activities[0].Since), pod.Name)
 	}
 	for _, b := range verdict.Budgets {
 		f.Add(finding.FromState, "budget %s has %s, needs %d and allows %s",

@@ -23,7 +23,9 @@ const (
 )
 
 func (a *analysis) findBudgetRisks() {
-	isShared := func(pod *snapshot.Pod) bool { return len(a.disruption.BudgetsOf(pod)) > 1 && disruption.MustLeave(pod) }
+	isShared := func(pod *snapshot.Pod) bool {
+		return len(a.disruption.BudgetsOf(pod)) > 1 && disruption.MustLeave(pod)
+	}
 	for _, budget := range a.snapshot.Budgets {
 		var f *finding.Finding
 		pods := a.disruption.PodsOf(budget)
@@ -56,11 +58,14 @@ func (a *analysis) findCordonRisks() {
 			continue
 		}
 		activities := a.disruption.Activities(node)
-		if len(activities) == 0 || slices.ContainsFunc(activities, func(activity disruption.Activity) bool { return !a.isForgotten(activity) }) {
+		if len(activities) == 0 || slices.ContainsFunc(activities, func(activity disruption.Activity) bool {
+			return !a.isForgotten(activity)
+		}) {
 			continue
 		}
 		activity := activities[0]
-		f := finding.New(finding.CordonForgotten, "unattended", node.Subject(), "The node is cordoned, and nobody is draining it.")
+		f := finding.New(finding.CordonForgotten, "unattended", node.Subject(),
+			"The node is cordoned, and nobody is draining it.")
 		f.Zone = node.Zone()
 		f.Add(finding.FromState, "%s by %s%s", activity.Marker, activity.Actor, a.snapshot.For(activity.Since))
 		undo := text.Command("kubectl uncordon %s", node.Name)
@@ -100,11 +105,15 @@ func (a *analysis) findSurgeRisks() {
 		if !r.IsDetached() || !r.IsAbandoned(a.snapshot.ObservedAt) {
 			continue
 		}
-		f := finding.New(finding.SurgeAbandoned, "released", pod.Subject(), "A surge took the pod out of its ReplicaSet and was never finished, so no rollout will update it.")
-		f.Add(finding.FromState, "it left ReplicaSet %s, and nothing has attended to it%s", r.Surge.ReplicaSet.Name, a.snapshot.For(r.ExpiresAt))
+		f := finding.New(finding.SurgeAbandoned, "released", pod.Subject(),
+			"A surge took the pod out of its ReplicaSet and was never finished, so no rollout will update it.")
+		f.Add(finding.FromState, "it left ReplicaSet %s, and nothing has attended to it%s", r.Surge.ReplicaSet.Name,
+			a.snapshot.For(r.ExpiresAt))
 		f.Affected, f.Repairs = []finding.Subject{pod.Subject()}, []finding.Repair{pod.Repair(finding.RollBackSurge)}
-		f.Steps = append(f.Steps, finding.Cluster("Roll it back", text.Command("podberth fix -n %s %s", pod.Namespace, "pod/"+pod.Name), "its replacement is removed"),
-			finding.Cluster("Or finish it", text.Command("podberth evict -n %s %s --surge", pod.Namespace, pod.Name), finding.Nothing))
+		f.Steps = append(f.Steps, finding.Cluster("Roll it back",
+			text.Command("podberth fix -n %s %s", pod.Namespace, "pod/"+pod.Name), "its replacement is removed"),
+			finding.Cluster("Or finish it", text.Command("podberth evict -n %s %s --surge", pod.Namespace, pod.Name),
+				finding.Nothing))
 		a.Risks = append(a.Risks, *f)
 	}
 }
@@ -126,7 +135,8 @@ func (a *analysis) findVersionRisks() {
 			"This kubelet leaves terminated pods in endpoints after each node shutdown. Kubernetes %s fixes it.", fixed)
 		f.Zone = node.Zone()
 		f.Add(finding.FromState, "the kubelet is %s (kubernetes/kubernetes#109718)", node.KubeletVersion)
-		f.Steps = append(f.Steps, a.drain(node, "Upgrade the control plane and nodes to "+fixed+" or later; until then, drain before each shutdown"))
+		f.Steps = append(f.Steps, a.drain(node,
+			"Upgrade the control plane and nodes to "+fixed+" or later; until then, drain before each shutdown"))
 		a.Risks = append(a.Risks, *f)
 	}
 }

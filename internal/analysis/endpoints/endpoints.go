@@ -236,7 +236,8 @@ func (a *analysis) isStuckUnready(pod *snapshot.Pod) bool {
 		return false
 	}
 	node := a.snapshot.Node(pod.Node)
-	return node != nil && node.Ready().IsTrue() && !ready.Since.After(node.Ready().Since) && a.snapshot.HasLasted(node.Ready().Since, recovery)
+	return node != nil && node.Ready().IsTrue() && !ready.Since.After(node.Ready().Since) &&
+		a.snapshot.HasLasted(node.Ready().Since, recovery)
 }
 
 // endedAt returns when a pod ended, or zero. A kubelet with the shutdown bug leaves no trace of the time.
@@ -293,7 +294,8 @@ func (a *analysis) controllerFault(service *snapshot.Service, sets []*snapshot.E
 		return fault, false
 	}
 	for _, pod := range s.SelectedBy(service) {
-		if pod.IsReady() && !pod.IsHandingOver() && !pod.IsDeleting() && len(pod.IPs) > 0 && (s.Node(pod.Node) != nil || s.IsUnread(pod.Node)) &&
+		if pod.IsReady() && !pod.IsHandingOver() && !pod.IsDeleting() && len(pod.IPs) > 0 &&
+			(s.Node(pod.Node) != nil || s.IsUnread(pod.Node)) &&
 			!lists(func(e snapshot.Endpoint) bool { return e.Pod.Key == pod.Key && e.Ready }) {
 			fault.pod, fault.endpoint, fault.changed = pod, snapshot.Endpoint{Pod: pod.Ref}, snapshot.Latest(service.Created, pod.Ready().Since)
 			return fault, true
@@ -305,7 +307,8 @@ func (a *analysis) controllerFault(service *snapshot.Service, sets []*snapshot.E
 // syncComplaint returns the slice controller's recent complaint that it cannot sync a Service, or nil.
 func (a *analysis) syncComplaint(service snapshot.Ref) *snapshot.Event {
 	for _, event := range a.snapshot.EventsAbout(service) {
-		if strings.Contains(event.Message, "informer cache is out of date") && a.snapshot.Age(event.Last) < complaintLife {
+		if strings.Contains(event.Message, "informer cache is out of date") &&
+			a.snapshot.Age(event.Last) < complaintLife {
 			return event
 		}
 	}

@@ -39,11 +39,13 @@ func (a *analysis) report(service snapshot.Key, faults []endpointFault) {
 	rechecked := slices.Contains(s.Rechecked, service)
 	faults = slices.DeleteFunc(faults, func(fault endpointFault) bool {
 		// The node controller takes longer over a node's pods than a second look waits.
-		seenTwice := rechecked && (fault.kind != deadNode && fault.kind != dyingNode || s.HasLasted(fault.changed, propagation/4))
+		seenTwice := rechecked && (fault.kind != deadNode && fault.kind != dyingNode ||
+			s.HasLasted(fault.changed, propagation/4))
 		return !seenTwice && !s.ClockGuessed && !s.HasLasted(fault.changed, propagation)
 	})
 	if len(faults) == 0 {
-		a.Notes = append(a.Notes, finding.NewNote(subject, "The endpoints of %s lag a change that is under a minute old. Look again if traffic fails.", service))
+		a.Notes = append(a.Notes, finding.NewNote(subject,
+			"The endpoints of %s lag a change that is under a minute old. Look again if traffic fails.", service))
 		return
 	}
 	slices.SortStableFunc(faults, func(x, y endpointFault) int { return cmp.Compare(x.kind, y.kind) })
@@ -95,7 +97,8 @@ func (a *analysis) describeEndpoints(f *finding.Finding, faults []endpointFault)
 		}
 		f.Add(finding.FromState, "%s is ready in %s", key.Address, text.List(slices.Compact(where), 2))
 		if holder := a.newHolderOf(key.Address, fault); holder != nil {
-			f.Add(finding.FromState, "%s now belongs to pod %s, which gets this Service's traffic", key.Address, holder.Key)
+			f.Add(finding.FromState, "%s now belongs to pod %s, which gets this Service's traffic", key.Address,
+				holder.Key)
 			if !strings.Contains(f.Summary, "another pod") {
 				f.Summary += " Its address now belongs to another pod."
 			}

@@ -13,10 +13,7 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-var (
-	addr = netip.MustParseAddr
-	cidr = netip.MustParsePrefix
-)
+var addr = netip.MustParseAddr
 
 var decodeCases = map[string]struct {
 	document string

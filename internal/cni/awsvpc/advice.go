@@ -61,7 +61,8 @@ func (n *nodeState) pointENIConfigAt(subnet string) finding.Step {
 	fill := func(template string) string { return text.Command("printf %s ", template) + subnet }
 	if n.eniConfig != nil {
 		patch := `"$(` + fill(`{"spec":{"subnet":"%s"}}`) + `)"`
-		return finding.Cluster("Point ENIConfig "+name+" at it; interfaces that are already attached stay where they are",
+		return finding.Cluster("Point ENIConfig "+name+
+			" at it; interfaces that are already attached stay where they are",
 			text.Command("kubectl patch eniconfig %s --type merge -p ", name)+patch, finding.Nothing)
 	}
 	var groups []string

@@ -22,11 +22,13 @@ var (
 	// Volumes have an attachment limit too.
 	noSlots     = phrase.Join(phrase.Network("PrivateIpAddressLimitExceeded"), phrase.Common("AttachmentLimitExceeded"))
 	noENIConfig = phrase.Network(
-		"failed to get pod eni config", "ENIConfigNameNotFound", "error while retrieving eniconfig", "eniconfig not found")
+		"failed to get pod eni config", "ENIConfigNameNotFound", "error while retrieving eniconfig",
+		"eniconfig not found")
 	noTrunk     = phrase.Common("TrunkFailedInit", "not supported for trunk", "unsupported")
 	badGroup    = phrase.Common("InvalidGroup.", "InvalidSecurityGroupID.")
 	badSettings = phrase.Common(
-		"WARM_PREFIX_TARGET = 0 is not supported", "failed to validate configuration", "IPv6 is supported only in prefix")
+		"WARM_PREFIX_TARGET = 0 is not supported", "failed to validate configuration",
+		"IPv6 is supported only in prefix")
 
 	subnetID = regexp.MustCompile(`subnet-[0-9a-f]{8,17}`)
 )

@@ -323,9 +323,10 @@ func (n *nodeState) addGap(count *cni.Count) {
 	switch {
 	case isAutoMode(n.node):
 		count.Gap = snapshot.Gap{
-			Kind:    "NodeClass",
-			Summary: "Auto Mode may use other subnets, and carries on when /28 blocks run out, so its counts are ranges.",
-			Remedy:  "See which subnets it selects.", Command: "kubectl get nodeclasses -o yaml",
+			Kind: "NodeClass",
+			Summary: "Auto Mode may use other subnets, and carries on when /28 blocks run out, " +
+				"so its counts are ranges.",
+			Remedy: "See which subnets it selects.", Command: "kubectl get nodeclasses -o yaml",
 		}
 	case !n.node.IsWindows():
 		count.Gap = snapshot.Gap{

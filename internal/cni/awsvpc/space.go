@@ -122,7 +122,8 @@ func (q nodeCheck) checkSpaceByMessages(ids []string) {
 	}
 	q.Cite(f, noSpace)
 	f.Steps = append(f.Steps,
-		finding.Read("Save the subnets and interfaces, and run again with -f, to see who holds them", "aws ec2 describe-subnets > subnets.json; "+aws.Provider.Commands.SaveInterfaces),
+		finding.Read("Save the subnets and interfaces, and run again with -f, to see who holds them",
+			"aws ec2 describe-subnets > subnets.json; "+aws.Provider.Commands.SaveInterfaces),
 		cni.ProposeSubnet("For good: add a pod subnet of /24 or larger", q.Node.Zone()))
 }
 
@@ -245,7 +246,9 @@ func (q nodeCheck) failLeak(pool *cni.Pool) bool {
 		f.Add(finding.FromState, "aws-node has DISABLE_LEAKED_ENI_CLEANUP=true")
 	}
 	advice := "Delete them; EC2 refuses any that has been attached since"
-	if i := slices.IndexFunc(leaked, func(e *snapshot.Interface) bool { return e.Tags[clusterTag] != "" }); i >= 0 && aws.ClusterName(q.Snapshot) == "" {
+	if i := slices.IndexFunc(leaked, func(e *snapshot.Interface) bool {
+		return e.Tags[clusterTag] != ""
+	}); i >= 0 && aws.ClusterName(q.Snapshot) == "" {
 		f.Confidence = finding.Likely
 		f.Add(finding.FromCloud, "%s is tagged for cluster %s, and this cluster's name is not known", leaked[i].ID, leaked[i].Tags[clusterTag])
 		advice = "If that is this cluster, delete them; otherwise ask its owners"

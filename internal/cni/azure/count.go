@@ -80,7 +80,8 @@ func (a *allocator) Count(node *snapshot.Node) cni.Count {
 		count.Mode, count.Limit, count.LimitedBy = "overlay", cni.Known(overlayLimit), cni.LimitNodeRange
 		count.Held, count.NewNode, count.Gap = count.Limit, cni.Footprint{Pool: overlayRange, Blocks: 1}, snapshot.Gap{}
 		if a.overlay == nil || len(a.overlay.CIDRs) == 0 {
-			count.Gap = hostlocal.RangeGap("az aks show --resource-group GROUP --name CLUSTER --query networkProfile.podCidr")
+			count.Gap = hostlocal.RangeGap(
+				"az aks show --resource-group GROUP --name CLUSTER --query networkProfile.podCidr")
 		}
 	case record != nil:
 		count.Mode, count.Limit, count.LimitedBy = "pod subnet", cni.Known(cmp.Or(record.Max, overlayLimit)), cni.LimitENISlots
@@ -127,7 +128,9 @@ func (a *allocator) Gaps() []snapshot.Gap {
 		return nil
 	}
 	return []snapshot.Gap{{
-		Kind: KindNodeNetworkConfig, Summary: "Azure's node records were not read, so a full pod subnet would not show.",
-		Remedy: "Add this file with -f.", Command: "kubectl get nodenetworkconfigs -A -o yaml > nnc.yaml", MayHideCause: true,
+		Kind:    KindNodeNetworkConfig,
+		Summary: "Azure's node records were not read, so a full pod subnet would not show.",
+		Remedy:  "Add this file with -f.", Command: "kubectl get nodenetworkconfigs -A -o yaml > nnc.yaml",
+		MayHideCause: true,
 	}}
 }

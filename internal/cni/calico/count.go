@@ -111,12 +111,14 @@ func (a *allocator) Pools() []*cni.Pool {
 
 func (a *allocator) Gaps() []snapshot.Gap {
 	s := a.snapshot
-	if len(s.Nodes)+len(s.Pods)+len(s.Events) == 0 || a.counted && (len(a.pools) > 0 || s.Coverage.Touches(KindIPPool)) {
+	if len(s.Nodes)+len(s.Pods)+len(s.Events) == 0 ||
+		a.counted && (len(a.pools) > 0 || s.Coverage.Touches(KindIPPool)) {
 		return nil
 	}
 	return []snapshot.Gap{{
-		Kind: KindIPAMBlock, Summary: "Calico's pools and blocks were not both read, so a full pool or a leak would not show.",
-		Remedy: "Add this file with -f.", MayHideCause: true,
+		Kind:    KindIPAMBlock,
+		Summary: "Calico's pools and blocks were not both read, so a full pool or a leak would not show.",
+		Remedy:  "Add this file with -f.", MayHideCause: true,
 		Command: "kubectl get ippools.crd.projectcalico.org,ipamblocks,ipamconfigs,ipreservations.crd.projectcalico.org -o yaml > calico.yaml",
 	}}
 }

@@ -24,5 +24,7 @@ var symptoms = cni.Symptoms{
 		Local:  phrase.Common("/var/lib/calico/nodename"),
 		Remote: phrase.Network("error getting ClusterInformation"),
 	}},
-	LeavesRouting: func(agent *snapshot.Component) bool { return agent.Settings["CALICO_NETWORKING_BACKEND"] == "none" },
+	LeavesRouting: func(agent *snapshot.Component) bool {
+		return agent.Settings["CALICO_NETWORKING_BACKEND"] == "none"
+	},
 }

@@ -129,8 +129,10 @@ func (a *allocator) countPools(node *snapshot.Node, record *snapshot.NodeIPAM, r
 	i := slices.IndexFunc(clusters, func(c *hostlocal.Cluster) bool { return c.Pool.ID == name })
 	if i < 0 {
 		count.Gap = snapshot.Gap{
-			Kind: KindCiliumPodIPPool, Summary: "The evidence does not show the Cilium pool of pods that name none, so its room is unknown.",
-			Remedy: "If it is missing, add this file with -f.", Command: "kubectl get ciliumpodippools -o yaml > pools.yaml",
+			Kind:    KindCiliumPodIPPool,
+			Summary: "The evidence does not show the Cilium pool of pods that name none, so its room is unknown.",
+			Remedy:  "If it is missing, add this file with -f.",
+			Command: "kubectl get ciliumpodippools -o yaml > pools.yaml",
 		}
 		return count
 	}
@@ -172,7 +174,8 @@ func (a *allocator) countInterfaces(node *snapshot.Node, record *snapshot.NodeIP
 	count := cni.Count{
 		Mode: string(a.mode), InUse: inUse, Held: cni.Known(max(0, record.Held-own)), LimitedBy: cni.LimitENISlots,
 		Growth: cni.Growth{
-			Pools: a.subnetsOf(node), Step: 1, InCloudSubnets: true, AgentAddresses: own, Warm: cni.KeepWarm(preAllocate),
+			Pools: a.subnetsOf(node), Step: 1, InCloudSubnets: true, AgentAddresses: own,
+			Warm: cni.KeepWarm(preAllocate),
 		},
 	}
 	if shape, known := eni.Shape(a.snapshot, node.InstanceType()); known && eni.Slots(shape) > 0 {
@@ -197,8 +200,10 @@ func (a *allocator) countInterfaces(node *snapshot.Node, record *snapshot.NodeIP
 	if !count.PoolsUnknown && a.hasOtherSubnet(count.Pools) {
 		count.PoolsUnknown = true
 		count.Gap = snapshot.Gap{
-			Kind: KindCiliumNode, Summary: "Cilium may put an interface in another subnet of the zone, and its subnet filter is not read.",
-			Remedy: "The lower end of a range counts only the subnets in use. This shows the filter.", Command: "kubectl get ciliumnodes -o jsonpath='{.items[*].spec.eni}'",
+			Kind:    KindCiliumNode,
+			Summary: "Cilium may put an interface in another subnet of the zone, and its subnet filter is not read.",
+			Remedy:  "The lower end of a range counts only the subnets in use. This shows the filter.",
+			Command: "kubectl get ciliumnodes -o jsonpath='{.items[*].spec.eni}'",
 		}
 	}
 	return count
@@ -233,7 +238,8 @@ func (a *allocator) Gaps() []snapshot.Gap {
 		return nil
 	case a.mode != kubernetes && len(a.records) == 0 && !s.Coverage.Touches(KindCiliumNode):
 		return []snapshot.Gap{{
-			Kind: KindCiliumNode, Summary: "Cilium's node records were not read, so its ranges are not known.", Remedy: "Add these files with -f.",
+			Kind: KindCiliumNode, Summary: "Cilium's node records were not read, so its ranges are not known.",
+			Remedy:       "Add these files with -f.",
 			Command:      "kubectl get ciliumnodes -o yaml > cilium.yaml; kubectl -n kube-system get configmap cilium-config -o yaml > cilium-config.yaml",
 			MayHideCause: true,
 		}}

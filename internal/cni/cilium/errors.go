@@ -9,9 +9,11 @@ import (
 var (
 	rangesExhausted = phrase.Network("CIDR ranges are exhausted")
 	poolFull        = phrase.Join(rangesExhausted, phrase.Common("pool empty"))
-	noAddress       = phrase.Join(phrase.Network("no more IPs available", "no IPs currently available"), rangesExhausted)
-	clusterFull     = phrase.Join(phrase.Common("allocator full"), phrase.Network("no remaining CIDRs"))
-	subnetFull      = phrase.Network("InsufficientFreeAddressesInSubnet", "no matching subnet available", "SubnetIsFull")
+	noAddress       = phrase.Join(phrase.Network("no more IPs available", "no IPs currently available"),
+		rangesExhausted)
+	clusterFull = phrase.Join(phrase.Common("allocator full"), phrase.Network("no remaining CIDRs"))
+	subnetFull  = phrase.Network("InsufficientFreeAddressesInSubnet", "no matching subnet available",
+		"SubnetIsFull")
 )
 
 var symptoms = cni.Symptoms{

@@ -82,7 +82,8 @@ func (a *allocator) checkPools(c *cni.Evaluation, record *snapshot.NodeIPAM) {
 			c.Pass(cni.PoolSpace, "pool %s has %s free ranges", pool.ID, pool.FreeBlocks)
 			continue
 		}
-		f := c.Fail(cni.PoolSpace, finding.PoolExhausted, "cilium-pool", finding.About(string(KindCiliumPodIPPool), "", pool.ID),
+		f := c.Fail(cni.PoolSpace, finding.PoolExhausted, "cilium-pool",
+			finding.About(string(KindCiliumPodIPPool), "", pool.ID),
 			"Nodes hold every range of Cilium pool %s.", pool.Describe())
 		f.Zone = ""
 		f.Add(finding.FromState, "all %s ranges of /%d are taken, and %s needs another", pool.Blocks, cluster.NodeBits, c.NodeName())

@@ -24,8 +24,10 @@ func (a *allocator) Tune(settings snapshot.Settings, nodes []*snapshot.Node) *cn
 	}
 	patch := `{"spec":{"ipam":{"pre-allocate":` + settings[warmSetting] + `}}}`
 	return cni.TuneWarm(a, settings, nodes, finding.Cluster(
-		"Apply it to today's nodes; set ipam.pre-allocate in Cilium's CNI configuration too, for new and restarted agents",
-		text.Command("kubectl get ciliumnodes -o name | xargs kubectl patch --type merge -p %s", patch), finding.Nothing))
+		"Apply it to today's nodes; set ipam.pre-allocate in Cilium's CNI configuration too, "+
+			"for new and restarted agents",
+		text.Command("kubectl get ciliumnodes -o name | xargs kubectl patch --type merge -p %s", patch),
+		finding.Nothing))
 }
 
 // RangeAdvice implements cni.RangeAdviser.
@@ -50,7 +52,8 @@ func (a *allocator) extendClusterPool(r cloud.NewSubnet, _ []*snapshot.Node) []f
 	}
 	return []finding.Step{
 		finding.Cluster("Append "+r.CIDR.String()+
-			" to cluster-pool-ipv4-cidr, in Helm's values too; never change the existing ranges", command, finding.Nothing),
+			" to cluster-pool-ipv4-cidr, in Helm's values too; never change the existing ranges", command,
+			finding.Nothing),
 		finding.Cluster("Restart the operator, which gives out the ranges",
 			"kubectl -n kube-system rollout restart deployment/cilium-operator", finding.Nothing),
 	}
@@ -62,6 +65,7 @@ func (a *allocator) extendDefaultPool(r cloud.NewSubnet, nodes []*snapshot.Node)
 		pool = cmp.Or(a.Count(node).NewNode.Pool, pool)
 	}
 	patch := `[{"op":"add","path":"/spec/ipv4/cidrs/-","value":` + strconv.Quote(r.CIDR.String()) + `}]`
-	return []finding.Step{finding.Cluster("Append it to the pool of pods that name none; never change the existing ranges",
+	return []finding.Step{finding.Cluster(
+		"Append it to the pool of pods that name none; never change the existing ranges",
 		text.Command("kubectl patch ciliumpodippool %s --type json -p %s", pool, patch), finding.Nothing)}
 }

@@ -29,7 +29,8 @@ var symptoms = cni.Symptoms{
 		Name: "flannel", Roles: []snapshot.Role{Flannel, Canal}, Local: phrase.Common("/run/flannel/subnet.env"),
 	}},
 	Errors: []cni.KnownError{{
-		Phrases: phrase.Network("no IP addresses available in range", "could not allocate IP in range", "NoAvailableAddress"),
+		Phrases: phrase.Network("no IP addresses available in range", "could not allocate IP in range",
+			"NoAvailableAddress"),
 		Topic:   cni.PoolSpace,
 		Summary: "The CNI says that its range is full: of pods, or of leases for pods that are gone.",
 	}},

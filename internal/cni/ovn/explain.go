@@ -25,7 +25,8 @@ var symptoms = cni.Symptoms{
 }
 
 func (a *allocator) Rules() []*cni.Rule {
-	return cni.WithResourceRules(cni.NewRule("node subnet", a.checkAssigned), cni.NewRule("addresses", a.checkAddresses))
+	return cni.WithResourceRules(cni.NewRule("node subnet", a.checkAssigned),
+		cni.NewRule("addresses", a.checkAddresses))
 }
 
 // checkAssigned finds a node to which the control plane has given no subnet.
@@ -80,7 +81,8 @@ func (a *allocator) checkAddresses(c *cni.Evaluation) {
 	var f *cni.Cause
 	switch {
 	case known && (len(c.Stuck) > 0 && free <= 0 || said && free <= unseen):
-		f = c.Fail(cni.PoolSpace, finding.PoolExhausted, "ovn", c.Subject(), "Running pods have filled the node's subnet.")
+		f = c.Fail(cni.PoolSpace, finding.PoolExhausted, "ovn", c.Subject(),
+			"Running pods have filled the node's subnet.")
 		f.Advise(finding.Cluster("Keep new pods off the node, and add nodes; a node's subnet never grows",
 			text.Command("kubectl cordon %s", c.NodeName()), finding.Nothing))
 	case known && said && c.PastGrace:

@@ -42,7 +42,10 @@ var Plugin = &cni.Plugin{
 	ConfigMaps: map[string][]cni.Setting{
 		"ovn-config": {{Name: networkSetting, Key: "net_cidr"}},
 		"ovnkube-config": {
-			{Name: networkSetting, Key: "ovnkube.conf", Read: cni.FirstGroup(`(?m)^\s*cluster-subnets\s*=\s*"?([^"\n]+)`)},
+			{
+				Name: networkSetting, Key: "ovnkube.conf",
+				Read: cni.FirstGroup(`(?m)^\s*cluster-subnets\s*=\s*"?([^"\n]+)`),
+			},
 		},
 	},
 	Annotations: []string{subnetsAnnotation},
@@ -104,11 +107,13 @@ func (a *allocator) countCluster() {
 	for _, node := range s.Nodes {
 		taken = append(taken, subnetsOf(node)...)
 	}
-	a.cluster = hostlocal.NewCluster("cluster-network", cidrs, nodeBits, taken, s.Coverage.Covers(snapshot.KindNode, ""))
+	a.cluster = hostlocal.NewCluster("cluster-network", cidrs, nodeBits, taken,
+		s.Coverage.Covers(snapshot.KindNode, ""))
 	namespace := cmp.Or(a.agents.Namespace(), "ovn-kubernetes")
 	a.cluster.LookUp = text.Command("kubectl -n %s get configmap ovn-config -o 'jsonpath={.data.net_cidr}'", namespace)
 	a.cluster.Widen = finding.Cluster(
-		"Append a range to net_cidr, in Helm's values too, and restart the ovnkube pods; never change the existing ranges",
+		"Append a range to net_cidr, in Helm's values too, and restart the ovnkube pods; "+
+			"never change the existing ranges",
 		text.Command("kubectl -n %s edit configmap ovn-config", namespace), "new pods wait while ovnkube restarts")
 	if a.isOpenShift() {
 		a.cluster.LookUp = "kubectl get network.config.openshift.io cluster -o 'jsonpath={.spec.clusterNetwork}'"

@@ -32,10 +32,12 @@ func TestDetection(t *testing.T) {
 
 func TestCounting(t *testing.T) {
 	for name, config := range map[string]string{
-		"upstream":  cnitest.ConfigMap("ovn-config", `net_cidr: "10.128.0.0/14/23,fd01::/48/64"`),
-		"OpenShift": cnitest.ConfigMap("ovnkube-config", `ovnkube.conf: "[default]\ncluster-subnets=\"10.128.0.0/14/23\"\n"`),
+		"upstream": cnitest.ConfigMap("ovn-config", `net_cidr: "10.128.0.0/14/23,fd01::/48/64"`),
+		"OpenShift": cnitest.ConfigMap("ovnkube-config",
+			`ovnkube.conf: "[default]\ncluster-subnets=\"10.128.0.0/14/23\"\n"`),
 	} {
-		s := cnitest.Snapshot(t, config, node("a", `"10.128.0.0/23"`), node("b", `["10.128.2.0/23", "fd01:0:0:2::/64"]`))
+		s := cnitest.Snapshot(t, config, node("a", `"10.128.0.0/23"`),
+			node("b", `["10.128.2.0/23", "fd01:0:0:2::/64"]`))
 		network := all.Detect(s)
 		for _, n := range s.Nodes {
 			if limit := network.Count(n).Limit; limit != cni.Known(508) {
@@ -50,7 +52,8 @@ func TestCounting(t *testing.T) {
 
 func TestFindings(t *testing.T) {
 	with := func(pods int, message string, more ...string) []string {
-		return slices.Concat(cnitest.Pods("a", "10.128.0.%d", 3, pods), cnitest.Stuck("a", "ErrorAddingResource", message), more)
+		return slices.Concat(cnitest.Pods("a", "10.128.0.%d", 3, pods),
+			cnitest.Stuck("a", "ErrorAddingResource", message), more)
 	}
 	small, unassigned := node("a", `["10.128.0.0/28"]`), cnitest.ReadyNode("a", "")
 	network := func(cidr string) string { return cnitest.ConfigMap("ovn-config", "net_cidr: "+cidr) }

@@ -102,7 +102,8 @@ func (a *allocator) addVSwitch(node *snapshot.Node, zone, cidr string) []finding
 	return []finding.Step{
 		alibaba.CreateVSwitch(node, zone, cidr),
 		finding.Cluster(`Add the new vSwitch to its zone under "vswitches" in eni_conf, and keep the others`,
-			text.Command("kubectl -n %s edit configmap %s", namespace, cmp.Or(node.Labels["terway-config"], configName)),
+			text.Command("kubectl -n %s edit configmap %s", namespace,
+				cmp.Or(node.Labels["terway-config"], configName)),
 			finding.Nothing),
 		finding.Cluster("Restart Terway, which reads the list when it starts. An attached ENI keeps its old vSwitch",
 			text.Command("kubectl -n %s rollout restart %s", namespace, "daemonset/"+daemonSet),

@@ -31,7 +31,10 @@ var symptoms = cni.Symptoms{
 			Phrases: phrase.Join(notEnough, noVSwitch), Topic: cni.SubnetAddresses, Subnet: vSwitchID,
 			Summary: "The cloud says that the node's vSwitch has no free address.",
 		},
-		{Phrases: enisFull, Topic: cni.NodeLimit, Summary: "The cloud says that the node can attach no more interfaces."},
+		{
+			Phrases: enisFull, Topic: cni.NodeLimit,
+			Summary: "The cloud says that the node can attach no more interfaces.",
+		},
 	},
 }
 
@@ -79,7 +82,8 @@ func (a *allocator) checkVSwitch(c *cni.Evaluation) {
 		return
 	case isRefused:
 		f = c.Fail(cni.SubnetAddresses, finding.SubnetExhausted, "terway",
-			c.SubnetSubject(vSwitchID.FindString(refusal.Text)), "Alibaba Cloud says that the vSwitch has no free IP address.")
+			c.SubnetSubject(vSwitchID.FindString(refusal.Text)),
+			"Alibaba Cloud says that the vSwitch has no free IP address.")
 	case c.HasMessage(noVSwitch) && hasNone:
 		f = c.Fail(cni.PodSubnet, finding.PodSubnetMissing, "terway", c.ZoneSubject(),
 			"Terway's configuration names no vSwitch in the node's zone.")
@@ -110,7 +114,8 @@ func (a *allocator) checkCondition(c *cni.Evaluation) {
 		named = c.Messages[i].Text
 	}
 	f := c.Suspect(cni.SubnetAddresses, finding.SubnetExhausted, "by-condition",
-		c.SubnetSubject(vSwitchID.FindString(named)), "Terway says that it cannot get enough IP addresses for the node.")
+		c.SubnetSubject(vSwitchID.FindString(named)),
+		"Terway says that it cannot get enough IP addresses for the node.")
 	f.Add(finding.FromState, `%s has SufficientIP=False: "%s"`,
 		c.NodeName(), text.Shorten(condition.Reason+" "+condition.Message, 140))
 	a.adviseVSwitch(c, f)

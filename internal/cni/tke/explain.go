@@ -221,7 +221,8 @@ func (q nodeCheck) checkClaims() {
 func (a *allocator) orphanedClaims() []*snapshot.AddressClaim {
 	var orphans []*snapshot.AddressClaim
 	for _, claim := range a.snapshot.AddressClaims {
-		if claim.Kind == KindVpcIPClaim && a.snapshot.Pod(claim.Pod) == nil && a.snapshot.Coverage.Covers(snapshot.KindPod, claim.Namespace) {
+		if claim.Kind == KindVpcIPClaim && a.snapshot.Pod(claim.Pod) == nil &&
+			a.snapshot.Coverage.Covers(snapshot.KindPod, claim.Namespace) {
 			orphans = append(orphans, claim)
 		}
 	}

@@ -126,7 +126,8 @@ func TestSecondLookAtManyServicesListsInsteadOfAskingForEach(t *testing.T) {
 	snap := read(t, reader, Scope{})
 	before := len(proxy.Requests(lab.Everything))
 	reader.Fetch(t.Context(), snap, followUp)
-	if calls, stale := len(proxy.Requests(lab.Everything))-before, len(mismatches(snap, ns)); calls != 4 || stale != 2*len(followUp.Services) {
+	if calls, stale := len(proxy.Requests(lab.Everything))-before, len(mismatches(snap, ns)); calls != 4 ||
+		stale != 2*len(followUp.Services) {
 		t.Errorf("%d calls confirmed %d endpoints, want 4 and %d", calls, stale, 2*len(followUp.Services))
 	}
 }
@@ -171,7 +172,8 @@ func TestLogs(t *testing.T) {
 		lab.Reply("2026-01-02T03:04:05Z starting\n2026-01-02T03:04:06Z failed to acquire lease\n"))
 	reader := readerFor(t, proxy.Identity)
 	snap := read(t, reader, Scope{})
-	followUp := append([]snapshot.LogRequest{{Pod: agent, Container: "main", Previous: true}}, slices.Repeat([]snapshot.LogRequest{{Pod: hidden}}, 100)...)
+	followUp := append([]snapshot.LogRequest{{Pod: agent, Container: "main", Previous: true}},
+		slices.Repeat([]snapshot.LogRequest{{Pod: hidden}}, 100)...)
 	reader.Fetch(t.Context(), snap, snapshot.FollowUp{Logs: followUp})
 
 	if len(snap.Logs) != 1 || snap.Logs[0].Node != "a" || len(snap.Logs[0].Lines) != 1 || !strings.Contains(snap.Logs[0].Lines[0].Text, "acquire lease") {

@@ -70,7 +70,8 @@ func TestReadsPagedProtobufAndNothingPrivate(t *testing.T) {
 	if len(snap.PodsIn(ns)) != 5 || snap.Node("a") == nil || len(snap.Events) == 0 || snap.ConfigMap("cilium-config")["ipam"] != "eni" || len(snap.Gaps) > 0 {
 		t.Errorf("got %+v", snap)
 	}
-	for _, kind := range []snapshot.Kind{snapshot.KindPod, snapshot.KindNode, snapshot.KindEndpointSlice, calico.KindIPPool} {
+	for _, kind := range []snapshot.Kind{snapshot.KindPod, snapshot.KindNode, snapshot.KindEndpointSlice,
+		calico.KindIPPool} {
 		if !snap.Coverage.Covers(kind, "") {
 			t.Errorf("%s is not covered", kind)
 		}

@@ -78,7 +78,8 @@ func TestTencentFindsItsClusterAmongOthers(t *testing.T) {
 	w.expectAll(t, Options{})
 
 	w.Fail("DescribeClusterInstances", fakecloud.Denied, 0)
-	if got := Read(t.Context(), Options{}, w.cluster); got.Cloud.Cluster != nil || len(got.Gaps) != 1 || got.Gaps[0].Remedy != "Name the cluster with --tke-cluster." {
+	if got := Read(t.Context(), Options{}, w.cluster); got.Cloud.Cluster != nil || len(got.Gaps) != 1 ||
+		got.Gaps[0].Remedy != "Name the cluster with --tke-cluster." {
 		t.Errorf("guessed %+v, with gaps %v", got.Cloud.Cluster, got.Gaps)
 	}
 	w.expectAll(t, Options{Cluster: "cls-own00000"})
@@ -106,7 +107,8 @@ func TestDocumentedPoliciesAllowEveryCall(t *testing.T) {
 		t.Fatal(err)
 	}
 	onBothClouds(t, func(t *testing.T, w world) {
-		services := map[snapshot.Provider]string{aws.Provider.Name: "ec2", tencent.Provider.Name: "vpc|tke"}[w.cloud.Provider]
+		services := map[snapshot.Provider]string{aws.Provider.Name: "ec2",
+			tencent.Provider.Name: "vpc|tke"}[w.cloud.Provider]
 		w.AddCluster("cls-neighbor", "vpc-1")
 		w.OnCall(func(action string) {
 			if !regexp.MustCompile(`"(` + services + `):` + action + `"`).Match(page) {

@@ -142,9 +142,11 @@ func TestFailuresOfTheWholeAccountLeaveNoFacts(t *testing.T) {
 		"denied, VPC given":  {func(w world) { w.Fail("", fakecloud.Denied, 0) }, Options{VPC: "vpc-1"}, ":DescribeSubnets for"},
 		"stalled": {func(w world) { w.Fail("", fakecloud.Stalled, 0) },
 			Options{Timeout: 500 * time.Millisecond}, "no answer in time"},
-		"another region":  {func(world) {}, Options{Region: "us-east-1"}, "none of the cluster's nodes"},
-		"another VPC":     {func(world) {}, Options{VPC: "vpc-2"}, "is in vpc-2"},
-		"no such VPC":     {func(w world) { w.cluster.Nodes = w.cluster.Nodes[:1] }, Options{VPC: "vpc-3"}, "is in vpc-3"},
+		"another region": {func(world) {}, Options{Region: "us-east-1"}, "none of the cluster's nodes"},
+		"another VPC":    {func(world) {}, Options{VPC: "vpc-2"}, "is in vpc-2"},
+		"no such VPC": {func(w world) {
+			w.cluster.Nodes = w.cluster.Nodes[:1]
+		}, Options{VPC: "vpc-3"}, "is in vpc-3"},
 		"no such profile": {func(world) {}, Options{Profile: "absent"}, "absent"},
 		"an account that has the same ranges": {
 			func(w world) {

@@ -86,7 +86,8 @@ func TestClusterInfoDump(t *testing.T) {
 					t.Fatalf("got %d logs, and notes %q", len(got.Logs), got.notes)
 				}
 				for _, log := range got.Logs {
-					if got.Pod(log.Pod).Component.Role != hostlocal.Flannel || log.Node == "" || !strings.HasSuffix(log.Lines[0].Text, log.Pod.String()) {
+					if got.Pod(log.Pod).Component.Role != hostlocal.Flannel || log.Node == "" ||
+						!strings.HasSuffix(log.Lines[0].Text, log.Pod.String()) {
 						t.Errorf("got %+v", log)
 					}
 				}

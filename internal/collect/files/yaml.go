@@ -21,7 +21,8 @@ func startsYAML(line string) bool {
 	case match == nil, match[2] == "Error":
 		return false
 	case isCapital(match[2]):
-		return slices.Contains(replyPreamble, match[2]) || slices.Contains(replyKeys, match[2]) && slices.Contains([]string{"", "[]", "true", "false"}, match[3])
+		return slices.Contains(replyPreamble, match[2]) ||
+			slices.Contains(replyKeys, match[2]) && slices.Contains([]string{"", "[]", "true", "false"}, match[3])
 	case match[1] != "":
 		return slices.Contains([]string{"apiVersion", "kind", "metadata", "addressType", "action"}, match[2])
 	}
@@ -104,7 +105,8 @@ func (d *yamlDocument) nextKey(line []byte) (key, value string, ok bool) {
 	}
 	key, value = match[2], match[3]
 	if len(d.keys) > 0 {
-		if d.keys[key] || isFrame(beginning) || d.isReply && slices.Contains(replyKeys, key) || d.startsCapital() != isCapital(key) {
+		if d.keys[key] || isFrame(beginning) || d.isReply && slices.Contains(replyKeys, key) ||
+			d.startsCapital() != isCapital(key) {
 			return "", "", false
 		}
 	}

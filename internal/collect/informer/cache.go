@@ -97,7 +97,8 @@ func (c *Cache) Snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 	return snap, nil
 }
 
-// Fetch fetches what an analysis wished for, and seals the snapshot. Logs are reused for a while, to spare suspect kubelets.
+// Fetch fetches what an analysis asked for, and seals the snapshot.
+// Logs are reused for a while, to spare suspect kubelets.
 func (c *Cache) Fetch(ctx context.Context, snap *snapshot.Snapshot, followUp snapshot.FollowUp) {
 	if slices.Equal(followUp.Logs, c.logs.followUp) && snap.Age(c.logs.at) < rereadAfter {
 		snap.Logs = slices.Clone(c.logs.logs)

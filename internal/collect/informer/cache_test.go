@@ -81,7 +81,8 @@ func TestCache(t *testing.T) {
 	proxy.Inject(func(r lab.Request) bool { return r.Query.Has("limit") }, lab.Always, shortPages)
 	cache := start(t, proxy.Config)
 	await(t, cache, "every page and kind", func(s *snapshot.Snapshot) bool {
-		return len(s.Nodes) == nodes && len(s.Gaps) == 0 && s.Coverage.Covers(calico.KindIPPool, "") && s.ConfigMap("cilium-config")["ipam"] == "eni"
+		return len(s.Nodes) == nodes && len(s.Gaps) == 0 && s.Coverage.Covers(calico.KindIPPool, "") &&
+			s.ConfigMap("cilium-config")["ipam"] == "eni"
 	})
 
 	t.Run("follows changes", func(t *testing.T) {
@@ -111,7 +112,8 @@ versions: [{name: v2, served: true, storage: true, schema: {openAPIV3Schema: {ty
 			refused := func(kind snapshot.Kind) bool {
 				return slices.ContainsFunc(s.Gaps, func(gap snapshot.Gap) bool { return gap.Kind == kind })
 			}
-			return len(s.Nodes) > 0 && !s.Coverage.Touches(snapshot.KindPod) && refused(snapshot.KindPod) && !refused(cilium.KindCiliumNode)
+			return len(s.Nodes) > 0 && !s.Coverage.Touches(snapshot.KindPod) && refused(snapshot.KindPod) &&
+				!refused(cilium.KindCiliumNode)
 		})
 	})
 

@@ -104,7 +104,8 @@ func writeManifests() error {
 		return nil // CI has it, and checks them.
 	}
 	for path, monitorOnly := range map[string]bool{"podberth.yaml": false, "podberth-monitor.yaml": true} {
-		render := exec.Command(helm, "template", "podberth", "chart", "--namespace=podberth", fmt.Sprint("--set=monitorOnly=", monitorOnly))
+		render := exec.Command(helm, "template", "podberth", "chart", "--namespace=podberth",
+			fmt.Sprint("--set=monitorOnly=", monitorOnly))
 		render.Stderr = os.Stderr
 		manifest, err := render.Output()
 		if err != nil {

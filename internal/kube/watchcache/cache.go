@@ -61,7 +61,8 @@ func Start[T any, L runtime.Object](ctx context.Context, source Source[L], optio
 		convert: options.Convert, changed: options.Changed, filled: make(chan struct{}),
 	}
 	failed := make(chan error, 1)
-	go listAndWatch(ctx, cache.NewReflectorWithOptions(listWatch(source, options.Labels, options.Fields), options.Example, copies,
+	go listAndWatch(ctx, cache.NewReflectorWithOptions(listWatch(source, options.Labels, options.Fields),
+		options.Example, copies,
 		cache.ReflectorOptions{Name: "cache", Backoff: new(retries)}), failed)
 	var err error
 	select {
@@ -93,16 +94,18 @@ func (o Options[T]) indexers() cache.Indexers {
 
 // listAndWatch lists and watches until ctx ends, and reports the first failure.
 func listAndWatch(ctx context.Context, reflector *cache.Reflector, failed chan<- error) {
-	_ = retries.DelayWithReset(clock.RealClock{}, backoffReset).Until(ctx, true, true, func(ctx context.Context) (bool, error) { // It ends only with ctx.
-		if err := reflector.ListAndWatchWithContext(ctx); err != nil {
-			select {
-			case failed <- err:
-			default:
+	// It ends only with ctx.
+	_ = retries.DelayWithReset(clock.RealClock{}, backoffReset).Until(ctx, true, true,
+		func(ctx context.Context) (bool, error) {
+			if err := reflector.ListAndWatchWithContext(ctx); err != nil {
+				select {
+				case failed <- err:
+				default:
+				}
+				logr.FromContextOrDiscard(ctx).V(1).Info("A watch failed and will be retried", "error", err.Error())
 			}
-			logr.FromContextOrDiscard(ctx).V(1).Info("A watch failed and will be retried", "error", err.Error())
-		}
-		return false, nil
-	})
+			return false, nil
+		})
 }
 
 func listWatch[L runtime.Object](source Source[L], labels, fields string) cache.ListerWatcher {

@@ -13,7 +13,8 @@ const stored = `{"version":1,"podUID":"p","keeper":"crd","expiresAt":"2026-01-01
 func TestDecode(t *testing.T) {
 	expiry := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 	got, err := Decode("p", map[string]string{Key: stored})
-	if err != nil || !got.IsDetached() || got.Surge.Hash != "1" || got.Surge.ReplicaSet != (Owner{"web-1", "r"}) || got.Job.Name != "move-x" {
+	if err != nil || !got.IsDetached() || got.Surge.Hash != "1" || got.Surge.ReplicaSet != (Owner{"web-1", "r"}) ||
+		got.Job.Name != "move-x" {
 		t.Fatalf("got %+v, %v", got, err)
 	}
 	if got.IsAbandoned(expiry) || !got.IsAbandoned(expiry.Add(time.Second)) {

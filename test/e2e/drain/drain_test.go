@@ -127,7 +127,8 @@ func TestFirstAidIsUndoneByRelease(t *testing.T) {
 	nodes, err := cluster.Connect(s.Config, clock.RealClock{})
 	must(t, err)
 	for range 2 {
-		must(t, (command.FirstAid{Cluster: nodes}).Cordon(t.Context(), s.node, string(s.getNode(s.node).UID), "no addresses"))
+		must(t, (command.FirstAid{Cluster: nodes}).Cordon(t.Context(), s.node, string(s.getNode(s.node).UID),
+			"no addresses"))
 		wantText(t, s.Podberth("status", s.node).Expect(t, 0).Stdout, "Cordoned podberth", "no addresses")
 	}
 	if err := (command.FirstAid{Cluster: nodes}).Cordon(t.Context(), s.node, "a-namesake", ""); err == nil {
@@ -150,7 +151,8 @@ func TestDryRunFindsEachProblemAndWritesNothing(t *testing.T) {
 	proxy, before := l.Proxy(t, l.Identity), len(s.podsOn(s.node))
 	problems := func(exitCode int, flags ...string) []string {
 		var drain result.Drain
-		run := proxy.Podberth(append([]string{"drain", s.node, "--delete-emptydir-data", "-o", "json"}, flags...)...).Expect(t, exitCode)
+		run := proxy.Podberth(append([]string{"drain", s.node, "--delete-emptydir-data", "-o", "json"},
+			flags...)...).Expect(t, exitCode)
 		must(t, json.Unmarshal([]byte(run.Stdout), &drain))
 		var found []string
 		for _, problem := range drain.Problems {

@@ -259,7 +259,8 @@ func TestKillJustAfterTheMark(t *testing.T) {
 		t.Parallel()
 		s, pod, siblings := killedAfterMark(t)
 		s.setReady(&siblings[0], false)
-		wantText(t, s.Podberth("evict", "-n", s.ns, pod.Name, "--timeout=15s").Expect(t, 1).Stdout, "PodDisruptionBudget web")
+		wantText(t, s.Podberth("evict", "-n", s.ns, pod.Name, "--timeout=15s").Expect(t, 1).Stdout,
+			"PodDisruptionBudget web")
 		s.wantServing(pod)
 	})
 	t.Run("the pod still counts as the last ready replica", func(t *testing.T) {

@@ -22,7 +22,9 @@ func (s *site) wantUntouched(app string) {
 }
 
 func setLeaseDuration(t *testing.T, l *lab.Lab, seconds int32) {
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: store.LeaseNamespace, Name: store.LeaseName}}
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
+		Namespace: store.LeaseNamespace, Name: store.LeaseName,
+	}}
 	l.Update(t, lease, func() { lease.Spec.LeaseDurationSeconds = &seconds })
 }
 

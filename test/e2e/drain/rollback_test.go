@@ -160,10 +160,12 @@ func TestForgedRecordMovesNoPod(t *testing.T) {
 	set, deployment := sets.Items[0], sets.Items[0].OwnerReferences[0]
 	stop := s.forbidRemovingReadyPods()
 	forge := func(pod *corev1.Pod) {
-		forged, err := json.Marshal(record.Record{Version: record.Version, PodUID: string(pod.UID), Backend: "crd", Surge: &record.Surge{
-			Deployment: record.Owner{Name: deployment.Name, UID: string(deployment.UID)}, ReplicaSet: record.Owner{Name: set.Name, UID: string(set.UID)},
-			Hash: victim.Labels["pod-template-hash"], Detached: true,
-		}})
+		forged, err := json.Marshal(record.Record{Version: record.Version, PodUID: string(pod.UID), Backend: "crd",
+			Surge: &record.Surge{
+				Deployment: record.Owner{Name: deployment.Name, UID: string(deployment.UID)},
+				ReplicaSet: record.Owner{Name: set.Name, UID: string(set.UID)},
+				Hash:       victim.Labels["pod-template-hash"], Detached: true,
+			}})
 		must(t, err)
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, record.Key, string(forged))
 	}

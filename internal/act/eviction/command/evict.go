@@ -104,7 +104,8 @@ func Evict(ctx context.Context, options Options) (result.Eviction, error) {
 		return result.Eviction{}, err
 	}
 	if obstacle != nil {
-		return r.end(result.Held, "The pod cannot surge because %s. It was left alone; without --surge it is evicted with no replacement first.", obstacle.Reason), nil
+		return r.end(result.Held, "The pod cannot surge because %s. It was left alone; "+
+			"without --surge it is evicted with no replacement first.", obstacle.Reason), nil
 	}
 	// The client must outlive ctx in order to withdraw, but not keep a user waiting while it connects.
 	lasting, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -121,8 +122,10 @@ func Evict(ctx context.Context, options Options) (result.Eviction, error) {
 	defer stop()
 	r.report.Backend = new(string(r.client.API()))
 	if !options.Wait && r.client.API() == store.InProcess {
-		return result.Eviction{}, errors.New(strings.TrimSpace("--wait=false needs a controller to pick the request up, and none is doing eviction work: " +
-			"leave the flag out, or run 'podberth install' and 'podberth controller'\n" + r.client.Note()))
+		return result.Eviction{},
+			errors.New(strings.TrimSpace(
+				"--wait=false needs a controller to pick the request up, and none is doing eviction work: " +
+					"leave the flag out, or run 'podberth install' and 'podberth controller'\n" + r.client.Note()))
 	}
 	if note := r.client.Note(); note != "" {
 		r.note(note + " This command does the work itself.")
@@ -221,21 +224,24 @@ func (r *run) judge(ctx context.Context, progress eviction.Progress, waited time
 	switch {
 	case progress.State == eviction.Gone:
 		if pod, found, _ := r.pods.Get(ctx, r.request.Target); found && pod.DeletionTimestamp == nil {
-			return result.Evicted, fmt.Sprintf("The pod has stopped for good (%s), and its object is left in place.", pod.Status.Phase)
+			return result.Evicted, fmt.Sprintf("The pod has stopped for good (%s), and its object is left in place.",
+				pod.Status.Phase)
 		}
 		return result.Evicted, goneMessage
 	case progress.State == eviction.Refused:
 		return result.Refused, progress.Message
 	case progress.State == eviction.Pending && !inProcess && waited > pickUpTimeout:
-		return result.NotPickedUp, fmt.Sprintf("Nothing picked the request up within %s: is 'podberth controller' running?", pickUpTimeout)
+		return result.NotPickedUp,
+			fmt.Sprintf("Nothing picked the request up within %s: is 'podberth controller' running?", pickUpTimeout)
 	case !slices.Contains(r.client.Requesters(r.request.Target), r.Requester):
 		return result.Withdrawn, "Someone else withdrew the request."
 	case progress.State == eviction.Held && (inProcess || r.Surge && progress.CannotSurge):
 		// A controller's hold is worth following, since someone may lift it. These would wait in vain.
 		return result.Held, progress.Message
 	case progress.State != eviction.Pending && !r.Wait:
-		return result.Requested, fmt.Sprintf("The controller has the request. Follow it with: kubectl get %s %s -n %s -w",
-			r.client.API().Requests().GroupResource(), r.request.Name(), r.Namespace)
+		return result.Requested,
+			fmt.Sprintf("The controller has the request. Follow it with: kubectl get %s %s -n %s -w",
+				r.client.API().Requests().GroupResource(), r.request.Name(), r.Namespace)
 	}
 	r.say(progress)
 	return "", ""

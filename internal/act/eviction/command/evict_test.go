@@ -94,7 +94,8 @@ var commandFlows = map[string]func(*testing.T, *scene){
 		s.pod("web")
 		var result evictresult.Eviction
 		output := s.evict("pod/web", "-o", "json").Expect(t, 0)
-		if err := json.Unmarshal([]byte(output.Stdout), &result); err != nil || result.Outcome != evictresult.Evicted || result.Kind != "EvictionResult" || output.Stderr != "" {
+		if err := json.Unmarshal([]byte(output.Stdout), &result); err != nil ||
+			result.Outcome != evictresult.Evicted || result.Kind != "EvictionResult" || output.Stderr != "" {
 			t.Errorf("%v: %s", err, output)
 		}
 		expectOutput(t, s.evict("web").Expect(t, 2), "was not found in namespace")

@@ -137,7 +137,8 @@ func (r *run) giveUp(ctx context.Context, outcome result.Outcome, reason string)
 	return r.end(outcome, "%s %s", reason, podState)
 }
 
-// awaitRollback gives a rollback time to hand the replacement's traffic back. Should it not finish, describePod says how to.
+// awaitRollback gives a rollback time to hand the replacement's traffic back.
+// Should it not finish, describePod says how to.
 func (r *run) awaitRollback(ctx context.Context) {
 	limit := pickUpTimeout
 	if r.HandoverDelay != nil {

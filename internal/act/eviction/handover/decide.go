@@ -120,7 +120,9 @@ func (f Facts) checkBudget() (stop decision, stops bool) {
 	if len(f.Budgets) > 1 {
 		return because(closed, "More than one PodDisruptionBudget selects the pod."), true
 	}
-	if competitors := slices.DeleteFunc(f.under(budget), func(other *corev1.Pod) bool { return !f.isCompetitor(other) }); len(competitors) > 0 {
+	if competitors := slices.DeleteFunc(f.under(budget), func(other *corev1.Pod) bool {
+		return !f.isCompetitor(other)
+	}); len(competitors) > 0 {
 		return f.giveWay(competitors, "the pods of PodDisruptionBudget "+budget.Name+" leave one at a time"), true
 	}
 	status, healthy := budget.Status, f.healthyOthers(budget)

@@ -34,7 +34,10 @@ type scene struct {
 
 func newScene() *scene {
 	web := map[string]string{"app": "web"}
-	s := &scene{pods: map[string]*corev1.Pod{}, nodes: map[string]NodeState{}, listed: []string{"a", "b", "c"}, options: Options{Delay: 3 * time.Second, Keep: protocol.KeepOnStayingNode}}
+	s := &scene{
+		pods: map[string]*corev1.Pod{}, nodes: map[string]NodeState{}, listed: []string{"a", "b", "c"},
+		options: Options{Delay: 3 * time.Second, Keep: protocol.KeepOnStayingNode},
+	}
 	for _, name := range s.listed {
 		s.pods[name] = &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), Labels: web, OwnerReferences: []metav1.OwnerReference{{Kind: "StatefulSet", Name: "web", Controller: new(true)}}},
@@ -116,21 +119,57 @@ func TestDecide(t *testing.T) {
 		"its own eviction was granted": {func(s *scene) {
 			s.budgets[0].Status = policyv1.PodDisruptionBudgetStatus{CurrentHealthy: 2, DesiredHealthy: 2, DisruptedPods: map[string]metav1.Time{"b": {Time: now}}}
 		}, reserve},
-		"a competitor has the turn":         {func(s *scene) { s.reserve("b", reserved); s.reserve("c", record.Handover{Marks: 1}) }, yield},
-		"a competitor's UID ranks first":    {func(s *scene) { s.reserve("b", reserved); s.reserve("a", reserved) }, yield},
-		"a competitor's UID ranks later":    {func(s *scene) { s.reserve("b", reserved); s.reserve("c", reserved) }, wait},
-		"a competitor comes after the mark": {func(s *scene) { s.left(3 * time.Second); s.reserve("a", reserved) }, proceed},
-		"a competitor was left half done":   {func(s *scene) { s.reserve("a", record.Handover{Began: now.Add(-time.Hour)}) }, undoOther},
-		"it has taken too long":             {func(s *scene) { s.reserve("b", record.Handover{Began: now.Add(-time.Hour)}) }, giveUp},
-		"no budget, and one competitor":     {func(s *scene) { s.budgets = nil; s.reserve("a", record.Handover{Marks: 1}) }, reserve},
-		"no budget, and only competitors":   {func(s *scene) { s.budgets = nil; s.reserve("a", reserved); s.reserve("c", reserved) }, yield},
-		"the siblings' nodes are going":     {func(s *scene) { s.nodes["a"], s.nodes["c"] = Leaving, Down }, yield},
-		"a replica on any node will do":     {func(s *scene) { s.nodes["a"], s.nodes["c"], s.options.Keep = Leaving, Down, protocol.KeepOnAnyNode }, reserve},
-		"but not one on a node that died":   {func(s *scene) { s.nodes["a"], s.nodes["c"], s.options.Keep = Down, Down, protocol.KeepOnAnyNode }, yield},
-		"other endpoints are not yet in":    {func(s *scene) { s.reserve("b", reserved); s.listed = []string{"b"} }, wait},
-		"the last endpoint is not marked":   {func(s *scene) { s.reserve("b", record.Handover{Began: now.Add(-sliceLag)}); s.listed = []string{"b"} }, proceed},
-		"the other endpoints go meanwhile":  {func(s *scene) { s.left(time.Second); s.listed = nil }, yield},
-		"budgets may not be read":           {func(s *scene) { s.reserve("b", reserved); s.budgets, s.denied = nil, "PodDisruptionBudgets" }, onlyWait},
+		"a competitor has the turn": {func(s *scene) {
+			s.reserve("b", reserved)
+			s.reserve("c", record.Handover{Marks: 1})
+		}, yield},
+		"a competitor's UID ranks first": {func(s *scene) {
+			s.reserve("b", reserved)
+			s.reserve("a", reserved)
+		}, yield},
+		"a competitor's UID ranks later": {func(s *scene) {
+			s.reserve("b", reserved)
+			s.reserve("c", reserved)
+		}, wait},
+		"a competitor comes after the mark": {func(s *scene) {
+			s.left(3 * time.Second)
+			s.reserve("a", reserved)
+		}, proceed},
+		"a competitor was left half done": {func(s *scene) {
+			s.reserve("a", record.Handover{Began: now.Add(-time.Hour)})
+		}, undoOther},
+		"it has taken too long": {func(s *scene) {
+			s.reserve("b", record.Handover{Began: now.Add(-time.Hour)})
+		}, giveUp},
+		"no budget, and one competitor": {func(s *scene) {
+			s.budgets = nil
+			s.reserve("a", record.Handover{Marks: 1})
+		}, reserve},
+		"no budget, and only competitors": {func(s *scene) {
+			s.budgets = nil
+			s.reserve("a", reserved)
+			s.reserve("c", reserved)
+		}, yield},
+		"the siblings' nodes are going": {func(s *scene) { s.nodes["a"], s.nodes["c"] = Leaving, Down }, yield},
+		"a replica on any node will do": {func(s *scene) {
+			s.nodes["a"], s.nodes["c"], s.options.Keep = Leaving, Down, protocol.KeepOnAnyNode
+		}, reserve},
+		"but not one on a node that died": {func(s *scene) {
+			s.nodes["a"], s.nodes["c"], s.options.Keep = Down, Down, protocol.KeepOnAnyNode
+		}, yield},
+		"other endpoints are not yet in": {func(s *scene) {
+			s.reserve("b", reserved)
+			s.listed = []string{"b"}
+		}, wait},
+		"the last endpoint is not marked": {func(s *scene) {
+			s.reserve("b", record.Handover{Began: now.Add(-sliceLag)})
+			s.listed = []string{"b"}
+		}, proceed},
+		"the other endpoints go meanwhile": {func(s *scene) { s.left(time.Second); s.listed = nil }, yield},
+		"budgets may not be read": {func(s *scene) {
+			s.reserve("b", reserved)
+			s.budgets, s.denied = nil, "PodDisruptionBudgets"
+		}, onlyWait},
 		"a long delay outlasts the kubelet's syncs": {func(s *scene) {
 			s.left(betweenSyncs)
 			s.reserve("b", record.Handover{Marks: 3, Began: now.Add(-20 * time.Second), Left: now.Add(-betweenSyncs)})
@@ -175,12 +214,15 @@ func TestOptionsOf(t *testing.T) {
 		requests []map[string]string
 		want     Options
 	}{
-		"plain":            {[]map[string]string{{}}, Options{}},
-		"a surge":          {[]map[string]string{{surge: "true"}}, Options{Delay: 3 * time.Second}},
-		"turned off":       {[]map[string]string{{surge: "true", delay: "0s"}}, Options{}},
-		"typos":            {[]map[string]string{{delay: "soon", keep: "yes"}}, Options{Delay: 3 * time.Second, Keep: protocol.KeepOnStayingNode}},
-		"a day":            {[]map[string]string{{delay: "24h"}}, Options{Delay: api.MaxHandoverDelay}},
-		"the strictest of": {[]map[string]string{{delay: "5s", keep: "true"}, {delay: "1s", keep: "any-node"}}, Options{Delay: 5 * time.Second, Keep: protocol.KeepOnStayingNode}},
+		"plain":      {[]map[string]string{{}}, Options{}},
+		"a surge":    {[]map[string]string{{surge: "true"}}, Options{Delay: 3 * time.Second}},
+		"turned off": {[]map[string]string{{surge: "true", delay: "0s"}}, Options{}},
+		"typos": {[]map[string]string{{delay: "soon", keep: "yes"}}, Options{
+			Delay: 3 * time.Second, Keep: protocol.KeepOnStayingNode,
+		}},
+		"a day": {[]map[string]string{{delay: "24h"}}, Options{Delay: api.MaxHandoverDelay}},
+		"the strictest of": {[]map[string]string{{delay: "5s", keep: "true"}, {delay: "1s", keep: "any-node"}},
+			Options{Delay: 5 * time.Second, Keep: protocol.KeepOnStayingNode}},
 	} {
 		var requests []*lifecycle.EvictionRequest
 		for _, annotations := range c.requests {

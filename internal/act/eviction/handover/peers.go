@@ -40,7 +40,8 @@ func (f Facts) peersAmong(belongs func(*corev1.Pod) bool, keep protocol.Keep) pe
 		}
 		if f.isCompetitor(other) {
 			found.competitors = append(found.competitors, other)
-		} else if state := f.Node(other.Spec.NodeName); state == Staying || state == Leaving && keep == protocol.KeepOnAnyNode {
+		} else if state := f.Node(other.Spec.NodeName); state == Staying ||
+			state == Leaving && keep == protocol.KeepOnAnyNode {
 			return peers{free: other}
 		}
 	}
@@ -53,10 +54,12 @@ func (f Facts) replicas(keep protocol.Keep) peers {
 	return f.peersAmong(func(other *corev1.Pod) bool { return owners.Owner(extract.Pod(other)) == own }, keep)
 }
 
-// endpoints finds who else answers for a Service. A competitor's mark has taken it out of the slices, and it may come back.
+// endpoints finds who else answers for a Service.
+// A competitor's mark has taken it out of the slices, and it may come back.
 func (f Facts) endpoints(service Service) peers {
 	return f.peersAmong(func(other *corev1.Pod) bool {
-		return service.routesTo(other) || f.isCompetitor(other) && podutil.Selects(selectorOf(service.Service), other.Labels)
+		return service.routesTo(other) || f.isCompetitor(other) &&
+			podutil.Selects(selectorOf(service.Service), other.Labels)
 	}, protocol.KeepOnAnyNode)
 }
 

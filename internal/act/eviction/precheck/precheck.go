@@ -121,7 +121,8 @@ func (c Checker) checkAnswers(ctx context.Context, namespace, name string) []Pro
 		return unchecked("whether responder "+name+" runs", err)
 	}
 	for _, eviction := range slices.Backward(server.Evictions().All()) {
-		if state, report := protocol.Standing(eviction, name); report.HeartbeatTime != nil || report.CompletionTime != nil {
+		if state, report := protocol.Standing(eviction, name); report.HeartbeatTime != nil ||
+			report.CompletionTime != nil {
 			return nil
 		} else if state == lifecycle.ResponderStateInterrupted && !protocol.IsEvicted(eviction.Status.Conditions) {
 			return []Problem{{Blocks, "responder " + name + " never answered its last turn" + result, remedy}}

@@ -152,7 +152,8 @@ func (c Checker) spread(object *corev1.Pod, pod *snapshot.Pod, isOpen func(*snap
 			continue
 		}
 		isCounted := func(node *snapshot.Node) bool {
-			return node.Labels[s.TopologyKey] != "" && (ptr.Deref(s.NodeAffinityPolicy, honor) != honor || selects(node)) &&
+			return node.Labels[s.TopologyKey] != "" &&
+				(ptr.Deref(s.NodeAffinityPolicy, honor) != honor || selects(node)) &&
 				(ptr.Deref(s.NodeTaintsPolicy, "") != honor || isOpen(node))
 		}
 		counts := c.countByDomain(pod, s.TopologyKey, func(other *snapshot.Pod, node *snapshot.Node) bool {
@@ -161,7 +162,8 @@ func (c Checker) spread(object *corev1.Pod, pod *snapshot.Pod, isOpen func(*snap
 				labels = detached
 			}
 			differs := func(key string) bool { return pod.Labels[key] != "" && labels[key] != pod.Labels[key] }
-			return isCounted(node) && podutil.Selects(s.LabelSelector, labels) && !slices.ContainsFunc(s.MatchLabelKeys, differs)
+			return isCounted(node) && podutil.Selects(s.LabelSelector, labels) &&
+				!slices.ContainsFunc(s.MatchLabelKeys, differs)
 		})
 		for _, node := range c.Snapshot.Nodes {
 			if isCounted(node) {

@@ -133,7 +133,9 @@ func TestCheckPlacement(t *testing.T) {
 		}
 		snap.Seal()
 		nodes := slices.Clone(snap.Nodes)
-		checker := Checker{Snapshot: snap, MayAddNode: c.mayAddNode, IsLeaving: func(n string) bool { return n == "a1" }}
+		checker := Checker{
+			Snapshot: snap, MayAddNode: c.mayAddNode, IsLeaving: func(n string) bool { return n == "a1" },
+		}
 		if got := checker.checkPlacement(pods[0]); severityOf(got) != c.want || !slices.Equal(nodes, snap.Nodes) {
 			t.Errorf("%s: got %+v, want %q", name, got, c.want)
 		}

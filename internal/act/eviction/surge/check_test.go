@@ -102,9 +102,13 @@ func TestCheck(t *testing.T) {
 		"ReadWriteMany":      {claim(corev1.ReadWriteMany, corev1.PersistentVolumeSource{}), ""},
 		"a local volume":     {claim(corev1.ReadWriteMany, corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{}}), "stays on the node"},
 
-		"a Service by hash":     {func(f *Facts) { f.Services[0].Spec.Selector = byHash }, "Service"},
-		"a Service of another":  {func(f *Facts) { f.Services[0].Spec.Selector = map[string]string{hashLabel: "2"} }, ""},
-		"a set without a hash":  {func(f *Facts) { f.ReplicaSet.Spec.Selector = &metav1.LabelSelector{MatchLabels: byApp} }, "would adopt it"},
+		"a Service by hash": {func(f *Facts) { f.Services[0].Spec.Selector = byHash }, "Service"},
+		"a Service of another": {func(f *Facts) {
+			f.Services[0].Spec.Selector = map[string]string{hashLabel: "2"}
+		}, ""},
+		"a set without a hash": {func(f *Facts) {
+			f.ReplicaSet.Spec.Selector = &metav1.LabelSelector{MatchLabels: byApp}
+		}, "would adopt it"},
 		"a budget by hash":      {budget(policyv1.PodDisruptionBudgetSpec{MinAvailable: one}, byHash, "web-1"), "guard selects it by the label"},
 		"its own budget":        {budget(policyv1.PodDisruptionBudgetSpec{MaxUnavailable: none}, byApp, "web-1"), ""},
 		"shared maxUnavailable": {budget(policyv1.PodDisruptionBudgetSpec{MaxUnavailable: none}, byApp, "cart-1"), "shared"},

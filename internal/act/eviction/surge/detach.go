@@ -66,7 +66,8 @@ func (s Surger) takeTurn(ctx context.Context, pod *podstate.Pod, facts Facts) (p
 			return protocol.Waiting("Waiting for Deployment %s to settle.", f.deployment.Name), s.forget(ctx, pod)
 		}
 		if isReserved {
-			return protocol.Waiting("Waiting for ReplicaSet %s to create the replacement.", f.set.Name), s.detach(ctx, pod, f)
+			return protocol.Waiting("Waiting for ReplicaSet %s to create the replacement.", f.set.Name),
+				s.detach(ctx, pod, f)
 		}
 		pod.Record.Surge = f.newRecord(pod.Pod)
 		if err := s.Save(ctx, pod, podstate.Change{}); err != nil {
@@ -75,7 +76,8 @@ func (s Surger) takeTurn(ctx context.Context, pod *podstate.Pod, facts Facts) (p
 	}
 }
 
-// competitor returns another pod of the ReplicaSet that is detached or, failing that, the first that has reserved the turn.
+// competitor returns another pod of the ReplicaSet that is detached or, failing that, the first that has reserved the
+// turn.
 func (f workload) competitor() *podstate.Pod {
 	var first *podstate.Pod
 	for _, pod := range f.pods {
@@ -95,7 +97,8 @@ func (f workload) competitor() *podstate.Pod {
 }
 
 func (s Surger) yield(ctx context.Context, pod, competitor *podstate.Pod) (protocol.Report, error) {
-	report := protocol.Waiting("Waiting for pod %s to finish its surge: a Deployment surges one pod at a time.", competitor.Name)
+	report := protocol.Waiting("Waiting for pod %s to finish its surge: a Deployment surges one pod at a time.",
+		competitor.Name)
 	abandoned := competitor.Record.IsAbandoned(s.Clock.Now())
 	switch {
 	case abandoned && competitor.Record.IsDetached():

@@ -137,7 +137,8 @@ func (f workload) extraPod(pod *corev1.Pod) *corev1.Pod {
 	return extra
 }
 
-// deleteFirst makes the extra pod the ReplicaSet's first choice. A ReplicaSet asks no budget and moves no traffic, so this does both first.
+// deleteFirst makes the extra pod the ReplicaSet's first choice.
+// A ReplicaSet asks no budget and moves no traffic, so this does both first.
 func (s Surger) deleteFirst(ctx context.Context, pod *podstate.Pod, extra *corev1.Pod) (waiting string, err error) {
 	replacement, err := podstate.Decode(extra)
 	if err != nil {

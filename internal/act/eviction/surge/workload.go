@@ -57,7 +57,8 @@ func (s Surger) readPods(ctx context.Context, pod *corev1.Pod, f *workload) erro
 	return err
 }
 
-// matchesRecord checks a record against the objects that it names. Whoever may annotate the pod can write one, its kubelet
+// matchesRecord checks a record against the objects that it names.
+// Whoever may annotate the pod can write one, its kubelet
 // included, and must not thereby have it adopted by a ReplicaSet that would not adopt it anyway, or have it evicted.
 func (f workload) matchesRecord(pod *corev1.Pod) bool {
 	if metav1.GetControllerOf(pod) != nil && controllerOf(pod, "Deployment") != f.surge.Deployment {

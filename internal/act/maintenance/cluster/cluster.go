@@ -58,7 +58,7 @@ type Cluster struct {
 // Connect prepares the clients, and sends nothing yet.
 func Connect(config *rest.Config, clock clock.WithTicker) (*Cluster, error) {
 	c := &Cluster{Config: config, Clock: clock}
-	err := cmp.Or(c.Clients.connect(*config, cmp.Or(config.Timeout, requestTimeout)), c.Watching.connect(*config, 0))
+	err := cmp.Or(c.connect(*config, cmp.Or(config.Timeout, requestTimeout)), c.Watching.connect(*config, 0))
 	if err != nil {
 		return nil, fmt.Errorf("connect to the cluster: %w", err)
 	}

@@ -62,7 +62,8 @@ func (c *Cluster) NewView() *View {
 // Open starts those watches of nodes and NodeMaintenances that are missing.
 func (v *View) Open(ctx context.Context) (err error) {
 	if v.nodes == nil {
-		if v.nodes, err = Follow(ctx, v, v.Watching.Kube.CoreV1().Nodes(), "", &corev1.Node{}, extract.Node); err != nil {
+		v.nodes, err = Follow(ctx, v, v.Watching.Kube.CoreV1().Nodes(), "", &corev1.Node{}, extract.Node)
+		if err != nil {
 			return Wrap(err, "follow the nodes")
 		}
 	}

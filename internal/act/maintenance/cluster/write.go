@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	// catchUpLimit is how long we wait for a watch to show our own write. Without the right to watch, that takes seconds.
+	// catchUpLimit is how long we wait for a watch to show our own write.
+	// Without the right to watch, that takes seconds.
 	catchUpLimit = 10 * time.Second
 	// conditionManager differs from the cordon's, whose entry in managedFields dates the cordon.
 	conditionManager = "podberth-conditions"

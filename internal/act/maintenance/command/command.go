@@ -31,12 +31,16 @@ type loop struct {
 
 func newLoop(c *cluster.Cluster, mode plan.Mode, order plan.Order, evidence cluster.Evidence) *loop {
 	host, _ := os.Hostname() // Without a name, a claim just runs out.
-	self := disruption.Claim{Version: disruption.Version, Holder: host + "-" + rand.String(8), Host: host, PID: os.Getpid()}
+	self := disruption.Claim{
+		Version: disruption.Version, Holder: host + "-" + rand.String(8), Host: host, PID: os.Getpid(),
+	}
 	return &loop{Reconciler: reconcile.New(c, plan.Role{Mode: mode, Self: self, Order: order}, evidence)}
 }
 
 // run outlasts an API server that is away, for at most the timeout if that is set. It calls show after each turn.
-func (l *loop) run(ctx context.Context, timeout time.Duration, turn func(context.Context) (bool, error), show func()) error {
+func (l *loop) run(
+	ctx context.Context, timeout time.Duration, turn func(context.Context) (bool, error), show func(),
+) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	defer l.Resign(ctx)

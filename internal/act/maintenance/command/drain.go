@@ -119,7 +119,8 @@ func (d *drain) isHandedOver() bool { return d.Role.HasController && d.resource 
 func (d *drain) giveUp(while string) {
 	for i := range d.result.Nodes {
 		if n := &d.result.Nodes[i]; !isOver(n.Phase) {
-			n.Phase, n.Message = api.PhaseStopped, "timed out after "+d.order.Plan.Drain.Timeout.Duration.String()+" "+while
+			n.Phase, n.Message = api.PhaseStopped,
+				"timed out after "+d.order.Plan.Drain.Timeout.Duration.String()+" "+while
 		}
 	}
 }
@@ -128,7 +129,9 @@ func (d *drain) notices() (notices []string) {
 	if d.failure != nil && d.Clock.Since(d.failingSince) > time.Second && !isDenial(d.failure) {
 		notices = append(notices, "trying again: "+d.failure.Error())
 	}
-	isPending := slices.ContainsFunc(d.result.Nodes, func(n result.DrainNode) bool { return n.Phase == api.PhasePending })
+	isPending := slices.ContainsFunc(d.result.Nodes, func(n result.DrainNode) bool {
+		return n.Phase == api.PhasePending
+	})
 	if d.isHandedOver() && d.Clock.Since(d.movedAt) > controllerLeeway/3 && isPending {
 		notices = append(notices,
 			"a controller is running, but has not begun NodeMaintenance "+d.order.Name+": its log says why")

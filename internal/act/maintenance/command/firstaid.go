@@ -26,7 +26,8 @@ func (f FirstAid) Cordon(ctx context.Context, name, uid, reason string) error {
 		// What an uncordon left of an earlier first aid would otherwise wait for a release.
 		n.Record.Remove(func(h *state.Hold) bool { return h.IsReleased() && h.ResourceUID == "" && len(h.Taken) == 0 })
 		wanted := api.Plan{Reason: text.Shorten(reason, 256), Stage: api.StageCordon}
-		n.Enrol(state.Hold{Name: state.FirstAidHold, Source: disruption.FromFirstAid, Size: 1, Plan: wanted}, f.Clock.Now())
+		n.Enrol(state.Hold{Name: state.FirstAidHold, Source: disruption.FromFirstAid, Size: 1, Plan: wanted},
+			f.Clock.Now())
 		return nil
 	})
 }
@@ -34,7 +35,9 @@ func (f FirstAid) Cordon(ctx context.Context, name, uid, reason string) error {
 // Undo ends the first aid of a node, and leaves its other maintenances. A node that is gone is no error.
 func (f FirstAid) Undo(ctx context.Context, name, uid string) error {
 	nodes := []*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(uid)}}}
-	release, err := Release(ctx, f.Cluster, nodes, ReleaseOptions{Release: plan.Release{Maintenance: state.FirstAidHold}})
+	release, err := Release(ctx, f.Cluster, nodes, ReleaseOptions{
+		Release: plan.Release{Maintenance: state.FirstAidHold},
+	})
 	if err == nil && release.Nodes[0].Waiting != "" {
 		return errors.New(release.Nodes[0].Waiting)
 	}

@@ -63,7 +63,8 @@ func (d *drain) look(ctx context.Context) (bool, error) {
 // isPublished reports that nothing is left to write for a drain that is over.
 func (d *drain) isPublished(nodes []*state.Node) bool {
 	resource := d.watchedResource()
-	isUnderWay := resource != nil && (resource.Status.Phase == api.PhaseDraining || resource.Status.Phase == api.PhasePending)
+	isUnderWay := resource != nil && (resource.Status.Phase == api.PhaseDraining ||
+		resource.Status.Phase == api.PhasePending)
 	return !isUnderWay && !d.AreResourcesBehind() && !slices.ContainsFunc(nodes, func(n *state.Node) bool {
 		mustUndo := !d.isHandedOver() && n.Record.Any(d.Role.MayUndo) && !n.Review.IsClaimedByCommand
 		return mustUndo || n.IsClaimedBy(d.Role.Self) || !d.IsPublished(n)
@@ -109,7 +110,8 @@ func (d *drain) lookAt(ctx context.Context, shown *result.DrainNode, n *state.No
 		shown.Phase, shown.Message, shown.Pods = api.PhaseReleased, "someone released the node", nil
 	}
 	if d.isReplanned(n) && d.Clock.Since(d.drivenAt) > disruption.ClaimLifetime {
-		shown.Phase, shown.Message = api.PhaseStopped, "someone else changed the options of its drain, and is not driving it"
+		shown.Phase, shown.Message = api.PhaseStopped,
+			"someone else changed the options of its drain, and is not driving it"
 	}
 	return err
 }

@@ -31,7 +31,9 @@ type ReleaseOptions struct {
 }
 
 // Release ends maintenances, and waits until the nodes are as they were. It does the work unless another process does.
-func Release(ctx context.Context, c *cluster.Cluster, nodes []*corev1.Node, o ReleaseOptions) (_ *result.Release, err error) {
+func Release(
+	ctx context.Context, c *cluster.Cluster, nodes []*corev1.Node, o ReleaseOptions,
+) (_ *result.Release, err error) {
 	outcome := &result.Release{APIVersion: finding.APIVersion, Kind: "Release", DryRun: o.DryRun}
 	if o.Maintenance == "" {
 		o.Events, err = readShutdownEvents(ctx, c)

@@ -23,7 +23,9 @@ import (
 
 // rollBackStrays undoes the evictions on a node that were begun and that no maintenance knows of: a node that is
 // deleted and registered again loses its record and keeps its pods. It notes them, and what it still waited for.
-func rollBackStrays(ctx context.Context, c *cluster.Cluster, n *state.Node, dryRun bool, shown *result.ReleasedNode) error {
+func rollBackStrays(
+	ctx context.Context, c *cluster.Cluster, n *state.Node, dryRun bool, shown *result.ReleasedNode,
+) error {
 	pods, err := c.ListPods(ctx, n.Name, metav1.ListOptions{LabelSelector: record.Key})
 	if apierrors.IsForbidden(err) {
 		return nil // A user who may only cordon must still be able to release.
@@ -74,7 +76,8 @@ func releaseStrays(
 	var group errgroup.Group
 	group.SetLimit(cluster.RequestsAtOnce)
 	for i, object := range nodes {
-		// A drain that goes on may have taken on pods since the node was read, and itself resumes any surge that it finds.
+		// A drain that goes on may have taken on pods since the node was read, and itself resumes any surge that it
+		// finds.
 		if shown := &outcome.Nodes[i]; len(shown.HeldBy) == 0 && shown.Waiting == "" && o.Maintenance == "" {
 			group.Go(func() error { return rollBackStrays(ctx, c, state.ReadObject(object), o.DryRun, shown) })
 		}

@@ -44,7 +44,9 @@ func (d *drain) submit(ctx context.Context) (bool, error) {
 	writers.SetLimit(cluster.RequestsAtOnce)
 	for place, object := range d.order.Nodes {
 		enrol := func(n *state.Node) error { return d.enrol(n, place, wanted) }
-		writers.Go(func() error { return cluster.IgnoreNotFound(d.Change(ctx, object.Name, string(object.UID), enrol)) })
+		writers.Go(func() error {
+			return cluster.IgnoreNotFound(d.Change(ctx, object.Name, string(object.UID), enrol))
+		})
 	}
 	err := writers.Wait()
 	return err == nil, err
@@ -54,7 +56,8 @@ func (d *drain) enrol(n *state.Node, place int, wanted api.Plan) error {
 	if hold := n.Stored.Hold(d.order.Name); hold != nil {
 		if hold.ResourceUID != "" {
 			return apierrors.NewBadRequest(fmt.Sprintf(
-				"node %s is under NodeMaintenance %s, which you may not change: pass another --name", n.Name, hold.Name))
+				"node %s is under NodeMaintenance %s, which you may not change: pass another --name", n.Name,
+				hold.Name))
 		} else if err := d.keepsPromise(hold.Plan); err != nil && hold.IsResumable() {
 			return err
 		}

@@ -47,7 +47,8 @@ func (s *scene) addPod(name, node string) *corev1.Pod {
 func decide(t *testing.T, changes ...change) (NodeAction, Decision) {
 	s := &scene{a: &snapshot.Node{}, b: &snapshot.Node{}}
 	s.Drain = Drain{
-		Hold: &state.Hold{}, Now: noon, Snapshot: &snapshot.Snapshot{ObservedAt: noon}, Draining: map[string]bool{"a": true},
+		Hold: &state.Hold{}, Now: noon, Snapshot: &snapshot.Snapshot{ObservedAt: noon},
+		Draining: map[string]bool{"a": true},
 	}
 	s.a.Name, s.b.Name, s.flags, s.pod = "a", "b", &s.Hold.Plan.Drain, s.addPod("web-0", "a")
 	for _, change := range changes {
@@ -120,13 +121,17 @@ func TestWhatHappensToANode(t *testing.T) {
 		changes []change
 		want    NodeAction
 	}{
-		"an ordinary pod":            {nil, EvictPods},
-		"a bare pod":                 {[]change{bare}, RefuseNode},
-		"with --force":               {[]change{bare, func(s *scene) { s.flags.Force = true }}, EvictPods},
-		"that landed later":          {[]change{bare, surveyed}, EvictPods},
-		"under the shutdown guard":   {[]change{bare, func(s *scene) { s.Hold.Source = disruption.FromGuard }}, FinishNode},
-		"a DaemonSet's pod":          {[]change{daemon}, RefuseNode},
-		"that is ignored":            {[]change{daemon, func(s *scene) { s.flags.IgnoreDaemonSets = true }}, FinishNode},
+		"an ordinary pod":   {nil, EvictPods},
+		"a bare pod":        {[]change{bare}, RefuseNode},
+		"with --force":      {[]change{bare, func(s *scene) { s.flags.Force = true }}, EvictPods},
+		"that landed later": {[]change{bare, surveyed}, EvictPods},
+		"under the shutdown guard": {[]change{bare, func(s *scene) {
+			s.Hold.Source = disruption.FromGuard
+		}}, FinishNode},
+		"a DaemonSet's pod": {[]change{daemon}, RefuseNode},
+		"that is ignored": {[]change{daemon, func(s *scene) {
+			s.flags.IgnoreDaemonSets = true
+		}}, FinishNode},
 		"a pod that is not selected": {[]change{bare, func(s *scene) { s.flags.PodSelector = "app=db" }}, FinishNode},
 		"a tolerating pod":           {[]change{tolerant}, EvictPods},
 		"that came back":             {[]change{tolerant, surveyed}, FinishNode},
@@ -176,7 +181,8 @@ func TestWhatHappensToAPod(t *testing.T) {
 		"a Job that may not run":    {[]change{responder(lifecycleapi.JobResponder)}, FileRequest, api.PodHeld, "Job"},
 	} {
 		_, got := decide(t, tc.changes...)
-		if got.Action != tc.action || got.State != tc.state || !strings.Contains(got.Message, tc.message) || got.IsDeferred {
+		if got.Action != tc.action || got.State != tc.state || !strings.Contains(got.Message, tc.message) ||
+			got.IsDeferred {
 			t.Errorf("%s: got action %d, %s %q, deferred: %v", name, got.Action, got.State, got.Message, got.IsDeferred)
 		}
 	}
@@ -225,8 +231,12 @@ func TestCriticalPodsGoLast(t *testing.T) {
 	}{
 		"alone":                  {nil, false},
 		"beside an ordinary pod": {[]change{ordinary}, true},
-		"that was given up":      {[]change{ordinary, func(s *scene) { s.GivenUp = map[string]bool{"web-1": true} }}, false},
-		"that landed too late":   {[]change{ordinary, func(s *scene) { s.Filed = map[string]bool{"web-0": false} }}, false},
+		"that was given up": {[]change{ordinary, func(s *scene) {
+			s.GivenUp = map[string]bool{"web-1": true}
+		}}, false},
+		"that landed too late": {[]change{ordinary, func(s *scene) {
+			s.Filed = map[string]bool{"web-0": false}
+		}}, false},
 	} {
 		if _, got := decide(t, append(tc.changes, critical)...); got.IsDeferred != tc.waits {
 			t.Errorf("%s: got %+v", name, got)

@@ -39,7 +39,9 @@ func ownerOf(d api.Displaced) snapshot.Ref {
 
 // Unsettled names a workload that a member displaced and that is not Ready again, or returns "". It counts pods,
 // because a workload's status may not show the loss yet. wanted returns a workload's replica count.
-func (r *Rollout) Unsettled(m *Member, facts *disruption.Cluster, wanted func(snapshot.Ref) (int, error)) (string, error) {
+func (r *Rollout) Unsettled(
+	m *Member, facts *disruption.Cluster, wanted func(snapshot.Ref) (int, error),
+) (string, error) {
 	waited, limit := r.now.Sub(m.Status.Since.Time), r.Plan.SettleTimeoutSeconds
 	if limit != nil && waited >= time.Duration(*limit)*time.Second {
 		return "", nil
@@ -66,7 +68,8 @@ func (r *Rollout) Unsettled(m *Member, facts *disruption.Cluster, wanted func(sn
 
 // hasLost reports a pod that is known to have left the node, although its namespace's watch may still show it.
 func (m *Member) hasLost(pod *snapshot.Pod) bool {
-	return pod.Node == m.Status.Name && (m.Node == nil || m.Status.Phase == api.PhaseDrained && m.Hold.HasTaken(pod.UID))
+	return pod.Node == m.Status.Name &&
+		(m.Node == nil || m.Status.Phase == api.PhaseDrained && m.Hold.HasTaken(pod.UID))
 }
 
 func isStarting(pod *snapshot.Pod) bool {

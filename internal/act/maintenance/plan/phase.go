@@ -99,7 +99,8 @@ func (o *Outcome) Judge(action NodeAction, hold *state.Hold, now time.Time) {
 	}
 	if o.End == "" && isOverdue(hold, now) {
 		o.End = api.PhaseStopped
-		o.Message = fmt.Sprintf("timed out after %s: %s", hold.Plan.Drain.Timeout.Duration, cmp.Or(o.Message, left+" left"))
+		o.Message = fmt.Sprintf("timed out after %s: %s", hold.Plan.Drain.Timeout.Duration,
+			cmp.Or(o.Message, left+" left"))
 	}
 }
 

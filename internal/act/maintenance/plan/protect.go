@@ -56,7 +56,9 @@ func (d Drain) SurgeCandidates() []*Pod {
 func (d Drain) expose(p *Pod) Exposure {
 	fact, options := d.Snapshot.Pod(p.Key), d.Hold.Plan.Drain
 	x := Exposure{Owner: d.Facts.Owner(fact), Verdict: d.Facts.Eviction(fact), DoNotDisrupt: d.Facts.DoNotDisrupt(fact)}
-	x.MayGoDown = slices.ContainsFunc(options.AllowDowntime, func(value string) bool { return len(d.Named(value, p)) > 0 })
+	x.MayGoDown = slices.ContainsFunc(options.AllowDowntime, func(value string) bool {
+		return len(d.Named(value, p)) > 0
+	})
 	isLeaving := func(other *snapshot.Pod) bool {
 		node := d.Snapshot.Node(other.Node)
 		return d.Draining[other.Node] || options.Surge && (node == nil || d.Facts.IsLeaving(node))
@@ -64,9 +66,10 @@ func (d Drain) expose(p *Pod) Exposure {
 	seesReplicas := !d.IsPartial || d.Snapshot.Coverage.Covers(snapshot.KindPod, p.Namespace)
 	if seesReplicas && d.Facts.IsLastReady(fact, isLeaving) {
 		// Every process must choose the same survivor. One on a node whose turn comes later holds nothing up.
-		x.IsLast, x.IsSurvivor = true, fact == slices.MinFunc(d.Facts.ReadyReplicas(x.Owner), func(a, b *snapshot.Pod) int {
-			return cmp.Or(state.TrueFirst(!d.Draining[a.Node], !d.Draining[b.Node]), a.Compare(b.Key))
-		})
+		x.IsLast, x.IsSurvivor = true, fact == slices.MinFunc(d.Facts.ReadyReplicas(x.Owner),
+			func(a, b *snapshot.Pod) int {
+				return cmp.Or(state.TrueFirst(!d.Draining[a.Node], !d.Draining[b.Node]), a.Compare(b.Key))
+			})
 	}
 	// Once a surge has begun its replacement counts as a replica, which must not turn it into a plain eviction.
 	if isSurging := d.Filed[p.UID] || disruption.SurgedFrom(fact) != ""; isSurging && options.Surge && !x.MayGoDown {

@@ -75,7 +75,8 @@ func (r Release) holdsOf(n *state.Node) []state.Hold {
 	for _, pending := range n.PendingHolds(r.Resources...) {
 		if hold := future.Hold(pending.Name); hold == nil {
 			future.Holds = append(future.Holds, pending)
-		} else if hold.Source, hold.ResourceUID, hold.Plan = pending.Source, pending.ResourceUID, pending.Plan; hold.IsReleased() {
+		} else if hold.Source, hold.ResourceUID, hold.Plan = pending.Source, pending.ResourceUID,
+			pending.Plan; hold.IsReleased() {
 			hold.Phase = pending.Phase
 		}
 	}

@@ -123,7 +123,8 @@ func (r Role) IsClaimedByAnother(n *state.Node) bool {
 	isBusy := func(h *state.Hold) bool {
 		return h.IsControllers() && (h.IsReleased() || h.IsActive() && !h.Plan.Paused)
 	}
-	return n.Review.IsClaimedByCommand || r.HasController && n.Claim != nil && n.Claim.Controller && n.Record.Any(isBusy)
+	return n.Review.IsClaimedByCommand || r.HasController && n.Claim != nil && n.Claim.Controller &&
+		n.Record.Any(isBusy)
 }
 
 // IsTakenOver reports a node that a command must stop working on, because it has another actor or another plan.
@@ -155,7 +156,9 @@ func (r Role) HasWork(n *state.Node) bool { return r.HasTurn(n) || n.Record.Any(
 // Leading returns the drain whose options apply to a node now, or nil. Of several, one that promises no outage
 // goes first, and then the latest.
 func (r Role) Leading(n *state.Node) *state.Hold {
-	running := slices.DeleteFunc(n.Record.All(), func(h *state.Hold) bool { return !h.IsRunning() || !r.MayDrive(n, h) })
+	running := slices.DeleteFunc(n.Record.All(), func(h *state.Hold) bool {
+		return !h.IsRunning() || !r.MayDrive(n, h)
+	})
 	if len(running) == 0 || !r.HasTurn(n) {
 		return nil
 	}
@@ -167,7 +170,8 @@ func (r Role) Leading(n *state.Node) *state.Hold {
 
 // ReviewCordons restores the cordons that were lifted in mid-drain, and releases the other nodes that lost theirs.
 func (r Role) ReviewCordons(nodes []*state.Node, now time.Time) {
-	driven := map[string]bool{r.Order.Name: r.Mode == Draining, state.GuardHold: r.Mode == Controlling || r.HasController}
+	driven := map[string]bool{r.Order.Name: r.Mode == Draining, state.GuardHold: r.Mode == Controlling ||
+		r.HasController}
 	for _, n := range nodes {
 		for _, hold := range n.Stored.Holds {
 			driven[hold.Name] = driven[hold.Name] || n.Review.IsClaimedByCommand

@@ -27,7 +27,8 @@ type Member struct {
 	// Node is nil once it is gone. Hold is the one to write, and is nil where the node has none.
 	Node *state.Node
 	Hold *state.Hold
-	// isNewTurn marks a hold that is active although the rollout has not counted it so yet. Its node may have forged that.
+	// isNewTurn marks a hold that is active although the rollout has not counted it so yet.
+	// Its node may have forged that.
 	isNewTurn bool
 }
 
@@ -58,7 +59,8 @@ func OfResource(resource *api.NodeMaintenance, byUID map[types.UID]*state.Node, 
 // project writes a plan into a node's hold. The status that it returns is Pending until the node has stored it.
 func project(n *state.Node, previous api.NodeStatus, wanted state.Hold, now time.Time) api.NodeStatus {
 	pending := api.NodeStatus{
-		Name: previous.Name, UID: previous.UID, Phase: api.PhasePending, Since: previous.Since, Displaced: previous.Displaced,
+		Name: previous.Name, UID: previous.UID, Phase: api.PhasePending, Since: previous.Since,
+		Displaced: previous.Displaced,
 	}
 	stored := n.Stored.Hold(wanted.Name)
 	switch {
@@ -128,7 +130,9 @@ func (r *Rollout) memberOf(previous api.NodeStatus, n *state.Node) *Member {
 	m := &Member{Status: *previous.DeepCopy(), Node: n}
 	leave := func(phase api.Phase) {
 		if previous.Phase != phase {
-			m.Status = api.NodeStatus{Name: previous.Name, UID: previous.UID, Phase: phase, Displaced: m.Status.Displaced}
+			m.Status = api.NodeStatus{
+				Name: previous.Name, UID: previous.UID, Phase: phase, Displaced: m.Status.Displaced,
+			}
 			m.Status.Since = metav1.NewTime(state.Seconds(r.now))
 		}
 	}
@@ -150,7 +154,8 @@ func (r *Rollout) memberOf(previous api.NodeStatus, n *state.Node) *Member {
 
 func statusOf(n *state.Node, hold *state.Hold) api.NodeStatus {
 	return api.NodeStatus{
-		Name: n.Name, UID: types.UID(n.UID), Phase: hold.Phase, Since: metav1.NewTime(hold.Since), Message: hold.Message,
+		Name: n.Name, UID: types.UID(n.UID), Phase: hold.Phase, Since: metav1.NewTime(hold.Since),
+		Message:  hold.Message,
 		PodsLeft: hold.PodsLeft, Pods: hold.Pods, Displaced: hold.Displaced,
 	}
 }
@@ -203,7 +208,9 @@ func (r *Rollout) Advance(unsettled func(*Member) (string, error)) (waitingFor s
 		open.free--
 		if err != nil {
 			// A turn that could not be checked removes no pod.
-			m.Node.Review.Ordered = slices.DeleteFunc(m.Node.Review.Ordered, func(name string) bool { return name == r.Name })
+			m.Node.Review.Ordered = slices.DeleteFunc(m.Node.Review.Ordered, func(name string) bool {
+				return name == r.Name
+			})
 		} else if open.free < 0 {
 			state.SetPhase(m.Hold, api.PhaseQueued, r.now)
 			if m.Status.Phase.IsActive() {

@@ -69,6 +69,9 @@ func LackOfRoom(snap *snapshot.Snapshot, node string, pods []*Pod, draining map[
 	if len(unplaced) == 0 {
 		return ""
 	}
-	first := slices.MinFunc(slices.Collect(maps.Keys(unplaced)), func(a, b *snapshot.Pod) int { return a.Compare(b.Key) })
-	return fmt.Sprintf("waiting for capacity for %s: %s has %s", text.Count(len(unplaced), "pod"), first.Key, unplaced[first])
+	first := slices.MinFunc(slices.Collect(maps.Keys(unplaced)), func(a, b *snapshot.Pod) int {
+		return a.Compare(b.Key)
+	})
+	return fmt.Sprintf("waiting for capacity for %s: %s has %s", text.Count(len(unplaced), "pod"), first.Key,
+		unplaced[first])
 }

@@ -22,7 +22,8 @@ func (c *checker) checkAllowDowntime() error {
 			}
 		}
 		if len(plan.Unique(namespaces)) > 1 {
-			return fmt.Errorf("--allow-downtime %s could mean %s: add the namespace", value, text.List(plan.Unique(named), 4))
+			return fmt.Errorf("--allow-downtime %s could mean %s: add the namespace", value,
+				text.List(plan.Unique(named), 4))
 		} else if len(named) == 0 {
 			c.warn(result.UnusedDowntime, nil, "--allow-downtime "+value+" names no pod or workload that must leave",
 				"write NAMESPACE/POD or KIND/NAMESPACE/NAME")
@@ -51,7 +52,8 @@ func (c *checker) checkHandovers(ctx context.Context) {
 		return
 	}
 	pods := c.Pods.Leaving
-	for i, warnings := range c.HandoverWarnings(ctx, pods, c.controller, c.Evictor == plan.InProcess, c.ConnectionFlags) {
+	for i, warnings := range c.HandoverWarnings(ctx, pods, c.controller, c.Evictor == plan.InProcess,
+		c.ConnectionFlags) {
 		for _, warning := range warnings {
 			c.warn(result.HandoverLimited, pods[i], warning.Summary, warning.Remedy)
 		}
@@ -66,12 +68,14 @@ func (c *checker) checkWebhooks() {
 		for _, webhook := range config.Webhooks {
 			if webhook.SeesEviction {
 				c.warn(result.EvictionWebhook, nil,
-					fmt.Sprintf("webhook %s of %s intercepts evictions, and may delay or refuse them", webhook.Name, config.Subject()),
+					fmt.Sprintf("webhook %s of %s intercepts evictions, and may delay or refuse them", webhook.Name,
+						config.Subject()),
 					"--dry-run=server shows its answer for each pod")
 			}
 		}
 	}
-	for _, kind := range []snapshot.Kind{snapshot.KindBudget, snapshot.KindValidatingWebhook, snapshot.KindMutatingWebhook} {
+	for _, kind := range []snapshot.Kind{snapshot.KindBudget, snapshot.KindValidatingWebhook,
+		snapshot.KindMutatingWebhook} {
 		if !c.Snapshot.Coverage.Covers(kind, "") {
 			c.warn(result.Unchecked, nil, "no "+string(kind)+" could be read, so they were not checked",
 				"ask for the right to list them")

@@ -32,13 +32,15 @@ func (c *checker) checkPod(d plan.Decision) {
 	c.checkData(p)
 	responders, invalid := protocol.Responders(p.Object)
 	if c.flags.DisableEviction && (len(responders) > 0 || invalid != nil) {
-		c.warn(result.Responders, p, "--disable-eviction deletes pods without asking their responders", "leave the flag out")
+		c.warn(result.Responders, p, "--disable-eviction deletes pods without asking their responders",
+			"leave the flag out")
 	}
 	switch {
 	case d.ResponderObstacle == plan.JobNotAllowed:
 		c.block(result.Responders, p, d.ResponderObstacle, "pass --run-jobs")
 	case d.ResponderObstacle != "":
-		c.block(result.Responders, p, d.ResponderObstacle, "do that, or pass --disable-eviction to delete the pod without them")
+		c.block(result.Responders, p, d.ResponderObstacle,
+			"do that, or pass --disable-eviction to delete the pod without them")
 	case d.State == api.PodSurging:
 		c.surging = append(c.surging, p)
 	default:
@@ -65,7 +67,8 @@ func (c *checker) checkStall(p *plan.Pod, stall plan.Stall) {
 
 func (c *checker) checkData(p *plan.Pod) {
 	if p.HasEmptyDir {
-		c.warn(result.LocalData, p, "deleting Pods with local storage", "copy what matters out of their emptyDir volumes first")
+		c.warn(result.LocalData, p, "deleting Pods with local storage",
+			"copy what matters out of their emptyDir volumes first")
 	}
 	if slices.ContainsFunc(p.Object.Spec.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil }) {
 		c.warn(result.LocalData, p, "data in hostPath volumes stays behind on the node",
@@ -106,7 +109,8 @@ func (c *checker) checkOutage(d plan.Decision) {
 		c.warn(result.LastReplica, p, "these pods are the last ready replicas of their Deployments, "+
 			"which will be down until a replacement starts", "pass --surge to start the replacements first")
 	default:
-		c.warn(result.LastReplica, p, owner+" will lose its last ready replica, which cannot surge because "+x.CannotSurge,
+		c.warn(result.LastReplica, p, owner+" will lose its last ready replica, which cannot surge because "+
+			x.CannotSurge,
 			"add a replica elsewhere first, or pass --surge to hold it")
 	}
 }
@@ -121,13 +125,15 @@ func (c *checker) checkBudget(p *plan.Pod, x plan.Exposure) {
 	case verdict.Obstacle == disruption.Overlap:
 		c.block(result.BudgetsOverlap, p, verdict.Why, verdict.Remedy)
 	case verdict.Obstacle == disruption.NeverOpens && x.CannotSurge == "":
-		c.block(result.BudgetNeverOpens, p, verdict.Why, "pass --surge to start the replacement first, or "+verdict.Remedy)
+		c.block(result.BudgetNeverOpens, p, verdict.Why,
+			"pass --surge to start the replacement first, or "+verdict.Remedy)
 	case verdict.Permanent():
 		c.block(result.BudgetNeverOpens, p, verdict.Why, verdict.Remedy)
 	case c.staysClosed(verdict.Budgets[0]):
 		since := text.Duration(c.Snapshot.Age(verdict.Budgets[0].Allowed.Since))
 		c.block(result.BudgetClosed, p, verdict.Why+", and has been closed for "+since,
-			"repair its pods that are not Ready, which this lists: "+text.Command("kubectl -n %s get pods", p.Namespace))
+			"repair its pods that are not Ready, which this lists: "+
+				text.Command("kubectl -n %s get pods", p.Namespace))
 	default:
 		c.warn(result.BudgetClosed, p, verdict.Why, verdict.Remedy)
 	}

@@ -1,4 +1,5 @@
-// Package preflight is the checks before a drain, and its dry run. It words what plan.Drain decides, and changes nothing.
+// Package preflight is the checks before a drain, and its dry run.
+// It words what plan.Drain decides, and changes nothing.
 package preflight
 
 import (
@@ -69,7 +70,8 @@ func Check(ctx context.Context, target *cluster.Cluster, order plan.Order, optio
 	for i, node := range order.Nodes {
 		checked.Nodes = append(checked.Nodes, c.checkNode(ctx, node.Name, sorted[i]))
 		if c.AskServer {
-			patch, dry := []byte(`{"spec":{"unschedulable":true}}`), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
+			patch, dry := []byte(`{"spec":{"unschedulable":true}}`),
+				metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
 			if _, err := c.Kube.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, patch, dry); err != nil {
 				return nil, fmt.Errorf("try to cordon node %s: %w", node.Name, err)
 			}
@@ -138,7 +140,10 @@ func (c *checker) read(ctx context.Context) (sorted []plan.Sorted, err error) {
 
 // staysInProcess foresees that the command will do the drain although a controller runs, where that matters.
 func (c *checker) staysInProcess(ctx context.Context) (bool, error) {
-	hasResponders := func(p *plan.Pod) bool { responders, _ := protocol.Responders(p.Object); return len(responders) > 0 }
+	hasResponders := func(p *plan.Pod) bool {
+		responders, _ := protocol.Responders(p.Object)
+		return len(responders) > 0
+	}
 	if c.controller.API == store.InProcess || !c.flags.Surge && !slices.ContainsFunc(c.Pods.Leaving, hasResponders) {
 		return false, nil
 	}
@@ -182,7 +187,9 @@ func (c *checker) checkNode(ctx context.Context, name string, pods plan.Sorted) 
 }
 
 func (c *checker) askServer(ctx context.Context, p *plan.Pod) api.PodStatus {
-	how := kube.Removal{IgnoreBudget: c.flags.DisableEviction, GracePeriodSeconds: c.flags.GracePeriodSeconds, DryRun: true}
+	how := kube.Removal{
+		IgnoreBudget: c.flags.DisableEviction, GracePeriodSeconds: c.flags.GracePeriodSeconds, DryRun: true,
+	}
 	err, severity := cluster.IgnoreNotFound(kube.RemovePod(ctx, c.Kube, p.Object, how)), result.Warns
 	if answer := kube.AnswerOf(err); answer == kube.Accepted {
 		return p.Status(api.PodEvicting, "")
@@ -196,10 +203,14 @@ func (c *checker) askServer(ctx context.Context, p *plan.Pod) api.PodStatus {
 
 // add notes a problem, or adds a pod to the same problem. The pod may be nil.
 func (c *checker) add(code result.Code, severity result.Severity, about *plan.Pod, summary, remedy string) {
-	i := slices.IndexFunc(c.problems, func(p result.Problem) bool { return p.Summary == summary && p.Severity == severity })
+	i := slices.IndexFunc(c.problems, func(p result.Problem) bool {
+		return p.Summary == summary && p.Severity == severity
+	})
 	if i < 0 {
 		i = len(c.problems)
-		c.problems = append(c.problems, result.Problem{Code: code, Severity: severity, Summary: summary, Remedy: remedy})
+		c.problems = append(c.problems, result.Problem{
+			Code: code, Severity: severity, Summary: summary, Remedy: remedy,
+		})
 	}
 	if about != nil {
 		c.problems[i].Pods = append(c.problems[i].Pods, about.String())

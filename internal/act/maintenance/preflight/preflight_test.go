@@ -45,18 +45,28 @@ func TestWhetherTheAutoscalersNodeWouldGetAddresses(t *testing.T) {
 		summary                     string
 	}{
 		"no autoscaler": {code: result.NoRoom, severity: result.Blocks},
-		"a free block":  {hasAutoscaler: true, code: result.NoRoom, severity: result.Warns, summary: "which would get addresses"},
-		"no free block": {hasAutoscaler: true, isFragmented: true, code: result.NoAddresses, severity: result.Blocks, summary: "would get no addresses"},
+		"a free block": {
+			hasAutoscaler: true, code: result.NoRoom, severity: result.Warns, summary: "which would get addresses",
+		},
+		"no free block": {
+			hasAutoscaler: true, isFragmented: true, code: result.NoAddresses, severity: result.Blocks,
+			summary: "would get no addresses",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := eksfixture.New(eksfixture.Prefixes())
 			subnet := c.AddSubnet("subnet-a", "10.0.0.0/25", "a")
-			surging := &plan.Pod{Pod: subnet.AddNode("old", "m5.large", 110, 4).Delegate(1, 2).Run(1)[0], Object: &corev1.Pod{}}
+			surging := &plan.Pod{
+				Pod: subnet.AddNode("old", "m5.large", 110, 4).Delegate(1, 2).Run(1)[0], Object: &corev1.Pod{},
+			}
 			if tc.isFragmented {
 				subnet.Balancer(50, 66, 82, 98)
 			}
 			if tc.hasAutoscaler {
-				c.Add(&snapshot.Workload{Meta: c.Meta(snapshot.KindDeployment, "kube-system", "karpenter"), Component: &snapshot.Component{Role: snapshot.Autoscaler}})
+				c.Add(&snapshot.Workload{
+					Meta:      c.Meta(snapshot.KindDeployment, "kube-system", "karpenter"),
+					Component: &snapshot.Component{Role: snapshot.Autoscaler},
+				})
 			}
 			p := checksOf(c, api.DrainOptions{Surge: true}, surging)
 			p.surging = p.Pods.Leaving
@@ -72,18 +82,21 @@ func TestABudgetThatStaysClosedBlocks(t *testing.T) {
 		siblingNode           string
 		want                  result.Severity
 	}{
-		"a sibling is starting":       {closedFor: time.Minute, siblingAge: time.Minute, want: result.Warns},
-		"a sibling never starts":      {closedFor: time.Hour, siblingAge: time.Hour, want: result.Blocks},
-		"a replica was added since":   {closedFor: time.Hour, siblingAge: time.Minute, want: result.Warns},
-		"the drain moves the sibling": {closedFor: time.Hour, siblingAge: time.Hour, siblingNode: "old", want: result.Warns},
+		"a sibling is starting":     {closedFor: time.Minute, siblingAge: time.Minute, want: result.Warns},
+		"a sibling never starts":    {closedFor: time.Hour, siblingAge: time.Hour, want: result.Blocks},
+		"a replica was added since": {closedFor: time.Hour, siblingAge: time.Minute, want: result.Warns},
+		"the drain moves the sibling": {
+			closedFor: time.Hour, siblingAge: time.Hour, siblingNode: "old", want: result.Warns,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := eksfixture.New(eksfixture.Prefixes())
 			pods := c.AddSubnet("subnet-a", "10.0.0.0/24", "a").AddNode("old", "m5.large", 110, 4, 5).Run(2)
 			pods[1].Created, pods[1].Node = c.ObservedAt.Add(-tc.siblingAge), tc.siblingNode
 			c.Add(&snapshot.Budget{
-				Meta: c.Meta(snapshot.KindBudget, "shop", "web"), Selector: &metav1.LabelSelector{}, MinAvailable: new(intstr.FromInt(1)),
-				Synced: true, CurrentHealthy: 1, DesiredHealthy: 1, ExpectedPods: 2,
+				Meta: c.Meta(snapshot.KindBudget, "shop", "web"), Selector: &metav1.LabelSelector{},
+				MinAvailable: new(intstr.FromInt(1)),
+				Synced:       true, CurrentHealthy: 1, DesiredHealthy: 1, ExpectedPods: 2,
 				Allowed: snapshot.Condition{Status: corev1.ConditionFalse, Since: c.ObservedAt.Add(-tc.closedFor)},
 			})
 			p := checksOf(c, api.DrainOptions{})
@@ -101,17 +114,22 @@ func TestPodsThatWillNeverStopBlock(t *testing.T) {
 		options      api.DrainOptions
 		want         result.Code
 	}{
-		"a silent kubelet":          {isNodeSilent: true, want: result.UnresponsiveNode},
-		"not waited for":            {isNodeSilent: true, options: api.DrainOptions{SkipWaitForDeleteTimeoutSeconds: 60}},
-		"just terminating":          {overdue: time.Second},
-		"long past its grace":       {overdue: time.Hour, want: result.StuckTerminating},
-		"removed with no grace":     {overdue: time.Hour, options: api.DrainOptions{GracePeriodSeconds: new(int64(0))}},
-		"a finalizer outlasts that": {overdue: time.Hour, finalizers: []string{"example.com/x"}, options: api.DrainOptions{GracePeriodSeconds: new(int64(0))}, want: result.StuckTerminating},
+		"a silent kubelet":      {isNodeSilent: true, want: result.UnresponsiveNode},
+		"not waited for":        {isNodeSilent: true, options: api.DrainOptions{SkipWaitForDeleteTimeoutSeconds: 60}},
+		"just terminating":      {overdue: time.Second},
+		"long past its grace":   {overdue: time.Hour, want: result.StuckTerminating},
+		"removed with no grace": {overdue: time.Hour, options: api.DrainOptions{GracePeriodSeconds: new(int64(0))}},
+		"a finalizer outlasts that": {
+			overdue: time.Hour, finalizers: []string{"example.com/x"},
+			options: api.DrainOptions{GracePeriodSeconds: new(int64(0))}, want: result.StuckTerminating,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := eksfixture.New(eksfixture.Prefixes())
 			node := c.AddSubnet("subnet-a", "10.0.0.0/24", "a").AddNode("old", "m5.large", 110, 4, 5)
-			leaving := &plan.Pod{Pod: node.Run(1)[0], Object: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Finalizers: tc.finalizers}}}
+			leaving := &plan.Pod{Pod: node.Run(1)[0], Object: &corev1.Pod{
+				ObjectMeta: metav1.ObjectMeta{Finalizers: tc.finalizers},
+			}}
 			if tc.isNodeSilent {
 				node.Conditions[0].Status = corev1.ConditionUnknown
 			} else {

@@ -35,7 +35,8 @@ func (c *checker) checkRoom() {
 	for _, p := range c.Pods.Leaving {
 		if lacks, isUnplaced := room.Unplaced[p.Pod]; isUnplaced {
 			// Without a budget or a surge the drain ends all the same, and the replacement waits.
-			isNeeded := slices.Contains(c.surging, p) || slices.ContainsFunc(c.Facts.BudgetsOf(c.Snapshot.Pod(p.Key)), closes)
+			isNeeded := slices.Contains(c.surging, p) ||
+				slices.ContainsFunc(c.Facts.BudgetsOf(c.Snapshot.Pod(p.Key)), closes)
 			c.addUnplaced(p, lacks, isNeeded, room.Model)
 		}
 	}
@@ -56,7 +57,8 @@ func (c *checker) addUnplaced(p *plan.Pod, lacks packing.Lack, isNeeded bool, mo
 		case capacity.Yes:
 			summary, mayGetNode = summary+"; the autoscaler should add a node, which would get addresses", true
 		default:
-			summary, mayGetNode = summary+"; whether a new node from the autoscaler would get addresses is unknown", true
+			summary, mayGetNode = summary+"; whether a new node from the autoscaler would get addresses is unknown",
+				true
 		}
 	}
 	severity := result.Warns

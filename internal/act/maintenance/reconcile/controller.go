@@ -40,7 +40,9 @@ func (c Controller) Sweep(ctx context.Context, evictions *eviction.Client) error
 	}
 	for _, request := range requests {
 		record, pod := records[request.Labels[eviction.NodeLabel]], string(request.Target.UID)
-		isWanted := record.Any(func(h *state.Hold) bool { return h.IsControllers() && h.IsRunning() && h.HasTaken(pod) })
+		isWanted := record.Any(func(h *state.Hold) bool {
+			return h.IsControllers() && h.IsRunning() && h.HasTaken(pod)
+		})
 		if err == nil && !isWanted {
 			err = evictions.Delete(ctx, request)
 		}

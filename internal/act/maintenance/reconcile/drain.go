@@ -56,8 +56,11 @@ func (t *task) drain(ctx context.Context, hold *state.Hold) (plan.Outcome, map[s
 	}
 	if len(begun) > 0 && t.role.Mode == plan.Controlling && plan.HandoverDelay(hold.Plan.Drain) > 0 {
 		// Nobody reads the checks of a NodeMaintenance that was applied, so their warnings become Events.
-		for _, warning := range plan.Unique(slices.Concat(t.HandoverWarnings(ctx, begun, client.Controller(), true, "")...)) {
-			t.Send(ctx, t.node, state.Event{Warning: true, Reason: "HandoverLimited", Message: "Warning: " + warning.String()})
+		for _, warning := range plan.Unique(slices.Concat(
+			t.HandoverWarnings(ctx, begun, client.Controller(), true, "")...)) {
+			t.Send(ctx, t.node, state.Event{
+				Warning: true, Reason: "HandoverLimited", Message: "Warning: " + warning.String(),
+			})
 		}
 	}
 	outcome.Judge(action, hold, t.Clock.Now())

@@ -108,7 +108,9 @@ func (t *task) remove(ctx context.Context, wanted api.Plan, decision plan.Decisi
 	}
 	hasOpened := history.Answer.IsBudget() && verdict.Allowed() && budgets != history.budgets
 	if hasOpened || !t.Clock.Now().Before(history.Next) {
-		how := kube.Removal{IgnoreBudget: wanted.Drain.DisableEviction, GracePeriodSeconds: wanted.Drain.GracePeriodSeconds}
+		how := kube.Removal{
+			IgnoreBudget: wanted.Drain.DisableEviction, GracePeriodSeconds: wanted.Drain.GracePeriodSeconds,
+		}
 		err := kube.RemovePod(ctx, t.Kube, decision.Pod.Object, how)
 		history.Record(err, t.Clock.Now(), !verdict.Allowed())
 		history.budgets = budgets

@@ -22,7 +22,10 @@ func TestASlowOrFailingNodeDelaysNoOther(t *testing.T) {
 					<-answered
 					return "1", nil
 				},
-				"failing": func(context.Context, *memory) (string, error) { failing++; return "1", errors.New("refused") },
+				"failing": func(context.Context, *memory) (string, error) {
+					failing++
+					return "1", errors.New("refused")
+				},
 				"healthy": func(context.Context, *memory) (string, error) { healthy++; return "1", nil },
 			})
 			synctest.Wait()

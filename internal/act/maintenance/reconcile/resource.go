@@ -27,7 +27,8 @@ func (r *Reconciler) reviewResources(ctx context.Context, nodes []*state.Node) e
 		if !r.Role.LooksAfter(resource, nodes) {
 			continue
 		}
-		if err := r.reviewResource(ctx, resource, nodes); err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+		if err := r.reviewResource(ctx, resource, nodes); err != nil && !apierrors.IsConflict(err) &&
+			!apierrors.IsNotFound(err) {
 			errs = append(errs, fmt.Errorf("NodeMaintenance %s: %w", resource.Name, err))
 		}
 	}
@@ -132,7 +133,9 @@ func (r *Reconciler) chooseNodes(ctx context.Context, resource *api.NodeMaintena
 	return r.writeStatus(ctx, resource, plan.Choose(resource, found, r.Clock.Now()), &resource.Spec.Attempt, "")
 }
 
-func (r *Reconciler) roll(ctx context.Context, resource *api.NodeMaintenance, nodes []*state.Node, invalid error) error {
+func (r *Reconciler) roll(
+	ctx context.Context, resource *api.NodeMaintenance, nodes []*state.Node, invalid error,
+) error {
 	byUID := plan.ByUID(nodes)
 	if current, err := r.isCurrent(ctx, resource, byUID); !current {
 		return err

@@ -80,7 +80,8 @@ func (t *task) step(ctx context.Context) error {
 	t.role.GiveWay(n, now)
 	if t.role.HasWork(n) {
 		n.TakeClaim(t.role.Self, t.Clock.Now())
-		// No pod goes until the watch shows this turn, and with it every turn and cordon that came before. Otherwise two
+		// No pod goes until the watch shows this turn, and with it every turn and cordon that came before.
+		// Otherwise two
 		// nodes that start together would each count on the other's replica.
 		if err := t.Commit(ctx, n); err != nil || hasStarted {
 			return err

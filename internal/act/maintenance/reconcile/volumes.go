@@ -91,7 +91,9 @@ func (t *task) subtractPVC(ctx context.Context, left *volumes, namespace, name s
 		return nil
 	} else if err == nil {
 		handle := volume.Spec.CSI.Driver + "^" + volume.Spec.CSI.VolumeHandle
-		left.handles = slices.DeleteFunc(left.handles, func(entry string) bool { return strings.HasSuffix(entry, handle) })
+		left.handles = slices.DeleteFunc(left.handles, func(entry string) bool {
+			return strings.HasSuffix(entry, handle)
+		})
 	}
 	return err
 }

@@ -18,7 +18,9 @@ import (
 
 // withdraw takes back the node's requests for pods that are not wanted, and rolls back what was done for them.
 // It returns what it still waits for.
-func (t *task) withdraw(ctx context.Context, isWanted func(uid string) bool, isEnding bool) (waiting string, err error) {
+func (t *task) withdraw(
+	ctx context.Context, isWanted func(uid string) bool, isEnding bool,
+) (waiting string, err error) {
 	if !t.node.Record.Any(func(h *state.Hold) bool { return len(h.Taken) > 0 }) {
 		return "", nil
 	}
@@ -43,7 +45,8 @@ func (t *task) withdraw(ctx context.Context, isWanted func(uid string) bool, isE
 	}
 	isOther := func(name string) bool { return name != requester }
 	unwanted := slices.DeleteFunc(pods, func(p *plan.Pod) bool {
-		return p.IsDeleting() || isWanted(p.UID) || slices.ContainsFunc(client.Requesters(store.TargetOf(p.Object)), isOther)
+		return p.IsDeleting() || isWanted(p.UID) ||
+			slices.ContainsFunc(client.Requesters(store.TargetOf(p.Object)), isOther)
 	})
 	if waiting, err = t.deleteRequests(ctx, client, isWanted, unwanted); waiting != "" || err != nil {
 		return waiting, err
@@ -70,7 +73,8 @@ func (t *task) deleteRequests(
 				waiting = "withdrawing the request for pod " + request.Target.Namespace + "/" + request.Target.Name
 				continue
 			}
-			waiting = "withdrawing requests" // The watch may not show what the engine did last, so the next step looks again.
+			// The watch may not show what the engine did last, so the next step looks again.
+			waiting = "withdrawing requests"
 		}
 		if err := client.Delete(ctx, request); err != nil {
 			return "", err

@@ -189,13 +189,16 @@ func (g *Guard) givePlaces(nodes []*state.Node) {
 			}
 		case hold.ResourceUID != "" || hold.IsReleased():
 		case now.Sub(hold.Began) >= g.Hold:
-			n.Warn("ShutdownGuardExpired", "The node has not shut down within %s, so the shutdown guard lets it go.", g.Hold)
+			n.Warn("ShutdownGuardExpired", "The node has not shut down within %s, so the shutdown guard lets it go.",
+				g.Hold)
 			state.SetPhase(hold, api.PhaseReleased, now)
 		case !resume(n):
 			state.SetPhase(hold, api.PhaseReleased, now)
 		}
 	}
-	slices.SortStableFunc(due, func(a, b *state.Node) int { return state.TrueFirst(g.resuming[a.UID], g.resuming[b.UID]) })
+	slices.SortStableFunc(due, func(a, b *state.Node) int {
+		return state.TrueFirst(g.resuming[a.UID], g.resuming[b.UID])
+	})
 	for _, n := range due {
 		resume(n)
 	}

@@ -23,7 +23,8 @@ var (
 
 func newGuard() (*Guard, *clocktesting.FakeClock) {
 	clock := clocktesting.NewFakeClock(noon)
-	return NewGuard((&cluster.Cluster{Clock: clock}).NewView(), Options{Mode: Resume, Hold: time.Hour, MaxNodes: 1}), clock
+	return NewGuard((&cluster.Cluster{Clock: clock}).NewView(), Options{Mode: Resume, Hold: time.Hour, MaxNodes: 1}),
+		clock
 }
 
 func node(uid string, record disruption.ShutdownRecord, conditions ...snapshot.Condition) *state.Node {
@@ -40,9 +41,11 @@ func TestOnlyTheNodesStatusProvesAShutdown(t *testing.T) {
 		lastHeartbeat time.Duration
 		wantResumed   bool
 	}{
-		"an Event alone":             {first: snapshot.Conditions{ready}, lastHeartbeat: time.Hour},
-		"an annotation alone":        {first: snapshot.Conditions{ready}, record: recorded, lastHeartbeat: time.Hour},
-		"announced":                  {first: snapshot.Conditions{announcing}, lastHeartbeat: time.Hour, wantResumed: true},
+		"an Event alone":      {first: snapshot.Conditions{ready}, lastHeartbeat: time.Hour},
+		"an annotation alone": {first: snapshot.Conditions{ready}, record: recorded, lastHeartbeat: time.Hour},
+		"announced": {
+			first: snapshot.Conditions{announcing}, lastHeartbeat: time.Hour, wantResumed: true,
+		},
 		"announced, and then silent": {first: snapshot.Conditions{announcing}, lastHeartbeat: -time.Minute},
 		"to an earlier controller":   {snapshot.Conditions{ready, published}, recorded, time.Hour, true},
 	} {
@@ -54,7 +57,8 @@ func TestOnlyTheNodesStatusProvesAShutdown(t *testing.T) {
 			n := node("uid", tc.record, tc.first...)
 			for range 12 {
 				clock.Step(10 * time.Second)
-				if err := g.observe(t.Context(), n, disruption.ShutdownEvents{Detected: noon.Add(5 * time.Second)}); err != nil {
+				if err := g.observe(t.Context(), n,
+					disruption.ShutdownEvents{Detected: noon.Add(5 * time.Second)}); err != nil {
 					t.Fatal(err)
 				}
 				n.Conditions[0] = ready

@@ -33,7 +33,9 @@ func TrueFirst(a, b bool) int {
 func (n *Node) wantedConditions() (wanted snapshot.Conditions, untrusted []string) {
 	add := func(conditionType string, status corev1.ConditionStatus, reason, message string) {
 		message = disruption.ConditionPrefix + message
-		wanted = append(wanted, snapshot.Condition{Type: conditionType, Status: status, Reason: reason, Message: message})
+		wanted = append(wanted, snapshot.Condition{
+			Type: conditionType, Status: status, Reason: reason, Message: message,
+		})
 	}
 	if shutdown, found := disruption.ShutdownRecordOf(n.Node); found && n.Review.IsShutdownProven {
 		reason, message := "NodeShutdown", "the kubelet began a graceful shutdown"

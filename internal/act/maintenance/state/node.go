@@ -76,7 +76,8 @@ func Read(fact *snapshot.Node) *Node {
 		n.Claim = &claim
 	}
 	if shutdown, found := disruption.ShutdownRecordOf(fact); found {
-		n.Shutdown, n.Review.IsShutdownProven = &shutdown, fact.Conditions.Get(disruption.ConditionShuttingDown).IsTrue()
+		n.Shutdown, n.Review.IsShutdownProven = &shutdown,
+			fact.Conditions.Get(disruption.ConditionShuttingDown).IsTrue()
 	}
 	if dismissal, found := disruption.DismissalOf(fact); found {
 		n.Dismissal = &dismissal
@@ -90,7 +91,8 @@ func ReadObject(object *corev1.Node) *Node { return Read(extract.Node(object)) }
 // IsMarked reports a node that carries anything of ours other than a dismissal, or is about to.
 func (n *Node) IsMarked() bool {
 	_, isTainted := n.Taint(disruption.QueuedTaint)
-	annotation := n.Annotations.First(disruption.RecordAnnotation, disruption.ClaimAnnotation, disruption.ShutdownAnnotation)
+	annotation := n.Annotations.First(disruption.RecordAnnotation, disruption.ClaimAnnotation,
+		disruption.ShutdownAnnotation)
 	return isTainted || annotation != "" || len(n.Record.Holds) > 0 || n.Shutdown != nil ||
 		slices.ContainsFunc(n.Conditions, isOurs)
 }
@@ -142,7 +144,8 @@ func (n *Node) Enrol(wanted Hold, now time.Time) {
 		replan(hold, wanted.Plan, now)
 	}
 	// An active hold has requests to withdraw first, and a paused plan takes no new step.
-	isDrainOver := hold.Plan.Stage == api.StageDrain && (hold.Phase == api.PhaseDrained || hold.Phase == api.PhaseStopped)
+	isDrainOver := hold.Plan.Stage == api.StageDrain &&
+		(hold.Phase == api.PhaseDrained || hold.Phase == api.PhaseStopped)
 	isPausedAtStart := hold.Plan.Paused && hold.Phase == api.PhasePlanned
 	if !hold.IsActive() && !hold.IsReleased() && !isDrainOver && !isPausedAtStart {
 		SetPhase(hold, RestingPhase(hold.Plan), now)
@@ -151,7 +154,8 @@ func (n *Node) Enrol(wanted Hold, now time.Time) {
 
 func replan(hold *Hold, plan api.Plan, now time.Time) {
 	isNewAttempt := hold.Plan.Attempt != plan.Attempt
-	startsOver := hold.Phase == api.PhaseStopped || isNewAttempt && (hold.Phase == api.PhaseDrained || hold.IsReleased())
+	startsOver := hold.Phase == api.PhaseStopped ||
+		isNewAttempt && (hold.Phase == api.PhaseDrained || hold.IsReleased())
 	options := hold.Plan.Drain
 	options.Timeout = plan.Drain.Timeout // Another timeout does not change what happens to the pods.
 	if startsOver || Encode(options) != Encode(plan.Drain) {
@@ -185,8 +189,9 @@ func (n *Node) ReviewCordon(isDriven func(*Hold) bool, now time.Time) {
 	n.Record.Cordoned = false
 	if i := slices.IndexFunc(held, func(h *Hold) bool { return h.IsUnfinished() && isDriven(h) }); i >= 0 {
 		if !n.Unschedulable {
-			n.Warn(cordonRestored, "The node lost its cordon in the middle of maintenance %s, so it was cordoned again. "+
-				"To end the maintenance: %s", held[i].Name, n.releaseCommand(held[i]))
+			n.Warn(cordonRestored,
+				"The node lost its cordon in the middle of maintenance %s, so it was cordoned again. "+
+					"To end the maintenance: %s", held[i].Name, n.releaseCommand(held[i]))
 		}
 		return
 	}

@@ -131,7 +131,8 @@ func Summarise(resource *api.NodeMaintenance, waitingFor string, now time.Time) 
 		status.Phase = goal
 	}
 	complete := metav1.Condition{
-		Type: api.ConditionComplete, Status: metav1.ConditionFalse, Reason: string(status.Phase), Message: status.Message,
+		Type: api.ConditionComplete, Status: metav1.ConditionFalse, Reason: string(status.Phase),
+		Message:            status.Message,
 		ObservedGeneration: resource.Generation, LastTransitionTime: metav1.NewTime(Seconds(now)),
 	}
 	if status.Phase == goal || status.Phase == api.PhaseReleased {

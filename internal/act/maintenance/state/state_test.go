@@ -53,7 +53,9 @@ func TestALostCordon(t *testing.T) {
 		"after the drain":       {phase: api.PhaseDrained, isDriven: true, want: api.PhaseReleased},
 		"after a timeout":       {phase: api.PhaseStopped, isDriven: true, want: api.PhaseReleased},
 		"replaced by another's": {phase: api.PhaseDrained, cordonedBy: "kubectl", want: api.PhaseReleased},
-		"that was not lost":     {phase: api.PhaseDrained, cordonedBy: disruption.CordonManager, want: api.PhaseDrained},
+		"that was not lost": {
+			phase: api.PhaseDrained, cordonedBy: disruption.CordonManager, want: api.PhaseDrained,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := cordonedNode(tc.cordonedBy, Hold{Name: "m", Phase: tc.phase})
@@ -79,16 +81,20 @@ func TestAForeignCordonIsToldFromTheNextOne(t *testing.T) {
 		n = Read(n.Node)
 		n.ReviewCordon((*Hold).IsUnfinished, cordonedAt)
 		if patch, _ = n.Patch(); n.Record.Holds[0].Phase != want || patch.Spec.Unschedulable != nil {
-			t.Errorf("under a cordon of %s: got phase %s and patch %s", cordonedAt, n.Record.Holds[0].Phase, Encode(patch))
+			t.Errorf("under a cordon of %s: got phase %s and patch %s", cordonedAt, n.Record.Holds[0].Phase,
+				Encode(patch))
 		}
 	}
 }
 
 func TestConditionsOfOtherWritersStay(t *testing.T) {
 	n := cordonedNode(disruption.CordonManager, Hold{Name: "m", Phase: api.PhaseDrained})
-	n.Conditions = snapshot.Conditions{{Type: disruption.ConditionDraining, Status: "True", Reason: "KubectlDrainStarted"}}
+	n.Conditions = snapshot.Conditions{{
+		Type: disruption.ConditionDraining, Status: "True", Reason: "KubectlDrainStarted",
+	}}
 	changes := Encode(n.ConditionChanges(noon))
-	if strings.Contains(changes, disruption.ConditionDraining) || !strings.Contains(changes, `"Drained","status":"True"`) {
+	if strings.Contains(changes, disruption.ConditionDraining) ||
+		!strings.Contains(changes, `"Drained","status":"True"`) {
 		t.Errorf("got %s", changes)
 	}
 	n.Stored.Holds[0].Plan.Drain.PodSelector = "app=web"
@@ -107,12 +113,14 @@ func TestANewPlanChangesThePhase(t *testing.T) {
 		want     api.Phase
 		cordoned bool
 	}{
-		"a new node is queued":              {"", drain, api.PhaseQueued, false},
-		"or cordoned first":                 {"", api.Plan{Stage: api.StageDrain, CordonFirst: true}, api.PhaseQueued, true},
-		"a paused plan takes no step":       {"", paused, api.PhasePlanned, false},
-		"the stage Cordon":                  {"", api.Plan{Stage: api.StageCordon}, api.PhaseCordoned, true},
-		"a cordon lasts into the queue":     {api.PhaseCordoned, drain, api.PhaseQueued, true},
-		"an active hold withdraws first":    {api.PhaseDraining, api.Plan{Stage: api.StagePlanned}, api.PhaseDraining, true},
+		"a new node is queued": {"", drain, api.PhaseQueued, false},
+		"or cordoned first": {"", api.Plan{Stage: api.StageDrain, CordonFirst: true}, api.PhaseQueued,
+			true},
+		"a paused plan takes no step":   {"", paused, api.PhasePlanned, false},
+		"the stage Cordon":              {"", api.Plan{Stage: api.StageCordon}, api.PhaseCordoned, true},
+		"a cordon lasts into the queue": {api.PhaseCordoned, drain, api.PhaseQueued, true},
+		"an active hold withdraws first": {api.PhaseDraining, api.Plan{Stage: api.StagePlanned}, api.PhaseDraining,
+			true},
 		"a stopped drain stays stopped":     {api.PhaseStopped, drain, api.PhaseStopped, true},
 		"until the plan changes":            {api.PhaseStopped, reworded, api.PhaseQueued, true},
 		"a drained node stays drained":      {api.PhaseDrained, reworded, api.PhaseDrained, true},

@@ -37,7 +37,9 @@ func (r *reading) describe(ctx context.Context, n *snapshot.Node, pods []*plan.P
 	pods = slices.DeleteFunc(pods, func(p *plan.Pod) bool { return !disruption.MustLeave(p.Pod) })
 	status.PodsLeft = new(int32(len(pods)))
 	for _, decision := range r.forecast(ctx, pods) {
-		isReported := slices.ContainsFunc(status.Blockers, func(p api.PodStatus) bool { return keyOf(p) == decision.Pod.Key })
+		isReported := slices.ContainsFunc(status.Blockers, func(p api.PodStatus) bool {
+			return keyOf(p) == decision.Pod.Key
+		})
 		if !isReported && decision.Message != "" {
 			status.Blockers = append(status.Blockers, decision.Pod.Status(decision.State, decision.Message))
 		}

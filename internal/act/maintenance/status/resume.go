@@ -74,7 +74,8 @@ func commandLine(name string, nodes []string, wanted api.Plan, runJobs bool) str
 	}
 	value(drain.PodSelector != "", "pod-selector", drain.PodSelector)
 	flag(drain.DisableEviction, "disable-eviction")
-	value(drain.SkipWaitForDeleteTimeoutSeconds > 0, "skip-wait-for-delete-timeout", drain.SkipWaitForDeleteTimeoutSeconds)
+	value(drain.SkipWaitForDeleteTimeoutSeconds > 0, "skip-wait-for-delete-timeout",
+		drain.SkipWaitForDeleteTimeoutSeconds)
 	flag(drain.Surge, "surge")
 	if drain.HandoverDelay != nil {
 		value(true, "handover-delay", drain.HandoverDelay.Duration)

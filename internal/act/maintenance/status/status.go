@@ -84,7 +84,9 @@ func readUnwatched(ctx context.Context, c *cluster.Cluster) (found unwatched, er
 	if found.controller, err = c.Controller(ctx); err != nil {
 		return unwatched{}, err
 	}
-	kind := schema.GroupVersionResource{Group: "maintenance.nvidia.com", Version: "v1alpha1", Resource: "nodemaintenances"}
+	kind := schema.GroupVersionResource{
+		Group: "maintenance.nvidia.com", Version: "v1alpha1", Resource: "nodemaintenances",
+	}
 	// Without this list, the cordon still shows.
 	requests, _ := cluster.List[*unstructured.Unstructured](ctx, c.Dynamic.Resource(kind).List, metav1.ListOptions{})
 	found.requestors = map[string]string{}
@@ -132,7 +134,8 @@ func (r *reading) describeAll(ctx context.Context, nodes []*snapshot.Node) error
 	}
 	podsErr := group.Wait()
 	if apierrors.IsForbidden(podsErr) {
-		podsErr, r.Notes = nil, append(r.Notes, "You may not list pods in all namespaces, so the pods left are unknown.")
+		podsErr, r.Notes = nil, append(r.Notes,
+			"You may not list pods in all namespaces, so the pods left are unknown.")
 	}
 	budgets, err := r.Snapshot(ctx, nil)
 	if r.BudgetsDenied.Load() {
@@ -164,6 +167,7 @@ func (r *reading) noteUnattended(leftovers int) {
 		}
 	}
 	if slices.Sort(waiting); len(waiting) > 0 {
-		r.Notes = append(r.Notes, "No controller is running, so nothing acts on NodeMaintenance "+text.List(waiting, 5)+".")
+		r.Notes = append(r.Notes, "No controller is running, so nothing acts on NodeMaintenance "+
+			text.List(waiting, 5)+".")
 	}
 }
