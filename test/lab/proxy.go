@@ -138,7 +138,9 @@ func (p *Proxy) note(request Request) Fault {
 func Everything(Request) bool { return true }
 
 // Writes matches the requests that may change something.
-func Writes(r Request) bool { return r.Method != http.MethodGet }
+func Writes(r Request) bool {
+	return r.Method != http.MethodGet && !Touching("selfsubjectreviews")(r) // That only asks who the caller is.
+}
 
 // LaterPages matches the second and later pages of a list.
 func LaterPages(r Request) bool { return r.Query.Has("continue") }

@@ -124,9 +124,17 @@ func (c Checker) checkAnswers(ctx context.Context, namespace, name string) []Pro
 		if state, report := protocol.Standing(eviction, name); report.HeartbeatTime != nil ||
 			report.CompletionTime != nil {
 			return nil
-		} else if state == lifecycle.ResponderStateInterrupted && !protocol.IsEvicted(eviction.Status.Conditions) {
+		} else if state == lifecycle.ResponderStateInterrupted && wasPassedOver(eviction, report) {
 			return []Problem{{Blocks, "responder " + name + " never answered its last turn" + result, remedy}}
 		}
 	}
 	return []Problem{{Warns, "nothing shows that responder " + name + " runs; if it does not" + result, remedy}}
+}
+
+// wasPassedOver tells a turn that ran out, after which the next began, from one that a withdrawal or a deletion ended.
+func wasPassedOver(eviction *lifecycle.Eviction, turn lifecycle.ResponderStatus) bool {
+	return turn.StartTime != nil &&
+		slices.ContainsFunc(eviction.Status.Responders, func(next lifecycle.ResponderStatus) bool {
+			return next.StartTime != nil && next.StartTime.After(turn.StartTime.Time)
+		})
 }
