@@ -119,11 +119,12 @@ func (o *capacityOptions) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	o.evidence.aim(network.Snapshot).capacity(result)
 	switch {
 	case o.output.format.IsData():
 		err = report.Data(o.Out, o.output.format, result)
 	case o.output.format == report.HTML:
-		err = o.writeHTML("Capacity", overview.Answer{Capacity: result}, network)
+		err = o.evidence.writeHTML("Capacity", overview.Answer{Capacity: result}, network)
 	default:
 		err = report.Capacity(o.Out, o.terminal(), network.Snapshot, result, o.allNodes)
 	}

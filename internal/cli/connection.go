@@ -10,10 +10,13 @@ import (
 // connectionFlags returns the flags that aim a printed command at the cluster in use and at the same user, each after a space.
 // It names the context even when that is the current one, which may have changed by the time that the command is pasted. Credentials are left out.
 func (a *app) connectionFlags() string {
-	var flags strings.Builder
+	return strings.Join(append([]string{""}, a.connectionWords()...), " ")
+}
+
+func (a *app) connectionWords() (flags []string) {
 	add := func(name, value string) {
 		if value != "" {
-			flags.WriteString(" --" + name + "=" + text.Quote(value))
+			flags = append(flags, "--"+name+"="+text.Quote(value))
 		}
 	}
 	given := a.kubeFlags
@@ -33,5 +36,5 @@ func (a *app) connectionFlags() string {
 	for _, group := range *given.ImpersonateGroup {
 		add("as-group", group)
 	}
-	return flags.String()
+	return flags
 }

@@ -72,11 +72,12 @@ func (o *defragOptions) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	o.evidence.aim(network.Snapshot).plan(plan)
 	switch {
 	case o.output.format.IsData():
 		err = report.Data(o.Out, o.output.format, plan)
 	case o.output.format == report.HTML:
-		err = o.writeHTML("Defragmentation plan", overview.Answer{Plan: plan}, network)
+		err = o.evidence.writeHTML("Defragmentation plan", overview.Answer{Plan: plan}, network)
 	default:
 		err = report.Defrag(o.Out, o.terminal(), network.Snapshot, plan)
 	}

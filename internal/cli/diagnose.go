@@ -81,6 +81,7 @@ func (c *diagnoseCommand) run(ctx context.Context, args []string) (err error) {
 	if err != nil {
 		return err
 	}
+	c.evidence.aim(evidence.Snapshot).diagnosis(diagnosis)
 	if err := c.print(diagnosis, network); err != nil {
 		return err
 	}
@@ -110,7 +111,7 @@ func (c *diagnoseCommand) print(diagnosis *diagnose.Diagnosis, network *cni.Netw
 	case report.Markdown:
 		return report.DiagnosisMarkdown(c.Out, diagnosis)
 	case report.HTML:
-		return c.writeHTML("Diagnosis", overview.Answer{Diagnosis: diagnosis}, network)
+		return c.evidence.writeHTML("Diagnosis", overview.Answer{Diagnosis: diagnosis}, network)
 	default:
 		return report.Data(c.Out, c.output.format, diagnosis)
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/podberth/podberth/internal/act/repair/fixresult"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/report"
+	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
 
@@ -124,6 +125,7 @@ func (c *fixCommand) run(ctx context.Context, args []string) error {
 		return err
 	}
 
+	c.evidence.aim(&snapshot.Snapshot{}).fix(plan)
 	// Under -o json stdout holds one object, and whoever is asked must still see the plan.
 	out, mayApply := c.Out, len(plan.Steps) > 0 && !c.dryRun
 	if c.output.format.IsData() {
@@ -161,6 +163,7 @@ func (c *fixCommand) apply(ctx context.Context, out io.Writer, fixer *repair.Fix
 		fmt.Fprint(c.progress(), "\r\x1b[K")
 		report.FixStep(out, c.terminal(), number, step)
 	})
+	c.evidence.aim(&snapshot.Snapshot{}).fix(plan)
 	return report.FixResult(out, c.terminal(), plan, plan.Refused[planned:])
 }
 

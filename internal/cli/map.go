@@ -61,9 +61,12 @@ func (o *mapOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	result := &report.SubnetMap{APIVersion: finding.APIVersion, Kind: "SubnetMap", ObservedAt: s.ObservedAt, Gaps: model.Gaps()}
+	result := &report.SubnetMap{
+		APIVersion: finding.APIVersion, Kind: "SubnetMap", ObservedAt: s.ObservedAt,
+		Gaps: o.evidence.aim(s).gaps(model.Gaps()),
+	}
 	if o.output.format == report.HTML {
-		return o.writeHTML("Subnet map", overview.Answer{Subnets: accounts}, network)
+		return o.evidence.writeHTML("Subnet map", overview.Answer{Subnets: accounts}, network)
 	}
 	for _, account := range accounts {
 		result.Subnets = append(result.Subnets, blocks.Draw(s, account, only))

@@ -45,10 +45,16 @@ func (o *outputFlag) Set(value string) error {
 }
 
 // writeHTML prints a command's answer on one page with the results of the other analyses.
-func (a *app) writeHTML(title string, answer overview.Answer, network *cni.Network) error {
+func (e *evidenceFlags) writeHTML(title string, answer overview.Answer, network *cni.Network) error {
 	page, err := overview.Around(answer, network)
 	if err != nil {
 		return err
 	}
-	return report.WriteOverview(a.Out, title, page)
+	aim := e.aim(network.Snapshot)
+	aim.diagnosis(page.Diagnosis)
+	aim.capacity(page.Capacity)
+	for _, subnet := range page.Subnets {
+		aim.plan(subnet.Plan)
+	}
+	return report.WriteOverview(e.app.Out, title, page)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/podberth/podberth/internal/act/verify"
 	"github.com/podberth/podberth/internal/report"
+	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
 
@@ -94,6 +95,9 @@ func (c *verifyCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	aim := c.evidence.aim(&snapshot.Snapshot{})
+	aim.diagnosis(result.Diagnosis)
+	result.Next = aim.Steps(result.Next)
 	if c.output.format.IsData() {
 		err = report.Data(c.Out, c.output.format, result)
 	} else {

@@ -60,6 +60,8 @@ func (r SubnetRules) Reserved() int { return r.ReservedFirst + r.ReservedLast }
 // ErrorPhrases are the words by which a cloud's refusals are known in Events and logs.
 type ErrorPhrases struct {
 	Denied, Throttled, OverQuota phrase.Set
+	// NoIdentity are those denials which mean that the caller could not log in, so that no permission would help.
+	NoIdentity phrase.Set
 	// RouteLimit means that a route table is full.
 	RouteLimit phrase.Set
 	// Mentions matches a message that is about this cloud, and Action the name of one of its API calls.
@@ -68,6 +70,8 @@ type ErrorPhrases struct {
 
 // Commands are the cloud's printed commands. Those whose names start with Save write a file that -f reads.
 type Commands struct {
+	// Program is the cloud's own CLI, if it takes --region and --profile.
+	Program string
 	// WhoAmI shows which account the credentials belong to.
 	WhoAmI string
 	// SaveSubnets, SaveInterfaces and SaveCluster need no arguments.
@@ -79,8 +83,8 @@ type Commands struct {
 
 	// MachineState shows whether a node's machine is running, and InterfaceQuota the limit on interfaces.
 	MachineState, InterfaceQuota func(*snapshot.Node) string
-	// Grant returns the steps for a denied call, given the CNI's service account, or "" for the cloud's own CNI.
-	Grant func(serviceAccount string) []finding.Step
+	// Grant returns the steps for a denied call.
+	Grant func(Denial) []finding.Step
 	// Throttled and RouteTableFull are the steps for those errors.
 	Throttled, RouteTableFull []finding.Step
 
@@ -90,6 +94,15 @@ type Commands struct {
 	UseSubnet func(s *snapshot.Snapshot, like *snapshot.Node, subnet NewSubnet) finding.Step
 	// AddPodRange returns the steps that give nodes a further pod range, where the cloud itself gives out podCIDRs.
 	AddPodRange func(NewSubnet) []finding.Step
+}
+
+// Denial is a call of a CNI that the cloud has refused.
+type Denial struct {
+	Node *snapshot.Node
+	// Account is the caller's service account. It has no name for the cloud's own CNI.
+	Account snapshot.Key
+	// Message is the refusal, and Action the call that it names, or "".
+	Message, Action string
 }
 
 // NewSubnet describes a subnet that the cluster does not use yet.

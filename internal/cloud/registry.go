@@ -70,6 +70,7 @@ func (r Registry) Errors() (all ErrorPhrases) {
 		all.Denied = phrase.Join(all.Denied, p.Errors.Denied)
 		all.Throttled = phrase.Join(all.Throttled, p.Errors.Throttled)
 		all.OverQuota = phrase.Join(all.OverQuota, p.Errors.OverQuota)
+		all.NoIdentity = phrase.Join(all.NoIdentity, p.Errors.NoIdentity)
 		all.RouteLimit = phrase.Join(all.RouteLimit, p.Errors.RouteLimit)
 	}
 	return all

@@ -203,7 +203,7 @@ func FreeCount(subnet string, count *int) (int, error) {
 		return 0, fmt.Errorf(
 			"subnet %q has no AvailableIpAddressCount: save the whole reply, without --query or --filter", subnet)
 	}
-	return *count, nil
+	return max(0, *count), nil
 }
 
 // Convert turns each row of a reply into a fact.

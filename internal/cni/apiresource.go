@@ -15,8 +15,10 @@ type APIResource struct {
 	Namespaced bool
 	// Custom resources exist only where their CNI runs, and are served only as JSON.
 	Custom bool
-	// Alias marks a second API for objects that another resource lists. Only files are read in this form.
+	// Alias marks a second API for the objects of another resource. It is listed only where the first is not served.
 	Alias bool
+	// Written is the kind that its objects declare, where that is not Kind.
+	Written string
 	// New returns an empty object to decode into.
 	New func() metav1.Object
 	// Fact cuts down what New returned. It returns nil for an object of no interest.
@@ -64,5 +66,11 @@ func (r APIResource) InNamespaces() APIResource {
 func (r APIResource) AsAlias(apiVersion string) APIResource {
 	r.GroupVersionResource = schema.FromAPIVersionAndKind(apiVersion, "").GroupVersion().WithResource(r.Resource)
 	r.Alias = true
+	return r
+}
+
+// WrittenAs returns the resource with the kind that its objects declare.
+func (r APIResource) WrittenAs(kind string) APIResource {
+	r.Written = kind
 	return r
 }

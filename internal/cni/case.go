@@ -1,7 +1,6 @@
 package cni
 
 import (
-	"cmp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -94,10 +93,13 @@ func (c *Case) IsJoining() bool {
 // NodeName returns the node's name, or a placeholder to fill in.
 func (c *Case) NodeName() string { return c.Node.NameInCommand() }
 
-// Subject returns the node as a subject or, where the evidence names none, the pod that waits.
+// Subject returns the node as a subject or, where the evidence names none, a pod that waits or the agent that fails.
 func (c *Case) Subject() finding.Subject {
-	if c.Node.Name == "" && len(c.Stuck) > 0 {
-		return c.Stuck[0].Subject()
+	switch {
+	case c.Node.Name != "":
+		return finding.About(string(snapshot.KindNode), "", c.Node.Name)
+	case c.Agent.IsDown() && c.Agent.Pod != nil:
+		return c.Agent.Pod.Subject()
 	}
-	return finding.About(string(snapshot.KindNode), "", cmp.Or(c.Node.Name, "unknown"))
+	return append(snapshot.Subjects(c.Stuck), finding.Unnamed)[0]
 }

@@ -23,7 +23,8 @@ func NewAgents(s *snapshot.Snapshot, roles ...snapshot.Role) *Agents {
 	for _, role := range roles {
 		for _, pod := range s.PodsOfRole(role) {
 			node := intendedNode(pod)
-			if other := a.pods[node]; other == nil || supersedes(pod, other) {
+			// Pods whose node the evidence leaves out are not one another's replacements, so the one that fails counts.
+			if other := a.pods[node]; other == nil || supersedes(pod, other) == (node != "") {
 				a.pods[node] = pod
 			}
 			a.sample, a.namespace, a.newestPod = pod.Component, pod.Namespace, snapshot.Latest(a.newestPod, pod.Created)

@@ -22,8 +22,12 @@ type Message struct {
 	From   string
 	Reason string
 	Text   string
+	// Plugin is the plugin of the node's chain that failed, if the message says.
+	Plugin string
 	// Sandbox marks the kubelet's report that it could not give a pod a network.
-	Sandbox     bool
+	Sandbox bool
+	// OnStuckPod marks any Event on a pod that waits for its network.
+	OnStuckPod  bool
 	Count       int
 	First, Last time.Time
 
@@ -84,6 +88,10 @@ func excerpt(content string, isLog bool, phrases []string) string {
 		content = `":"` + message
 		phrases = append(slices.Clone(phrases), strings.ToLower(message))
 	}
+	if lines := logfmtError.FindAllStringSubmatch(content, -1); lines != nil && !isLog {
+		last := lines[len(lines)-1]
+		return text.Shorten(strings.TrimSuffix(last[1]+": "+last[2], ": "), quoteLimit)
+	}
 	folded := strings.ToLower(content)
 	for _, phrase := range phrases {
 		at := strings.LastIndex(folded, phrase)
@@ -108,6 +116,9 @@ func excerpt(content string, isLog bool, phrases []string) string {
 	}
 	return text.Shorten(content, quoteLimit)
 }
+
+// logfmtError finds the message and the error of each failure among a container's last words.
+var logfmtError = regexp.MustCompile(`level=(?:fatal|error) msg="((?:\\.|[^"\\])*)"(?: error="((?:\\.|[^"\\])*)")?`)
 
 var closingQuote = regexp.MustCompile(`[^\\]"([ ,}]|$)`)
 

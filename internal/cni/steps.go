@@ -19,8 +19,21 @@ func (c *Case) HostLog(what, path string) finding.Step {
 
 // InspectCNIFiles returns the step that lists the node's CNI configuration and binaries.
 func (c *Case) InspectCNIFiles() finding.Step {
+	host := HostOf(c.Node)
+	script := "sudo ls -l " + host.ConfigDir + " " + host.BinDir
+	if c.Node.IsWindows() {
+		script = "crictl info" // The folders differ from one Windows image to the next.
+	}
 	return finding.Read("See which configuration and plugins the runtime finds; the first file by name wins",
-		c.OnHost("ls -l /etc/cni/net.d /opt/cni/bin"))
+		c.OnHost(script))
+}
+
+// ReadCNIFiles returns the step that prints the node's CNI configuration.
+func (c *Case) ReadCNIFiles(what string) finding.Step {
+	if c.Node.IsWindows() {
+		return finding.Read(what, c.OnHost("crictl info"))
+	}
+	return finding.Read(what, c.OnHost(`sudo grep -rs "" `+HostOf(c.Node).ConfigDir))
 }
 
 // Drain returns the step that empties the node, naming the budgets in its way.
@@ -47,14 +60,14 @@ func (c *Case) RestartAgent(what string) []finding.Step {
 	if pod == nil {
 		return nil
 	}
-	return []finding.Step{finding.Cluster(what, text.Command("kubectl -n %s delete pod %s", pod.Namespace, pod.Name),
+	return []finding.Step{finding.Cluster(what, text.Command("kubectl -n %s delete pod %s", pod.NamespaceInCommand(), pod.Name),
 		"new pods on the node wait while it starts")}
 }
 
 // PodLog returns the step that reads a component's log, from before its last crash if it has crashed.
 func PodLog(what string, pod *snapshot.Pod) finding.Step {
 	wanted := LogOf(pod)
-	command := text.Command("kubectl -n %s logs %s --tail=100", pod.Namespace, pod.Name)
+	command := text.Command("kubectl -n %s logs %s --tail=100", pod.NamespaceInCommand(), pod.Name)
 	if wanted.Container != "" {
 		command += text.Command(" -c %s", wanted.Container)
 	}

@@ -24,12 +24,15 @@ type Symptoms struct {
 	// NodeRecords are the kinds, named after their node, on which it puts its Events about the node.
 	NodeRecords []snapshot.Kind
 	// Denials matches its agent's Events about denied cloud calls. They are a fault even on a node that is starting.
-	Denials   phrase.Set
-	Extenders []Extender
-	Webhooks  []Webhook
-	Agents    []AgentErrors
-	Errors    []KnownError
-	ScaleUps  []ScaleUpError
+	Denials    phrase.Set
+	Extenders  []Extender
+	Webhooks   []Webhook
+	Agents     []AgentErrors
+	Errors     []KnownError
+	ScaleUps   []ScaleUpError
+	Recoveries []Recovery
+	// Install returns the steps for a node whose platform leaves it without a CNI, or nil for any other node.
+	Install func(*Case) []finding.Step
 	// CloudSteps returns steps for a failure of its cloud calls that are better than the cloud's general ones, or nil.
 	CloudSteps func(c *Case, failure CloudFailure, message Message) []finding.Step
 	// IsBuiltIn reports a node whose platform networks it and routes its Services, with no agent or kube-proxy pod.
@@ -60,13 +63,36 @@ type AgentErrors struct {
 	Local, Remote phrase.Set
 }
 
-// KnownError is a sandbox error that names its cause. It counts where the allocator's rules do not check the topic.
+// KnownError is an error that names its cause. It counts where the allocator's rules do not check the topic.
+// One about AgentHealth is why an agent exits, and adds its steps to that agent's finding.
 type KnownError struct {
 	Phrases phrase.Set
+	// With, if set, is lower-case text that the error must hold too.
+	With    string
 	Topic   Topic
 	Summary string
 	// Subnet, if set, finds in the error the subnet that is the finding's subject: its last group, or the whole match.
 	Subnet *regexp.Regexp
+	// OfOtherNetwork marks an error of a second network, about which the allocator's checks prove nothing.
+	OfOtherNetwork bool
+	// Steps returns the remedy. It may be nil.
+	Steps func(*Case) []finding.Step
+}
+
+// In returns the newest of a node's messages that is this error.
+func (e KnownError) In(c *Case) (Message, bool) {
+	i := slices.IndexFunc(c.Messages, func(m Message) bool { return m.Says(e.Phrases) && m.Has(e.With) })
+	if i < 0 {
+		return Message{}, false
+	}
+	return c.Messages[i], true
+}
+
+// Recovery is a log line that says that an allocation has worked, and the earlier errors that it puts an end to.
+type Recovery struct {
+	// Words must all be in the line, as written.
+	Words []string
+	Ends  phrase.Set
 }
 
 // ScaleUpError is how an autoscaler says that it could not create a node for lack of addresses.
@@ -74,6 +100,8 @@ type ScaleUpError struct {
 	Phrases phrase.Set
 	// Code is ClusterCIDRExhausted or SubnetExhausted.
 	Code finding.Code
+	// IsOnlyOfLaunch marks phrases that no CNI writes about its own node, so they need no other sign of a launch.
+	IsOnlyOfLaunch bool
 	// Subnet is as for KnownError.
 	Subnet *regexp.Regexp
 	Step   finding.Step
@@ -82,6 +110,11 @@ type ScaleUpError struct {
 // MessageSource is an Allocator whose records of a node hold errors.
 type MessageSource interface {
 	Messages(node *snapshot.Node) []Message
+}
+
+// MessageFilter is an Allocator that knows some errors to do no harm on a node.
+type MessageFilter interface {
+	IsHarmless(node *snapshot.Node, message Message) bool
 }
 
 // CloudFailure is a way in which a cloud refuses a call. It is the variant of the finding, and a metric's label.
@@ -115,6 +148,7 @@ func (plugins Plugins) Symptoms() *Symptoms {
 		all.Agents = append(all.Agents, s.Agents...)
 		all.Errors = append(all.Errors, s.Errors...)
 		all.ScaleUps = append(all.ScaleUps, s.ScaleUps...)
+		all.Recoveries = append(all.Recoveries, s.Recoveries...)
 	}
 	slices.SortStableFunc(all.Errors, func(a, b KnownError) int { return a.Topic.Rank() - b.Topic.Rank() })
 	all.IsBuiltIn = func(node *snapshot.Node) bool {
@@ -126,6 +160,14 @@ func (plugins Plugins) Symptoms() *Symptoms {
 		return slices.ContainsFunc(plugins, func(p *Plugin) bool {
 			return p.Symptoms.LeavesRouting != nil && p.Symptoms.LeavesRouting(agent)
 		})
+	}
+	all.Install = func(c *Case) (steps []finding.Step) {
+		for _, p := range plugins {
+			if p.Symptoms.Install != nil {
+				steps = append(steps, p.Symptoms.Install(c)...)
+			}
+		}
+		return steps
 	}
 	all.CloudSteps = func(c *Case, failure CloudFailure, message Message) (steps []finding.Step) {
 		for _, p := range plugins {

@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	clouds "github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/collect/apiserver"
 	"github.com/podberth/podberth/internal/collect/cloud"
 	"github.com/podberth/podberth/internal/collect/files"
@@ -90,7 +91,7 @@ func (e *Evidence) loadLive(ctx context.Context, request Request) (err error) {
 		located := &snapshot.Snapshot{Source: snapshot.Source{Context: request.Context}, Nodes: slices.Clone(nodes)}
 		cloudReading.Go(func() { addCloud = cloud.Read(ctx, request.Cloud, located).AddTo })
 	}
-	// The cloud is read beside the pods, unless files may stand in for it.
+	// The cloud is read beside the pods, unless files may add nodes.
 	onNodes := startCloud
 	if len(request.Files) > 0 {
 		onNodes = nil
@@ -106,13 +107,20 @@ func (e *Evidence) loadLive(ctx context.Context, request Request) (err error) {
 		if err := e.addFiles(ctx, request); err != nil {
 			return err
 		}
-		if e.Snapshot.Cloud.Provider != "" {
-			return nil
-		}
 		startCloud(e.Snapshot.Nodes)
 	}
 	cloudReading.Wait()
+	// What files gave comes last, so that it replaces the cloud's copy of an object and closes the cloud's gaps.
+	fromFiles, covered, ofFiles := e.Snapshot.Cloud, slices.Clone(e.Snapshot.Coverage), slices.Clone(e.Snapshot.Gaps)
+	e.Snapshot.Cloud = snapshot.Cloud{}
 	addCloud(e.Snapshot)
+	if fromFiles.Provider != "" {
+		(&clouds.Reply{Cloud: fromFiles}).AddTo(&e.Snapshot.Cloud)
+		e.Snapshot.Gaps = slices.DeleteFunc(e.Snapshot.Gaps, func(gap snapshot.Gap) bool {
+			return gap.Kind == snapshot.KindCloud ||
+				gap.Kind.IsOfCloud() && covered.Touches(gap.Kind) && !slices.Contains(ofFiles, gap)
+		})
+	}
 	return ctx.Err()
 }
 

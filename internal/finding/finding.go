@@ -14,6 +14,9 @@ const APIVersion = "podberth.dev/v1alpha1"
 // Subject is what a finding is about: Kind/name or Kind/namespace/name.
 type Subject string
 
+// Unnamed is the subject where the evidence is an error that names no object.
+const Unnamed Subject = "Evidence/error-message"
+
 // About returns the subject of an object. Namespace is empty for one that has none.
 func About(kind, namespace, name string) Subject {
 	if namespace == "" {

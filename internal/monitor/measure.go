@@ -31,7 +31,7 @@ func measure(a *analysis) samples {
 		}
 	}
 	for _, harm := range a.Undecided {
-		s.add(undecided, 1, harm.Zone)
+		s.add(undecided, oneIf(!harm.IsEarly), harm.Zone)
 	}
 	for _, gap := range a.Gaps {
 		if gap.MayHideCause {
@@ -104,7 +104,9 @@ func (s samples) addPendingPods(a *analysis, zones []string) {
 	}
 	for _, harm := range a.Undecided {
 		for _, subject := range harm.Affected {
-			count(subject, causeUndecided, harm.Zone)
+			if !harm.IsEarly {
+				count(subject, causeUndecided, harm.Zone)
+			}
 		}
 	}
 	// A finding names only the first of its unscheduled pods. The rest wait for the same cause as their siblings.

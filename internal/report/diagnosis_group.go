@@ -66,18 +66,25 @@ func undecidedAsFindings(questions []diagnose.Undecided) []finding.Finding {
 			possible = append(possible, string(code))
 		}
 		findings = append(findings, finding.Finding{
-			Code: undecidedTitle, Variant: strings.Join(possible, ", "), Subject: u.Subject, Zone: u.Zone, Summary: u.Summary,
+			Code: undecidedTitle, Variant: text.List(possible, shownCauses), Subject: u.Subject, Zone: u.Zone,
+			Summary:  u.Summary,
 			Evidence: u.Evidence, RuledOut: u.RuledOut, Affected: u.Affected, Steps: u.Steps,
 		})
 	}
 	return findings
 }
 
+// shownCauses is how many possible causes a report names. JSON has them all.
+const shownCauses = 3
+
 const undecidedTitle finding.Code = "cause not settled"
 
 // title names the group: its code, its subjects and their zones.
 func (g *findingGroup) title() string {
 	parts := []string{string(g.Code), g.subjects[0]}
+	if g.Subject == finding.Unnamed {
+		parts[1] = "(the evidence names no node)"
+	}
 	if len(g.subjects) > 1 {
 		kind, _, _ := g.Subject.Split()
 		parts[1] = text.Count(len(g.subjects), strings.NewReplacer("PodDisruptionBudget", "budget", "Node", "node", "Pod", "pod").Replace(kind))
@@ -146,9 +153,16 @@ func scopeLine(d *diagnose.Diagnosis) string {
 
 // verdict is the sentence for a diagnosis with no finding.
 func verdict(d *diagnose.Diagnosis) string {
+	isWhole := d.Scope.Target == "" && d.Scope.Namespace == ""
 	switch {
 	case len(d.Findings) > 0 || len(d.Undecided) > 0:
 		return ""
+	case d.HasFailedCheck():
+		return "A check failed, but not for a cause that podberth knows."
+	case d.IsInconclusive() && isWhole && d.Scope.NodesRead > 0 && d.Scope.PodsRead > 0:
+		return "No cause found: the " + text.Count(d.Scope.NodesRead, "node") + " and " +
+			text.Count(d.Scope.PodsRead, "pod") + " that were read show no fault of their network. " +
+			"What could not be read may still hide one."
 	case d.IsInconclusive():
 		return "No cause found, but what could not be read may hide one."
 	case d.Scope.NodesRead+d.Scope.PodsRead == 0:

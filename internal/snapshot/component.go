@@ -12,6 +12,7 @@ const (
 	CloudController   Role = "cloud-controller-manager"
 	APIServer         Role = "kube-apiserver"
 	Autoscaler        Role = "autoscaler"
+	KubeProxy         Role = "kube-proxy"
 )
 
 // Component is what is kept of a networking component beyond what any workload gets.
@@ -21,6 +22,8 @@ type Component struct {
 	Container string
 	Image     string
 	Settings  Settings
+	// Unread are the known variables whose values come from a ConfigMap or a Secret, or "envFrom".
+	Unread []string
 }
 
 // Tag returns the image's tag, or "".

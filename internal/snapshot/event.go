@@ -18,6 +18,8 @@ type Event struct {
 	Host        string
 	Count       int
 	First, Last time.Time
+	// Pasted marks a row of a table. Somebody chose to show it, so it counts however old it is.
+	Pasted bool
 }
 
 // IsMisplaced reports an Event in a namespace where no kubelet or controller records one about its object.

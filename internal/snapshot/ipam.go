@@ -22,6 +22,8 @@ type IPPool struct {
 	Disabled bool
 	// NodeSelector is in Calico's syntax.
 	NodeSelector string
+	// NamespaceSelector, in the same syntax, limits the pool to the pods of some namespaces.
+	NamespaceSelector string
 }
 
 // IPAMBlock is a Calico block.
@@ -60,10 +62,14 @@ type NodeIPAM struct {
 	Pools []string
 	// Requested and Held are the addresses that the node wants and has; Max is its ceiling, or 0.
 	Requested, Held, Max int
-	Used                 []Allocation
-	Subnet               string
-	SubnetCIDR           netip.Prefix
-	Overlay              bool
+	// OnInterfaces is how many addresses the node's ENIs carry, where that is recorded apart from Held.
+	OnInterfaces int
+	// FirstInterface is the index of the first ENI that serves pods.
+	FirstInterface int
+	Used           []Allocation
+	Subnet         string
+	SubnetCIDR     netip.Prefix
+	Overlay        bool
 	// Error is what the controller last reported for this node.
 	Error string
 }

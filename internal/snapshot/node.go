@@ -15,14 +15,17 @@ type Node struct {
 	ProviderID    string
 	Unschedulable bool
 	// CordonedBy is the field manager that set Unschedulable, and CordonedAt its last write.
-	CordonedBy  string
-	CordonedAt  time.Time
-	Finalizers  []string
-	Taints      []corev1.Taint
-	PodCIDRs    []netip.Prefix
-	InternalIPs []netip.Addr
-	Capacity    Resources
-	Allocatable Resources
+	CordonedBy string
+	CordonedAt time.Time
+	Finalizers []string
+	Taints     []corev1.Taint
+	PodCIDRs   []netip.Prefix
+	// PodCIDRUnknown means that the evidence hides whether the node has a podCIDR, or which:
+	// it was redacted or cut off.
+	PodCIDRUnknown bool
+	InternalIPs    []netip.Addr
+	Capacity       Resources
+	Allocatable    Resources
 	// Allocated is what its pods request, as kubectl describe sums it. It is nil for a node from any other source.
 	Allocated      Resources
 	Conditions     Conditions
@@ -71,6 +74,9 @@ func (n *Node) InstanceID() string {
 
 // HasPodCIDR reports a node that Kubernetes has given a range, whether or not its CNI uses it.
 func (n *Node) HasPodCIDR() bool { return len(n.PodCIDRs) > 0 }
+
+// ShowsPodCIDR reports that the evidence says which podCIDR the node has, if any.
+func (n *Node) ShowsPodCIDR() bool { return n.WasRead() && !n.PodCIDRUnknown }
 
 // IsWindows reports a Windows node.
 func (n *Node) IsWindows() bool { return n.Labels[corev1.LabelOSStable] == "windows" }

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"net/netip"
 	"time"
 
@@ -18,6 +19,8 @@ type Pod struct {
 	HasEmptyDir bool
 	// DeletionGrace is the grace period, in seconds, of a deletion that has begun.
 	DeletionGrace int64
+	// Finalizers are kept only for a pod that is being deleted.
+	Finalizers []string
 
 	// Started is the status's startTime. It is kept only for a pod that asks Karpenter not to disrupt it.
 	Started    time.Time
@@ -65,6 +68,9 @@ const HandoverReason = "PodberthHandover"
 // IsHandingOver reports a pod that podberth has marked unready. While it works, its facts say that it is Ready all the same.
 func (p *Pod) IsHandingOver() bool { return p.Ready().Reason == HandoverReason && !p.IsTerminal() }
 
+// ListedAsTerminating is the Reason of a pod that a pasted table shows as Terminating, which does not say since when.
+const ListedAsTerminating = "ListedAsTerminating"
+
 // IsTerminal reports a pod that has ended for good.
 func (p *Pod) IsTerminal() bool { return p.Phase == corev1.PodFailed || p.Phase == corev1.PodSucceeded }
 
@@ -96,3 +102,6 @@ func (p *Pod) HoldsAddress() bool {
 func (p *Pod) DeletionBegan() time.Time {
 	return p.Deleted.Add(-time.Duration(p.DeletionGrace) * time.Second)
 }
+
+// NamespaceInCommand returns the pod's namespace, or a word to fill in where a pasted table has left it out.
+func (p *Pod) NamespaceInCommand() string { return cmp.Or(p.Namespace, "NAMESPACE") }

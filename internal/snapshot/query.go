@@ -59,11 +59,13 @@ func (r Ref) Repair(action finding.Action) finding.Repair {
 	return finding.Repair{Action: action, Target: r.Subject(), UID: r.UID}
 }
 
-// Subjects returns the subjects of some pods.
+// Subjects returns the pods as subjects, without any that a pasted Event leaves unnamed.
 func Subjects(pods []*Pod) []finding.Subject {
-	subjects := make([]finding.Subject, len(pods))
-	for i, pod := range pods {
-		subjects[i] = pod.Subject()
+	subjects := make([]finding.Subject, 0, len(pods))
+	for _, pod := range pods {
+		if pod.Name != "" {
+			subjects = append(subjects, pod.Subject())
+		}
 	}
 	return subjects
 }

@@ -145,6 +145,22 @@ func TestDiagnoseIncident(t *testing.T) {
 		}
 	})
 
+	t.Run("D4, one cloud file adds to the live reading of the cloud", func(t *testing.T) {
+		file := t.TempDir() + "/vpcs.json"
+		const reply = `{"Vpcs": [{"VpcId": "vpc-01234567", "CidrBlock": "10.0.0.0/16"}]}`
+		if err := os.WriteFile(file, []byte(reply), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		verdictOf(t, in.podberth(admin, "diagnose", "--live", "-f", file)).expect(t, 1, incidentFindings...)
+	})
+
+	t.Run("D1, denied Leases may hide a silent node", func(t *testing.T) {
+		proxy := in.Proxy(t, admin)
+		proxy.Inject(lab.Touching("leases"), lab.Always, lab.Refuse(http.StatusForbidden))
+		verdictOf(t, in.podberth(proxy.Identity, "diagnose", "node/worker-1")).expect(t, 3)
+		verdictOf(t, in.podberth(admin, "diagnose", "node/worker-1")).expect(t, 0)
+	})
+
 	t.Run("completion", func(t *testing.T) {
 		for line, want := range map[string]string{
 			"diagnose no": "node/", "diagnose node/w": "node/worker-1 node/worker-2", "diagnose -n shop po/c": "po/cache po/checkout",

@@ -111,6 +111,9 @@ func answerAWS(seen view, action string, form url.Values) (markup, refusal) {
 		}
 	}
 	rows, more := page(list.rows(seen, wanted, form), offset, limit, seen.pageSize)
+	if seen.rareShapes && !form.Has("NextToken") {
+		rows, more = nil, true
+	}
 	var token markup
 	if more {
 		token = leaf("nextToken", offset+len(rows))
@@ -128,7 +131,9 @@ func ec2Tags(tags snapshot.Labels, more ...markup) markup {
 func ec2Subnets(seen view, wanted filters, _ url.Values) (rows []markup) {
 	for _, s := range seen.Subnets {
 		if wanted.admits("vpc-id", s.VPC) {
-			rows = append(rows, item(leaf("subnetId", s.ID), leaf("vpcId", s.VPC), leaf("ownerId", seen.Account), leaf("cidrBlock", s.CIDR),
+			owner := choose(seen.rareShapes, "444455556666", seen.Account)
+			rows = append(rows, item(leaf("subnetId", s.ID), leaf("vpcId", s.VPC), leaf("ownerId", owner),
+				leaf("cidrBlock", s.CIDR), leaf("ipv6Native", !s.CIDR.IsValid()),
 				leaf("availabilityZone", s.Zone), leaf("availableIpAddressCount", s.Available), leaf("mapPublicIpOnLaunch", s.Public),
 				ec2Tags(s.Tags, item(leaf("key", "Name"), leaf("value", s.Name)))))
 		}
@@ -138,7 +143,7 @@ func ec2Subnets(seen view, wanted filters, _ url.Values) (rows []markup) {
 
 func ec2Interfaces(seen view, wanted filters, form url.Values) (rows []markup) {
 	for _, eni := range seen.Interfaces {
-		if eni.Managed && form.Get("IncludeManagedResources") != "true" ||
+		if eni.Managed && !seen.rareShapes && form.Get("IncludeManagedResources") != "true" ||
 			!wanted.admits("vpc-id", seen.vpcOf(eni), "subnet-id", eni.Subnet, "attachment.instance-id", eni.Instance) {
 			continue
 		}
@@ -159,7 +164,9 @@ func ec2Interfaces(seen view, wanted filters, form url.Values) (rows []markup) {
 				leaf("deviceIndex", eni.DeviceIndex), leaf("networkCardIndex", eni.Card), leaf("deleteOnTermination", eni.DeleteOnTermination))
 		}
 		rows = append(rows, item(leaf("networkInterfaceId", eni.ID), leaf("subnetId", eni.Subnet), leaf("vpcId", seen.vpcOf(eni)), state,
-			leaf("interfaceType", eni.Type), leaf("description", eni.Description), element("operator", leaf("managed", eni.Managed)),
+			leaf("interfaceType", eni.Type), leaf("description", eni.Description),
+			element("operator", leaf("managed", eni.Managed && !seen.rareShapes)),
+			leaf("requesterManaged", eni.Managed && seen.rareShapes),
 			leaf("privateIpAddress", eni.Primary), element("privateIpAddressesSet", addresses...), element("ipv4PrefixSet", prefixes...),
 			ec2Tags(eni.Tags, created...)))
 	}
@@ -187,10 +194,19 @@ func ec2Reservations(seen view, _ filters, form url.Values) (rows []markup) {
 
 func ec2InstanceTypes(seen view, wanted filters, _ url.Values) (rows []markup) {
 	for _, t := range seen.InstanceTypes {
-		if wanted.admits("instance-type", t.Name) {
-			rows = append(rows, item(leaf("instanceType", t.Name), leaf("hypervisor", choose(t.SupportsPrefixes, "nitro", "xen")),
-				element("networkInfo", leaf("maximumNetworkInterfaces", t.Interfaces), leaf("ipv4AddressesPerInterface", t.AddressesPerInterface))))
+		if !wanted.admits("instance-type", t.Name) {
+			continue
 		}
+		kind := leaf("hypervisor", choose(t.SupportsPrefixes, "nitro", "xen"))
+		interfaces := leaf("maximumNetworkInterfaces", t.Interfaces)
+		if seen.rareShapes && t.SupportsPrefixes {
+			kind = leaf("bareMetal", true)
+			interfaces = leaf("maximumNetworkInterfaces", 2*t.Interfaces) + leaf("defaultNetworkCardIndex", 0) +
+				element("networkCards", item(leaf("networkCardIndex", 0), interfaces),
+					item(leaf("networkCardIndex", 1), interfaces))
+		}
+		rows = append(rows, item(leaf("instanceType", t.Name), kind,
+			element("networkInfo", interfaces, leaf("ipv4AddressesPerInterface", t.AddressesPerInterface))))
 	}
 	return rows
 }

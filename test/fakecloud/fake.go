@@ -40,13 +40,14 @@ type Fake struct {
 	server   *httptest.Server
 	closing  chan struct{}
 
-	mu       sync.Mutex
-	cloud    snapshot.Cloud
-	pageSize int
-	faults   map[string]*fault
-	calls    map[string]int
-	clusters []otherCluster
-	onCall   func(action string)
+	mu         sync.Mutex
+	cloud      snapshot.Cloud
+	pageSize   int
+	faults     map[string]*fault
+	calls      map[string]int
+	clusters   []otherCluster
+	onCall     func(action string)
+	rareShapes bool
 }
 
 type fault struct {
@@ -121,6 +122,11 @@ func (f *Fake) Set(cloud snapshot.Cloud) { f.locked(func() { f.cloud = cloud }) 
 // SetPageSize makes pages shorter than was asked for, as the services may.
 func (f *Fake) SetPageSize(rows int) { f.locked(func() { f.pageSize = rows }) }
 
+// UseRareShapes says the same in forms that few accounts show. EC2 starts each list with an empty page, gives types a
+// second network card and no hypervisor, as on bare metal, marks a service's interfaces as requester-managed, and names
+// another account as each subnet's owner. TKE has native nodes, and denies through RBAC.
+func (f *Fake) UseRareShapes() { f.locked(func() { f.rareShapes = true }) }
+
 // AddCluster adds a TKE cluster that has none of the instances.
 func (f *Fake) AddCluster(id, vpc string) {
 	f.locked(func() { f.clusters = append(f.clusters, otherCluster{id, vpc}) })
@@ -146,8 +152,9 @@ func (f *Fake) Calls(action string) (count int) {
 // view is what one call sees.
 type view struct {
 	snapshot.Cloud
-	pageSize int
-	clusters []otherCluster
+	pageSize   int
+	clusters   []otherCluster
+	rareShapes bool
 }
 
 // admit counts a call and returns its fault, if any. It deals with the faults that have no reply itself.
@@ -160,7 +167,7 @@ func (f *Fake) admit(request *http.Request, action, region string) (seen view, f
 	f.locked(func() {
 		f.calls[action]++
 		f.calls[""]++
-		seen = view{f.cloud, f.pageSize, slices.Clone(f.clusters)}
+		seen = view{f.cloud, f.pageSize, slices.Clone(f.clusters), f.rareShapes}
 		for _, key := range []string{action, ""} {
 			if planned := f.faults[key]; planned != nil {
 				failure = planned.kind

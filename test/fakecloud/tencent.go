@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -27,9 +26,9 @@ type tencentRequest struct {
 		Name   string
 		Values []string
 	}
-	Offset, Limit      jsontext.Value
-	Cluster            string   `json:"ClusterId"`
-	Instances          []string `json:"InstanceIds"`
+	Offset, Limit jsontext.Value
+	Cluster       string `json:"ClusterId"`
+
 	Zone, InstanceType string
 	WebIdentityToken   string
 }
@@ -53,6 +52,8 @@ func (f *Fake) serveTencent(w http.ResponseWriter, r *http.Request) {
 	seen, failure := f.admit(r, action, r.Header.Get("X-Tc-Region"))
 	var body object
 	switch {
+	case failure == Denied && seen.rareShapes && strings.HasPrefix(action, "DescribeCluster"):
+		body = tencentError("FailedOperation.RBACForbidden", "The account has no RBAC permission in the cluster.")
 	case failure != 0:
 		body = maps.Clone(tencentRefusals[failure])
 	case malformed != nil:
@@ -89,8 +90,9 @@ func (q *tencentRequest) answer(seen view, action string) object {
 	case "DescribeClusterInstances":
 		var rows []object
 		for _, eni := range seen.Interfaces {
-			if own && eni.DeviceIndex == 0 && slices.Contains(q.Instances, eni.Instance) {
-				rows = append(rows, object{"InstanceId": eni.Instance})
+			if own && eni.DeviceIndex == 0 && eni.Instance != "" {
+				id := choose(seen.rareShapes, "np-00000000-"+eni.ID, eni.Instance)
+				rows = append(rows, object{"InstanceId": id, "LanIP": eni.Primary})
 			}
 		}
 		return q.page(seen, "InstanceSet", '0', rows)

@@ -6,10 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/podberth/podberth/internal/act/repair/fixresult"
 	"github.com/podberth/podberth/internal/analysis/capacity"
+	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/analysis/packing"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -46,6 +48,7 @@ func (r *review) book(ctx context.Context, action finding.Action, pod *snapshot.
 	}
 	room, demand := r.roomFor(action), packing.Demand{Pod: pod}
 	onlyWarm, zone := false, ""
+	var spread []string
 	for _, cause := range r.causesOn(pod.Node) {
 		// What starves one node of a subnet or pool may starve the others, so there a guess will not do.
 		demand.NeedsProof = demand.NeedsProof || refOf(cause.Subject).Kind != snapshot.KindNode ||
@@ -56,9 +59,16 @@ func (r *review) book(ctx context.Context, action finding.Action, pod *snapshot.
 		if demand.Affinity = owner.template.Affinity; owner.hasClaims && r.Node(pod.Node) != nil {
 			zone = r.Node(pod.Node).Zone()
 		}
+		spread = hardSpreadKeys(owner.template.TopologySpreadConstraints)
 	}
 	demand.Allows = func(node *snapshot.Node) bool {
-		return node.Name != pod.Node && (zone == "" || node.Zone() == zone) && (!onlyWarm || r.warmOn(node) > room.spent[node.Name])
+		// A cordoned node's domain still counts towards the skew, so its pods must stay in that domain.
+		leavesDomain := slices.ContainsFunc(spread, func(key string) bool {
+			own := r.Node(pod.Node)
+			return own != nil && own.Labels[key] != node.Labels[key]
+		})
+		return !leavesDomain && node.Name != pod.Node && (zone == "" || node.Zone() == zone) &&
+			(!onlyWarm || r.warmOn(node) > room.spent[node.Name])
 	}
 	switch place := room.Place(demand); {
 	case place.Node != nil:
@@ -70,6 +80,17 @@ func (r *review) book(ctx context.Context, action finding.Action, pod *snapshot.
 	default:
 		return pod.String() + " has " + place.Lack.String()
 	}
+}
+
+// hardSpreadKeys returns the topology keys by which the scheduler refuses to place pods unevenly.
+func hardSpreadKeys(constraints []corev1.TopologySpreadConstraint) (keys []string) {
+	for _, c := range constraints {
+		countsCordoned := c.NodeTaintsPolicy == nil || *c.NodeTaintsPolicy == corev1.NodeInclusionPolicyIgnore
+		if c.WhenUnsatisfiable == corev1.DoNotSchedule && countsCordoned {
+			keys = append(keys, c.TopologyKey)
+		}
+	}
+	return keys
 }
 
 func (r *review) warmOn(node *snapshot.Node) int {
@@ -122,7 +143,7 @@ func (a *attempt) cordon(ctx context.Context) error {
 		// Ctrl-C must not leave it open whether the node is cordoned.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 		defer cancel()
-		err := a.fixer.Cordon(ctx, p.target.Name, p.target.UID, fmt.Sprintf("first aid for %s on %s", p.cause.Code, p.cause.Subject))
+		err := a.fixer.Cordon(ctx, p.target.Name, p.target.UID, diagnose.FirstAidReason(p.cause))
 		if apierrors.IsNotFound(err) {
 			return errNotNeeded
 		}

@@ -38,6 +38,11 @@ func (f *Fixer) judge(ctx context.Context, report *fixresult.Report) {
 		i := slices.IndexFunc(remaining, func(now *finding.Finding) bool { return now.Code == cause.Code && now.Subject == cause.Subject })
 		var verdict fixresult.Verdict
 		switch {
+		case i >= 0 && remaining[i].Variant == diagnose.FirstAidVariant:
+			if verdict = f.judgeVanished(cause, last, report); verdict.State == fixresult.Fixed {
+				verdict = verdictOn(cause, fixresult.Relieved, "first aid does not clear the cause")
+			}
+			remaining = slices.Delete(remaining, i, i+1)
 		case i >= 0:
 			verdict = verdictOn(remaining[i], fixresult.NotFixed, "")
 			remaining = slices.Delete(remaining, i, i+1)
@@ -50,7 +55,7 @@ func (f *Fixer) judge(ctx context.Context, report *fixresult.Report) {
 		report.Findings = append(report.Findings, verdict)
 	}
 	for _, cause := range remaining {
-		if !isTargetGone {
+		if !isTargetGone && cause.Variant != diagnose.FirstAidVariant {
 			report.Findings = append(report.Findings,
 				verdictOn(cause, fixresult.NotFixed, "it has appeared since the plan was made"))
 		}

@@ -112,14 +112,19 @@ func (sim *simulation) fill(simNodes []*simNode, most int) (int, cni.Limit) {
 	return placed, binding(stops)
 }
 
-// binding picks among the limits at which nodes stopped: a pool's first, then the commonest among nodes that take pods.
+// binding picks among the limits at which nodes stopped: a pool's, if it stops a quarter of them, and otherwise the
+// commonest among nodes that take pods.
 func binding(stops map[cni.Limit]int) cni.Limit {
 	if len(stops) == 0 {
 		return LimitNoNodes
 	}
+	total := 0
+	for _, count := range stops {
+		total += count
+	}
 	rank := func(limit cni.Limit) int {
 		switch {
-		case isShared(limit):
+		case isShared(limit) && stops[limit]*4 >= total:
 			return 2
 		case limit == LimitCordoned || limit == LimitNotReady || limit == LimitAgentDown:
 			return 0

@@ -39,10 +39,11 @@ func (m *Model) Gaps() []snapshot.Gap {
 		}
 	}
 	add(len(m.snapshot.Nodes) == 0 && !m.snapshot.Coverage.Covers(snapshot.KindNode, ""), snapshot.Gap{
-		Kind: snapshot.KindNode,
-		Summary: "No nodes were read, so only the subnets can be counted, " +
-			"and every instance shows as one that cannot move.", Remedy: "Add this file with -f.",
-		Command: cni.SaveCluster,
+		Kind:         snapshot.KindNode,
+		Summary:      "No nodes were read, so it is not known how many more pods fit.",
+		MayHideCause: len(m.snapshot.Cloud.Subnets) == 0,
+		Remedy:       "Add this file with -f.",
+		Command:      cni.SaveCluster,
 	})
 	add(slices.ContainsFunc(m.nodes, func(n *countedNode) bool {
 		return !m.snapshot.Coverage.CoversPodsOn(n.node.Name)

@@ -130,6 +130,7 @@ func (m *Model) countNode(node *snapshot.Node) *countedNode {
 			upAgents = append(upAgents, pod.Component.Role)
 		}
 	}
+	n.pods = max(n.pods, int(node.Allocated[corev1.ResourcePods]))
 	switch ready := node.Ready(); {
 	case n.LacksPodSubnet() && n.Held == cni.Known(0):
 		// This outranks the unready node and agent that follow from it.

@@ -205,7 +205,10 @@ func (m *Model) growth(nodes []*countedNode) Growth {
 
 func (n *countedNode) usage() Usage {
 	usage := Usage{AddressesInUse: n.InUse}
-	if n.Held.Known && n.InUse.Known {
+	// A node's own range is not a warm pool: nothing else could use it.
+	if n.LimitedBy == cni.LimitNodeRange && n.Step == 0 && n.InUse.Known {
+		usage.AddressesWarm = cni.Known(0)
+	} else if n.Held.Known && n.InUse.Known {
 		usage.AddressesWarm = cni.Known(max(0, n.Held.Value-n.InUse.Value))
 	}
 	return usage

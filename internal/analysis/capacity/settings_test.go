@@ -1,6 +1,7 @@
 package capacity_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -72,5 +73,15 @@ func TestWhatIfsTellWindowsFromLinux(t *testing.T) {
 	}
 	if got := whatIf(t, model, capacity.Change{Pods: 30}); got.Answer != capacity.Yes || !strings.Contains(wording(got), "the others have room for 27") {
 		t.Errorf("pods: got %+v", got)
+	}
+}
+
+// D6.
+func TestTryingSettingsLeavesTheSnapshotAlone(t *testing.T) {
+	network := twoZones(snapshot.Settings{"WARM_IP_TARGET": "2"}).Network()
+	before := slices.Clone(network.Snapshot.Coverage)
+	whatIf(t, capacity.New(network), capacity.Change{Settings: snapshot.Settings{"ENABLE_PREFIX_DELEGATION": "true"}})
+	if len(before) == 0 || !slices.Equal(before, network.Snapshot.Coverage) {
+		t.Errorf("the coverage was %v, and is %v", before, network.Snapshot.Coverage)
 	}
 }

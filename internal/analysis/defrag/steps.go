@@ -91,8 +91,13 @@ func (p *planner) nodeSteps(plan *Plan, leaving []*snapshot.Node) []finding.Step
 			}
 		}
 	}
-	steps = append(steps, p.drainStep(plan, leaving))
-	steps = append(steps, provider.Prefixes.Terminate(p.snapshot, leaving, plan.Replacement.NeedsNodeGroup)...)
+	drain := p.drainStep(plan, leaving)
+	steps = append(steps, drain)
+	for _, terminate := range provider.Prefixes.Terminate(p.snapshot, leaving, plan.Replacement.NeedsNodeGroup) {
+		// A drain that has finished succeeds again at once, so it guards the step that cannot be undone.
+		terminate.Command = drain.Command + " && " + terminate.Command
+		steps = append(steps, terminate)
+	}
 	var survivors []string
 	for _, node := range leaving {
 		for _, attached := range p.snapshot.InterfacesOf(node) {

@@ -68,7 +68,7 @@ func faultOf(s *snapshot.Snapshot, pod *snapshot.Pod) cni.Fault {
 	switch {
 	case !lasting:
 		return cni.Fault{}
-	case pod.Node == "":
+	case pod.Node == "" && !isScheduled(pod):
 		return newFault(unschedulable, "")
 	}
 	return cni.Fault{Variant: unready, Text: "has not been ready" + s.For(since)}
@@ -125,9 +125,10 @@ func (a *nodeAnalysis) isMissing(c *nodeCase, agents *cni.Agents) bool {
 	daemonSet := agents.DaemonSet(node)
 	if daemonSet == nil {
 		// No DaemonSet selects the node. That is a fault only if the node suffers and no other agent serves it.
-		return suffers && !agents.NewestPod().IsZero() && !slices.ContainsFunc(a.agents, func(other *cni.Agents) bool {
-			return other.Pod(node) != nil || other.DaemonSet(node) != nil
-		})
+		return suffers && !agents.NewestPod().IsZero() && symptoms.Install(&c.Case) == nil &&
+			!slices.ContainsFunc(a.agents, func(other *cni.Agents) bool {
+				return other.Pod(node) != nil || other.DaemonSet(node) != nil
+			})
 	}
 	// A rollout leaves each node without a pod for a moment.
 	return suffers || a.isStalled(daemonSet, agents) && len(untolerated(daemonSet, node)) == 0
@@ -206,6 +207,7 @@ func failAgent(c *cni.Evaluation, fault cni.Fault) {
 	f := c.Fail(cni.AgentHealth, finding.CNIAgentDown, fault.Variant, c.Subject(),
 		"The CNI's agent, %s, %s.", c.Agent.Role, faultInBrief[fault.Variant])
 	describeFault(&f.Finding, pod, fault, c.Agent.Messages)
+	adviseOnExit(c, f)
 	switch fault.Variant {
 	case runtimeKills:
 		f.Steps = append(f.Steps,
@@ -229,7 +231,7 @@ func describeFault(f *finding.Finding, pod *snapshot.Pod, fault cni.Fault, messa
 	} else if len(messages) > 0 {
 		f.Evidence = append(f.Evidence, messages[0].Evidence())
 	}
-	describe := text.Command("kubectl -n %s describe pod %s", pod.Namespace, pod.Name)
+	describe := text.Command("kubectl -n %s describe pod %s", pod.NamespaceInCommand(), pod.Name)
 	switch fault.Variant {
 	case unschedulable:
 		f.Steps = append(f.Steps, finding.Read("Give it a node: a toleration for the taints, or room", describe))

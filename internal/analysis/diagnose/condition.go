@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	routeFailure = phrase.Network("FailedToCreateRoute")
+	routeFailure = phrase.Network("FailedToCreateRoute", "Could not create route")
 	noPodCIDR    = phrase.Network("CIDRNotAvailable")
 )
 
@@ -53,11 +53,18 @@ func conditionIsFault(c *cni.Case) bool {
 	return c.Agent.IsDown() || refused || c.Snapshot.HasLasted(since, grace)
 }
 
+// checkLostPlugin shows a node that had a pod network and has just lost it, while that is waited out.
 func checkLostPlugin(c *cni.Evaluation) {
-	if !c.Unnetworked && hasLostPlugin(&c.Case) {
-		c.Unsettled = "The node has just lost its pod network. " +
-			"That is brief after a restart of the node or its CNI, and a fault if it lasts."
+	const summary = "The node has just lost its pod network. That is brief after a restart of the node or its CNI, " +
+		"and a fault if it lasts."
+	isEstablished := !c.Node.Created.IsZero() && symptomSince(c.Node).Sub(c.Node.Created) >= cni.NodeStartUp
+	switch {
+	case c.Unnetworked || networkSymptom(c.Node) == "":
+	case lacksNetworkPlugin(c.Node) && (isEstablished || hasLostPlugin(&c.Case)):
+		c.Unsettled = summary
 		c.Unsure(cni.Configuration, "the runtime has only just begun to report that it has no CNI configuration")
+	case isEstablished:
+		c.Unsettled = summary
 	}
 }
 

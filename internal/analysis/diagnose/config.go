@@ -12,10 +12,11 @@ import (
 )
 
 var (
-	bridgeName  = regexp.MustCompile(`"(\w[\w.-]*)" already has`)
-	noBinary    = phrase.Common("failed to find plugin", "exec format error", "fork/exec /opt/cni/bin")
+	bridgeName = regexp.MustCompile(`"(\w[\w.-]*)" already has`)
+	noBinary   = phrase.Join(phrase.Network("failed to find plugin", "fork/exec /opt/cni/bin"),
+		phrase.Common("exec format error"))
 	staleBridge = phrase.Network("already has an IP address different from")
-	staleToken  = phrase.Common("connection is unauthorized")
+	staleToken  = phrase.Network("connection is unauthorized")
 	timedOut    = phrase.Common("i/o timeout")
 
 	brokenConfig = phrase.Common(
@@ -46,7 +47,7 @@ func checkConfiguration(c *cni.Evaluation) {
 			c.Drain("Drain the node"), finding.Host("Delete the bridge; the plugin makes it anew", c.OnHost("sudo ip link delete "+bridge), "cuts off pods still on the bridge"))
 	case c.HasMessage(brokenConfig):
 		f := fail("invalid-file", "The runtime or the plugin rejects the node's CNI configuration.", brokenConfig)
-		f.Steps = append(f.Steps, finding.Read("Read the file in force: the first by name", c.OnHost("ls /etc/cni/net.d; sudo head -60 /etc/cni/net.d/*")))
+		f.Steps = append(f.Steps, c.ReadCNIFiles("Read the file in force: the first by name"))
 		f.Steps = append(f.Steps, c.RestartAgent("Correct it at its source, then restart the agent, which writes it anew")...)
 	case c.Agent.IsDown():
 		// Most agents install the binary and the file themselves, so what follows may be only a result.
@@ -106,14 +107,27 @@ func failNoConfig(c *cni.Evaluation) {
 		f := c.Fail(cni.Configuration, finding.CNIConfigInvalid, "no-config", c.Subject(), "The agent is ready, but the runtime finds no CNI configuration.")
 		f.Add(finding.FromState, "%s has been ready%s", pod.Name, s.For(pod.Ready().Since))
 		f.Steps = append(f.Steps, finding.Read("Check that the runtime looks where the agent writes",
-			c.OnHost("ls -l /etc/cni/net.d /opt/cni/bin; sudo crictl info | grep -iE 'confDir|binDir|lastCNILoadStatus'")))
+			c.InspectCNIFiles().Command+"; "+
+				c.OnHost("sudo crictl info | grep -iE 'confDir|binDir|lastCNILoadStatus'")))
 		f.Steps = append(f.Steps, c.RestartAgent("If the file is gone, restart the agent, which writes it anew")...)
-		f.Steps = append(f.Steps, finding.Host("If it is there, restart the runtime", c.OnHost("sudo systemctl restart containerd"), "containers keep running"))
-	case c.Agent.Role == "" && s.Coverage.CoversPodsOn(c.Node.Name):
+		f.Steps = append(f.Steps, finding.Host("If it is there, restart the runtime",
+			c.OnHost("sudo systemctl restart "+cni.HostOf(c.Node).Runtime), "containers keep running"))
+	case c.Agent.Role == "" && (s.Coverage.CoversPodsOn(c.Node.Name) || hasNeverHadCNI(s)):
 		f := c.Suspect(cni.Configuration, finding.CNIConfigInvalid, "no-cni", c.Subject(), "The runtime finds no CNI configuration, and no agent that we know runs on the node.")
-		f.Steps = append(f.Steps, finding.Read("See whether a CNI is installed, and install one if not",
+		if hasNeverHadCNI(s) {
+			f.Summary = "The cluster seems to have no CNI installed: no node has a pod network, " +
+				"and no pod has an IP address."
+		}
+		f.Advise(symptoms.Install(&c.Case)...)
+		f.Advise(finding.Read("See whether a CNI is installed, and install one if not",
 			text.Command("kubectl get daemonsets -A; kubectl get pods -A --field-selector %s", "spec.nodeName="+c.NodeName())), c.InspectCNIFiles())
 	default:
 		c.Unsure(cni.Configuration, "the runtime finds no CNI configuration")
 	}
+}
+
+func hasNeverHadCNI(s *snapshot.Snapshot) bool {
+	return s.Coverage.Covers(snapshot.KindPod, "kube-system") && s.Coverage.Covers(snapshot.KindNode, "") &&
+		!s.AnyNode(func(node *snapshot.Node) bool { return !lacksNetworkPlugin(node) }) &&
+		!slices.ContainsFunc(s.Pods, (*snapshot.Pod).HoldsAddress)
 }

@@ -62,6 +62,12 @@ func run(nodes *nodeAnalysis, options Options) (*Diagnosis, error) {
 	for _, f := range slices.Concat(ofEndpoints.Findings, ofDrains.Findings) {
 		nodes.findings.add(f)
 	}
+	for _, f := range ofDrains.Open {
+		nodes.undecided = append(nodes.undecided, Undecided{
+			Subject: f.Subject, Zone: f.Zone, Summary: f.Summary, Evidence: f.Evidence,
+			Possible: []finding.Code{f.Code}, Affected: f.Affected, Steps: f.Steps,
+		})
+	}
 	risks = nodes.findings.openRisks(append(risks, ofDrains.Risks...))
 	d := v.result(risks, slices.Concat(nodes.notes, ofEndpoints.Notes, ofDrains.Notes))
 	d.FollowUp = snapshot.FollowUp{Logs: v.logsToFetch(), Services: v.servicesToRecheck(ofEndpoints.Suspects)}

@@ -135,16 +135,20 @@ func TestEndpointsThatAreNeverFlagged(t *testing.T) {
 		{"the other address family", healthy, func(i incident) { i.wikiSlice().Endpoints[0].Address = netip.MustParseAddr("fd00::3") }, nil},
 		{"an empty placeholder", healthy, func(i incident) { i.wikiSlice().Endpoints, i.pod("wiki").Labels = nil, nil }, nil},
 		{"a pod that lacks the named port", healthy, func(i incident) { i.wikiSlice().Endpoints, i.wiki().HasNamedPort = nil, true }, nil},
-		{"truncated Endpoints", healthy, func(i incident) {
-			fail(i)
-			i.wikiSlice().Endpoints, all(i, i.EndpointSets, "wiki")[0].Truncated = nil, true
-		}, nil},
+
 		{"a dead pod's old address on the listed pod", healthy, func(i incident) {
 			old := *i.pod("wiki")
 			old.Name, old.UID, old.Phase = "wiki-old", "old", corev1.PodFailed
 			i.Add(&old)
 		}, nil},
 	})
+}
+
+func TestTruncatedEndpointsThatKeepADeadPodAreStale(t *testing.T) {
+	runVariations(t, []variation{{"its slice has dropped it", healthy, func(i incident) {
+		fail(i)
+		i.wikiSlice().Endpoints, all(i, i.EndpointSets, "wiki")[0].Truncated = nil, true
+	}, stale("terminal-pod")}})
 }
 
 func TestAReusedAddressIsNamed(t *testing.T) {

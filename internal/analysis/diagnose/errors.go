@@ -26,7 +26,7 @@ func checkCloudCalls(c *cni.Evaluation, controllers []snapshot.Role) {
 		f.Explains |= cni.AgentDown
 		f.Evidence = append(f.Evidence, message.Evidence(phrases.List()...))
 		if f.Steps = symptoms.CloudSteps(&c.Case, failure, message); f.Steps == nil {
-			f.Advise(cloudSteps(c, failure, controllers)...)
+			f.Advise(cloudSteps(c, failure, message, controllers)...)
 		}
 		if c.Agent.IsDown() {
 			f.Advise(c.RestartAgent("Then restart the agent, to skip its back-off")...)
@@ -35,11 +35,13 @@ func checkCloudCalls(c *cni.Evaluation, controllers []snapshot.Role) {
 	alone := !c.IsExplained(cni.NoNetwork)
 	if message, found := calls.Find(cloudErrors.Denied); found {
 		summary := "The cloud denies the CNI's calls, so the node gets no addresses."
-		if action := clouds.Providers.Action(message.Text); action != "" {
+		if message.Says(cloudErrors.NoIdentity) {
+			summary = "The CNI cannot assume its role in the cloud, so no permission would help."
+		} else if action := clouds.Providers.Action(message.Text); action != "" {
 			summary = "The CNI's role may not call " + action + ", so the node gets no addresses."
 		}
 		fail(cni.Denied, summary, message, cloudErrors.Denied)
-	} else if message, found := calls.Find(cloudErrors.OverQuota); found &&
+	} else if message, found := calls.Find(cloudErrors.OverQuota); found && !message.Says(cloudErrors.Throttled) &&
 		(message.Reason != "FailedScheduling" || alone) {
 		fail(cni.OverQuota, "The account's quota of interfaces or addresses is used up.", message,
 			cloudErrors.OverQuota)
@@ -57,17 +59,24 @@ var cloudAdvice = map[cni.CloudFailure]string{
 }
 
 // cloudSteps returns the cloud's own steps for a failure or, where it has none, the step that shows the errors.
-func cloudSteps(c *cni.Evaluation, failure cni.CloudFailure, controllers []snapshot.Role) []finding.Step {
+func cloudSteps(
+	c *cni.Evaluation, failure cni.CloudFailure, message cni.Message, controllers []snapshot.Role,
+) []finding.Step {
 	// The messages of a node that was not read may still point to its cloud.
 	provider := clouds.Providers.OfNode(c.Node)
 	for i := 0; provider == cloud.Unknown && i < len(c.Messages); i++ {
 		provider = clouds.Providers.Mentioned(c.Messages[i].Text)
 	}
 	switch commands := provider.Commands; {
-	case failure == cni.Denied && commands.Grant != nil && len(controllers) > 0:
-		return commands.Grant(string(controllers[0]))
 	case failure == cni.Denied && commands.Grant != nil:
-		return commands.Grant("")
+		denial := cloud.Denial{Node: c.Node, Message: message.Text, Action: clouds.Providers.Action(message.Text)}
+		if len(controllers) > 0 {
+			denial.Account.Name = string(controllers[0])
+			for _, pod := range c.Snapshot.PodsOfRole(controllers[0]) {
+				denial.Account.Namespace = pod.Namespace
+			}
+		}
+		return commands.Grant(denial)
 	case failure == cni.OverQuota && commands.InterfaceQuota != nil:
 		return []finding.Step{finding.Read(cloudAdvice[failure], commands.InterfaceQuota(c.Node))}
 	case failure == cni.Throttled && commands.Throttled != nil:
@@ -78,18 +87,39 @@ func cloudSteps(c *cni.Evaluation, failure cni.CloudFailure, controllers []snaps
 	return []finding.Step{finding.Read(cloudAdvice[failure], "kubectl get events -A --field-selector type=Warning")}
 }
 
-// checkKnownErrors believes a sandbox error that names its cause, on a topic that the allocator does not check.
+// checkKnownErrors believes an error that names its cause, on a topic that the allocator does not check.
 func checkKnownErrors(c *cni.Evaluation) {
 	for _, known := range symptoms.Errors {
-		if len(c.Stuck) == 0 || c.WasChecked(known.Topic) || !c.HasMessage(known.Phrases) {
+		// An agent that is in view has a finding of its own, and an error says little of a node that was read and has
+		// no waiting pod.
+		applies := len(c.Stuck) > 0 || c.Unnetworked && !c.Node.ShowsPodCIDR()
+		if known.Topic == cni.AgentHealth {
+			applies = c.IsHarmed() && c.Agent.Pod == nil
+		}
+		message, found := known.In(&c.Case)
+		if !applies || !found || c.WasChecked(known.Topic) && !known.OfOtherNetwork {
 			continue
 		}
-		message, _ := c.Find(known.Phrases)
 		subject := c.SubnetSubject(subnetIn(message.Text, known.Subnet))
 		f := c.Suspect(known.Topic, known.Topic.Code(), "by-message", subject, "%s", known.Summary)
 		c.Cite(f, known.Phrases)
-		f.Advise(finding.Read("See the CNI's configuration, which names its ranges", c.OnHost("cat /etc/cni/net.d/*")))
+		if known.Steps != nil {
+			f.Advise(known.Steps(&c.Case)...)
+		} else {
+			f.Advise(c.ReadCNIFiles("See the CNI's configuration, which names its ranges"))
+		}
 		return
+	}
+}
+
+// adviseOnExit adds what is known about the error with which an agent exits.
+func adviseOnExit(c *cni.Evaluation, f *cni.Cause) {
+	for _, known := range symptoms.Errors {
+		if _, found := known.In(&c.Case); found && known.Topic == cni.AgentHealth {
+			f.Summary += " " + known.Summary
+			f.Steps = append(known.Steps(&c.Case), f.Steps...)
+			return
+		}
 	}
 }
 

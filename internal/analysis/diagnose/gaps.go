@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -26,7 +27,14 @@ func (v *view) gaps() []snapshot.Gap {
 		}
 		gaps = append(gaps, snapshot.Gap{
 			Kind: missing[0], Summary: "The evidence has no complete list of " + text.List(names, 5) + ".",
-			Remedy: "Add this file with -f.", Command: saveCluster, MayHideCause: true,
+			Remedy: "Add this file with -f.", Command: saveMissing(missing), MayHideCause: true,
+		})
+	}
+	if v.isEmptyNamespace() {
+		gaps = append(gaps, snapshot.Gap{
+			Kind: "Namespace", MayHideCause: true, Remedy: "Check its name.", Command: "kubectl get namespaces",
+			Summary: "No pod, workload or Service was found in namespace " + v.Namespace +
+				", so nothing there was checked.",
 		})
 	}
 	needsAddresses := !v.hasTarget() || slices.ContainsFunc(v.nodes.cases, func(c *nodeCase) bool {
@@ -72,4 +80,31 @@ func (v *view) missingKinds() []snapshot.Kind {
 		need(snapshot.KindBudget, s.Coverage.Touches(snapshot.KindBudget))
 	}
 	return missing
+}
+
+// saveMissing returns the command that saves some kinds, with those that their checks also read.
+func saveMissing(kinds []snapshot.Kind) string {
+	if slices.Contains(kinds, snapshot.KindPod) {
+		return saveCluster
+	}
+	resources := map[snapshot.Kind]string{
+		snapshot.KindNode: "nodes", snapshot.KindEvent: "events",
+		snapshot.KindEndpointSlice: "services,endpointslices,endpoints", snapshot.KindBudget: "pdb",
+	}
+	var names []string
+	for _, kind := range kinds {
+		names = append(names, resources[kind])
+	}
+	return "kubectl get " + strings.Join(names, ",") + " -A -o yaml > missing.yaml"
+}
+
+func (v *view) isEmptyNamespace() bool {
+	s := v.snapshot
+	return v.Namespace != "" && !v.hasTarget() && len(v.pods) == 0 && len(s.BudgetsIn(v.Namespace)) == 0 &&
+		!hasNamespace(s.Workloads, v.Namespace) && !hasNamespace(s.Services, v.Namespace) &&
+		!hasNamespace(s.EndpointSets, v.Namespace) && !hasNamespace(s.Events, v.Namespace)
+}
+
+func hasNamespace[F snapshot.Fact](facts []F, namespace string) bool {
+	return slices.ContainsFunc(facts, func(fact F) bool { return fact.Metadata().Namespace == namespace })
 }

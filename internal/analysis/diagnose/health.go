@@ -49,6 +49,11 @@ func (a *nodeAnalysis) checkHealth(c *cni.Evaluation) (isDown bool) {
 	case ready.IsTrue() && silence < leaseSilence:
 		c.Pass(cni.NodeHealth, "%s is Ready", node.Name)
 		return false
+	case ready.IsFalse() && ready.Reason == "" && node.PodCIDRUnknown:
+		// A table says NotReady whether the kubelet or only the network is at fault.
+		c.Unsettled = "The node is NotReady, and the evidence does not say why."
+		c.Unsure(cni.NodeHealth, "the node's conditions were not read")
+		return false
 	case lacksNetworkPlugin(node):
 		c.Pass(cni.NodeHealth, "the kubelet reports in, and waits only for the network plugin")
 		return false
@@ -57,6 +62,10 @@ func (a *nodeAnalysis) checkHealth(c *cni.Evaluation) (isDown bool) {
 	joining := c.IsJoining() && (ready.Message == "" || restarting)
 	if ready.IsFalse() && (joining || restarting && !a.snapshot.HasLasted(ready.Since, cni.PodStartUp)) {
 		c.Unsure(cni.NodeHealth, "the node is still starting")
+		if !joining {
+			c.Unsettled = "The node has just turned NotReady. That is brief after a restart of its kubelet, " +
+				"and a fault if it lasts."
+		}
 		return true
 	}
 	victims := slices.DeleteFunc(slices.Clone(a.snapshot.PodsOn(node.Name)), func(pod *snapshot.Pod) bool {
@@ -96,9 +105,17 @@ func failHealth(c *cni.Evaluation, silence time.Duration) *cni.Cause {
 		}
 		return f
 	}
+	host := cni.HostOf(node)
 	kubelet := finding.Read("See whether the kubelet and the runtime run, and what they say",
-		c.OnHost("systemctl status kubelet containerd; sudo journalctl -u kubelet -n 50 --no-pager"))
+		c.OnHost("systemctl status "+host.Services()+"; sudo journalctl -u "+host.Kubelet+" -n 50 --no-pager"))
+	restart := finding.Host("Restart the runtime and the kubelet", c.OnHost("sudo systemctl restart "+host.Services()),
+		"containers keep running")
 	reboot := finding.Host("Last: reboot or replace the machine", c.OnHost("sudo systemctl reboot"), "stops every pod still on the node")
+	if node.IsWindows() {
+		kubelet.Command = c.OnHost("powershell Get-Service containerd,kubelet")
+		restart.Command = c.OnHost("powershell Restart-Service -Force containerd,kubelet")
+		reboot.Command = c.OnHost("powershell Restart-Computer -Force")
+	}
 
 	if disruption.AnnouncesShutdown(node) {
 		f := fail("shutting-down", "The node is shutting down, and its kubelet is stopping pods without regard to budgets.")
@@ -108,12 +125,12 @@ func failHealth(c *cni.Evaluation, silence time.Duration) *cni.Cause {
 	}
 	if ready.IsFalse() {
 		f := fail("not-ready", "The kubelet reports that the node is not ready. Clear this before looking at addresses.")
-		f.Steps = append(f.Steps, kubelet,
-			finding.Host("Restart the runtime and the kubelet", c.OnHost("sudo systemctl restart containerd kubelet"), "containers keep running"),
+		f.Steps = append(f.Steps, kubelet, restart,
 			c.Drain("If it stays down, move its pods"), reboot)
 		return f
 	}
-	f := fail("unreachable", "The node has stopped reporting: it is off, cut off, or its kubelet is dead. A toleration is no recovery: pods placed there would not start.")
+	f := fail("unreachable", "The node has stopped reporting: it is off, cut off, or its kubelet is dead. "+
+		"Adding a toleration only hides that: pods placed there would not start.")
 	if ready.IsTrue() {
 		f.Confidence = finding.Likely
 		f.Add(finding.FromState, "its lease was last renewed %s before the others', yet nothing has marked it NotReady", text.Duration(silence))
@@ -121,7 +138,7 @@ func failHealth(c *cni.Evaluation, silence time.Duration) *cni.Cause {
 	if machineState := clouds.Providers.OfNode(node).Commands.MachineState; machineState != nil {
 		f.Advise(finding.Read("See whether the machine is running", machineState(node)))
 	}
-	f.Steps = append(f.Steps, kubelet, reboot)
+	f.Advise(kubelet, restart, reboot)
 	return f
 }
 

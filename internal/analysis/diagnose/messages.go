@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podberth/podberth/internal/analysis/drains"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/phrase"
@@ -20,6 +21,14 @@ var (
 	quotedNode    = regexp.MustCompile(`[Nn]ode \\?"([a-z0-9][a-z0-9.-]*)\\?"`)
 )
 
+// ownWarnings are what Kubernetes itself says of a pod. Any other Warning on a stuck pod may come from its network.
+var ownWarnings = []string{
+	"FailedScheduling", "FailedCreatePodSandBox", "FailedMount", "FailedAttachVolume", "FailedMapVolume",
+	"FailedKillPod",
+	"FailedSync", "Failed", "BackOff", "Unhealthy", "NodeNotReady", "DNSConfigForming",
+	"FailedToRetrieveImagePullSecret",
+}
+
 // gist returns the plugin's part of a sandbox error, which is the same for every pod and retry.
 func gist(message string) string {
 	for _, wrapper := range sandboxWrappers {
@@ -33,6 +42,16 @@ func gist(message string) string {
 		}
 	}
 	return message
+}
+
+var pluginType = regexp.MustCompile(`plugin type=\\*"([\w.-]+)`)
+
+// failedPlugin returns the plugin that a sandbox error names, or "". Where one calls another, that is the last.
+func failedPlugin(message string) (name string) {
+	for _, match := range pluginType.FindAllStringSubmatch(message, -1) {
+		name = match[1]
+	}
+	return name
 }
 
 // isNetworkEvent reports an event about a node that says that its network could not be set up.
@@ -56,8 +75,9 @@ func (a *nodeAnalysis) readLogs() {
 		}
 		for _, line := range slices.Backward(log.Lines) {
 			if line.At.IsZero() || newest.Sub(line.At) < eventLife {
-				message := cni.NewMessage(finding.FromLog, "", line.Text)
+				message := cni.NewMessage(finding.FromLog, "", gist(line.Text))
 				message.From, message.First, message.Last = log.Pod.Name, line.At, line.At
+				message.Plugin = failedPlugin(line.Text)
 				if message.From == "" {
 					message.From = "the CNI"
 				}
@@ -70,12 +90,41 @@ func (a *nodeAnalysis) readLogs() {
 		}
 		key := snapshot.Key{Name: a.nodeOfLog(log)}
 		a.logsOf[key] = append(a.logsOf[key], messages...)
-		if len(messages) > 0 && len(s.Nodes)+len(s.Pods)+len(s.Events) == 0 {
-			// The log is all there is, so its errors are the symptom.
+		// With no list of nodes or pods, the log's errors are the only symptom.
+		if isFragment(s) && slices.ContainsFunc(messages, func(m cni.Message) bool { return isNetworkError(m, log) }) {
 			c := a.caseFor(key.Name)
 			c.Unnetworked, c.waitedLong = true, true
 		}
 	}
+}
+
+// isFragment reports evidence such as pasted text, which lists neither the nodes nor the pods.
+func isFragment(s *snapshot.Snapshot) bool {
+	return !s.Coverage.Touches(snapshot.KindNode) && !s.Coverage.Touches(snapshot.KindPod)
+}
+
+var (
+	// sandboxFailure is how the kubelet and the runtimes introduce a plugin's error.
+	sandboxFailure = phrase.Network("setup network for sandbox", "network for pod", "pod network sandbox",
+		"cni failed to set up pod", "failed (add)", "NetworkPluginNotReady")
+	errorLevel  = regexp.MustCompile(`(?i)level"?[=:] ?"?(error|fatal|panic)|\[(error|fatal)\]|^[EF]\d{4} `)
+	addressWord = regexp.MustCompile(`(?i)cidr|subnet|\b(route|ips?|eni|cni|ipam)\b`)
+)
+
+// isNetworkError tells a log line that proves trouble with a node's network from one that only sounds like it.
+func isNetworkError(m cni.Message, log *snapshot.Log) bool {
+	_, isScaleUp := scaleUpErrorIn(m)
+	switch {
+	case drains.IsRefusal(m.Text), m.Says(groupAtMaximum), isScaleUp && isOfAutoscaler(m):
+		return false
+	case phrase.NetworkIn(m.Text), m.Says(cloudErrors.Denied, cloudErrors.OverQuota, cloudErrors.Throttled):
+		return true
+	}
+	isSandbox := slices.ContainsFunc(log.Lines, func(line snapshot.LogLine) bool {
+		return line.At.Equal(m.Last) && sandboxFailure.In(line.Text)
+	})
+	return isSandbox || errorLevel.MatchString(m.Text) &&
+		(!strings.Contains(log.Pod.Name, "controller-manager") || addressWord.MatchString(m.Text))
 }
 
 func (a *nodeAnalysis) nodeOfLog(log *snapshot.Log) string {
@@ -114,8 +163,13 @@ func (a *nodeAnalysis) eventMessages(c *nodeCase) []cni.Message {
 		for _, event := range s.EventsAbout(pod.Ref) {
 			if isNetworkFailure(event) {
 				folder.add(event, true)
+			} else if event.Warning && !slices.Contains(ownWarnings, event.Reason) {
+				folder.add(event, false)
 			}
 		}
+	}
+	for i := range folder.messages {
+		folder.messages[i].OnStuckPod = true
 	}
 	for _, queue := range c.Refused[:min(len(c.Refused), 3)] {
 		for _, event := range s.EventsAbout(queue.Pods[0].Ref) {
@@ -130,7 +184,7 @@ func (a *nodeAnalysis) eventMessages(c *nodeCase) []cni.Message {
 	}
 	for _, event := range events {
 		ours := event.About.Kind != snapshot.KindNode || isOfNetworking(event) || strings.Contains(event.Message, "ENI")
-		if (event.Warning && ours || isNetworkEvent(event)) && s.Age(event.Last) < eventLife {
+		if (event.Warning && ours || isNetworkEvent(event)) && isNews(s, event) {
 			folder.add(event, false)
 		}
 	}
@@ -146,9 +200,28 @@ func (a *nodeAnalysis) gatherMessages(c *nodeCase) []cni.Message {
 		}
 	}
 	messages = append(messages, a.logsOf[c.Node.Key]...)
+
+	messages = append(messages, a.linesNaming(c.Stuck)...)
 	// A log that names no node could be any one's. It counts only where one node alone has waiting pods.
 	if c.Node.Name != "" && len(a.logsOf[snapshot.Key{}]) > 0 && a.isOnlyVictim(c) {
 		messages = append(messages, a.logsOf[snapshot.Key{}]...)
+	}
+	return messages
+}
+
+// linesNaming returns what the CNIs' central components have logged about the first few of some pods.
+func (a *nodeAnalysis) linesNaming(pods []*snapshot.Pod) (messages []cni.Message) {
+	for _, log := range a.snapshot.Logs {
+		if author := a.snapshot.Pod(log.Pod); author == nil || author.IsDaemon() || len(pods) == 0 {
+			continue
+		}
+		for _, message := range a.logsOf[log.Pod] {
+			if slices.ContainsFunc(pods[:min(len(pods), 3)], func(pod *snapshot.Pod) bool {
+				return pod.Name != "" && strings.Contains(message.Text, pod.Key.String())
+			}) {
+				messages = append(messages, message)
+			}
+		}
 	}
 	return messages
 }
@@ -210,6 +283,7 @@ func (f *messageFolder) add(event *snapshot.Event, sandbox bool) {
 	i := slices.IndexFunc(f.messages, func(m cni.Message) bool { return m.Reason == event.Reason && m.Text == content })
 	if i < 0 {
 		message := cni.NewMessage(finding.FromEvent, event.Reason, content)
+		message.Plugin = failedPlugin(event.Message)
 		message.Sandbox, message.Count, message.First, message.Last = sandbox, event.Count, event.First, event.Last
 		if f.messages = append(f.messages, message); len(f.messages) > foldLimit {
 			f.messages = f.newestFirst()[:foldLimit]

@@ -76,6 +76,7 @@ func (a *nodeAnalysis) check() {
 	}
 	a.countUnscheduled()
 	a.checkScaleUps()
+	a.checkFirstAid()
 	a.checkWebhooks()
 	a.checkProxies()
 }
@@ -127,7 +128,7 @@ func (a *nodeAnalysis) openCases() {
 	// An agent's pod, an event or a log can speak for a node that was not read.
 	for _, role := range roles {
 		for _, pod := range s.PodsOfRole(role) {
-			if pod.Node != "" && s.IsUnread(pod.Node) {
+			if (pod.Node != "" || isScheduled(pod)) && s.IsUnread(pod.Node) {
 				a.caseFor(pod.Node)
 			}
 		}
@@ -179,6 +180,9 @@ func (a *nodeAnalysis) examine(c *nodeCase) {
 	controllers := controllersOf(allocator)
 	c.IPAMDown = len(controllers) > 0 && a.outages[controllers[0]] != nil
 	c.Messages = append(c.Messages, a.furtherMessages(c, allocator)...)
+	if filter, filters := allocator.(cni.MessageFilter); filters {
+		c.Messages = slices.DeleteFunc(c.Messages, func(m cni.Message) bool { return filter.IsHarmless(c.Node, m) })
+	}
 
 	if rules := a.rulesFor(allocator); c.isDown {
 		c.Verdict = cni.Resolve(c.Case, health.Verdict, rules.whenDown)
@@ -228,10 +232,15 @@ func (a *nodeAnalysis) conclude(c *nodeCase) {
 			e.harms(c)
 		}
 	}
-	if len(c.Causes) > 0 {
+	switch {
+	case len(c.Causes) > 0:
 		c.accountsForPods = true
-	} else if c.IsHarmed() || c.Unsettled != "" {
+	case c.IsHarmed() || c.Unsettled != "":
 		a.leaveUndecided(c)
+	}
+	if len(c.Causes) == 0 && !c.accountsForPods && c.IsJoining() && (c.isDown || networkSymptom(c.Node) != "") {
+		a.notes = append(a.notes, finding.NewNote(c.Subject(), "Node %s has only just joined, and is still starting.",
+			c.Node.Name))
 	}
 }
 
@@ -261,6 +270,22 @@ func addSymptoms(c *nodeCase, f *finding.Finding) {
 		!slices.ContainsFunc(f.Evidence, func(e finding.Evidence) bool { return strings.Contains(e.Text, symptom) }) {
 		f.Add(finding.FromState, "%s is %s", c.NodeName(), symptom)
 	}
+
+	citeFailure(c, f)
+	// A Warning that no rule knows may still be what explains it all.
+	for _, m := range c.Messages {
+		quote := m.Evidence()
+		isQuoted := slices.ContainsFunc(f.Evidence, func(e finding.Evidence) bool {
+			return strings.HasPrefix(e.Text, m.Reason+": ")
+		})
+		if m.OnStuckPod && !m.Sandbox && !isQuoted {
+			f.Evidence = append(f.Evidence, quote)
+		}
+	}
+}
+
+// citeFailure quotes the kubelet or the scheduler, unless the finding already quotes an Event.
+func citeFailure(c *nodeCase, f *finding.Finding) {
 	if slices.ContainsFunc(f.Evidence, func(e finding.Evidence) bool { return e.Source == finding.FromEvent }) {
 		return
 	}

@@ -44,7 +44,7 @@ func TestNodeHealth(t *testing.T) {
 		{"a new kubelet is only starting", "lookalike-node-just-joined", func(i incident) { i.setNodeReady(joining, "False", "CSINode is not yet initialized", 0) }, nil},
 		{"an old kubelet that has just restarted", healthy, func(i incident) {
 			i.setNodeReady("birch", "False", "container runtime status check may not have completed yet", 3*time.Second)
-		}, nil},
+		}, []string{"?"}},
 		{"a reboot whose event was lost", "kubelet-restart-mid-shutdown", func(i incident) {
 			i.agentOn("birch").Containers = []snapshot.Container{{Ready: true, Started: i.ago(time.Minute), LastExit: &snapshot.Exit{Code: 255, Reason: "Unknown"}}}
 		}, nil},

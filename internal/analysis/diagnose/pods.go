@@ -35,13 +35,22 @@ func (a *nodeAnalysis) sortPods() {
 	for _, pod := range slices.Concat(a.snapshot.Pods, a.unreadPods) {
 		switch {
 		case pod.Phase == "" || pod.IsTerminal() || pod.IsDeleting() || pod.IsReady() || isNetworkPart(pod):
-		case pod.Node == "" && pod.Conditions.Get(string(corev1.PodScheduled)).Status != corev1.ConditionTrue:
+		case pod.Node == "" && !isScheduled(pod):
 			unscheduled = append(unscheduled, pod)
 		default:
 			a.sortBound(pod)
 		}
 	}
 	a.sortUnscheduled(unscheduled)
+}
+
+func isScheduled(pod *snapshot.Pod) bool {
+	return pod.Conditions.Get(string(corev1.PodScheduled)).IsTrue()
+}
+
+// isNews reports an Event that still says how things stand.
+func isNews(s *snapshot.Snapshot, event *snapshot.Event) bool {
+	return event.Pasted || s.Age(event.Last) < eventLife
 }
 
 // isNetworkPart reports a pod whose own state is judged as a CNI agent's or an IPAM controller's.
@@ -70,7 +79,8 @@ func (a *nodeAnalysis) sortBound(pod *snapshot.Pod) {
 
 // failsSince reports a running pod that has lost its sandbox, as after a reboot, and cannot get another.
 func (a *nodeAnalysis) failsSince(pod *snapshot.Pod, last *snapshot.Event, started time.Time) bool {
-	return last.Last.After(started) && a.snapshot.Age(last.Last) < eventLife && !pod.Conditions.Get(string(corev1.PodReadyToStartContainers)).IsTrue()
+	return last.Last.After(started) && isNews(a.snapshot, last) &&
+		!pod.Conditions.Get(string(corev1.PodReadyToStartContainers)).IsTrue()
 }
 
 func (a *nodeAnalysis) addStuck(pod *snapshot.Pod, last *snapshot.Event) {
@@ -156,8 +166,8 @@ func (a *nodeAnalysis) podsKnownByEvents() []*snapshot.Pod {
 		newest := events[len(events)-1]
 		pod.Created = events[0].First
 		switch last := a.lastObstacle(pod); {
-		case s.Age(newest.Last) > eventLife:
-		case last != nil && last == newest:
+		case !isNews(s, newest):
+		case last != nil && (last == newest || last.Pasted || newest.Reason == "SandboxChanged"):
 			pod.Node = cmp.Or(last.Host, assignedNode(events))
 			pod.Conditions = snapshot.Conditions{{Type: string(corev1.PodScheduled), Status: corev1.ConditionTrue}}
 			pods = append(pods, pod)

@@ -51,10 +51,12 @@ type Undecided struct {
 	Summary  string             `json:"summary"`
 	Evidence []finding.Evidence `json:"evidence"`
 	RuledOut []string           `json:"ruledOut"`
-	// Possible are the causes that remain, and Steps would tell them apart.
+	// Possible are the causes that remain, the likeliest first, and Steps would tell them apart.
 	Possible []finding.Code    `json:"possible"`
 	Affected []finding.Subject `json:"affected"`
 	Steps    []finding.Step    `json:"steps"`
+	// IsEarly means that the symptom is still within the time that a restart may take. It raises no alert yet.
+	IsEarly bool `json:"early"`
 }
 
 // OtherPods counts the pods that are stuck for one reason outside our field.
@@ -65,5 +67,12 @@ type OtherPods struct {
 
 // IsInconclusive reports that a cause may exist which the diagnosis does not name.
 func (d *Diagnosis) IsInconclusive() bool {
-	return len(d.Undecided) > 0 || slices.ContainsFunc(d.Gaps, func(gap snapshot.Gap) bool { return gap.MayHideCause })
+	return len(d.Undecided) > 0 || d.HasFailedCheck() || slices.ContainsFunc(d.Gaps, func(gap snapshot.Gap) bool {
+		return gap.MayHideCause
+	})
+}
+
+// HasFailedCheck reports that the object which was asked about fails a check, whether or not its cause is named.
+func (d *Diagnosis) HasFailedCheck() bool {
+	return slices.ContainsFunc(d.Checks, func(check cni.Check) bool { return check.Result == cni.Failed })
 }

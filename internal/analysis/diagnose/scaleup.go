@@ -1,52 +1,128 @@
 package diagnose
 
 import (
+	"cmp"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-var scaleUpSummaries = map[finding.Code]string{
-	finding.ClusterCIDRExhausted: "The autoscaler cannot add a node for the pod: no range is left for another node.",
-	finding.SubnetExhausted:      "The autoscaler cannot add a node: the subnet has no room for its addresses.",
+var (
+	scaleUpSummaries = map[finding.Code]string{
+		finding.ClusterCIDRExhausted: "No node can be added: no pod range is left for another one.",
+		finding.SubnetExhausted:      "No node can be added: the subnet has no room for its addresses.",
+	}
+	groupAtMaximum = phrase.Network("max node group size reached", "max total nodes in cluster reached")
+	// launchWord tells an error about a new machine from a CNI's about its own node, which can have the same code.
+	launchWord = regexp.MustCompile(
+		`(?i)scale.?up|launch|nodeclaim|node ?(group|pool)|agentpool|fleet|instances|vmss|creat\w* instance|ip.space`)
+)
+
+func isOfAutoscaler(m cni.Message) bool {
+	known, _ := scaleUpErrorIn(m)
+	return known.IsOnlyOfLaunch || launchWord.MatchString(m.Reason+" "+m.Text)
+}
+
+func scaleUpErrorIn(m cni.Message) (cni.ScaleUpError, bool) {
+	if i := slices.IndexFunc(symptoms.ScaleUps, func(known cni.ScaleUpError) bool {
+		return m.Says(known.Phrases)
+	}); i >= 0 {
+		return symptoms.ScaleUps[i], true
+	}
+	return cni.ScaleUpError{}, false
 }
 
 // checkScaleUps finds pods that wait for a node which could not be created for lack of addresses.
-// No Node appears then, so the autoscaler's event on the pod is the only trace.
+// No Node appears then, so the autoscaler's Events and its log are the only trace.
 func (a *nodeAnalysis) checkScaleUps() {
+	s := a.snapshot
+	var waiting []*snapshot.Pod
 	for _, q := range a.queues {
 		for _, pod := range q.Pods {
-			retried := false
-			for _, event := range slices.Backward(a.snapshot.EventsAbout(pod.Ref)) {
-				if retried && a.snapshot.Age(event.Last) > eventLife {
-					break // It has tried again since, and that has not failed.
-				}
-				retried = retried || event.Reason == "TriggeredScaleUp"
-				if event.Reason == "FailedScaleUp" && a.blameScaleUp(pod, event) {
-					delete(a.others, pod)
-					break
-				}
+			if !a.blamePodsScaleUp(pod) {
+				waiting = append(waiting, pod)
+			}
+		}
+	}
+	// Where all pods are in view and none waits, the autoscaler has found room elsewhere.
+	if len(waiting) == 0 && s.Coverage.Spans(snapshot.KindPod) {
+		return
+	}
+	for _, event := range s.Events {
+		isOfNewNode := event.About.Kind != snapshot.KindPod && event.About.Kind != snapshot.KindNode &&
+			!slices.Contains(symptoms.NodeRecords, event.About.Kind)
+		if event.Warning && isOfNewNode && isNews(s, event) {
+			a.blameScaleUp(cni.NewMessage(finding.FromEvent, event.Reason, event.Message),
+				a.waitingFor(event.About, waiting))
+		}
+	}
+	for _, log := range s.Logs {
+		for _, line := range slices.Backward(log.Lines) {
+			message := cni.NewMessage(finding.FromLog, "", line.Text)
+			message.From = cmp.Or(log.Pod.Name, "whatever adds nodes")
+			isRecent := line.At.IsZero() || s.Age(line.At) < eventLife
+			if isRecent && isOfAutoscaler(message) && a.blameScaleUp(message, nil) {
+				break
 			}
 		}
 	}
 }
 
-func (a *nodeAnalysis) blameScaleUp(pod *snapshot.Pod, event *snapshot.Event) bool {
-	message := cni.NewMessage(finding.FromEvent, event.Reason, event.Message)
-	i := slices.IndexFunc(symptoms.ScaleUps, func(known cni.ScaleUpError) bool { return message.Says(known.Phrases) })
-	if i < 0 {
+// blamePodsScaleUp goes by the Events that Cluster Autoscaler puts on the pod itself.
+func (a *nodeAnalysis) blamePodsScaleUp(pod *snapshot.Pod) bool {
+	retried := false
+	for _, event := range slices.Backward(a.snapshot.EventsAbout(pod.Ref)) {
+		if retried && !isNews(a.snapshot, event) {
+			break // It has tried again since, and that has not failed.
+		}
+		retried = retried || event.Reason == "TriggeredScaleUp"
+		message := cni.NewMessage(finding.FromEvent, event.Reason, event.Message)
+		if strings.HasSuffix(event.Reason, "ScaleUp") && a.blameScaleUp(message, []*snapshot.Pod{pod}) {
+			return true
+		}
+	}
+	return false
+}
+
+// waitingFor returns the pods that an Event has promised to a future node, such as a NodeClaim.
+func (a *nodeAnalysis) waitingFor(node snapshot.Ref, pods []*snapshot.Pod) []*snapshot.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *snapshot.Pod) bool {
+		return !slices.ContainsFunc(a.snapshot.EventsAbout(pod.Ref), func(event *snapshot.Event) bool {
+			return event.Reason == "Nominated" && strings.Contains(event.Message, "/"+node.Name)
+		})
+	})
+}
+
+// blameScaleUp reports whether a message says that a node could not be created for lack of addresses.
+func (a *nodeAnalysis) blameScaleUp(message cni.Message, pods []*snapshot.Pod) bool {
+	subjects := snapshot.Subjects(pods)
+	subject := append(slices.Clone(subjects), finding.Unnamed)[0]
+	const atMaximum = "The autoscaler adds no node because a node group is at its maximum size, " +
+		"which is no shortage of IP addresses."
+	if message.Says(groupAtMaximum) && !slices.ContainsFunc(a.notes, func(n finding.Note) bool {
+		return n.Text == atMaximum
+	}) {
+		a.notes = append(a.notes, finding.NewNote(subject, atMaximum))
+	}
+	known, found := scaleUpErrorIn(message)
+	if !found {
 		return false
 	}
-	known := symptoms.ScaleUps[i]
-	f := finding.New(known.Code, "scale-up", pod.Subject(), "%s", scaleUpSummaries[known.Code])
-	if name := subnetIn(event.Message, known.Subnet); name != "" {
+	f := finding.New(known.Code, "scale-up", subject, "%s", scaleUpSummaries[known.Code])
+	if name := subnetIn(message.Text, known.Subnet); name != "" {
 		f.Subject = finding.About(string(snapshot.KindSubnet), "", name)
 	}
 	f.Evidence = append(f.Evidence, message.Evidence(known.Phrases.List()...))
-	f.Affected, f.Waiting = []finding.Subject{pod.Subject()}, 1
+	f.Affected, f.Waiting = subjects, len(pods)
 	f.Advise(known.Step)
 	a.findings.add(f)
+	for _, pod := range pods {
+		delete(a.others, pod)
+	}
 	return true
 }

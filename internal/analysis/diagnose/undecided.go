@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"regexp"
 	"slices"
 
 	"github.com/podberth/podberth/internal/cni"
@@ -16,7 +17,8 @@ func (a *nodeAnalysis) leaveUndecided(c *nodeCase) {
 	// A fragment of evidence cannot show that a failure is only a blip.
 	partial := !a.snapshot.Coverage.Touches(snapshot.KindPod)
 	silent := !failing && !c.Unnetworked && len(c.Refused) == 0
-	if !c.isOverdue() && !partial && c.Unsettled == "" || silent && len(possible) == 0 {
+	isEarly := !c.isOverdue() && !partial
+	if isEarly && c.Unsettled == "" && !hasFailedAttempt(c) || silent && len(possible) == 0 && c.Unsettled == "" {
 		reason := reasonStarting
 		if c.isOverdue() {
 			reason = reasonSilent
@@ -32,22 +34,94 @@ func (a *nodeAnalysis) leaveUndecided(c *nodeCase) {
 		possible = append(possible, finding.CNIConfigInvalid)
 		slices.SortFunc(possible, func(x, y finding.Code) int { return x.Rank() - y.Rank() })
 	}
+	possible = rankCauses(c, possible)
 	// An entry knows how to list a node's symptoms and victims.
 	e := entry{cases: []*nodeCase{c}}
 	addSymptoms(c, &e.Finding)
 	if i := slices.IndexFunc(c.Messages, func(m cni.Message) bool { return !m.Sandbox }); i >= 0 && len(e.Evidence) == 0 {
 		e.Evidence = append(e.Evidence, c.Messages[i].Evidence("error", "fail"))
 	}
+	if i := slices.IndexFunc(c.Messages, func(m cni.Message) bool { return m.Plugin != "" }); i >= 0 {
+		e.Add(c.Messages[i].Source, "the plugin that fails is %s", c.Messages[i].Plugin)
+	}
+	if others := a.stuckElsewhere(c); len(c.Stuck) > 1 && c.Node.Name != "" && others == 0 && len(a.cases) > 1 {
+		e.Add(finding.FromState, "all %d pods that wait are on %s, which points to that node", len(c.Stuck),
+			c.Node.Name)
+	}
 	e.listVictims()
 	subject := c.Subject()
-	if c.Node.Name == "" && len(e.Affected) > 0 {
+	if subject == finding.Unnamed && len(e.Affected) > 0 {
 		subject = e.Affected[0]
 	}
 	a.undecided = append(a.undecided, Undecided{
 		Subject: subject, Zone: c.Node.Zone(), Summary: summarize(c, e.Waiting), Evidence: e.Evidence,
 		RuledOut: e.RuledOut,
-		Possible: possible, Affected: e.Affected, Steps: a.settlingSteps(c, possible),
+		Possible: possible, Affected: e.Affected, Steps: a.settlingSteps(c, possible), IsEarly: isEarly,
 	})
+}
+
+// hasFailedAttempt is false for the NetworkNotReady that any pod gets on a node which is starting.
+func hasFailedAttempt(c *nodeCase) bool {
+	return slices.ContainsFunc(c.Messages, func(m cni.Message) bool {
+		return m.Sandbox && m.Reason != "NetworkNotReady"
+	})
+}
+
+func (a *nodeAnalysis) stuckElsewhere(c *nodeCase) (count int) {
+	for _, other := range a.cases {
+		if other != c {
+			count += len(other.Stuck)
+		}
+	}
+	return count
+}
+
+// hints are the words by which an error that no rule knows leans towards some causes, the likeliest first.
+var hints = []struct {
+	words *regexp.Regexp
+	codes []finding.Code
+}{
+	{regexp.MustCompile(`(?i)unauthorized|forbidden|denied|throttl|quota`),
+		[]finding.Code{finding.CloudAPIError, finding.CNIConfigInvalid}},
+	{
+		regexp.MustCompile(`(?i)exhaust|no (more |free |available )?(ip|address)|(assign|allocat)\w* (an? |new )?(ip|` +
+			`address)|is full|insufficient`),
+		[]finding.Code{finding.SubnetExhausted, finding.PoolExhausted, finding.NodeIPLimit, finding.IPLeak,
+			finding.SubnetFragmented},
+	},
+	{
+		regexp.MustCompile(
+			`(?i)connection refused|dial |\.sock|timed out|timeout|deadline|not ready|not initialized|no such file`),
+		[]finding.Code{finding.CNIAgentDown, finding.CNIConfigInvalid, finding.IPAMUnhealthy},
+	},
+}
+
+// rankCauses puts first the causes that the errors lean towards. With no such hint, the agent and its files lead.
+func rankCauses(c *nodeCase, possible []finding.Code) []finding.Code {
+	var likely []finding.Code
+	said := ""
+	for _, m := range c.Messages[:min(len(c.Messages), 3)] {
+		said += m.Text + "\n"
+	}
+	for _, queue := range c.Refused {
+		said += queue.Refusal.Message + "\n"
+	}
+	for _, hint := range hints {
+		if hint.words.MatchString(said) {
+			likely = append(likely, hint.codes...)
+		}
+	}
+	// A kubelet that reports an error is alive, and the scheduler tells a node's health from its addresses.
+	if said == "" {
+		likely = append(likely, finding.NodeNotReady)
+	} else if len(possible) > 1 {
+		possible = slices.DeleteFunc(possible, func(code finding.Code) bool { return code == finding.NodeNotReady })
+	}
+	likely = slices.Concat(likely, []finding.Code{finding.CNIAgentDown, finding.CNIConfigInvalid}, possible)
+	slices.SortStableFunc(possible, func(x, y finding.Code) int {
+		return slices.Index(likely, x) - slices.Index(likely, y)
+	})
+	return possible
 }
 
 func summarize(c *nodeCase, waiting int) string {
@@ -57,6 +131,9 @@ func summarize(c *nodeCase, waiting int) string {
 		return c.Unsettled
 	case len(c.Stuck) > 0 && !failing && !c.Unnetworked && len(c.Refused) == 0:
 		return stuck + " " + text.Agree(len(c.Stuck), "has", "have") + " no sandbox, and no event says why."
+	case len(c.Stuck) > 0 && !c.isOverdue() && !isFragment(c.Snapshot):
+		return "An attempt to give " + stuck +
+			" a network has failed. That can pass within a minute, and is a fault if it lasts."
 	case len(c.Stuck) > 0:
 		return "The CNI fails to give " + stuck + " a network."
 	case len(c.Refused) > 0:
@@ -90,6 +167,9 @@ func (a *nodeAnalysis) settlingSteps(c *nodeCase, possible []finding.Code) []fin
 	var steps []finding.Step
 	if !s.Coverage.Covers(snapshot.KindNode, "") || !s.Coverage.CoversPodsOn(c.Node.Name) {
 		steps = append(steps, finding.Read("Diagnose the live cluster or, if someone else must, have them save this for -f", saveCluster))
+	}
+	if c.Node.PodCIDRUnknown && c.Unsettled != "" {
+		return append([]finding.Step{c.DescribeNode("See why it is NotReady; -f takes this too")}, steps...)
 	}
 	if c.Unsettled != "" {
 		return append(steps, finding.Read("Diagnose again in a minute", text.Command("podberth diagnose %s", "node/"+c.NodeName())))

@@ -139,8 +139,7 @@ func (v *view) endpointsCheck() cni.Check {
 // stepsForService offers a test with real traffic, since no object shows a lost route or a proxy that has stopped
 // working.
 func (v *view) stepsForService(d *Diagnosis) []finding.Step {
-	hasFailed := slices.ContainsFunc(d.Checks, func(check cni.Check) bool { return check.Result == cni.Failed })
-	if v.Target.Kind != snapshot.KindService || hasFailed || len(d.Findings)+len(d.Undecided) > 0 {
+	if v.Target.Kind != snapshot.KindService || d.HasFailedCheck() || len(d.Findings)+len(d.Undecided) > 0 {
 		return nil
 	}
 	var steps []finding.Step

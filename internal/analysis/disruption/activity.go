@@ -76,9 +76,20 @@ func (c *Cluster) IsBeingEmptied(node *snapshot.Node) bool {
 	return node.Unschedulable || slices.ContainsFunc(c.Activities(node), func(a Activity) bool { return a.State == Draining })
 }
 
+// FirstAidReason returns why some run of fix has cordoned a node, if one has.
+func (c *Cluster) FirstAidReason(node *snapshot.Node) (reason string, found bool) {
+	for _, a := range c.Activities(node) {
+		if a.Hold != nil && a.Hold.Source == FromFirstAid {
+			return a.Hold.Plan.Reason, true
+		}
+	}
+	return "", false
+}
+
 // HasFirstAid reports a node that some run of fix has cordoned.
 func (c *Cluster) HasFirstAid(node *snapshot.Node) bool {
-	return slices.ContainsFunc(c.Activities(node), func(a Activity) bool { return a.Hold != nil && a.Hold.Source == FromFirstAid })
+	_, found := c.FirstAidReason(node)
+	return found
 }
 
 // WasUncordoned reports that someone lifted the cordon that a record asks for, even if another has been set since.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/podberth/podberth/internal/analysis/disruption"
+	"github.com/podberth/podberth/internal/drainers"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -19,8 +20,10 @@ const budgetRecovery = 5 * time.Minute
 type Result struct {
 	// Findings has one entry for each pod that is held, so several may share a subject.
 	Findings []*finding.Finding
-	Risks    []finding.Finding
-	Notes    []finding.Note
+	// Open are pods that seem to be held, where the evidence does not prove it.
+	Open  []*finding.Finding
+	Risks []finding.Finding
+	Notes []finding.Note
 }
 
 type analysis struct {
@@ -33,6 +36,8 @@ type analysis struct {
 func Check(s *snapshot.Snapshot) Result {
 	a := &analysis{snapshot: s, disruption: disruption.In(s)}
 	a.checkDrains()
+	a.checkRefusals()
+	a.checkTables()
 	a.findBudgetRisks()
 	a.findCordonRisks()
 	a.findSurgeRisks()
@@ -47,12 +52,14 @@ func (a *analysis) checkDrains() {
 			continue
 		}
 		for _, pod := range a.snapshot.PodsOn(node.Name) {
-			if !disruption.MustLeave(pod) || a.isSurging(pod) {
+			if a.checkTerminating(node, pod) || !disruption.MustLeave(pod) || a.isSurging(pod) {
 				continue
 			}
 			verdict := a.disruption.Eviction(pod)
 			if !verdict.Allowed() && (verdict.Permanent() || a.isStuckClosed(verdict)) {
 				a.failDrain(node, pod, verdict)
+			} else if verdict.Allowed() && !pod.IsDeleting() {
+				a.checkOtherHolders(node, pod)
 			}
 		}
 	}
@@ -71,10 +78,11 @@ func (a *analysis) isStuckClosed(verdict disruption.Verdict) bool {
 		return a.snapshot.HasLasted(budget.Allowed.Since, budgetRecovery)
 	}
 	// Older servers date nothing, but an unready pod of the budget does.
-	return verdict.Obstacle != disruption.Unsynced && slices.ContainsFunc(a.disruption.PodsOf(budget), func(pod *snapshot.Pod) bool {
-		return !pod.IsReady() && !pod.IsTerminal() &&
-			a.snapshot.HasLasted(snapshot.Latest(pod.Created, pod.Ready().Since), budgetRecovery)
-	})
+	return verdict.Obstacle != disruption.Unsynced &&
+		slices.ContainsFunc(a.disruption.PodsOf(budget), func(pod *snapshot.Pod) bool {
+			return !pod.IsReady() && !pod.IsTerminal() &&
+				a.snapshot.HasLasted(snapshot.Latest(pod.Created, pod.Ready().Since), budgetRecovery)
+		})
 }
 
 func (a *analysis) failDrain(node *snapshot.Node, pod *snapshot.Pod, verdict disruption.Verdict) {
@@ -91,9 +99,11 @@ func (a *analysis) failDrain(node *snapshot.Node, pod *snapshot.Pod, verdict dis
 	}
 	for _, b := range verdict.Budgets {
 		f.Add(finding.FromState, "budget %s has %s, needs %d and allows %s",
-			b.Name, text.Count(b.CurrentHealthy, "healthy pod"), b.DesiredHealthy, text.Count(b.DisruptionsAllowed, "disruption"))
+			b.Name, text.Count(b.CurrentHealthy, "healthy pod"), b.DesiredHealthy,
+			text.Count(b.DisruptionsAllowed, "disruption"))
 	}
-	if verdict.Obstacle == disruption.NeverOpens && a.disruption.Owner(pod).Kind == snapshot.KindDeployment {
+	if verdict.Obstacle == disruption.NeverOpens && a.disruption.Owner(pod).Kind == snapshot.KindDeployment &&
+		!drainers.Guards(budget) {
 		f.Steps = append(f.Steps, finding.Cluster("Now: start the replacement first, which lets the budget open",
 			text.Command("podberth evict -n %s %s --surge", pod.Namespace, pod.Name), "moves 1 pod, with no outage"),
 			a.drain(node, "Or finish the whole drain that way"))
@@ -104,10 +114,14 @@ func (a *analysis) failDrain(node *snapshot.Node, pod *snapshot.Pod, verdict dis
 }
 
 func budgetStep(remedy string, obstacle disruption.Obstacle, budget *snapshot.Budget) finding.Step {
+	if owner, isOwned := drainers.OwnerOf(budget); isOwned && obstacle != disruption.Exhausted {
+		return finding.Read(owner.Advice, owner.Command)
+	}
 	if obstacle == disruption.Exhausted {
 		return finding.Read(text.Sentence(remedy), text.Command("kubectl -n %s get pods -o wide", budget.Namespace))
 	}
-	return finding.Cluster(text.Sentence(remedy), text.Command("kubectl -n %s edit pdb %s", budget.Namespace, budget.Name), "the workload's protection changes")
+	return finding.Cluster(text.Sentence(remedy),
+		text.Command("kubectl -n %s edit pdb %s", budget.Namespace, budget.Name), "the workload's protection changes")
 }
 
 func (a *analysis) drain(node *snapshot.Node, what string) finding.Step {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/podberth/podberth/internal/analysis/disruption"
+	"github.com/podberth/podberth/internal/drainers"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/snapshot/record"
@@ -27,6 +28,9 @@ func (a *analysis) findBudgetRisks() {
 		return len(a.disruption.BudgetsOf(pod)) > 1 && disruption.MustLeave(pod)
 	}
 	for _, budget := range a.snapshot.Budgets {
+		if drainers.Guards(budget) {
+			continue // It is closed by design, and its operator opens it when a drain is safe.
+		}
 		var f *finding.Finding
 		pods := a.disruption.PodsOf(budget)
 		if why, never := a.disruption.NeverOpens(budget); never {

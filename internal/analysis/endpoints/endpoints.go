@@ -128,8 +128,7 @@ func (a *analysis) faultsIn(set *snapshot.EndpointSet, service *snapshot.Service
 	isSlice := set.Kind == snapshot.KindEndpointSlice
 	if set.Truncated {
 		a.Notes = append(a.Notes, finding.NewNote(serviceSubject(set.Namespace, set.Service),
-			"Endpoints %s is cut off at 1000 addresses; only its EndpointSlices were compared.", set.Key))
-		return nil
+			"Endpoints %s is cut off at 1000 addresses, so only its EndpointSlices can show a missing pod.", set.Key))
 	}
 	// A controller's Endpoints carry its marks; whoever writes their own may list what they like.
 	byController := set.ManagedBy == sliceController || !isSlice && (set.ManagedBy == "endpoint-controller" || !set.LastChange.IsZero())

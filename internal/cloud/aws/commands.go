@@ -19,6 +19,7 @@ const (
 )
 
 var commands = cloud.Commands{
+	Program:        "aws",
 	WhoAmI:         "aws sts get-caller-identity",
 	SaveSubnets:    "aws ec2 describe-subnets > subnets.json",
 	SaveInterfaces: "aws ec2 describe-network-interfaces --include-managed-resources > enis.json",
@@ -42,9 +43,9 @@ var commands = cloud.Commands{
 	RouteTableFull: []finding.Step{
 		finding.Read("Look for dead routes of nodes that are gone, and delete them",
 			"aws ec2 describe-route-tables --filters Name=route.state,Values=blackhole"),
-		finding.Cloud("Raise the quota of routes per table; for good, move to a CNI that needs no route per node",
-			"aws service-quotas request-service-quota-increase --service-code vpc --quota-code L-93826ACB"+
-				" --desired-value 100", finding.Nothing),
+		finding.Read(
+			"See the quota of routes per table, and ask for more; for good, use a CNI that needs no route per node",
+			"aws service-quotas get-service-quota --service-code vpc --quota-code L-93826ACB"),
 	},
 	CreateSubnet: createSubnet,
 	UseSubnet:    startNodesIn,
@@ -60,20 +61,6 @@ func CLI(s *snapshot.Snapshot) string {
 		return "aws"
 	}
 	return text.Command("aws --region %s", region)
-}
-
-func grant(serviceAccount string) []finding.Step {
-	return []finding.Step{
-		finding.Read("Find the CNI's role: its service account's, or else the node's",
-			text.Command("kubectl -n kube-system get serviceaccount %s -o yaml", cmp.Or(serviceAccount, "aws-node"))),
-		AttachPolicy("AmazonEKS_CNI_Policy"),
-	}
-}
-
-// AttachPolicy returns the step that grants a managed policy to the role that an earlier step found.
-func AttachPolicy(policy string) finding.Step {
-	return finding.Cloud("Grant it "+policy,
-		"aws iam attach-role-policy --role-name ROLE --policy-arn arn:aws:iam::aws:policy/"+policy, finding.Nothing)
 }
 
 func createSubnet(s *snapshot.Snapshot, subnet cloud.NewSubnet) []finding.Step {
@@ -115,25 +102,41 @@ func shareRoutes(s *snapshot.Snapshot, subnet cloud.NewSubnet) []finding.Step {
 	}
 }
 
+// copiedFromGroup turns describe-nodegroup's reply into create-nodegroup's input. EKS rejects a setting that the
+// launch template has too, and describes a template's own image as CUSTOM.
+const copiedFromGroup = `.nodegroup | {clusterName, nodeRole, scalingConfig, labels, taints, capacityType, ` +
+	`instanceTypes} + ` +
+	`if .launchTemplate then {launchTemplate: (.launchTemplate | {id, version})} else {diskSize, remoteAccess} end + ` +
+	`if .amiType == "CUSTOM" then {} else {amiType} end | with_entries(select(.value != null))`
+
 func startNodesIn(s *snapshot.Snapshot, like *snapshot.Node, target cloud.NewSubnet) finding.Step {
 	aws, cluster, subnet := CLI(s), cmp.Or(ClusterName(s), "CLUSTER"), target.Word()
 	if group := like.Labels[nodeGroupLabel]; group != "" {
-		role := aws + text.Command(" eks describe-nodegroup --cluster-name %s --nodegroup-name %s", cluster, group) +
-			" --query nodegroup.nodeRole --output text"
-		create := aws + text.Command(" eks create-nodegroup --cluster-name %s --nodegroup-name %s --instance-types %s",
-			cluster, group+"-2", cmp.Or(like.InstanceType(), "TYPE"))
-		return finding.Cloud("Create a node group in it, since a managed group's subnets cannot change; "+
-			"give it the old group's size, labels, taints and launch template",
-			create+" --subnets "+subnet+` --node-role "$(`+role+`)"`, finding.Nothing)
+		call := func(verb, name string) string {
+			return aws + " eks " + verb + text.Command(" --cluster-name %s --nodegroup-name %s", cluster, name)
+		}
+		return finding.Cloud("Create a copy of the node group in it, since a managed group's subnets cannot change, "+
+			"and wait for its nodes",
+			"old=$("+call("describe-nodegroup", group)+" --output json) && "+
+				`new=$(printf %s "$old" | jq `+text.Quote(copiedFromGroup)+") && "+
+				call("create-nodegroup", group+"-2")+` --cli-input-json "$new" --subnets `+subnet+" && "+
+				call("wait nodegroup-active", group+"-2"), finding.Nothing)
 	}
 	if like.Labels[karpenterLabel] != "" {
 		tag := text.Quote("Key=karpenter.sh/discovery,Value=" + cluster)
 		return finding.Cloud("Give it the tag that Karpenter's subnetSelectorTerms select, usually this one",
 			aws+" ec2 create-tags --resources "+subnet+" --tags "+tag, finding.Nothing)
 	}
-	return finding.Cloud("Name it among the subnets of the nodes' Auto Scaling group; the list replaces the old one",
-		aws+" autoscaling update-auto-scaling-group --auto-scaling-group-name GROUP --vpc-zone-identifier "+subnet,
-		finding.Nothing)
+	scaling := aws + " autoscaling "
+	return finding.Cloud("Add it to the present subnets of the nodes' Auto Scaling group",
+		"group=$("+scaling+text.Command("describe-auto-scaling-instances --instance-ids %s",
+			cmp.Or(like.InstanceID(), "INSTANCE"))+
+			" --query 'AutoScalingInstances[0].AutoScalingGroupName' --output text) && "+
+			"subnets=$("+scaling+`describe-auto-scaling-groups --auto-scaling-group-names "$group"`+
+			" --query 'AutoScalingGroups[0].VPCZoneIdentifier' --output text) && "+
+			scaling+`update-auto-scaling-group --auto-scaling-group-name "$group" --vpc-zone-identifier "$subnets",`+
+			subnet,
+		"if the zone is new to the group, it rebalances by terminating nodes elsewhere")
 }
 
 type prefixDelegation struct{}
@@ -193,5 +196,5 @@ func forEach(variable string, values []string, command string) string {
 	if len(values) == 1 {
 		return command + text.Quote(values[0])
 	}
-	return fmt.Sprintf(`for %s in %s; do %s"$%s"; done`, variable, text.Words(values), command, variable)
+	return fmt.Sprintf(`(for %s in %s; do %s"$%s" || exit; done)`, variable, text.Words(values), command, variable)
 }

@@ -35,6 +35,7 @@ var Provider = &cloud.Provider{
 			"webidentityerr", "invalididentitytoken", "expiredtoken", "not authorized to perform",
 			"failed to refresh cached credentials",
 		),
+		NoIdentity: phrase.Join(untrusted, noCredentials),
 		Throttled:  phrase.Common("requestlimitexceeded", "throttlingexception", "throttling:", "rate exceeded"),
 		OverQuota:  phrase.Common("networkinterfacelimitexceeded", "networkaddressusage"),
 		RouteLimit: phrase.Common("routelimitexceeded"),

@@ -35,7 +35,8 @@ func createSubnet(_ *snapshot.Snapshot, subnet cloud.NewSubnet) []finding.Step {
 }
 
 func startNodesIn(_ *snapshot.Snapshot, _ *snapshot.Node, subnet cloud.NewSubnet) finding.Step {
-	return finding.Cloud("Add a node pool in it; use --pod-subnet-id if pods have a subnet of their own",
+	return finding.Cloud("Add a node pool in it; use --pod-subnet-id if pods have a subnet of their own. "+
+		"AKS refuses this in a virtual network that it manages itself",
 		"az aks nodepool add --resource-group GROUP --cluster-name CLUSTER --name POOL --vnet-subnet-id "+subnet.Word(),
 		finding.Nothing)
 }

@@ -43,6 +43,7 @@ var Provider = &cloud.Provider{
 		},
 	},
 	Commands: cloud.Commands{
+		Program:     "tccli",
 		WhoAmI:      "tccli sts GetCallerIdentity",
 		SaveSubnets: "tccli vpc DescribeSubnets --Limit 100 > subnets.json",
 		SaveCluster: "tccli tke DescribeIPAMD --ClusterId CLUSTER_ID > ipamd.json",
@@ -56,7 +57,7 @@ var Provider = &cloud.Provider{
 		InterfaceQuota: func(node *snapshot.Node) string {
 			return text.Command("tccli vpc DescribeNetworkInterfaceLimit --InstanceId %s", node.InstanceID())
 		},
-		Grant: func(string) []finding.Step {
+		Grant: func(cloud.Denial) []finding.Step {
 			return []finding.Step{finding.Read("Check that ipamd's role still has QcloudAccessForIPAMDofTKERole",
 				"tccli cam ListAttachedRolePolicies --RoleName IPAMDofTKE_QCSRole --Page 1 --Rp 50")}
 		},

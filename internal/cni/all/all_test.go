@@ -11,6 +11,7 @@ import (
 
 const (
 	aws, calico, cilium = "AWS VPC CNI", "Calico", "Cilium (cluster-pool)"
+	someCilium          = "Cilium (mode not known)"
 	onAWS               = `providerID: "aws:///eu-west-1a/i-1"`
 	calicoPool          = `{apiVersion: crd.projectcalico.org/v1, kind: IPPool, spec: {cidr: 192.168.0.0/16}}`
 	calicoBlock         = `{apiVersion: crd.projectcalico.org/v1, kind: IPAMBlock,
@@ -60,7 +61,7 @@ func TestChainedCNIs(t *testing.T) {
 		},
 		"kube-router as Cilium's BGP speaker": {
 			Objects: []string{ranged, cnitest.Agent("cilium", "a"), cnitest.Agent("kube-router", "a")},
-			Want:    []string{cilium},
+			Want:    []string{someCilium},
 		},
 	})
 }
@@ -74,7 +75,7 @@ func TestDifferentCNIsOnDifferentNodes(t *testing.T) {
 			Want:    []string{aws, calico},
 		},
 		"by their pods": {
-			Objects: with(cnitest.Agent("aws-node", "a"), cnitest.Agent("cilium", "b")), Want: []string{aws, cilium},
+			Objects: with(cnitest.Agent("aws-node", "a"), cnitest.Agent("cilium", "b")), Want: []string{aws, someCilium},
 		},
 		"half way through a migration": {
 			Objects: with(cnitest.DaemonSet("calico-node", ""), cnitest.DaemonSet("kube-flannel-ds", ""), calicoBlock,
@@ -91,7 +92,7 @@ func TestLeftovers(t *testing.T) {
 		"an aws-node that selects no node": {
 			Objects: []string{cnitest.Node("a", "", onAWS), cnitest.DaemonSet("aws-node", "gone: gone"),
 				cnitest.Agent("cilium", "a")},
-			Want: []string{cilium},
+			Want: []string{someCilium},
 		},
 		"an aws-node that Cilium has displaced": {
 			Objects: besideAWSNode(cnitest.Agent("cilium", "a"), cnitest.ConfigMap("cilium-config", "ipam: eni")),

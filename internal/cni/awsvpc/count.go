@@ -69,6 +69,15 @@ func (a *allocator) Gaps() []snapshot.Gap {
 		Kind: KindENIConfig, Summary: "Custom networking is on, but no ENIConfig was read.",
 		Remedy: "Add this file with -f.", Command: "kubectl get eniconfigs -o yaml > eniconfigs.yaml", MayHideCause: true,
 	})
+	if agent := a.agents.Component(&snapshot.Node{}); agent != nil {
+		add(len(agent.Unread) > 0, snapshot.Gap{
+			Kind: "Settings", MayHideCause: true,
+			Summary: "aws-node takes settings from a ConfigMap or a Secret (" + text.List(agent.Unread, 3) +
+				"), so the counts use its defaults for them.",
+			Remedy:  "This shows their values.",
+			Command: "kubectl -n kube-system set env daemonset/aws-node -c aws-node --list --resolve",
+		})
+	}
 	add(unreserved != "", snapshot.Gap{
 		Kind: snapshot.KindReservation, Summary: "CIDR reservations were not read.", Remedy: "Add this file with -f, for each pod subnet.",
 		Command: aws.Provider.Prefixes.SaveReservations(unreserved),

@@ -1,13 +1,16 @@
 package awsvpc
 
 import (
+	"cmp"
 	"regexp"
 
 	"github.com/podberth/podberth/internal/cloud/aws"
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/cni/eni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
 )
 
 var (
@@ -30,7 +33,11 @@ var (
 		"WARM_PREFIX_TARGET = 0 is not supported", "failed to validate configuration",
 		"IPv6 is supported only in prefix")
 
-	subnetID = regexp.MustCompile(`subnet-[0-9a-f]{8,17}`)
+	notAnnotated     = phrase.Network("failed to annotate pod with branch ENI")
+	noWindowsAddress = phrase.Network("failed to get pod IP address")
+	// waitsForIPAMD is the last line of an aws-node whose ipamd does not start.
+	waitsForIPAMD = phrase.Network("Checking for IPAM connectivity", "failed to connect service \":50051\"")
+	subnetID      = regexp.MustCompile(`subnet-[0-9a-f]{8,17}`)
 )
 
 var symptoms = cni.Symptoms{
@@ -39,17 +46,34 @@ var symptoms = cni.Symptoms{
 		"insufficientcidrblocks", "insufficientfreeaddresses", "privateipaddresslimitexceeded", "attach ips/prefixes",
 		"no available ip/prefix", "failed to assign an ip address",
 	},
-	PodFailures: []string{"BranchAllocationFailed", "ResourceAllocationFailed"},
+	PodFailures: []string{"BranchAllocationFailed", "ResourceAllocationFailed", "BranchENIAnnotationFailed"},
+	Install:     install,
 	Denials:     phrase.Network("MissingIAMPermissions"),
 	CloudSteps:  cloudSteps,
 	IsBuiltIn:   isAutoMode,
 	Agents: []cni.AgentErrors{{
-		Name: "the AWS VPC CNI", Roles: []snapshot.Role{Agent}, Local: phrase.Common("127.0.0.1:50051"),
+		Name: "the AWS VPC CNI", Roles: []snapshot.Role{Agent}, Local: phrase.Common("127.0.0.1:50051", "ipamd.sock"),
 	}},
+	Errors: []cni.KnownError{{
+		Phrases: waitsForIPAMD, Topic: cni.AgentHealth,
+		Summary: "aws-node's ipamd does not start. It is most often denied by IAM, or cannot reach the API server.",
+		Steps: func(c *cni.Case) []finding.Step {
+			return []finding.Step{c.HostLog("Read why in ipamd.log; -f takes it too", "aws-routed-eni/ipamd.log")}
+		},
+	}},
+	Recoveries: []cni.Recovery{
+		{
+			Words: []string{"Send AddNetworkReply", "err: <nil>"},
+			Ends:  phrase.Join(noAddress, phrase.Common("failed to get Branch ENI")),
+		},
+		{Words: []string{"Copying config file"}, Ends: waitsForIPAMD},
+		{Words: []string{"Successfully copied CNI plugin"}, Ends: waitsForIPAMD},
+	},
 	ScaleUps: []cni.ScaleUpError{{
-		Phrases: phrase.Join(noFreeAddresses, phrase.Common("not enough free addresses in subnet")),
-		Code:    finding.SubnetExhausted,
-		Subnet:  subnetID,
+		Phrases: phrase.Join(noFreeAddresses,
+			phrase.Network("not enough free addresses in subnet", "InsufficientFreeAddresses")),
+		Code:   finding.SubnetExhausted,
+		Subnet: subnetID,
 		Step: finding.Cloud("Add a subnet, and give it to the node group; this finds a free range",
 			"podberth capacity --propose-subnet", finding.Nothing),
 	}},
@@ -57,16 +81,20 @@ var symptoms = cni.Symptoms{
 
 func cloudSteps(c *cni.Case, failure cni.CloudFailure, message cni.Message) []finding.Step {
 	switch {
-	case failure == cni.Denied && message.Has("branchallocationfailed", "resourceallocationfailed", "trunkfailed"):
+	case failure == cni.Denied && message.Has("branchallocationfailed", "resourceallocationfailed", "trunk"):
 		// The control plane makes the calls for branch ENIs.
 		return []finding.Step{
 			finding.Read("Find the cluster's role, which makes these calls",
 				"aws eks describe-cluster --name CLUSTER --query cluster.roleArn"),
-			aws.AttachPolicy("AmazonEKSVPCResourceController"),
+			aws.AttachPolicy(c.Node, "AmazonEKSVPCResourceController"),
 		}
 	case failure == cni.Throttled && c.Agent.Pod != nil && c.Agent.Pod.Component.Settings["WARM_IP_TARGET"] != "":
-		step := setEnv("Make fewer calls: without address targets, a node takes a whole interface at a time",
-			"WARM_IP_TARGET- MINIMUM_IP_TARGET-")
+		change := "WARM_IP_TARGET- MINIMUM_IP_TARGET-"
+		if config := eni.ParseConfig(c.Agent.Pod.Component.Settings); config.Prefixes && config.WarmPrefix == 0 {
+			change += " WARM_PREFIX_TARGET=1" // With prefixes, aws-node refuses to start without some target.
+		}
+		step := setEnv("Make fewer calls: without address targets, a node takes a whole interface or prefix at a time",
+			change)
 		step.Disrupts = "restarts aws-node; nodes then hold more addresses"
 		return []finding.Step{step}
 	case failure == cni.Unseen && (c.Agent.Role == Agent || c.HasMessage(notAssigned)):
@@ -74,4 +102,27 @@ func cloudSteps(c *cni.Case, failure cni.CloudFailure, message cni.Message) []fi
 		return []finding.Step{step}
 	}
 	return nil
+}
+
+// install knows the EKS nodes that get no CNI by themselves: hybrid nodes, and any in a cluster without the add-on.
+func install(c *cni.Case) []finding.Step {
+	switch s := c.Snapshot; {
+	case c.Node.Labels[computeType] == "hybrid":
+		return []finding.Step{finding.Read(
+			"Install Cilium or Calico with an affinity for hybrid nodes, where aws-node must not run; "+
+				"this shows what runs now",
+			"kubectl get daemonsets -A -o wide")}
+	case !s.Runs(Agent) && aws.Provider.Runs(c.Node) && isEKS(c.Node) && !isAutoMode(c.Node):
+		return []finding.Step{finding.Cloud(
+			"Unless another CNI is meant to run, add the VPC CNI; Auto Mode networks only its own nodes",
+			aws.CLI(s)+text.Command(" eks create-addon --cluster-name %s --addon-name vpc-cni",
+				cmp.Or(aws.ClusterName(s), "CLUSTER")), finding.Nothing)}
+	}
+	return nil
+}
+
+// IsHarmless implements cni.MessageFilter. Before 1.22, an ipamd that may not list subnets keeps to the node's own.
+func (a *allocator) IsHarmless(node *snapshot.Node, message cni.Message) bool {
+	n := a.state(node)
+	return message.Has("ec2:describesubnets") && !n.isAtLeast("1.22.0") && len(n.newSubnets) == 1
 }

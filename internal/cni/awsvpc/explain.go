@@ -132,23 +132,49 @@ func (q nodeCheck) checkSettings() {
 		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "security-group", q.Subject(), "EC2 rejects a security group that the pods' SecurityGroupPolicy names.")
 		q.Cite(f, badGroup)
 		f.Steps = append(f.Steps, finding.Read("Correct the policy's group IDs, then recreate the pods",
-			text.Command("kubectl -n %s get securitygrouppolicies -o yaml", q.Stuck[0].Namespace)))
-	case q.Node.IsWindows() && q.Waits() && q.Snapshot.ConfigMap("amazon-vpc-cni")["enable-windows-ipam"] == "false":
-		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "windows-ipam-off", q.Subject(), "Address management for Windows nodes is switched off.")
-		f.Add(finding.FromState, "ConfigMap amazon-vpc-cni has enable-windows-ipam: false")
-		f.Steps = append(f.Steps, finding.Cluster("Switch it on, then recreate the pods",
-			`kubectl -n kube-system patch configmap amazon-vpc-cni -p '{"data":{"enable-windows-ipam":"true"}}'`, finding.Nothing))
+			text.Command("kubectl -n %s get securitygrouppolicies -o yaml", q.Stuck[0].NamespaceInCommand())))
+	case q.IsHarmed() && q.HasMessage(notAnnotated):
+		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "annotation-refused", q.Subject(),
+			"The pod has a branch ENI, but the API server refuses the annotation that tells the CNI about it.")
+		q.Cite(f, notAnnotated)
+		f.Advise(finding.Read("Find the webhook that changes or denies updates of pods, and limit it to their creation",
+			"kubectl get mutatingwebhookconfigurations,validatingwebhookconfigurations -o yaml"))
+	case q.lacksWindowsIPAM():
+		q.failWindowsIPAM()
 	case q.config.CapsPool() && q.Waits() && q.inUse.AtLeast(cni.Known(max(q.ceiling(), q.held))) && !q.inUse.AtLeast(q.limit()):
 		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "pool-capped", q.Subject(),
 			"MINIMUM_IP_TARGET is set without WARM_IP_TARGET, so the node never takes more than %d addresses.", q.ceiling())
 		f.Add(finding.FromState, "aws-node has MINIMUM_IP_TARGET=%d, and %s pods hold an address", q.config.MinimumIP, q.inUse)
-		f.Steps = append(f.Steps, setEnv("Let the pool grow", "WARM_IP_TARGET=5"))
+		f.Steps = append(f.Steps, letPoolGrow)
 	}
 	if q.ipv6 {
 		q.Pass(cni.NodeLimit, "an IPv6 prefix serves any number of pods")
 	} else {
 		q.citePodError()
 	}
+}
+
+// lacksWindowsIPAM reports a Windows node on which pods wait. The controller takes an absent setting as off.
+func (q nodeCheck) lacksWindowsIPAM() bool {
+	setting := q.Snapshot.ConfigMap("amazon-vpc-cni")["enable-windows-ipam"]
+	seemsOff := setting == "" && q.offersNoAddress() && (q.PastGrace || q.HasMessage(noWindowsAddress))
+	return q.Node.IsWindows() && q.Waits() && (setting == "false" || seemsOff)
+}
+
+func (q nodeCheck) failWindowsIPAM() {
+	f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "windows-ipam-off", q.Subject(),
+		"Address management for Windows nodes is switched off.")
+	if q.Snapshot.ConfigMap("amazon-vpc-cni")["enable-windows-ipam"] == "false" {
+		f.Add(finding.FromState, "ConfigMap amazon-vpc-cni has enable-windows-ipam: false")
+	} else {
+		f.Confidence = finding.Likely
+		f.Add(finding.FromState, "%s offers no %s, and the evidence shows no enable-windows-ipam", q.NodeName(),
+			windowsAddress)
+	}
+	f.Advise(finding.Cluster("Switch it on, then recreate the pods",
+		`kubectl -n kube-system patch configmap amazon-vpc-cni -p '{"data":{"enable-windows-ipam":"true"}}' || `+
+			"kubectl -n kube-system create configmap amazon-vpc-cni --from-literal enable-windows-ipam=true",
+		finding.Nothing))
 }
 
 // checkPodSubnet reports whether the node has a subnet to draw from, as far as is known.

@@ -80,7 +80,11 @@ func (n *nodeState) readSettings() {
 		n.settings, n.configKnown = overridden(component.Settings, n.overrides), true
 		n.version, _ = version.ParseGeneric(component.Tag())
 	}
-	n.config, n.ipv6 = eni.ParseConfig(n.settings), n.settings.IsOn("ENABLE_IPv6")
+	n.config, n.ipv6 = eni.ParseConfig(n.settings), n.settings.IsOn("ENABLE_IPv6") || n.hasIPv6Pods()
+	// From 1.20.4, ipamd keeps no slot for a trunk that the instance type cannot have.
+	if n.isAtLeast("1.20.4") && n.hasShape() && !n.mayHaveTrunk() {
+		n.config.PodENI = false
+	}
 	if vpc := n.settings["VPC_ID"]; n.home != nil && vpc != "" && n.home.VPC != "" && n.home.VPC != vpc && len(n.snapshot.InterfacesOf(n.node)) == 0 {
 		n.home = nil
 	}
@@ -97,6 +101,30 @@ func (n *nodeState) readSettings() {
 	if n.shape.Interfaces > 0 && !n.shape.SupportsPrefixes && !holdsPrefix {
 		n.config.Prefixes = false
 	}
+}
+
+// hasIPv6Pods tells an IPv6 cluster whose aws-node is not in view, as under Auto Mode.
+func (n *nodeState) hasIPv6Pods() bool {
+	for _, pod := range n.snapshot.PodsOn(n.node.Name) {
+		if pod.HoldsAddress() && len(pod.IPs) > 0 {
+			return pod.IPs[0].Is6()
+		}
+	}
+	return !n.configKnown && len(n.node.InternalIPs) > 0 && n.node.InternalIPs[0].Is6()
+}
+
+// mayHaveTrunk is true of Nitro types outside the t family, and of any node that shows that it has one.
+func (n *nodeState) mayHaveTrunk() bool {
+	isBurstable := strings.HasPrefix(n.shape.Name, "t") && !strings.HasPrefix(n.shape.Name, "trn")
+	return n.node.Capacity[branchENI] > 0 || n.shape.SupportsPrefixes && !isBurstable
+}
+
+// isUnmanaged reports a further ENI that ipamd leaves alone.
+func (n *nodeState) isUnmanaged(e *snapshot.Interface) bool {
+	_, isSet := n.settings["MANAGE_UNTAGGED_ENI"]
+	needsTag := isSet && !n.settings.IsOn("MANAGE_UNTAGGED_ENI")
+	return e.DeviceIndex > 0 && (e.Tags["node.k8s.amazonaws.com/no_manage"] == "true" ||
+		needsTag && e.Tags["node.k8s.amazonaws.com/instance_id"] != n.node.InstanceID())
 }
 
 func (n *nodeState) isAtLeast(release string) bool {
@@ -122,9 +150,10 @@ func (n *nodeState) chooseSubnets() {
 	}
 	discovers := n.canDiscover() && !n.isDiscoveryOff()
 	for _, subnet := range n.snapshot.Cloud.Subnets {
-		_, tagged := subnet.Tags[subnetRoleTag]
-		discovered := discovers && tagged && subnet.VPC == n.home.VPC && subnet.Zone == n.home.Zone && n.isForThisCluster(subnet)
-		excluded := discovers && n.isExcluded(subnet)
+		role, tagged := subnet.Tags[subnetRoleTag]
+		optsIn := tagged && (role != "" || !n.isAtLeast("1.22.1"))
+		discovered := discovers && optsIn && subnet.VPC == n.home.VPC && subnet.Zone == n.home.Zone
+		excluded := discovers && (n.isExcluded(subnet) || !n.isForThisCluster(subnet))
 		if (subnet == n.home || discovered) && !excluded {
 			n.newSubnets = append(n.newSubnets, subnet.ID)
 		}
@@ -160,7 +189,7 @@ func (n *nodeState) isForThisCluster(subnet *snapshot.Subnet) bool {
 		}
 	}
 	_, ours := subnet.Tags[clusterTagPrefix+n.settings["CLUSTER_NAME"]]
-	return !restricted || ours || !n.isAtLeast("1.22.1")
+	return !restricted || ours || n.settings["CLUSTER_NAME"] == "" || !n.isAtLeast("1.22.1")
 }
 
 func (n *nodeState) readInterfaces() {
@@ -177,7 +206,7 @@ func (n *nodeState) readInterfaces() {
 		switch {
 		case e.Card != 0, e.Type == "branch", n.config.CustomNetworking && e.DeviceIndex == 0, e.Type == "trunk" && n.config.PodENI:
 			// Not counted in the limit either.
-		case e.Type == "trunk", e.Type == "efa-only", e.DeviceIndex > 0 && e.Tags["node.k8s.amazonaws.com/no_manage"] == "true", n.isExcluded(s.Subnet(e.Subnet)):
+		case e.Type == "trunk", e.Type == "efa-only", n.isUnmanaged(e), n.isExcluded(s.Subnet(e.Subnet)):
 			n.unusable++
 		default:
 			n.podInterfaces++

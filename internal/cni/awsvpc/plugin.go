@@ -22,7 +22,7 @@ var Plugin = &cni.Plugin{
 		"ENABLE_PREFIX_DELEGATION", "ENABLE_POD_ENI", "ENABLE_SUBNET_DISCOVERY", "ENABLE_IPv4", "ENABLE_IPv6",
 		"DISABLE_LEAKED_ENI_CLEANUP", "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG", "AWS_MANAGE_ENIS_NON_SCHEDULABLE",
 		"ENI_CONFIG_LABEL_DEF", "ENI_CONFIG_ANNOTATION_DEF",
-		"CLUSTER_NAME", "VPC_ID",
+		"CLUSTER_NAME", "VPC_ID", "MANAGE_UNTAGGED_ENI",
 	}}},
 	ConfigMaps: map[string][]cni.Setting{
 		"amazon-vpc-cni": cni.WholeKeys("enable-windows-ipam", "enable-windows-prefix-delegation"),
@@ -50,7 +50,9 @@ func detect(s *snapshot.Snapshot) cni.Detector {
 		withoutAgent = max(cni.If(looksLikeEKS(s), cni.ByPlatform), cni.SignInMessages(s,
 			[]string{"aws-cni", "ipamd/", "awsutils/"},
 			[]string{"failed to assign an IP address to container", "InsufficientCidrBlocks",
-				"InsufficientFreeAddressesInSubnet"}))
+				"InsufficientFreeAddressesInSubnet", "PrivateIpAddressLimitExceeded", "ENIConfig",
+				"MissingIAMPermissions", "no available IP/Prefix", "branch ENI",
+				"Insufficient vpc.amazonaws.com/"}))
 	}
 	return cni.Detector{
 		Match: func(node *snapshot.Node) cni.Match {
@@ -70,9 +72,11 @@ func detect(s *snapshot.Snapshot) cni.Detector {
 
 // looksLikeEKS reports EKS's kubelet, or AWS nodes in a cluster that gives out no podCIDRs.
 func looksLikeEKS(s *snapshot.Snapshot) bool {
-	return s.AnyNode(func(n *snapshot.Node) bool { return strings.Contains(n.KubeletVersion, "-eks-") }) ||
+	return s.AnyNode(isEKS) ||
 		s.AnyNode(aws.Provider.Runs) && !s.AnyNode((*snapshot.Node).HasPodCIDR)
 }
+
+func isEKS(node *snapshot.Node) bool { return strings.Contains(node.KubeletVersion, "-eks-") }
 
 const computeType = "eks.amazonaws.com/compute-type"
 

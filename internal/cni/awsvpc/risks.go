@@ -3,13 +3,13 @@ package awsvpc
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/podberth/podberth/internal/cloud/aws"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/eni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
-	"github.com/podberth/podberth/internal/text"
 )
 
 const (
@@ -19,6 +19,11 @@ const (
 	hoardedPart = 10
 	// Above these, a manifest's warm targets are too large for any but a vast subnet.
 	mostWarmENIs, mostWarmPrefixes, mostWarmIPs = 2, 3, 48
+)
+
+var (
+	letPoolGrow = setEnv("Let the pool grow", fmt.Sprintf("WARM_IP_TARGET=%d", leanWarmIP))
+	leanTargets = fmt.Sprintf("WARM_IP_TARGET=%d MINIMUM_IP_TARGET=%[1]d", leanWarmIP)
 )
 
 // Risks implements cni.RiskFinder.
@@ -70,16 +75,15 @@ func capsPool(subject finding.Subject, config eni.Config) finding.Finding {
 	risk := cni.NewRisk(finding.WarmPoolUnwise, "caps-pool", subject, "",
 		"MINIMUM_IP_TARGET is set without WARM_IP_TARGET, so a node's pool never grows past it.")
 	risk.Add(finding.FromState, "aws-node has MINIMUM_IP_TARGET=%d", config.MinimumIP)
-	risk.Steps = append(risk.Steps, setEnv("Let the pool grow", fmt.Sprintf("WARM_IP_TARGET=%d", leanWarmIP)))
+	risk.Steps = append(risk.Steps, letPoolGrow)
 	return risk
 }
 
 func leanSteps() []finding.Step {
-	warm, minimum := fmt.Sprintf("WARM_IP_TARGET=%d", leanWarmIP), fmt.Sprintf("MINIMUM_IP_TARGET=%d", leanWarmIP)
-	try := text.Command("podberth capacity --set %s --set %s", warm, minimum)
 	return []finding.Step{
-		finding.Read("See what leaner targets would return", try),
-		setEnv("Set them; nodes then call EC2 more often", warm+" "+minimum),
+		finding.Read("See what leaner targets would return",
+			"podberth capacity --set "+strings.ReplaceAll(leanTargets, " ", " --set ")),
+		setEnv("Set them; nodes then call EC2 more often", leanTargets),
 	}
 }
 

@@ -196,7 +196,7 @@ func (q nodeCheck) adviseExhausted(f *cni.Cause, pool *cni.Pool) {
 			text.Command("podberth capacity --add-subnet %s --zone %s", spare.ID, spare.Zone)))
 	}
 	if !q.config.Prefixes && q.configKnown && !q.config.HasIPTargets() && q.warmIn(pool) > 0 {
-		f.Steps = append(f.Steps, setEnv("Make nodes give back the addresses that they keep warm", "WARM_IP_TARGET=2 MINIMUM_IP_TARGET=2"))
+		f.Steps = append(f.Steps, setEnv("Make nodes give back the addresses that they keep warm", leanTargets))
 	} else if pool.Map.Known {
 		f.Steps = append(f.Steps, finding.Read("See who holds the addresses", text.Command("podberth map %s", pool.ID)))
 	}
@@ -216,13 +216,12 @@ func (q nodeCheck) unusedSubnetIn(pool *cni.Pool) *snapshot.Subnet {
 
 // warmIn returns how many addresses beyond a small reserve the nodes of a subnet hold with no pod.
 func (a *allocator) warmIn(pool *cni.Pool) int {
-	const reserve = 2
 	if a.warm == nil {
 		a.warm = map[string]int{}
 		for _, node := range a.snapshot.Nodes {
 			n := a.state(node)
 			for _, id := range n.podSubnets() {
-				a.warm[id] += max(0, n.held-n.inUse.Value-reserve)
+				a.warm[id] += max(0, n.held-n.inUse.Value-leanWarmIP)
 			}
 		}
 	}
@@ -236,10 +235,9 @@ func (q nodeCheck) failLeak(pool *cni.Pool) bool {
 		text.Count(len(leaked), "detached interface"), text.Agree(len(leaked), "holds", "hold"), pool.Map.LeakedAddresses, pool.Size, pool.CIDRs[0],
 		pool.Free, text.Agree(pool.Free.Value, "is", "are"))
 	var ids []string
-	command := "for eni in"
+
 	for _, e := range leaked {
 		ids = append(ids, e.ID)
-		command += " " + text.Quote(e.ID)
 	}
 	f.Add(finding.FromCloud, "%s: status available, with the CNI's description and instance tag", text.List(ids, 2))
 	if q.settings.IsOn("DISABLE_LEAKED_ENI_CLEANUP") {
@@ -254,7 +252,7 @@ func (q nodeCheck) failLeak(pool *cni.Pool) bool {
 		advice = "If that is this cluster, delete them; otherwise ask its owners"
 	}
 	f.Steps = append(f.Steps,
-		finding.Cloud(advice, command+`; do aws ec2 delete-network-interface --network-interface-id "$eni"; done`, finding.Nothing),
+		finding.Cloud(advice, aws.Provider.Prefixes.DeleteInterfaces(q.Snapshot, ids), finding.Nothing),
 		finding.Read("See what else holds addresses", text.Command("podberth map %s", pool.ID)))
 	return pool.Map.LeakedAddresses*2 >= pool.Size.Value
 }

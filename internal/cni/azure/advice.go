@@ -6,6 +6,7 @@ import (
 
 // AddPoolInNewSubnet returns the step that gives an AKS cluster more addresses.
 func AddPoolInNewSubnet() finding.Step {
-	return finding.Cloud("Add a node pool in a new, larger subnet; a pool's subnet cannot change",
+	return finding.Cloud("Add a node pool in a new, larger subnet; a pool's subnet cannot change. "+
+		"AKS refuses this in a virtual network that it manages itself",
 		"az aks nodepool add --resource-group GROUP --cluster-name CLUSTER --name POOL --vnet-subnet-id NODE_SUBNET_ID --pod-subnet-id POD_SUBNET_ID", finding.Nothing)
 }

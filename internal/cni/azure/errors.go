@@ -19,7 +19,18 @@ var (
 var symptoms = cni.Symptoms{
 	LogMarks: []string{"azure-vnet", "azure cns"},
 	ScaleUps: []cni.ScaleUpError{{
-		Phrases: subnetIsFull,
+		// AKS calls an overlay's pod range a subnet too.
+		Phrases: phrase.Network("Subnet Name networkProfile.podCIDR"), IsOnlyOfLaunch: true,
+		Code: finding.ClusterCIDRExhausted,
+		Step: finding.Cloud("Widen the pod range to one that holds the present one. AKS allows that only for "+
+			"Azure CNI Overlay with Linux nodes",
+			"az aks update --resource-group GROUP --name CLUSTER --pod-cidr WIDER_CIDR", finding.Nothing),
+	}, {
+		Phrases: phrase.Network("InsufficientSubnetSize", "exceeds IPs available"), IsOnlyOfLaunch: true,
+		Code: finding.SubnetExhausted,
+		Step: AddPoolInNewSubnet(),
+	}, {
+		Phrases: phrase.Join(subnetIsFull, phrase.Network("does not have enough capacity for")),
 		Code:    finding.SubnetExhausted,
 		Subnet:  regexp.MustCompile(`Subnet ([\w.-]+) with`),
 		Step:    AddPoolInNewSubnet(),

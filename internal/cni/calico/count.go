@@ -2,6 +2,7 @@ package calico
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -73,7 +74,16 @@ func (a *allocator) poolsOf(node *snapshot.Node) []*pool {
 			pools = append(pools, p)
 		}
 	}
+	// Namespaces are not read, so a pool that needs a namespace's label counts only where there is no other.
+	if ordinary := slices.DeleteFunc(slices.Clone(pools), (*pool).needsNamespaceLabel); len(ordinary) > 0 {
+		return ordinary
+	}
 	return pools
+}
+
+func (p *pool) needsNamespaceLabel() bool {
+	selects := parseSelector(p.object.NamespaceSelector)
+	return p.object.NamespaceSelector != "" && (selects == nil || !selects(nil))
 }
 
 func (a *allocator) Count(node *snapshot.Node) cni.Count {

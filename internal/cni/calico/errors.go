@@ -13,7 +13,9 @@ var (
 		phrase.Network("no more free affine blocks"), phrase.Common("no free blocks"))
 	strictOnly = phrase.Common("strict affinity")
 	blockLimit = phrase.Network("per host block limit")
-	noPool     = phrase.Network("no configured Calico pools", "no pools match the required")
+	noPool     = phrase.Network("no configured Calico pools", "no pools match the required",
+		"cannot find a qualified ippool")
+	staleToken = phrase.Common("connection is unauthorized")
 )
 
 var symptoms = cni.Symptoms{

@@ -1,6 +1,7 @@
 package calico
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -16,7 +17,24 @@ import (
 const leakGrace = 15 * time.Minute
 
 func (a *allocator) Rules() []*cni.Rule {
-	return cni.WithResourceRules(cni.NewRule("pools", a.checkAddresses))
+	return cni.WithResourceRules(cni.NewRule("pools", a.checkAddresses), cni.NewRule("token", checkToken))
+}
+
+// checkToken finds a token that has expired because calico-node was told not to renew it.
+func checkToken(c *cni.Evaluation) {
+	pod := c.Agent.Pod
+	if pod == nil || pod.Component.Settings["CALICO_MANAGE_CNI"] != "false" || !c.IsHarmed() ||
+		!c.HasMessage(staleToken) {
+		return
+	}
+	f := c.Fail(cni.Configuration, finding.CNIConfigInvalid, "stale-token", c.Subject(),
+		"The token in the plugin's kubeconfig has expired, because calico-node is set not to renew it.")
+	f.Add(finding.FromState, "%s has CALICO_MANAGE_CNI=false", pod.Name)
+	c.Cite(f, staleToken)
+	f.Advise(c.RestartAgent("Restart the agent, which writes a new token that will expire too")...)
+	f.Advise(finding.Cluster("For good: let calico-node renew it, in its chart or operator too",
+		text.Command("kubectl -n %s set env daemonset/calico-node -c calico-node CALICO_MANAGE_CNI-", pod.NamespaceInCommand()),
+		"restarts calico-node on every node; running pods keep their addresses"))
 }
 
 func (a *allocator) checkAddresses(c *cni.Evaluation) {
@@ -109,7 +127,11 @@ func (a *allocator) checkPools(c *cni.Evaluation, pools []*pool) {
 		f := c.Fail(cni.NodeLimit, finding.NodeIPLimit, "block-limit", c.Subject(), "The node's Calico blocks are full, and it may claim no more.")
 		f.Add(finding.FromState, "%s has %s, and its pools have %d unclaimed addresses", node, text.Count(blocks, "full block"), unclaimed)
 		c.Cite(f, blockLimit)
-		f.Steps = append(f.Steps, finding.Cluster("Raise maxBlocksPerHost", "kubectl edit ipamconfigs default", finding.Nothing))
+		f.Steps = append(f.Steps,
+			finding.Cluster("Raise maxBlocksPerHost, which Calico allows only with strict affinity",
+				fmt.Sprint("calicoctl ipam configure --strictaffinity=true --max-blocks-per-host=",
+					2*max(a.maxBlocks, blocks)),
+				"nodes cannot borrow addresses from each other's blocks"))
 		return
 	}
 	for _, p := range pools {
@@ -176,8 +198,11 @@ func (a *allocator) failLeak(c *cni.Evaluation, leaked []snapshot.Allocation, bo
 	f.Add(finding.FromState, "%s is booked to %s, which no longer holds it", leaked[0].Address, owner)
 	c.Cite(f, noAddress)
 	f.Steps = append(f.Steps,
-		finding.Read("Have Calico list the leaked addresses", "calicoctl ipam check --show-problem-ips -o report.json"),
-		finding.Cluster("Release them", "calicoctl ipam release --from-report report.json", finding.Nothing),
+		finding.Read("Have Calico list the leaked addresses", "calicoctl ipam check --show-problem-ips"),
+		finding.Cluster("Release them. Calico trusts only a report that was made while its datastore was locked",
+			"calicoctl datastore migrate lock && { calicoctl ipam check -o report.json && "+
+				"calicoctl ipam release --from-report report.json; calicoctl datastore migrate unlock; }",
+			"no pod can start or stop anywhere until it unlocks"),
 		finding.Read("See why the collector did not: it should within 15 minutes", "kubectl get pods -A -l k8s-app=calico-kube-controllers -o wide"))
 }
 

@@ -20,6 +20,8 @@ const (
 // Agent is the role of Calico's DaemonSet.
 const Agent snapshot.Role = "calico-node"
 
+var tunnelAnnotations = []string{"projectcalico.org/IPv4VXLANTunnelAddr", "projectcalico.org/IPv4IPIPTunnelAddr"}
+
 var ipamType = cni.FirstGroup(`"ipam"\s*:\s*\{[^}]*?"type"\s*:\s*"([^"]+)"`)
 
 // Plugin describes this CNI to the rest of podberth.
@@ -27,7 +29,7 @@ var Plugin = &cni.Plugin{
 	ID: "calico",
 	Components: []cni.Component{
 		{Role: Agent, Kind: cni.NodeAgent,
-			Settings: []string{"USE_POD_CIDR", "CALICO_NETWORKING_BACKEND"}},
+			Settings: []string{"USE_POD_CIDR", "CALICO_NETWORKING_BACKEND", "CALICO_MANAGE_CNI"}},
 	},
 	ConfigMaps: map[string][]cni.Setting{
 		"calico-config": {{Name: "ipam", Key: "cni_network_config", Read: ipamType}},
@@ -64,11 +66,15 @@ func detect(s *snapshot.Snapshot) cni.Detector {
 	}
 	hasPools := slices.ContainsFunc(s.IPPools, isIPv4Pool)
 	ofCluster := max(installed, cni.If(hasBlocks || hasPools, cni.ByRecord),
-		cni.SignInMessages(s, []string{`type="calico"`}, []string{"IPAM allocated only", "requested IPv4 addresses"}))
+		cni.SignInMessages(s, []string{`type="calico"`}, []string{"IPAM allocated only", "requested IPv4 addresses",
+			"no configured Calico pools", "qualified ippool", "no IPs available in pools", "per host block limit"}))
 	blocks, listed := blocksByNode(s), s.Coverage.Covers(KindIPAMBlock, "")
 	return cni.Detector{
 		Match: func(node *snapshot.Node) cni.Match {
-			return cni.Match{Sign: max(ofCluster, agents.Sign(node)), Authority: authority}
+			hasTunnel := node.Annotations.First(tunnelAnnotations...) != ""
+			return cni.Match{
+				Sign: max(ofCluster, agents.Sign(node), cni.If(hasTunnel, cni.ByRecord)), Authority: authority,
+			}
 		},
 		// Blocks and not pools, because the default pool is also a common range for a VPC.
 		Ranges:    func(node *snapshot.Node) ([]netip.Prefix, bool) { return blocks[node.Name], listed },

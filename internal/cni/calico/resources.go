@@ -22,7 +22,7 @@ const (
 
 const (
 	crdAPI = "crd.projectcalico.org/v1"
-	// publicAPI is what calicoctl prints.
+	// publicAPI is what calicoctl prints, and where newer releases can keep the resources themselves.
 	publicAPI = "projectcalico.org/v3"
 )
 
@@ -33,17 +33,21 @@ var resources = []cni.APIResource{
 	cni.NewResource(crdAPI, "ipreservations", KindIPReservation, decodeReservation).AsAlias(publicAPI),
 	cni.NewResource(crdAPI, "ipamblocks", KindIPAMBlock, decodeBlock),
 	cni.NewResource(crdAPI, "ipamconfigs", KindIPAMConfig, decodeConfig),
+	cni.NewResource(crdAPI, "ipamblocks", KindIPAMBlock, decodeBlock).AsAlias(publicAPI),
+	cni.NewResource(crdAPI, "ipamconfigurations", KindIPAMConfig,
+		decodeConfig).AsAlias(publicAPI).WrittenAs("IPAMConfiguration"),
 }
 
 type poolObject struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		CIDR           string   `json:"cidr"`
-		BlockSize      int      `json:"blockSize"`
-		Disabled       bool     `json:"disabled"`
-		NodeSelector   string   `json:"nodeSelector"`
-		AllowedUses    []string `json:"allowedUses"`
-		AssignmentMode string   `json:"assignmentMode"`
+		CIDR              string   `json:"cidr"`
+		BlockSize         int      `json:"blockSize"`
+		Disabled          bool     `json:"disabled"`
+		NodeSelector      string   `json:"nodeSelector"`
+		NamespaceSelector string   `json:"namespaceSelector"`
+		AllowedUses       []string `json:"allowedUses"`
+		AssignmentMode    string   `json:"assignmentMode"`
 	} `json:"spec"`
 }
 
@@ -57,6 +61,7 @@ func decodePool(object *poolObject) *snapshot.IPPool {
 	return &snapshot.IPPool{
 		CIDRs: snapshot.ParsePrefixes(spec.CIDR), BlockBits: cmp.Or(spec.BlockSize, defaultBits),
 		Disabled: spec.Disabled || !forPods || spec.AssignmentMode == "Manual", NodeSelector: spec.NodeSelector,
+		NamespaceSelector: spec.NamespaceSelector,
 	}
 }
 

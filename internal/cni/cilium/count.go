@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/podberth/podberth/internal/cloud/aws"
 	"github.com/podberth/podberth/internal/cni"
@@ -19,7 +20,9 @@ type allocator struct {
 	agents   *cni.Agents
 	config   snapshot.Settings
 	mode     mode
-	records  map[string]*snapshot.NodeIPAM
+	// isModeGuessed means that nothing shows the mode, so that Cilium's default stands in.
+	isModeGuessed bool
+	records       map[string]*snapshot.NodeIPAM
 	// clusters are the ranges from which nodes get theirs: one, or one per pool in multi-pool mode.
 	clusters []*hostlocal.Cluster
 	subnets  *cni.Subnets
@@ -42,9 +45,10 @@ func (a *allocator) countClusters() {
 		}
 		bits, _ := strconv.Atoi(a.config["cluster-pool-ipv4-mask-size"]) // 0 lets the nodes tell.
 		cluster := hostlocal.NewCluster("cluster-pool", cidrs, bits, taken, listed)
-		cluster.LookUp = "kubectl -n kube-system get configmap cilium-config -o jsonpath='{.data.cluster-pool-ipv4-cidr}'"
+		cluster.LookUp = a.kubectl() + " get configmap cilium-config -o jsonpath='{.data.cluster-pool-ipv4-cidr}'"
 		cluster.Widen = finding.Cluster("Append a range to cluster-pool-ipv4-cidr, in Helm's values too; never change the existing ones",
-			"kubectl -n kube-system edit configmap cilium-config && kubectl -n kube-system rollout restart deployment/cilium-operator", finding.Nothing)
+			a.kubectl()+" edit configmap cilium-config && "+a.kubectl()+" rollout restart deployment/cilium-operator",
+			finding.Nothing)
 		a.clusters = append(a.clusters, cluster)
 	case multiPool:
 		for _, pool := range s.IPPools {
@@ -61,14 +65,23 @@ func (a *allocator) countClusters() {
 func (a *allocator) hasNodeRanges() bool { return a.mode == clusterPool || a.mode == kubernetes }
 
 func (a *allocator) rangeOf(node *snapshot.Node) hostlocal.Range {
-	r := hostlocal.Range{InUse: cni.AddressesInUse(a.snapshot, node), InMemory: true}
+	r := hostlocal.Range{InUse: cni.AddressesInUse(a.snapshot, node), InMemory: true, Assumed: node.PodCIDRUnknown}
 	if record := a.records[node.Name]; a.mode == kubernetes {
 		r.CIDRs = node.PodCIDRs
 	} else if record != nil {
 		r.CIDRs = record.PodCIDRs
 	}
 	r.Reserved = a.ownAddresses() + rangeEnds*max(1, len(cni.IPv4(r.CIDRs)))
+	// GKE's Dataplane V2 leaves addresses to host-local, whose leases are files on the node.
+	if a.mode == kubernetes && node.Labels["cloud.google.com/gke-nodepool"] != "" && a.isDataplaneV2(node) {
+		r.InMemory, r.Reserved = false, hostlocal.Reserved
+	}
 	return r
+}
+
+func (a *allocator) isDataplaneV2(node *snapshot.Node) bool {
+	pod, daemonSet := a.agents.Pod(node), a.agents.DaemonSet(node)
+	return pod != nil && strings.HasPrefix(pod.Name, "anetd") || daemonSet != nil && daemonSet.Name == "anetd"
 }
 
 func (a *allocator) ownAddresses() int {
@@ -179,13 +192,17 @@ func (a *allocator) countInterfaces(node *snapshot.Node, record *snapshot.NodeIP
 		},
 	}
 	if shape, known := eni.Shape(a.snapshot, node.InstanceType()); known && eni.Slots(shape) > 0 {
+		shape.Interfaces = max(1, shape.Interfaces-record.FirstInterface)
 		limit := eni.Config{Prefixes: a.config.IsOn("aws-enable-prefix-delegation")}.AddressLimit(shape)
 		count.Limit = cni.Known(max(0, limit-own))
 		count.ENIs = &cni.ENIs{
-			Most: shape.Interfaces, Slots: limit / shape.Interfaces, IncludesPrimary: true, Subnets: count.Pools,
+			Most: shape.Interfaces, Slots: limit / shape.Interfaces, IncludesPrimary: record.FirstInterface == 0,
+			Subnets: count.Pools,
 		}
 		for _, attached := range a.snapshot.InterfacesOf(node) {
-			count.ENIs.Attach(attached.Subnet, len(attached.Secondaries)+eni.PrefixSize*len(attached.Prefixes))
+			if attached.DeviceIndex >= record.FirstInterface {
+				count.ENIs.Attach(attached.Subnet, len(attached.Secondaries)+eni.PrefixSize*len(attached.Prefixes))
+			}
 		}
 		if count.ENIs.Attached == 0 {
 			count.ENIs.Assume(max(1, record.Held))
@@ -239,8 +256,9 @@ func (a *allocator) Gaps() []snapshot.Gap {
 	case a.mode != kubernetes && len(a.records) == 0 && !s.Coverage.Touches(KindCiliumNode):
 		return []snapshot.Gap{{
 			Kind: KindCiliumNode, Summary: "Cilium's node records were not read, so its ranges are not known.",
-			Remedy:       "Add these files with -f.",
-			Command:      "kubectl get ciliumnodes -o yaml > cilium.yaml; kubectl -n kube-system get configmap cilium-config -o yaml > cilium-config.yaml",
+			Remedy: "Add these files with -f.",
+			Command: "kubectl get ciliumnodes -o yaml > cilium.yaml; " + a.kubectl() +
+				" get configmap cilium-config -o yaml > cilium-config.yaml",
 			MayHideCause: true,
 		}}
 	case a.hasNodeRanges():

@@ -42,7 +42,7 @@ func (a *allocator) checkAssigned(c *cni.Evaluation, record *snapshot.NodeIPAM) 
 		// The agent creates the record, so its absence points at the agent and not at the operator.
 		c.Unsure(cni.PodRange, "the node has no CiliumNode in the evidence")
 		return
-	case !c.IsSettled() && !names(c, "full"):
+	case !c.IsSettled() && !c.HasMessage(clusterFull):
 		return
 	}
 	if c.IPAMDown {
@@ -63,7 +63,7 @@ func (a *allocator) checkAssigned(c *cni.Evaluation, record *snapshot.NodeIPAM) 
 		} else {
 			f.Add(finding.FromState, "CiliumNode %s has no spec.ipam.podCIDRs", record.Name)
 		}
-		f.Steps = append(f.Steps, finding.Read("See why", "kubectl -n kube-system logs deployment/cilium-operator --tail=100"))
+		f.Steps = append(f.Steps, finding.Read("See why", a.kubectl()+" logs deployment/cilium-operator --tail=100"))
 	}
 	f.Explains |= cni.AgentDown
 	c.Cite(f, hostlocal.NoRange)
@@ -123,18 +123,8 @@ func (a *allocator) checkCloud(c *cni.Evaluation, record *snapshot.NodeIPAM) {
 	a.checkSubnets(c, a.subnets.Pools(count.Pools), short)
 
 	atLimit := count.Limit.Known && count.Held.AtLeast(count.Limit)
-	var stale []snapshot.Allocation
-	if record != nil {
-		stale = slices.DeleteFunc(slices.Clone(record.Used), func(used snapshot.Allocation) bool {
-			return used.Pod.Name == "" || a.snapshot.Pod(used.Pod) != nil || !a.snapshot.Coverage.Covers(snapshot.KindPod, used.Pod.Namespace)
-		})
-	}
 	switch {
-	case short && c.PastGrace && len(stale) > ownAddresses:
-		f := c.Fail(cni.Leaks, finding.IPLeak, "agent-leases", c.Subject(), "%d of the node's %d addresses are booked to pods that are gone.", len(stale), record.Held)
-		f.Add(finding.FromState, "%s is booked to pod %s, which does not exist", stale[0].Address, stale[0].Pod)
-		c.Cite(f, noAddress)
-		f.Steps = append(c.RestartAgent("Restart the agent, which rebuilds its records from the running pods"), c.Drain("If they stay booked, drain the node and replace it"))
+	case short && c.PastGrace && a.checkAgentPool(c, record, count):
 	case short && atLimit:
 		f := c.Fail(cni.NodeLimit, finding.NodeIPLimit, "eni-slots", c.Subject(), "The node's interfaces have no slot for another pod address.")
 		f.Add(finding.FromState, "%s holds %s pod addresses, and %s pods have one", c.Node.InstanceType(), count.Limit, count.InUse)
@@ -147,6 +137,39 @@ func (a *allocator) checkCloud(c *cni.Evaluation, record *snapshot.NodeIPAM) {
 		c.Unsure(cni.NodeLimit, "the node's limit and its pods are not both known")
 	}
 	blameOperator(c, short && !atLimit, record != nil && record.Held == 0)
+}
+
+// checkAgentPool reports whether the agent's own records keep addresses of the node from its pods.
+func (a *allocator) checkAgentPool(c *cni.Evaluation, record *snapshot.NodeIPAM, count cni.Count) bool {
+	if record == nil {
+		return false
+	}
+	stale := slices.DeleteFunc(slices.Clone(record.Used), func(used snapshot.Allocation) bool {
+		return used.Pod.Name == "" || a.snapshot.Pod(used.Pod) != nil ||
+			!a.snapshot.Coverage.Covers(snapshot.KindPod, used.Pod.Namespace)
+	})
+	var f *cni.Cause
+	switch unused := count.Held.Value - count.InUse.Value; {
+	case len(stale) > ownAddresses:
+		f = c.Fail(cni.Leaks, finding.IPLeak, "agent-leases", c.Subject(),
+			"%d of the node's %d addresses are booked to pods that are gone.", len(stale), record.Held)
+		f.Add(finding.FromState, "%s is booked to pod %s, which does not exist", stale[0].Address, stale[0].Pod)
+	case record.OnInterfaces > record.Held && c.HasMessage(noAddress):
+		f = c.Suspect(cni.PoolSpace, finding.PoolExhausted, "agent-pool", c.Subject(),
+			"The agent's pool is full, and lacks addresses that the node's ENIs already have.")
+		f.Add(finding.FromState, "CiliumNode %s has %d addresses on its ENIs, and %d in its pool", record.Name,
+			record.OnInterfaces, record.Held)
+	case len(record.Used) == 0 && count.InUse.Known && unused > preAllocate/2 && c.HasMessage(noAddress):
+		// From 1.20 the record no longer says who has each address, so only the counts can tell.
+		f = c.Suspect(cni.Leaks, finding.IPLeak, "agent-leases", c.Subject(),
+			"The agent says that it has no address, though %d of the node's %s have no pod.", unused, count.Held)
+	default:
+		return false
+	}
+	c.Cite(f, noAddress)
+	f.Advise(c.RestartAgent("Restart the agent, which rebuilds its records from the running pods")...)
+	f.Advise(c.Drain("If that does not help, drain the node and replace it"))
+	return true
 }
 
 func (a *allocator) checkSubnets(c *cni.Evaluation, pools []*cni.Pool, short bool) {

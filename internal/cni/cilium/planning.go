@@ -45,17 +45,17 @@ func (a *allocator) RangeAdvice() cni.RangeAdvice {
 }
 
 func (a *allocator) extendClusterPool(r cloud.NewSubnet, _ []*snapshot.Node) []finding.Step {
-	command := "kubectl -n kube-system edit configmap cilium-config"
+	command := a.kubectl() + " edit configmap cilium-config"
 	if ranges := strings.TrimSpace(a.config["cluster-pool-ipv4-cidr"]); ranges != "" {
 		patch := `{"data":{"cluster-pool-ipv4-cidr":` + strconv.Quote(ranges+" "+r.CIDR.String()) + `}}`
-		command = text.Command("kubectl -n kube-system patch configmap cilium-config --type merge -p %s", patch)
+		command = a.kubectl() + text.Command(" patch configmap cilium-config --type merge -p %s", patch)
 	}
 	return []finding.Step{
 		finding.Cluster("Append "+r.CIDR.String()+
 			" to cluster-pool-ipv4-cidr, in Helm's values too; never change the existing ranges", command,
 			finding.Nothing),
 		finding.Cluster("Restart the operator, which gives out the ranges",
-			"kubectl -n kube-system rollout restart deployment/cilium-operator", finding.Nothing),
+			a.kubectl()+" rollout restart deployment/cilium-operator", finding.Nothing),
 	}
 }
 

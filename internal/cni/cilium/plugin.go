@@ -4,6 +4,7 @@ package cilium
 import (
 	"cmp"
 	"net/netip"
+	"regexp"
 	"slices"
 
 	"github.com/podberth/podberth/internal/cloud/aws"
@@ -12,6 +13,7 @@ import (
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
 )
 
 type mode string
@@ -76,7 +78,10 @@ func detect(s *snapshot.Snapshot) cni.Detector {
 			a.records[record.Name] = record
 		}
 	}
-	a.mode = cmp.Or(mode(a.config["ipam"]), a.inferMode())
+	a.mode = cmp.Or(mode(a.config["ipam"]), loggedMode(s), a.inferMode())
+	if a.mode == "" {
+		a.mode, a.isModeGuessed = clusterPool, true
+	}
 	authority, withoutAgent := cni.MayAllocate, cni.NoSign
 	if !a.agents.Exist() {
 		withoutAgent = max(cni.If(len(a.records) > 0 || a.config != nil, cni.ByRecord),
@@ -124,10 +129,40 @@ func (a *allocator) inferMode() mode {
 	if len(a.records) == 0 && a.snapshot.AnyNode(gcp.Provider.Runs) {
 		return kubernetes
 	}
-	return clusterPool
+	if len(a.records) > 0 {
+		return clusterPool
+	}
+	return ""
 }
 
-func (a *allocator) Name() string { return "Cilium (" + string(a.mode) + ")" }
+var (
+	modeFlag   = phrase.Common("--ipam='")
+	modeInLine = regexp.MustCompile(`--ipam='([a-z-]+)'`)
+)
+
+// loggedMode returns the mode among the flags that an agent logs when it starts, or "".
+func loggedMode(s *snapshot.Snapshot) mode {
+	for _, log := range s.Logs {
+		for _, line := range log.Lines {
+			if match := modeInLine.FindStringSubmatch(line.Text); match != nil && modeFlag.In(line.Text) {
+				return mode(match[1])
+			}
+		}
+	}
+	return ""
+}
+
+func (a *allocator) Name() string {
+	if a.isModeGuessed {
+		return "Cilium (mode not known)"
+	}
+	return "Cilium (" + string(a.mode) + ")"
+}
+
+// kubectl starts a command for the namespace in which Cilium runs.
+func (a *allocator) kubectl() string {
+	return text.Command("kubectl -n %s", cmp.Or(a.agents.Namespace(), "kube-system"))
+}
 
 func (a *allocator) Controllers() []snapshot.Role {
 	if a.mode == kubernetes {

@@ -13,12 +13,12 @@ func TestDetection(t *testing.T) {
 	node, agent := cnitest.Node("a", "", ""), cnitest.Agent("cilium", "a")
 	set := func(data string) []string { return []string{node, agent, cnitest.ConfigMap("cilium-config", data)} }
 	cnitest.Detects(t, map[string]cnitest.Cluster{
-		"its agent": {Objects: []string{node, agent}, Want: []string{"Cilium (cluster-pool)"}},
+		"its agent": {Objects: []string{node, agent}, Want: []string{"Cilium (mode not known)"}},
 		"only its error": {
-			Objects: []string{cnitest.SandboxError("postIpamFailure")}, Want: []string{"Cilium (cluster-pool)"},
+			Objects: []string{cnitest.SandboxError("postIpamFailure")}, Want: []string{"Cilium (mode not known)"},
 		},
 		"a set mode":   {Objects: set("ipam: kubernetes"), Want: []string{"Cilium (kubernetes)"}},
-		"with portmap": {Objects: set("cni-chaining-mode: portmap"), Want: []string{"Cilium (cluster-pool)"}},
+		"with portmap": {Objects: set("cni-chaining-mode: portmap"), Want: []string{"Cilium (mode not known)"}},
 		"chained":      {Objects: set("cni-chaining-mode: generic-veth"), Want: []string{""}},
 		"delegating":   {Objects: set("ipam: delegated-plugin"), Want: []string{""}},
 		"a record with single addresses": {

@@ -30,7 +30,8 @@ type nodeObject struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		ENI struct {
-			NodeSubnet string `json:"node-subnet-id"`
+			NodeSubnet     string `json:"node-subnet-id"`
+			FirstInterface int    `json:"first-interface-index"`
 		} `json:"eni"`
 		IPAM struct {
 			PodCIDRs    []string      `json:"podCIDRs"`
@@ -62,11 +63,12 @@ type nodeObject struct {
 func decodeNode(object *nodeObject) *snapshot.NodeIPAM {
 	spec, status := &object.Spec.IPAM, &object.Status.IPAM
 	node := &snapshot.NodeIPAM{
-		PodCIDRs: snapshot.ParsePrefixes(spec.PodCIDRs...),
-		Held:     len(spec.Pool),
-		Max:      spec.MaxAllocate,
-		Subnet:   object.Spec.ENI.NodeSubnet,
-		Error:    status.Operator.Error,
+		PodCIDRs:       snapshot.ParsePrefixes(spec.PodCIDRs...),
+		Held:           len(spec.Pool),
+		Max:            spec.MaxAllocate,
+		Subnet:         object.Spec.ENI.NodeSubnet,
+		Error:          status.Operator.Error,
+		FirstInterface: object.Spec.ENI.FirstInterface,
 	}
 	for _, request := range spec.Pools.Requested {
 		node.Pools = append(node.Pools, request.Pool)
@@ -74,6 +76,14 @@ func decodeNode(object *nodeObject) *snapshot.NodeIPAM {
 	}
 	for _, allocated := range spec.Pools.Allocated {
 		node.PodCIDRs = append(node.PodCIDRs, snapshot.ParsePrefixes(allocated.CIDRs...)...)
+	}
+	// From 1.20, ENI mode lists the ENIs' addresses as a pool's CIDRs, and the agent uses only those.
+	if len(node.PodCIDRs) > 0 && (node.Held > 0 || node.Subnet != "") && len(spec.PodCIDRs) == 0 {
+		node.OnInterfaces, node.Held = node.Held, 0
+		for _, cidr := range cni.IPv4(node.PodCIDRs) {
+			node.Held += cni.Size(cidr)
+		}
+		node.PodCIDRs, node.Pools = nil, nil
 	}
 	for _, ip := range slices.Sorted(maps.Keys(status.Used)) {
 		allocation := snapshot.Allocation{Address: snapshot.ParseAddr(ip), Node: object.Name}

@@ -1,11 +1,42 @@
 package hostlocal
 
 import (
+	"slices"
+	"strings"
+
+	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
 )
 
 // AddGKERange returns the step that gives a GKE cluster a further pod range.
 func AddGKERange() finding.Step {
 	return finding.Cloud("Add a node pool with a pod range of its own; a lower --max-pods-per-node makes it last longer",
 		"gcloud container node-pools create POOL --cluster CLUSTER --create-pod-ipv4-range range=/18", finding.Nothing)
+}
+
+// widenStep returns the step that makes the range of the cluster's own controller manager larger.
+func widenStep(s *snapshot.Snapshot) finding.Step {
+	const what = "Widen --cluster-cidr on each controller manager, keeping the old range inside it; " +
+		"the CNI's and kube-proxy's copies too"
+	return editControllerManager(s, what)
+}
+
+// editControllerManager returns the step that changes the controller manager's flags, where the distribution has them.
+func editControllerManager(s *snapshot.Snapshot, what string) finding.Step {
+	node := slices.Concat(s.Nodes, []*snapshot.Node{{}})[0]
+	isManaged := node.Labels.First("kubernetes.azure.com/cluster", "cloud.tencent.com/node-instance-id",
+		"eks.amazonaws.com/nodegroup") != "" ||
+		strings.Contains(node.KubeletVersion, "-tke") || strings.Contains(node.KubeletVersion, "-eks-")
+	switch name := cni.HostOf(node).Distribution; {
+	case name != "":
+		return finding.Host(what+". Do it on every server, and restart "+name+" there",
+			"sudoedit /etc/rancher/"+name+"/config.yaml", "restarts the control plane")
+	case isManaged && !s.Runs(snapshot.ControllerManager):
+		return finding.Read("Give the cluster a larger or further pod CIDR through its provider, "+
+			"who runs the controller manager; this shows the ranges in use",
+			"kubectl get nodes -o custom-columns=NAME:.metadata.name,RANGE:.spec.podCIDR")
+	}
+	return finding.Host(what, "sudoedit /etc/kubernetes/manifests/kube-controller-manager.yaml",
+		"restarts the controller manager")
 }

@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -24,7 +23,7 @@ const Reserved = 3
 
 func (a *allocator) rangeOf(node *snapshot.Node) Range {
 	inUse := cni.AddressesInUse(a.snapshot, node)
-	return Range{CIDRs: node.PodCIDRs, Reserved: Reserved, InUse: inUse, Assumed: a.assumed}
+	return Range{CIDRs: node.PodCIDRs, Reserved: Reserved, InUse: inUse, Assumed: a.assumed || node.PodCIDRUnknown}
 }
 
 func (a *allocator) Count(node *snapshot.Node) cni.Count { return a.rangeOf(node).Count(a.cluster) }
@@ -43,6 +42,9 @@ func KubernetesCluster(s *snapshot.Snapshot) *Cluster {
 	// flannel's network is its own setting, but it must hold every node's range.
 	listed := cmp.Or(settings["--cluster-cidr"], s.ConfigMap("kubeadm-config")["podRange"], s.ConfigMap("kube-flannel-cfg")["podRange"],
 		s.ConfigMap("canal-config")["podRange"], s.ConfigMap("rke2-canal-config")["podRange"])
+	for _, pod := range s.PodsOfRole(snapshot.KubeProxy) {
+		listed = cmp.Or(listed, pod.Component.Settings["--cluster-cidr"])
+	}
 	cidrs := s.PodRanges
 	if len(cidrs) == 0 {
 		cidrs = cni.ParseRanges(listed)
@@ -56,12 +58,16 @@ func KubernetesCluster(s *snapshot.Snapshot) *Cluster {
 	}
 	bits, _ := strconv.Atoi(cmp.Or(settings["--node-cidr-mask-size-ipv4"], settings["--node-cidr-mask-size"])) // 0 lets the nodes tell.
 	cluster := NewCluster("cluster-range", cidrs, bits, taken, s.Coverage.Covers(snapshot.KindNode, ""))
+	if managed := s.Cloud.Cluster; managed != nil && slices.ContainsFunc(cidrs, managed.ServiceRange.Overlaps) {
+		// TKE's GlobalRouter cuts the Service range from the pod range.
+		cluster = NewCluster("cluster-range", cidrs, cluster.NodeBits, append(taken, managed.ServiceRange),
+			s.Coverage.Covers(snapshot.KindNode, ""))
+	}
 	// In a managed cloud the cloud controller may be the one that allocates.
 	cluster.Disabled = managerSeen && !settings.IsOn("--allocate-node-cidrs") && !slices.ContainsFunc(s.PodsOfRole(snapshot.CloudController),
 		func(pod *snapshot.Pod) bool { return pod.Component.Settings.IsOn("--allocate-node-cidrs") })
 	cluster.LookUp = "kubectl cluster-info dump | grep -m1 -e --cluster-cidr"
-	cluster.Widen = finding.Host("Widen --cluster-cidr on each controller manager, keeping the old range inside it; the CNI's and kube-proxy's copies too",
-		"sudoedit /etc/kubernetes/manifests/kube-controller-manager.yaml", "restarts the controller manager")
+	cluster.Widen = widenStep(s)
 	if slices.ContainsFunc(s.Nodes, isGKE) {
 		cluster.LookUp = "gcloud container clusters describe CLUSTER --format='value(clusterIpv4Cidr)'"
 		cluster.Widen = AddGKERange()

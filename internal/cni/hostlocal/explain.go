@@ -21,7 +21,7 @@ func (r Range) isAnother(message string) bool {
 
 // CheckAssigned finds a node that needs a range and has none, and says why.
 func CheckAssigned(c *cni.Evaluation, r Range, cluster *Cluster) {
-	unread := !c.Node.WasRead()
+	unread := !c.Node.ShowsPodCIDR()
 	said := c.HasMessage(NoRange, noneLeft)
 	starved := c.IsHarmed() && c.PastGrace && r.InUse.Value == 0
 	switch {
@@ -29,7 +29,7 @@ func CheckAssigned(c *cni.Evaluation, r Range, cluster *Cluster) {
 		c.Pass(cni.PodRange, "the node has %s", r.CIDRs[0])
 		return
 	case unread && !said:
-		c.Unsure(cni.PodRange, "the node was not read")
+		c.Unsure(cni.PodRange, "the evidence does not show the node's podCIDR")
 		return
 	case r.Assumed && !said && !starved, !said && !c.IsSettled():
 		return
@@ -78,8 +78,8 @@ func failUnassigned(c *cni.Evaluation, cluster *Cluster) *cni.Cause {
 	case cluster.Disabled:
 		f.Variant = "allocation-off"
 		f.Add(finding.FromState, "kube-controller-manager runs without --allocate-node-cidrs=true")
-		f.Steps = append(f.Steps, finding.Host("Add --allocate-node-cidrs=true and --cluster-cidr, the CNI's own range, on each controller manager",
-			"sudoedit /etc/kubernetes/manifests/kube-controller-manager.yaml", "restarts the controller manager"))
+		f.Steps = append(f.Steps, editControllerManager(s,
+			"Add --allocate-node-cidrs=true and --cluster-cidr, the CNI's own range, on each controller manager"))
 	case len(managers) > 0:
 		f.Steps = append(f.Steps, cni.PodLog("See why the controller manager assigns no range", managers[0]))
 	default:
@@ -195,7 +195,7 @@ func (a *allocator) checkFlannelNetwork(c *cni.Evaluation) {
 	own := cni.IPv4(c.Node.PodCIDRs)
 	outside := err == nil && len(own) > 0 && !network.Contains(own[0].Addr())
 	refuses := outside || c.HasMessage(outsideNetwork)
-	if c.Agent.Role != Flannel || !c.Agent.IsDown() || !refuses {
+	if !refuses || c.Node.WasRead() && (c.Agent.Role != Flannel || !c.Agent.IsDown()) {
 		return
 	}
 	f := c.Fail(cni.Configuration, finding.CNIConfigInvalid, "flannel-network", c.Subject(), "The node's range lies outside flannel's network, so flannel will not start.")

@@ -20,6 +20,11 @@ const leaseRoot = "/var/lib/cni/networks"
 // if they run. So the command changes nothing until the pods fit and no more can arrive.
 func lowerMaxPods(c *cni.Evaluation, addresses, hostNetwork int) finding.Step {
 	node, maxPods := c.NodeName(), strconv.Itoa(addresses+hostNetwork)
+	if name := cni.HostOf(c.Node).Distribution; name != "" {
+		return finding.Host("Once the node is drained, add max-pods="+maxPods+" to kubelet-arg, and restart "+name,
+			text.Command("ssh -t %s sudoedit %s", node, "/etc/rancher/"+name+"/config.yaml"),
+			"a kubelet that starts with more pods than that fails the rest")
+	}
 	listPods := text.Command("kubectl get pods -A -o name --field-selector %s", "spec.nodeName="+node+",status.phase!=Succeeded,status.phase!=Failed")
 	isSafe := text.Command(`[ "$(echo "$pods" | wc -l)" -le %s ] && kubectl get node %s -o 'jsonpath={.spec.unschedulable}' | grep -q true`, maxPods, node)
 	change := c.OnHost(`sudo sed -i -e "/^maxPods:/d" -e "/^kind: KubeletConfiguration/a maxPods: ` + maxPods +

@@ -14,6 +14,7 @@ var Plugin = &cni.Plugin{
 	ID: "other",
 	Components: []cni.Component{
 		{Role: Multus, Kind: cni.NodeAgent, Aliases: []string{"kube-multus-ds", "tke-cni-agent"}},
+		{Role: "kube-ovn-controller", Kind: cni.Controller},
 		{Role: snapshot.OtherAgent, Kind: cni.NodeAgent, Aliases: []string{
 			"weave-net", "antrea-agent", "kube-ovn-cni", "vpc-native-ip-cni",
 		}},

@@ -25,7 +25,7 @@ func TestDetection(t *testing.T) {
 		"only its error":      {Objects: []string{cnitest.SandboxError(exhausted)}, Want: ovn},
 		"after a migration to Cilium": {
 			Objects: []string{node("a", `["10.128.0.0/23"]`), cnitest.Agent("cilium", "a")},
-			Want:    []string{"Cilium (cluster-pool)"},
+			Want:    []string{"Cilium (mode not known)"},
 		},
 	})
 }

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/podberth/podberth/internal/kube/stall"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -35,6 +37,8 @@ func gapsOf(failures []failure, coverage snapshot.Coverage) []snapshot.Gap {
 	for _, f := range slices.CompactFunc(failures, func(a, b failure) bool { return a.Kind == b.Kind }) {
 		gap := GapFor(f.err, f.verb(), f.GroupResource().String(), f.namespace)
 		gap.Kind, gap.MayHideCause = f.Kind, !slices.Contains(detailKinds, f.Kind)
+		// Only its Lease shows that a node is silent while the node controller is down too.
+		gap.MayHideCause = gap.MayHideCause || f.Kind == snapshot.KindLease && f.namespace == corev1.NamespaceNodeLease
 		if read := namespacesRead(coverage, f.Kind); len(read) > 0 {
 			gap.Summary += "; read only in " + text.List(read, 3)
 		}

@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
@@ -24,8 +25,8 @@ const pageSize = 2500
 type List struct {
 	metav1.ListMeta
 	Facts []snapshot.Fact
-	// Version is the API version that answered. It is "" for an optional resource that the cluster does not have.
-	Version string
+	// Served is the resource that answered. It is empty for an optional one that the cluster does not have.
+	Served schema.GroupVersionResource
 }
 
 // List lists one resource in every namespace.
@@ -56,7 +57,7 @@ func (s *session) fetch(ctx context.Context, q query) (List, error) {
 	case !q.isOptional():
 		return s.fetchPages(ctx, q)
 	}
-	for _, q.Version = range s.versionsOf(q) {
+	for _, q.GroupVersionResource = range s.candidatesFor(q) {
 		if list, err := s.fetchPages(ctx, q); !apierrors.IsNotFound(err) {
 			return list, err
 		}
@@ -80,7 +81,7 @@ func (s *session) fetchOne(ctx context.Context, q query) (found List, err error)
 
 // fetchPages gives the pager only each page's metadata, since the objects are cut down as they arrive.
 func (s *session) fetchPages(ctx context.Context, q query) (List, error) {
-	whole, sharer := List{Version: q.Version}, extract.NewSharer()
+	whole, sharer := List{Served: q.GroupVersionResource}, extract.NewSharer()
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		page, err := s.fetchPage(ctx, q, options)
 		switch {

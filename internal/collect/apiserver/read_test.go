@@ -86,21 +86,45 @@ func TestReadsPagedProtobufAndNothingPrivate(t *testing.T) {
 	}
 }
 
-func TestReadsACustomResourceInAnotherVersionAndShape(t *testing.T) {
+// startWithCRD starts a lab that serves one schemaless custom resource.
+func startWithCRD(t *testing.T, group, version, kind string) *lab.Lab {
+	t.Helper()
 	l := lab.Start(t, lab.Options{APIOnly: true})
 	if err := apiextensionsv1.AddToScheme(l.Objects.Scheme()); err != nil {
 		t.Fatal(err)
 	}
+	plural := strings.ToLower(kind) + "s"
 	l.Create(t, &apiextensionsv1.CustomResourceDefinition{
-		ObjectMeta: metav1.ObjectMeta{Name: "ciliumpodippools.cilium.io"},
+		ObjectMeta: metav1.ObjectMeta{Name: plural + "." + group},
 		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
-			Group: "cilium.io", Scope: apiextensionsv1.ClusterScoped,
-			Names: apiextensionsv1.CustomResourceDefinitionNames{Plural: "ciliumpodippools", Kind: "CiliumPodIPPool"},
-			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{Name: "v9", Served: true, Storage: true, Schema: &apiextensionsv1.CustomResourceValidation{
-				OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: ptr.To(true)},
-			}}},
+			Group: group, Scope: apiextensionsv1.ClusterScoped,
+			Names: apiextensionsv1.CustomResourceDefinitionNames{Plural: plural, Kind: kind},
+			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
+				Name: version, Served: true, Storage: true, Schema: &apiextensionsv1.CustomResourceValidation{
+					OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: ptr.To(true)},
+				},
+			}},
 		},
 	})
+	return l
+}
+
+// D7.
+func TestReadsACustomResourceInItsOtherGroup(t *testing.T) {
+	l := startWithCRD(t, "projectcalico.org", "v3", "IPPool")
+	lab.Eventually(t, "the new kind", func() error {
+		return l.Objects.Create(t.Context(), &unstructured.Unstructured{Object: map[string]any{
+			"apiVersion": "projectcalico.org/v3", "kind": "IPPool", "metadata": map[string]any{"name": "default"},
+			"spec": map[string]any{"cidr": "10.8.0.0/16"},
+		}})
+	})
+	if snap := read(t, readerFor(t, l.Identity), Scope{}); len(snap.IPPools) != 1 || len(snap.Gaps) > 0 {
+		t.Errorf("got pools %+v and gaps %+v", snap.IPPools, snap.Gaps)
+	}
+}
+
+func TestReadsACustomResourceInAnotherVersionAndShape(t *testing.T) {
+	l := startWithCRD(t, "cilium.io", "v9", "CiliumPodIPPool")
 	lab.Eventually(t, "the new kind", func() error {
 		return l.Objects.Create(t.Context(), &unstructured.Unstructured{Object: map[string]any{
 			"apiVersion": "cilium.io/v9", "kind": "CiliumPodIPPool", "metadata": map[string]any{"name": "default"},

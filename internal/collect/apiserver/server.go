@@ -11,9 +11,12 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
+
+	"github.com/podberth/podberth/internal/collect/extract"
 )
 
 // server is what an API server says of itself.
@@ -66,6 +69,19 @@ func (s *session) discover(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, shortStallTimeout)
 	defer cancel()
 	s.groups, _ = discovery.NewDiscoveryClient(s.shortClient).WithLegacyWithContext(ctx).ServerGroupsWithContext(ctx)
+}
+
+// candidatesFor returns where to look for an optional resource: in its own group, and then under its aliases.
+func (s server) candidatesFor(q query) (candidates []schema.GroupVersionResource) {
+	for _, resource := range extract.Resources() {
+		if resource.Kind != q.Kind || resource.Alias && s.groups == nil {
+			continue
+		}
+		for _, resource.Version = range s.versionsOf(query{Resource: resource}) {
+			candidates = append(candidates, resource.GroupVersionResource)
+		}
+	}
+	return candidates
 }
 
 // versionsOf returns the versions to try for an optional resource, ours first. It returns none if the group is not

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/podberth/podberth/internal/cloud/aws"
@@ -117,4 +118,33 @@ func TestDocumentedPoliciesAllowEveryCall(t *testing.T) {
 		})
 		w.expectAll(t, Options{})
 	})
+}
+
+func TestAWSRepliesInRareShapes(t *testing.T) {
+	w := newWorld(t, aws.Name)
+	w.cloud.Subnets = append(w.cloud.Subnets, &snapshot.Subnet{ID: "subnet-ipv6", VPC: "vpc-1", Zone: "eu-west-1a"})
+	w.Set(w.cloud)
+	w.UseRareShapes()
+	w.expectAll(t, Options{})
+}
+
+// D8.
+func TestTencentWithNativeNodesAndPartialRights(t *testing.T) {
+	w := newWorld(t, tencent.Name)
+	w.UseRareShapes()
+	w.AddCluster("cls-neighbor", "vpc-1")
+	w.expectAll(t, Options{})
+
+	w.Fail("DescribeIPAMD", fakecloud.Broken, 0)
+	if got := Read(t.Context(), Options{}, w.cluster); got.Cloud.Cluster == nil ||
+		!slices.Equal(got.Cloud.Cluster.PodSubnets, w.cloud.Cluster.PodSubnets) {
+		t.Errorf("the pod subnets that the list of clusters gave were lost: %+v", got.Cloud.Cluster)
+	}
+
+	w.Mend()
+	w.Fail("DescribeClusters", fakecloud.Denied, 0)
+	if got := Read(t.Context(), Options{}, w.cluster); len(got.Gaps) != 1 ||
+		!strings.Contains(got.Gaps[0].Remedy, "tke:DescribeClusters") {
+		t.Errorf("RBACForbidden was not taken as a denial: %+v", got.Gaps)
+	}
 }

@@ -25,6 +25,7 @@ var clusterComponents = []cni.Component{
 	{Role: snapshot.CloudController, Settings: controlPlaneFlags, Aliases: []string{
 		"aws-cloud-controller-manager", "openstack-cloud-controller-manager", "hcloud-cloud-controller-manager",
 	}},
+	{Role: snapshot.KubeProxy, Kind: cni.NodeHelper, Settings: []string{"--cluster-cidr"}},
 	{Role: snapshot.Autoscaler, Aliases: []string{"cluster-autoscaler", "aws-cluster-autoscaler", "karpenter"}},
 }
 
@@ -124,9 +125,16 @@ func component(role snapshot.Role, spec *corev1.PodSpec) *snapshot.Component {
 	main := mainContainer(declared, spec.Containers)
 	c.Container, c.Image = main.Name, main.Image
 	for _, variable := range main.Env {
-		if variable.ValueFrom == nil && slices.Contains(declared.Settings, variable.Name) {
+		switch {
+		case !slices.Contains(declared.Settings, variable.Name):
+		case variable.ValueFrom != nil:
+			c.Unread = append(c.Unread, variable.Name)
+		default:
 			c.Settings[variable.Name] = variable.Value
 		}
+	}
+	if len(main.EnvFrom) > 0 && len(declared.Settings) > 0 {
+		c.Unread = append(c.Unread, "envFrom")
 	}
 	// Fields, because some distributions start components through a shell.
 	words := strings.Fields(strings.Join(slices.Concat(main.Command, main.Args), " "))

@@ -65,7 +65,7 @@ func keepsMessage(event *snapshot.Event, message string) bool {
 		return isComponentName(event.About.Name) && phrase.AnyIn(message)
 	case "Unhealthy":
 		return isComponentName(event.About.Name)
-	case "NotTriggerScaleUp", "FailedCreate", "Scheduled", "SuccessfulDelete":
+	case "NotTriggerScaleUp", "Nominated", "FailedCreate", "Scheduled", "SuccessfulDelete":
 		return true
 	}
 	return event.About.Kind == snapshot.KindNode || event.Warning && slices.Contains(warnedKinds, event.About.Kind) ||
@@ -83,13 +83,22 @@ var warnedKinds = func() []snapshot.Kind {
 	return kinds
 }()
 
-// isComponentName reports a pod name that a networking component's DaemonSet or Deployment would give.
-func isComponentName(pod string) bool {
+// ComponentOfPod returns the networking component whose DaemonSet or Deployment would give a pod its name, or "".
+func ComponentOfPod(pod string) (owner string, isDaemon bool) {
 	for name := pod; strings.Contains(name, "-"); {
 		name = name[:strings.LastIndex(name, "-")]
-		if daemonNames[name] != "" || controllerNames[name] != "" {
-			return true
+		// A DaemonSet adds one part to its name, and a Deployment two.
+		switch added := strings.Count(pod[len(name):], "-"); {
+		case daemonNames[name] != "" && added == 1:
+			return name, true
+		case controllerNames[name] != "":
+			return name, false
 		}
 	}
-	return false
+	return "", false
+}
+
+func isComponentName(pod string) bool {
+	owner, _ := ComponentOfPod(pod)
+	return owner != ""
 }

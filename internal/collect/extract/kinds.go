@@ -3,6 +3,7 @@
 package extract
 
 import (
+	"cmp"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -74,7 +75,7 @@ func ResourceFor(apiVersion, kind string) (Resource, bool) {
 	for _, r := range resources {
 		// A kind that two groups use may carry its group in its name.
 		unqualified, _, _ := strings.Cut(string(r.Kind), ".")
-		if apiVersion == "" && string(r.Kind) == kind || r.Group == group && unqualified == kind {
+		if apiVersion == "" && string(r.Kind) == kind || r.Group == group && cmp.Or(r.Written, unqualified) == kind {
 			return r, true
 		}
 	}

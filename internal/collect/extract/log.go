@@ -27,8 +27,15 @@ var _ = phrase.Common(
 var lineTime = regexp.MustCompile(`(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.\d+)?(Z|[+-]\d\d:?\d\d)?`)
 
 // AddLogLine appends a line of a networking component's log if it holds a declared phrase.
-// Beyond a limit it drops the oldest.
+// Beyond a limit it drops the oldest, and a line that reports a success drops the errors that it ends.
 func AddLogLine(log *snapshot.Log, line string) {
+	for _, recovery := range all.Symptoms.Recoveries {
+		if !slices.ContainsFunc(recovery.Words, func(word string) bool { return !strings.Contains(line, word) }) {
+			log.Lines = slices.DeleteFunc(log.Lines, func(kept snapshot.LogLine) bool {
+				return recovery.Ends.In(kept.Text)
+			})
+		}
+	}
 	if !phrase.AnyIn(line) || slices.ContainsFunc(all.Plugins, func(p *cni.Plugin) bool {
 		return p.HarmlessLogs.In(line)
 	}) {

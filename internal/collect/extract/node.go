@@ -2,6 +2,7 @@ package extract
 
 import (
 	"bytes"
+	"strings"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +24,7 @@ func Node(object *corev1.Node) *snapshot.Node {
 		KubeletVersion: object.Status.NodeInfo.KubeletVersion,
 		BootID:         object.Status.NodeInfo.BootID,
 	}
+	node.PodCIDRUnknown = !node.HasPodCIDR() && object.Spec.PodCIDR+strings.Join(object.Spec.PodCIDRs, "") != ""
 	for _, entry := range object.Status.Addresses {
 		if entry.Type == corev1.NodeInternalIP {
 			node.InternalIPs = append(node.InternalIPs, snapshot.ParseAddrs(entry.Address)...)

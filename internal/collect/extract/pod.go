@@ -30,6 +30,9 @@ func Pod(object *corev1.Pod) *snapshot.Pod {
 		Phase:         status.Phase,
 		Reason:        status.Reason,
 	}
+	if pod.IsDeleting() {
+		pod.Finalizers = object.Finalizers
+	}
 	if status.StartTime != nil && pod.Annotations["karpenter.sh/do-not-disrupt"] != "" {
 		pod.Started = status.StartTime.UTC()
 	}

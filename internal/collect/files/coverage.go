@@ -5,9 +5,11 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -21,6 +23,13 @@ type section struct {
 // coverLists records what the saved lists are complete for.
 func (r *reader) coverLists() {
 	lists := r.withoutPages()
+	for _, l := range lists {
+		// A bundle names each file after its namespace, which an empty list does not show.
+		name := strings.TrimSuffix(path.Base(l.file.name), path.Ext(l.file.name))
+		if l.objects == 0 && len(l.namespaces) == 0 && r.namespaces.Has(name) {
+			l.namespaces[name] = true
+		}
+	}
 	inWideDump := placeDumps(lists)
 	// covered says of each listing whether its list spans the cluster.
 	covered := map[snapshot.Listing]bool{}
@@ -40,9 +49,23 @@ func (r *reader) coverLists() {
 			}
 		}
 	}
+	r.joinNamespaces(covered)
 	for _, listing := range slices.SortedFunc(maps.Keys(covered), snapshot.Listing.Compare) {
 		listing.Wide = covered[listing]
 		r.snap.Coverage = append(r.snap.Coverage, listing)
+	}
+}
+
+// joinNamespaces records a kind as complete where it has a list for each of the cluster's namespaces.
+func (r *reader) joinNamespaces(covered map[snapshot.Listing]bool) {
+	for _, resource := range extract.Resources() {
+		lacksList := func(namespace string) bool {
+			_, found := covered[snapshot.Listing{Kind: resource.Kind, Namespace: namespace}]
+			return !found
+		}
+		if len(r.namespaces) > 1 && !slices.ContainsFunc(r.namespaces.UnsortedList(), lacksList) {
+			covered[snapshot.Listing{Kind: resource.Kind}] = false
+		}
 	}
 }
 

@@ -82,11 +82,12 @@ func TestClusterInfoDump(t *testing.T) {
 				if words := listed(got.Coverage, snapshot.KindNode, snapshot.KindService); words != "Node: "+services {
 					t.Errorf("got %s", words)
 				}
-				if len(got.Logs) != 4 || !strings.Contains(got.notes, "skipped 20 logs of ordinary workloads") {
+				if len(got.Logs) != 8 || !strings.Contains(got.notes, "skipped 16 logs of ordinary workloads") {
 					t.Fatalf("got %d logs, and notes %q", len(got.Logs), got.notes)
 				}
 				for _, log := range got.Logs {
-					if got.Pod(log.Pod).Component.Role != hostlocal.Flannel || log.Node == "" ||
+					role := got.Pod(log.Pod).Component.Role
+					if role != hostlocal.Flannel && role != snapshot.KubeProxy || log.Node == "" ||
 						!strings.HasSuffix(log.Lines[0].Text, log.Pod.String()) {
 						t.Errorf("got %+v", log)
 					}

@@ -70,7 +70,11 @@ func (d *decoder) flush(limit int) error {
 // accept adds a decoded item to the snapshot and to its list's account.
 func (r *reader) accept(it *item) error {
 	if it.err != nil {
-		return it.err
+		r.lose(it.file, it.err)
+		if it.fact == nil {
+			it.list.spoil(it.err)
+			return nil
+		}
 	}
 	if it.undecided != nil {
 		return it.list.hold(it, r.limits.held)
@@ -80,6 +84,9 @@ func (r *reader) accept(it *item) error {
 	}
 	if it.list != nil {
 		it.list.show(it)
+	}
+	if it.kind == "Namespace" && it.list != nil {
+		r.namespaces.Insert(nameOf(it.text))
 	}
 	if it.scope.Kind == "" {
 		r.skipKind(it.file, it.kind)

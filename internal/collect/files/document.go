@@ -56,6 +56,8 @@ func (s *scanner) takeDocument(d *document) (bool, error) {
 	switch {
 	case d.list != nil:
 		return s.closeList(d)
+	case d.kind == "" && d.hasBody && kindByShape(d.head) != "":
+		return true, s.decoder.add(item{file: s.file, line: d.line}, d.head)
 	case !d.isEvidence():
 		return false, nil
 	case d.isArchive:

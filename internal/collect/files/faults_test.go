@@ -12,7 +12,19 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-func TestAListThatIsCutAnywhereIsRefused(t *testing.T) {
+// faultIn reads some paths, and returns the error or else the gaps that say what was lost.
+func faultIn(t *testing.T, stdin string, paths ...string) error {
+	t.Helper()
+	got, err := tryRead(t, stdin, paths...)
+	for _, gap := range got.Gaps {
+		if gap.MayHideCause {
+			err = errors.Join(err, errors.New(gap.Summary))
+		}
+	}
+	return err
+}
+
+func TestAListThatIsCutAnywhereIsAGap(t *testing.T) {
 	for format, text := range map[string]string{"JSON": sampleJSON, "YAML": sampleYAML} {
 		// Once YAML has its closing kind, every item has been seen.
 		end := strings.LastIndex(text, "List") + len("Lis")
@@ -22,7 +34,7 @@ func TestAListThatIsCutAnywhereIsRefused(t *testing.T) {
 		}
 		for _, cut := range cuts {
 			// In a folder, where it could pass for an unrelated file.
-			_, err := tryRead(t, "", folder{"saved": text[:cut], "other": subnetsJSON}.save(t))
+			err := faultIn(t, "", folder{"saved": text[:cut], "other": subnetsJSON}.save(t))
 			if expectError(t, err, fmt.Sprintf("saved: line %d", 1+strings.Count(text[:cut], "\n")), "cut off"); t.Failed() {
 				t.Fatalf("%s, cut after %q", format, text[max(0, cut-80):cut])
 			}
@@ -33,7 +45,7 @@ func TestAListThatIsCutAnywhereIsRefused(t *testing.T) {
 func TestAListWithoutItsBeginningIsRefused(t *testing.T) {
 	for _, text := range []string{sampleJSON, sampleYAML} {
 		for cut := 500; cut < len(text)-500; cut += len(text) / 23 {
-			if _, err := tryRead(t, text[cut:], Stdin); err == nil {
+			if err := faultIn(t, text[cut:], Stdin); err == nil {
 				t.Fatalf("no error for a list that begins %q", text[cut:cut+80])
 			}
 		}
@@ -63,21 +75,28 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 		"cut cloud reply":    {subnetsJSON[:60], "line 3, column 42: the JSON ends in the middle"},
 		"count as a string":  {strings.Replace(subnetsJSON, "7", `"7"`, 1), "Subnets.0.AvailableIpAddressCount must be a whole number"},
 		"in a quotation":     {"Ann wrote:\n> apiVersion: v1\n> kind: Pod\n> metadata: a: b\n", "line 4: malformed YAML"},
-		"cut dump":           {sampleJSON + "==== START logs for container a of pod a/b ====\nhello\n", "has no END marker"},
-		"cut gzip":           {gzipped(sampleJSON)[:3000], "the archive is cut off"},
-		"cut zip":            {folder{"a": sampleJSON}.zip()[:3000], "the zip file is cut off"},
-		"cut tar":            {folder{"a": sampleJSON}.tar()[:3000], "saved/a: the archive is cut off"},
-		"deep JSON":          {`{"kind": "List", "items": [` + strings.Repeat("[", 1e6), "max depth"},
-		"deep YAML":          {head + "spec: " + strings.Repeat("[", 2e4), "max depth"},
-		"deep lists":         {strings.Repeat(`{"kind": "List", "items": [`, 9) + strings.Repeat("]}", 9), "lists nest more than 4 deep"},
+
+		"cut gzip":   {gzipped(sampleJSON)[:3000], "the archive is cut off"},
+		"cut zip":    {folder{"a": sampleJSON}.zip()[:3000], "the zip file is cut off"},
+		"cut tar":    {folder{"a": sampleJSON}.tar()[:3000], "saved/a: the archive is cut off"},
+		"deep JSON":  {`{"kind": "List", "items": [` + strings.Repeat("[", 1e6), "max depth"},
+		"deep YAML":  {head + "spec: " + strings.Repeat("[", 2e4), "max depth"},
+		"deep lists": {strings.Repeat(`{"kind": "List", "items": [`, 9) + strings.Repeat("]}", 9), "lists nest more than 4 deep"},
 		"aliases": {
 			head + "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 100) + "]\n", "32 MiB",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, err := tryRead(t, "", folder{"saved": test.text, "other": subnetsJSON}.save(t))
+			err := faultIn(t, "", folder{"saved": test.text, "other": subnetsJSON}.save(t))
 			expectError(t, err, "saved", test.want)
 		})
+	}
+}
+
+func TestADumpThatIsCutInALogKeepsItsLists(t *testing.T) {
+	got := readText(t, sampleJSON+"==== START logs for container a of pod a/b ====\nhello\n")
+	if len(got.Gaps) > 0 || len(got.Nodes) != 4 || !strings.Contains(got.notes, "has no END marker") {
+		t.Errorf("got %d nodes, gaps %v and notes %q", len(got.Nodes), got.Gaps, got.notes)
 	}
 }
 
@@ -108,7 +127,7 @@ func TestAPathThatGivesNothingSaysWhatToPass(t *testing.T) {
 		expectError(t, err, "standard input: ", want, "Pass the output of `kubectl get")
 	}
 	root := folder{"good": sampleJSON, "bad": "hello\n", "none": toJSON(listOf("List"))}.save(t)
-	_, err := tryRead(t, "", filepath.Join(root, "good"), filepath.Join(root, "bad"))
+	err := faultIn(t, "", filepath.Join(root, "good"), filepath.Join(root, "bad"))
 	expectError(t, err, "bad: it holds no evidence")
 	_, err = tryRead(t, "", filepath.Join(root, "missing"))
 	expectError(t, err, "missing: no such file")
@@ -139,7 +158,8 @@ func TestLimits(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newReader(t.Context(), &snapshot.Snapshot{})
 			test.lower(&r.limits)
-			expectError(t, r.readPath(Stdin, strings.NewReader(test.text)), test.want, "which is the limit")
+			err := r.readPath(Stdin, strings.NewReader(test.text))
+			expectError(t, errors.Join(append(r.broken, err)...), test.want, "which is the limit")
 		})
 	}
 }

@@ -2,6 +2,7 @@ package files
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"strings"
 	"testing"
@@ -43,7 +44,7 @@ func TestDroppingUnusedFieldsChangesNoFact(t *testing.T) {
 			decoder.UseNumber()
 			check(decoder.Decode(&fields))
 			fields["apiVersion"] = kind.GroupVersion().String()
-			fields["kind"], _, _ = strings.Cut(string(kind.Kind), ".")
+			fields["kind"], _, _ = strings.Cut(cmp.Or(kind.Written, string(kind.Kind)), ".")
 
 			whole, want := kind.New(), &snapshot.Snapshot{}
 			check(json.Unmarshal([]byte(toJSON(fields)), whole))

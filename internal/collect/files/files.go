@@ -6,11 +6,14 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"io/fs"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/podberth/podberth/internal/cloud"
 	clouds "github.com/podberth/podberth/internal/cloud/all"
@@ -64,10 +67,13 @@ type reader struct {
 	pasted   pasted.Text
 	replies  cloud.Saved
 	archives []*snapshot.Snapshot
+	// namespaces are those of a saved list of them.
+	namespaces sets.Set[string]
 }
 
 func newReader(ctx context.Context, snap *snapshot.Snapshot) *reader {
 	r := &reader{ctx: ctx, snap: snap, limits: defaultLimits, shared: extract.NewSharer()}
+	r.namespaces = sets.New[string]()
 	r.replies.Clouds = clouds.Providers
 	r.decoder.accept = r.accept
 	r.logs.snap = snap
@@ -75,6 +81,12 @@ func newReader(ctx context.Context, snap *snapshot.Snapshot) *reader {
 }
 
 func (r *reader) finish() ([]string, error) {
+	if twice := recreatedObject(r.snap); twice != "" {
+		r.snap.Gaps = append(r.snap.Gaps, snapshot.Gap{
+			Kind: "File", MayHideCause: true, Remedy: "Pass the files of one cluster at a time.",
+			Summary: "The files seem to be of more than one cluster: they hold " + twice + " with two different UIDs.",
+		})
+	}
 	r.coverLists()
 	for _, saved := range r.archives {
 		archive.Merge(r.snap, saved)
@@ -83,7 +95,32 @@ func (r *reader) finish() ([]string, error) {
 	r.pasted.Fill(r.snap)
 	r.fillLogs()
 	r.replies.Fill(r.snap)
-	return r.report()
+	notes, err := r.report()
+	r.snap.Gaps = append(r.snap.Gaps, r.gaps()...)
+	return notes, err
+}
+
+// recreatedObject returns an object that usually lasts as long as its cluster, and of which there are two, or "".
+func recreatedObject(snap *snapshot.Snapshot) string {
+	var lasting []*snapshot.Meta
+	for _, service := range snap.Services {
+		if service.Name == "kubernetes" || service.Namespace == "kube-system" {
+			lasting = append(lasting, &service.Meta)
+		}
+	}
+	for _, workload := range snap.Workloads {
+		if workload.Namespace == "kube-system" && workload.Kind != snapshot.KindReplicaSet {
+			lasting = append(lasting, &workload.Meta)
+		}
+	}
+	uids := map[string]string{}
+	for _, meta := range lasting {
+		name := string(meta.Subject())
+		if uids[name] = cmp.Or(uids[name], meta.UID); meta.UID != "" && uids[name] != meta.UID {
+			return name
+		}
+	}
+	return ""
 }
 
 // standInClock dates pasted ages when nothing in the evidence has a date.
@@ -110,7 +147,7 @@ func (r *reader) setClock() {
 	}
 	consider(r.pasted.Clock())
 	if guessed {
-		consider(r.logs.newest(), true)
+		consider(r.logs.newest(hasObjects), true)
 	}
 	if now.IsZero() && r.pasted.Found() > 0 {
 		now = standInClock
@@ -123,6 +160,8 @@ type faultError struct {
 	file         string
 	line, column int
 	reason       string
+	// isHarmless means that what is lost could hide no cause.
+	isHarmless bool
 }
 
 func (e *faultError) Error() string { return e.file + ": " + e.where() }

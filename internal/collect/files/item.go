@@ -2,9 +2,12 @@ package files
 
 import (
 	"bytes"
+	"cmp"
+	jsonv1 "encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -69,8 +72,8 @@ func (it *item) learnType() {
 	if apiVersion, kind := declaredType(it.text); kind != "" {
 		it.apiVersion, it.kind = apiVersion, kind
 	}
-	if it.kind == "" && isPod(it.text) {
-		it.kind = string(snapshot.KindPod)
+	if it.kind == "" {
+		it.kind = kindByShape(it.text)
 	}
 	if it.apiVersion == "" && it.kind == string(snapshot.KindEvent) && contains(it.text, `"regarding"`) {
 		it.apiVersion = "events.k8s.io/v1"
@@ -97,21 +100,11 @@ func declaredType(object []byte) (apiVersion, kind string) {
 	return apiVersion, kind
 }
 
-// isPod tells a pod by its shape. Sorted keys put a PodList's kind after its items, which are too many to keep waiting.
-func isPod(object []byte) bool {
-	var shape struct {
-		Metadata *struct{} `json:"metadata"`
-		Spec     struct {
-			Containers []struct{} `json:"containers"`
-		} `json:"spec"`
-	}
-	return json.Unmarshal(object, &shape, lenient) == nil && shape.Metadata != nil && shape.Spec.Containers != nil
-}
-
 // convert turns one element of a YAML sequence into that element's JSON.
 func (it *item) convert() error {
 	converted, fault := it.file.convertYAML(slices.Concat(it.anchors, it.text), it.line)
 	if fault != nil {
+		fault.isHarmless = isUnreadKind(itemKind.FindSubmatch(it.text))
 		fault.line = max(it.line, fault.line-bytes.Count(it.anchors, []byte{'\n'}))
 		return fault
 	}
@@ -123,10 +116,27 @@ func (it *item) convert() error {
 	return nil
 }
 
+var itemKind = regexp.MustCompile(`(?m)^(?: {0,2}- | {0,2})kind: *"?(\w+)`)
+
+// isUnreadKind reports a match of itemKind that names a kind which no check reads.
+func isUnreadKind(match [][]byte) bool {
+	return match != nil && !strings.HasSuffix(string(match[1]), genericList) &&
+		!slices.ContainsFunc(extract.Resources(), func(r extract.Resource) bool {
+			return strings.EqualFold(cmp.Or(r.Written, string(r.Kind)), string(match[1]))
+		})
+}
+
 func (it *item) extract(resource extract.Resource, options json.Options) error {
 	object := resource.New()
+	var mistyped error
 	if err := json.Unmarshal(it.text, object, options); err != nil {
-		return it.file.fault(it.line, "in the %s that begins here, %s", it.kind, explain(err))
+		fault := it.file.fault(it.line, "in the %s that begins here, %s", it.kind, explain(err))
+		// The older decoder carries on past a field of the wrong type, as a live read does.
+		object = resource.New()
+		if _, isOneField := errors.AsType[*jsonv1.UnmarshalTypeError](jsonv1.Unmarshal(it.text, object)); !isOneField {
+			return fault
+		}
+		fault.isHarmless, mistyped = resource.Custom, fault
 	}
 	if object.GetName() == "" {
 		if object.SetName(object.GetGenerateName()); object.GetName() == "" {
@@ -140,7 +150,7 @@ func (it *item) extract(resource extract.Resource, options json.Options) error {
 		object.SetNamespace("") // Manifests may give one, which the server ignores.
 	}
 	it.fact = resource.Fact(object)
-	return nil
+	return mistyped
 }
 
 var valueNames = map[jsontext.Kind]string{'"': "a string", '0': "a number", 't': "a boolean", 'f': "a boolean", '{': "an object", '[': "a list"}

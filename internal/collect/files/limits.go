@@ -58,10 +58,14 @@ func (r *reader) countStored(n int64) error {
 }
 
 func (r *reader) countUnpacked(n int64) error {
-	if r.budget.unpacked += n; r.budget.unpacked > max(r.limits.freeExpansion, r.limits.expansion*r.budget.stored) {
+	if r.budget.unpacked += n; r.isBomb() {
 		return fmt.Errorf("it unpacks to more than %d times its size, which is the limit; unpack it yourself if you trust it", r.limits.expansion)
 	}
 	return r.ctx.Err()
+}
+
+func (r *reader) isBomb() bool {
+	return r.budget.unpacked > max(r.limits.freeExpansion, r.limits.expansion*r.budget.stored)
 }
 
 func (r *reader) countText(n int64) error {

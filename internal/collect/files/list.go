@@ -2,6 +2,7 @@ package files
 
 import (
 	"cmp"
+	"errors"
 	"regexp"
 	"strings"
 
@@ -29,6 +30,8 @@ type list struct {
 	version  string
 	// continues marks a page that has more after it.
 	continues bool
+	// hasHole means that an item could not be read, so that the list proves no absence.
+	hasHole bool
 }
 
 func (s *scanner) openList(d *document) *list {
@@ -58,6 +61,13 @@ func (l *list) show(it *item) {
 	}
 }
 
+// spoil records an item that could not be read. The list may be nil.
+func (l *list) spoil(err error) {
+	if fault, ok := errors.AsType[*faultError](err); l != nil && (!ok || !fault.isHarmless) {
+		l.hasHole = true
+	}
+}
+
 func (l *list) hold(it *item, limit int64) error {
 	const overhead = 256
 	if l.heldBytes += int64(len(it.undecided)) + overhead; l.heldBytes > limit {
@@ -77,7 +87,9 @@ func (s *scanner) closeList(d *document) (bool, error) {
 	}
 	l.learnKind(d)
 	recognised, err := s.takeHeld(d)
-	if err != nil || !strings.HasSuffix(d.kind, genericList) {
+	// client-go leaves out a list's kind, but not its metadata.
+	isWhole := strings.HasSuffix(d.kind, genericList) || d.kind == "" && d.hasBody && l.objects > 0
+	if err != nil || !isWhole {
 		return recognised || l.objects > 0, err // A bare array proves no absence: it is what is left after a filter.
 	}
 	var head struct {
@@ -103,7 +115,7 @@ func (s *scanner) closeList(d *document) (bool, error) {
 	}
 	if s.command.selective {
 		s.note("%s: the list on line %d was made with a selector or with names, so it proves no absence", s.file.name, d.line)
-	} else {
+	} else if !l.hasHole {
 		s.lists = append(s.lists, l)
 	}
 	return true, nil

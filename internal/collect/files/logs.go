@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/phrase"
@@ -52,7 +50,11 @@ func (t *logText) add(line string, number int) {
 		t.firstLine = number
 	}
 	var kept snapshot.Log
-	extract.AddLogLine(&kept, line)
+	if extract.AddLogLine(&kept, line); len(kept.Lines) == 0 && len(t.all.Lines) > 0 {
+		// It may report a success that ends earlier errors.
+		extract.AddLogLine(&t.all, line)
+		extract.AddLogLine(&t.network, line)
+	}
 	// A log that is in order shows whose it is early on.
 	const telling = 1000
 	if len(kept.Lines) == 0 && (t.isSigned || t.lines > telling) {
@@ -70,9 +72,10 @@ func (t *logText) add(line string, number int) {
 	}
 }
 
-// isNetwork reports a log that is known by its content. A bare message counts only where it is all that was passed.
-func (t *logText) isNetwork() bool {
-	return t.isSigned || t.isMentioned && t.file.alone && !t.file.useful
+// isNetwork reports a log that is known by its content. Notes in a bundle may quote errors, so a bare message counts
+// only in a file that was named itself, or where the evidence has no saved objects.
+func (t *logText) isNetwork(hasObjects bool) bool {
+	return t.isSigned || t.isMentioned && (!hasObjects || t.file.alone && !t.file.useful)
 }
 
 const (
@@ -103,7 +106,9 @@ func (s *scanner) readDumpedLog(heading string) error {
 	for {
 		raw := s.in.lineAt(0)
 		if len(raw) == 0 {
-			return s.file.fault(s.in.line, "the log that begins on line %d has no END marker: the file is cut off; save it again", start)
+			s.note("%s: the log that begins on line %d has no END marker, so the file is cut off there", s.file.name,
+				start)
+			return nil
 		}
 		// The marker follows on the same line when the log does not end in a line feed.
 		line, _, ended := bytes.Cut(raw, []byte(logEnd))
@@ -132,10 +137,10 @@ func (b *logBook) open(f *file, pod snapshot.Key) *logText {
 	return t
 }
 
-func (b *logBook) newest() (at time.Time) {
+func (b *logBook) newest(hasObjects bool) (at time.Time) {
 	for _, t := range b.texts {
 		for _, line := range t.network.Lines {
-			if t.isNetwork() {
+			if t.isNetwork(hasObjects) {
 				at = snapshot.Latest(at, line.At)
 			}
 		}
@@ -213,32 +218,21 @@ func namesIn(path string, parts int) []string {
 	return names
 }
 
-// isComponentName reports the name of a networking component's pod.
-func isComponentName(pod string) bool {
-	for name := pod; strings.Contains(name, "-"); {
-		name = name[:strings.LastIndex(name, "-")]
-		if extract.RoleOf(&metav1.ObjectMeta{Name: name}, true) != "" {
-			return true
-		}
-	}
-	return false
-}
-
 // fillLogs keeps the logs of networking components, and accounts for the rest.
 func (r *reader) fillLogs() {
 	r.logs.pods = nil // Sealing may have reordered them.
 	for _, t := range r.logs.texts {
 		pod := r.logs.find(t.pod)
-		if t.pod.Name == "" && (!t.file.useful || t.isNetwork()) {
+		if t.pod.Name == "" && (!t.file.useful || t.isNetwork(r.budget.objects > 0)) {
 			pod = r.logs.podInPath(t.file.name)
 		}
 		var log snapshot.Log
-		switch {
+		switch owner, _ := extract.ComponentOfPod(t.pod.Name); {
 		case pod != nil && pod.Component != nil:
 			log = snapshot.Log{Pod: pod.Key, Node: pod.Node, Lines: t.all.Lines}
-		case pod == nil && t.pod.Name != "" && isComponentName(t.pod.Name):
+		case pod == nil && owner != "":
 			log = snapshot.Log{Pod: t.pod, Lines: t.all.Lines}
-		case pod == nil && t.isNetwork():
+		case pod == nil && t.isNetwork(r.budget.objects > 0):
 			log = snapshot.Log{Pod: t.pod, Node: r.logs.nodeInPath(t.file.name), Lines: t.network.Lines}
 		case t.pod.Name != "" || pod != nil && !t.file.useful:
 			r.workloadLogs++

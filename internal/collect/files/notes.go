@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
 
@@ -56,6 +58,8 @@ type inputLog struct {
 	notes        []string
 	unusedKinds  map[string]bool
 	workloadLogs int
+	// broken are the faults that cost some evidence, in order.
+	broken []error
 }
 
 func (l *inputLog) newInput(name string) *input {
@@ -74,6 +78,31 @@ func (l *inputLog) note(format string, args ...any) {
 	l.notes = append(l.notes, fmt.Sprintf(format, args...))
 }
 
+// lose records a fault that costs only a part of the input. It becomes a gap, or the error if nothing else is usable.
+func (l *inputLog) lose(f *file, err error) {
+	if fault, ok := errors.AsType[*faultError](err); ok && fault.isHarmless {
+		l.note("skipped a part of %v", err)
+		f.problem = cmp.Or(f.problem, fault.where())
+	} else {
+		l.broken = append(l.broken, err)
+	}
+	f.understood = true
+}
+
+// gaps returns a gap for each of the first few faults.
+func (l *inputLog) gaps() (gaps []snapshot.Gap) {
+	for i, err := range l.broken[:min(len(l.broken), maxNotes)] {
+		summary := "Not read: " + text.Clean(err.Error())
+		if more := len(l.broken) - maxNotes; i == maxNotes-1 && more > 0 {
+			summary += fmt.Sprintf(" (and %d more faults)", more)
+		}
+		gaps = append(gaps, snapshot.Gap{
+			Kind: "File", Summary: summary, Remedy: "Correct it, or save it again.", MayHideCause: true,
+		})
+	}
+	return gaps
+}
+
 func (l *inputLog) skipKind(f *file, kind string) {
 	if l.unusedKinds == nil {
 		l.unusedKinds = map[string]bool{}
@@ -89,9 +118,12 @@ func (l *inputLog) skipKind(f *file, kind string) {
 // report returns the notes, or an error when an input gave nothing.
 func (l *inputLog) report() ([]string, error) {
 	useful := false
+	var unread []error
 	for _, in := range l.inputs {
 		if !slices.ContainsFunc(in.files, func(f *file) bool { return f.understood }) {
-			return nil, in.unreadable()
+			reason, _, _ := strings.Cut(in.unreadable().Error(), "\n")
+			unread = append(unread, errors.New(reason))
+			continue
 		}
 		for _, f := range in.files {
 			useful = useful || f.useful
@@ -105,7 +137,12 @@ func (l *inputLog) report() ([]string, error) {
 			}
 		}
 	}
-	if !useful && len(l.inputs) > 0 {
+	switch {
+	case useful || len(l.inputs) == 0:
+		l.broken = append(l.broken, unread...)
+	case len(l.broken) > 0:
+		return nil, l.broken[0]
+	default:
 		return nil, l.inputs[0].unreadable()
 	}
 	if more := len(l.notes) - maxNotes; more > 1 {

@@ -11,10 +11,12 @@ import (
 )
 
 const (
+	eventsStart = `(?:(?:NAMESPACE +)?LAST SEEN |Type +Reason +Age |(?:Warning|Normal) +[A-Z]\w+ +\d+[smhd]|` +
+		`\d+[smhd]\w* +Warning )`
 	// outputStart is the beginning of what kubectl or a cloud's tool prints. JSON's is told by its first key,
 	// one margin further on.
 	outputStart = `(?:apiVersion: |kind: |Name: +[a-z0-9][a-z0-9.-]* *\r?\n|Events: *\r?\n|` +
-		`(?:NAMESPACE +)?LAST SEEN |Type +Reason +Age |(?:Warning|Normal) +[A-Z]\w+ +\d+[smhd]|` +
+		eventsStart + `|` +
 		`(?P<key>[A-Z]\w+): *\r?\n|\{ *\r?\n[^\n"]*"(?:apiVersion|kind|(?P<key>\w+))":)`
 	// stamp is what a CI system or `cat -n` puts before each line.
 	stamp = `(?:\[?\d{4}-\d\d-\d\dT[\d:.]+Z\]?(?: |$)| *\d+(?:\t|$))`
@@ -22,9 +24,12 @@ const (
 
 var (
 	// quotedStart is output that a mail or a ticket has quoted, or an editor has shifted with tabs.
-	quotedStart  = regexp.MustCompile(`^([\t> ]*[\t>] ?) *` + outputStart)
-	stampedStart = regexp.MustCompile(`^` + stamp + outputStart)
-	anyStamp     = regexp.MustCompile(`^` + stamp)
+	quotedStart = regexp.MustCompile(`^([\t> ]*[\t>] ?) *` + outputStart)
+	// commentedStart is Events behind a shell's comment sign.
+	// Objects there are left alone, since manifests comment some out.
+	commentedStart = regexp.MustCompile(`^( *#+ ?) *` + eventsStart)
+	stampedStart   = regexp.MustCompile(`^` + stamp + outputStart)
+	anyStamp       = regexp.MustCompile(`^` + stamp)
 	// fencedStart is output on the same line as the fence that opens it.
 	fencedStart = regexp.MustCompile("^" + backticks + outputStart)
 )
@@ -94,6 +99,9 @@ func marginOf(head []byte) margin {
 		}
 	}
 	match := findStart(quotedStart, head)
+	if match == nil {
+		match = findStart(commentedStart, head)
+	}
 	if match == nil {
 		return nil
 	}

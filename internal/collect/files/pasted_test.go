@@ -133,13 +133,9 @@ func TestObjectsWinOverTheirDescriptions(t *testing.T) {
 func TestAnExcerptIsNotANodeWithoutARange(t *testing.T) {
 	whole := testdata("describe-node.txt")
 	top, _, _ := strings.Cut(whole, "PodCIDR:")
-	const cause = "the description of worker-0002 is cut off"
 	for _, excerpt := range []string{top, replacing(`(?s)Addresses:.*(Allocated resources:)`, "$1")(whole)} {
-		if _, err := tryRead(t, excerpt, Stdin); err == nil || !strings.Contains(err.Error(), cause) {
-			t.Errorf("alone, got %v", err)
-		}
-		if got := readText(t, excerpt+testdata("describe-pod.txt")); len(got.Nodes) != 0 || len(got.Pods) != 1 || !strings.Contains(got.notes, cause) {
-			t.Errorf("beside a pod, got %d nodes, %d pods and %q", len(got.Nodes), len(got.Pods), got.notes)
+		if got := readText(t, excerpt); len(got.Nodes) != 1 || got.Nodes[0].ShowsPodCIDR() {
+			t.Errorf("got %+v", got.Nodes)
 		}
 	}
 	for name, text := range map[string]string{

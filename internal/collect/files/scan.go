@@ -31,7 +31,7 @@ func (s *scanner) run() error {
 		s.file.problem = "it is a Helm template; pass the output of `helm template` instead"
 		return nil
 	}
-	found, others, excerpts := s.pasted.Found(), s.pasted.Others(), len(s.pasted.Excerpts())
+	found, others := s.pasted.Found(), s.pasted.Others()
 	var err error
 	for err == nil && len(s.in.peek(1)) > 0 {
 		err = s.next()
@@ -51,12 +51,7 @@ func (s *scanner) run() error {
 	} else if n > 0 {
 		s.file.problem = "only pods and nodes are read from `kubectl describe`; save other objects with -o yaml"
 	}
-	if nodes := s.pasted.Excerpts()[excerpts:]; len(nodes) > 0 {
-		s.file.problem = "the description of " + text.List(nodes, 3) + " is cut off before it shows the node's PodCIDR; paste all of `kubectl describe node`"
-		if s.file.understood {
-			s.note("%s: skipped a part: %s", s.file.name, s.file.problem)
-		}
-	}
+
 	return err
 }
 
@@ -64,6 +59,10 @@ func (s *scanner) next() error {
 	// Once a pod's log has begun, whatever it printed is only its log.
 	isLog := s.command.logsOf != "" && s.log != nil
 	head := s.in.peek(sniffLength)
+	if blank := len(head) - len(bytes.TrimLeft(head, "\n")); blank > 2 {
+		s.in.advance(blank - 2) // Two blank lines mean what any number do.
+		return nil
+	}
 	if !s.isCleaned && !bytes.HasPrefix(head, []byte(logStart)) && isPasted(head) {
 		return s.readWithin(func(line []byte) ([]byte, bool) { return []byte(plainLine(line)), true }, &s.isCleaned)
 	}
@@ -101,7 +100,8 @@ func (s *scanner) begin(line string, length int) error {
 		return s.readYAML()
 	case strings.HasPrefix(line, logStart):
 		return s.readDumpedLog(line)
-	case s.file.alone && s.pasted.TakeMessage(line):
+	case s.pasted.TakeRow(line, s.command.namespace):
+	case s.pasted.TakeMessage(line):
 	case !s.pasted.Begin(line, s.command.namespace):
 		s.readLoose(line, s.in.line)
 	}

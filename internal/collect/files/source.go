@@ -45,7 +45,10 @@ func (r *reader) readPath(name string, stdin io.Reader) error {
 	if info.IsDir() {
 		return r.readFolder(in, os.DirFS(name), ".")
 	}
-	return r.readStored(in, in.name, opened)
+	if err := r.readStored(in, in.name, opened); err != nil {
+		return r.survive(in.newFile(in.name), err)
+	}
+	return nil
 }
 
 // readStdin reads through a pipe of its own, so that an interrupt ends a wait for input.
@@ -107,10 +110,13 @@ func (r *reader) readEntry(in *input, fsys fs.FS, inner string) error {
 	}
 	opened, err := fsys.Open(inner)
 	if err != nil {
-		return describe(name, err)
+		return r.survive(in.newFile(name), describe(name, err))
 	}
 	defer opened.Close()
-	return r.readStored(in, name, opened)
+	if err := r.readStored(in, name, opened); err != nil {
+		return r.survive(in.newFile(name), err)
+	}
+	return nil
 }
 
 // readStored reads a file as it lies on the disk or comes down a pipe.
@@ -175,7 +181,19 @@ func (r *reader) readStream(in *input, name string, source io.Reader, depth int)
 	case tarType:
 		return r.readTar(in, name, stream, depth)
 	}
-	return r.readText(in.newFile(name), meter{stream, r.countText})
+	f := in.newFile(name)
+	return r.survive(f, r.readText(f, meter{stream, r.countText}))
+}
+
+// survive lets a broken file cost only itself. It returns the error only if the whole read must end.
+func (r *reader) survive(f *file, err error) error {
+	b, limits := r.budget, r.limits
+	if err == nil || r.ctx.Err() != nil || b.text > limits.text || b.files > limits.files ||
+		b.objects > limits.objects || r.isBomb() {
+		return err
+	}
+	r.lose(f, err)
+	return nil
 }
 
 func (r *reader) readText(f *file, source io.Reader) error {

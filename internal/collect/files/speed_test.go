@@ -2,6 +2,7 @@ package files
 
 import (
 	"bytes"
+	"strings"
 	"testing"
 
 	"github.com/podberth/podberth/internal/snapshot"
@@ -25,4 +26,18 @@ func BenchmarkRead(b *testing.B) {
 			}
 		})
 	}
+}
+
+// D12.
+func BenchmarkBlankLines(b *testing.B) {
+	packed := gzipped(strings.Repeat("\n", 60<<20) + sampleYAML)
+	for b.Loop() {
+		readText(b, packed)
+	}
+}
+
+// D12.
+func TestBlankLinesAreSkippedAndStillCounted(t *testing.T) {
+	_, err := tryRead(t, gzipped(strings.Repeat("\n", 1<<20)+"apiVersion: v1\nkind: Pod\nspec: [\n"), Stdin)
+	expectError(t, err, "line 10485")
 }

@@ -11,7 +11,8 @@ var lookalikes = []struct {
 	line    *regexp.Regexp
 	problem string
 }{
-	{regexp.MustCompile(`^\s*(NAMESPACE\s+)?NAME\s+[A-Z]`), "it is one of kubectl's tables, which leave out what podberth needs; add -o yaml, or use `kubectl describe`"},
+	{regexp.MustCompile(`^\s*(NAMESPACE\s+)?NAME\s+[A-Z]`), "it is a table of kubectl's other than pods, nodes, pdb, " +
+		"endpoints and events; add -o yaml, or use `kubectl describe`"},
 	{regexp.MustCompile(`^\s*“\w+”: `), "its quotation marks were made typographic, as by a word processor; save it again as plain text"},
 	{
 		regexp.MustCompile(`^\s*(Type\s+Status\s+LastHeartbeatTime|Controlled By:\s|Restart Count:\s|Allocatable:$|Allocated resources:$)`),

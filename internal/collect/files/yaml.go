@@ -191,7 +191,7 @@ func hasIndicator(text []byte, sign byte) bool {
 }
 
 func (s *scanner) takeYAML(d *yamlDocument) error {
-	if d.list == nil && !d.isEvidence() {
+	if d.list == nil && !d.isEvidence() && (!d.keys["metadata"] || !d.keys["spec"] && !d.keys["involvedObject"]) {
 		if contains(d.text, "resourceVersion") && contains(d.text, "creationTimestamp") && contains(d.text, "apiVersion") {
 			return s.file.fault(d.line, "this is the middle of some Kubernetes output: its beginning is cut off, or it is nested in other text")
 		}
@@ -216,7 +216,10 @@ func (s *scanner) takeYAML(d *yamlDocument) error {
 		if fault.line >= d.line+d.cutAfter {
 			fault.line += d.cutLines
 		}
-		return fault
+		// The next document starts afresh.
+		fault.isHarmless = isUnreadKind([][]byte{nil, []byte(d.kind)}) && d.kind != ""
+		s.lose(s.file, fault)
+		return nil
 	}
 	var recognised bool
 	var err error

@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
@@ -29,8 +30,8 @@ type store struct {
 
 	mu sync.Mutex
 	// version is the API version that answered the last list.
-	version string
-	facts   map[snapshot.Key]snapshot.Fact
+	served schema.GroupVersionResource
+	facts  map[snapshot.Key]snapshot.Fact
 	// gap is set while the facts cannot be trusted.
 	gap *snapshot.Gap
 	// missed is why a change could not be applied. Only a new list makes up for it.
@@ -52,7 +53,7 @@ func (s *store) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object,
 	for {
 		list, err := s.reader.List(ctx, s.resource)
 		s.mu.Lock()
-		s.version, s.facts = list.Version, make(map[snapshot.Key]snapshot.Fact, len(list.Facts))
+		s.served, s.facts = list.Served, make(map[snapshot.Key]snapshot.Fact, len(list.Facts))
 		for _, fact := range list.Facts {
 			s.facts[fact.Metadata().Key] = fact
 		}
@@ -60,7 +61,7 @@ func (s *store) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object,
 		s.record("list", err)
 		s.mu.Unlock()
 		s.once.Do(func() { close(s.answered) })
-		if err != nil || list.Version != "" {
+		if err != nil || !list.Served.Empty() {
 			return &metav1.List{ListMeta: list.ListMeta}, err
 		}
 		select {
@@ -76,7 +77,7 @@ func (s *store) watch(ctx context.Context, options metav1.ListOptions) (watch.In
 		return nil, s.missed
 	}
 	served := s.resource
-	served.Version = s.version
+	served.GroupVersionResource = s.served
 	changes, err := s.reader.Watch(ctx, served, options)
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -67,6 +67,11 @@ func evidenceRules(verbs string) string {
 	for _, resource := range informer.Watched() {
 		groups[resource.Group] = append(groups[resource.Group], resource.Resource)
 	}
+	for _, resource := range extract.Resources() {
+		if resource.Custom && resource.Alias {
+			groups[resource.Group] = append(groups[resource.Group], resource.Resource)
+		}
+	}
 	var rules strings.Builder
 	for _, group := range slices.Sorted(maps.Keys(groups)) {
 		rules.WriteString(rule(group, groups[group], nil, verbs))

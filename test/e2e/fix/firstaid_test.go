@@ -64,6 +64,8 @@ func TestFirstAidWaitsForRoom(t *testing.T) {
 		t.Errorf("pods must go through eviction: %+v", deletions)
 	}
 	s.expectEvent(full, "MaintenanceStarted")
+	// W14: the cordon hides the symptom, and must not hide the cause.
+	expectText(t, s.Podberth("diagnose", target).Expect(t, 1), "pool-exhausted", "podberth release "+full.Name)
 
 	expectText(t, s.Podberth("verify", "-n", s.ns, "--node", full.Name).Run(t), "podberth release "+full.Name)
 	s.Podberth("release", full.Name).Expect(t, 0)
@@ -273,4 +275,21 @@ func TestFragmentedSubnet(t *testing.T) {
 	if v := parseVerification(t, e.podberth("verify", "--node", warm.Name, "--cloud=none").Expect(t, 0)); v.Allocation != "unknown" {
 		t.Errorf("without the cloud, got %+v", v)
 	}
+}
+
+// W14.
+func TestFirstAidKeepsToTopologySpread(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	full := s.fullNode()
+	s.strand(full, "web", 1, rangeFull, func(template *corev1.PodTemplateSpec) {
+		template.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
+			MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.DoNotSchedule,
+			LabelSelector: &metav1.LabelSelector{MatchLabels: template.Labels},
+		}}
+	})
+	s.node("roomy")
+	s.agents(agentName, 2)
+	s.fix(1, "node/"+full.Name, "--yes").steps().refuses("cordon-node", "other node")
+	s.expectNoWrites()
 }

@@ -130,7 +130,7 @@ func TestVerifyPrefersTheFailingNodeAndDiagnosesIt(t *testing.T) {
 	if result.ExitCode != 1 || !s.isClean() {
 		t.Errorf("clean: %t, after %s", s.isClean(), result)
 	}
-	if strings.Contains(result.Stdout, "stuck pod") {
+	if strings.Contains(result.Stdout, "stuck pod") { // D13.
 		t.Errorf("it advises moving its own test pod: %s", result)
 	}
 }

@@ -36,6 +36,7 @@ func TestConnectivityPassesOnAHealthyCluster(t *testing.T) {
 		"both directions between node-1 and its peers node-2 and node-3", "node-1, node-2 and node-3 followed")
 }
 
+// D3.
 func TestConnectivityNamesThePairWithoutARoute(t *testing.T) {
 	c := nodelab.Shared(t)
 	from, to := c.Nodes[2], c.Nodes[0]

@@ -146,7 +146,8 @@ func classify(what action, err error) (failed *cloud.CallError, temporary bool) 
 	failed.Detail = refusal.Code + ": " + refusal.Message
 	family, _, _ := strings.Cut(refusal.Code, ".")
 	switch {
-	case strings.Contains(refusal.Code, "UnauthorizedOperation"), strings.Contains(refusal.Code, "CamNoAuth"):
+	case strings.Contains(refusal.Code, "UnauthorizedOperation"), strings.Contains(refusal.Code, "CamNoAuth"),
+		strings.Contains(refusal.Code, "RBACForbidden"):
 		failed.Fault, failed.Detail = cloud.Denied, refusal.Code
 	case family == "AuthFailure":
 		failed.Fault, failed.Detail = cloud.Unauthenticated, cloud.BadCredentials(refusal.Code)

@@ -36,7 +36,7 @@ func (c *client) settings(ctx context.Context, snap *snapshot.Snapshot, vpcs []s
 	switch {
 	case err == nil:
 		return []*cloud.Reply{ipamd, listed}, nil
-	case len(cluster.PodSubnets) > 0 && cloud.AsCallError(err).Fault == cloud.Denied:
+	case len(cluster.PodSubnets) > 0:
 		return []*cloud.Reply{listed}, nil
 	}
 	return nil, err
@@ -63,9 +63,8 @@ func (c *client) findCluster(
 	case len(clusters) == 0:
 		return nil, nil
 	}
-	instances := instanceIDs(tencent.Provider.Machines(snap.Nodes))
 	for _, cluster := range clusters {
-		if len(instances) > 0 && c.hasAny(ctx, cluster.ID, instances) {
+		if c.hasAny(ctx, cluster.ID, snap.Nodes) {
 			return &cluster.ManagedCluster, nil
 		}
 	}
@@ -73,16 +72,18 @@ func (c *client) findCluster(
 		Detail: fmt.Sprintf("%d clusters share %s", len(clusters), vpcs[0])}
 }
 
-// hasAny reports whether a cluster is known to have one of some instances.
-func (c *client) hasAny(ctx context.Context, cluster string, instances []string) bool {
+// hasAny reports whether a cluster is known to have one of some nodes. It goes by their addresses, because TKE lists
+// a native node under an np- ID that is not its machine's.
+func (c *client) hasAny(ctx context.Context, cluster string, nodes []*snapshot.Node) bool {
 	body, err := c.call(ctx, tke("DescribeClusterInstances"), struct {
-		Cluster   string   `json:"ClusterId"`
-		Instances []string `json:"InstanceIds"`
-	}{cluster, instances})
-	type row struct {
-		ID string `json:"InstanceId"`
-	}
+		Cluster string `json:"ClusterId"`
+	}{cluster})
+	type row struct{ LanIP string }
 	var reply struct{ Response struct{ InstanceSet []row } }
 	return err == nil && json.Unmarshal(body, &reply) == nil &&
-		slices.ContainsFunc(reply.Response.InstanceSet, func(r row) bool { return slices.Contains(instances, r.ID) })
+		slices.ContainsFunc(reply.Response.InstanceSet, func(r row) bool {
+			return slices.ContainsFunc(nodes, func(node *snapshot.Node) bool {
+				return slices.Contains(node.InternalIPs, snapshot.ParseAddr(r.LanIP))
+			})
+		})
 }

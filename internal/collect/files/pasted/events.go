@@ -19,6 +19,9 @@ var (
 	assigned = regexp.MustCompile(`^Successfully assigned (\S+)/(\S+) to (\S+)`)
 	// sandboxOf is how runtimes name the pod in their errors.
 	sandboxOf = regexp.MustCompile(`(?:pod "|k8s_)([a-z0-9][a-z0-9.-]*)_([a-z0-9][a-z0-9-]*)`)
+	namedNode = regexp.MustCompile(`(?:for node|^Node) ([a-z0-9][a-z0-9.-]*)`)
+	// nodeReasons tell the rows of a node's description that were pasted without the rest of it.
+	nodeReasons = []string{"FailedToCreateRoute", "CIDRNotAvailable", "CIDRAssignmentFailed", "TrunkENICreationFailed"}
 	// kubeletReasons tell the source of a row that does not print it.
 	kubeletReasons = []string{"FailedCreatePodSandBox", "FailedKillPod", "NetworkNotReady", "SandboxChanged", "Unhealthy", "BackOff", "Killing"}
 )
@@ -59,6 +62,12 @@ func (w whereabouts) learn(pod snapshot.Key, node string) {
 
 // complete fills in an event's pod and host as far as they can be told.
 func (w whereabouts) complete(e *event) {
+	if e.about.Name == "" && slices.Contains(nodeReasons, e.reason) {
+		e.about = corev1.ObjectReference{Kind: string(snapshot.KindNode)}
+		if m := namedNode.FindStringSubmatch(e.message); m != nil {
+			e.about.Name = m[1]
+		}
+	}
 	if e.about.Kind != string(snapshot.KindPod) {
 		return
 	}
@@ -109,6 +118,7 @@ func addEvents(snap *snapshot.Snapshot, events []*event) {
 			FirstTimestamp: metav1.NewTime(snap.ObservedAt.Add(-e.firstAge)), LastTimestamp: metav1.NewTime(snap.ObservedAt.Add(-e.lastAge)),
 		})
 		if fact != nil {
+			fact.Pasted = true
 			snap.Add(fact)
 		}
 	}

@@ -19,6 +19,8 @@ type describedNode struct {
 	renewed time.Time
 	// allocated is what the node's pods request, and how many they are.
 	allocated corev1.ResourceList
+	// hidesRange marks an excerpt that stops before it would show a podCIDR.
+	hidesRange bool
 }
 
 const timePattern = `\w{3}, \d\d \w{3} \d{4} \d\d:\d\d:\d\d [+-]\d{4}`
@@ -71,12 +73,6 @@ func showsRange(described fields) bool {
 	return described.has("PodCIDR") || described.has("PodCIDRs") || described.has("System Info") && slices.ContainsFunc(later, described.has)
 }
 
-func (n *describedNode) isUnreachable() bool {
-	return slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
-	})
-}
-
 // parseTaint reads key=value:Effect, of which any part may be absent.
 func parseTaint(text string) corev1.Taint {
 	pair, effect, _ := strings.Cut(text, ":")
@@ -86,6 +82,7 @@ func parseTaint(text string) corev1.Taint {
 
 func (n *describedNode) fact() *snapshot.Node {
 	node := extract.Node(&n.Node)
+	node.PodCIDRUnknown = node.PodCIDRUnknown || n.hidesRange
 	// Projected as a capacity, so that both are in the same units.
 	node.Allocated = extract.Node(&corev1.Node{Status: corev1.NodeStatus{Capacity: n.allocated}}).Capacity
 	return node

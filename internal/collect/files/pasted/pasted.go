@@ -1,4 +1,5 @@
-// Package pasted reads what kubectl prints for people: `describe pod`, `describe node`, `get events` and `events`.
+// Package pasted reads what kubectl prints for people: descriptions of pods and nodes, and the tables of Events,
+// pods, nodes, PodDisruptionBudgets and endpoints.
 // It gives partial facts, which prove no absence. Objects go through the same projection as any others.
 package pasted
 
@@ -27,7 +28,7 @@ type Text struct {
 	// refusals are the scheduler's messages that were pasted without their rows.
 	refusals []*event
 	others   int
-	excerpts []string
+	rows     rows
 }
 
 var (
@@ -87,6 +88,8 @@ func (t *Text) Continue(line string) bool {
 	case strings.TrimSpace(line) == "Events:" && indentOf(line) <= t.column:
 		t.table = &table{}
 		return true
+	case len(t.description) == 1 && strings.HasPrefix(strings.TrimSpace(line), "Reason:"):
+		t.description = nil // This is an Event as an alert prints it, so what follows is its message.
 	case line == "" || indentOf(line) > t.column || fieldLine.MatchString(line):
 		t.description = append(t.description, []string{line})
 		return true
@@ -123,12 +126,9 @@ func (t *Text) addDescription(described fields, events []*event) (corev1.ObjectR
 	switch {
 	case described.has("Roles"), described.has("Taints") && !described.has("Namespace"):
 		about.Kind = string(snapshot.KindNode)
-		// An excerpt would pass for a node with no range. That changes nothing about one that is unreachable.
-		if node := parseNode(described); showsRange(described) || node.isUnreachable() {
-			t.nodes = append(t.nodes, node)
-		} else {
-			t.excerpts = append(t.excerpts, node.Name)
-		}
+		node := parseNode(described)
+		node.hidesRange = !showsRange(described)
+		t.nodes = append(t.nodes, node)
 	case described.has("Node") && described.has("Status"), described.has("Containers"):
 		about.Kind = string(snapshot.KindPod)
 		t.pods = append(t.pods, parsePod(described, events))
@@ -137,13 +137,12 @@ func (t *Text) addDescription(described fields, events []*event) (corev1.ObjectR
 }
 
 // Found returns how many objects and events have been read.
-func (t *Text) Found() int { return len(t.pods) + len(t.nodes) + len(t.events) + len(t.refusals) }
+func (t *Text) Found() int {
+	return len(t.pods) + len(t.nodes) + len(t.events) + len(t.refusals) + t.rows.count()
+}
 
 // Others returns how many descriptions were of other kinds.
 func (t *Text) Others() int { return t.others }
-
-// Excerpts returns the nodes that were left out because only part of their description was pasted.
-func (t *Text) Excerpts() []string { return t.excerpts }
 
 // Clock returns the earliest time at which the text can have been printed, or zero. It is a guess unless a live node's heartbeat gave it.
 func (t *Text) Clock() (now time.Time, guessed bool) {
@@ -193,6 +192,7 @@ func (t *Text) Fill(snap *snapshot.Snapshot) {
 			}
 		}
 	}
+	t.rows.fill(snap, isNew)
 	addEvents(snap, t.events)
 	// Beside pods or events, a quoted message would count one of them twice.
 	if len(snap.Pods) == 0 && len(snap.Events) == 0 {

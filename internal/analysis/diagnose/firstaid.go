@@ -1,0 +1,69 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// FirstAidVariant is that of a finding which only stands because fix's cordon keeps pods from showing it.
+const FirstAidVariant = "first-aid"
+
+// FirstAidReason returns the reason that fix records with a cordon. The diagnosis reads it back.
+func FirstAidReason(cause *finding.Finding) string {
+	return fmt.Sprintf(firstAidFormat, cause.Code, cause.Subject)
+}
+
+const firstAidFormat = "first aid for %s on %s"
+
+// showsWithoutPods are the causes that the rules find on an empty node too, so that their silence proves a cure.
+var showsWithoutPods = []finding.Code{
+	finding.CNIAgentDown, finding.IPAMUnhealthy, finding.RouteMissing, finding.NetworkConditionStale,
+	finding.PodCIDRMissing, finding.ClusterCIDRExhausted, finding.PodSubnetMissing,
+}
+
+// checkFirstAid keeps a cause in view while our own cordon hides its symptoms.
+func (a *nodeAnalysis) checkFirstAid() {
+	for _, c := range a.cases {
+		if !c.Node.Unschedulable || len(c.Causes) > 0 {
+			continue
+		}
+		reason, found := a.disruption.FirstAidReason(c.Node)
+		if !found {
+			continue
+		}
+		var code finding.Code
+		var subject finding.Subject
+		_, err := fmt.Sscanf(reason, firstAidFormat, &code, &subject)
+		isKnown := err == nil && slices.Contains(finding.FindingCodes(), code)
+		f := finding.New(code, FirstAidVariant, subject,
+			"podberth fix has cordoned the node, so no pod fails there now, but nothing shows that the cause has gone.")
+		f.Confidence, f.Zone = finding.Likely, c.Node.Zone()
+		f.Add(finding.FromState, `%s is cordoned as "%s"`, c.NodeName(), text.Shorten(reason, 140))
+		f.Advise(
+			finding.Cluster("Clear the cause, then prove it with a test pod",
+				text.Command("podberth verify --node %s", c.NodeName()), finding.Nothing),
+			finding.Cluster("Then put the node back", text.Command("podberth release %s", c.NodeName()),
+				finding.Nothing))
+		if isKnown && !slices.Contains(showsWithoutPods, code) && !a.hasRoomAgain(code, subject) {
+			a.findings.add(f).harms(c)
+			continue
+		}
+		a.undecided = append(a.undecided, Undecided{
+			Subject: c.Subject(), Zone: f.Zone, Evidence: f.Evidence, Steps: f.Steps,
+			Summary: "The node is still cordoned as first aid, though its cause no longer shows.",
+		})
+	}
+}
+
+// hasRoomAgain reports a subnet that was full or fragmented, and now has a block's worth of addresses.
+func (a *nodeAnalysis) hasRoomAgain(code finding.Code, subject finding.Subject) bool {
+	const block = 16
+	return slices.ContainsFunc(a.network.Pools(), func(pool *cni.Pool) bool {
+		return pool.ID == subject.Name() && (code == finding.SubnetFragmented && pool.FreeBlocks.Value > 0 ||
+			code == finding.SubnetExhausted && pool.Free.Value >= block)
+	})
+}
