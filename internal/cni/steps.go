@@ -60,7 +60,8 @@ func (c *Case) RestartAgent(what string) []finding.Step {
 	if pod == nil {
 		return nil
 	}
-	return []finding.Step{finding.Cluster(what, text.Command("kubectl -n %s delete pod %s", pod.NamespaceInCommand(), pod.Name),
+	return []finding.Step{finding.Cluster(what,
+		text.Command("kubectl -n %s delete pod %s", pod.NamespaceInCommand(), pod.Name),
 		"new pods on the node wait while it starts")}
 }
 

@@ -61,10 +61,17 @@ func OwnerOf(budget *snapshot.Budget) (Owner, bool) {
 		return Owner{g.advice, text.Command("kubectl -n %s get %s -o wide", budget.Namespace, g.resources)}, true
 	}
 	owner := budget.Controller
+	if owner.Name == "" {
+		return Owner{
+			Advice: "Change it through " + budget.Operator + ", which would undo an edit of the PDB. " +
+				"First find out what the PDB protects",
+			Command: text.Command("kubectl -n %s describe pdb %s", budget.Namespace, budget.Name),
+		}, budget.Operator != ""
+	}
 	return Owner{
 		Advice: "Change it through " + string(owner.Kind) + " " + owner.Name +
 			", whose operator would undo an edit of the PDB. First find out what the PDB protects",
 		Command: text.Command("kubectl -n %s get %s -o yaml", budget.Namespace,
 			strings.ToLower(string(owner.Kind))+"/"+owner.Name),
-	}, owner.Name != ""
+	}, true
 }

@@ -86,3 +86,6 @@ func tidyGaps(gaps []Gap) []Gap {
 	})
 	return slices.Compact(gaps)
 }
+
+// KindFile is the kind of a gap that a saved file has left.
+const KindFile Kind = "File"

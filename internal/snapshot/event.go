@@ -38,6 +38,8 @@ type Log struct {
 	Node string
 	// Lines are oldest first.
 	Lines []LogLine
+	// Pasted marks a few lines that were passed by themselves. They count however old they are.
+	Pasted bool
 }
 
 // LogLine is one line of a log.

@@ -49,6 +49,8 @@ type Budget struct {
 	MaxUnavailable *intstr.IntOrString
 	// AlwaysAllowUnhealthy is unhealthyPodEvictionPolicy: AlwaysAllow.
 	AlwaysAllowUnhealthy bool
+	// Operator is the managed-by label, where that names an operator.
+	Operator string
 
 	// Synced is false while the status lags the spec, or is absent as in a manifest.
 	Synced             bool

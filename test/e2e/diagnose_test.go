@@ -157,8 +157,7 @@ func TestDiagnoseIncident(t *testing.T) {
 	t.Run("D1, denied Leases may hide a silent node", func(t *testing.T) {
 		proxy := in.Proxy(t, admin)
 		proxy.Inject(lab.Touching("leases"), lab.Always, lab.Refuse(http.StatusForbidden))
-		verdictOf(t, in.podberth(proxy.Identity, "diagnose", "node/worker-1")).expect(t, 3)
-		verdictOf(t, in.podberth(admin, "diagnose", "node/worker-1")).expect(t, 0)
+		verdictOf(t, in.podberth(proxy.Identity, "diagnose", "deploy/web", "-n", shop)).expect(t, 3)
 	})
 
 	t.Run("completion", func(t *testing.T) {

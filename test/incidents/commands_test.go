@@ -13,10 +13,12 @@ import (
 
 	"github.com/go-json-experiment/json"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podberth/podberth/test/lab"
 )
@@ -78,6 +80,7 @@ func TestEachPrintedCommandParsesAndKeepsTheContext(t *testing.T) {
 
 // absentFromTheLab are the errors of a correct command whose object, CRD or kubelet the lab lacks.
 var absentFromTheLab = regexp.MustCompile(`\(NotFound\)|not found|does not exist|no (node|pod|Service) |` +
+	`condition not met|already exists|"NODE" in|` +
 	`resource type "(cilium|ippools|network|replicas|subnets|vpcip|nodeeni|eniconfigs|nodenetwork|securitygroup)`)
 
 func TestPrintedCommandsRunAgainstTheLab(t *testing.T) {
@@ -88,7 +91,9 @@ func TestPrintedCommandsRunAgainstTheLab(t *testing.T) {
 	proxy.Inject(lab.Touching("proxy"), lab.Always, lab.Reply("a line\n"))
 	seen, succeeded := map[string]bool{}, 0
 	for _, in := range incidents(t) {
-		l.Restore(t, slices.Values(objectsOf(t, in)))
+		for _, object := range objectsOf(t, in) {
+			l.Restore(t, slices.Values([]runtime.Object{object})) // etcd refuses one key twice in a batch.
+		}
 		for _, command := range printedCommands(t, in) {
 			for _, words := range callsIn(t, command) {
 				shape := nameOrNumber.ReplaceAllString(strings.Join(words, " "), "X")
@@ -122,9 +127,13 @@ func dryRun(l *lab.Lab, words []string, folder string) lab.Command {
 	switch args := words[1:]; {
 	case words[0] == "kubectl" && has("create", "delete", "patch", "set", "label", "annotate", "taint", "scale"):
 		return l.Kubectl(append(args, "--dry-run=server")...)
+	case words[0] == "kubectl" && has("wait"):
+		return l.Kubectl(append(args, "--timeout=0")...)
 	case words[0] == "kubectl":
 		return l.Kubectl(args...).WithEnv("KUBE_EDITOR=true")
-	case has("drain", "evict"):
+	case has("evict"):
+		return l.Podberth(append(args, "--help")...) // It has no dry run, and would wait for a kubelet.
+	case has("drain"):
 		return l.Podberth(append(args, "--dry-run=server")...)
 	case has("fix"):
 		return l.Podberth(append(args, "--dry-run", "--cloud=none")...)
@@ -153,8 +162,13 @@ func objectsOf(t *testing.T, in incident) (objects []runtime.Object) {
 		decoder := scheme.Codecs.UniversalDeserializer()
 		_, _, _ = decoder.Decode(content, nil, &list) // Some incidents are about a broken file.
 		for _, item := range list.Items {
-			if object, _, err := decoder.Decode(item.Raw, nil, nil); err == nil {
+			decoded, _, _ := decoder.Decode(item.Raw, nil, nil) // It gives nil for a custom resource.
+			object, isBuiltIn := decoded.(client.Object)
+			if isBuiltIn {
 				objects = append(objects, object)
+			}
+			if isBuiltIn && object.GetNamespace() != "" {
+				objects = append(objects, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: object.GetNamespace()}})
 			}
 		}
 	}

@@ -65,7 +65,8 @@ func must(t *testing.T, err error) {
 func podberth(t *testing.T, folder string, args ...string) (string, int) {
 	t.Helper()
 	streams, _, stdout, stderr := genericiooptions.NewTestIOStreams()
-	code := cli.Run(t.Context(), slices.Concat([]string{"podberth"}, args, []string{"-f", folder, "-o", "json"}), streams)
+	line := slices.Concat([]string{"podberth"}, args, []string{"-f", folder, "-o", "json"})
+	code := cli.Run(t.Context(), line, streams)
 	answer := jsontext.Value(stdout.Bytes())
 	if answer.Format(jsontext.SpaceAfterColon(true), jsontext.SpaceAfterComma(true)) != nil {
 		return stderr.String(), code

@@ -81,6 +81,9 @@ func TestTablesAreRead(t *testing.T) {
 			command: "diagnose", exit: 3, says: `"possible": \["drain-blocked"\]`,
 			text: "NAME   MIN AVAILABLE   MAX UNAVAILABLE   ALLOWED DISRUPTIONS   AGE\nweb    2   N/A   0   40d\n",
 		},
+		"a pod that has just begun": {
+			command: "diagnose", exit: 3, says: `"undecided": \[\]`, text: "web-0   0/1   ContainerCreating   0   3s\n",
+		},
 		"healthy rows prove no health": {
 			command: "diagnose", exit: 3, says: `"findings": \[\].*"undecided": \[\]`,
 			text: "web-7d9f8-ccccc   1/1   Running   0   12m\n",
@@ -99,6 +102,39 @@ func TestErrorsAreRecognisedOnTheirOwn(t *testing.T) {
 			command: "diagnose", exit: 1, says: `"drain-blocked"`,
 			text: "Error: waiting for EKS Node Group version update: ip-10-0-1-4: PodEvictionFailure: gave up",
 		},
+		"a CLI's refusal": {
+			command: "diagnose --region r-west-1", exit: 1, says: `"subject": "Subnet/subnet-0a1b2c3d"`,
+			text: "An error occurred (InsufficientFreeAddressesInSubnet) when calling the RunInstances operation: " +
+				"subnet-0a1b2c3d is full",
+		},
+		"the region of a bare error": {
+			command: "diagnose --region r-west-1", exit: 3, says: "describe-subnets --region=r-west-1",
+			text: "add cmd: failed to assign an IP address to container",
+		},
+		"a CLI's JSON": {
+			command: "diagnose", exit: 1, says: `"drain-blocked"`,
+			text: "{\n \"update\": {\"errors\": [{\"errorCode\": \"PodEvictionFailure\"}]}\n}\n",
+		},
+		"a description of an autoscaler's status": {
+			command: "diagnose", exit: 1, says: `"subnet-exhausted", "subject": "Subnet/nodes"`,
+			text: "Name: cluster-autoscaler-status\nNamespace: kube-system\nEvents:\n" +
+				"  Warning  ScaleUpFailed  4m  cluster-autoscaler  SubnetIsFull: Subnet nodes with no room\n",
+		},
+		"the controller manager's log": {
+			command: "diagnose", exit: 1, says: `"cluster-cidr-exhausted", "subject": "Node/elm"`,
+			text: `E0302 10:00:00.1 1 range_allocator.go:3] "Failed" err="no remaining CIDRs left" node="elm"`,
+		},
+		"an eviction that then worked": {
+			command: "diagnose", exit: 3, says: `"findings": \[\], "undecided": \[\]`,
+			text: `error when evicting pods/"web-0" -n "shop": it would violate the pod's disruption budget.` +
+				"\npod/web-0 evicted\n",
+		},
+		"another pod's eviction": {
+			command: "diagnose", exit: 1, says: `"drain-blocked"`,
+			text: `error when evicting pods/"web-10" -n "shop": it would violate the pod's disruption budget.` +
+				"\npod/web-1 evicted\n",
+		},
+		"another kind of drain": {command: "diagnose", exit: 2, text: "10:00:00 WARN Failed to drain connection pool"},
 		"a question is no error": {command: "diagnose", text: "Could ipamd have failed?", exit: 3,
 			says: `"findings": \[\], "undecided": \[\]`},
 		"an unrelated log": {
@@ -130,9 +166,15 @@ func TestFaultsOfFilesCostOnlyThemselves(t *testing.T) {
 				"apiVersion: v1\nkind: Pod\nmetadata: {name: [\n",
 			command: "diagnose --fail-on=risk", exit: 3, says: "Not read: ",
 		},
+		"so does a mistyped one": {
+			text: "apiVersion: apps/v1\nkind: DaemonSet\nmetadata: {name: aws-node}\n---\n" +
+				"apiVersion: crd.k8s.amazonaws.com/v1alpha1\nkind: ENIConfig\n" +
+				"metadata: {name: a}\nspec: {subnet: [a]}\n",
+			command: "diagnose --fail-on=risk", exit: 3, says: "Not read: ",
+		},
 		"D5, a mistyped field of a CNI's resource": {
-			base: "cilium-cluster-pool-full", command: "diagnose", exit: 1, neverSays: "Not read: ",
-			says: "cluster-cidr-exhausted",
+			base: "cilium-cluster-pool-full", command: "diagnose", exit: 1,
+			says: `cluster-cidr-exhausted.*Not read: [^{]*"mayHideCause": false`,
 			text: "apiVersion: cilium.io/v2alpha1\nkind: CiliumPodIPPool\nmetadata: {name: spare}\n" +
 				"spec: {ipv4: {cidrs: [10.8.0.0/16], maskSize: wide}}\n",
 		},
@@ -164,4 +206,14 @@ func TestCountsAreHonest(t *testing.T) {
 			command: "diagnose", exit: 3, says: "node-ip-limit", neverSays: "node-not-ready",
 		},
 	})
+}
+
+func TestAPastedErrorBesideHealthyObjectsIsNoAllClear(t *testing.T) {
+	t.Setenv("KUBECONFIG", os.DevNull)
+	pasted := filepath.Join(t.TempDir(), "error.txt")
+	must(t, os.WriteFile(pasted, []byte("2020-01-01T10:00:00Z no IP addresses available in range set"), 0o600))
+	answer, code := podberth(t, "../cases/lookalike-publish-not-ready", "diagnose", "-f", pasted)
+	if code != 3 || !strings.Contains(answer, "available in range set") {
+		t.Errorf("exit %d with %s", code, answer)
+	}
 }

@@ -14,6 +14,10 @@ const saveCluster = "kubectl get nodes,pods,events,daemonsets,deployments,replic
 func (v *view) gaps() []snapshot.Gap {
 	s := v.snapshot
 	gaps := slices.Clone(s.Gaps)
+	for i, gap := range gaps {
+		// A check of manifests must not pass one that is broken, whatever its kind.
+		gaps[i].MayHideCause = gap.MayHideCause || v.CheckManifests && gap.Kind == snapshot.KindFile
+	}
 	if len(s.Nodes)+len(s.Pods)+len(s.Events)+len(s.EndpointSets)+len(s.Logs) == 0 && s.Source.Context == "" {
 		return append(gaps, snapshot.Gap{
 			Kind: snapshot.KindNode, Summary: "The evidence shows no running cluster, so only settings were checked.",

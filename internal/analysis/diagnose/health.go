@@ -58,14 +58,7 @@ func (a *nodeAnalysis) checkHealth(c *cni.Evaluation) (isDown bool) {
 		c.Pass(cni.NodeHealth, "the kubelet reports in, and waits only for the network plugin")
 		return false
 	}
-	restarting := containsAny(ready.Message, kubeletStarting) && !containsAny(ready.Message, kubeletFaults)
-	joining := c.IsJoining() && (ready.Message == "" || restarting)
-	if ready.IsFalse() && (joining || restarting && !a.snapshot.HasLasted(ready.Since, cni.PodStartUp)) {
-		c.Unsure(cni.NodeHealth, "the node is still starting")
-		if !joining {
-			c.Unsettled = "The node has just turned NotReady. That is brief after a restart of its kubelet, " +
-				"and a fault if it lasts."
-		}
+	if a.checkStarting(c) {
 		return true
 	}
 	victims := slices.DeleteFunc(slices.Clone(a.snapshot.PodsOn(node.Name)), func(pod *snapshot.Pod) bool {
@@ -93,6 +86,22 @@ func (a *nodeAnalysis) leaseSilence(node *snapshot.Node) time.Duration {
 		return 0
 	}
 	return a.newestLease.Sub(snapshot.Latest(lease.Renewed, node.Ready().Heartbeat))
+}
+
+// checkStarting reports a node that is NotReady only because its kubelet has just started.
+func (a *nodeAnalysis) checkStarting(c *cni.Evaluation) bool {
+	ready := c.Node.Ready()
+	restarting := containsAny(ready.Message, kubeletStarting) && !containsAny(ready.Message, kubeletFaults)
+	joining := c.IsJoining() && (ready.Message == "" || restarting)
+	isStarting := ready.IsFalse() && (joining || restarting && !a.snapshot.HasLasted(ready.Since, cni.PodStartUp))
+	if isStarting {
+		c.Unsure(cni.NodeHealth, "the node is still starting")
+	}
+	if isStarting && !joining {
+		c.Unsettled = "The node has just turned NotReady. That is brief after a restart of its kubelet, " +
+			"and a fault if it lasts."
+	}
+	return isStarting
 }
 
 func failHealth(c *cni.Evaluation, silence time.Duration) *cni.Cause {

@@ -66,7 +66,8 @@ func (a *nodeAnalysis) outageOf(role snapshot.Role, isMain bool) *outage {
 		describeFault(f, pod, fault, a.messagesOf(pod))
 		if fault.Variant == crashing || fault.Variant == unready {
 			f.Steps = append(f.Steps, finding.Cluster("Restart it only once the cause in its log is cleared",
-				text.Command("kubectl -n %s delete pod %s", pod.NamespaceInCommand(), pod.Name), "allocation pauses on every node while it starts"))
+				text.Command("kubectl -n %s delete pod %s", pod.NamespaceInCommand(), pod.Name),
+				"allocation pauses on every node while it starts"))
 		}
 		return &outage{entry: a.findings.add(f), pod: pod}
 	}

@@ -17,8 +17,8 @@ var sandboxWrappers = []string{"failed (add): ", `" network: `, `to CNI network 
 
 var (
 	// networkReason picks, of a node's or pod's warnings, those that come from its networking.
-	networkReason = regexp.MustCompile(`CIDR|Cidr|Route|ENI|Eni|IP|Trunk|CNI|Prefix|Subnet|Alloc`)
-	quotedNode    = regexp.MustCompile(`[Nn]ode \\?"([a-z0-9][a-z0-9.-]*)\\?"`)
+	networkReason = regexp.MustCompile(`CIDR|Cidr|Route|ENI|Eni|IP|Trunk|CNI|Prefix|Subnet|Alloc|Address`)
+	quotedNode    = regexp.MustCompile(`[Nn]ode[ =]\\?"([a-z0-9][a-z0-9.-]*)\\?"`)
 )
 
 // ownWarnings are what Kubernetes itself says of a pod. Any other Warning on a stuck pod may come from its network.
@@ -74,7 +74,7 @@ func (a *nodeAnalysis) readLogs() {
 			newest = log.Lines[len(log.Lines)-1].At
 		}
 		for _, line := range slices.Backward(log.Lines) {
-			if line.At.IsZero() || newest.Sub(line.At) < eventLife {
+			if line.At.IsZero() || log.Pasted || newest.Sub(line.At) < eventLife {
 				message := cni.NewMessage(finding.FromLog, "", gist(line.Text))
 				message.From, message.First, message.Last = log.Pod.Name, line.At, line.At
 				message.Plugin = failedPlugin(line.Text)
@@ -94,6 +94,27 @@ func (a *nodeAnalysis) readLogs() {
 		if isFragment(s) && slices.ContainsFunc(messages, func(m cni.Message) bool { return isNetworkError(m, log) }) {
 			c := a.caseFor(key.Name)
 			c.Unnetworked, c.waitedLong = true, true
+		}
+	}
+}
+
+// checkPastedErrors keeps a pasted error in view when the objects beside it show nothing that it could explain.
+func (a *nodeAnalysis) checkPastedErrors() {
+	for _, log := range a.snapshot.Logs {
+		if !log.Pasted || len(a.findings.byKey)+len(a.undecided) > 0 || isFragment(a.snapshot) {
+			continue
+		}
+		for _, line := range slices.Backward(log.Lines) {
+			message := cni.NewMessage(finding.FromLog, "", gist(line.Text))
+			if message.From = "the pasted text"; phrase.NetworkIn(line.Text) && !drains.IsRefusal(line.Text) &&
+				!message.Says(groupAtMaximum) {
+				a.undecided = append(a.undecided, Undecided{
+					Subject: finding.Unnamed, Evidence: []finding.Evidence{message.Evidence()},
+					Summary: "The objects show no harm from this error. It may have passed, or be of another cluster.",
+					Steps:   []finding.Step{finding.Read("Save the objects again while it occurs", saveCluster)},
+				})
+				return
+			}
 		}
 	}
 }
@@ -217,7 +238,7 @@ func (a *nodeAnalysis) linesNaming(pods []*snapshot.Pod) (messages []cni.Message
 		}
 		for _, message := range a.logsOf[log.Pod] {
 			if slices.ContainsFunc(pods[:min(len(pods), 3)], func(pod *snapshot.Pod) bool {
-				return pod.Name != "" && strings.Contains(message.Text, pod.Key.String())
+				return pod.Name != "" && strings.Contains(message.Text, pod.Namespace+"/"+pod.Name)
 			}) {
 				messages = append(messages, message)
 			}

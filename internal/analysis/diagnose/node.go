@@ -45,6 +45,8 @@ type nodeCase struct {
 	isDown bool
 	// waitedLong means that a pod has waited for the node longer than a pod takes to start.
 	waitedLong bool
+	// isStalled means that a pod has had no sandbox for minutes, and is not pulling an image.
+	isStalled bool
 	// barred are unscheduled pods that only the node's health or network taints keep off it.
 	barred []*cni.Queue
 	// accountsForPods means that the pods which wait for the node appear under a finding or an open question.
@@ -79,6 +81,7 @@ func (a *nodeAnalysis) check() {
 	a.checkFirstAid()
 	a.checkWebhooks()
 	a.checkProxies()
+	a.checkPastedErrors()
 }
 
 // ruleSet is the rules for a node that is down, and those for any other.

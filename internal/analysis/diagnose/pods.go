@@ -18,6 +18,8 @@ const (
 	eventLife = 15 * time.Minute
 	// repeatedFailures is more retries than a warm-up takes.
 	repeatedFailures = 5
+	// silentStart is how long a pod may lack both a sandbox and an event that says why.
+	silentStart = 5 * time.Minute
 
 	reasonStarting = "still starting"
 	reasonSilent   = "no sandbox yet, and no event says why"
@@ -26,6 +28,8 @@ const (
 var (
 	imageFailures   = []string{"sandbox image", "pull image", "pulling image", "pull and unpack"}
 	networkFailures = []string{"network", "Network", "cni", "CNI", "IP address", "plugin type", "IPAM", "ipam"}
+	// A CNI that hangs shows only as the runtime's timeout.
+	runtimeTimeout = "DeadlineExceeded"
 )
 
 // sortPods sorts the pods that have not started into those without a network, the unscheduled and the rest.
@@ -91,32 +95,42 @@ func (a *nodeAnalysis) addStuck(pod *snapshot.Pod, last *snapshot.Event) {
 	c := a.caseFor(pod.Node)
 	c.Stuck = append(c.Stuck, pod)
 	since := cmp.Or(pod.Conditions.Get(string(corev1.PodScheduled)).Since, pod.Created)
+	isPulling := slices.ContainsFunc(a.snapshot.EventsAbout(pod.Ref), func(event *snapshot.Event) bool {
+		return event.Reason == "Pulling" || event.Reason == "Pulled"
+	})
+	c.isStalled = c.isStalled || !isPulling && !since.IsZero() && a.snapshot.HasLasted(since, silentStart)
 	c.waitedLong = c.waitedLong || !since.IsZero() && a.snapshot.HasLasted(since, cni.PodStartUp) ||
 		last != nil && (last.Count >= repeatedFailures || a.snapshot.HasLasted(last.First, cni.PodStartUp))
 }
 
 // lastObstacle returns the newest event that says why a bound pod does not start, unless it has got further since.
-func (a *nodeAnalysis) lastObstacle(pod *snapshot.Pod) *snapshot.Event {
+func (a *nodeAnalysis) lastObstacle(pod *snapshot.Pod) (ofVolumes *snapshot.Event) {
 	for _, event := range slices.Backward(a.snapshot.EventsAbout(pod.Ref)) {
 		switch event.Reason {
-		case "FailedCreatePodSandBox", "FailedMount", "FailedAttachVolume", "FailedMapVolume":
-			return event
+		case "FailedCreatePodSandBox":
+			return cmp.Or(ofVolumes, event)
+		case "FailedMount", "FailedAttachVolume", "FailedMapVolume":
+			// A controller allocates beside the kubelet, so its failure counts too.
+			ofVolumes = cmp.Or(ofVolumes, event)
 		case "Pulling", "Pulled", "Created", "Started":
-			return nil
+			return ofVolumes
 		}
-		if isNetworkFailure(event) {
+		if isNetworkFailure(event) && (ofVolumes == nil || event.Reason != "NetworkNotReady") {
 			return event
 		}
 	}
-	return nil
+	return ofVolumes
 }
 
 func isNetworkFailure(event *snapshot.Event) bool {
 	if event.Reason == "FailedCreatePodSandBox" {
 		return !containsAny(event.Message, imageFailures) &&
-			(containsAny(event.Message, networkFailures) || phrase.NetworkIn(event.Message))
+			(containsAny(event.Message, networkFailures) || phrase.NetworkIn(event.Message) ||
+				strings.Contains(event.Message, runtimeTimeout))
 	}
-	return event.Reason == "NetworkNotReady" || slices.Contains(symptoms.PodFailures, event.Reason)
+	isOfComponent := event.Warning && !slices.Contains(ownWarnings, event.Reason) &&
+		!strings.HasSuffix(event.Reason, "ScaleUp") && isOfNetworking(event)
+	return isOfComponent || event.Reason == "NetworkNotReady" || slices.Contains(symptoms.PodFailures, event.Reason)
 }
 
 func obstacleReason(event *snapshot.Event) string {

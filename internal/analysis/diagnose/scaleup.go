@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/phrase"
@@ -15,9 +17,11 @@ import (
 var (
 	scaleUpSummaries = map[finding.Code]string{
 		finding.ClusterCIDRExhausted: "No node can be added: no pod range is left for another one.",
+		finding.SubnetFragmented:     "No node can be added: the subnet has no free block for its prefix.",
 		finding.SubnetExhausted:      "No node can be added: the subnet has no room for its addresses.",
 	}
 	groupAtMaximum = phrase.Network("max node group size reached", "max total nodes in cluster reached")
+	shortageWord   = regexp.MustCompile(`(?i:subnet|cidr|address)|(\b|[a-z])I[Pp]s?(\b|[A-Z])`)
 	// launchWord tells an error about a new machine from a CNI's about its own node, which can have the same code.
 	launchWord = regexp.MustCompile(
 		`(?i)scale.?up|launch|nodeclaim|node ?(group|pool)|agentpool|fleet|instances|vmss|creat\w* instance|ip.space`)
@@ -54,11 +58,8 @@ func (a *nodeAnalysis) checkScaleUps() {
 		return
 	}
 	for _, event := range s.Events {
-		isOfNewNode := event.About.Kind != snapshot.KindPod && event.About.Kind != snapshot.KindNode &&
-			!slices.Contains(symptoms.NodeRecords, event.About.Kind)
-		if event.Warning && isOfNewNode && isNews(s, event) {
-			a.blameScaleUp(cni.NewMessage(finding.FromEvent, event.Reason, event.Message),
-				a.waitingFor(event.About, waiting))
+		if event.Warning {
+			a.checkLaunchEvent(event, waiting)
 		}
 	}
 	for _, log := range s.Logs {
@@ -71,6 +72,39 @@ func (a *nodeAnalysis) checkScaleUps() {
 			}
 		}
 	}
+}
+
+// checkLaunchEvent reads a Warning on something that stands for a future node, such as a NodeClaim.
+func (a *nodeAnalysis) checkLaunchEvent(event *snapshot.Event, waiting []*snapshot.Pod) {
+	s, kind := a.snapshot, event.About.Kind
+	if kind == snapshot.KindPod || kind == snapshot.KindNode || slices.Contains(symptoms.NodeRecords, kind) {
+		return
+	}
+	message := cni.NewMessage(finding.FromEvent, event.Reason, event.Message)
+	if !isOfAutoscaler(message) && !launchWord.MatchString(string(kind)) {
+		return
+	}
+	// An autoscaler backs off for up to half an hour, so a failure stands until some node has been created.
+	hasLaunched := s.AnyNode(func(node *snapshot.Node) bool { return node.Created.After(event.Last) })
+	pods := a.waitingFor(event, waiting)
+	if (isNews(s, event) || len(pods) > 0 && !hasLaunched) && !a.blameScaleUp(message, pods) {
+		a.suspectScaleUp(message, pods)
+	}
+}
+
+// suspectScaleUp keeps a failed launch open where its words are new to us, but speak of addresses.
+func (a *nodeAnalysis) suspectScaleUp(message cni.Message, pods []*snapshot.Pod) {
+	const summary = "A node cannot be launched, and the error speaks of its addresses."
+	isListed := slices.ContainsFunc(a.undecided, func(u Undecided) bool { return u.Summary == summary })
+	if len(pods) == 0 || isListed || !shortageWord.MatchString(message.Text) {
+		return
+	}
+	subjects := snapshot.Subjects(pods)
+	a.undecided = append(a.undecided, Undecided{
+		Subject: subjects[0], Affected: subjects, Summary: summary, Evidence: []finding.Evidence{message.Evidence()},
+		Possible: []finding.Code{finding.SubnetExhausted, finding.ClusterCIDRExhausted},
+		Steps:    []finding.Step{finding.Read("See whether another node has room", "podberth capacity --add-nodes 1")},
+	})
 }
 
 // blamePodsScaleUp goes by the Events that Cluster Autoscaler puts on the pod itself.
@@ -89,13 +123,25 @@ func (a *nodeAnalysis) blamePodsScaleUp(pod *snapshot.Pod) bool {
 	return false
 }
 
-// waitingFor returns the pods that an Event has promised to a future node, such as a NodeClaim.
-func (a *nodeAnalysis) waitingFor(node snapshot.Ref, pods []*snapshot.Pod) []*snapshot.Pod {
-	return slices.DeleteFunc(slices.Clone(pods), func(pod *snapshot.Pod) bool {
-		return !slices.ContainsFunc(a.snapshot.EventsAbout(pod.Ref), func(event *snapshot.Event) bool {
-			return event.Reason == "Nominated" && strings.Contains(event.Message, "/"+node.Name)
-		})
-	})
+// waitingFor returns the pods for which a launch was tried: those that an Event has promised to that future node, or
+// else all that have lacked room since before it failed.
+func (a *nodeAnalysis) waitingFor(failure *snapshot.Event, pods []*snapshot.Pod) []*snapshot.Pod {
+	var promised, withoutRoom []*snapshot.Pod
+	for _, pod := range pods {
+		if slices.ContainsFunc(a.snapshot.EventsAbout(pod.Ref), func(event *snapshot.Event) bool {
+			return event.Reason == "Nominated" && strings.Contains(event.Message, "/"+failure.About.Name)
+		}) {
+			promised = append(promised, pod)
+		}
+		refusal := pod.Conditions.Get(string(corev1.PodScheduled)).Message
+		if !pod.Created.After(failure.Last) && containsAny(refusal, []string{"Insufficient", "Too many pods"}) {
+			withoutRoom = append(withoutRoom, pod)
+		}
+	}
+	if len(promised) > 0 {
+		return promised
+	}
+	return withoutRoom
 }
 
 // blameScaleUp reports whether a message says that a node could not be created for lack of addresses.

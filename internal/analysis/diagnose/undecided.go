@@ -3,6 +3,7 @@ package diagnose
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
@@ -18,7 +19,8 @@ func (a *nodeAnalysis) leaveUndecided(c *nodeCase) {
 	partial := !a.snapshot.Coverage.Touches(snapshot.KindPod)
 	silent := !failing && !c.Unnetworked && len(c.Refused) == 0
 	isEarly := !c.isOverdue() && !partial
-	if isEarly && c.Unsettled == "" && !hasFailedAttempt(c) || silent && len(possible) == 0 && c.Unsettled == "" {
+	isQuiet := silent && (!c.isOverdue() || len(possible) == 0 && !c.isStalled)
+	if c.Unsettled == "" && (isEarly && !hasFailedAttempt(c) || isQuiet) {
 		reason := reasonStarting
 		if c.isOverdue() {
 			reason = reasonSilent
@@ -35,7 +37,20 @@ func (a *nodeAnalysis) leaveUndecided(c *nodeCase) {
 		slices.SortFunc(possible, func(x, y finding.Code) int { return x.Rank() - y.Rank() })
 	}
 	possible = rankCauses(c, possible)
-	// An entry knows how to list a node's symptoms and victims.
+	e := a.describeSymptoms(c)
+	subject := c.Subject()
+	if subject == finding.Unnamed && len(e.Affected) > 0 {
+		subject = e.Affected[0]
+	}
+	a.undecided = append(a.undecided, Undecided{
+		Subject: subject, Zone: c.Node.Zone(), Summary: summarize(c, e.Waiting), Evidence: e.Evidence,
+		RuledOut: e.RuledOut,
+		Possible: possible, Affected: e.Affected, Steps: a.settlingSteps(c, possible), IsEarly: isEarly,
+	})
+}
+
+// describeSymptoms borrows an entry, which knows how to list a node's symptoms and victims.
+func (a *nodeAnalysis) describeSymptoms(c *nodeCase) entry {
 	e := entry{cases: []*nodeCase{c}}
 	addSymptoms(c, &e.Finding)
 	if i := slices.IndexFunc(c.Messages, func(m cni.Message) bool { return !m.Sandbox }); i >= 0 && len(e.Evidence) == 0 {
@@ -49,15 +64,7 @@ func (a *nodeAnalysis) leaveUndecided(c *nodeCase) {
 			c.Node.Name)
 	}
 	e.listVictims()
-	subject := c.Subject()
-	if subject == finding.Unnamed && len(e.Affected) > 0 {
-		subject = e.Affected[0]
-	}
-	a.undecided = append(a.undecided, Undecided{
-		Subject: subject, Zone: c.Node.Zone(), Summary: summarize(c, e.Waiting), Evidence: e.Evidence,
-		RuledOut: e.RuledOut,
-		Possible: possible, Affected: e.Affected, Steps: a.settlingSteps(c, possible), IsEarly: isEarly,
-	})
+	return e
 }
 
 // hasFailedAttempt is false for the NetworkNotReady that any pod gets on a node which is starting.
@@ -125,7 +132,7 @@ func rankCauses(c *nodeCase, possible []finding.Code) []finding.Code {
 }
 
 func summarize(c *nodeCase, waiting int) string {
-	_, failing := c.SandboxError()
+	failure, failing := c.SandboxError()
 	switch stuck := text.Count(len(c.Stuck), "pod"); {
 	case c.Unsettled != "":
 		return c.Unsettled
@@ -134,6 +141,8 @@ func summarize(c *nodeCase, waiting int) string {
 	case len(c.Stuck) > 0 && !c.isOverdue() && !isFragment(c.Snapshot):
 		return "An attempt to give " + stuck +
 			" a network has failed. That can pass within a minute, and is a fault if it lasts."
+	case failing && strings.Contains(failure.Text, runtimeTimeout) && !containsAny(failure.Text, networkFailures):
+		return "The runtime times out making a sandbox for " + stuck + ", as it does when it or the CNI hangs."
 	case len(c.Stuck) > 0:
 		return "The CNI fails to give " + stuck + " a network."
 	case len(c.Refused) > 0:

@@ -172,7 +172,8 @@ func (v *view) showsRisk(risk *finding.Finding) bool {
 }
 
 func (v *view) showsUndecided(u Undecided) bool {
-	return v.shows(u.Subject) || slices.ContainsFunc(u.Affected, v.shows)
+	return u.Subject == finding.Unnamed && !v.hasTarget() || v.shows(u.Subject) ||
+		slices.ContainsFunc(u.Affected, v.shows)
 }
 
 func (v *view) countOthers() []OtherPods {

@@ -42,7 +42,7 @@ func (v *view) walk(d *Diagnosis) []cni.Check {
 		})
 		checks = append(append(checks, v.schedulingCheck(live)), v.nodeChecks()...)
 		if len(live) > 0 {
-			checks = append(checks, addressCheck(live))
+			checks = append(checks, v.addressCheck(live))
 		}
 	}
 	fails(kubeProxy, finding.ProxyDown, "")
@@ -92,12 +92,14 @@ func (v *view) schedulingCheck(pods []*snapshot.Pod) cni.Check {
 	return check
 }
 
-func addressCheck(pods []*snapshot.Pod) cni.Check {
+func (v *view) addressCheck(pods []*snapshot.Pod) cni.Check {
 	check := cni.Check{Topic: podAddress, Result: cni.Passed}
 	without := slices.DeleteFunc(slices.Clone(pods), func(pod *snapshot.Pod) bool { return pod.HoldsAddress() || pod.HostNetwork })
 	switch first := pods[0]; {
 	case first.IsTerminal():
 		check.Result, check.Detail = cni.Unknown, "the pod has ended, and holds none"
+	case len(without) > 0 && !slices.ContainsFunc(without, v.isOverdue):
+		check.Result, check.Detail = cni.Unknown, text.Count(len(without), "pod")+" still starting"
 	case len(without) > 0:
 		check.Result, check.Detail = cni.Failed, fmt.Sprintf("%d of %s %s none", len(without), text.Count(len(pods), "pod"), text.Agree(len(without), "has", "have"))
 		if len(pods) == 1 {
@@ -109,6 +111,13 @@ func addressCheck(pods []*snapshot.Pod) cni.Check {
 		check.Detail = "every pod has one"
 	}
 	return check
+}
+
+// isOverdue reports a pod that waits for more than an ordinary start.
+func (v *view) isOverdue(pod *snapshot.Pod) bool {
+	isUntried := pod.Node == "" && schedulerMessage(v.snapshot, pod) == "" &&
+		!v.snapshot.HasLasted(pod.Created, cni.PodStartUp)
+	return !isUntried && v.nodes.others[pod] != reasonStarting
 }
 
 func (v *view) endpointsCheck() cni.Check {

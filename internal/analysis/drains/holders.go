@@ -85,8 +85,7 @@ func (a *analysis) checkOtherHolders(node *snapshot.Node, pod *snapshot.Pod) {
 		f = held("webhook", pod.Key,
 			"A pod that no PDB holds is still on a cordoned node, and an admission webhook may deny its eviction.")
 		f.Add(finding.FromState, "webhook %s sees evictions", text.List(webhooks, 2))
-		f.Advise(finding.Read("Ask the API server whether it would evict the node's pods; this changes nothing",
-			text.Command("podberth drain %s --ignore-daemonsets --dry-run=server", node.NameInCommand())))
+		f.Advise(askServer(node))
 	default:
 		return
 	}
@@ -94,6 +93,11 @@ func (a *analysis) checkOtherHolders(node *snapshot.Node, pod *snapshot.Pod) {
 	f.Add(finding.FromState, "%s is being emptied (%s%s)", node.Name, activities[0].Marker,
 		a.snapshot.For(activities[0].Since))
 	a.Open = append(a.Open, f)
+}
+
+func askServer(node *snapshot.Node) finding.Step {
+	return finding.Read("Ask the API server whether it would evict the node's pods; this changes nothing",
+		text.Command("podberth drain %s --ignore-daemonsets --dry-run=server", node.NameInCommand()))
 }
 
 func (a *analysis) evictionWebhooks() (names []string) {

@@ -3,6 +3,7 @@ package drains
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/phrase"
@@ -21,7 +22,8 @@ var refusals = []struct {
 	{phrase.Network("more than one PodDisruptionBudget"), "overlap",
 		"Several PDBs select a pod, so the API server never evicts it."},
 	{
-		phrase.Network("violate the pod's disruption budget", "prevents pod evictions", "pdb prevents"),
+		phrase.Network("violate the pod's disruption budget", "prevents pod evictions", "pdb prevents",
+			"Eviction blocked by Too many Requests"),
 		"refused", "A PDB refuses a pod's eviction, so the drain waits.",
 	},
 	{
@@ -30,11 +32,13 @@ var refusals = []struct {
 			"or a pod that tolerates every taint.",
 	},
 	{
-		phrase.Network("error when evicting pod", "error when waiting for pod", "There are pending pods in node"),
+		phrase.Network("error when evicting pod", "error when waiting for pod", "There are pending pods in node",
+			"failed when evicting pod"),
 		"error", "A drain could not evict a pod, or the pod did not go in time.",
 	},
 	{
-		phrase.Network("Failed to drain", "timed out waiting for evictions", "drain did not complete within"),
+		phrase.Network("Failed to drain node", "Failed to drain the node", "timed out waiting for evictions",
+			"drain did not complete within"),
 		slow, "A drainer says that pods have not left a node. That is usually a PDB, or a pod that does not stop.",
 	},
 }
@@ -65,8 +69,37 @@ func (a *analysis) checkRefusals() {
 	for _, event := range a.snapshot.Events {
 		if event.Pasted {
 			a.checkRefusal(finding.FromEvent, event.Message)
+		} else if event.Warning && event.About.Kind == snapshot.KindNode && IsRefusal(event.Message) {
+			a.checkDrainersEvent(event)
 		}
 	}
+}
+
+// checkDrainersEvent takes a drainer's word for a node on which the objects show nothing that holds a pod.
+func (a *analysis) checkDrainersEvent(event *snapshot.Event) {
+	s, node := a.snapshot, a.snapshot.Node(event.About.Name)
+	if node == nil || s.HasLasted(event.Last, 2*overdueAfter) {
+		return
+	}
+	// Karpenter warns during every drain, so its word counts only once the drain is overdue.
+	began := event.First
+	if node.IsDeleting() {
+		began = node.Deleted
+	}
+	isExplained := slices.ContainsFunc(slices.Concat(a.Findings, a.Open), func(f *finding.Finding) bool {
+		return f.Subject == node.Subject() || slices.ContainsFunc(s.PodsOn(node.Name), func(pod *snapshot.Pod) bool {
+			return slices.Contains(f.Affected, pod.Subject())
+		})
+	})
+	if isExplained || strings.Contains(event.Message, "waiting to be evicted") && !s.HasLasted(began, overdueAfter) {
+		return
+	}
+	f := finding.New(finding.DrainBlocked, slow, node.Subject(),
+		"A drainer says that it cannot empty the node, and the objects do not show what holds it.")
+	f.Zone = node.Zone()
+	f.Add(finding.FromEvent, `%s: "%s"`, event.Reason, text.Shorten(event.Message, 240))
+	f.Advise(askServer(node))
+	a.Open = append(a.Open, f)
 }
 
 func (a *analysis) checkRefusal(source finding.Source, line string) {

@@ -23,7 +23,8 @@ var Provider = &cloud.Provider{
 		},
 		AddPodRange: func(podRange cloud.NewSubnet) []finding.Step {
 			return []finding.Step{finding.Cloud("Add a node pool with this range as its own",
-				text.Command("gcloud container node-pools create POOL --cluster CLUSTER --create-pod-ipv4-range %s",
+				text.Command("gcloud container node-pools create POOL --cluster CLUSTER --location LOCATION "+
+					"--create-pod-ipv4-range %s",
 					"name="+podRange.Name+",range="+podRange.CIDR.String()), finding.Nothing)}
 		},
 	},

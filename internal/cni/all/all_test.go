@@ -75,7 +75,8 @@ func TestDifferentCNIsOnDifferentNodes(t *testing.T) {
 			Want:    []string{aws, calico},
 		},
 		"by their pods": {
-			Objects: with(cnitest.Agent("aws-node", "a"), cnitest.Agent("cilium", "b")), Want: []string{aws, someCilium},
+			Objects: with(cnitest.Agent("aws-node", "a"), cnitest.Agent("cilium", "b")),
+			Want:    []string{aws, someCilium},
 		},
 		"half way through a migration": {
 			Objects: with(cnitest.DaemonSet("calico-node", ""), cnitest.DaemonSet("kube-flannel-ds", ""), calicoBlock,

@@ -70,8 +70,12 @@ var symptoms = cni.Symptoms{
 		{Words: []string{"Successfully copied CNI plugin"}, Ends: waitsForIPAMD},
 	},
 	ScaleUps: []cni.ScaleUpError{{
+		Phrases: noBlocks, Code: finding.SubnetFragmented, Subnet: subnetID,
+		Step: finding.Read("See how to free a block, or where to add a subnet", "podberth defrag"),
+	}, {
 		Phrases: phrase.Join(noFreeAddresses,
-			phrase.Network("not enough free addresses in subnet", "InsufficientFreeAddresses")),
+			phrase.Network("not enough free addresses in subnet", "does not have enough free addresses",
+				"InsufficientFreeAddresses")),
 		Code:   finding.SubnetExhausted,
 		Subnet: subnetID,
 		Step: finding.Cloud("Add a subnet, and give it to the node group; this finds a free range",

@@ -14,10 +14,16 @@ var (
 		phrase.Network("waiting on Azure CNS"))
 	subnetIsFull = phrase.Network("SubnetIsFull")
 	subnetFull   = phrase.Join(subnetIsFull, phrase.Common("SubnetFull"))
+	subnetName   = regexp.MustCompile(`Subnet ([\w.-]+) with`)
 )
 
 var symptoms = cni.Symptoms{
 	LogMarks: []string{"azure-vnet", "azure cns"},
+	Errors: []cni.KnownError{{
+		Phrases: subnetIsFull, Topic: cni.SubnetAddresses, Subnet: subnetName,
+		Summary: "Azure says that the subnet has no room for more addresses.",
+		Steps:   func(*cni.Case) []finding.Step { return []finding.Step{AddPoolInNewSubnet()} },
+	}},
 	ScaleUps: []cni.ScaleUpError{{
 		// AKS calls an overlay's pod range a subnet too.
 		Phrases: phrase.Network("Subnet Name networkProfile.podCIDR"), IsOnlyOfLaunch: true,
@@ -32,7 +38,7 @@ var symptoms = cni.Symptoms{
 	}, {
 		Phrases: phrase.Join(subnetIsFull, phrase.Network("does not have enough capacity for")),
 		Code:    finding.SubnetExhausted,
-		Subnet:  regexp.MustCompile(`Subnet ([\w.-]+) with`),
+		Subnet:  subnetName,
 		Step:    AddPoolInNewSubnet(),
 	}},
 }

@@ -94,6 +94,7 @@ func (a *allocator) checkLeak(c *cni.Evaluation) {
 	if c.Agent.Role == Agent {
 		f.Steps = append(f.Steps, c.RestartAgent("Restart azure-cns, which rebuilds its records")...)
 	}
-	f.Steps = append(f.Steps, c.Drain("Drain the node"),
-		finding.Host("Last: reboot it, which clears the CNI's state", c.OnHost("sudo systemctl reboot"), "stops every pod still on the node"))
+	drain := c.Drain("Drain the node")
+	f.Advise(drain, finding.Host("Last: reboot it once it is drained, which clears the CNI's state",
+		drain.Command+" && "+c.OnHost("sudo systemctl reboot"), "stops every pod still on the node"))
 }

@@ -33,7 +33,8 @@ func checkToken(c *cni.Evaluation) {
 	c.Cite(f, staleToken)
 	f.Advise(c.RestartAgent("Restart the agent, which writes a new token that will expire too")...)
 	f.Advise(finding.Cluster("For good: let calico-node renew it, in its chart or operator too",
-		text.Command("kubectl -n %s set env daemonset/calico-node -c calico-node CALICO_MANAGE_CNI-", pod.NamespaceInCommand()),
+		text.Command("kubectl -n %s set env daemonset/calico-node -c calico-node CALICO_MANAGE_CNI-",
+			pod.NamespaceInCommand()),
 		"restarts calico-node on every node; running pods keep their addresses"))
 }
 

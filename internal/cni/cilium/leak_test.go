@@ -20,7 +20,7 @@ func TestLeakIsFoundWithoutARecordOfOwners(t *testing.T) {
 				"unable to allocate IP via local cilium agent: No more IPs available")))
 	}
 	cnitest.Diagnoses(t, map[string]cnitest.Incident{
-		"few pods":                  {Objects: cluster(3), Want: []string{"ip-leak Node/a"}, Command: "podberth drain a"},
-		"as many pods as addresses": {Objects: cluster(15)},
+		"few pods": {Objects: cluster(3), Want: []string{"ip-leak Node/a"}, Command: "podberth drain a"},
+		"full":     {Objects: cluster(15)},
 	})
 }

@@ -69,7 +69,8 @@ func KubernetesCluster(s *snapshot.Snapshot) *Cluster {
 	cluster.LookUp = "kubectl cluster-info dump | grep -m1 -e --cluster-cidr"
 	cluster.Widen = widenStep(s)
 	if slices.ContainsFunc(s.Nodes, isGKE) {
-		cluster.LookUp = "gcloud container clusters describe CLUSTER --format='value(clusterIpv4Cidr)'"
+		cluster.LookUp = "gcloud container clusters describe CLUSTER --location LOCATION " +
+			"--format='value(clusterIpv4Cidr)'"
 		cluster.Widen = AddGKERange()
 	}
 	return cluster

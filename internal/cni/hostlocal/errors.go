@@ -29,7 +29,8 @@ var (
 var symptoms = cni.Symptoms{
 	LogMarks: []string{"/run/flannel/", "kubernetes subnet manager"},
 	Agents: []cni.AgentErrors{{
-		Name: "flannel", Roles: []snapshot.Role{Flannel, Canal}, Local: phrase.Common("/run/flannel/subnet.env"),
+		Name: "flannel", Roles: []snapshot.Role{Flannel, Canal},
+		Local: phrase.Join(phrase.Common("/run/flannel/subnet.env"), phrase.Network("subnet.env: no such file")),
 	}},
 	Errors: []cni.KnownError{
 		{

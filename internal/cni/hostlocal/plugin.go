@@ -103,7 +103,7 @@ func detector(s *snapshot.Snapshot, name string, match func(*snapshot.Node) cni.
 // withoutAgent finds the networks that have no agent, or none in view. The name is "" for a guess.
 func withoutAgent(s *snapshot.Snapshot) (name string, sign cni.Sign) {
 	sign = cni.SignInMessages(s, []string{"flannel"},
-		[]string{"in range set", "pod cidr not assigned", "PodCIDR is empty"})
+		[]string{"in range set", "pod cidr not assigned", "PodCIDR is empty", "no remaining CIDRs"})
 	switch {
 	case s.AnyNode(isGKE):
 		return "host-local under GKE", max(sign, cni.ByPlatform)

@@ -26,6 +26,11 @@ var symptoms = cni.Symptoms{
 	PodFailures: []string{"AllocIPFailed"},
 	Webhooks:    []cni.Webhook{{Name: "terway", Roles: []snapshot.Role{ControlPlane}}},
 	Agents:      []cni.AgentErrors{{Name: "Terway", Roles: []snapshot.Role{Agent}, Local: phrase.Common("eni.socket")}},
+	ScaleUps: []cni.ScaleUpError{{
+		Phrases: notEnough, Code: finding.SubnetExhausted, Subnet: vSwitchID,
+		Step: finding.Read("Give the node pool a vSwitch with room; this shows what is free in each",
+			"aliyun vpc DescribeVSwitches --VpcId VPC"),
+	}},
 	Errors: []cni.KnownError{
 		{
 			Phrases: phrase.Join(notEnough, noVSwitch), Topic: cni.SubnetAddresses, Subnet: vSwitchID,

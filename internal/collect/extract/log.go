@@ -26,6 +26,9 @@ var _ = phrase.Common(
 
 var lineTime = regexp.MustCompile(`(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.\d+)?(Z|[+-]\d\d:?\d\d)?`)
 
+// success matches kubectl's and Cluster Autoscaler's word that all is well with the pod or node group in its group.
+var success = regexp.MustCompile(`(?:^pod/|Scale up in group )(\S+) (?:evicted|finished successfully)`)
+
 // AddLogLine appends a line of a networking component's log if it holds a declared phrase.
 // Beyond a limit it drops the oldest, and a line that reports a success drops the errors that it ends.
 func AddLogLine(log *snapshot.Log, line string) {
@@ -33,6 +36,14 @@ func AddLogLine(log *snapshot.Log, line string) {
 		if !slices.ContainsFunc(recovery.Words, func(word string) bool { return !strings.Contains(line, word) }) {
 			log.Lines = slices.DeleteFunc(log.Lines, func(kept snapshot.LogLine) bool {
 				return recovery.Ends.In(kept.Text)
+			})
+		}
+	}
+	if len(log.Lines) > 0 && (strings.HasSuffix(line, " evicted") || strings.Contains(line, " successfully")) {
+		if match := success.FindStringSubmatch(line); match != nil {
+			named := regexp.MustCompile(`[^\w-]` + regexp.QuoteMeta(match[1]) + `([^\w-]|$)`)
+			log.Lines = slices.DeleteFunc(log.Lines, func(kept snapshot.LogLine) bool {
+				return named.MatchString(kept.Text)
 			})
 		}
 	}

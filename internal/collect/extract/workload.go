@@ -3,6 +3,7 @@ package extract
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
@@ -84,6 +85,13 @@ func Budget(object *policyv1.PodDisruptionBudget) *snapshot.Budget {
 		DesiredHealthy:       int(status.DesiredHealthy),
 		ExpectedPods:         int(status.ExpectedPods),
 		Disrupted:            slices.Sorted(maps.Keys(status.DisruptedPods)),
+	}
+	// Some operators do not mark themselves as the controller of what they own, and some only label it.
+	if owners := object.OwnerReferences; budget.Controller.Name == "" && len(owners) > 0 {
+		budget.Controller.Kind, budget.Controller.Name = snapshot.Kind(owners[0].Kind), owners[0].Name
+	}
+	if manager := object.Labels["app.kubernetes.io/managed-by"]; strings.Contains(manager, "operator") {
+		budget.Operator = manager
 	}
 	if c := apimeta.FindStatusCondition(status.Conditions, policyv1.DisruptionAllowedCondition); c != nil {
 		budget.Allowed = snapshot.Condition{

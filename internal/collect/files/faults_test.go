@@ -18,7 +18,7 @@ func faultIn(t *testing.T, stdin string, paths ...string) error {
 	got, err := tryRead(t, stdin, paths...)
 	for _, gap := range got.Gaps {
 		if gap.MayHideCause {
-			err = errors.Join(err, errors.New(gap.Summary))
+			err = errors.Join(err, errors.New(gap.Summary+" "+strings.ToLower(gap.Remedy)))
 		}
 	}
 	return err
@@ -76,12 +76,14 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 		"count as a string":  {strings.Replace(subnetsJSON, "7", `"7"`, 1), "Subnets.0.AvailableIpAddressCount must be a whole number"},
 		"in a quotation":     {"Ann wrote:\n> apiVersion: v1\n> kind: Pod\n> metadata: a: b\n", "line 4: malformed YAML"},
 
-		"cut gzip":   {gzipped(sampleJSON)[:3000], "the archive is cut off"},
-		"cut zip":    {folder{"a": sampleJSON}.zip()[:3000], "the zip file is cut off"},
-		"cut tar":    {folder{"a": sampleJSON}.tar()[:3000], "saved/a: the archive is cut off"},
-		"deep JSON":  {`{"kind": "List", "items": [` + strings.Repeat("[", 1e6), "max depth"},
-		"deep YAML":  {head + "spec: " + strings.Repeat("[", 2e4), "max depth"},
-		"deep lists": {strings.Repeat(`{"kind": "List", "items": [`, 9) + strings.Repeat("]}", 9), "lists nest more than 4 deep"},
+		"cut gzip":  {gzipped(sampleJSON)[:3000], "the archive is cut off"},
+		"cut zip":   {folder{"a": sampleJSON}.zip()[:3000], "the zip file is cut off"},
+		"cut tar":   {folder{"a": sampleJSON}.tar()[:3000], "saved/a: the archive is cut off"},
+		"deep JSON": {`{"kind": "List", "items": [` + strings.Repeat("[", 1e6), "max depth"},
+		"deep YAML": {head + "spec: " + strings.Repeat("[", 2e4), "max depth"},
+		"deep lists": {
+			strings.Repeat(`{"kind": "List", "items": [`, 9) + strings.Repeat("]}", 9), "lists nest more than 4 deep",
+		},
 		"aliases": {
 			head + "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 100) + "]\n", "32 MiB",
 		},

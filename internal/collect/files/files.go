@@ -83,7 +83,7 @@ func newReader(ctx context.Context, snap *snapshot.Snapshot) *reader {
 func (r *reader) finish() ([]string, error) {
 	if twice := recreatedObject(r.snap); twice != "" {
 		r.snap.Gaps = append(r.snap.Gaps, snapshot.Gap{
-			Kind: "File", MayHideCause: true, Remedy: "Pass the files of one cluster at a time.",
+			Kind: snapshot.KindFile, MayHideCause: true, Remedy: "Pass the files of one cluster at a time.",
 			Summary: "The files seem to be of more than one cluster: they hold " + twice + " with two different UIDs.",
 		})
 	}

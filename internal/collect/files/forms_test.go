@@ -231,7 +231,7 @@ func TestUnrelatedFilesAreSkippedWithANote(t *testing.T) {
 	unrelated := folder{
 		"Chart.yaml": "apiVersion: v2\nname: chart\n", "values.yaml": "image:\n  kind: Pod\n  tag: {{ broken\n", "empty": "",
 		"tsconfig.json": "{\n  \"strict\": true, // why\n  \"lib\": [{\"a\": 1}]\n}\n", "shop.json": `{"items": [{"name": "pen"}, 1]}`,
-		"photo.png": "\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR", "notes.md": "We suspect InsufficientCidrBlocks: it failed before.\n",
+		"photo.png": "\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR", "notes.md": "We suspect ipamd: it failed before.\n",
 		"app.log": "2026-03-01T04:00:00Z ERROR cannot reach the database\n", "denied.yaml": "Error from server (Forbidden): nodes is forbidden\n",
 	}
 	mixed := folder{"evidence.txt": sampleYAML}
@@ -244,6 +244,13 @@ func TestUnrelatedFilesAreSkippedWithANote(t *testing.T) {
 		if !strings.Contains(got.notes, name+": ") {
 			t.Errorf("no note on %s in:\n%s", name, got.notes)
 		}
+	}
+}
+
+func TestNotesThatQuoteAnErrorAreAGapAndNoEvidence(t *testing.T) {
+	got := readPaths(t, folder{"cluster": sampleYAML, "notes.md": "We suspect InsufficientCidrBlocks.\n"}.save(t))
+	if len(got.Logs) > 0 || len(got.Gaps) != 1 || !strings.Contains(got.Gaps[0].Remedy, "-f of its own") {
+		t.Errorf("got logs %v and gaps %v", got.Logs, got.Gaps)
 	}
 }
 

@@ -105,6 +105,7 @@ func (s *scanner) readJSON() error {
 	case recognised || err != nil:
 	case s.in.line == d.line && d.list == nil:
 		s.readLoose(string(d.head), d.line)
+	case s.readErrorFields(d):
 	default:
 		s.file.addStrays(d.line, s.in.line-d.line+1)
 	}

@@ -218,6 +218,11 @@ func namesIn(path string, parts int) []string {
 	return names
 }
 
+// pastedLines is the most lines that are taken as an excerpt which somebody chose.
+const pastedLines = 40
+
+func isNetworkError(line snapshot.LogLine) bool { return phrase.NetworkIn(line.Text) }
+
 // fillLogs keeps the logs of networking components, and accounts for the rest.
 func (r *reader) fillLogs() {
 	r.logs.pods = nil // Sealing may have reordered them.
@@ -234,9 +239,14 @@ func (r *reader) fillLogs() {
 			log = snapshot.Log{Pod: t.pod, Lines: t.all.Lines}
 		case pod == nil && t.isNetwork(r.budget.objects > 0):
 			log = snapshot.Log{Pod: t.pod, Node: r.logs.nodeInPath(t.file.name), Lines: t.network.Lines}
+			log.Pasted = t.pod.Name == "" && t.file.alone && !t.file.useful && t.lines <= pastedLines
 		case t.pod.Name != "" || pod != nil && !t.file.useful:
 			r.workloadLogs++
 			t.file.understood, t.file.problem = true, cmp.Or(t.file.problem, "it is the log of an ordinary workload")
+			continue
+		case !t.file.useful && t.lines <= pastedLines && slices.ContainsFunc(t.network.Lines, isNetworkError):
+			r.lose(t.file, t.file.fault(t.firstLine, "it quotes a network error but is no log; if that is evidence, "+
+				"pass the file with an -f of its own"))
 			continue
 		default:
 			t.file.addStrays(t.firstLine, t.lines)
@@ -245,4 +255,21 @@ func (r *reader) fillLogs() {
 		r.snap.Logs = append(r.snap.Logs, &log)
 		t.file.markUseful()
 	}
+}
+
+var (
+	errorField = regexp.MustCompile(`(?i)"\w*(?:message|error|code|reason)"\s*:\s*"((?:[^"\\]|\\.)*)"`)
+	firstKey   = regexp.MustCompile(`"\w+"`)
+)
+
+// readErrorFields reports whether some other tool's reply holds a known error, and takes that as a line of a log.
+func (s *scanner) readErrorFields(d *document) (found bool) {
+	for _, field := range errorField.FindAllSubmatch(d.head, -1) {
+		if phrase.NetworkIn(string(field[1])) {
+			// The reply's first key says what the error is about, as "nodegroup" does.
+			s.readLoose(string(firstKey.Find(d.head))+": "+string(field[1]), d.line)
+			found = true
+		}
+	}
+	return found
 }

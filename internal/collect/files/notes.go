@@ -60,6 +60,8 @@ type inputLog struct {
 	workloadLogs int
 	// broken are the faults that cost some evidence, in order.
 	broken []error
+	// skipped are the faults that cost nothing which a check reads.
+	skipped []error
 }
 
 func (l *inputLog) newInput(name string) *input {
@@ -81,7 +83,7 @@ func (l *inputLog) note(format string, args ...any) {
 // lose records a fault that costs only a part of the input. It becomes a gap, or the error if nothing else is usable.
 func (l *inputLog) lose(f *file, err error) {
 	if fault, ok := errors.AsType[*faultError](err); ok && fault.isHarmless {
-		l.note("skipped a part of %v", err)
+		l.skipped = append(l.skipped, err)
 		f.problem = cmp.Or(f.problem, fault.where())
 	} else {
 		l.broken = append(l.broken, err)
@@ -91,13 +93,15 @@ func (l *inputLog) lose(f *file, err error) {
 
 // gaps returns a gap for each of the first few faults.
 func (l *inputLog) gaps() (gaps []snapshot.Gap) {
-	for i, err := range l.broken[:min(len(l.broken), maxNotes)] {
-		summary := "Not read: " + text.Clean(err.Error())
-		if more := len(l.broken) - maxNotes; i == maxNotes-1 && more > 0 {
+	faults := slices.Concat(l.broken, l.skipped)
+	for i, err := range faults[:min(len(faults), maxNotes)] {
+		summary, remedy, _ := strings.Cut("Not read: "+text.Clean(err.Error()), "; ")
+		if more := len(faults) - maxNotes; i == maxNotes-1 && more > 0 {
 			summary += fmt.Sprintf(" (and %d more faults)", more)
 		}
 		gaps = append(gaps, snapshot.Gap{
-			Kind: "File", Summary: summary, Remedy: "Correct it, or save it again.", MayHideCause: true,
+			Kind: snapshot.KindFile, Summary: summary + ".", MayHideCause: i < len(l.broken),
+			Remedy: text.Sentence(cmp.Or(remedy, "correct it, or save it again")) + ".",
 		})
 	}
 	return gaps

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/text"
 )
 
@@ -39,7 +40,7 @@ func (s *scanner) readFrame(line string) bool {
 	switch {
 	case isCommand:
 		s.command, s.log = typed, nil
-	case !isFrame(line):
+	case !isFrame(line), startsWithAny(line, toolErrors) && phrase.NetworkIn(line):
 		return false
 	case startsWithAny(line, toolErrors):
 		s.noteFailure(line)

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podberth/podberth/internal/collect/extract"
+	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -113,7 +114,8 @@ func (t *Text) End() {
 			e.about = about
 		}
 		if !known {
-			events = nil
+			// A known error counts whatever object it is about, such as an autoscaler's status ConfigMap.
+			events = slices.DeleteFunc(events, func(e *event) bool { return !phrase.NetworkIn(e.message) })
 			t.others++
 		}
 	}
