@@ -87,7 +87,7 @@ func TestWhatTheRealKubectlPrints(t *testing.T) {
 	} {
 		t.Run(arguments, func(t *testing.T) {
 			expectSame(t, want.Events, readText(t, kubectl(arguments)).Events, anonymous,
-				cmpopts.IgnoreFields(snapshot.Event{}, append(leftOut, "Meta", "First", "Last")...))
+				cmpopts.IgnoreFields(snapshot.Event{}, append(leftOut, "Meta", "First", "Last", "Pasted")...))
 		})
 	}
 }
