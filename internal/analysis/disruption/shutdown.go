@@ -126,7 +126,8 @@ func JudgeShutdown(node *snapshot.Node, record *ShutdownRecord, events ShutdownE
 	if s.Recorded {
 		s.Since = record.Since
 	}
-	if events.Started.After(s.Since) {
+	// Events are dated to the second, and a kubelet can restart within one.
+if !events.Started.Before(s.Since) {
 		s.KubeletStarted = events.Started
 	}
 	s.Stage = s.stage(node, record != nil, events)
