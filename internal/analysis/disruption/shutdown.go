@@ -127,7 +127,7 @@ func JudgeShutdown(node *snapshot.Node, record *ShutdownRecord, events ShutdownE
 		s.Since = record.Since
 	}
 	// Events are dated to the second, and a kubelet can restart within one.
-if !events.Started.Before(s.Since) {
+	if !events.Started.Before(s.Since) {
 		s.KubeletStarted = events.Started
 	}
 	s.Stage = s.stage(node, record != nil, events)

@@ -247,6 +247,8 @@ func TestTargetReadsOnlyWhatItNeeds(t *testing.T) {
 	l.Create(t, lab.Node("a"), lab.Node("b"), lab.Deployment(ns, "web", 1), lab.Service(ns, "web"), ipamd,
 		lab.Pod(ns, "web", lab.BoundTo("a")), lab.Pod(other, "neighbour", lab.BoundTo("a")), lab.Pod(other, "stranger", lab.BoundTo("b")),
 		lab.Pod(metav1.NamespaceSystem, "tke-eni-ipamd", lab.BoundTo("c")), waiting)
+	l.Create(t, lab.DaemonSet(metav1.NamespaceSystem, "kube-proxy"),
+		lab.Pod(metav1.NamespaceSystem, "kube-proxy", lab.BoundTo("c")))
 	l.UpdateStatus(t, ipamd, func() { ipamd.Status.Replicas, ipamd.Status.ReadyReplicas = 1, 1 })
 	l.UpdateStatus(t, waiting, func() {
 		waiting.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "1 Insufficient tke.cloud.tencent.com/eni-ip."}}

@@ -99,7 +99,7 @@ func neighbours(known *snapshot.Snapshot, target snapshot.Ref) []query {
 			queries = append(queries, pods.in(workload.Namespace))
 		}
 		// An agent matters on the target's nodes, which may be any while a pod has none.
-		if workload.Component == nil || workload.Kind == snapshot.KindReplicaSet ||
+		if workload.Component == nil || workload.Kind == snapshot.KindReplicaSet || workload.IsKubeProxy() ||
 			cnis.Plugins.IsAgent(workload.Component) && !unscheduled {
 			continue
 		}
