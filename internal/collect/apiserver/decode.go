@@ -116,8 +116,7 @@ func (l *List) readProtobuf(in *bufio.Reader, resource extract.Resource) error {
 			return err
 		}
 	}
-	var content, pruned []byte
-	unused := unusedFields(resource.Kind)
+	var content []byte
 	for left := int64(size); left > 0; {
 		field, size, err := readFieldHeader(in)
 		if err != nil {
@@ -131,9 +130,7 @@ func (l *List) readProtobuf(in *bufio.Reader, resource extract.Resource) error {
 		if _, err = io.ReadFull(in, content); err == nil && field == listMetadata {
 			err = l.Unmarshal(content)
 		} else if err == nil && field == listItem {
-			if pruned, err = unused.prune(pruned[:0], content); err == nil {
-				err = l.addProtobuf(resource, pruned)
-			}
+			err = l.addProtobuf(resource, content)
 		}
 		if err != nil {
 			return err

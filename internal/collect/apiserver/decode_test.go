@@ -3,56 +3,15 @@ package apiserver
 import (
 	"bytes"
 	"encoding/json"
-	"net/netip"
-	"reflect"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"sigs.k8s.io/randfill"
 
-	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/test/lab"
 )
-
-// This fails when package extract starts to read a field that is pruned.
-func TestPruningChangesNoFact(t *testing.T) {
-	filler := randfill.NewWithSeed(1).NilChance(0.1).NumElements(1, 2)
-	for _, resource := range extract.Resources() {
-		if resource.Custom {
-			continue
-		}
-		for i := range 40 {
-			object := resource.New()
-			filler.Fill(object)
-			if i%2 == 0 {
-				object.SetName("kube-controller-manager") // more is kept of a component
-			}
-			wire, err := object.(interface{ Marshal() ([]byte, error) }).Marshal()
-			if err != nil {
-				t.Fatal(err)
-			}
-			pruned, err := unusedFields(resource.Kind).prune(nil, wire)
-			if err != nil {
-				t.Fatal(err)
-			}
-			factOf := func(wire []byte) snapshot.Fact {
-				decoded := resource.New()
-				if err := decoded.(protobufMessage).Unmarshal(wire); err != nil {
-					t.Fatal(err)
-				}
-				return resource.Fact(decoded)
-			}
-			if want, got := factOf(wire), factOf(pruned); !reflect.DeepEqual(want, got) {
-				t.Fatalf("%s: %s", resource.Kind, cmp.Diff(want, got, cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{})))
-			}
-		}
-	}
-}
 
 func samplePage(t testing.TB) (protobuf, asJSON []byte) {
 	t.Helper()
