@@ -40,9 +40,10 @@ func (e *evidenceFlags) aim(s *snapshot.Snapshot) aim {
 	for _, command := range []string{"diagnose", "capacity", "map", "defrag", "fix", "verify"} {
 		a["podberth "+command] = flags("profile", e.cloud.Profile, "region", e.cloud.Region, "vpc", e.cloud.VPC)
 	}
+	own := clouds.Providers.Of(s)
 	for _, provider := range clouds.Providers {
 		// An error may be all that shows the cloud, and then the user's flags are for that one.
-		if own := clouds.Providers.Of(s); provider.Commands.Program == "" || own.Name != "" && own != provider {
+		if provider.Commands.Program == "" || own.Name != "" && own != provider {
 			continue
 		}
 		region := cmp.Or(e.cloud.Region, s.Cloud.Region)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/podberth/podberth/internal/analysis/blocks"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/text"
@@ -61,9 +62,8 @@ func (a *nodeAnalysis) checkFirstAid() {
 
 // hasRoomAgain reports a subnet that was full or fragmented, and now has a block's worth of addresses.
 func (a *nodeAnalysis) hasRoomAgain(code finding.Code, subject finding.Subject) bool {
-	const block = 16
 	return slices.ContainsFunc(a.network.Pools(), func(pool *cni.Pool) bool {
 		return pool.ID == subject.Name() && (code == finding.SubnetFragmented && pool.FreeBlocks.Value > 0 ||
-			code == finding.SubnetExhausted && pool.Free.Value >= block)
+			code == finding.SubnetExhausted && pool.Free.Value >= blocks.Size)
 	})
 }

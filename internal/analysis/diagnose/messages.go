@@ -100,8 +100,11 @@ func (a *nodeAnalysis) readLogs() {
 
 // checkPastedErrors keeps a pasted error in view when the objects beside it show nothing that it could explain.
 func (a *nodeAnalysis) checkPastedErrors() {
+	if len(a.findings.byKey)+len(a.undecided) > 0 || isFragment(a.snapshot) {
+		return
+	}
 	for _, log := range a.snapshot.Logs {
-		if !log.Pasted || len(a.findings.byKey)+len(a.undecided) > 0 || isFragment(a.snapshot) {
+		if !log.Pasted {
 			continue
 		}
 		for _, line := range slices.Backward(log.Lines) {

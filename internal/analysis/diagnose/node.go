@@ -241,7 +241,7 @@ func (a *nodeAnalysis) conclude(c *nodeCase) {
 	case c.IsHarmed() || c.Unsettled != "":
 		a.leaveUndecided(c)
 	}
-	if len(c.Causes) == 0 && !c.accountsForPods && c.IsJoining() && (c.isDown || networkSymptom(c.Node) != "") {
+	if !c.accountsForPods && c.IsJoining() && (c.isDown || networkSymptom(c.Node) != "") {
 		a.notes = append(a.notes, finding.NewNote(c.Subject(), "Node %s has only just joined, and is still starting.",
 			c.Node.Name))
 	}
@@ -277,12 +277,9 @@ func addSymptoms(c *nodeCase, f *finding.Finding) {
 	citeFailure(c, f)
 	// A Warning that no rule knows may still be what explains it all.
 	for _, m := range c.Messages {
-		quote := m.Evidence()
-		isQuoted := slices.ContainsFunc(f.Evidence, func(e finding.Evidence) bool {
-			return strings.HasPrefix(e.Text, m.Reason+": ")
-		})
-		if m.OnStuckPod && !m.Sandbox && !isQuoted {
-			f.Evidence = append(f.Evidence, quote)
+		isQuote := func(e finding.Evidence) bool { return strings.HasPrefix(e.Text, m.Reason+": ") }
+		if m.OnStuckPod && !m.Sandbox && !slices.ContainsFunc(f.Evidence, isQuote) {
+			f.Evidence = append(f.Evidence, m.Evidence())
 		}
 	}
 }

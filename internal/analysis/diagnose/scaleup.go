@@ -115,8 +115,8 @@ func (a *nodeAnalysis) blamePodsScaleUp(pod *snapshot.Pod) bool {
 			break // It has tried again since, and that has not failed.
 		}
 		retried = retried || event.Reason == "TriggeredScaleUp"
-		message := cni.NewMessage(finding.FromEvent, event.Reason, event.Message)
-		if strings.HasSuffix(event.Reason, "ScaleUp") && a.blameScaleUp(message, []*snapshot.Pod{pod}) {
+		if strings.HasSuffix(event.Reason, "ScaleUp") &&
+			a.blameScaleUp(cni.NewMessage(finding.FromEvent, event.Reason, event.Message), []*snapshot.Pod{pod}) {
 			return true
 		}
 	}

@@ -59,7 +59,8 @@ func (a *nodeAnalysis) describeSymptoms(c *nodeCase) entry {
 	if i := slices.IndexFunc(c.Messages, func(m cni.Message) bool { return m.Plugin != "" }); i >= 0 {
 		e.Add(c.Messages[i].Source, "the plugin that fails is %s", c.Messages[i].Plugin)
 	}
-	if others := a.stuckElsewhere(c); len(c.Stuck) > 1 && c.Node.Name != "" && others == 0 && len(a.cases) > 1 {
+	isAlsoStuck := func(other *nodeCase) bool { return other != c && len(other.Stuck) > 0 }
+	if len(c.Stuck) > 1 && c.Node.Name != "" && len(a.cases) > 1 && !slices.ContainsFunc(a.cases, isAlsoStuck) {
 		e.Add(finding.FromState, "all %d pods that wait are on %s, which points to that node", len(c.Stuck),
 			c.Node.Name)
 	}
@@ -72,15 +73,6 @@ func hasFailedAttempt(c *nodeCase) bool {
 	return slices.ContainsFunc(c.Messages, func(m cni.Message) bool {
 		return m.Sandbox && m.Reason != "NetworkNotReady"
 	})
-}
-
-func (a *nodeAnalysis) stuckElsewhere(c *nodeCase) (count int) {
-	for _, other := range a.cases {
-		if other != c {
-			count += len(other.Stuck)
-		}
-	}
-	return count
 }
 
 // hints are the words by which an error that no rule knows leans towards some causes, the likeliest first.

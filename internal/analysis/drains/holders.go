@@ -2,7 +2,6 @@ package drains
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	lifecycle "github.com/podberth/podberth/api/lifecycle/v1alpha1"
@@ -37,7 +36,7 @@ func (a *analysis) stuckTerminating(pod *snapshot.Pod) *finding.Finding {
 	f := held("terminating", pod.Key,
 		"it stays Terminating, because the kubelet cannot stop it or release its volumes or network.")
 	f.Advise(finding.Read("See what the kubelet says, and whether a finalizer holds it; -f takes this too",
-		onPod("describe", pod.Key)))
+		kubectl("describe pod", pod.Key)))
 	if len(pod.Finalizers) > 0 {
 		f.Variant = "finalizer"
 		f.Summary = "it stays Terminating until its finalizer " + text.List(pod.Finalizers, 2) + " is removed."
@@ -46,7 +45,7 @@ func (a *analysis) stuckTerminating(pod *snapshot.Pod) *finding.Finding {
 			`{"op":"test","path":"/metadata/finalizers/0","value":"` + pod.Finalizers[0] + `"},` +
 			`{"op":"remove","path":"/metadata/finalizers/0"}]`
 		f.Advise(finding.Cluster("If that controller is gone for good, remove the finalizer",
-			onPod("patch", pod.Key)+text.Command(" --type json -p %s", patch),
+			kubectl("patch pod", pod.Key)+text.Command(" --type json -p %s", patch),
 			"skips the clean-up that the finalizer stands for"))
 	}
 	return f
@@ -59,11 +58,12 @@ func held(variant string, pod snapshot.Key, summary string) *finding.Finding {
 	return f
 }
 
-func onPod(verb string, pod snapshot.Key) string {
-	if pod.Namespace == "" {
-		return text.Command("kubectl "+verb+" pod %s", pod.Name)
+// kubectl returns a command such as "describe pod" for an object, whose namespace a pasted table may have left out.
+func kubectl(action string, object snapshot.Key) string {
+	if object.Namespace == "" {
+		return text.Command("kubectl "+action+" %s", object.Name)
 	}
-	return text.Command("kubectl -n %s "+verb+" pod %s", pod.Namespace, pod.Name)
+	return text.Command("kubectl -n %s "+action+" %s", object.Namespace, object.Name)
 }
 
 // checkOtherHolders looks at a pod that no budget holds, and that is still on a node which has long been draining.
@@ -124,15 +124,13 @@ func (a *analysis) checkTables() {
 	}
 	for _, budget := range a.snapshot.Budgets {
 		isFromTable := budget.Selector == nil && budget.Synced && budget.UID == ""
-		isReported := slices.ContainsFunc(a.Findings, func(f *finding.Finding) bool {
-			return f.Subject == budget.Subject()
-		})
-		if isFromTable && budget.DisruptionsAllowed == 0 && !isReported {
+		isAboutIt := func(f *finding.Finding) bool { return f.Subject == budget.Subject() }
+		if isFromTable && budget.DisruptionsAllowed == 0 && !slices.ContainsFunc(a.Findings, isAboutIt) {
 			f := finding.New(finding.DrainBlocked, "closed", budget.Subject(),
 				"A PDB allows no disruption now, so a drain would wait for its pods.")
 			f.Add(finding.FromState, "the table shows 0 allowed disruptions for %s", budget.Name)
 			f.Advise(finding.Read("See whether it waits for an unready pod, or can never allow one",
-				strings.Replace(onPod("describe", budget.Key), " pod ", " pdb ", 1)))
+				kubectl("describe pdb", budget.Key)))
 			a.Open = append(a.Open, f)
 		}
 	}

@@ -235,7 +235,6 @@ func (q nodeCheck) failLeak(pool *cni.Pool) bool {
 		text.Count(len(leaked), "detached interface"), text.Agree(len(leaked), "holds", "hold"), pool.Map.LeakedAddresses, pool.Size, pool.CIDRs[0],
 		pool.Free, text.Agree(pool.Free.Value, "is", "are"))
 	var ids []string
-
 	for _, e := range leaked {
 		ids = append(ids, e.ID)
 	}

@@ -1,7 +1,6 @@
 package hostlocal
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/podberth/podberth/internal/cni"
@@ -25,7 +24,10 @@ func widenStep(s *snapshot.Snapshot) finding.Step {
 
 // editControllerManager returns the step that changes the controller manager's flags, where the distribution has them.
 func editControllerManager(s *snapshot.Snapshot, what string) finding.Step {
-	node := slices.Concat(s.Nodes, []*snapshot.Node{{}})[0]
+	node := &snapshot.Node{}
+	if len(s.Nodes) > 0 {
+		node = s.Nodes[0]
+	}
 	isManaged := node.Labels.First("kubernetes.azure.com/cluster", "cloud.tencent.com/node-instance-id",
 		"eks.amazonaws.com/nodegroup") != "" ||
 		strings.Contains(node.KubeletVersion, "-tke") || strings.Contains(node.KubeletVersion, "-eks-")

@@ -32,21 +32,7 @@ var success = regexp.MustCompile(`(?:^pod/|Scale up in group )(\S+) (?:evicted|f
 // AddLogLine appends a line of a networking component's log if it holds a declared phrase.
 // Beyond a limit it drops the oldest, and a line that reports a success drops the errors that it ends.
 func AddLogLine(log *snapshot.Log, line string) {
-	for _, recovery := range all.Symptoms.Recoveries {
-		if !slices.ContainsFunc(recovery.Words, func(word string) bool { return !strings.Contains(line, word) }) {
-			log.Lines = slices.DeleteFunc(log.Lines, func(kept snapshot.LogLine) bool {
-				return recovery.Ends.In(kept.Text)
-			})
-		}
-	}
-	if len(log.Lines) > 0 && (strings.HasSuffix(line, " evicted") || strings.Contains(line, " successfully")) {
-		if match := success.FindStringSubmatch(line); match != nil {
-			named := regexp.MustCompile(`[^\w-]` + regexp.QuoteMeta(match[1]) + `([^\w-]|$)`)
-			log.Lines = slices.DeleteFunc(log.Lines, func(kept snapshot.LogLine) bool {
-				return named.MatchString(kept.Text)
-			})
-		}
-	}
+	DropEndedErrors(log, line)
 	if !phrase.AnyIn(line) || slices.ContainsFunc(all.Plugins, func(p *cni.Plugin) bool {
 		return p.HarmlessLogs.In(line)
 	}) {
@@ -62,5 +48,27 @@ func AddLogLine(log *snapshot.Log, line string) {
 	}
 	if log.Lines = append(log.Lines, kept); len(log.Lines) > logLineLimit {
 		log.Lines = log.Lines[1:]
+	}
+}
+
+// DropEndedErrors removes from a log the errors that a later line, if it reports a success, puts an end to.
+func DropEndedErrors(log *snapshot.Log, line string) {
+	if len(log.Lines) == 0 {
+		return
+	}
+	for _, recovery := range all.Symptoms.Recoveries {
+		if !slices.ContainsFunc(recovery.Words, func(word string) bool { return !strings.Contains(line, word) }) {
+			log.Lines = slices.DeleteFunc(log.Lines, func(kept snapshot.LogLine) bool {
+				return recovery.Ends.In(kept.Text)
+			})
+		}
+	}
+	if strings.HasSuffix(line, " evicted") || strings.Contains(line, " successfully") {
+		if match := success.FindStringSubmatch(line); match != nil {
+			named := regexp.MustCompile(`[^\w-]` + regexp.QuoteMeta(match[1]) + `([^\w-]|$)`)
+			log.Lines = slices.DeleteFunc(log.Lines, func(kept snapshot.LogLine) bool {
+				return named.MatchString(kept.Text)
+			})
+		}
 	}
 }

@@ -51,9 +51,8 @@ func (t *logText) add(line string, number int) {
 	}
 	var kept snapshot.Log
 	if extract.AddLogLine(&kept, line); len(kept.Lines) == 0 && len(t.all.Lines) > 0 {
-		// It may report a success that ends earlier errors.
-		extract.AddLogLine(&t.all, line)
-		extract.AddLogLine(&t.network, line)
+		extract.DropEndedErrors(&t.all, line)
+		extract.DropEndedErrors(&t.network, line)
 	}
 	// A log that is in order shows whose it is early on.
 	const telling = 1000
