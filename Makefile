@@ -6,7 +6,10 @@ AT_ONCE   ?= 8
 TESTFLAGS ?=
 PACKAGES  ?= ./...
 
-.PHONY: build test test-short test-smoke test-nodes soak lab lab-binaries modules lint lint-new generate check-generated bench dist
+# Only the race detector needs cgo. Without it, the tests, the lab and the image share one build cache.
+export CGO_ENABLED = $(if $(findstring -race,$(TESTFLAGS)),1,0)
+
+.PHONY: build test test-short test-smoke test-nodes soak lab lab-binaries modules lint lint-new generate check-generated bench dist image
 
 build:
 	go build -o bin/podberth ./cmd/podberth
@@ -34,7 +37,7 @@ test-nodes: lab-binaries modules
 	PODBERTH_NODE_LAB=1 go test -p 1 -parallel 8 -count=1 -timeout 45m $(TESTFLAGS) $(NODE_PACKAGES)
 
 lab-binaries:
-	@go run ./test/lab/cmd/build
+	@CGO_ENABLED=0 go run ./test/lab/cmd/build
 
 # The node lab builds podberth in a namespace that has no network.
 modules:
@@ -72,3 +75,6 @@ bench: lab-binaries modules
 
 dist:
 	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" go run ./internal/gen/dist $(DISTFLAGS)
+
+image:
+	$(MAKE) dist DISTFLAGS="-image $(DISTFLAGS)"

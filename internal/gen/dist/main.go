@@ -1,5 +1,5 @@
-// Command dist builds the release archives, their checksums and the krew manifest.
-// Run it from the repository's root, through make dist.
+// Command dist builds the release archives, their checksums and the krew manifest, or the container image.
+// Run it from the repository's root, through make dist or make image.
 package main
 
 import (
@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -32,11 +33,16 @@ func main() {
 	flag.StringVar(&r.version, "version", "", "version, such as v1.2.3 (default: from git)")
 	flag.StringVar(&r.baseURL, "url", "https://github.com/podberth/podberth/releases/download", "where VERSION/ARCHIVE will be served")
 	targets := flag.String("targets", allTargets, "OS/ARCH pairs, separated by commas")
+	image := flag.Bool("image", false, "build the container image in place of the archives")
 	flag.Parse()
 	if r.version == "" {
 		r.version = versionFromGit()
 	}
-	if err := r.build(strings.Split(*targets, ",")); err != nil {
+	build := r.build
+	if *image {
+		build = r.buildImage
+	}
+	if err := build(strings.Split(*targets, ",")); err != nil {
 		log.Fatal("dist: ", err)
 	}
 }
@@ -108,7 +114,7 @@ func (r release) buildTarget(target string) (artifact, error) {
 	return built, os.WriteFile(filepath.Join(r.out, built.File), archive, 0o644)
 }
 
-func (r release) compile(target artifact) ([]byte, error) {
+func (r release) compile(target artifact, env ...string) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "podberth-dist-")
 	if err != nil {
 		return nil, err
@@ -117,7 +123,7 @@ func (r release) compile(target artifact) ([]byte, error) {
 	path := filepath.Join(dir, target.Binary)
 	cmd := exec.Command("go", "build", "-o", path, "-ldflags", "-s -w -X github.com/podberth/podberth/internal/cli.release="+r.version, "./cmd/podberth")
 	cmd.Dir, cmd.Stderr = r.root, os.Stderr
-	cmd.Env = append(os.Environ(), "GOOS="+target.OS, "GOARCH="+target.Arch)
+	cmd.Env = slices.Concat(os.Environ(), env, []string{"GOOS=" + target.OS, "GOARCH=" + target.Arch})
 	if err := cmd.Run(); err != nil {
 		return nil, fmt.Errorf("go build: %w", err)
 	}
