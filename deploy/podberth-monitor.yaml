@@ -4,6 +4,19 @@ kind: Namespace
 metadata:
   name: podberth
 ---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: podberth
+  labels:
+    app.kubernetes.io/name: podberth
+    app.kubernetes.io/instance: "podberth"
+    app.kubernetes.io/version: "0.1.0"
+value: 1000000
+# Preempting another workload's pod would be the outage that podberth is there to prevent.
+preemptionPolicy: Never
+description: podberth's controller is scheduled before ordinary pods, and evicted after them.
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -309,8 +322,18 @@ spec:
         app.kubernetes.io/name: podberth
         app.kubernetes.io/instance: "podberth"
         app.kubernetes.io/version: "0.1.0"
+      annotations:
+        # These pods cannot surge, and drain --surge would otherwise hold the last of them.
+        podberth.dev/allow-downtime: "true"
     spec:
       serviceAccountName: podberth
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      priorityClassName: podberth
       nodeSelector:
         kubernetes.io/os: linux
       affinity:
@@ -330,14 +353,12 @@ spec:
                   matchLabels:
                     app.kubernetes.io/name: podberth
                     app.kubernetes.io/instance: "podberth"
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
       containers:
         - name: controller
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
           image: "podberth:0.1.0"
           imagePullPolicy: IfNotPresent
           args:
@@ -370,7 +391,3 @@ spec:
             requests:
               cpu: 100m
               memory: 192Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}

@@ -4,6 +4,19 @@ kind: Namespace
 metadata:
   name: podberth
 ---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: podberth
+  labels:
+    app.kubernetes.io/name: podberth
+    app.kubernetes.io/instance: "podberth"
+    app.kubernetes.io/version: "0.1.0"
+value: 1000000
+# Preempting another workload's pod would be the outage that podberth is there to prevent.
+preemptionPolicy: Never
+description: podberth's controller is scheduled before ordinary pods, and evicted after them.
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -740,6 +753,13 @@ spec:
                 format: int32
                 minimum: 1
                 type: integer
+              maxUnavailable:
+                description: |-
+                  MaxUnavailable caps the nodes that are cordoned and not yet released. The next node waits for a release.
+                  Unset, there is no cap.
+                format: int32
+                minimum: 1
+                type: integer
               nodeNames:
                 description: NodeNames are the nodes, in the order in which they are
                   drained.
@@ -837,6 +857,10 @@ spec:
               rule: 'self.attempt != oldSelf.attempt || (has(self.nodeNames) ? has(oldSelf.nodeNames)
                 && self.nodeNames == oldSelf.nodeNames : has(self.nodeSelector) &&
                 has(oldSelf.nodeSelector) && self.nodeSelector == oldSelf.nodeSelector)'
+            - message: cordonFirst and the stage Cordon cordon every node, which maxUnavailable
+                forbids
+              rule: '!has(self.maxUnavailable) || (self.stage != ''Cordon'' && !(has(self.cordonFirst)
+                && self.cordonFirst))'
           status:
             description: NodeMaintenanceStatus is how far a maintenance has come.
             properties:
@@ -1579,8 +1603,18 @@ spec:
         app.kubernetes.io/name: podberth
         app.kubernetes.io/instance: "podberth"
         app.kubernetes.io/version: "0.1.0"
+      annotations:
+        # These pods cannot surge, and drain --surge would otherwise hold the last of them.
+        podberth.dev/allow-downtime: "true"
     spec:
       serviceAccountName: podberth
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      priorityClassName: podberth
       nodeSelector:
         kubernetes.io/os: linux
       affinity:
@@ -1600,14 +1634,12 @@ spec:
                   matchLabels:
                     app.kubernetes.io/name: podberth
                     app.kubernetes.io/instance: "podberth"
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
       containers:
         - name: controller
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
           image: "podberth:0.1.0"
           imagePullPolicy: IfNotPresent
           args:
@@ -1641,7 +1673,3 @@ spec:
             requests:
               cpu: 100m
               memory: 192Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}

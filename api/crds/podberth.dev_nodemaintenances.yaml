@@ -172,6 +172,13 @@ spec:
                 format: int32
                 minimum: 1
                 type: integer
+              maxUnavailable:
+                description: |-
+                  MaxUnavailable caps the nodes that are cordoned and not yet released. The next node waits for a release.
+                  Unset, there is no cap.
+                format: int32
+                minimum: 1
+                type: integer
               nodeNames:
                 description: NodeNames are the nodes, in the order in which they are
                   drained.
@@ -269,6 +276,10 @@ spec:
               rule: 'self.attempt != oldSelf.attempt || (has(self.nodeNames) ? has(oldSelf.nodeNames)
                 && self.nodeNames == oldSelf.nodeNames : has(self.nodeSelector) &&
                 has(oldSelf.nodeSelector) && self.nodeSelector == oldSelf.nodeSelector)'
+            - message: cordonFirst and the stage Cordon cordon every node, which maxUnavailable
+                forbids
+              rule: '!has(self.maxUnavailable) || (self.stage != ''Cordon'' && !(has(self.cordonFirst)
+                && self.cordonFirst))'
           status:
             description: NodeMaintenanceStatus is how far a maintenance has come.
             properties:

@@ -1,5 +1,5 @@
 image:
-  # Build the Dockerfile, push it to your registry, and name it here.
+  # Build it with make image, push it to your registry, and name it here.
   repository: podberth
   # The default is the chart's appVersion. A digest takes precedence.
   tag: ""
@@ -35,6 +35,25 @@ cloud:
 repair:
   # Repair stale endpoints unaided. This grants the rights to patch Services and to delete ended pods and Endpoints.
   staleEndpoints: false
+  # Taint a node that gives out no IP addresses, and move its stuck pods. This grants the rights to patch nodes, to
+  # evict pods, and to run test Jobs in this namespace.
+  nodeAddresses: false
+  maxNodes: 5
+  maxNodesPerZone: 2
+  testImage: busybox:1.37
+
+# Give protected pods their responders, a surge and a traffic handover, whichever tool drains their node.
+webhook:
+  enabled: false
+  # How long an eviction waits for a surge.
+  maxWait: 10m
+  # Left alone, beside Kubernetes' own namespaces and this one.
+  excludeNamespaces: []
+  # Without cert-manager, a Job makes a certificate for ten years.
+  certManager:
+    enabled: false
+    # The default is a self-signed Issuer. Another must put its authority into ca.crt.
+    issuerRef: {}
 
 eviction:
   # crd, or native for lifecycle.k8s.io.
@@ -59,6 +78,7 @@ serviceAccount:
 ports:
   metrics: 9780
   health: 9781
+  webhook: 9782
 
 serviceMonitor:
   enabled: false
@@ -81,7 +101,9 @@ resources:
   limits:
     memory: 384Mi
 
+# The default is a class of the chart's own, which ranks above ordinary pods and preempts none.
 priorityClassName: ""
+createPriorityClass: true
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []

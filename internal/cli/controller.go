@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/podberth/podberth/internal/act/verify"
+
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -26,8 +28,10 @@ import (
 
 const (
 	staleEndpoints = "stale-endpoints"
+	nodeAddresses  = "node-addresses"
 	// The heap is mostly the cluster's facts, which last, and the controller is mostly idle. So we save memory.
 	controllerGCPercent = 35
+	testPodTimeout      = 30 * time.Second
 )
 
 type controllerOptions struct {
@@ -35,6 +39,7 @@ type controllerOptions struct {
 	evidence            *evidenceFlags
 	repairs             []string
 	repairAfter         time.Duration
+	nodeRepair          repair.NodeOptions
 	logFormat, logLevel string
 }
 
@@ -85,9 +90,21 @@ func (o *controllerOptions) addFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&o.Monitor.CloudInterval, "cloud-interval", 5*time.Minute,
 		"Mean time between readings of the cloud, whose rate limit the CNI shares")
 	flags.BoolVar(&o.Monitor.Events, "finding-events", true, "Write an Event when a finding appears or clears")
-	flags.StringSliceVar(&o.repairs, "repair", nil, "What to repair unaided: "+staleEndpoints+" (default: nothing)")
+	flags.StringSliceVar(&o.repairs, "repair", nil,
+		"What to repair unaided: "+staleEndpoints+", "+nodeAddresses+" or both (default: nothing)")
 	flags.DurationVar(&o.repairAfter, "repair-after", repair.DefaultAfter,
 		"How long a fault must last before --repair acts on it")
+	flags.IntVar(&o.nodeRepair.MaxNodes, "repair-max-nodes", 5,
+		"How many nodes --repair="+nodeAddresses+" keeps tainted at once")
+	flags.IntVar(&o.nodeRepair.MaxPerZone, "repair-max-nodes-per-zone", 2, "How many of those may be in one zone")
+	flags.StringVar(&o.TestPods.Image, "repair-image", verify.DefaultImage,
+		"Image of the pods that test a tainted node, in the namespace of the election")
+	flags.StringVar(&o.Webhook.Address, "webhook-bind-address", "0",
+		"Address that serves the webhook on evictions at /evictions/TOKEN, such as :9782; 0 serves none")
+	flags.StringVar(&o.Webhook.CertDir, "webhook-cert-dir", "", "Directory with the webhook's tls.crt and tls.key")
+	flags.StringVar(&o.Webhook.TokenFile, "webhook-token-file", "", "File with the secret TOKEN of the webhook's path")
+	flags.DurationVar(&o.Webhook.MaxWait, "protect-max-wait", 10*time.Minute,
+		"How long the webhook puts an eviction off for a surge; other responders are never cut short")
 }
 
 func (o *controllerOptions) validateEvictions() error {
@@ -110,13 +127,30 @@ func (o *controllerOptions) validateEvictions() error {
 	return nil
 }
 
+func (o *controllerOptions) validateWebhook() error {
+	switch {
+	case o.Webhook.MaxWait <= 0:
+		return errors.New("--protect-max-wait must be above zero")
+	case !o.Webhook.IsOn() && o.Webhook.CertDir+o.Webhook.TokenFile != "":
+		return errors.New("the webhook is off without --webhook-bind-address: add that, or drop its other flags")
+	case !o.Webhook.IsOn():
+		return nil
+	case o.MonitorOnly:
+		return errors.New("a controller with --monitor-only evicts nothing: drop it, or --webhook-bind-address")
+	}
+	return o.Webhook.Validate()
+}
+
 func (o *controllerOptions) validateMonitoring() error {
+	if o.nodeRepair.MaxNodes < 1 || o.nodeRepair.MaxPerZone < 1 {
+		return errors.New("--repair-max-nodes and --repair-max-nodes-per-zone must be above zero")
+	}
 	if o.Monitor.Interval <= 0 || o.Monitor.CloudInterval <= 0 || o.repairAfter <= 0 {
 		return errors.New("--monitor-interval, --cloud-interval and --repair-after must be above zero")
 	}
 	for _, name := range o.repairs {
-		if name != staleEndpoints {
-			return fmt.Errorf("--repair is %q: the only repair that is made unaided is %s", name, staleEndpoints)
+		if name != staleEndpoints && name != nodeAddresses {
+			return fmt.Errorf("--repair is %q: use %s, %s or both", name, staleEndpoints, nodeAddresses)
 		}
 	}
 	return nil
@@ -139,7 +173,7 @@ func (o *controllerOptions) logger(app *app) (logr.Logger, error) {
 
 func (o *controllerOptions) run(ctx context.Context, app *app, flags *pflag.FlagSet) error {
 	log, err := o.logger(app)
-	if err := errors.Join(o.validateEvictions(), o.validateMonitoring(), err); err != nil {
+	if err := errors.Join(o.validateEvictions(), o.validateMonitoring(), o.validateWebhook(), err); err != nil {
 		return err
 	}
 	ctrllog.SetLogger(log)
@@ -149,13 +183,22 @@ func (o *controllerOptions) run(ctx context.Context, app *app, flags *pflag.Flag
 		return err
 	}
 	o.Config, o.Clock, o.Evidence = request.Cluster, app.clock, wholeCluster(request)
+	// Outside a cluster the context's namespace is where the user works, and not the controller's own.
+	if o.Webhook.OwnNamespace = o.LeaderNamespace; os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
+		o.Webhook.OwnNamespace = cmp.Or(o.LeaderNamespace, request.Scope.Home)
+	}
 	o.LeaderNamespace = cmp.Or(o.LeaderNamespace, request.Scope.Home)
 	o.Monitor.Cloud, o.Monitor.PodRanges = request.Cloud, request.PodRanges
-	if len(o.repairs) > 0 {
+	if slices.Contains(o.repairs, staleEndpoints) {
 		o.Repair = &repair.AutomaticOptions{After: o.repairAfter}
 	}
+	if slices.Contains(o.repairs, nodeAddresses) {
+		o.RepairNodes, o.nodeRepair.After = &o.nodeRepair, o.repairAfter
+		o.TestPods.Namespace, o.TestPods.Timeout = o.LeaderNamespace, testPodTimeout
+	}
 	needsCRDs := slices.ContainsFunc([]string{"eviction-api", "heartbeat-deadline", "shutdown-guard"}, flags.Changed)
-	o.MayLackCRDs = !o.MonitorOnly && !needsCRDs && (flags.Changed("repair") || o.MetricsAddress != "0")
+	o.MayLackCRDs = !o.MonitorOnly && !needsCRDs && !o.Webhook.IsOn() &&
+		(flags.Changed("repair") || o.MetricsAddress != "0")
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(controllerGCPercent)
 	}

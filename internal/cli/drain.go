@@ -45,6 +45,7 @@ type drainOptions struct {
 	timeout     time.Duration
 	chunkSize   int64
 	runJobs     bool
+	then        *thenFlags
 	handover    *handoverFlag
 	evidence    *evidenceFlags
 	output      *outputFlag
@@ -72,7 +73,9 @@ Exits 0 when every node is drained, and 1 when one is not or a dry run foresees 
 		Example: `  podberth drain worker-1 --ignore-daemonsets --dry-run
   podberth drain worker-1 --ignore-daemonsets --surge --reason "kernel update"
   podberth drain worker-1 --ignore-daemonsets --surge --allow-downtime statefulset/shop/db
-  podberth drain -l pool=old --ignore-daemonsets --max-parallel 3 --wait-for-capacity`,
+  podberth drain -l pool=old --ignore-daemonsets --max-parallel 3 --wait-for-capacity
+  podberth drain -l pool=web --ignore-daemonsets --surge --wait-for-reboot \
+    --then 'ssh "$PODBERTH_NODE" sudo patch-and-reboot'`,
 		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd, app, args) },
 	}
 	flags, drain := cmd.Flags(), &o.plan.Drain
@@ -94,6 +97,9 @@ Exits 0 when every node is drained, and 1 when one is not or a dry run foresees 
 	flags.StringSliceVar(&drain.AllowDowntime, "allow-downtime", nil, "Let a pod or workload that --surge would hold go, as `[KIND/]NAMESPACE/NAME` (repeatable)")
 	flags.BoolVar(&drain.WaitForCapacity, "wait-for-capacity", false, "Cordon, then evict nothing until the pods have room and addresses elsewhere")
 	flags.Int32Var(&o.plan.MaxParallel, "max-parallel", 1, "How many nodes drain at once; when given, the next waits until the displaced workloads are Ready")
+	flags.Int32Var(&o.plan.MaxUnavailable, "max-unavailable", 0,
+		"How many nodes may be cordoned and not yet released; the next waits for a release (default: all)")
+	o.then = addThenFlags(cmd)
 	flags.StringVar(&o.plan.Reason, "reason", "", "Why, for the nodes' conditions and Events and for podberth status")
 	flags.StringVar(&o.name, "name", "", "Name the maintenance, to keep it apart from others on the same nodes")
 	flags.BoolVar(&o.runJobs, "run-jobs", false, "Run the pods' migration Jobs when no controller does")
@@ -195,6 +201,11 @@ func (o *drainOptions) inherit(cmd *cobra.Command, log io.Writer, unfinished com
 	default:
 		drain.Surge, kept, switches = true, append(kept, "--surge"), append(switches, "--surge=false")
 	}
+	if o.plan.MaxUnavailable == 0 && !isGiven("max-unavailable") && unfinished.MaxUnavailable > 0 {
+		o.plan.MaxUnavailable, o.plan.CordonFirst = unfinished.MaxUnavailable, false
+		kept = append(kept, fmt.Sprint("--max-unavailable=", unfinished.MaxUnavailable))
+		switches = append(switches, "--max-unavailable=0")
+	}
 	var err error
 	if drain.HandoverDelay, err = o.handover.value(drain.Surge); err != nil {
 		return err
@@ -217,7 +228,7 @@ func (o *drainOptions) inherit(cmd *cobra.Command, log io.Writer, unfinished com
 	if len(drain.AllowDowntime) > 0 && !drain.Surge {
 		return errors.New("--allow-downtime makes an exception to --surge: add --surge, or drop it")
 	}
-	if !drain.Surge && !drain.WaitForCapacity && !cmd.Flags().Changed("max-parallel") {
+	if !drain.Surge && !drain.WaitForCapacity && !isGiven("max-parallel") && o.plan.MaxUnavailable == 0 {
 		o.plan.SettleTimeoutSeconds = new(int32(courtesyWait))
 	}
 	return nil
@@ -251,7 +262,7 @@ func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
 		return fmt.Errorf("name a node, or pass --selector; see '%s --help'", cmd.CommandPath())
 	}
 	names, err := nodeNames(args, o.selector)
-	if err := errors.Join(err, o.complete(cmd)); err != nil {
+	if err := errors.Join(err, o.complete(cmd), o.completeInPlace(cmd)); err != nil {
 		return err
 	}
 	request, err := o.evidence.request()
@@ -278,6 +289,9 @@ func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
 	if unfinished.Source == disruption.FromCommand {
 		order.Source = disruption.FromCommand
 	}
+	if err := o.leaveOutFinished(ctx, app, target, &order); err != nil {
+		return err
+	}
 	evidence := wholeCluster(request)
 	outcome, err := preflight.Check(ctx, target, order, preflight.Options{
 		Evidence: evidence, ChunkSize: o.chunkSize, AskServer: o.dryRun == "server", ConnectionFlags: app.connectionFlags(),
@@ -296,17 +310,17 @@ func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
 	}
 	if len(order.Nodes) > 0 {
 		log := o.newLog(app)
-		err = command.Drain(ctx, target, order, outcome, evidence, log.Show)
+		err = command.Drain(ctx, target, order, outcome, evidence, o.thenOptions(app), log.Show)
 		log.Clear()
 	}
 	if o.output.format.IsData() {
 		err = errors.Join(err, report.Data(app.Out, o.output.format, outcome))
 	}
 	cancel := o.releaseCommand(outcome, names) + app.connectionFlags()
-	if outcome.Succeeded && len(order.Nodes) > 0 && !outcome.HasController {
+	if outcome.Succeeded && len(order.Nodes) > 0 && !outcome.HasController && o.then.command == "" {
 		fmt.Fprintln(app.ErrOut, "podberth: with no controller, kubectl uncordon leaves the node conditions behind. To end the maintenance:", cancel)
 	}
-	return conclude(ctx, outcome, cancel, err)
+	return conclude(ctx, outcome, cancel, o.then.command != "", err)
 }
 
 // errorTerminal describes stderr.
@@ -324,10 +338,11 @@ func errorTerminal(app *app) report.Terminal {
 
 func (o *drainOptions) newLog(app *app) *report.DrainLog {
 	log := &report.DrainLog{Out: app.Out, Err: app.ErrOut, Width: errorTerminal(app).Width, Deletes: o.plan.Drain.DisableEviction}
-	if o.output.format.IsData() {
+	if log.CordonsInTurn = o.plan.MaxUnavailable > 0; o.output.format.IsData() {
 		log.Out = app.progress()
 	}
-	if live := app.progress(); live != io.Discard && os.Getenv("TERM") != "dumb" {
+	// The live view would draw over what the user's command prints.
+	if live := app.progress(); live != io.Discard && os.Getenv("TERM") != "dumb" && o.then.command == "" {
 		log.Live = live
 	}
 	return log
@@ -341,6 +356,7 @@ func (o *drainOptions) printDryRun(app *app, outcome *result.Drain) error {
 		suffix := map[string]string{"client": "(dry run)", "server": "(server dry run)"}[o.dryRun]
 		err = errors.Join(report.DrainProblems(app.Out, app.terminal(), outcome.Problems),
 			report.DrainDryRun(app.Out, outcome, suffix))
+		o.describeInPlace(app.Out, suffix)
 	}
 	if err != nil || outcome.Succeeded {
 		return err
@@ -356,7 +372,7 @@ func (o *drainOptions) releaseCommand(outcome *result.Drain, names []string) str
 }
 
 // conclude says how a drain that did not succeed goes on, and how to cancel it.
-func conclude(ctx context.Context, outcome *result.Drain, cancel string, err error) error {
+func conclude(ctx context.Context, outcome *result.Drain, cancel string, hasThen bool, err error) error {
 	var pending []string
 	for _, node := range outcome.Nodes {
 		if node.Phase == api.PhaseStopped {
@@ -375,7 +391,13 @@ func conclude(ctx context.Context, outcome *result.Drain, cancel string, err err
 			result.OtherCommand: "Another command carries on with the drain: podberth status follows it.",
 			result.Controller:   "The controller carries on with the drain by itself: podberth status follows it.",
 		}[outcome.Driver]
+		if hasThen {
+			next = "Run the same command to carry on: it leaves out the nodes that are finished."
+		}
 		return notReached(fmt.Errorf("interrupted. %s\nTo cancel it: %s", next, cancel))
+	case errors.As(err, &command.ThenError{}):
+		return notReached(fmt.Errorf("%w\nRun the same command to try that node again and carry on. To cancel: %s",
+			err, cancel))
 	case err != nil && !outcome.Recorded:
 		return err
 	case err != nil:

@@ -27,6 +27,7 @@ func newReleaseCommand(app *app) *cobra.Command {
 		Short: "End or cancel a maintenance, and restore the node",
 		Long: `Withdraw a drain's eviction requests, roll back its surges, and undo only what
 podberth did: a node that was cordoned before stays cordoned. It needs no controller.
+It also removes the taint podberth.dev/no-addresses.
 
 Where a node is under several maintenances, those that were applied as a
 NodeMaintenance or given a --name go on, unless --maintenance or --all names them.`,
@@ -92,7 +93,9 @@ func (o *releaseOptions) run(cmd *cobra.Command, app *app, args []string) error 
 	}
 	if err == nil && released.MayMissMaintenance {
 		const hidden = "you may not list NodeMaintenances, so one that no controller has begun yet would still take its nodes"
-		isUntouched := func(node result.ReleasedNode) bool { return len(node.Ended) == 0 && !node.ShutdownDismissed }
+		isUntouched := func(node result.ReleasedNode) bool {
+			return len(node.Ended) == 0 && !node.ShutdownDismissed && !node.TaintRemoved
+		}
 		if len(released.Nodes) == 0 || slices.ContainsFunc(released.Nodes, isUntouched) {
 			return notReached(errors.New(hidden + ": ask someone with the role podberth-maintainer to run this release"))
 		}

@@ -53,7 +53,7 @@ Exit codes: 0 nothing wrong, 1 causes found or goal not reached,
 	addGroup(root, "write", "Act (writes to Kubernetes, never to a cloud):",
 		newFixCommand(app), newVerifyCommand(app), newEvictCommand(app), newDrainCommand(app), newReleaseCommand(app))
 	addGroup(root, "operate", "Run in the cluster:", newInstallCommand(app), newControllerCommand(app))
-	root.AddCommand(newVersionCommand(app))
+	root.AddCommand(newVersionCommand(app), newSetUpWebhookCommand(app))
 	registerCompletions(app, root)
 	addCompletionCommand(root)
 	return root

@@ -8,6 +8,10 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/podberth/podberth/internal/act/eviction/webhook"
+	"github.com/podberth/podberth/internal/act/verify"
+	"github.com/podberth/podberth/internal/snapshot"
+
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"k8s.io/client-go/rest"
@@ -47,8 +51,12 @@ type Options struct {
 	Evidence cluster.Evidence
 
 	Monitor monitor.Options
-	// Repair is nil where nothing is repaired unaided.
-	Repair *repair.AutomaticOptions
+	// Repair and RepairNodes are nil where stale endpoints, or nodes without addresses, are not repaired unaided.
+	Repair      *repair.AutomaticOptions
+	RepairNodes *repair.NodeOptions
+	// TestPods says how a tainted node is tested.
+	TestPods verify.Options
+	Webhook  WebhookOptions
 }
 
 // Run runs the controller until ctx ends. It logs to the logger of ctx.
@@ -78,12 +86,10 @@ func (o Options) serve(ctx context.Context, evicts bool) error {
 		if err != nil {
 			return err
 		}
-		monitoring.Evictions = service.Summaries
+		monitoring.Evictions, monitoring.Asks = service.Summaries, service.Asks
 	}
-	if o.Repair != nil {
-		if monitoring.Repairer, err = repair.NewAutomatic(o.Config, o.Clock, *o.Repair); err != nil {
-			return err
-		}
+	if monitoring.Repairers, err = o.repairers(); err != nil {
+		return err
 	}
 	watcher, err := monitor.New(o.Config, monitoring)
 	if err != nil {
@@ -93,10 +99,38 @@ func (o Options) serve(ctx context.Context, evicts bool) error {
 	if err := errors.Join(metrics.Registry.Register(watcher), m.Add(watcher)); err != nil {
 		return fmt.Errorf("set up monitoring: %w", err)
 	}
+	if evicts && o.Webhook.IsOn() {
+		if err := o.addWebhook(m, watcher); err != nil {
+			return fmt.Errorf("set up the webhook: %w", err)
+		}
+	}
 	if err := m.Start(ctx); err != nil {
 		return fmt.Errorf("run the controller: %w", err)
 	}
 	return nil
+}
+
+func (o Options) repairers() (repairers []monitor.Repairer, err error) {
+	if o.Repair != nil {
+		endpoints, err := repair.NewAutomatic(o.Config, o.Clock, *o.Repair)
+		if err != nil {
+			return nil, err
+		}
+		repairers = append(repairers, endpoints)
+	}
+	if o.RepairNodes != nil {
+		options := *o.RepairNodes
+		o.TestPods.Evidence.Cluster = o.Config
+		options.Test = func(ctx context.Context, snap *snapshot.Snapshot, node *snapshot.Node, pods int) error {
+			return verify.Addresses(ctx, o.TestPods, o.Clock, snap, node, pods)
+		}
+		nodes, err := repair.NewNodes(o.Config, o.Clock, options)
+		if err != nil {
+			return nil, err
+		}
+		repairers = append(repairers, nodes)
+	}
+	return repairers, nil
 }
 
 // newManager sets up the election, the probes and the metrics server. The manager's cache and client are not used.
@@ -136,6 +170,7 @@ func (o Options) addEvictions(ctx context.Context, m manager.Manager, identity s
 		return nil, err
 	}
 	service.Add(reconcile.Controller{Cluster: nodes, Guard: o.Guard, Evidence: o.Evidence})
+	service.Add(webhook.Withdrawer{Cluster: nodes})
 	ready := func(request *http.Request) error { return service.Ready(request.Context()) }
 	if err := errors.Join(m.Add(service), m.AddReadyzCheck("eviction", ready)); err != nil {
 		return nil, fmt.Errorf("set up eviction: %w", err)

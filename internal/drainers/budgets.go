@@ -75,3 +75,12 @@ func OwnerOf(budget *snapshot.Budget) (Owner, bool) {
 			strings.ToLower(string(owner.Kind))+"/"+owner.Name),
 	}, true
 }
+
+// SkipsClosedBudgets names the autoscaler that will not choose a node while a PDB of one of its pods is closed, or
+// returns "". No eviction is then ever sent, so nothing can surge the pod.
+func SkipsClosedBudgets(node *snapshot.Node) string {
+	if node != nil && node.Labels["karpenter.sh/nodepool"] != "" {
+		return "Karpenter"
+	}
+	return ""
+}

@@ -60,14 +60,20 @@ var (
 	ipamErrors         = define("ipam_errors_total", "zone", "Failures to give a pod an address or a network, as Events report them.")
 	cloudErrors        = define("cloud_errors_total", "reason", "Failed cloud calls of the CNI and the route controller, as Events report them: `denied`, `quota` or `throttled`.")
 
-	drains          = define("drains", "state", "Nodes that are out of ordinary service, by the state that `podberth status` shows, whichever tool acts.")
-	drainAge        = define("drain_oldest_age_seconds", "state", "Age of the oldest drain, cordon or shutdown in a state.")
-	evictions       = define("evictions", "state", "Pods whose eviction is requested. Absent under `--monitor-only`.")
-	evictionAge     = define("eviction_oldest_age_seconds", "state", "Age of the oldest eviction in a state.")
+	drains      = define("drains", "state", "Nodes that are out of ordinary service, by the state that `podberth status` shows, whichever tool acts.")
+	drainAge    = define("drain_oldest_age_seconds", "state", "Age of the oldest drain, cordon or shutdown in a state.")
+	evictions   = define("evictions", "state", "Pods whose eviction is requested. Absent under `--monitor-only`.")
+	evictionAge = define("eviction_oldest_age_seconds", "state", "Age of the oldest eviction in a state.")
+	postponed   = define("postponed_evictions", "drainer responder",
+		"Evictions that the webhook is putting off, by the tool that drains and the responder at work.")
+	reviews = define("webhook_reviews_total", "drainer result",
+		"Reviews that this replica answered: `passed`, `postponed`, `refused`, `replaced`, `timed-out` or `failed`.")
 	repairsMade     = define("repairs_total", "result", "Under `--repair`, writes made (`acted`), faults that then ended (`repaired`), and attempts that `failed`.")
-	repairsWithheld = define("repairs_withheld", "reason", "Stale Services that `--repair` leaves alone: `waiting`, `rate-limited`, `stood-down` or `needs-person`.")
+	repairsWithheld = define("repairs_withheld", "reason",
+		"Services and nodes that `--repair` leaves alone: `waiting`, `rate-limited`, `stood-down` or `needs-person`.")
 
-	leader            = define("leader", "", "1 on the replica that analyses. The others export no other `podberth_` metric.")
+	leader = define("leader", "",
+		"1 on the replica that analyses. The others export no other `podberth_` metric but the webhook's reviews.")
 	evidenceComplete  = define("evidence_complete", "source", "1 if the latest reading of `kubernetes` or the `cloud` left no gap that could hide a cause.")
 	evidenceTimestamp = define("evidence_last_complete_timestamp_seconds", "source", "When this replica last read a source completely.")
 	gaps              = define("gaps", "kind", "Gaps in the evidence that could hide a cause. The log has each one's remedy.")

@@ -69,10 +69,12 @@ type exporter struct {
 	// analysed describes the cluster as it was at publishedAt. lasting describes the monitor, and never expires.
 	analysed, lasting samples
 	publishedAt       time.Time
+	// reviews are counted on every replica.
+	reviews samples
 }
 
 func newExporter(clock clock.PassiveClock, interval time.Duration) *exporter {
-	return &exporter{clock: clock, interval: interval, lasting: samples{}}
+	return &exporter{clock: clock, interval: interval, lasting: samples{}, reviews: samples{}}
 }
 
 func (e *exporter) setLeading(leading bool) {
@@ -111,6 +113,13 @@ func (e *exporter) increase(counter *metric, by int, labels ...string) {
 	e.lasting.add(counter, by, labels...)
 }
 
+// CountReview counts one answer of the webhook.
+func (e *exporter) CountReview(drainer, result string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.reviews.add(reviews, 1, drainer, result)
+}
+
 // Describe implements prometheus.Collector.
 func (e *exporter) Describe(descs chan<- *prometheus.Desc) {
 	for _, m := range catalog {
@@ -128,7 +137,7 @@ func (e *exporter) Collect(metrics chan<- prometheus.Metric) {
 func (e *exporter) current() samples {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	current := samples{}
+	current := maps.Clone(e.reviews)
 	if current.add(leader, oneIf(e.leading)); !e.leading {
 		return current
 	}

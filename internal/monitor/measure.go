@@ -234,3 +234,11 @@ func (s samples) addEvictions(summaries []eviction.Summary, snap *snapshot.Snaps
 		s.raise(evictionAge, snap.Age(summaries[i].Since), state)
 	}
 }
+
+func (s samples) addAsks(asks []eviction.Asked) {
+	for i := range asks {
+		if progress := asks[i].Progress; progress.State != eviction.Gone {
+			s.add(postponed, 1, asks[i].Drainer, progress.Responder)
+		}
+	}
+}

@@ -37,9 +37,10 @@ type Options struct {
 	// Identity names this replica in Events. With Events off, the monitor itself writes nothing.
 	Identity string
 	Events   bool
-	// Evictions is nil when the controller does no eviction work, and Repairer when it repairs nothing.
+	// Evictions and Asks are nil when the controller does no eviction work.
 	Evictions func() []eviction.Summary
-	Repairer  *repair.Automatic
+	Asks      func() []eviction.Asked
+	Repairers []Repairer
 	Clock     clock.Clock
 }
 
@@ -123,17 +124,18 @@ func (m *Monitor) pass(running context.Context) {
 	if err != nil {
 		log.Error(err, "The cluster could not be analysed")
 		m.publish(nil, m.cloud.state(), false, began)
-		if m.options.Repairer != nil {
-			m.options.Repairer.Forget()
-			m.withheld = nil
+		for _, repairer := range m.options.Repairers {
+			repairer.Forget()
 		}
+		m.withheld = nil
 		return
 	}
 	samples := measure(found)
 	if m.options.Evictions != nil {
 		samples.addEvictions(m.options.Evictions(), found.snap)
+		samples.addAsks(m.options.Asks())
 	}
-	if m.options.Repairer != nil {
+	if len(m.options.Repairers) > 0 {
 		samples.addWithheld(m.withheld)
 	}
 	m.errors.count(found.snap, samples)
@@ -145,7 +147,7 @@ func (m *Monitor) pass(running context.Context) {
 			log.Error(err, "Events are delayed")
 		}
 	}
-	if m.options.Repairer != nil {
+	if len(m.options.Repairers) > 0 {
 		m.repair(ctx, found)
 	}
 }

@@ -3,11 +3,20 @@ package monitor
 import (
 	"context"
 
+	"github.com/podberth/podberth/internal/snapshot"
+
 	"github.com/go-logr/logr"
 
 	"github.com/podberth/podberth/internal/act/repair"
 	"github.com/podberth/podberth/internal/finding"
 )
+
+// Repairer acts on the findings of each pass.
+type Repairer interface {
+	Observe(context.Context, *snapshot.Snapshot, []finding.Finding) []repair.Outcome
+	// Forget is called after a pass without evidence, which cannot say that a fault has lasted.
+	Forget()
+}
 
 // happensOnce tells a result that is an event from one that repeats for as long as it holds.
 func happensOnce(result repair.Result) bool {
@@ -21,7 +30,11 @@ func (m *Monitor) repair(ctx context.Context, found *analysis) {
 		}
 	}
 	withheld := map[finding.Subject]repair.Result{}
-	for _, outcome := range m.options.Repairer.Observe(ctx, found.snap, found.Findings) {
+	var outcomes []repair.Outcome
+	for _, repairer := range m.options.Repairers {
+		outcomes = append(outcomes, repairer.Observe(ctx, found.snap, found.Findings)...)
+	}
+	for _, outcome := range outcomes {
 		if happensOnce(outcome.Result) {
 			m.increase(repairsMade, 1, string(outcome.Result))
 		} else {

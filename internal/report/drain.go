@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/podberth/podberth/internal/analysis/disruption"
+
 	"github.com/charmbracelet/x/ansi"
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
@@ -86,6 +88,8 @@ type DrainLog struct {
 	Width int
 	// Deletes is --disable-eviction.
 	Deletes bool
+	// CordonsInTurn is --max-unavailable, under which a queued node is not cordoned yet.
+	CordonsInTurn bool
 
 	said  map[string]string
 	drawn []string
@@ -115,7 +119,8 @@ func (l *DrainLog) Show(drain *result.Drain) {
 		l.say(l.Err, "driver", "podberth: following another command, which works on this drain; this one takes over if it dies")
 	}
 	for _, node := range drain.Nodes {
-		if node.Phase != api.PhasePending && node.Phase != api.PhaseGone && node.Phase != api.PhaseReleased {
+		isWaiting := node.Phase == api.PhasePending || node.Phase == api.PhaseQueued && l.CordonsInTurn
+		if !isWaiting && node.Phase != api.PhaseGone && node.Phase != api.PhaseReleased {
 			l.say(l.Out, "cordon "+node.Name, cordonLine(node))
 		}
 	}
@@ -154,6 +159,12 @@ func (l *DrainLog) showNode(node result.DrainNode) {
 	switch subject := "node " + node.Name; node.Phase {
 	case api.PhaseDrained:
 		l.say(l.Out, "drained "+node.Name, "node/"+node.Name+" drained")
+		if line := map[result.ThenStage]string{
+			result.ThenRunning: ": running your command", result.ThenWaiting: ": waiting for the node to be back",
+			result.ThenReleased: " released",
+		}[node.Then]; line != "" {
+			l.say(l.Out, "then "+node.Name, "node/"+node.Name+line)
+		}
 	case api.PhaseGone:
 		l.say(l.Out, subject, "node/"+node.Name+" deleted while it was drained")
 	case api.PhaseStopped, api.PhaseReleased:
@@ -230,11 +241,16 @@ func Release(w io.Writer, release *result.Release) error {
 			line = "had lost its drain's record; rolled back " + text.List(node.RolledBack, 4)
 		case node.ShutdownDismissed:
 			line = "released from its interrupted shutdown"
+		case node.TaintRemoved:
+			line = "released"
 		default:
 			line = "has nothing to release"
 			if len(node.HeldBy) > 0 {
 				line = "not released"
 			}
+		}
+		if node.TaintRemoved {
+			line += "; the taint " + disruption.NoAddresses + " is removed"
 		}
 		switch {
 		case node.Waiting != "":

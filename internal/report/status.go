@@ -59,7 +59,9 @@ func age(since *time.Time, now time.Time) string {
 // statusDetail prints a maintenance's resume command only beneath its first node.
 func statusDetail(page *Page, node result.NodeStatus, connection string, printed map[string]bool) {
 	isNew := func(a result.Activity) bool { return a.Resume != "" && !printed[a.Resume] }
-	hasDetail := func(a result.Activity) bool { return a.Interrupted || a.Message != "" || isNew(a) }
+	hasDetail := func(a result.Activity) bool {
+		return a.Interrupted || a.Message != "" || isNew(a) || a.State == result.StateNoAddresses
+	}
 	if len(node.Blockers) == 0 && !slices.ContainsFunc(node.Activities, hasDetail) {
 		return
 	}
@@ -76,6 +78,13 @@ func statusDetail(page *Page, node result.NodeStatus, connection string, printed
 			printed[activity.Resume] = true
 			page.Hang("  ", Plain, "To carry on with "+activity.Maintenance+":")
 			page.Command(4, activity.Resume)
+			if activity.MayNeedCommand {
+				page.Hang("  ", Plain, "If it had --then or --wait-for-reboot, add them again: they are not stored.")
+			}
+		}
+		if activity.State == result.StateNoAddresses {
+			page.Hang("  ", Plain, "The controller removes the taint once test pods get IP addresses. To do so now:")
+			page.Command(4, text.Command("podberth release %s", node.Name)+connection)
 		}
 	}
 	for _, pod := range node.Blockers[:min(len(node.Blockers), listedBlockers)] {

@@ -70,6 +70,12 @@ type WebhookConfig struct {
 	Webhooks []Webhook
 }
 
+// OwnWebhook is the name under which the chart installs podberth's webhook.
+const OwnWebhook = "evictions.podberth.dev"
+
+// MayBlockDrains reports another tool's webhook on evictions. What ours waits for shows in podberth status.
+func (w Webhook) MayBlockDrains() bool { return w.SeesEviction && w.Name != OwnWebhook }
+
 // Webhook is one admission webhook.
 type Webhook struct {
 	Name string

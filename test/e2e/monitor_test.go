@@ -341,7 +341,9 @@ func BenchmarkController(b *testing.B) {
 	l.Podberth("install").Expect(b, 0)
 	proxy := l.Proxy(b, l.Identity)
 	began := time.Now()
-	r := startReplica(b, proxy.Podberth("controller", "--monitor-interval=500ms", "--repair=stale-endpoints", "--repair-after=1h"))
+	r := startReplica(b, proxy.Podberth(append([]string{
+		"controller", "--monitor-interval=500ms", "--repair=stale-endpoints,node-addresses", "--repair-after=1h",
+	}, l.NewWebhook(b).Flags...)...))
 	r.await(b, `podberth_evidence_complete{source="kubernetes"}`, 1)
 	b.ReportMetric(time.Since(began).Seconds(), "s-to-first-analysis")
 	awaitPasses(b, proxy, 2)

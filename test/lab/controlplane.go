@@ -73,7 +73,7 @@ func (l *Lab) apiServerFlags(port int) []string {
 	flags := []string{
 		"--etcd-servers=" + l.etcd,
 		"--bind-address=" + l.host(), "--advertise-address=" + l.host(), "--secure-port=" + strconv.Itoa(port),
-		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=172.20.0.0/16",
+		"--service-cluster-ip-range=172.20.0.0/16",
 		"--tls-cert-file=" + l.path(servingCertFile), "--tls-private-key-file=" + l.path(servingKeyFile),
 		"--client-ca-file=" + l.path(authorityFile), "--authorization-mode=Node,RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc",
@@ -82,10 +82,12 @@ func (l *Lab) apiServerFlags(port int) []string {
 		"--enable-priority-and-fairness=false", // It would only cost CPU.
 	}
 	if l.options.RealNodesAddress != "" {
-		return append(flags, "--kubelet-preferred-address-types=InternalIP")
+		// The control plane has no kube-proxy, so it calls a webhook's pods directly.
+		return append(flags, "--kubelet-preferred-address-types=InternalIP", "--enable-aggregator-routing")
 	}
 	// No node has such an address, so logs and exec never dial an invented one.
 	flags = append(flags, "--kubelet-preferred-address-types=ExternalDNS", "--disable-admission-plugins="+disabledAdmission)
+	flags = append(flags, "--endpoint-reconciler-type=none")
 	if l.options.NativeEviction {
 		flags = append(flags, "--feature-gates=EvictionRequestAPI=true", "--runtime-config=lifecycle.k8s.io/v1alpha1=true")
 	}

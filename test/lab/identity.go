@@ -148,7 +148,8 @@ func (l *Lab) writeCredentials() (err error) {
 	if l.authority, err = newAuthority(); err != nil {
 		return fmt.Errorf("make the lab's certificate authority: %w", err)
 	}
-	certificate, key, err := l.authority.issue(pkix.Name{CommonName: "lab"}, x509.ExtKeyUsageServerAuth, net.ParseIP(l.host()))
+	certificate, key, err := l.authority.issue(pkix.Name{CommonName: "lab"}, x509.ExtKeyUsageServerAuth,
+		net.ParseIP(l.host()), net.IPv4(172, 20, 0, 1)) // Pods call the Service kubernetes.
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"testing"
 	"testing/fstest"
+
+	"github.com/podberth/podberth/test/lab"
 )
 
 // BusyBoxImage holds Debian's BusyBox as it is, under the name that podberth verify uses by default.
@@ -88,4 +91,30 @@ func archive(files fs.FS) ([]byte, error) {
 	writer := tar.NewWriter(&buffer)
 	err := errors.Join(writer.AddFS(files), writer.Close())
 	return buffer.Bytes(), err
+}
+
+// PodberthImage is the name under which LoadPodberth imports the image.
+const PodberthImage = "podberth.test/podberth"
+
+// LoadPodberth builds the real image for this machine, as make image does, and gives it to the three nodes.
+// It returns the tag.
+func (c *Cluster) LoadPodberth(t testing.TB) string {
+	t.Helper()
+	root, err := lab.RepositoryRoot()
+	must(t, err)
+	out := t.TempDir()
+	build := exec.CommandContext(t.Context(), "go", "run", "./internal/gen/dist", "-image", "-out", out,
+		"-version", "v0.0.1", "-targets", "linux/"+runtime.GOARCH)
+	build.Dir = root
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("build the image: %v:\n%s", err, output)
+	}
+	image, err := archive(os.DirFS(filepath.Join(out, "image")))
+	must(t, err)
+	for _, node := range c.Nodes {
+		load := node.Shell("ctr --namespace k8s.io images import --base-name " + PodberthImage + " -")
+		load.Stdin = string(image)
+		load.Expect(t, 0)
+	}
+	return "0.0.1"
 }

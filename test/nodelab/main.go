@@ -31,6 +31,7 @@ const (
 const enterScript = `
 mount -t tmpfs nodelab "$TMPDIR"
 ip link set lo up
+echo 0 >/proc/sys/net/ipv4/ip_forward
 ip link add ` + bridge + ` up type bridge
 ip address add ` + controlPlaneAddress + `/24 dev ` + bridge + `
 "$@" || exit

@@ -31,6 +31,9 @@ func (n *Node) connect(t testing.TB) {
 		// A fixed MAC address keeps the other nodes' ARP entries right after a reboot.
 		"peer", "name", "eth0", "address", fmt.Sprintf("02:00:00:00:00:%02x", n.number), "netns", strconv.Itoa(n.machine.Process.Pid),
 	).Expect(t, 0)
+	// The API server calls webhooks in pods.
+	n.cluster.IP("route", "replace", podCIDR(n.number, 24).String(), "via", n.Address.String()).Expect(t, 0)
+
 	// The control plane forwards nothing, but a packet for a ClusterIP needs some route before kube-proxy's rules see it.
 	lines := []string{fmt.Sprintf("address add %s/24 dev eth0", n.Address), "link set eth0 up", "route add default via " + controlPlaneAddress}
 	for other := 1; other <= maxNodes; other++ {

@@ -15,10 +15,17 @@ const (
 	RespondersAnnotation = "podberth.dev/eviction-responders"
 	// JobAnnotation, on a pod, names the CronJob that JobResponder runs.
 	JobAnnotation = "podberth.dev/eviction-job"
+	// ProtectLabel, on a namespace and with the value "surge", has the webhook protect its pods from every drainer.
+	// On a pod, as a label or an annotation, the value "none" opts out.
+	ProtectLabel = "podberth.dev/protect"
+	// AllowDowntimeAnnotation, on a pod and with the value "true", means what podberth drain --allow-downtime does.
+	AllowDowntimeAnnotation = "podberth.dev/allow-downtime"
 	// JobOptInLabel must be "true" on a CronJob before JobResponder runs it.
 	JobOptInLabel = "podberth.dev/eviction-job"
 	// SurgeAnnotation, on a request and with any value but "false", holds the pod until it has been replaced.
 	SurgeAnnotation = "podberth.dev/surge"
+	// SkipSurgeAnnotation, on every request for a pod, ends the wait for a surge that the pod names or that has begun.
+	SkipSurgeAnnotation = "podberth.dev/skip-surge"
 	// HandoverDelayAnnotation, on a request, is how long the pod is out of its Services before it is evicted, such as "3s".
 	// Without it, a request for a surge has DefaultHandoverDelay and any other has no handover.
 	HandoverDelayAnnotation = "podberth.dev/handover-delay"

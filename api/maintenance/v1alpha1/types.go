@@ -40,6 +40,9 @@ type NodeMaintenanceList struct {
 //
 // +kubebuilder:validation:XValidation:rule="has(self.nodeNames) != has(self.nodeSelector)",message="set exactly one of nodeNames and nodeSelector"
 // +kubebuilder:validation:XValidation:rule="self.attempt != oldSelf.attempt || (has(self.nodeNames) ? has(oldSelf.nodeNames) && self.nodeNames == oldSelf.nodeNames : has(self.nodeSelector) && has(oldSelf.nodeSelector) && self.nodeSelector == oldSelf.nodeSelector)",message="the nodes were fixed at the start: raise attempt in the same change to choose them again"
+// +kubebuilder:validation:XValidation:rule="!has(self.maxUnavailable) || (self.stage != 'Cordon' && !(has(self.cordonFirst) && self.cordonFirst))",message="cordonFirst and the stage Cordon cordon every node, which maxUnavailable forbids"
+//
+//nolint:lll // A marker cannot be split.
 type NodeMaintenanceSpec struct {
 	// NodeNames are the nodes, in the order in which they are drained.
 	// +optional
@@ -72,6 +75,12 @@ type Plan struct {
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:Minimum=1
 	MaxParallel int32 `json:"maxParallel,omitempty"`
+	// MaxUnavailable caps the nodes that are cordoned and not yet released. The next node waits for a release.
+	// Unset, there is no cap.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	MaxUnavailable int32 `json:"maxUnavailable,omitempty"`
+
 	// Paused starts no further node and withdraws the evictions that have not happened yet. Cordons stay.
 	// +optional
 	Paused bool `json:"paused,omitempty"`

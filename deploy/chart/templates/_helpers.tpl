@@ -22,6 +22,16 @@ labels:
   {{- range rest . }}{{ with . }}{{ toYaml . | nindent 2 }}{{ end }}{{ end }}
 {{- end }}
 
+{{/* The same for a further object. Takes the root, and the end of its name. No ServiceMonitor selects these labels. */}}
+{{- define "podberth.part" -}}
+{{- $ := first . -}}
+name: {{ include "podberth.name" $ }}-{{ last . }}
+namespace: {{ $.Release.Namespace | quote }}
+labels:
+  app.kubernetes.io/name: podberth-{{ last . }}
+  app.kubernetes.io/instance: {{ $.Release.Name | quote }}
+{{- end }}
+
 {{- define "podberth.serviceAccount" -}}
 {{- if .Values.serviceAccount.create -}}
 {{ .Values.serviceAccount.name | default (include "podberth.name" .) }}
@@ -76,5 +86,55 @@ subjects:
 ---
 {{ toYaml $object }}
 {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The part of a pod's spec that the controller and the webhook's Job share. */}}
+{{- define "podberth.pod" -}}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+{{- if .Values.hostNetwork }}
+hostNetwork: true
+# The cluster's DNS runs in pods, which may be the ones without an address.
+dnsPolicy: Default
+{{- end }}
+{{- with .Values.priorityClassName | default (ternary (include "podberth.name" .) "" (.Values.createPriorityClass | default false)) }}
+priorityClassName: {{ . }}
+{{- end }}
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.nodeSelector }}
+nodeSelector:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- if or .Values.tolerations .Values.hostNetwork }}
+tolerations:
+  {{- with .Values.tolerations }}{{ toYaml . | nindent 2 }}{{ end }}
+  {{- if .Values.hostNetwork }}
+  {{- range list "node.kubernetes.io/network-unavailable" "node.kubernetes.io/not-ready" "node.cilium.io/agent-not-ready" "tke.cloud.tencent.com/eni-ip-unavailable" }}
+  - {key: {{ . }}, operator: Exists, effect: NoSchedule}
+  {{- end }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "podberth.container" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- with .Values.image }}
+image: "{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}"
+imagePullPolicy: {{ .pullPolicy }}
+{{- end }}
+{{- with .Values.extraEnv }}
+env:
+  {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}

@@ -3,6 +3,11 @@
 {{- if and .Values.monitorOnly (eq $guard "resume") }}
 {{- fail "monitorOnly drains nothing: unset it, or shutdownGuard=resume" }}
 {{- end }}
+{{- /* An upgrade with --reuse-values has none of the values that a later chart added. */}}
+{{- $webhook := .Values.webhook | default dict }}
+{{- if and .Values.monitorOnly $webhook.enabled }}
+{{- fail "monitorOnly evicts nothing: unset it, or webhook.enabled" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -20,37 +25,13 @@ spec:
       labels:
         {{- include "podberth.labels" . | nindent 8 }}
         {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
-      {{- with .Values.podAnnotations }}
       annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+        # These pods cannot surge, and drain --surge would otherwise hold the last of them.
+        podberth.dev/allow-downtime: "true"
+        {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       serviceAccountName: {{ include "podberth.serviceAccount" . }}
-      {{- if .Values.hostNetwork }}
-      hostNetwork: true
-      # The cluster's DNS runs in pods, which may be the ones without an address.
-      dnsPolicy: Default
-      {{- end }}
-      {{- with .Values.priorityClassName }}
-      priorityClassName: {{ . }}
-      {{- end }}
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- with .Values.nodeSelector }}
-      nodeSelector:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- if or .Values.tolerations .Values.hostNetwork }}
-      tolerations:
-        {{- with .Values.tolerations }}{{ toYaml . | nindent 8 }}{{ end }}
-        {{- if .Values.hostNetwork }}
-        {{- range list "node.kubernetes.io/network-unavailable" "node.kubernetes.io/not-ready" "node.cilium.io/agent-not-ready" "tke.cloud.tencent.com/eni-ip-unavailable" }}
-        - {key: {{ . }}, operator: Exists, effect: NoSchedule}
-        {{- end }}
-        {{- end }}
-      {{- end }}
+      {{- include "podberth.pod" . | nindent 6 }}
       affinity:
         {{- if .Values.affinity }}
         {{- toYaml .Values.affinity | nindent 8 }}
@@ -66,18 +47,9 @@ spec:
                     {{- include "podberth.selector" $ | nindent 20 }}
             {{- end }}
         {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
       containers:
         - name: controller
-          {{- with .Values.image }}
-          image: "{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}"
-          imagePullPolicy: {{ .pullPolicy }}
-          {{- end }}
+          {{- include "podberth.container" . | nindent 10 }}
           args:
             - controller
             - --metrics-bind-address=:{{ .Values.ports.metrics }}
@@ -104,16 +76,27 @@ spec:
             {{- if .Values.repair.staleEndpoints }}
             - --repair=stale-endpoints
             {{- end }}
+            {{- if .Values.repair.nodeAddresses }}
+            - --repair=node-addresses
+            - --repair-max-nodes={{ .Values.repair.maxNodes }}
+            - --repair-max-nodes-per-zone={{ .Values.repair.maxNodesPerZone }}
+            - --repair-image={{ .Values.repair.testImage }}
+            {{- end }}
+            {{- if $webhook.enabled }}
+            - --webhook-bind-address=:{{ .Values.ports.webhook }}
+            - --webhook-cert-dir=/webhook
+            - --webhook-token-file=/webhook/token
+            - --protect-max-wait={{ $webhook.maxWait }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ . | quote }}
             {{- end }}
-          {{- with .Values.extraEnv }}
-          env:
-            {{- toYaml . | nindent 12 }}
-          {{- end }}
           ports:
             - {name: metrics, containerPort: {{ .Values.ports.metrics }}}
             - {name: health, containerPort: {{ .Values.ports.health }}}
+            {{- if $webhook.enabled }}
+            - {name: webhook, containerPort: {{ .Values.ports.webhook }}}
+            {{- end }}
           # The probes are served once the eviction objects have been listed.
           startupProbe:
             httpGet: {path: /healthz, port: health}
@@ -127,10 +110,26 @@ spec:
             timeoutSeconds: 5
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          {{- if $webhook.enabled }}
+          {{- if semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version }}
+          # The API server calls a stopping replica a moment longer, and would take its silence for consent.
+          lifecycle:
+            preStop: {sleep: {seconds: 5}}
+          {{- end }}
+          volumeMounts:
+            - {name: webhook, mountPath: /webhook, readOnly: true}
+      volumes:
+        # The pod waits until these keys exist.
+        - name: webhook
+          projected:
+            sources:
+              - secret:
+                  name: {{ include "podberth.name" . }}-webhook
+                  items: [{key: token, path: token}]
+              - secret:
+                  name: {{ include "podberth.name" . }}-webhook{{ if $webhook.certManager.enabled }}-tls{{ end }}
+                  items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]
+          {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -142,3 +141,16 @@ spec:
   selector:
     matchLabels:
       {{- include "podberth.selector" . | nindent 6 }}
+{{- if and .Values.createPriorityClass (not .Values.priorityClassName) }}
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: {{ include "podberth.name" . }}
+  labels:
+    {{- include "podberth.labels" . | nindent 4 }}
+value: 1000000
+# Preempting another workload's pod would be the outage that podberth is there to prevent.
+preemptionPolicy: Never
+description: podberth's controller is scheduled before ordinary pods, and evicted after them.
+{{- end }}

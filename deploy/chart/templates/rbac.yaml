@@ -18,11 +18,18 @@ metadata:
 {{- range .Values.monitor.logNamespaces }}
 {{- include "podberth.grant" (list $ "logs" .) }}
 {{- end }}
-{{- if or .Values.monitor.events .Values.repair.staleEndpoints (not .Values.monitorOnly) }}
+{{- if or .Values.monitor.events .Values.repair.staleEndpoints .Values.repair.nodeAddresses (not .Values.monitorOnly) }}
 {{- include "podberth.grant" (list . "events" "") }}
 {{- end }}
 {{- if .Values.repair.staleEndpoints }}
 {{- include "podberth.grant" (list . "repair" "") }}
+{{- end }}
+{{- if .Values.repair.nodeAddresses }}
+{{- include "podberth.grant" (list . "node-repair" "") }}
+{{- include "podberth.grant" (list . "test-pods" .Release.Namespace) }}
+{{- end }}
+{{- if (.Values.webhook).enabled }}
+{{- include "podberth.grant" (list . "webhook" "") }}
 {{- end }}
 {{- if not .Values.monitorOnly }}
 {{- include "podberth.grant" (list . "eviction" "") }}

@@ -38,6 +38,8 @@ type Request struct {
 	GracePeriodSeconds *int64
 	// Labels help a requester find its own requests again.
 	Labels map[string]string
+	// Annotations are the requester's own notes. They are added to those that the request has.
+	Annotations map[string]string
 }
 
 // Name returns the name of the request's object.
@@ -148,6 +150,9 @@ func (r Request) applyTo(object *lifecycle.EvictionRequest) *lifecycle.EvictionR
 	object.Spec.Intent = lifecycle.EvictionRequestIntentEviction
 	metav1.SetMetaDataLabel(&object.ObjectMeta, store.FiledLabel, "true")
 	maps.Copy(object.Labels, r.Labels)
+	for key, value := range r.Annotations {
+		metav1.SetMetaDataAnnotation(&object.ObjectMeta, key, value)
+	}
 	if delete(object.Annotations, api.SurgeAnnotation); r.Surge {
 		metav1.SetMetaDataAnnotation(&object.ObjectMeta, api.SurgeAnnotation, "true")
 	}
@@ -203,7 +208,7 @@ func (c *Client) Requests() []Request {
 	for _, object := range c.backend.Requests().All() {
 		requests = append(requests, Request{
 			Target: store.RequestTarget(object), Requester: object.Spec.Requester,
-			Surge: protocol.AsksForSurge(object), Labels: object.Labels,
+			Surge: protocol.AsksForSurge(object), Labels: object.Labels, Annotations: object.Annotations,
 		})
 	}
 	return requests

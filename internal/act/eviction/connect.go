@@ -64,13 +64,19 @@ func RightsHint(api store.API) string {
 	return "the role podberth-requester grants that"
 }
 
+// ConnectTo returns a client of one backend on the API server, until ctx ends.
+func ConnectTo(ctx context.Context, config *rest.Config, api store.API, namespace string) (*Client, error) {
+	backend, err := startServer(ctx, config, api, namespace)
+	return NewClient(backend), err
+}
+
 // ConnectStored returns a client of each backend that is served and may be read, whether or not a controller runs.
 func ConnectStored(ctx context.Context, config *rest.Config, namespace string) ([]*Client, error) {
 	var clients []*Client
 	for _, api := range []store.API{store.CRD, store.Native} {
-		backend, err := startServer(ctx, config, api, namespace)
+		client, err := ConnectTo(ctx, config, api, namespace)
 		if err == nil {
-			clients = append(clients, NewClient(backend))
+			clients = append(clients, client)
 		} else if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
 			return nil, err
 		}

@@ -151,10 +151,13 @@ func (e *Engine) askResponder(ctx context.Context, t *task, responder string, w 
 	}
 	asked, state := protocol.Includes(declared, responder), pod.Record
 	switch required := slices.ContainsFunc(requests, protocol.WantsSurge); {
+	case responder == api.SurgeResponder && !required && protocol.SkipsSurge(requests):
+		return protocol.Done("Given up: the replacement was not ready in time."), nil
 	case responder == api.SurgeResponder && (asked || required || state.Surge != nil):
 		return surge.Surger{
 			Runner: e.handovers(t), HandoverDelay: handover.OptionsOf(requests).Delay,
-			Replaced: func(services []handover.Service) { w.services = services },
+			StaysManaged: slices.ContainsFunc(requests, isFromWebhook),
+			Replaced:     func(services []handover.Service) { w.services = services },
 		}.Advance(ctx, pod, required)
 	case responder == api.JobResponder && (asked || state.Job != nil && state.Job.UID != "" && state.Job.Failure == ""):
 		return e.jobs.Advance(ctx, pod)

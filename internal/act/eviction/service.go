@@ -165,6 +165,14 @@ func (s *Service) Summaries() []Summary {
 	return nil
 }
 
+// Asks returns the requests that the webhook has filed, if this replica works on them.
+func (s *Service) Asks() []Asked {
+	if engine := s.engine.Load(); engine != nil {
+		return engine.Client().Asks()
+	}
+	return nil
+}
+
 // Start does the work whenever no other controller in the cluster does, until ctx ends.
 func (s *Service) Start(ctx context.Context) error { return s.announcer.Lead(ctx, s.work) }
 

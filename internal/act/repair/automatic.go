@@ -25,7 +25,7 @@ const (
 	writeWindow = 10 * time.Minute
 )
 
-// Result is what one pass did about one Service.
+// Result is what one pass did about one Service or node.
 type Result string
 
 // The results. Acted, Repaired and Failed are events; the others repeat for as long as they hold.
@@ -149,16 +149,21 @@ func whyStandDown(snap *snapshot.Snapshot, stale int) string {
 	if !seesEndpoints(snap) {
 		return "not all pods, nodes, Services and endpoints could be read"
 	}
+	if stale >= 5 && stale*4 > len(snap.Services) {
+		return fmt.Sprintf("%d of %s look stale at once", stale, text.Count(len(snap.Services), "Service"))
+	}
+	return massFailure(snap)
+}
+
+// massFailure says how many nodes are not Ready or are silent, if that is too many to repair anything unaided.
+func massFailure(snap *snapshot.Snapshot) string {
 	unready := 0
 	for _, node := range snap.Nodes {
 		if !node.Ready().IsTrue() {
 			unready++
 		}
 	}
-	switch {
-	case stale >= 5 && stale*4 > len(snap.Services):
-		return fmt.Sprintf("%d of %s look stale at once", stale, text.Count(len(snap.Services), "Service"))
-	case unready >= 2 && unready*3 >= len(snap.Nodes):
+	if unready >= 2 && unready*3 >= len(snap.Nodes) {
 		return fmt.Sprintf("%d of %d nodes are not Ready", unready, len(snap.Nodes))
 	}
 	return massSilence(snap)

@@ -6,6 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podberth/podberth/internal/kube/podutil"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -48,26 +52,30 @@ func (r *review) book(ctx context.Context, action finding.Action, pod *snapshot.
 	}
 	room, demand := r.roomFor(action), packing.Demand{Pod: pod}
 	onlyWarm, zone := false, ""
-	var spread []string
+	var spec corev1.PodSpec
 	for _, cause := range r.causesOn(pod.Node) {
 		// What starves one node of a subnet or pool may starve the others, so there a guess will not do.
 		demand.NeedsProof = demand.NeedsProof || refOf(cause.Subject).Kind != snapshot.KindNode ||
 			slices.Contains([]finding.Code{finding.PodSubnetMissing, finding.SubnetExhausted, finding.SubnetFragmented}, cause.Code)
 		onlyWarm = onlyWarm || cause.Code == finding.IPAMUnhealthy || cause.Code == finding.CloudAPIError
 	}
-	if owner := r.ownerOf(ctx, pod); owner.err == nil {
-		if demand.Affinity = owner.template.Affinity; owner.hasClaims && r.Node(pod.Node) != nil {
-			zone = r.Node(pod.Node).Zone()
-		}
-		spread = hardSpreadKeys(owner.template.TopologySpreadConstraints)
+	if live := r.specs[pod.UID]; live != nil {
+		spec = *live
+	} else if owner := r.ownerOf(ctx, pod); owner.err == nil {
+		spec = owner.template
 	}
+	if own := r.Node(pod.Node); own != nil && (hasClaims(spec) || r.ownerOf(ctx, pod).hasClaims) {
+		zone = own.Zone()
+	}
+	spread, attracts := hardSpreadKeys(spec.TopologySpreadConstraints), r.podAffinity(pod, spec.Affinity)
+	demand.Affinity = spec.Affinity
 	demand.Allows = func(node *snapshot.Node) bool {
 		// A cordoned node's domain still counts towards the skew, so its pods must stay in that domain.
 		leavesDomain := slices.ContainsFunc(spread, func(key string) bool {
 			own := r.Node(pod.Node)
 			return own != nil && own.Labels[key] != node.Labels[key]
 		})
-		return !leavesDomain && node.Name != pod.Node && (zone == "" || node.Zone() == zone) &&
+		return !leavesDomain && attracts(node) && node.Name != pod.Node && (zone == "" || node.Zone() == zone) &&
 			(!onlyWarm || r.warmOn(node) > room.spent[node.Name])
 	}
 	switch place := room.Place(demand); {
@@ -79,6 +87,36 @@ func (r *review) book(ctx context.Context, action finding.Action, pod *snapshot.
 		return "no node can get new addresses now, and no other is known to hold a spare one for " + pod.String()
 	default:
 		return pod.String() + " has " + place.Lack.String()
+	}
+}
+
+// podAffinity returns a test of whether a pod's required affinity to other pods lets it onto a node. Only pods of its
+// own namespace count, so a term about others rules out every node.
+func (r *review) podAffinity(pod *snapshot.Pod, affinity *corev1.Affinity) func(*snapshot.Node) bool {
+	var terms []corev1.PodAffinityTerm
+	if affinity != nil && affinity.PodAffinity != nil {
+		terms = affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	domains := make([]sets.Set[string], len(terms))
+	for i, term := range terms {
+		domains[i] = sets.New[string]()
+		selector := podutil.Selector(term.LabelSelector)
+		isOwn := term.NamespaceSelector == nil && len(term.Namespaces) == 0 ||
+			slices.Contains(term.Namespaces, pod.Namespace)
+		for _, other := range r.PodsIn(pod.Namespace) {
+			node := r.Node(other.Node)
+			if isOwn && node != nil && isServing(other) && selector.Matches(labels.Set(other.Labels)) {
+				domains[i].Insert(node.Labels[term.TopologyKey])
+			}
+		}
+	}
+	return func(node *snapshot.Node) bool {
+		for i, term := range terms {
+			if domain := node.Labels[term.TopologyKey]; domain == "" || !domains[i].Has(domain) {
+				return false
+			}
+		}
+		return true
 	}
 }
 

@@ -21,10 +21,11 @@ var errUnknownOwner = errors.New("its kind is unknown to podberth")
 // owner is what a pod's controller would make of its loss. A snapshot does not keep templates, so it is read live.
 type owner struct {
 	// err says why it could not be read; then nothing else is set.
-	err       error
-	meta      metav1.ObjectMeta
-	replicas  int
-	template  corev1.PodSpec
+	err      error
+	meta     metav1.ObjectMeta
+	replicas int
+	template corev1.PodSpec
+	// hasClaims means that a StatefulSet adds volumes to the template.
 	hasClaims bool
 	// statefulSet is nil for a ReplicaSet.
 	statefulSet *appsv1.StatefulSet
@@ -49,9 +50,13 @@ func (r *review) ownerOf(ctx context.Context, pod *snapshot.Pod) *owner {
 			o.statefulSet, o.hasClaims = set, len(set.Spec.VolumeClaimTemplates) > 0
 		}
 	}
-	o.hasClaims = o.hasClaims || slices.ContainsFunc(o.template.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
+
 	r.owners[ref] = o
 	return o
+}
+
+func hasClaims(spec corev1.PodSpec) bool {
+	return slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
 }
 
 // vetOwner makes sure that the same pod comes back, and soon.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/podberth/podberth/internal/act/repair/fixresult"
 	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/analysis/packing"
@@ -60,6 +62,8 @@ type review struct {
 	isPlanning bool
 	rooms      map[finding.Action]*room
 	owners     map[snapshot.Ref]*owner
+	// specs are those of the pods that were read live, by UID. They take the place of their owners' templates.
+	specs map[string]*corev1.PodSpec
 }
 
 func (c *cluster) newReview(l *look) *review {

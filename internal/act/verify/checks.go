@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/podberth/podberth/internal/analysis/disruption"
+
 	"github.com/podberth/podberth/internal/act/verify/verifyresult"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/all"
@@ -76,6 +78,9 @@ func (s *survey) checkNode(result *recorder, node *snapshot.Node, address netip.
 	switch {
 	case len(taints) > 0:
 		result.check(checkTaints, cni.Failed, "%s %s pods off the node", text.List(taints, 3), text.Agree(len(taints), "keeps", "keep"))
+	case disruption.HasAddressTaint(node):
+		result.check(checkTaints, cni.Passed, "no network taint, but the controller's %s is still there",
+			disruption.NoAddresses)
 	case node.Unschedulable:
 		result.check(checkTaints, cni.Passed, "no network taint, but the node is cordoned")
 	default:

@@ -58,15 +58,22 @@ type run struct {
 	service *service
 }
 
-// Run tests one node, and removes what it created however it ends. An error means that the test could not be run.
-func Run(ctx context.Context, options Options, clock clock.PassiveClock) (*verifyresult.Result, error) {
+func newRun(options Options, clock clock.PassiveClock) (*run, error) {
 	config := rest.CopyConfig(options.Evidence.Cluster)
 	config.Timeout = cmp.Or(config.Timeout, requestTimeout)
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("connect to the cluster: %w", err)
 	}
-	r := &run{Options: options, kube: client, clock: clock}
+	return &run{Options: options, kube: client, clock: clock}, nil
+}
+
+// Run tests one node, and removes what it created however it ends. An error means that the test could not be run.
+func Run(ctx context.Context, options Options, clock clock.PassiveClock) (*verifyresult.Result, error) {
+	r, err := newRun(options, clock)
+	if err != nil {
+		return nil, err
+	}
 	if err := r.takeSurvey(ctx); err != nil {
 		return nil, err
 	}

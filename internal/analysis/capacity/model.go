@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/podberth/podberth/internal/analysis/disruption"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podberth/podberth/internal/cloud"
@@ -137,7 +139,7 @@ func (m *Model) countNode(node *snapshot.Node) *countedNode {
 		n.closed = cni.LimitNoPodSubnet
 	case ready.Type != "" && !ready.IsTrue(), node.NetworkUnavailable().IsTrue():
 		n.closed = LimitNotReady
-	case node.Unschedulable || node.IsDeleting():
+	case node.Unschedulable || node.IsDeleting() || disruption.HasAddressTaint(node):
 		n.closed = LimitCordoned
 	case slices.ContainsFunc(downAgents, func(role snapshot.Role) bool { return !slices.Contains(upAgents, role) }):
 		n.closed = LimitAgentDown

@@ -3,6 +3,8 @@ package diagnose
 import (
 	"slices"
 
+	"github.com/podberth/podberth/internal/analysis/disruption"
+
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -117,11 +119,12 @@ func (e *entry) addFirstAid(hasOtherNodes bool) {
 		movable := slices.DeleteFunc(slices.Clone(stuck), func(pod *snapshot.Pod) bool {
 			return pod.Controller.Name == "" || pod.IsDaemon() || pod.IsMirror()
 		})
-		if len(stuck) == 0 || c.isDown || !c.Node.WasRead() || c.Node.Unschedulable && len(movable) == 0 {
+		isClosed := c.Node.Unschedulable || disruption.HasAddressTaint(c.Node)
+		if len(stuck) == 0 || c.isDown || !c.Node.WasRead() || isClosed && len(movable) == 0 {
 			continue
 		}
 		nodes = append(nodes, c.Node)
-		if !c.Node.Unschedulable {
+		if !isClosed {
 			cordons++
 			e.Repairs = append(e.Repairs, c.Node.Repair(finding.CordonNode))
 		}

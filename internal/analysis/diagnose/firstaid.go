@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/podberth/podberth/internal/analysis/disruption"
+
 	"github.com/podberth/podberth/internal/analysis/blocks"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
@@ -29,7 +31,7 @@ var showsWithoutPods = []finding.Code{
 // checkFirstAid keeps a cause in view while our own cordon hides its symptoms.
 func (a *nodeAnalysis) checkFirstAid() {
 	for _, c := range a.cases {
-		if !c.Node.Unschedulable || len(c.Causes) > 0 {
+		if !c.Node.Unschedulable || len(c.Causes) > 0 || disruption.HasAddressTaint(c.Node) {
 			continue
 		}
 		reason, found := a.disruption.FirstAidReason(c.Node)
@@ -57,6 +59,42 @@ func (a *nodeAnalysis) checkFirstAid() {
 			Subject: c.Subject(), Zone: f.Zone, Evidence: f.Evidence, Steps: f.Steps,
 			Summary: "The node is still cordoned as first aid, though its cause no longer shows.",
 		})
+	}
+}
+
+// TaintedVariant is that of a finding which is known from the record that the controller keeps with its taint.
+const TaintedVariant = "tainted"
+
+// checkAddressTaints keeps a cause in view for as long as the controller's taint stands.
+func (a *nodeAnalysis) checkAddressTaints() {
+	for _, c := range a.cases {
+		if !disruption.HasAddressTaint(c.Node) {
+			continue
+		}
+		kept, _ := disruption.AddressTaintOf(c.Node)
+		f := finding.New(kept.Code, TaintedVariant, kept.Subject, "The controller keeps new pods off the node "+
+			"until test pods get IP addresses there. It found: %s", text.Shorten(kept.Summary, 300))
+		f.Confidence, f.Zone = finding.Likely, c.Node.Zone()
+		f.Add(finding.FromState, "%s has had the taint %s%s", c.NodeName(), disruption.NoAddresses,
+			a.snapshot.For(kept.Since))
+		f.Advise(
+			finding.Read("Clear the cause, and the controller removes the taint. See what it found at the time",
+				text.Command("kubectl describe node %s", c.NodeName())),
+			finding.Cluster("Or remove the taint yourself", text.Command("podberth release %s", c.NodeName()),
+				"new pods may get stuck there"))
+		switch e := a.findings.find(kept.Code, kept.Subject); {
+		case !slices.Contains(finding.FindingCodes(), kept.Code):
+			a.undecided = append(a.undecided, Undecided{
+				Subject: c.Subject(), Zone: f.Zone, Evidence: f.Evidence, Steps: f.Steps,
+				Summary: "The node is tainted as having no IP addresses, and no record says why.",
+			})
+		case e == nil:
+			a.findings.add(f).harms(c)
+		default:
+			if e.Evidence = append(e.Evidence, f.Evidence...); !slices.Contains(e.cases, c) {
+				e.harms(c)
+			}
+		}
 	}
 }
 

@@ -79,6 +79,7 @@ func (a *nodeAnalysis) check() {
 	a.countUnscheduled()
 	a.checkScaleUps()
 	a.checkFirstAid()
+	a.checkAddressTaints()
 	a.checkWebhooks()
 	a.checkProxies()
 	a.checkPastedErrors()

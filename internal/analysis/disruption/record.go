@@ -86,6 +86,21 @@ type Hold struct {
 	// Returned are the short UIDs of the controllers whose pods landed later.
 	Returned  []string        `json:"returned,omitempty"`
 	Displaced []api.Displaced `json:"displaced,omitempty"`
+	// Done are the short UIDs of the nodes that a drain under maxUnavailable has emptied. It is kept on a node that is
+	// released late, so that the same command does not take the released ones again.
+	Done []string `json:"done,omitempty"`
+	// Then is how far the command of drain --then has come. The command itself is never stored.
+	Then *ThenProgress `json:"then,omitempty"`
+}
+
+// ThenProgress is the state of the user's command for one drained node.
+type ThenProgress struct {
+	// Claim keeps a second podberth from running its command for the same node.
+	Claim Claim `json:"claim"`
+	// BootID is the node's before the command.
+	BootID string `json:"bootID"`
+	// Succeeded means that only the wait for the node is left.
+	Succeeded bool `json:"succeeded,omitempty"`
 }
 
 // WantsCordon reports a hold under which the node is cordoned.

@@ -103,7 +103,7 @@ func askServer(node *snapshot.Node) finding.Step {
 func (a *analysis) evictionWebhooks() (names []string) {
 	for _, config := range a.snapshot.Webhooks {
 		for _, webhook := range config.Webhooks {
-			if webhook.SeesEviction {
+			if webhook.MayBlockDrains() {
 				names = append(names, webhook.Name)
 			}
 		}

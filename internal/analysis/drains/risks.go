@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	lifecycle "github.com/podberth/podberth/api/lifecycle/v1alpha1"
+
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/podberth/podberth/internal/analysis/disruption"
@@ -39,6 +41,7 @@ func (a *analysis) findBudgetRisks() {
 			f.Add(finding.FromState, "budget %s %s", budget.Name, why)
 			f.Advise(budgetStep("add a replica, or allow maxUnavailable: 1; until then, drain with --surge",
 				disruption.NeverOpens, budget))
+			a.noteSkippedNodes(f, budget)
 		} else if shared := slices.IndexFunc(pods, isShared); shared >= 0 {
 			verdict := a.disruption.Eviction(pods[shared])
 			if verdict.Obstacle != disruption.Overlap {
@@ -54,6 +57,25 @@ func (a *analysis) findBudgetRisks() {
 		f.Affected = snapshot.Subjects(pods)
 		a.Risks = append(a.Risks, *f)
 	}
+}
+
+// noteSkippedNodes says what a budget that never opens does to an autoscaler, and what protects its pods instead.
+func (a *analysis) noteSkippedNodes(f *finding.Finding, budget *snapshot.Budget) {
+	var tool string
+	var nodes []string
+	for _, pod := range a.disruption.PodsOf(budget) {
+		if name := drainers.SkipsClosedBudgets(a.snapshot.Node(pod.Node)); name != "" && disruption.MustLeave(pod) {
+			tool, nodes = name, append(nodes, pod.Node)
+		}
+	}
+	if slices.Sort(nodes); len(nodes) == 0 {
+		return
+	}
+	f.Summary += " " + tool + " will skip its pods' nodes when it consolidates or replaces drifted ones."
+	f.Add(finding.FromState, "%s manages %s", tool, text.List(slices.Compact(nodes), 3))
+	f.Advise(finding.Cluster("To keep a single replica serving under "+tool+", turn on podberth's webhook, "+
+		"label the namespace, and then delete this PDB or give it maxUnavailable: 1",
+		text.Command("kubectl label namespace %s "+lifecycle.ProtectLabel+"=surge", budget.Namespace), finding.Nothing))
 }
 
 func (a *analysis) findCordonRisks() {

@@ -66,6 +66,13 @@ func AsksForSurge(request *lifecycle.EvictionRequest) bool {
 	return found && !strings.EqualFold(value, "false")
 }
 
+// SkipsSurge reports that everyone who wants the pod evicted has stopped waiting for its replacement.
+func SkipsSurge(requests []*lifecycle.EvictionRequest) bool {
+	return !slices.ContainsFunc(requests, func(request *lifecycle.EvictionRequest) bool {
+		return Wants(request) && request.Annotations[api.SkipSurgeAnnotation] != "true"
+	})
+}
+
 // Keep says where the pod's workload must have another Ready replica. It is a request's annotation.
 type Keep string
 

@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/podberth/podberth/internal/snapshot"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -25,6 +27,8 @@ const hashLabel = appsv1.DefaultDeploymentUniqueLabelKey
 // Facts are what decides whether a pod can surge. The lists may hold more than is relevant.
 type Facts struct {
 	Pod *corev1.Pod
+	// Node is the pod's. It is read only for a pod that tolerates a cordon, and only where that is allowed.
+	Node *corev1.Node
 	// ReplicaSet and Deployment are the pod's owners, or nil.
 	ReplicaSet *appsv1.ReplicaSet
 	Deployment *appsv1.Deployment
@@ -87,10 +91,16 @@ func (f Facts) checkPlacement() *Obstacle {
 	if node := cmp.Or(template.NodeName, template.NodeSelector[corev1.LabelHostname]); node != "" {
 		return obstacle("Deployment %s pins its pods to node %s", f.Deployment.Name, node)
 	}
-	if podutil.ToleratesCordon(f.Pod.Spec.Tolerations) {
+	if podutil.ToleratesCordon(f.Pod.Spec.Tolerations) && !f.isTaintedAgainstPod() {
 		return obstacle("it tolerates a cordon, so its replacement may land on the same node")
 	}
 	return nil
+}
+
+// isTaintedAgainstPod reports a node that a taint rules out, as that of a drainer which sets no cordon does.
+func (f Facts) isTaintedAgainstPod() bool {
+	placement := snapshot.Placement{Tolerations: f.Pod.Spec.Tolerations}
+	return f.Node != nil && len(placement.Untolerated(&snapshot.Node{Taints: f.Node.Spec.Taints})) > 0
 }
 
 func (f Facts) checkRollout() *Obstacle {

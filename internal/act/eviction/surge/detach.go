@@ -21,6 +21,9 @@ type Surger struct {
 	handover.Runner
 	// HandoverDelay is recorded with a new surge, for any replacement that must go again.
 	HandoverDelay time.Duration
+	// StaysManaged makes the Deployment the detached pod's controller. Another tool is draining its node, and
+	// kubectl drain and Cluster Autoscaler refuse a pod that has none.
+	StaysManaged bool
 	// Replaced, unless nil, is given the Services in which Advance has just found the replacement.
 	Replaced func([]handover.Service)
 }
@@ -135,6 +138,9 @@ func (s Surger) detach(ctx context.Context, pod *podstate.Pod, f workload) error
 	}
 	// An owner that is no controller keeps GitOps tools from pruning the pod, and budgets can still count it.
 	owner := ownerReference("Deployment", surge.Deployment)
+	if s.StaysManaged {
+		owner.Controller = new(true)
+	}
 	owners := append(ownersWithout(pod.Pod, ownerReference("ReplicaSet", surge.ReplicaSet), owner), owner)
 	pod.Record.Surge = surge
 	return s.Save(ctx, pod, podstate.Change{Labels: map[string]*string{hashLabel: nil}, OwnerReferences: &owners})

@@ -23,12 +23,27 @@ func Gather(ctx context.Context, kube kubernetes.Interface, pod *corev1.Pod) (Fa
 	if f.Deployment, err = getOwner(ctx, kube.AppsV1().Deployments(pod.Namespace).Get, controllerOf(f.ReplicaSet, "Deployment")); f.Deployment == nil {
 		return f, err
 	}
-	for _, gather := range []func(context.Context, kubernetes.Interface) error{f.gatherSelectors, f.gatherBudgets, f.gatherVolumes} {
+	for _, gather := range []func(context.Context, kubernetes.Interface) error{
+		f.gatherNode, f.gatherSelectors, f.gatherBudgets, f.gatherVolumes,
+	} {
 		if err := gather(ctx, kube); err != nil {
 			return f, fmt.Errorf("check whether pod %s can surge: %w", pod.Name, err)
 		}
 	}
 	return f, nil
+}
+
+func (f *Facts) gatherNode(ctx context.Context, kube kubernetes.Interface) error {
+	if !podutil.ToleratesCordon(f.Pod.Spec.Tolerations) || f.Pod.Spec.NodeName == "" {
+		return nil
+	}
+	node, err := kube.CoreV1().Nodes().Get(ctx, f.Pod.Spec.NodeName, metav1.GetOptions{})
+	if err == nil {
+		f.Node = node
+	} else if !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
 }
 
 func (f *Facts) gatherSelectors(ctx context.Context, kube kubernetes.Interface) error {

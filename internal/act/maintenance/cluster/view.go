@@ -59,13 +59,18 @@ func (c *Cluster) NewView() *View {
 	return &View{Cluster: c, Checks: c.NewChecks(), woken: make(chan struct{}, 1), replaced: replaced}
 }
 
-// Open starts those watches of nodes and NodeMaintenances that are missing.
-func (v *View) Open(ctx context.Context) (err error) {
+// OpenNodes starts the watch of nodes, if it is missing.
+func (v *View) OpenNodes(ctx context.Context) (err error) {
 	if v.nodes == nil {
 		v.nodes, err = Follow(ctx, v, v.Watching.Kube.CoreV1().Nodes(), "", &corev1.Node{}, extract.Node)
-		if err != nil {
-			return Wrap(err, "follow the nodes")
-		}
+	}
+	return Wrap(err, "follow the nodes")
+}
+
+// Open starts those watches of nodes and NodeMaintenances that are missing.
+func (v *View) Open(ctx context.Context) (err error) {
+	if err := v.OpenNodes(ctx); err != nil {
+		return err
 	}
 	if v.Resources == nil {
 		whole := func(m *api.NodeMaintenance) *api.NodeMaintenance { return m }

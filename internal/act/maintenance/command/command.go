@@ -29,12 +29,16 @@ type loop struct {
 	failingSince time.Time
 }
 
-func newLoop(c *cluster.Cluster, mode plan.Mode, order plan.Order, evidence cluster.Evidence) *loop {
+// ownClaim returns a new claim of this process.
+func ownClaim() disruption.Claim {
 	host, _ := os.Hostname() // Without a name, a claim just runs out.
-	self := disruption.Claim{
+	return disruption.Claim{
 		Version: disruption.Version, Holder: host + "-" + rand.String(8), Host: host, PID: os.Getpid(),
 	}
-	return &loop{Reconciler: reconcile.New(c, plan.Role{Mode: mode, Self: self, Order: order}, evidence)}
+}
+
+func newLoop(c *cluster.Cluster, mode plan.Mode, order plan.Order, evidence cluster.Evidence) *loop {
+	return &loop{Reconciler: reconcile.New(c, plan.Role{Mode: mode, Self: ownClaim(), Order: order}, evidence)}
 }
 
 // run outlasts an API server that is away, for at most the timeout if that is set. It calls show after each turn.

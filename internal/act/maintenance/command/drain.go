@@ -15,6 +15,7 @@ import (
 	"github.com/podberth/podberth/internal/act/maintenance/plan"
 	"github.com/podberth/podberth/internal/act/maintenance/result"
 	"github.com/podberth/podberth/internal/act/maintenance/state"
+	"github.com/podberth/podberth/internal/analysis/disruption"
 )
 
 // controllerLeeway is more than a controller needs to stop a drain that has timed out, or to start the next node.
@@ -34,16 +35,22 @@ type drain struct {
 	began, movedAt, overAt time.Time
 	// drivenAt is when another command was last seen at work on our nodes, or every plan was still ours.
 	drivenAt time.Time
+	// then is nil without --then. Its work runs beside the turns, and reads self in place of the changing Role.
+	then *thenSteps
+	self disruption.Claim
 }
 
 // Drain stores an order, and drives or follows it until every node is drained or has stopped.
 // It updates the result of the checks, and shows it to observe after each step.
 func Drain(
 	ctx context.Context, c *cluster.Cluster, order plan.Order, checked *result.Drain, evidence cluster.Evidence,
-	observe func(*result.Drain),
+	then *Then, observe func(*result.Drain),
 ) error {
 	d := &drain{loop: newLoop(c, plan.Draining, order, evidence), order: order, result: checked}
 	d.Role.Resources, d.began, d.movedAt, d.drivenAt = []string{order.Name}, c.Clock.Now(), c.Clock.Now(), c.Clock.Now()
+	if d.self = d.Role.Self; then != nil {
+		d.then = &thenSteps{Then: *then, steps: map[string]*thenStep{}}
+	}
 	for i := range checked.Nodes {
 		checked.Nodes[i].Pods = nil // The forecast must not pass for progress while the controller has yet to begin.
 	}
@@ -51,6 +58,9 @@ func Drain(
 		checked.Notices, checked.HasController = d.notices(), d.Role.HasController
 		observe(checked)
 	})
+	if d.then != nil {
+		err = cmp.Or(err, d.thenFailures())
+	}
 	if err == nil {
 		err = d.rollBackGoneNodes(ctx)
 	}
@@ -73,7 +83,8 @@ func (d *drain) turn(ctx context.Context) (done bool, err error) {
 			return false, d.BackOff(ctx, err)
 		}
 	}
-	if d.isHandedOver() {
+	hasFailed, err := d.stopAfterFailure(ctx)
+	if d.isHandedOver() || hasFailed {
 		d.Resign(ctx)
 	} else {
 		err = d.Review(ctx)
@@ -83,6 +94,9 @@ func (d *drain) turn(ctx context.Context) (done bool, err error) {
 	}
 	// The other nodes' progress is shown while one node fails.
 	done, lookErr := d.look(ctx)
+	if d.order.Plan.MaxUnavailable > 0 && lookErr == nil {
+		done, lookErr = d.advanceInPlace(ctx, done)
+	}
 	err = cmp.Or(err, d.BackOff(ctx, lookErr))
 	// Whoever works on a node enforces the timeout, but a controller may be alive and yet unable to.
 	if !done && d.isHandedOver() && plan.IsPast(d.order.Plan, d.movedAt.Add(controllerLeeway), d.Clock.Now()) {
@@ -94,7 +108,7 @@ func (d *drain) turn(ctx context.Context) (done bool, err error) {
 
 // follow only watches while another live command does just what the order asks.
 func (d *drain) follow(ctx context.Context) (isFollowing, done bool, err error) {
-	isSame := true
+	isSame := d.then == nil // Another command would not run ours.
 	for _, n := range d.Nodes() {
 		if hold := n.Stored.Hold(d.order.Name); d.order.IndexOf(n) >= 0 {
 			isSame = isSame && hold != nil && !hold.IsReleased() && state.SamePlan(hold.Plan, d.order.Plan)

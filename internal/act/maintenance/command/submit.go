@@ -32,6 +32,8 @@ func (d *drain) submit(ctx context.Context) (bool, error) {
 		switch resource, err := d.submitResource(ctx, wanted); {
 		case apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err):
 			return false, nil
+		case apierrors.IsBadRequest(err):
+			return false, refuse("%w; if the CRDs are older than this podberth, upgrade them and the controller", err)
 		case err != nil:
 			return false, err
 		case resource != nil:
@@ -86,20 +88,25 @@ func (d *drain) submitResource(ctx context.Context, wanted api.Plan) (*api.NodeM
 	for _, n := range d.order.Nodes {
 		spec.NodeNames = append(spec.NodeNames, n.Name)
 	}
+	validation := metav1.FieldValidationWarn
+	if wanted.MaxUnavailable > 0 {
+		validation = metav1.FieldValidationStrict // An older CRD would drop the cap without a word.
+	}
 	resource, err := d.Maintenances.Get(ctx, d.order.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err) && d.Role.HasController:
 		resource = &api.NodeMaintenance{Spec: spec}
 		resource.Name, resource.Finalizers = d.order.Name, []string{state.Finalizer}
 		resource.Labels = map[string]string{state.SourceLabel: string(d.order.Source)}
-		resource, err = d.Maintenances.Create(ctx, resource, metav1.CreateOptions{})
+		resource, err = d.Maintenances.Create(ctx, resource, metav1.CreateOptions{FieldValidation: validation})
 	case err == nil && resource.DeletionTimestamp == nil:
 		if err := d.mayReplace(resource); err != nil {
 			return nil, err
 		}
 		spec.Attempt = max(spec.Attempt, resource.Spec.Attempt+1)
 		resource.Spec = spec
-		if resource, err = d.Maintenances.Update(ctx, resource, metav1.UpdateOptions{}); apierrors.IsForbidden(err) {
+		resource, err = d.Maintenances.Update(ctx, resource, metav1.UpdateOptions{FieldValidation: validation})
+		if apierrors.IsForbidden(err) {
 			err = refuse("NodeMaintenance %s exists, and you may not change it: pass another --name", d.order.Name)
 		}
 		return resource, err

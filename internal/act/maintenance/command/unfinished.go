@@ -18,10 +18,11 @@ import (
 // Unfinished is what an order inherits from the drains that it carries on.
 type Unfinished struct {
 	// Source is that of the maintenance of the order's name, or empty.
-	Source        disruption.Source
-	Surge         bool
-	HandoverDelay *metav1.Duration
-	Reason        string
+	Source         disruption.Source
+	Surge          bool
+	HandoverDelay  *metav1.Duration
+	Reason         string
+	MaxUnavailable int32
 }
 
 // FindUnfinished reads the unfinished maintenance of an order's name, and the unnamed drains of its nodes:
@@ -39,6 +40,9 @@ func FindUnfinished(ctx context.Context, c *cluster.Cluster, order plan.Order) (
 				others = append(others, hold.Plan)
 			}
 		}
+	}
+	for _, earlier := range own {
+		found.MaxUnavailable = earlier.MaxUnavailable
 	}
 	for _, earlier := range slices.Concat(own, others) {
 		if earlier.Drain.Surge && !found.Surge {
@@ -61,7 +65,7 @@ func Replacements(name string, nodes []*corev1.Node) (others []*corev1.Node) {
 	for _, object := range nodes {
 		if hold := state.ReadObject(object).Stored.Hold(name); hold == nil {
 			others = append(others, object)
-		} else if object.Spec.Unschedulable && hold.IsResumable() {
+		} else if (object.Spec.Unschedulable || !hold.WantsCordon()) && hold.IsResumable() {
 			unfinished = hold
 		}
 	}

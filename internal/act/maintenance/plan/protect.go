@@ -56,9 +56,8 @@ func (d Drain) SurgeCandidates() []*Pod {
 func (d Drain) expose(p *Pod) Exposure {
 	fact, options := d.Snapshot.Pod(p.Key), d.Hold.Plan.Drain
 	x := Exposure{Owner: d.Facts.Owner(fact), Verdict: d.Facts.Eviction(fact), DoNotDisrupt: d.Facts.DoNotDisrupt(fact)}
-	x.MayGoDown = slices.ContainsFunc(options.AllowDowntime, func(value string) bool {
-		return len(d.Named(value, p)) > 0
-	})
+	x.MayGoDown = p.Annotations[lifecycleapi.AllowDowntimeAnnotation] == "true" ||
+		slices.ContainsFunc(options.AllowDowntime, func(value string) bool { return len(d.Named(value, p)) > 0 })
 	isLeaving := func(other *snapshot.Pod) bool {
 		node := d.Snapshot.Node(other.Node)
 		return d.Draining[other.Node] || options.Surge && (node == nil || d.Facts.IsLeaving(node))
@@ -99,6 +98,30 @@ func (d Drain) protect(decision *Decision) {
 	default:
 		decision.Keep = protocol.KeepOnStayingNode
 	}
+}
+
+// Protection is what --surge does for a pod that another tool evicts. The zero value asks for nothing.
+type Protection struct {
+	Surge bool
+	// Keep is set where another replica stays, to which the pod's traffic can be handed over.
+	Keep protocol.Keep
+
+	// CannotSurge is why a pod that needs a surge goes without one.
+	CannotSurge string
+}
+
+// Protect decides as protect does, but holds no pod: where --surge would, the other tool has its way.
+func (d Drain) Protect(p *Pod) Protection {
+	switch x := d.expose(p); {
+	case x.Verdict.Obstacle == disruption.Overlap:
+	case x.wantsSurge() && x.CannotSurge != "":
+		return Protection{CannotSurge: x.CannotSurge}
+	case x.wantsSurge():
+		return Protection{Surge: true}
+	case !x.MayGoDown && disruption.IsReplica(p.Pod) && p.IsReady():
+		return Protection{Keep: protocol.KeepOnStayingNode}
+	}
+	return Protection{}
 }
 
 func whyHeld(p *Pod, x Exposure) string {

@@ -40,7 +40,8 @@ func (r Release) Nodes(nodes []*corev1.Node, now time.Time) []*corev1.Node {
 		case r.Maintenance != "":
 			return !slices.ContainsFunc(r.holdsOf(n), func(h state.Hold) bool { return h.Name == r.Maintenance })
 		default:
-			return !n.IsMarked() && len(r.holdsOf(n)) == 0 && !r.dismissShutdown(n)
+			return !n.IsMarked() && len(r.holdsOf(n)) == 0 && !r.dismissShutdown(n) &&
+				!disruption.HasAddressTaint(n.Node)
 		}
 	})
 }
@@ -119,6 +120,12 @@ func (r Release) Mark(n *state.Node, outcome *result.ReleasedNode, now time.Time
 	}
 	if r.Maintenance == "" && !r.Leftovers && r.dismissShutdown(n) {
 		outcome.ShutdownDismissed = true
+	}
+	if r.Maintenance == "" && !r.Leftovers && disruption.HasAddressTaint(n.Node) {
+		kept, _ := disruption.AddressTaintOf(n.Node)
+		kept.Lifted, kept.Released = state.Seconds(now), true
+		n.LiftedTaint, outcome.TaintRemoved = &kept, true
+		n.Note("NodeUntainted", "podberth release has removed the taint %s.", disruption.NoAddresses)
 	}
 	outcome.HeldBy = spared
 	outcome.Cordoned = n.Record.Any((*state.Hold).WantsCordon) || n.Unschedulable && !n.Record.Cordoned

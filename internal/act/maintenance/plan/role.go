@@ -28,6 +28,8 @@ type Order struct {
 	RunJobs bool
 	// DropsSurge is an explicit --surge=false, without which an unfinished drain keeps its promise.
 	DropsSurge bool
+	// Done are the short UIDs of the nodes that an earlier run has finished with, and that Nodes leaves out.
+	Done []string
 }
 
 // IndexOf returns a node's place in the order, or -1.

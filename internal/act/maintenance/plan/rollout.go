@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/podberth/podberth/internal/text"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -179,7 +181,9 @@ func (r *Rollout) Statuses() []api.NodeStatus {
 
 // places is how many more nodes may start, and why no more.
 type places struct {
-	free       int
+	free int
+	// cordoned names the nodes that count against maxUnavailable.
+	cordoned   []string
 	waitingFor string
 	// overdue is why the queued nodes stop at their timeout, or empty.
 	overdue string
@@ -222,13 +226,15 @@ func (r *Rollout) Advance(unsettled func(*Member) (string, error)) (waitingFor s
 	if err != nil || r.Plan.Paused || isEnrolling {
 		return "", err
 	}
-	r.givePlaces(queued, open)
-	return open.waitingFor, nil
+	return r.givePlaces(queued, open), nil
 }
 
 func (r *Rollout) countPlaces(unsettled func(*Member) (string, error)) (places, error) {
 	open, continues := places{free: max(1, int(r.Plan.MaxParallel))}, r.Plan.FailurePolicy == api.FailureContinue
 	for _, m := range r.Members {
+		if r.isUnavailable(m) {
+			open.cordoned = append(open.cordoned, m.Status.Name)
+		}
 		switch {
 		case m.isNewTurn:
 		case m.Status.Phase.IsActive():
@@ -256,21 +262,41 @@ func (r *Rollout) countPlaces(unsettled func(*Member) (string, error)) (places, 
 	return open, nil
 }
 
-func (r *Rollout) givePlaces(queued []*Member, open places) {
+// isUnavailable reports a node that is cordoned and not yet released. A release counts until it has been carried out.
+func (r *Rollout) isUnavailable(m *Member) bool {
+	if m.Node == nil {
+		return false
+	}
+	stored := m.Node.Stored.Hold(r.Name)
+	return stored != nil && (stored.WantsCordon() || stored.IsReleased() && m.Node.Unschedulable)
+}
+
+// givePlaces returns what the first node that gets none waits for.
+func (r *Rollout) givePlaces(queued []*Member, open places) (waitingFor string) {
 	// A node whose start may still be under way keeps its place, even if an earlier node has been queued again since.
 	isPromised := func(m *Member) bool { return slices.Contains(m.Node.Review.Promised, r.Name) }
 	slices.SortStableFunc(queued, func(a, b *Member) int { return state.TrueFirst(isPromised(a), isPromised(b)) })
-	for i, m := range queued {
+	cordons, isSaid := len(open.cordoned), false
+	for _, m := range queued {
+		isCapped := r.Plan.MaxUnavailable > 0 && cordons >= int(r.Plan.MaxUnavailable) && !r.isUnavailable(m)
 		switch {
-		case i < open.free:
+		case open.free > 0 && !isCapped:
 			m.Node.Review.MayStart = append(m.Node.Review.MayStart, r.Name)
+			if open.free--; !r.isUnavailable(m) {
+				cordons++
+			}
 		case open.overdue != "" && isOverdue(m.Hold, r.now):
 			state.SetPhase(m.Hold, api.PhaseStopped, r.now)
 			m.Hold.Message = open.overdue
-		case i == max(open.free, 0):
-			m.Hold.Message = open.waitingFor
+		case !isSaid:
+			if isCapped && open.free > 0 && len(open.cordoned) > 0 {
+				open.waitingFor = fmt.Sprintf("waiting for the release of %s, since at most %s may be unavailable",
+					text.List(open.cordoned, 3), text.Count(int(r.Plan.MaxUnavailable), "node"))
+			}
+			m.Hold.Message, isSaid = open.waitingFor, true
 		}
 	}
+	return open.waitingFor
 }
 
 func (m *Member) settle() {

@@ -66,7 +66,7 @@ func (c *checker) checkWebhooks() {
 	}
 	for _, config := range c.Snapshot.Webhooks {
 		for _, webhook := range config.Webhooks {
-			if webhook.SeesEviction {
+			if webhook.MayBlockDrains() {
 				c.warn(result.EvictionWebhook, nil,
 					fmt.Sprintf("webhook %s of %s intercepts evictions, and may delay or refuse them", webhook.Name,
 						config.Subject()),

@@ -5,9 +5,12 @@ package preflight
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -95,6 +98,10 @@ func (c *checker) read(ctx context.Context) (sorted []plan.Sorted, err error) {
 	if c.controller, err = c.Controller(ctx); err != nil {
 		return nil, err
 	}
+	// The release that has no handover knows no cap either.
+	if c.controller.LacksHandover && c.order.Plan.MaxUnavailable > 0 {
+		return nil, errors.New("the running controller is too old for --max-unavailable and --then: upgrade it first")
+	}
 	bounded, cancel := context.WithTimeout(ctx, evidenceLimit)
 	defer cancel()
 	if c.Snapshot, err = c.Evidence(bounded); err != nil {
@@ -168,7 +175,7 @@ func (c *checker) checkNode(ctx context.Context, name string, pods plan.Sorted) 
 		Expected: map[string]snapshot.Key{},
 	}
 	c.checkOtherDrains(n)
-	d.Pods = pods
+	d.Pods, d.Draining = pods, c.drainedWith(name)
 	action, decisions := d.Decide()
 	for _, decision := range decisions {
 		c.checkPod(decision)
@@ -184,6 +191,21 @@ func (c *checker) checkNode(ctx context.Context, name string, pods plan.Sorted) 
 		node.Pods, node.Expected[decision.Pod.UID] = append(node.Pods, status), decision.Pod.Key
 	}
 	return node
+}
+
+// drainedWith names the nodes that are out of service together with one: all, or its group under a cap.
+func (c *checker) drainedWith(name string) map[string]bool {
+	size := int(c.order.Plan.MaxUnavailable)
+	if size == 0 {
+		return c.Draining
+	}
+	together := map[string]bool{}
+	i := slices.IndexFunc(c.order.Nodes, func(node *corev1.Node) bool { return node.Name == name })
+	first := i - i%size
+	for _, node := range c.order.Nodes[first:min(first+size, len(c.order.Nodes))] {
+		together[node.Name] = true
+	}
+	return together
 }
 
 func (c *checker) askServer(ctx context.Context, p *plan.Pod) api.PodStatus {

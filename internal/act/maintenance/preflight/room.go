@@ -16,7 +16,19 @@ func (c *checker) checkRoom() {
 			"ask for the right to list all nodes and pods")
 		return
 	}
-	room := plan.ForecastRoom(c.Snapshot, c.Pods.Leaving, nil, func(node string) bool { return c.Draining[node] })
+	if c.order.Plan.MaxUnavailable == 0 {
+		c.checkRoomWithout(c.Draining)
+		return
+	}
+	for group := range slices.Chunk(c.order.Nodes, int(c.order.Plan.MaxUnavailable)) {
+		c.checkRoomWithout(c.drainedWith(group[0].Name))
+	}
+}
+
+// checkRoomWithout looks for room for the pods of some nodes that are out of service together.
+func (c *checker) checkRoomWithout(nodes map[string]bool) {
+	pods := slices.DeleteFunc(slices.Clone(c.Pods.Leaving), func(p *plan.Pod) bool { return !nodes[p.Node] })
+	room := plan.ForecastRoom(c.Snapshot, pods, nil, func(node string) bool { return nodes[node] })
 	if room.IsUnproven {
 		c.warn(result.Unchecked, nil, "the other nodes have room, but whether they have addresses is unknown",
 			"podberth capacity says what is missing")
@@ -32,7 +44,7 @@ func (c *checker) checkRoom() {
 	closes := func(b *snapshot.Budget) bool {
 		return !c.flags.DisableEviction && stranded[b] > max(b.DisruptionsAllowed, 1)
 	}
-	for _, p := range c.Pods.Leaving {
+	for _, p := range pods {
 		if lacks, isUnplaced := room.Unplaced[p.Pod]; isUnplaced {
 			// Without a budget or a surge the drain ends all the same, and the replacement waits.
 			isNeeded := slices.Contains(c.surging, p) ||

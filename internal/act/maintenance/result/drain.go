@@ -45,9 +45,22 @@ type DrainNode struct {
 	Pods        []api.PodStatus `json:"pods"`
 	// Removed are the pods that went while the command ran, as namespace/name.
 	Removed []string `json:"removed"`
+	// Then is how far --then has come on this node, and is empty before its turn or without that flag.
+	Then ThenStage `json:"then"`
 	// Expected are the pods that have yet to be seen gone, by UID.
 	Expected map[string]snapshot.Key `json:"-"`
 }
+
+// ThenStage is a step of drain --then.
+type ThenStage string
+
+// The stages.
+const (
+	ThenRunning  ThenStage = "Running" // the user's command
+	ThenWaiting  ThenStage = "Waiting" // for the node to be back
+	ThenReleased ThenStage = "Released"
+	ThenFailed   ThenStage = "Failed"
+)
 
 // Code names a kind of problem. Codes are part of the public contract.
 type Code string

@@ -19,7 +19,9 @@ type ReleasedNode struct {
 	HeldBy []string `json:"heldBy"`
 	// ShutdownDismissed means that an interrupted shutdown is no longer reported.
 	ShutdownDismissed bool `json:"shutdownDismissed"`
-	Cordoned          bool `json:"cordoned"`
+	// TaintRemoved means that the taint of a node without IP addresses is gone.
+	TaintRemoved bool `json:"taintRemoved"`
+	Cordoned     bool `json:"cordoned"`
 	// RolledBack are the pods, as namespace/name, whose surge had outlived its node's record.
 	RolledBack []string `json:"rolledBack"`
 	// Waiting says why the release is not complete, or is empty.

@@ -43,6 +43,23 @@ type NodeStatus struct {
 	// Blockers are the pods that do not simply go, with the reason.
 	Blockers   []api.PodStatus `json:"blockers"`
 	Activities []Activity      `json:"activities"`
+	// Postponed are the evictions that the webhook is putting off.
+	Postponed []PostponedEviction `json:"postponed"`
+}
+
+// StateNoAddresses is that of a node which the controller has tainted because it gives out no IP addresses.
+const StateNoAddresses disruption.State = "NoAddresses"
+
+// PostponedEviction is a drainer's eviction that waits for podberth.
+type PostponedEviction struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// User sent the eviction, and Drainer is the tool whose mark the node carries.
+	User      string    `json:"user"`
+	Drainer   string    `json:"drainer"`
+	LastTry   time.Time `json:"lastTry"`
+	Responder string    `json:"responder"`
+	Message   string    `json:"message"`
 }
 
 // Activity is one actor's mark on a node.
@@ -59,4 +76,6 @@ type Activity struct {
 	Interrupted bool `json:"interrupted"`
 	// Resume is the command that carries on with an unfinished podberth drain, and is otherwise empty.
 	Resume string `json:"resume"`
+	// MayNeedCommand marks a drain that may have had --then, which Resume cannot hold because it is stored nowhere.
+	MayNeedCommand bool `json:"-"`
 }

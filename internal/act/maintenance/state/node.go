@@ -37,6 +37,8 @@ type Node struct {
 	Claim      *disruption.Claim
 	Shutdown   *disruption.ShutdownRecord
 	Dismissal  *disruption.Dismissal
+	// LiftedTaint, unless nil, replaces the taint of a node without IP addresses.
+	LiftedTaint *disruption.AddressTaint
 	// Events are sent once the change that they describe is saved.
 	Events []Event
 	Review Review

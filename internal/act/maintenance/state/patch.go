@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	corev1 "k8s.io/api/core/v1"
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
@@ -40,6 +42,10 @@ func (n *Node) Patch() (patch Patch, needed bool) {
 	annotate(disruption.ClaimAnnotation, n.Claim != nil, Encode(n.Claim))
 	annotate(disruption.ShutdownAnnotation, n.Shutdown != nil, Encode(n.Shutdown))
 	annotate(disruption.DismissalAnnotation, n.Dismissal != nil, Encode(n.Dismissal))
+	if n.LiftedTaint != nil {
+		annotate(disruption.NoAddresses, true, Encode(n.LiftedTaint))
+		patch.Spec.Taints = new(disruption.WithoutAddressTaint(ptr.Deref(patch.Spec.Taints, n.Taints)))
+	}
 	patch.Metadata.Annotations = changes
 	return patch, len(changes) > 0 || patch.Spec.Unschedulable != nil || patch.Spec.Taints != nil
 }

@@ -2,7 +2,11 @@ package status
 
 import (
 	"context"
+	"fmt"
 	"slices"
+
+	lifecycle "github.com/podberth/podberth/api/lifecycle/v1alpha1"
+	"github.com/podberth/podberth/internal/act/eviction"
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
 	"github.com/podberth/podberth/internal/act/eviction/store"
@@ -22,6 +26,9 @@ func (r *reading) describe(ctx context.Context, n *snapshot.Node, pods []*plan.P
 			holds.Holds = append(holds.Holds, *found.Hold)
 		}
 	}
+	if disruption.HasAddressTaint(n) {
+		status.Activities = append(status.Activities, taintActivity(n))
+	}
 	mostSevere := status.Activities[0]
 	status.State, status.Actor, status.Since = mostSevere.State, mostSevere.Actor, mostSevere.Since
 	// What a drain of ours has reported about a pod goes before the forecast, since only it knows the answers.
@@ -31,11 +38,14 @@ func (r *reading) describe(ctx context.Context, n *snapshot.Node, pods []*plan.P
 			return p.Message == "" || hasPods && !slices.ContainsFunc(pods, isHere)
 		})
 	}
+	r.addPostponed(&status)
 	if !hasPods {
 		return status
 	}
 	pods = slices.DeleteFunc(pods, func(p *plan.Pod) bool { return !disruption.MustLeave(p.Pod) })
-	status.PodsLeft = new(int32(len(pods)))
+	if status.PodsLeft = new(int32(len(pods))); status.State == result.StateNoAddresses {
+		return status // Nobody is evicting these pods.
+	}
 	for _, decision := range r.forecast(ctx, pods) {
 		isReported := slices.ContainsFunc(status.Blockers, func(p api.PodStatus) bool {
 			return keyOf(p) == decision.Pod.Key
@@ -46,6 +56,41 @@ func (r *reading) describe(ctx context.Context, n *snapshot.Node, pods []*plan.P
 	}
 	slices.SortFunc(status.Blockers, func(a, b api.PodStatus) int { return keyOf(a).Compare(keyOf(b)) })
 	return status
+}
+
+func taintActivity(n *snapshot.Node) result.Activity {
+	activity := result.Activity{
+		Actor: disruption.Podberth, State: result.StateNoAddresses, Marker: "taint " + disruption.NoAddresses,
+	}
+	if kept, found := disruption.AddressTaintOf(n); found {
+		activity.Since = &kept.Since
+		activity.Message = fmt.Sprintf("%s on %s: %s", kept.Code, kept.Subject, kept.Summary)
+	}
+	return activity
+}
+
+// addPostponed says who waits for which of a node's pods, and what the engine is doing for them.
+func (r *reading) addPostponed(status *result.NodeStatus) {
+	for _, asked := range r.asks {
+		if asked.Node != status.Name || asked.Progress.State == eviction.Gone {
+			continue
+		}
+		pod, progress := asked.Target, asked.Progress
+		status.Postponed = append(status.Postponed, result.PostponedEviction{
+			Namespace: pod.Namespace, Name: pod.Name, User: asked.User, Drainer: asked.Drainer, LastTry: asked.LastTry,
+			Responder: progress.Responder, Message: progress.Describe(),
+		})
+		blocker := api.PodStatus{Namespace: pod.Namespace, Name: pod.Name, State: api.PodEvicting}
+		switch blocker.Message = asked.Who() + " is waiting for podberth. " + progress.Describe(); {
+		case progress.State == eviction.Held:
+			blocker.State = api.PodHeld
+		case progress.Responder == lifecycle.SurgeResponder:
+			blocker.State = api.PodSurging
+		case progress.Blocked:
+			blocker.State = api.PodBlocked
+		}
+		status.Blockers = append(status.Blockers, blocker)
+	}
 }
 
 func keyOf(p api.PodStatus) snapshot.Key { return snapshot.Key{Namespace: p.Namespace, Name: p.Name} }
@@ -75,7 +120,7 @@ func (r *reading) activity(n *snapshot.Node, found disruption.Activity) result.A
 			r.commands[key] = resumeCommand(hold, r.nodes, r.Resources.All())
 		}
 		if hold.IsResumable() {
-			activity.Resume = r.commands[key]
+			activity.Resume, activity.MayNeedCommand = r.commands[key], hold.Plan.MaxUnavailable > 0
 		}
 	case isRequested && found.State == disruption.Cordoned:
 		activity.Actor, activity.Marker = "NVIDIA maintenance-operator", "cordon, requested by "+requestor

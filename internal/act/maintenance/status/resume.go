@@ -85,8 +85,10 @@ func commandLine(name string, nodes []string, wanted api.Plan, runJobs bool) str
 	}
 	flag(drain.WaitForCapacity, "wait-for-capacity")
 	// In a plain drain, only this flag lifts the limit on the wait between two nodes.
-	wasGiven := wanted.SettleTimeoutSeconds == nil && !drain.Surge && !drain.WaitForCapacity
+	wasGiven := wanted.SettleTimeoutSeconds == nil && !drain.Surge && !drain.WaitForCapacity &&
+		wanted.MaxUnavailable == 0
 	value(wanted.MaxParallel > 1 || wasGiven, "max-parallel", max(1, wanted.MaxParallel))
+	value(wanted.MaxUnavailable > 0, "max-unavailable", wanted.MaxUnavailable)
 	value(wanted.Reason != "", "reason", wanted.Reason)
 	flag(runJobs, "run-jobs")
 	return strings.Join(words, " ")

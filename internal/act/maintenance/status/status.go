@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/podberth/podberth/internal/act/eviction"
+
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -45,6 +47,8 @@ type reading struct {
 	facts *disruption.Cluster
 	// commands holds the resume commands. The nodes of one maintenance share one, unless their records differ.
 	commands map[string]string
+	// asks are the requests that the webhook has filed.
+	asks []eviction.Asked
 }
 
 // Watch shows the status of the named nodes, or of all, and again at each change until show returns false or ctx ends.
@@ -60,6 +64,7 @@ func Watch(ctx context.Context, c *cluster.Cluster, names []string, show func(*r
 	if err != nil && !apierrors.IsForbidden(err) {
 		return fmt.Errorf("follow the nodes' Events: %w", err)
 	}
+	var requests *eviction.Client
 	for first := true; first || view.Await(ctx); first = false {
 		r := &reading{View: view, commands: map[string]string{}}
 		r.APIVersion, r.Kind, r.ObservedAt = finding.APIVersion, "MaintenanceStatus", state.Seconds(c.Clock.Now())
@@ -67,6 +72,9 @@ func Watch(ctx context.Context, c *cluster.Cluster, names []string, show func(*r
 			r.Notes = append(r.Notes, "You may not list Events, so a shutdown may be missing.")
 		}
 		r.unwatched, err = readRest(ctx, c)
+		if api := r.controller.API; api == store.CRD || api == store.Native {
+			requests = r.readAsks(ctx, requests)
+		}
 		if err = cmp.Or(r.read(ctx, names, events.All()), err); err != nil && first {
 			return err
 		} else if err != nil {
@@ -78,6 +86,19 @@ func Watch(ctx context.Context, c *cluster.Cluster, names []string, show func(*r
 		c.Sleep(ctx, cluster.Tick)
 	}
 	return nil
+}
+
+// readAsks reads the webhook's requests through a watch, which it starts unless it is given one, and returns.
+func (r *reading) readAsks(ctx context.Context, requests *eviction.Client) *eviction.Client {
+	if requests == nil || requests.API() != r.controller.API {
+		var err error
+		// Without these, the forecast still says what holds each pod.
+		if requests, err = eviction.ConnectTo(ctx, r.Config, r.controller.API, ""); err != nil {
+			return nil
+		}
+	}
+	r.asks = requests.Asks()
+	return requests
 }
 
 func readUnwatched(ctx context.Context, c *cluster.Cluster) (found unwatched, err error) {
@@ -109,7 +130,7 @@ func (r *reading) read(ctx context.Context, names []string, events []*snapshot.E
 		r.nodes = append(r.nodes, n)
 		switch {
 		case len(names) > 0 && !slices.Contains(names, n.Name):
-		case len(facts.Activities(fact)) > 0:
+		case len(facts.Activities(fact)) > 0 || disruption.HasAddressTaint(fact):
 			listed = append(listed, fact)
 		case n.IsMarked():
 			leftovers++

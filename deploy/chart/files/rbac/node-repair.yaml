@@ -1,0 +1,13 @@
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, patch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+# To see that a stuck pod's controller will replace it.
+- apiGroups: [apps]
+  resources: [replicasets, statefulsets]
+  verbs: [get]

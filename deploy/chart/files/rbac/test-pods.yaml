@@ -1,0 +1,3 @@
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [create, delete]

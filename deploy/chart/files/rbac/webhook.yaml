@@ -1,0 +1,3 @@
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [list, watch]
