@@ -1,10 +1,15 @@
 package deploy
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/podberth/podberth/internal/snapshot"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -107,6 +112,7 @@ func TestOptionalParts(t *testing.T) {
 func TestMistakenValuesAreRefused(t *testing.T) {
 	for values, words := range map[string]string{
 		"monitoronly=true": "monitoronly", "cloud.provider=gcp": "provider", "monitor.interval=soon": "interval",
+		"monitorOnly=true,webhook.enabled=true": "evicts nothing",
 		"monitorOnly=true,shutdownGuard=resume": "drains nothing", "serviceAccount.create=false": "serviceAccount.name",
 	} {
 		if result := helmTemplate(t, values).Expect(t, 1); !strings.Contains(result.Stderr, words) {
@@ -136,5 +142,42 @@ func TestNoBuiltInRoleGainsMaintenances(t *testing.T) {
 	}
 	if aggregated == 0 {
 		t.Error("found no aggregated role to check")
+	}
+}
+
+// Argo CD renders the chart again and again, with no cluster to look anything up in.
+func TestTheWebhookRendersTheSameEachTime(t *testing.T) {
+	for _, certManager := range []bool{false, true} {
+		values := []string{"webhook.enabled=true", fmt.Sprint("webhook.certManager.enabled=", certManager)}
+		chart := render(t, values...)
+		if diff := cmp.Diff(chart, render(t, values...)); diff != "" {
+			t.Error(diff)
+		}
+		config := decode[admissionv1.ValidatingWebhookConfiguration](t, chart["ValidatingWebhookConfiguration"][0])
+		webhook := config.Webhooks[0]
+		if left := webhook.NamespaceSelector.MatchExpressions[0].Values; *webhook.FailurePolicy != admissionv1.Ignore ||
+			webhook.Name != snapshot.OwnWebhook || !slices.Contains(left, "ops") ||
+			!slices.Contains(left, "kube-system") {
+			t.Errorf("the webhook is %+v", webhook)
+		}
+		isInjected := config.Annotations["cert-manager.io/inject-ca-from"] == "ops/podberth-webhook"
+		mountsIt := strings.Contains(chart["Deployment"][0], "podberth-webhook-tls")
+		if isInjected != certManager || mountsIt != certManager || (len(chart["Certificate"]) == 1) != certManager {
+			t.Errorf("with cert-manager %t, the chart has %q", certManager, chart["Certificate"])
+		}
+	}
+}
+
+func TestOnlyTheSetUpJobMayTouchASecret(t *testing.T) {
+	chart := render(t, "webhook.enabled=true", "repair.nodeAddresses=true")
+	for _, kind := range []string{"Role", "ClusterRole"} {
+		chart[kind] = slices.DeleteFunc(chart[kind], func(document string) bool {
+			role := decode[rbacv1.Role](t, document)
+			return role.Name == "podberth-webhook-setup" && len(role.Rules[0].ResourceNames) == 1
+		})
+	}
+	if rights := chart.writes(t); !slices.Contains(rights, "create jobs in ops") ||
+		slices.Contains(rights, "create jobs") {
+		t.Errorf("the controller may %q", rights)
 	}
 }

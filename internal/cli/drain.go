@@ -201,11 +201,7 @@ func (o *drainOptions) inherit(cmd *cobra.Command, log io.Writer, unfinished com
 	default:
 		drain.Surge, kept, switches = true, append(kept, "--surge"), append(switches, "--surge=false")
 	}
-	if o.plan.MaxUnavailable == 0 && !isGiven("max-unavailable") && unfinished.MaxUnavailable > 0 {
-		o.plan.MaxUnavailable, o.plan.CordonFirst = unfinished.MaxUnavailable, false
-		kept = append(kept, fmt.Sprint("--max-unavailable=", unfinished.MaxUnavailable))
-		switches = append(switches, "--max-unavailable=0")
-	}
+
 	var err error
 	if drain.HandoverDelay, err = o.handover.value(drain.Surge); err != nil {
 		return err
@@ -279,6 +275,7 @@ func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
 	}
 	unfinished, err := command.FindUnfinished(ctx, target, order)
 	if err == nil {
+		o.inheritCap(cmd, app.ErrOut, unfinished)
 		err = o.inherit(cmd, app.ErrOut, unfinished)
 	}
 	if err != nil {

@@ -54,6 +54,15 @@ func (o *drainOptions) completeInPlace(cmd *cobra.Command) error {
 	return nil
 }
 
+// inheritCap keeps an unfinished drain from cordoning all its nodes because a flag was forgotten.
+func (o *drainOptions) inheritCap(cmd *cobra.Command, log io.Writer, unfinished command.Unfinished) {
+	if o.plan.MaxUnavailable == 0 && !cmd.Flags().Changed("max-unavailable") && unfinished.MaxUnavailable > 0 {
+		o.plan.MaxUnavailable, o.plan.CordonFirst = unfinished.MaxUnavailable, false
+		fmt.Fprintf(log, "podberth: keeping --max-unavailable=%d from the unfinished drain; "+
+			"to change that, pass --max-unavailable=0\n", unfinished.MaxUnavailable)
+	}
+}
+
 // leaveOutFinished takes the nodes that an interrupted run has finished with out of the order.
 func (o *drainOptions) leaveOutFinished(ctx context.Context, app *app, c *cluster.Cluster, order *plan.Order) error {
 	if o.plan.MaxUnavailable == 0 {

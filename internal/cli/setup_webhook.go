@@ -13,10 +13,11 @@ import (
 func newSetUpWebhookCommand(app *app) *cobra.Command {
 	var webhook install.Webhook
 	cmd := &cobra.Command{
-		Use:    "set-up-webhook NAME",
-		Short:  "Fill in the token and the certificate of the chart's webhook",
-		Hidden: true,
-		Args:   cobra.ExactArgs(1),
+		Use:     "set-up-webhook NAME",
+		Short:   "Fill in the token and the certificate of the chart's webhook",
+		Example: "  podberth set-up-webhook podberth-webhook -n podberth",
+		Hidden:  true,
+		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			config, err := app.restConfig()
 			if err != nil {

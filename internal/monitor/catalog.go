@@ -60,7 +60,8 @@ var (
 	ipamErrors         = define("ipam_errors_total", "zone", "Failures to give a pod an address or a network, as Events report them.")
 	cloudErrors        = define("cloud_errors_total", "reason", "Failed cloud calls of the CNI and the route controller, as Events report them: `denied`, `quota` or `throttled`.")
 
-	drains      = define("drains", "state", "Nodes that are out of ordinary service, by the state that `podberth status` shows, whichever tool acts.")
+	drains = define("drains", "state",
+		"Nodes that are out of ordinary service, by the state that `podberth status` shows, whichever tool acts.")
 	drainAge    = define("drain_oldest_age_seconds", "state", "Age of the oldest drain, cordon or shutdown in a state.")
 	evictions   = define("evictions", "state", "Pods whose eviction is requested. Absent under `--monitor-only`.")
 	evictionAge = define("eviction_oldest_age_seconds", "state", "Age of the oldest eviction in a state.")

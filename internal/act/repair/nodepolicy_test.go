@@ -42,9 +42,10 @@ func TestLimitsOnTaints(t *testing.T) {
 		"joined after a taint elsewhere":   {tainted: "b", created: ago(1)},
 		"failed again at once":             {kept: disruption.AddressTaint{Lifted: now}, want: RateLimited},
 		"failed again later":               {kept: disruption.AddressTaint{Lifted: ago(2)}},
-		"keeps failing":                    {kept: disruption.AddressTaint{Lifted: ago(2), Repeats: 3}, want: RateLimited},
-		"the longest back-off":             {kept: disruption.AddressTaint{Lifted: ago(61), Repeats: 99}},
-		"released by a person":             {kept: disruption.AddressTaint{Lifted: now, Released: true}},
+		"keeps failing": {kept: disruption.AddressTaint{Lifted: ago(2), Repeats: 3},
+			want: RateLimited},
+		"the longest back-off": {kept: disruption.AddressTaint{Lifted: ago(61), Repeats: 99}},
+		"released by a person": {kept: disruption.AddressTaint{Lifted: now, Released: true}},
 	} {
 		var tainted []*snapshot.Node
 		for _, zone := range tc.tainted {

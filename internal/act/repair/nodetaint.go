@@ -37,7 +37,8 @@ func (n *Nodes) rewrite(
 			taints = append(taints, corev1.Taint{Key: disruption.NoAddresses, Effect: corev1.TaintEffectNoSchedule})
 		}
 		var patch state.Patch
-		patch.Metadata.UID, patch.Metadata.ResourceVersion, patch.Spec.Taints = seen.UID, object.ResourceVersion, &taints
+		patch.Metadata.UID, patch.Metadata.ResourceVersion, patch.Spec.Taints = seen.UID, object.ResourceVersion,
+			&taints
 		patch.Metadata.Annotations = map[string]*string{disruption.NoAddresses: nil}
 		if record != nil {
 			patch.Metadata.Annotations[disruption.NoAddresses] = new(state.Encode(record))

@@ -37,7 +37,8 @@ func Addresses(
 		return err
 	}
 	if waiting := slices.IndexFunc(r.probes, isWaiting); waiting >= 0 {
-		return fmt.Errorf("a test pod had no IP address after %s; %s", r.Timeout, r.describe(ctx, r.probes[waiting].pod))
+		return fmt.Errorf("a test pod had no IP address after %s; %s", r.Timeout,
+			r.describe(ctx, r.probes[waiting].pod))
 	}
 	return nil
 }

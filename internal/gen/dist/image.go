@@ -48,11 +48,13 @@ func (r release) buildImage(targets []string) error {
 	}
 	// A tag may not hold the plus sign that a version may.
 	tag := strings.ReplaceAll(strings.TrimPrefix(r.version, "v"), "+", "_")
-	return written.AppendIndex(index, layout.WithAnnotations(map[string]string{"org.opencontainers.image.ref.name": tag}))
+	return written.AppendIndex(index,
+		layout.WithAnnotations(map[string]string{"org.opencontainers.image.ref.name": tag}))
 }
 
 func (r release) imageFor(platform v1.Platform) (v1.Image, error) {
-	binary, err := r.compile(artifact{OS: platform.OS, Arch: platform.Architecture, Binary: "podberth"}, "CGO_ENABLED=0")
+	binary, err := r.compile(artifact{OS: platform.OS, Arch: platform.Architecture, Binary: "podberth"},
+		"CGO_ENABLED=0")
 	if err != nil {
 		return nil, err
 	}

@@ -132,14 +132,16 @@ func TestKubectlDrainSurgesAProtectedPod(t *testing.T) {
 	wantText(t, s.awaitEvent(web.Name, "EvictionPostponed"), "kubectl (user admin)", "starts a replacement")
 	lab.Eventually(t, "the status", func() error {
 		if shown := s.Podberth("status", s.node).Expect(t, 0).Stdout; strings.Count(shown, "surging") != 2 ||
-			!strings.Contains(strings.Join(strings.Fields(shown), " "), "kubectl (user admin) is waiting for podberth") {
+			!strings.Contains(strings.Join(strings.Fields(shown), " "),
+				"kubectl (user admin) is waiting for podberth") {
 			return fmt.Errorf("it is %s", shown)
 		}
 		return nil
 	})
 	lab.Until(t, "the metrics", func() bool {
 		page := sharedProtection.scrape(t)
-		return strings.Contains(page, `podberth_postponed_evictions{drainer="kubectl",responder="podberth.dev/surge"}`) &&
+		return strings.Contains(page,
+			`podberth_postponed_evictions{drainer="kubectl",responder="podberth.dev/surge"}`) &&
 			strings.Contains(page, `podberth_webhook_reviews_total{drainer="kubectl",result="postponed"}`)
 	})
 	s.addNode("spare")
@@ -307,7 +309,8 @@ func TestOwnEvictionsPassTheWebhook(t *testing.T) {
 					args = append(strings.Fields(command), "--run-jobs", "-n", s.ns, pod.Name)
 				}
 				who.Podberth(args...).Expect(t, 0)
-				events := s.Kubectl("get", "events", "-n", s.ns, "--field-selector=reason=EvictionPostponed").Expect(t, 0)
+				events := s.Kubectl("get", "events", "-n", s.ns, "--field-selector=reason=EvictionPostponed").Expect(t,
+					0)
 				if s.lives(&pod) || events.Stdout != "" {
 					t.Errorf("the webhook took podberth for another drainer: %s", events)
 				}
@@ -425,8 +428,9 @@ func TestMistakenWebhookFlags(t *testing.T) {
 		"off without --webhook-bind-address":                flags[1:],
 		"--monitor-only evicts nothing":                     append(slices.Clone(flags), "--monitor-only"),
 		"must hold only the webhook's token":                append(slices.Clone(flags), "--webhook-token-file="+empty),
-		"tls.crt and tls.key":                               append(slices.Clone(flags), "--webhook-cert-dir="+t.TempDir()),
-		"use an address such as":                            append(slices.Clone(flags), "--webhook-bind-address=9782"),
+		"tls.crt and tls.key": append(slices.Clone(flags),
+			"--webhook-cert-dir="+t.TempDir()),
+		"use an address such as": append(slices.Clone(flags), "--webhook-bind-address=9782"),
 	} {
 		wantText(t, lab.Podberth(append([]string{"controller"}, args...)...).Expect(t, 2).Stderr, want)
 	}

@@ -129,7 +129,8 @@ func TestReleaseLiftsTheTaintUntilANewFailure(t *testing.T) {
 	s.expectEvent(node, "NodeTainted")
 	s.controller.Kill()
 
-	expectText(t, s.Podberth("status").Expect(t, 0), node.Name+" NoAddresses podberth", "pool-exhausted on Node/"+node.Name)
+	expectText(t, s.Podberth("status").Expect(t, 0), node.Name+" NoAddresses podberth",
+		"pool-exhausted on Node/"+node.Name)
 	expectText(t, s.Podberth("release", node.Name).Expect(t, 0), "the taint podberth.dev/no-addresses is removed")
 	if s.isTainted(node) {
 		t.Fatal("release left the taint")

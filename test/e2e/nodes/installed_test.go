@@ -68,7 +68,8 @@ func TestTheInstalledController(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			namespace := app.start(t, c)
 			c.Protect(t, namespace)
-			drain, restore := func(node string) lab.Command { return c.Kubectl("drain", node, "--timeout=2m") }, uncordon
+			drain, restore := func(node string) lab.Command { return c.Kubectl("drain", node, "--timeout=2m") },
+				uncordon
 			switch name {
 			case "kubectl with minAvailable 1":
 				c.Create(t, lab.MinAvailable(namespace, "web", 1))
@@ -77,7 +78,9 @@ func TestTheInstalledController(t *testing.T) {
 					c.DrainAsKarpenter(t, &c.ReadyPods(t, namespace, "web", 1)[0])
 					return lab.Command{Path: "true"}
 				}
-				restore = func(node string) lab.Command { return c.Kubectl("taint", "node", node, lab.KarpenterTaint+"-") }
+				restore = func(node string) lab.Command {
+					return c.Kubectl("taint", "node", node, lab.KarpenterTaint+"-")
+				}
 			}
 			report, took := app.drainUnderLoad(t, c, namespace, drain, restore)
 			if lost := report.NewConnections; lost.Failed > 0 {

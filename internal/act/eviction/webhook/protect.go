@@ -32,8 +32,9 @@ func (r *review) protect(ctx context.Context, a attempt, drainer string) (answer
 	asked, isFiled := r.askFor(a, drainer, now)
 	if !asked.GaveUp && a.hasWaited(asked.Requester, r.MaxWait, now) {
 		asked.GaveUp = true
-		r.say(ctx, asked, true, "ProtectionTimedOut", fmt.Sprintf("%s has waited for %s, so the pod goes unprotected. %s",
-			asked.Who(), text.Duration(r.MaxWait), asked.Progress.Describe()))
+		r.say(ctx, asked, true, "ProtectionTimedOut",
+			fmt.Sprintf("%s has waited for %s, so the pod goes unprotected. %s",
+				asked.Who(), text.Duration(r.MaxWait), asked.Progress.Describe()))
 	}
 	if asked.GaveUp {
 		// The request stays, so that the next retry begins no new wait if a PDB refuses this one.
@@ -162,7 +163,8 @@ func (r *review) say(ctx context.Context, asked eviction.Asked, isWarning bool, 
 	key := asked.Name() + " " + reason
 	if _, isSaid := r.said.Get(key); !isSaid || !isWarning {
 		r.said.Set(key, true, time.Hour)
-		writeEvent(ctx, r.view.Cluster, asked.Target, events.Event{Warning: isWarning, Reason: reason, Message: message})
+		writeEvent(ctx, r.view.Cluster, asked.Target,
+			events.Event{Warning: isWarning, Reason: reason, Message: message})
 	}
 }
 

@@ -46,8 +46,9 @@ func (w Withdrawer) Sweep(ctx context.Context, requests *eviction.Client) error 
 		if why := whyWithdraw(asked.Ask, node, w.Clock.Now()); why != "" && err == nil {
 			if err = requests.Delete(ctx, asked.Request); err == nil {
 				writeEvent(ctx, w.Cluster, asked.Target, events.Event{
-					Reason:  "EvictionWithdrawn",
-					Message: "podberth has withdrawn the eviction that " + asked.Who() + " asked for, because " + why + ".",
+					Reason: "EvictionWithdrawn",
+					Message: "podberth has withdrawn the eviction that " + asked.Who() + " asked for, because " + why +
+						".",
 				})
 			}
 		}
