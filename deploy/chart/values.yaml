@@ -104,6 +104,8 @@ resources:
 # The default is a class of the chart's own, which ranks above ordinary pods and preempts none.
 priorityClassName: ""
 createPriorityClass: true
+# A PDB keeps one replica running, but blocks a drain of all the nodes on which the controller may run.
+createDisruptionBudget: false
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []

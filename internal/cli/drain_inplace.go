@@ -73,7 +73,7 @@ func (o *drainOptions) leaveOutFinished(ctx context.Context, app *app, c *cluste
 			return err
 		}
 	}
-	finished, err := command.Finished(ctx, c, *order, o.dryRun != "none")
+	finished, err := command.Finished(ctx, c, *order, o.then.command != "", o.dryRun != "none")
 	for _, node := range finished {
 		fmt.Fprintf(app.ErrOut, "podberth: leaving out node %s, which this maintenance has released already\n",
 			text.Clean(node.Name))

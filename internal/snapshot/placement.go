@@ -3,6 +3,8 @@ package snapshot
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +17,8 @@ type Placement struct {
 	// Affinity is the required node affinity.
 	Affinity    *corev1.NodeSelector
 	Tolerations []corev1.Toleration
+	// AntiAffinity is the required anti-affinity to other pods.
+	AntiAffinity []corev1.PodAffinityTerm `json:",omitempty"`
 }
 
 // Selector returns a test of whether the selector and affinity allow a node.
@@ -41,4 +45,18 @@ func (p Placement) Untolerated(node *Node) []corev1.Taint {
 		}
 	}
 	return taints
+}
+
+// PodTerm returns a test of whether a term of a pod's affinity or anti-affinity names another pod. Namespaces are not
+// read, so a selector of namespaces is taken to select them all.
+func PodTerm(term corev1.PodAffinityTerm, ownNamespace string) func(other *Pod) bool {
+	selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
+	namespaces := term.Namespaces
+	if len(namespaces) == 0 {
+		namespaces = []string{ownNamespace}
+	}
+	return func(other *Pod) bool {
+		return err == nil && (term.NamespaceSelector != nil || slices.Contains(namespaces, other.Namespace)) &&
+			!other.IsTerminal() && selector.Matches(labels.Set(other.Labels))
+	}
 }

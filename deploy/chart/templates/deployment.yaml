@@ -130,6 +130,7 @@ spec:
                   name: {{ include "podberth.name" . }}-webhook{{ if $webhook.certManager.enabled }}-tls{{ end }}
                   items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]
           {{- end }}
+{{- if .Values.createDisruptionBudget }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -141,6 +142,7 @@ spec:
   selector:
     matchLabels:
       {{- include "podberth.selector" . | nindent 6 }}
+{{- end }}
 {{- if and .Values.createPriorityClass (not .Values.priorityClassName) }}
 ---
 apiVersion: scheduling.k8s.io/v1

@@ -68,7 +68,7 @@ func (r *review) book(ctx context.Context, action finding.Action, pod *snapshot.
 		zone = own.Zone()
 	}
 	spread, attracts := hardSpreadKeys(spec.TopologySpreadConstraints), r.podAffinity(pod, spec.Affinity)
-	demand.Affinity = spec.Affinity
+
 	demand.Allows = func(node *snapshot.Node) bool {
 		// A cordoned node's domain still counts towards the skew, so its pods must stay in that domain.
 		leavesDomain := slices.ContainsFunc(spread, func(key string) bool {

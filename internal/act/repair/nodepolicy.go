@@ -51,18 +51,18 @@ func whyStandDownFromNodes(snap *snapshot.Snapshot, failing int) string {
 
 // whyNoTaint applies the caps, and the rule that keeps a taint from feeding an autoscaler. It returns a zero Outcome
 // for a node that may be tainted.
-func (o NodeOptions) whyNoTaint(node *snapshot.Node, tainted []*snapshot.Node, now time.Time) Outcome {
+func (o NodeOptions) whyNoTaint(node *snapshot.Node, tainted, lately []*snapshot.Node, now time.Time) Outcome {
 	inZone := slices.DeleteFunc(slices.Clone(tainted), func(n *snapshot.Node) bool { return n.Zone() != node.Zone() })
 	// An autoscaler may have added this node in a tainted one's place, and would add the next if this one were
 	// tainted too.
-	replaced := slices.IndexFunc(inZone, func(n *snapshot.Node) bool {
+	replaced := slices.IndexFunc(lately, func(n *snapshot.Node) bool {
 		kept, _ := disruption.AddressTaintOf(n)
-		return node.Created.After(kept.Since)
+		return n.Zone() == node.Zone() && node.Created.After(kept.Since)
 	})
 	kept, _ := disruption.AddressTaintOf(node)
 	switch due := kept.Lifted.Add(backOff(o.After, kept.Repeats+1)); {
 	case replaced >= 0:
-		return Outcome{Result: NeedsPerson, Message: "it joined after " + inZone[replaced].Name +
+		return Outcome{Result: NeedsPerson, Message: "it joined after " + lately[replaced].Name +
 			" was tainted and fails too, so further nodes would probably not help"}
 	case len(tainted) >= o.MaxNodes:
 		return Outcome{Result: RateLimited, Message: "the cluster has " + text.Count(len(tainted), "tainted node")}

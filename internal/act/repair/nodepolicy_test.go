@@ -26,7 +26,7 @@ func nodeIn(zone string, kept disruption.AddressTaint) *snapshot.Node {
 
 func TestLimitsOnTaints(t *testing.T) {
 	options, now := NodeOptions{After: 30 * time.Second, MaxNodes: 3, MaxPerZone: 2}, taintedAt.Add(time.Hour)
-	ago := func(minutes time.Duration) time.Time { return now.Add(-minutes * time.Minute) }
+	ago := func(minutes int) time.Time { return now.Add(-time.Duration(minutes) * time.Minute) }
 	for name, tc := range map[string]struct {
 		// tainted has the zone of each tainted node. The node in question is in zone a.
 		tainted string
@@ -53,7 +53,7 @@ func TestLimitsOnTaints(t *testing.T) {
 		}
 		node := nodeIn("a", tc.kept)
 		node.Created = tc.created
-		if got := options.whyNoTaint(node, tainted, now); got.Result != tc.want {
+		if got := options.whyNoTaint(node, tainted, tainted, now); got.Result != tc.want {
 			t.Errorf("%s: got %+v, want %q", name, got, tc.want)
 		}
 	}
@@ -99,5 +99,21 @@ func TestANodeThatFlapsIsTestedLater(t *testing.T) {
 	}
 	if err := <-test.result; err != nil {
 		t.Error(err)
+	}
+}
+
+func TestARemovedNodeStillKeepsItsSuccessorFromATaint(t *testing.T) {
+	now := taintedAt.Add(time.Minute)
+	clock := clocktesting.NewFakeClock(now)
+	n := &Nodes{cluster: &cluster{clock: clock}, tainted: map[string]lastSeen{}}
+	n.rememberTainted(&snapshot.Snapshot{Nodes: []*snapshot.Node{nodeIn("a", disruption.AddressTaint{})}})
+	successor := nodeIn("a", disruption.AddressTaint{})
+	successor.Created = now
+	for _, want := range []Result{NeedsPerson, ""} {
+		clock.Step(40 * time.Minute)
+		lately := n.rememberTainted(&snapshot.Snapshot{})
+		if got := (NodeOptions{MaxNodes: 1, MaxPerZone: 1}).whyNoTaint(successor, nil, lately, clock.Now()); got.Result != want {
+			t.Errorf("after %s: got %+v, want %q", clock.Since(now), got, want)
+		}
 	}
 }

@@ -42,6 +42,28 @@ type Nodes struct {
 	tests map[string]*nodeTest
 	// written holds the nodes as we last wrote them, by UID, for a pass whose cache does not show that yet.
 	written map[string]*snapshot.Node
+	// tainted holds, by UID, the nodes that were last seen with the taint, also for a while after they are removed.
+	tainted map[string]lastSeen
+}
+
+type lastSeen struct {
+	node *snapshot.Node
+	at   time.Time
+}
+
+// rememberTainted returns the nodes that have the taint, or had it when they were lately removed. An autoscaler
+// removes a node that the taint has emptied.
+func (n *Nodes) rememberTainted(snap *snapshot.Snapshot) (nodes []*snapshot.Node) {
+	for _, node := range snap.Nodes {
+		if delete(n.tainted, node.UID); disruption.HasAddressTaint(node) {
+			n.tainted[node.UID] = lastSeen{node, n.clock.Now()}
+		}
+	}
+	maps.DeleteFunc(n.tainted, func(_ string, s lastSeen) bool { return n.clock.Since(s.at) > longestBackOff })
+	for _, uid := range slices.Sorted(maps.Keys(n.tainted)) {
+		nodes = append(nodes, n.tainted[uid].node)
+	}
+	return nodes
 }
 
 // NewNodes prepares the repair, and sends nothing yet.
@@ -49,7 +71,7 @@ func NewNodes(config *rest.Config, clock clock.WithTicker, options NodeOptions) 
 	cluster, err := connect(config, clock, "podberth-controller")
 	return &Nodes{
 		cluster: cluster, options: options, seen: map[string]time.Time{}, tests: map[string]*nodeTest{},
-		written: map[string]*snapshot.Node{},
+		written: map[string]*snapshot.Node{}, tainted: map[string]lastSeen{},
 	}, err
 }
 
@@ -59,7 +81,8 @@ func (n *Nodes) Forget() { clear(n.seen) }
 // nodePass is one pass's view of the cluster.
 type nodePass struct {
 	*review
-	tainted []*snapshot.Node
+	// lately are the tainted nodes, with those that were removed while tainted.
+	tainted, lately []*snapshot.Node
 	// standDown says why nothing may be tainted or moved, or is empty.
 	standDown string
 }
@@ -87,7 +110,7 @@ func (n *Nodes) Observe(ctx context.Context, snap *snapshot.Snapshot, findings [
 	p.tainted = slices.DeleteFunc(slices.Clone(snap.Nodes), func(node *snapshot.Node) bool {
 		return !disruption.HasAddressTaint(node)
 	})
-	p.standDown = whyStandDownFromNodes(snap, len(causes))
+	p.lately, p.standDown = n.rememberTainted(snap), whyStandDownFromNodes(snap, len(causes))
 	seen, tests := map[string]time.Time{}, map[string]*nodeTest{}
 	for _, node := range snap.Nodes {
 		var outcome Outcome
@@ -160,7 +183,7 @@ func (n *Nodes) consider(
 	ctx context.Context, p *nodePass, node *snapshot.Node, cause *finding.Finding, firstSeen time.Time,
 ) Outcome {
 	wait := n.options.After - n.clock.Since(firstSeen)
-	switch withheld := n.options.whyNoTaint(node, p.tainted, n.clock.Now()); {
+	switch withheld := n.options.whyNoTaint(node, p.tainted, p.lately, n.clock.Now()); {
 	case p.standDown != "":
 		return Outcome{Result: StoodDown, Message: p.standDown}
 	case wait > 0:
@@ -175,7 +198,7 @@ func (n *Nodes) consider(
 	if err != nil {
 		return outcomeOf(err, Outcome{})
 	}
-	p.tainted = append(p.tainted, node)
+	p.tainted, n.tainted[node.UID] = append(p.tainted, node), lastSeen{node, n.clock.Now()}
 	moved, err := p.move(ctx, node, cause, stuck)
 	return outcomeOf(err, Outcome{Result: Acted, Message: "tainted it, and moved " + text.Count(moved, "stuck pod")})
 }

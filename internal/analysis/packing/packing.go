@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/podberth/podberth/internal/analysis/capacity"
 	"github.com/podberth/podberth/internal/analysis/disruption"
@@ -38,8 +38,7 @@ func (l Lack) String() string {
 // Demand is a pod that needs a node.
 type Demand struct {
 	Pod *snapshot.Pod
-	// Affinity is the pod's, which a snapshot keeps only in part. It may be nil.
-	Affinity *corev1.Affinity
+
 	// Allows, if set, narrows the nodes.
 	Allows func(*snapshot.Node) bool
 	// NeedsProof turns down a node whose free addresses the evidence does not settle.
@@ -62,6 +61,7 @@ type Packer struct {
 	addresses    *capacity.Placer
 	destinations []destination
 	placed       map[string][]*snapshot.Pod
+	repellers    []repeller
 }
 
 // destination is a node that stays, with what is still free on it.
@@ -88,6 +88,7 @@ func New(snap *snapshot.Snapshot, model *capacity.Model, isLeaving func(node str
 		for _, pod := range snap.PodsOn(node.Name) {
 			if !pod.IsTerminal() {
 				d.book(pod)
+				p.addRepellers(pod, node)
 			}
 		}
 		p.destinations = append(p.destinations, d)
@@ -98,7 +99,7 @@ func New(snap *snapshot.Snapshot, model *capacity.Model, isLeaving func(node str
 // Place books the first node that takes the pod.
 func (p *Packer) Place(demand Demand) Place {
 	pod, lack := demand.Pod, LacksNode
-	selects, repels := pod.Placement.Selector(), p.antiAffinity(demand)
+	selects, repels := pod.Placement.Selector(), p.antiAffinity(pod)
 	for _, d := range p.destinations {
 		if !selects(d.Node) || len(pod.Placement.Untolerated(d.Node)) > 0 || repels(d.Node) || demand.Allows != nil && !demand.Allows(d.Node) {
 			continue
@@ -118,6 +119,7 @@ func (p *Packer) Place(demand Demand) Place {
 		default:
 			d.book(pod)
 			p.placed[d.Name] = append(p.placed[d.Name], pod)
+			p.addRepellers(pod, d.Node)
 			return Place{Node: d.Node, IsUnproven: answer == capacity.Unknown}
 		}
 	}
@@ -140,32 +142,50 @@ func (d destination) fits(pod *snapshot.Pod) bool {
 	return d.free[corev1.ResourcePods] > 0
 }
 
-// antiAffinity returns a test of whether a pod's required anti-affinity, within its own namespace, keeps it off a node.
-func (p *Packer) antiAffinity(demand Demand) func(*snapshot.Node) bool {
-	var terms []corev1.PodAffinityTerm
-	if demand.Affinity != nil && demand.Affinity.PodAntiAffinity != nil {
-		terms = demand.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+// antiAffinity returns a test of whether required anti-affinity, a pod's own or another's, keeps it off a node.
+func (p *Packer) antiAffinity(pod *snapshot.Pod) func(*snapshot.Node) bool {
+	taken := map[string]sets.Set[string]{}
+	take := func(key string, node *snapshot.Node) {
+		if value, inDomain := node.Labels[key]; inDomain {
+			if taken[key] == nil {
+				taken[key] = sets.New[string]()
+			}
+			taken[key].Insert(value)
+		}
 	}
-	type domain struct{ key, value string }
-	taken, namespace := map[domain]bool{}, demand.Pod.Namespace
-	for _, term := range terms {
-		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
-		if err != nil || term.NamespaceSelector != nil || len(term.Namespaces) > 0 && !slices.Contains(term.Namespaces, namespace) {
-			continue
-		}
-		isRepellent := func(other *snapshot.Pod) bool {
-			return other.Namespace == namespace && !other.IsTerminal() && selector.Matches(labels.Set(other.Labels))
-		}
+	for _, term := range pod.Placement.AntiAffinity {
+		repels := snapshot.PodTerm(term, pod.Namespace)
 		for _, node := range p.snap.Nodes {
-			value, inDomain := node.Labels[term.TopologyKey]
-			if inDomain && !p.isLeaving(node.Name) && (slices.ContainsFunc(p.snap.PodsOn(node.Name), isRepellent) || slices.ContainsFunc(p.placed[node.Name], isRepellent)) {
-				taken[domain{term.TopologyKey, value}] = true
+			hasOne := slices.ContainsFunc(p.snap.PodsOn(node.Name), repels) || slices.ContainsFunc(p.placed[node.Name], repels)
+			if hasOne && !p.isLeaving(node.Name) {
+				take(term.TopologyKey, node)
 			}
 		}
 	}
+	for _, r := range p.repellers {
+		if r.repels(pod) {
+			take(r.key, r.node)
+		}
+	}
 	return func(node *snapshot.Node) bool {
-		return slices.ContainsFunc(terms, func(term corev1.PodAffinityTerm) bool {
-			return taken[domain{term.TopologyKey, node.Labels[term.TopologyKey]}]
-		})
+		for key, values := range taken {
+			if value, inDomain := node.Labels[key]; inDomain && values.Has(value) {
+				return true
+			}
+		}
+		return false
+	}
+}
+
+// repeller is one term of the anti-affinity of a pod that stays.
+type repeller struct {
+	node   *snapshot.Node
+	key    string
+	repels func(*snapshot.Pod) bool
+}
+
+func (p *Packer) addRepellers(pod *snapshot.Pod, node *snapshot.Node) {
+	for _, term := range pod.Placement.AntiAffinity {
+		p.repellers = append(p.repellers, repeller{node, term.TopologyKey, snapshot.PodTerm(term, pod.Namespace)})
 	}
 }

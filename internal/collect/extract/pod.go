@@ -102,6 +102,9 @@ func placement(spec *corev1.PodSpec) snapshot.Placement {
 	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
 		p.Affinity = spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	}
+	if spec.Affinity != nil && spec.Affinity.PodAntiAffinity != nil {
+		p.AntiAffinity = spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
 	return p
 }
 

@@ -16,7 +16,7 @@ var skipUnused = json.JoinOptions(lenient, json.WithUnmarshalers(json.JoinUnmars
 	skip[[]corev1.EnvVar](), skip[[]corev1.ContainerPort](), skip[*corev1.Probe](), skip[*corev1.Lifecycle](),
 	skip[[]corev1.VolumeMount](), skip[[]corev1.ContainerStatus](), skip[*corev1.ProjectedVolumeSource](),
 	skip[*corev1.SecurityContext](), skip[*corev1.PodSecurityContext](),
-	skip[*corev1.PodAntiAffinity](), skip[[]corev1.TopologySpreadConstraint](),
+	skip[[]corev1.WeightedPodAffinityTerm](), skip[[]corev1.TopologySpreadConstraint](),
 	// A pod has many timestamps, and metav1.Time would start a second JSON decoder for each.
 	json.UnmarshalFunc(func(encoded []byte, into *metav1.Time) error { return into.Time.UnmarshalJSON(encoded) }),
 )))

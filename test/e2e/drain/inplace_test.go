@@ -190,3 +190,39 @@ func TestSpecMaxUnavailable(t *testing.T) {
 	must(t, p.Objects.Delete(t.Context(), resource))
 	p.wantAllRestored()
 }
+
+func TestThenKeepsTheCapForNodesThatAreDrainedAlready(t *testing.T) {
+	t.Parallel()
+	p := &pool{site: newSite(t, bareLab(t)), dir: t.TempDir()}
+	p.nodes = []string{p.node, p.addNode("b")}
+	p.renewLeases()
+	p.Podberth("drain", "-l", "pool="+p.ns).Expect(t, 0)
+	// A second command at the same time would find the folder.
+	p.patch("mkdir busy && sleep 1 && rmdir busy", "--max-unavailable=1").Expect(t, 0)
+}
+
+func TestThenRepeatsOnlyACommandThatDidNotSucceed(t *testing.T) {
+	t.Parallel()
+	p := &pool{site: newSite(t, bareLab(t)), dir: t.TempDir()}
+	p.nodes = []string{p.node, p.addNode("b")}
+	p.renewLeases()
+	p.patch("false").Expect(t, 1)
+	p.Kubectl("uncordon", p.node).Expect(t, 0)
+	for range 2 {
+		p.patch("true", "--wait-for-reboot", "--timeout=5s").Expect(t, 1)
+	}
+	p.wantRan("aa")
+}
+
+func TestAnOutageLetsTheCommandFinish(t *testing.T) {
+	t.Parallel()
+	p := &pool{site: newSite(t, bareLab(t)), dir: t.TempDir()}
+	proxy := p.Proxy(t, p.Identity)
+	command := "cd " + p.dir + "; echo a >>ran; sleep 15; echo z >>ran"
+	running := proxy.Podberth("drain", p.node, "--timeout=5s", "--then", command).Start(t)
+	lab.Until(t, "the command", func() bool { return p.ran() == "a" })
+	proxy.Inject(lab.Everything, 100000, lab.Refuse(503))
+	if result := running.Wait(t); result.ExitCode == 0 || p.ran() != "az" {
+		t.Errorf("ran %q: %s", p.ran(), result)
+	}
+}

@@ -435,3 +435,28 @@ func TestMistakenWebhookFlags(t *testing.T) {
 		wantText(t, lab.Podberth(append([]string{"controller"}, args...)...).Expect(t, 2).Stderr, want)
 	}
 }
+
+func TestARetryAfterTheLimitSparesThePodOfTheSameName(t *testing.T) {
+	t.Parallel()
+	l, flags := webhookLab(t)
+	startController(t, l, l.Identity, append(flags, "--protect-max-wait=1s")...)
+	awaitWebhook(t, l)
+	s := protectedSite(t, l)
+	old := s.stateful("db", 1)[0]
+	s.addNode("spare")
+	s.cordon(s.node)
+	s.Kubectl("scale", "sts", "db", "-n", s.ns, "--replicas=2").Expect(t, 0)
+	s.ReadyPods(t, s.ns, "db", 2)
+	s.serve("db")()
+	budget := lab.MinAvailable(s.ns, "db", 2)
+	s.protect(budget)
+	lab.Until(t, "the budget's own refusal", func() bool {
+		return strings.Contains(fmt.Sprint(s.Evict(t, &old, nil)), "would violate the pod's disruption budget")
+	})
+	must(t, s.Objects.Delete(t.Context(), budget))
+	lab.Until(t, "the old pod to go", func() bool { return len(s.podsOn(s.node)) == 0 })
+	s.ReadyPods(t, s.ns, "db", 2)
+	if err := s.Evict(t, &old, nil); !apierrors.IsNotFound(err) {
+		t.Errorf("want a 404 that spares the new pod, got %v", err)
+	}
+}

@@ -186,3 +186,23 @@ func TestPlacementRulesKeepATaintAway(t *testing.T) {
 		})
 	}
 }
+
+func TestAnotherPodsAntiAffinityKeepsATaintAway(t *testing.T) {
+	t.Parallel()
+	s := newUnattended(t)
+	node, web := s.leaky("leaky"), lab.Deployment(s.ns, "web", 1, s.here)
+	s.Create(t, web)
+	s.podsOn(node, "web", 1)
+	other := s.node("other", lab.NodeLabel("slot", "x"))
+	s.Create(t, lab.Pod(s.ns, "solo", lab.BoundTo(other.Name), func(template *corev1.PodTemplateSpec) {
+		template.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{
+				{TopologyKey: "slot", LabelSelector: web.Spec.Selector},
+			},
+		}}
+	}))
+	s.ReadyPods(t, s.ns, "solo", 1)
+	s.start()
+	s.untilSaid("no other node that it may run on")
+	s.expectNoWrites()
+}

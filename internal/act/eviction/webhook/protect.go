@@ -38,7 +38,7 @@ func (r *review) protect(ctx context.Context, a attempt, drainer string) (answer
 	}
 	if asked.GaveUp {
 		// The request stays, so that the next retry begins no new wait if a PDB refuses this one.
-		asked.Surge, asked.ExpectsRetry = false, asked.ExpectsRetry && a.mustMigrate()
+		asked.Surge = false
 	} else if isNeeded, whyNot, err := r.needs(ctx, a, &asked.Request); err != nil {
 		return answer{}, err
 	} else if !isNeeded {

@@ -106,6 +106,7 @@ func (r *review) afterFailure(err error, isProtected bool) answer {
 }
 
 func (r *review) answer(ctx context.Context, foundProtected *atomic.Bool) (answer, error) {
+	foundProtected.Store(len(r.namespaces.In(r.key.Namespace)) > 0)
 	pod, err := r.view.Kube.CoreV1().Pods(r.key.Namespace).Get(ctx, r.key.Name, metav1.GetOptions{})
 	if cluster.IgnoreNotFound(err) != nil {
 		return answer{}, fmt.Errorf("read the pod: %w", err)
@@ -123,10 +124,10 @@ func (r *review) answer(ctx context.Context, foundProtected *atomic.Bool) (answe
 			return a, err
 		}
 	}
-	if !isProtected(pod, len(r.namespaces.In(pod.Namespace)) > 0) {
+	if foundProtected.Store(isProtected(pod, foundProtected.Load())); !foundProtected.Load() {
 		return answer{result: Passed}, r.withdraw(ctx, pod)
 	}
-	foundProtected.Store(true)
+
 	return r.answerProtected(ctx, pod, pin.ResourceVersion != nil)
 }
 

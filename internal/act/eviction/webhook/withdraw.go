@@ -19,10 +19,18 @@ import (
 
 // Withdrawer deletes the webhook's requests once nobody waits for them, which makes the engine roll back. It runs
 // beside the engine even where the webhook is off, so that turning that off leaves nothing behind.
-type Withdrawer struct{ *cluster.Cluster }
+type Withdrawer struct {
+	*cluster.Cluster
+	// started is when Run began.
+	started time.Time
+}
+
+// firstRetryWithin is how long a new controller waits for a drainer's retry, since nobody recorded the earlier ones.
+const firstRetryWithin = 30 * time.Second
 
 // Run sweeps until ctx ends. While the webhook has no request, it sends nothing.
 func (w Withdrawer) Run(ctx context.Context, requests *eviction.Client) {
+	w.started = w.Clock.Now()
 	for w.Sleep(ctx, time.Second); ctx.Err() == nil; w.Sleep(ctx, time.Second) {
 		if err := w.Sweep(ctx, requests); err != nil && ctx.Err() == nil {
 			logr.FromContextOrDiscard(ctx).Error(err, "Could not review the webhook's requests; will retry")
@@ -35,6 +43,9 @@ func (w Withdrawer) Sweep(ctx context.Context, requests *eviction.Client) error 
 	var errs []error
 	readNode := cluster.Cached(w.Clock, time.Second, w.readNode)
 	for _, asked := range requests.Asks() {
+		if w.started.IsZero() || w.Clock.Since(w.started) < firstRetryWithin {
+			asked.LastTry = w.Clock.Now()
+		}
 		if asked.Progress.State == eviction.Gone {
 			// Until the drainer's last retry, the request is what tells the pod from one with its name.
 			if !asked.ExpectsRetry || isSilent(asked.Ask, w.Clock.Now()) {

@@ -49,7 +49,7 @@ func Drain(
 	d := &drain{loop: newLoop(c, plan.Draining, order, evidence), order: order, result: checked}
 	d.Role.Resources, d.began, d.movedAt, d.drivenAt = []string{order.Name}, c.Clock.Now(), c.Clock.Now(), c.Clock.Now()
 	if d.self = d.Role.Self; then != nil {
-		d.then = &thenSteps{Then: *then, steps: map[string]*thenStep{}}
+		d.then = &thenSteps{Then: *then, lifetime: ctx, steps: map[string]*thenStep{}}
 	}
 	for i := range checked.Nodes {
 		checked.Nodes[i].Pods = nil // The forecast must not pass for progress while the controller has yet to begin.

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -18,8 +19,8 @@ import (
 // keeps no record, so a node that is still held remembers it.
 
 // Finished returns the nodes that an unfinished maintenance of the order's name has drained, and that were then
-// released. Unless it is a dry run, it completes their releases.
-func Finished(ctx context.Context, c *cluster.Cluster, order plan.Order, dryRun bool) ([]*corev1.Node, error) {
+// released. With --then, its command must have succeeded too. Unless it is a dry run, it completes their releases.
+func Finished(ctx context.Context, c *cluster.Cluster, order plan.Order, hasThen, dryRun bool) ([]*corev1.Node, error) {
 	resources, _, err := c.ListMaintenances(ctx)
 	if err != nil {
 		return nil, err
@@ -34,7 +35,7 @@ func Finished(ctx context.Context, c *cluster.Cluster, order plan.Order, dryRun 
 	for _, resource := range resources {
 		for _, n := range resource.Status.Nodes {
 			if resource.Name == order.Name && resource.Spec.MaxUnavailable > 0 && n.Phase == api.PhaseReleased &&
-				resource.Status.Phase != api.PhaseReleased {
+				resource.Status.Phase != api.PhaseReleased && !hasThen {
 				done = append(done, disruption.ShortUID(string(n.UID)))
 			}
 		}
@@ -66,7 +67,7 @@ func (d *drain) rememberDrained(ctx context.Context) error {
 	done, byUID := slices.Clone(d.order.Done), plan.ByUID(d.Nodes())
 	var held []*state.Node
 	for i, object := range d.order.Nodes {
-		if d.result.Nodes[i].Phase == api.PhaseDrained {
+		if d.result.Nodes[i].Phase == api.PhaseDrained && d.then.hasSucceeded(object.Name) {
 			done = append(done, disruption.ShortUID(string(object.UID)))
 		}
 		if n := byUID[object.UID]; n != nil && n.Stored.Any(func(h *state.Hold) bool {
@@ -77,7 +78,7 @@ func (d *drain) rememberDrained(ctx context.Context) error {
 	}
 	for i, n := range held {
 		hold := n.Stored.Hold(d.order.Name)
-		if !hold.WantsCordon() && i < len(held)-1 || len(done) == 0 || slices.Equal(hold.Done, done) {
+		if !hold.WantsCordon() && i < len(held)-1 || slices.Equal(hold.Done, done) {
 			continue
 		}
 		err := d.Change(ctx, n.Name, n.UID, func(n *state.Node) error {
@@ -107,16 +108,13 @@ func (d *drain) advanceInPlace(ctx context.Context, isOver bool) (done bool, err
 	if slices.ContainsFunc(d.Nodes(), d.isAwaitingRelease) {
 		d.movedAt = d.Clock.Now() // The controller is not to blame for this wait.
 	}
-	if err := d.rememberDrained(ctx); err != nil {
-		return false, err
-	}
 	if d.then == nil {
-		return isOver || d.isStuck(), nil
+		return isOver || d.isStuck(), d.rememberDrained(ctx)
 	}
 	if done = d.advanceThen(ctx, isOver); done {
 		_, err = d.stopAfterFailure(ctx)
 	}
-	return done, err
+	return done, cmp.Or(err, d.rememberDrained(ctx))
 }
 
 func (d *drain) isAwaitingRelease(n *state.Node) bool {

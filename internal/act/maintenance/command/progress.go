@@ -28,7 +28,7 @@ func isOver(phase api.Phase) bool {
 func (d *drain) look(ctx context.Context) (bool, error) {
 	nodes := slices.DeleteFunc(d.Nodes(), func(n *state.Node) bool { return d.order.IndexOf(n) < 0 })
 	switch {
-	case slices.ContainsFunc(nodes, func(n *state.Node) bool { return n.Review.IsClaimedByCommand }):
+	case d.then == nil && slices.ContainsFunc(nodes, func(n *state.Node) bool { return n.Review.IsClaimedByCommand }):
 		d.result.Driver = result.OtherCommand
 	case d.isHandedOver():
 		d.result.Driver = result.Controller

@@ -35,8 +35,10 @@ type ThenError struct{ error }
 // thenSteps follows the work on the drained nodes, which runs beside the drain.
 type thenSteps struct {
 	Then
-	running sync.WaitGroup
-	mutex   sync.Mutex
+	// lifetime ends only at Ctrl-C. A drain that gives up on the API server lets the user's command finish.
+	lifetime context.Context
+	running  sync.WaitGroup
+	mutex    sync.Mutex
 	// steps are by node name.
 	steps    map[string]*thenStep
 	isPaused bool
@@ -87,18 +89,36 @@ func leaseRenewal(ctx context.Context, c *cluster.Cluster, node string) (time.Ti
 func (d *drain) advanceThen(ctx context.Context, isOver bool) (done bool) {
 	d.then.mutex.Lock()
 	defer d.then.mutex.Unlock()
-	hasFailed, isBusy := d.hasThenFailed(), false
+	hasFailed, busy := d.hasThenFailed(), 0
+	for _, step := range d.then.steps {
+		if step.stage == result.ThenRunning || step.stage == result.ThenWaiting {
+			busy++
+		}
+	}
 	for i := range d.result.Nodes {
 		shown := &d.result.Nodes[i]
-		if d.then.steps[shown.Name] == nil && shown.Phase == api.PhaseDrained && !hasFailed {
+		// An earlier drain may have left more nodes drained than may be down at once.
+		hasTurn := !hasFailed && busy < int(d.order.Plan.MaxUnavailable)
+		if d.then.steps[shown.Name] == nil && shown.Phase == api.PhaseDrained && hasTurn {
 			d.then.steps[shown.Name] = d.startThen(ctx, d.order.Nodes[i])
+			busy++
 		}
 		if step := d.then.steps[shown.Name]; step != nil {
 			shown.Then = step.stage
-			isBusy = isBusy || step.stage == result.ThenRunning || step.stage == result.ThenWaiting
 		}
 	}
-	return !isBusy && (isOver || hasFailed)
+	return busy == 0 && (isOver || hasFailed)
+}
+
+// hasSucceeded reports that the user's command, if there is one, has succeeded for a node.
+func (t *thenSteps) hasSucceeded(node string) bool {
+	if t == nil {
+		return true
+	}
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	step := t.steps[node]
+	return step != nil && (step.stage == result.ThenWaiting || step.stage == result.ThenReleased)
 }
 
 func (d *drain) startThen(ctx context.Context, node *corev1.Node) *thenStep {

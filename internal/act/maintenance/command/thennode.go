@@ -39,15 +39,10 @@ func (d *drain) runThen(ctx context.Context, node *corev1.Node, step *thenStep) 
 	stop()
 	renewals.Wait()
 	if err != nil {
-		// After a failure the next run starts over, and after Ctrl-C it carries on. Should this write fail, the claim
-		// runs out.
+		// The next run repeats only a command that has not succeeded. Should this write fail, the claim runs out.
 		parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		defer cancel()
-		_ = d.editThen(parting, node, func(hold *state.Hold) {
-			if hold.Then.Claim = (disruption.Claim{}); ctx.Err() == nil {
-				hold.Then = nil
-			}
-		})
+		_ = d.editThen(parting, node, func(hold *state.Hold) { hold.Then.Claim = disruption.Claim{} })
 	}
 	return err
 }
@@ -56,13 +51,14 @@ func (d *drain) runAndAwait(
 	ctx context.Context, node *corev1.Node, step *thenStep, progress disruption.ThenProgress,
 ) error {
 	if !progress.Succeeded {
-		if err := d.then.Run(ctx, node.Name); err != nil {
+		if err := d.then.Run(d.then.lifetime, node.Name); err != nil {
 			return fmt.Errorf("your command failed: %w", err)
 		}
 		// Without this note an interruption runs the command again, which it may.
 		_ = d.editThen(ctx, node, func(hold *state.Hold) { hold.Then.Succeeded = true })
 	}
 	d.then.set(step, result.ThenWaiting, nil)
+	d.Wake()
 	return d.awaitNode(ctx, node, progress.BootID)
 }
 
@@ -114,8 +110,8 @@ func (d *drain) awaitNode(ctx context.Context, node *corev1.Node, bootID string)
 			before = &renewed
 		}
 		object, err := d.Kube.CoreV1().Nodes().Get(ctx, node.Name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) || err == nil && object.UID != node.UID {
-			return nil // The command has replaced the node, which leaves nothing to release.
+		if apierrors.IsNotFound(err) && !d.then.WaitForReboot {
+			return nil // The command has removed the node, which leaves nothing to release.
 		}
 		missing := errors.Join(leaseErr, err) // The API server may be on the node that reboots.
 		switch {

@@ -29,7 +29,7 @@ type Room struct {
 func ForecastRoom(snap *snapshot.Snapshot, pods []*Pod, others []*snapshot.Pod, isLeaving func(node string) bool) Room {
 	var demands []packing.Demand
 	for _, p := range pods {
-		demands = append(demands, packing.Demand{Pod: p.Pod, Affinity: p.Object.Spec.Affinity})
+		demands = append(demands, packing.Demand{Pod: p.Pod})
 	}
 	for _, p := range others {
 		demands = append(demands, packing.Demand{Pod: p})
