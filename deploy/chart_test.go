@@ -111,7 +111,7 @@ func TestOptionalParts(t *testing.T) {
 
 func TestMistakenValuesAreRefused(t *testing.T) {
 	for values, words := range map[string]string{
-		"monitoronly=true": "monitoronly", "cloud.provider=gcp": "provider", "monitor.interval=soon": "interval",
+		"monitoronly=true": "monitoronly", "cloud.provider=other": "provider", "monitor.interval=soon": "interval",
 		"monitorOnly=true,webhook.enabled=true": "evicts nothing",
 		"monitorOnly=true,shutdownGuard=resume": "drains nothing", "serviceAccount.create=false": "serviceAccount.name",
 	} {

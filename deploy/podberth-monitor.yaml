@@ -17,23 +17,6 @@ value: 1000000
 preemptionPolicy: Never
 description: podberth's controller is scheduled before ordinary pods, and evicted after them.
 ---
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: podberth
-  namespace: "podberth"
-  labels:
-    app.kubernetes.io/name: podberth
-    app.kubernetes.io/instance: "podberth"
-    app.kubernetes.io/version: "0.1.0"
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels:
-      app.kubernetes.io/name: podberth
-      app.kubernetes.io/instance: "podberth"
----
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -76,6 +59,15 @@ rules:
     verbs: [list, watch]
   - apiGroups: ["discovery.k8s.io"]
     resources: [endpointslices]
+    verbs: [list, watch]
+  - apiGroups: ["eks.amazonaws.com"]
+    resources: [nodeclasses]
+    verbs: [list, watch]
+  - apiGroups: ["karpenter.k8s.aws"]
+    resources: [ec2nodeclasses]
+    verbs: [list, watch]
+  - apiGroups: ["karpenter.sh"]
+    resources: [nodepools, nodeclaims]
     verbs: [list, watch]
   - apiGroups: ["network.alibabacloud.com"]
     resources: [nodes]

@@ -25,7 +25,7 @@ monitor:
   podRanges: []
 
 cloud:
-  # auto, aws, tencent or none. Region, VPC and cluster come from the nodes unless set.
+  # auto, aws, tencent, gcp, azure or none. Region, VPC and cluster come from the nodes unless set.
   provider: auto
   region: ""
   vpc: ""

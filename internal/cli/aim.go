@@ -82,7 +82,7 @@ func (a aim) capacity(r *capacity.Report) {
 	if r == nil {
 		return
 	}
-	if r.Gaps = a.gaps(r.Gaps); r.WhatIf != nil {
+	if r.Gaps, r.Steps = a.gaps(r.Gaps), a.Steps(r.Steps); r.WhatIf != nil {
 		r.WhatIf.Steps = a.Steps(r.WhatIf.Steps)
 		for i, check := range r.WhatIf.Checks {
 			r.WhatIf.Checks[i].Command = a.Command(check.Command)

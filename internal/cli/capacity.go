@@ -1,9 +1,14 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/podberth/podberth/internal/analysis/fleet"
+	"github.com/podberth/podberth/internal/finding"
 
 	"github.com/spf13/cobra"
 
@@ -26,11 +31,14 @@ type capacityOptions struct {
 	evidence *evidenceFlags
 	output   *outputFlag
 
-	change    capacity.Change
-	settings  []string
-	addSubnet string
-	propose   bool
-	allNodes  bool
+	change                  capacity.Change
+	settings                []string
+	addSubnet               string
+	propose                 bool
+	allNodes                bool
+	fleet                   *fleetFlags
+	nodePool, upgrade, emit string
+	scale                   []string
 }
 
 func newCapacityCommand(app *app) *cobra.Command {
@@ -39,15 +47,19 @@ func newCapacityCommand(app *app) *cobra.Command {
 		Use:   "capacity",
 		Short: "Show how many more pods and nodes can get addresses, and answer what-if questions",
 		Long: `Show how many more pods can get an address in each zone, subnet, node pool and node,
-which limit binds first, and how many more nodes fit. It counts addresses, not CPU or memory.
+which limit binds first, and how many more nodes fit. It counts addresses. Only --scale
+counts CPU and memory too.
 
 A what-if exits 0 for yes and 1 for no. Exit code 3 means that missing evidence leaves the answer open.`,
 		Example: `  podberth capacity
+  podberth capacity --upgrade workers
+  podberth capacity -n shop --scale deploy/web=3x --scale deploy/cart=40
   podberth capacity --add-pods 200 --zone eu-west-1a
   podberth capacity --add-nodes 6 --instance-type m6i.2xlarge
   podberth capacity --set ENABLE_PREFIX_DELEGATION=true
   podberth capacity --add-subnet 100.64.0.0/22 --zone eu-west-1a
-  podberth capacity --propose-subnet --zone eu-west-1a
+  podberth capacity --propose-subnet --zone eu-west-1a --emit terraform
+  podberth capacity --all-contexts -o csv > fleet.csv
   podberth capacity -f evidence/ -o html > capacity.html`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -57,9 +69,14 @@ A what-if exits 0 for yes and 1 for no. Exit code 3 means that missing evidence 
 			return o.run(cmd)
 		},
 	}
-	o.evidence, o.output = addEvidenceFlags(app, cmd), addOutputFlag(cmd, report.HTML)
+	o.evidence, o.output = addEvidenceFlags(app, cmd), addOutputFlag(cmd, report.Markdown, report.CSV, report.HTML)
+	o.fleet = addFleetFlags(app, cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&o.change.Zone, "zone", "", "Look at this `ZONE` only")
+	flags.StringVar(&o.nodePool, "node-pool", "", "Look at this node `POOL` only")
+	flags.StringVar(&o.upgrade, "upgrade", "", "Ask whether the extra nodes of this node `POOL`'s upgrade can get addresses")
+	flags.StringArrayVar(&o.scale, "scale", nil, "Ask whether a workload can grow, as `deploy/NAME=N` or sts/NAME=3x (repeatable)")
+	flags.StringVar(&o.emit, "emit", "", "Print a subnet or a setting as code in this `FORMAT`: terraform")
 	flags.BoolVar(&o.allNodes, "nodes", false, "List every node, not only the tightest")
 	flags.IntVar(&o.change.Pods, "add-pods", 0, "Ask whether `N` more pods can get addresses")
 	flags.IntVar(&o.change.Nodes, "add-nodes", 0, "Ask whether `N` more nodes can get addresses")
@@ -92,51 +109,88 @@ func (o *capacityOptions) complete(cmd *cobra.Command) (err error) {
 	if o.change.Settings, err = capacity.ParseSettings(all.Plugins, o.settings); err != nil {
 		return fmt.Errorf("--set: %w", err)
 	}
-	return nil
+	return o.completeQuestion(given)
 }
 
 func (o *capacityOptions) run(cmd *cobra.Command) error {
-	network, err := loadNetwork(cmd, o.evidence)
+	if isFleet(cmd) {
+		return o.runFleet(cmd)
+	}
+	cluster, network, err := o.read(cmd.Context(), o.evidence)
 	if err != nil {
 		return err
 	}
-	model := capacity.New(network)
-	if err := model.CheckPodRanges(); err != nil {
-		return err
-	}
-	result, err := model.Report(o.change.Zone)
-	if err != nil {
-		return err
-	}
-	switch change := o.change; {
-	case o.propose:
-		result.WhatIf, err = model.ProposeSubnet(change.Zone, change.Pods)
-	case cmd.Flags().Changed("add-subnet"):
-		result.WhatIf, err = model.CheckSubnet(o.addSubnet, change.Zone, change.Pods)
-	case change.Pods+change.Nodes+len(change.Settings) > 0:
-		result.WhatIf, err = model.WhatIf(change)
-	}
-	if err != nil {
-		return err
-	}
-	o.evidence.aim(network.Snapshot).capacity(result)
-	switch {
+	switch result := cluster.Result; {
+	case o.emit != "":
+		err = o.writeTerraform(result.WhatIf)
 	case o.output.format.IsData():
 		err = report.Data(o.Out, o.output.format, result)
 	case o.output.format == report.HTML:
 		err = o.evidence.writeHTML("Capacity", overview.Answer{Capacity: result}, network)
+	case o.output.format == report.Markdown:
+		err = report.CapacityMarkdown(o.Out, network.Snapshot, result)
+	case o.output.format == report.CSV:
+		err = report.CapacityCSV(o.Out, fleet.Join("", []fleet.Cluster[capacity.Report]{cluster}))
 	default:
 		err = report.Capacity(o.Out, o.terminal(), network.Snapshot, result, o.allNodes)
 	}
-	switch {
-	case err != nil || o.evidence.demo:
+	if err != nil || o.evidence.demo {
 		return err
-	case result.WhatIf == nil && result.IsInconclusive():
-		return exitWith(exitGap)
-	case result.WhatIf == nil:
-		return nil
 	}
-	return exitWith(map[capacity.Answer]int{capacity.Yes: exitOK, capacity.No: exitNotReached, capacity.Unknown: exitGap}[result.WhatIf.Answer])
+	return exitFor(cluster.Outcome)
+}
+
+// read counts one cluster, and answers the question.
+func (o *capacityOptions) read(ctx context.Context, flags *evidenceFlags) (cluster fleet.Cluster[capacity.Report], _ *cni.Network, _ error) {
+	scalings, err := flags.scalings(o.scale)
+	if err != nil {
+		return cluster, nil, err
+	}
+	evidence, err := flags.load(ctx, snapshot.Ref{})
+	if err != nil {
+		return cluster, nil, err
+	}
+	network := all.Detect(evidence.Snapshot)
+	model := capacity.New(network)
+	if err := cmp.Or(model.CheckPodRanges(), model.Narrow(cmp.Or(o.upgrade, o.nodePool))); err != nil {
+		return cluster, nil, err
+	}
+	result, err := model.Report(o.change.Zone)
+	if err == nil {
+		result.WhatIf, err = o.ask(model, scalings)
+	}
+	if err != nil {
+		return cluster, nil, err
+	}
+	flags.aim(network.Snapshot).capacity(result)
+	return fleet.Cluster[capacity.Report]{
+		Context: network.Snapshot.Source.Context, Result: result, Outcome: fleet.OfCapacity(result), Ranges: model.CloudRanges(),
+		Severity: -result.Total.PodsAtLeast,
+	}, network, nil
+}
+
+func (o *capacityOptions) runFleet(cmd *cobra.Command) error {
+	evidenceOf, err := o.evidence.forFleet()
+	if err != nil {
+		return err
+	}
+	return fleetCommand[capacity.Report]{
+		kind: "FleetCapacity",
+		read: func(ctx context.Context, app *app) (fleet.Cluster[capacity.Report], error) {
+			cluster, _, err := o.read(ctx, evidenceOf(app))
+			return cluster, err
+		},
+		unread: func(gap snapshot.Gap) *capacity.Report {
+			return &capacity.Report{APIVersion: finding.APIVersion, Kind: "Capacity", Gaps: []snapshot.Gap{gap}}
+		},
+		write: func(f *fleet.Fleet[capacity.Report]) error {
+			if o.output.format == report.CSV {
+				return report.CapacityCSV(o.Out, f)
+			}
+			isWhatIf := o.addsOrSets() || o.upgrade != "" || len(o.scale) > 0
+			return writeFleet(o.app, o.output.format, f, report.FleetCapacity(f, isWhatIf))
+		},
+	}.run(cmd, o.fleet)
 }
 
 // loadNetwork reads the whole cluster's evidence and detects its allocators.

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	_ "github.com/podberth/podberth/test/nocloud"
+
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/podberth/podberth/internal/cli"

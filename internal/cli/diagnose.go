@@ -4,6 +4,11 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/podberth/podberth/internal/analysis/capacity"
+	"github.com/podberth/podberth/internal/analysis/fleet"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
+
 	"github.com/spf13/cobra"
 
 	"github.com/podberth/podberth/internal/analysis/diagnose"
@@ -24,6 +29,7 @@ type diagnoseCommand struct {
 	*app
 	evidence *evidenceFlags
 	output   *outputFlag
+	fleet    *fleetFlags
 	details  bool
 	failOn   string
 }
@@ -42,8 +48,11 @@ but a gap could be hiding one.`,
 		Example: `  # A built-in incident; needs no cluster
   podberth diagnose --demo
 
-  # The whole cluster, with its AWS or Tencent account
+  # The whole cluster, with its cloud account
   podberth diagnose
+
+  # Several clusters, a row for each
+  podberth diagnose --contexts 'prod-*'
 
   # One pod, check by check
   podberth diagnose -n shop pod/catalog-6c88c85b7c-9sj6f
@@ -54,46 +63,72 @@ but a gap could be hiding one.`,
   # A CNI manifest, in CI
   podberth diagnose -f aws-node.yaml --fail-on=risk`,
 		Args: cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
+		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd, args) },
 	}
-	c.evidence = addEvidenceFlags(app, cmd)
+	c.evidence, c.fleet = addEvidenceFlags(app, cmd), addFleetFlags(app, cmd)
 	c.output = addOutputFlag(cmd, report.Markdown, report.HTML)
 	cmd.Flags().BoolVar(&c.details, "details", false, "Show every finding, risk and gap in full, however long the report gets")
 	cmd.Flags().StringVar(&c.failOn, "fail-on", failOnFinding, "What gives exit code 1: finding, or risk for findings and risks")
 	return cmd
 }
 
-func (c *diagnoseCommand) run(ctx context.Context, args []string) (err error) {
+func (c *diagnoseCommand) run(cmd *cobra.Command, args []string) (err error) {
 	if c.failOn != failOnFinding && c.failOn != failOnRisk {
 		return fmt.Errorf("--fail-on is %q: use finding or risk", c.failOn)
 	}
 	options := diagnose.Options{Namespace: c.evidence.namespace(), CheckManifests: c.failOn == failOnRisk}
+	if isFleet(cmd) {
+		return c.runFleet(cmd, options)
+	}
 	if len(args) == 1 {
 		if options.Target, err = c.evidence.target(args[0]); err != nil {
 			return err
 		}
 	}
-	evidence, err := c.evidence.load(ctx, options.Target)
+	diagnosis, network, err := c.evidence.diagnose(cmd.Context(), options)
 	if err != nil {
 		return err
 	}
-	diagnosis, network, err := investigate.Run(ctx, evidence.Snapshot, c.evidence.fetcher(evidence), options)
+	if err := c.print(diagnosis, network); err != nil || c.evidence.demo {
+		return err
+	}
+	return exitFor(fleet.OfDiagnosis(diagnosis, c.failOn == failOnRisk))
+}
+
+func (e *evidenceFlags) diagnose(ctx context.Context, options diagnose.Options) (*diagnose.Diagnosis, *cni.Network, error) {
+	evidence, err := e.load(ctx, options.Target)
+	if err != nil {
+		return nil, nil, err
+	}
+	diagnosis, network, err := investigate.Run(ctx, evidence.Snapshot, e.fetcher(evidence), options)
+	if err == nil {
+		e.aim(evidence.Snapshot).diagnosis(diagnosis)
+	}
+	return diagnosis, network, err
+}
+
+func (c *diagnoseCommand) runFleet(cmd *cobra.Command, options diagnose.Options) error {
+	evidenceOf, err := c.evidence.forFleet()
 	if err != nil {
 		return err
 	}
-	c.evidence.aim(evidence.Snapshot).diagnosis(diagnosis)
-	if err := c.print(diagnosis, network); err != nil {
-		return err
-	}
-	switch {
-	case c.evidence.demo:
-		return nil
-	case len(diagnosis.Findings) > 0, c.failOn == failOnRisk && len(diagnosis.Risks) > 0:
-		return exitWith(exitNotReached)
-	case diagnosis.IsInconclusive():
-		return exitWith(exitGap)
-	}
-	return nil
+	return fleetCommand[diagnose.Diagnosis]{
+		kind: "FleetDiagnosis",
+		read: func(ctx context.Context, app *app) (cluster fleet.Cluster[diagnose.Diagnosis], _ error) {
+			d, network, err := evidenceOf(app).diagnose(ctx, options)
+			if err == nil {
+				cluster.Result, cluster.Outcome, cluster.Severity = d, fleet.OfDiagnosis(d, c.failOn == failOnRisk), len(d.Findings)
+				cluster.Ranges = capacity.New(network).CloudRanges()
+			}
+			return cluster, err
+		},
+		unread: func(gap snapshot.Gap) *diagnose.Diagnosis {
+			return &diagnose.Diagnosis{APIVersion: finding.APIVersion, Kind: "Diagnosis", Gaps: []snapshot.Gap{gap}}
+		},
+		write: func(f *fleet.Fleet[diagnose.Diagnosis]) error {
+			return writeFleet(c.app, c.output.format, f, report.FleetDiagnosis(f))
+		},
+	}.run(cmd, c.fleet)
 }
 
 // fetcher returns nil for saved files, which spares them a second diagnosis.

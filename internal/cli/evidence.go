@@ -92,8 +92,8 @@ func (e *evidenceFlags) load(ctx context.Context, target snapshot.Ref) (*collect
 	return evidence, nil
 }
 
-// request checks the flags, and reads the kubeconfig only if the cluster is needed.
-func (e *evidenceFlags) request() (collect.Request, error) {
+// requestOfFlags checks the flags.
+func (e *evidenceFlags) requestOfFlags() (collect.Request, error) {
 	request := collect.Request{Files: e.files, Stdin: e.app.In, Cloud: e.cloud}
 	if e.demo && (e.live || len(e.files) > 0) {
 		return request, errors.New("--demo reads its own incident: leave out -f and --live")
@@ -120,8 +120,14 @@ func (e *evidenceFlags) request() (collect.Request, error) {
 	if e.demo {
 		request.Demo = demo.Files()
 	}
-	if !e.readsCluster() {
-		return request, nil
+	return request, nil
+}
+
+// request checks the flags, and reads the kubeconfig only if the cluster is needed.
+func (e *evidenceFlags) request() (collect.Request, error) {
+	request, err := e.requestOfFlags()
+	if err != nil || !e.readsCluster() {
+		return request, err
 	}
 
 	if request.Cluster, err = e.app.restConfig(); err != nil {

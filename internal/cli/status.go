@@ -2,9 +2,14 @@ package cli
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"time"
+
+	"github.com/podberth/podberth/internal/analysis/fleet"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/snapshot"
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
@@ -17,6 +22,7 @@ import (
 type statusOptions struct {
 	watch  bool
 	output *outputFlag
+	fleet  *fleetFlags
 	// shown is what the last status that was printed is compared by.
 	shown []byte
 }
@@ -33,6 +39,9 @@ each it shows since when, the pods left and what blocks them. It needs nothing i
   podberth status -w
   podberth status worker-1 -o json`,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if isFleet(cmd) {
+				return o.runFleet(cmd, app)
+			}
 			names, err := nodeNames(args, "")
 			if err != nil {
 				return err
@@ -52,7 +61,7 @@ each it shows since when, the pods left and what blocks them. It needs nothing i
 		},
 	}
 	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "Print again at each change, until Ctrl-C")
-	o.output = addOutputFlag(cmd)
+	o.output, o.fleet = addOutputFlag(cmd), addFleetFlags(app, cmd)
 	return cmd
 }
 
@@ -81,4 +90,31 @@ func (o *statusOptions) show(app *app, status *result.Status) error {
 		return report.Data(app.Out, o.output.format, status)
 	}
 	return report.Status(app.Out, app.terminal(), status)
+}
+
+func (o *statusOptions) runFleet(cmd *cobra.Command, whole *app) error {
+	return fleetCommand[result.Status]{
+		kind: "FleetStatus",
+		read: func(ctx context.Context, app *app) (cluster fleet.Cluster[result.Status], _ error) {
+			target, err := connectMaintenance(app)
+			if err != nil {
+				return cluster, err
+			}
+			err = status.Watch(ctx, target, nil, func(status *result.Status) (bool, error) {
+				status.Aim(app.connectionFlags())
+				cluster.Result, cluster.Outcome, cluster.Severity = status, fleet.Fine, len(status.Nodes)
+				if len(status.Nodes) > 0 {
+					cluster.Outcome = fleet.Noted
+				}
+				return false, nil
+			})
+			return cluster, err
+		},
+		unread: func(gap snapshot.Gap) *result.Status {
+			return &result.Status{APIVersion: finding.APIVersion, Kind: "MaintenanceStatus", Notes: []string{gap.Summary}}
+		},
+		write: func(f *fleet.Fleet[result.Status]) error {
+			return writeFleet(whole, o.output.format, f, report.FleetStatus(f))
+		},
+	}.run(cmd, o.fleet)
 }

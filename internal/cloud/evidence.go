@@ -21,11 +21,14 @@ var nouns = map[snapshot.Kind]string{
 	snapshot.KindInstanceType: "instance types",
 	snapshot.KindRouteTable:   "route tables",
 	snapshot.KindVPC:          "VPC ranges",
+	snapshot.KindNodePools:    "node pools",
 	snapshot.KindPodSubnets:   "cluster's pod subnets",
 }
 
 func mayHideCause(kind snapshot.Kind) bool {
-	return kind != snapshot.KindInstanceType && kind != snapshot.KindRouteTable && kind != snapshot.KindVPC
+	return !slices.Contains([]snapshot.Kind{
+		snapshot.KindInstanceType, snapshot.KindRouteTable, snapshot.KindVPC, snapshot.KindNodePools,
+	}, kind)
 }
 
 // Evidence is one reading of a cloud account.
@@ -112,6 +115,7 @@ func (e *Evidence) keepOwn(snap *snapshot.Snapshot, machines []*snapshot.Node) b
 
 func (e *Evidence) servesPods(snap *snapshot.Snapshot, subnet *snapshot.Subnet) bool {
 	return e.Cloud.Cluster != nil && slices.Contains(e.Cloud.Cluster.PodSubnets, subnet.ID) ||
+		slices.ContainsFunc(e.Cloud.NodePools, func(pool *snapshot.NodePool) bool { return pool.PodSubnet == subnet.ID }) ||
 		slices.ContainsFunc(snap.ENIConfigs, func(c *snapshot.ENIConfig) bool { return c.Subnet == subnet.ID }) ||
 		slices.ContainsFunc(snap.Pods, func(p *snapshot.Pod) bool { return slices.ContainsFunc(p.IPs, subnet.CIDR.Contains) })
 }

@@ -26,6 +26,11 @@ type Provider struct {
 	RegionOf func(*snapshot.Node) string
 	// RenamesZones means that a node's zone label may differ from the cloud's own name for that zone.
 	RenamesZones bool
+	// ListsClusters means that its networks are found through the managed cluster that runs the nodes. Its CNIs can
+	// be diagnosed without them, so a failure to read them hides no cause.
+	ListsClusters bool
+	// Upgrade returns how its managed Kubernetes upgrades some nodes of one pool. It reports false for other nodes.
+	Upgrade func(*snapshot.Snapshot, []*snapshot.Node) (Surge, bool)
 
 	Subnets SubnetRules
 	// Prefixes is nil for a cloud that does not delegate /28 prefixes to interfaces.
@@ -42,6 +47,8 @@ type Provider struct {
 type SubnetRules struct {
 	// IDPrefix starts the ID of a subnet.
 	IDPrefix string
+	// Regional subnets span the zones.
+	Regional bool
 	// ReservedFirst and ReservedLast count the addresses that the cloud keeps at each end of a subnet.
 	ReservedFirst, ReservedLast int
 	// LargestBits and SmallestBits are the prefix lengths that a subnet may have.
@@ -93,7 +100,11 @@ type Commands struct {
 	// UseSubnet returns the step after which nodes like one, or their pods, get addresses from a subnet.
 	UseSubnet func(s *snapshot.Snapshot, like *snapshot.Node, subnet NewSubnet) finding.Step
 	// AddPodRange returns the steps that give nodes a further pod range, where the cloud itself gives out podCIDRs.
-	AddPodRange func(NewSubnet) []finding.Step
+	AddPodRange func(*snapshot.Snapshot, NewSubnet) []finding.Step
+	// MoreNodeAddresses returns the step for a subnet that is full of nodes whose pods have addresses of another range.
+	MoreNodeAddresses func(*snapshot.Snapshot, *snapshot.Subnet) finding.Step
+	// Terraform returns as HCL what CreateSubnet and UseSubnet do, or else AddPodRange.
+	Terraform func(s *snapshot.Snapshot, like *snapshot.Node, subnet NewSubnet) string
 }
 
 // Denial is a call of a CNI that the cloud has refused.
@@ -115,6 +126,8 @@ type NewSubnet struct {
 	OutsideVPC bool
 	// RoutesOf is the subnet whose routes it should share, or "".
 	RoutesOf string
+	// Tags are those by which the CNI finds it.
+	Tags snapshot.Labels
 }
 
 // Word returns the subnet's ID as a shell word.

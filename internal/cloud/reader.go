@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -24,6 +25,8 @@ type Connection struct {
 	Profile, Region, Cluster string
 	// Timeout is how long one call may take, with its retries.
 	Timeout time.Duration
+	// NodePools asks for the node pools of a cloud where they take calls and a permission of their own.
+	NodePools bool
 }
 
 // Account is one region of one cloud account. None of its calls changes anything.
@@ -48,6 +51,27 @@ type Call struct {
 	Read   func(context.Context) ([]*Reply, error)
 }
 
+// Call returns a call that gives the cluster's settings, which the search for it has read already.
+func (c Cluster) Call(provider snapshot.Provider, account string) Call {
+	reply := c.Reply(provider)
+	reply.Account = account
+	return Call{Kind: reply.Kind, Read: func(context.Context) ([]*Reply, error) { return []*Reply{reply}, nil }}
+}
+
+// DecodeRows reads the rows of a list as the saved ones are read. It leaves out a row of no known shape.
+func (p *Provider) DecodeRows(rows []json.RawMessage) (replies []*Reply, _ error) {
+	for _, row := range rows {
+		reply, err := Registry{p}.Decode(row)
+		if err != nil {
+			return nil, err
+		}
+		if reply != nil {
+			replies = append(replies, reply)
+		}
+	}
+	return replies, nil
+}
+
 // Fault is why a call failed, as far as the remedy differs.
 type Fault int
 
@@ -60,6 +84,8 @@ const (
 	Throttled
 	// Unidentified means that the user must say which managed cluster is this one.
 	Unidentified
+	// NoCluster means that the nodes are not those of a managed cluster.
+	NoCluster
 )
 
 // CallError is a failed call.
@@ -80,6 +106,12 @@ func (e *CallError) Error() string {
 // BadCredentials is the Detail of a call that was refused for its credentials, given the cloud's error code.
 func BadCredentials(code string) string {
 	return "the credentials are expired or invalid (" + code + ")"
+}
+
+// NotRunning is the error for an account in which no managed cluster, or more than one, runs the nodes.
+func NotRunning(account string, found int) error {
+	return &CallError{Fault: NoCluster, Detail: fmt.Sprintf("%s in %s run these nodes",
+		text.Count(found, "managed cluster"), account)}
 }
 
 // AsCallError returns the failed call within an error. Any other error counts as Unavailable.
@@ -103,13 +135,18 @@ func (r *Reader) Gap(kind snapshot.Kind, err error) snapshot.Gap {
 	switch failed.Fault {
 	case Unauthenticated:
 		gap.Remedy = "Sign in to the cluster's account, choose it with --profile, or add saved replies with --live -f."
-		gap.Command = r.Commands.WhoAmI
+		if gap.Command = r.Commands.WhoAmI; r.ListsClusters {
+			gap.Remedy = "Sign in, add saved replies with --live -f, or pass --cloud=none."
+		}
 	case Denied:
 		gap.Remedy = "Allow " + failed.Action + " for this identity."
 	case Throttled:
 		gap.Remedy = "Try again shortly. The CNI shares this rate limit, and may be throttled too."
 	case Unidentified:
 		gap.Remedy = "Name the cluster with --" + r.ClusterFlag + "."
+	case NoCluster:
+		gap.Remedy = "Add the subnets with --live -f, or pass --cloud=none."
+		gap.Command = r.Commands.SaveSubnets
 	case Unavailable:
 		gap.Remedy = "Check the connection to " + r.Title + " and try again, or pass --cloud=none."
 	}

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -30,6 +31,8 @@ type Output struct {
 	Keys, PreambleKeys []string
 	// Programs are the first words of the commands, and Failures start what they print in place of a reply.
 	Programs, Failures []string
+	// Kinds are the values that a reply may have under the key "kind".
+	Kinds []string
 }
 
 // Reply is one page of one call.
@@ -52,6 +55,26 @@ type Reply struct {
 type Cluster struct {
 	snapshot.ManagedCluster
 	VPC string
+	// VPCPath is where the API has the VPC or, for an empty VPC, the list in which it is.
+	VPCPath   string
+	NodePools []*snapshot.NodePool
+	// Runs, if set, reports whether a node is one of this cluster's.
+	Runs func(*snapshot.Node) bool
+}
+
+// Reply returns the cluster's settings as the reply of a cloud.
+func (c Cluster) Reply(provider snapshot.Provider) *Reply {
+	return &Reply{
+		Kind:  snapshot.KindNodePools,
+		Cloud: snapshot.Cloud{Provider: provider, Cluster: &c.ManagedCluster, NodePools: c.NodePools},
+	}
+}
+
+// Running returns the clusters that run one of some nodes. With no nodes to judge by, it returns them all.
+func Running(clusters []Cluster, nodes []*snapshot.Node) []Cluster {
+	return slices.DeleteFunc(slices.Clone(clusters), func(c Cluster) bool {
+		return c.Runs != nil && len(nodes) > 0 && !slices.ContainsFunc(nodes, c.Runs)
+	})
 }
 
 // Failure is a cloud's refusal.
@@ -84,6 +107,7 @@ func (r *Reply) AddTo(cloud *snapshot.Cloud) {
 	cloud.Reservations = append(cloud.Reservations, r.Reservations...)
 	cloud.InstanceTypes = append(cloud.InstanceTypes, r.InstanceTypes...)
 	cloud.RouteTables = append(cloud.RouteTables, r.RouteTables...)
+	cloud.NodePools, cloud.Counts = append(cloud.NodePools, r.NodePools...), append(cloud.Counts, r.Counts...)
 	if r.Cluster != nil {
 		mergeCluster(cloud, *r.Cluster)
 	}
@@ -105,12 +129,14 @@ func mergeCluster(cloud *snapshot.Cloud, more snapshot.ManagedCluster) {
 		cloud.Cluster = &more
 		return
 	}
-	if len(known.PodSubnets) == 0 { // An empty list, like a null one, means that the call does not say.
-		known.PodSubnets = more.PodSubnets
+	podSubnets := known.PodSubnets
+	if len(podSubnets) == 0 { // An empty list, like a null one, means that the call does not say.
+		podSubnets = more.PodSubnets
 	}
-	if more.ID != "" {
-		known.ID, known.PodRange, known.ServiceRange = more.ID, more.PodRange, more.ServiceRange
+	if more.ID == "" {
+		more = *known
 	}
+	more.PodSubnets, cloud.Cluster = podSubnets, &more
 }
 
 // Document is a JSON object that may be a reply.
@@ -161,6 +187,12 @@ func (w *Word) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 		*w = Word(token.String())
 	}
 	return err
+}
+
+// Number returns the word's value, and whether it is a number.
+func (w Word) Number() (int, bool) {
+	value, err := strconv.ParseFloat(string(w), 64)
+	return int(value), err == nil
 }
 
 // Tags are a resource's tags as the replies list them.

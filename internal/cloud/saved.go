@@ -54,6 +54,10 @@ func (s *Saved) Fill(snap *snapshot.Snapshot) {
 	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
 		read.cover(s.Clouds, kind, byKind[kind])
 	}
+	if provider.ListsClusters {
+		read.keepRunning(provider, snap, clusters)
+		clusters = nil
+	}
 	if read.keepOwn(snap, provider.Machines(snap.Nodes)) {
 		read.chooseCluster(provider, snap, clusters)
 	}
@@ -62,7 +66,7 @@ func (s *Saved) Fill(snap *snapshot.Snapshot) {
 
 // cover records what the replies of one kind are complete for.
 func (e *Evidence) cover(clouds Registry, kind snapshot.Kind, replies []savedReply) {
-	if kind == snapshot.KindPodSubnets {
+	if kind == snapshot.KindPodSubnets || kind == snapshot.KindNodePools {
 		return // Its coverage rests on the chosen cluster's answer, not on paging.
 	}
 	var whole []savedReply
@@ -156,4 +160,20 @@ func (e *Evidence) chooseCluster(provider *Provider, snap *snapshot.Snapshot, cl
 		})
 	}
 	e.CoverPodSubnets()
+}
+
+// keepRunning takes the one saved cluster that runs the nodes, and drops the subnets of other VPCs, which may have the
+// same ranges.
+func (e *Evidence) keepRunning(provider *Provider, snap *snapshot.Snapshot, saved []Cluster) {
+	switch clusters := Candidates(snap, Running(saved, snap.Nodes)); {
+	case len(clusters) == 1:
+		clusters[0].Reply(provider.Name).AddTo(&e.Cloud)
+		e.keepVPCs([]string{clusters[0].VPC})
+	case len(saved) > 0:
+		e.Gaps = append(e.Gaps, snapshot.Gap{
+			Kind: snapshot.KindNodePools, Remedy: "Save this cluster's own settings.", Command: provider.Commands.SaveCluster,
+			Summary: fmt.Sprintf("%d of the %s saved could be this one, so its node pools are not known",
+				len(clusters), text.Count(len(saved), "cluster")),
+		})
+	}
 }

@@ -112,11 +112,18 @@ type Pool struct {
 	CIDRs []netip.Prefix
 	// Size is the usable addresses, and Free those that no node holds.
 	Size, Free Number
+	// FreeAtMost may be known where Free is not.
+	FreeAtMost Number
+	held       int
 	// Blocks are the aligned ranges of BlockSize addresses that nodes take whole: /28s, IPAM blocks or podCIDRs.
 	BlockSize          int
 	Blocks, FreeBlocks Number
 	// Map is set for a subnet that the cloud listed.
 	Map *blocks.Map
+	// Within is the cloud subnet of which a cluster range is a secondary range, or "".
+	Within string
+	// Widen, if it has a command, is the cheapest way to more room.
+	Widen finding.Step
 }
 
 // AddressesInUse counts the pods that hold an address of their node. Pods that request a branch resource do not.

@@ -16,6 +16,8 @@ type Growth struct {
 	ENIs *ENIs
 	// Borrows means that, once its pools are empty, the node takes what other nodes hold warm from them.
 	Borrows bool
+	// MayTakeSingles means that the node carries on with single addresses when no block is free.
+	MayTakeSingles bool
 	// AgentAddresses are those that the CNI's agent takes for itself, and LostPerBlock those of each further block
 	// that serve no pod.
 	AgentAddresses, LostPerBlock int

@@ -51,6 +51,8 @@ type Tuning struct {
 	LimitedBy Limit
 	// Apply puts the settings in force.
 	Apply finding.Step
+	// Terraform is the same as HCL, for a CNI that a cloud installs as an add-on.
+	Terraform string
 }
 
 // TuneWarm returns the tuning for a CNI whose only setting is the least number of addresses that a node keeps ready.
@@ -77,6 +79,8 @@ type RangeAdviser interface {
 type RangeAdvice struct {
 	// Steps returns what to run, given the CNI's nodes in the zone. It is nil where the mode allows no further range.
 	Steps func(cloud.NewSubnet, []*snapshot.Node) []finding.Step
+	// Terraform, if set, returns the same as HCL.
+	Terraform func(cloud.NewSubnet, []*snapshot.Node) string
 	// Cloud is set where the range is a subnet of that cloud, and nil where it is the cluster's own.
 	Cloud *cloud.Provider
 	// ForPrefixes means that new nodes will take /28 blocks, whatever today's nodes do.
@@ -89,13 +93,29 @@ func SubnetAdvice(s *snapshot.Snapshot, provider *cloud.Provider) RangeAdvice {
 	if commands.CreateSubnet == nil || commands.UseSubnet == nil {
 		return RangeAdvice{Cloud: provider}
 	}
-	return RangeAdvice{Cloud: provider, Steps: func(subnet cloud.NewSubnet, nodes []*snapshot.Node) []finding.Step {
-		use := commands.UseSubnet(s, slices.Concat(nodes, s.Nodes, []*snapshot.Node{{}})[0], subnet)
+	advice := RangeAdvice{Cloud: provider, Terraform: CloudTerraform(s, provider)}
+	advice.Steps = func(subnet cloud.NewSubnet, nodes []*snapshot.Node) []finding.Step {
+		use := commands.UseSubnet(s, exampleNode(s, nodes), subnet)
 		if subnet.ID != "" {
 			return []finding.Step{use}
 		}
 		return append(commands.CreateSubnet(s, subnet), use)
-	}}
+	}
+	return advice
+}
+
+func exampleNode(s *snapshot.Snapshot, nodes []*snapshot.Node) *snapshot.Node {
+	return slices.Concat(nodes, s.Nodes, []*snapshot.Node{{}})[0]
+}
+
+// CloudTerraform returns a cloud's own HCL for a further subnet or range, or nil if it has none.
+func CloudTerraform(s *snapshot.Snapshot, provider *cloud.Provider) func(cloud.NewSubnet, []*snapshot.Node) string {
+	if provider.Commands.Terraform == nil {
+		return nil
+	}
+	return func(subnet cloud.NewSubnet, nodes []*snapshot.Node) string {
+		return provider.Commands.Terraform(s, exampleNode(s, nodes), subnet)
+	}
 }
 
 // RiskFinder is an allocator with risks of its own, such as unwise settings.

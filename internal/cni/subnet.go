@@ -41,6 +41,17 @@ func (x *Subnets) NewPool(subnet *snapshot.Subnet, enis []*snapshot.Interface) *
 		Size: Known(Size(subnet.CIDR) - x.provider.Subnets.Reserved()), Free: Known(subnet.Available),
 		Map: blocks.NewMap(x.snapshot, x.provider, subnet, enis),
 	}
+	for _, further := range subnet.Ranges {
+		if further.Name == "" { // Only a named range is for another purpose.
+			pool.Size.Value += Size(further.CIDR) - x.provider.Subnets.Reserved()
+		}
+	}
+	if subnet.Uncounted {
+		pool.Free, pool.FreeAtMost = Number{}, pool.Size
+	}
+	if x.provider.Subnets.Regional {
+		pool.Hold(x.nodesIn(subnet))
+	}
 	if x.provider.Prefixes != nil {
 		pool.BlockSize, pool.Blocks = blocks.Size, Known(pool.Map.Delegable)
 		// Whatever the interfaces hold, fewer than 16 free addresses leave no block outside a reservation.
@@ -52,6 +63,22 @@ func (x *Subnets) NewPool(subnet *snapshot.Subnet, enis []*snapshot.Interface) *
 		}
 	}
 	return pool
+}
+
+func (x *Subnets) nodesIn(subnet *snapshot.Subnet) (count int) {
+	for _, node := range x.snapshot.Nodes {
+		if slices.ContainsFunc(node.InternalIPs, subnet.CIDR.Contains) {
+			count++
+		}
+	}
+	return count
+}
+
+// Hold lowers what is free to what the cluster itself leaves, since a cloud's count may be missing, old or partial.
+func (p *Pool) Hold(addresses int) {
+	p.held += addresses
+	left := max(0, p.Size.Value-p.held)
+	p.Free.Value, p.FreeAtMost.Value = min(p.Free.Value, left), min(p.FreeAtMost.Value, left)
 }
 
 func (x *Subnets) hasReservations(id string) bool {
@@ -73,6 +100,9 @@ func (x *Subnets) Pools(ids []string) []*Pool {
 // show this node, as with another account's files, where the same range may well exist.
 func (x *Subnets) Home(node *snapshot.Node) *snapshot.Subnet {
 	s := x.snapshot
+	if node.PlannedSubnet != "" {
+		return s.Subnet(node.PlannedSubnet)
+	}
 	interfaces := s.InterfacesOf(node)
 	for _, eni := range interfaces {
 		if slices.Contains(node.InternalIPs, eni.Primary) || eni.DeviceIndex == 0 && eni.Card == 0 {
@@ -82,7 +112,10 @@ func (x *Subnets) Home(node *snapshot.Node) *snapshot.Subnet {
 	var home *snapshot.Subnet
 	for _, subnet := range s.Cloud.Subnets {
 		sameZone := node.Zone() == "" || subnet.Zone == "" || subnet.Zone == node.Zone() || x.provider.RenamesZones
-		if !sameZone || !slices.ContainsFunc(node.InternalIPs, subnet.CIDR.Contains) {
+		isFurther := func(r snapshot.Range) bool {
+			return r.Name == "" && slices.ContainsFunc(node.InternalIPs, r.CIDR.Contains)
+		}
+		if !sameZone || !slices.ContainsFunc(node.InternalIPs, subnet.CIDR.Contains) && !slices.ContainsFunc(subnet.Ranges, isFurther) {
 			continue
 		}
 		if home != nil {

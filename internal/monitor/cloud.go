@@ -42,7 +42,7 @@ func (p *cloudPoller) isDue(nodes []*snapshot.Node) bool {
 
 // mayReread is false after a failure: a cloud that is throttling must not be asked more often.
 func (p *cloudPoller) mayReread() bool {
-	return p.provider != "" && p.isWhole() && p.clock.Since(p.readAt) >= p.interval/rereadsPerInterval
+	return p.provider != "" && p.isWhole() && p.latest.Cloud.Provider != "" && p.clock.Since(p.readAt) >= p.interval/rereadsPerInterval
 }
 
 func (p *cloudPoller) isWhole() bool {
@@ -56,7 +56,7 @@ func (p *cloudPoller) read(ctx context.Context, cluster *snapshot.Snapshot) {
 	p.provider, p.latest = p.options.ProviderFor(cluster.Nodes), live.Read(ctx, p.options, cluster)
 	p.readAt = p.clock.Now()
 	p.due = p.readAt.Add(wait.Jitter(p.interval*4/5, 0.5)) // From 80% to 120%.
-	if p.readings++; p.isWhole() {
+	if p.readings++; p.isWhole() && (p.provider == "" || p.latest.Cloud.Provider != "") {
 		p.goodAt = p.readAt
 	} else {
 		p.failures++
@@ -66,5 +66,9 @@ func (p *cloudPoller) read(ctx context.Context, cluster *snapshot.Snapshot) {
 func (p *cloudPoller) addTo(snap *snapshot.Snapshot) { p.latest.AddTo(snap) }
 
 func (p *cloudPoller) state() cloudState {
-	return cloudState{polled: p.provider != "", whole: p.isWhole(), goodAt: p.goodAt, readings: p.readings, failures: p.failures}
+	// A cloud that only adds detail, and for which there are no credentials, must raise no alert.
+	isGivenUp := p.isWhole() && p.latest.Cloud.Provider == ""
+	return cloudState{
+		polled: p.provider != "" && !isGivenUp, whole: p.isWhole(), goodAt: p.goodAt, readings: p.readings, failures: p.failures,
+	}
 }

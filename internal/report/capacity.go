@@ -45,6 +45,8 @@ func Capacity(w io.Writer, terminal Terminal, s *snapshot.Snapshot, r *capacity.
 	}
 	if r.WhatIf != nil {
 		page.nextSteps(r.WhatIf.Steps)
+	} else {
+		page.nextSteps(r.Steps)
 	}
 	page.missingEvidence(r.Gaps)
 	_, err := page.WriteTo(w)
@@ -55,6 +57,9 @@ func headroomSentence(r *capacity.Report) string {
 	total, place := r.Total, ""
 	if r.Zone != "" {
 		place = " in " + r.Zone
+	}
+	if r.NodePool != "" {
+		place += " in node pool " + r.NodePool
 	}
 	// Where zones stop at different limits, one word for them all would mislead.
 	limitedBy := func(of func(capacity.Group) cni.Limit) string {
@@ -103,13 +108,19 @@ func (p *Page) whatIf(v *capacity.Verdict) {
 		mark, tone = "✗ No", Bad
 	case capacity.Unknown:
 	}
-	p.Line(tone, mark+": "+v.Question)
+	p.Line(tone, mark+proviso(v)+": "+v.Question)
 	p.Hang("  ", Strong, v.Reason)
 	for _, note := range v.Notes {
 		p.Hang("  ", Plain, note)
 	}
+	if rows := shareRows(v); len(rows) > 1 {
+		p.Blank()
+		p.Table(2, rows)
+	}
 	if len(v.Checks) == 0 {
-		p.Hang("  ", Faint, onlyAddresses)
+		if v.NewNodes == nil {
+			p.Hang("  ", Faint, onlyAddresses)
+		}
 		return
 	}
 	p.Blank()
@@ -120,6 +131,27 @@ func (p *Page) whatIf(v *capacity.Verdict) {
 			p.Command(2+2*9, check.Command)
 		}
 	}
+}
+
+// proviso follows a yes that depends on avoiding zones.
+func proviso(v *capacity.Verdict) string {
+	if len(v.Avoid) == 0 {
+		return ""
+	}
+	return ", but only by avoiding " + text.List(v.Avoid, 3)
+}
+
+// shareRows has the columns about pods only where some are added.
+func shareRows(v *capacity.Verdict) [][]string {
+	rows, columns := [][]string{{"ZONE", "NEW NODES", "NOT STARTED", "PODS ON OLD NODES", "ON NEW NODES", "NO ADDRESS"}}, 3
+	for _, share := range v.Zones {
+		counts := []int{share.NewNodes, share.NodesShort, share.PodsOnExistingNodes, share.PodsOnNewNodes, share.PodsShort}
+		rows = append(rows, append([]string{cmp.Or(share.Zone, "(none)")}, mapped(counts, strconv.Itoa)...))
+		if slices.Max(counts[2:]) > 0 {
+			columns = len(rows[0])
+		}
+	}
+	return mapped(rows, func(row []string) []string { return row[:columns] })
 }
 
 func morePods(room capacity.Room) string { return between(room.PodsAtLeast, room.PodsAtMost) }

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/podberth/podberth/internal/snapshot"
+
 	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/text"
@@ -73,13 +75,39 @@ func DiagnosisMarkdown(w io.Writer, d *diagnose.Diagnosis) error {
 		}
 		m.line("")
 	}
-	if len(d.Gaps) > 0 {
+	m.gaps(d.Gaps)
+	return m.writeTo(w)
+}
+
+func (m *markdownPage) gaps(gaps []snapshot.Gap) {
+	if len(gaps) > 0 {
 		m.line("## Gaps\n")
 	}
-	for i, gap := range d.Gaps {
+	for i, gap := range gaps {
 		m.line("%d. %s %s", i+1, inline(gap.Summary), inline(gap.Remedy))
 		m.command(gap.Command)
 	}
+}
+
+// table takes its headings from the first row, and writes nothing for a table with no other.
+func (m *markdownPage) table(rows [][]string) {
+	if len(rows) < 2 {
+		return
+	}
+	m.line("| %s |\n|%s", strings.Join(rows[0], " | "), strings.Repeat("---|", len(rows[0])))
+	for _, row := range rows[1:] {
+		m.line("| %s |", strings.Join(mapped(row, inline), " | "))
+	}
+	m.line("")
+}
+
+func (m *markdownPage) paragraphs(paragraphs ...string) {
+	for _, paragraph := range paragraphs {
+		m.line("%s\n", inline(paragraph))
+	}
+}
+
+func (m *markdownPage) writeTo(w io.Writer) error {
 	_, err := io.WriteString(w, strings.TrimRight(m.String(), "\n")+"\n")
 	return err
 }

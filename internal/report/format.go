@@ -22,6 +22,7 @@ const (
 	YAML     Format = "yaml"
 	Markdown Format = "markdown"
 	HTML     Format = "html"
+	CSV      Format = "csv"
 )
 
 // IsData reports whether the format is for programs.

@@ -31,10 +31,12 @@ var (
 // The template escapes markup by itself. Text from the cluster also goes through clean, for direction overrides and controls.
 var htmlTemplate = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("report").Funcs(template.FuncMap{
-		"clean":   func(value any) string { return text.Clean(fmt.Sprint(value)) },
-		"count":   text.Count,
-		"stepTag": stepTag,
-		"style":   func() template.CSS { return template.CSS(htmlStyle) },
+		"clean":     func(value any) string { return text.Clean(fmt.Sprint(value)) },
+		"count":     text.Count,
+		"stepTag":   stepTag,
+		"proviso":   proviso,
+		"shareRows": shareRows,
+		"style":     func() template.CSS { return template.CSS(htmlStyle) },
 	}).Parse(htmlSource))
 })
 
@@ -147,7 +149,7 @@ func (page *htmlPage) addHeadroom(r *capacity.Report) {
 		if page.Pools == nil {
 			page.Pools = [][]string{{"POOL", "RANGES", "ROOM"}}
 		}
-		page.Pools = append(page.Pools, []string{pool.Name, strings.Join(mapped(pool.CIDRs, netip.Prefix.String), " "), poolSentence(pool)})
+		page.Pools = append(page.Pools, []string{pool.Name, cidrs(pool.CIDRs), poolSentence(pool)})
 	}
 	for _, subnet := range subnetsInUse(r.Subnets) {
 		if subnet.FreeBlocks.Known {

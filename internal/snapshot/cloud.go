@@ -22,7 +22,10 @@ type Cloud struct {
 	InstanceTypes []*InstanceType
 	RouteTables   []*RouteTable
 	// Cluster is nil when the managed cluster's own settings were not read.
-	Cluster *ManagedCluster `json:"TKE"`
+	Cluster   *ManagedCluster `json:"TKE"`
+	NodePools []*NodePool     `json:",omitempty"`
+	// Counts come from a cloud that lists them apart from its subnets. Seal puts them into Subnets.
+	Counts []*FreeCount `json:",omitempty"`
 }
 
 // VPC is a virtual network.
@@ -49,6 +52,28 @@ type Subnet struct {
 	Tags Labels
 	// Public means that instances get a public address at launch.
 	Public bool
+	// Uncounted means that the cloud gave no count, so that Available says nothing.
+	Uncounted bool `json:",omitzero"`
+	// Path is the cloud's full name for it, where ID is a short form.
+	Path string `json:",omitempty"`
+	// Ranges are its secondary ranges.
+	Ranges []Range `json:",omitempty"`
+	// The resources that a subnet like this one must be attached to, by their full names.
+	RouteTable, NATGateway, SecurityGroup string `json:",omitempty"`
+}
+
+// Range is a named range of a subnet, apart from its own.
+type Range struct {
+	Name string
+	CIDR netip.Prefix
+	// Available is nil where the cloud gave no count.
+	Available *int
+}
+
+// FreeCount is the cloud's count of a subnet's free addresses.
+type FreeCount struct {
+	Subnet    string
+	Available int
 }
 
 // Interface is an elastic network interface.
@@ -125,4 +150,13 @@ type ManagedCluster struct {
 	Phase, Reason, ClaimExpiry string
 	// PodRange and ServiceRange are invalid when the cluster has none.
 	PodRange, ServiceRange netip.Prefix
+	// Project is the project or resource group, and Location the region or zone, that commands name beside the ID.
+	Project, Location string `json:",omitempty"`
+	// Path is the cloud's full name for it, where commands need that.
+	Path string `json:",omitempty"`
+	// Overlay means that the pods' addresses are not of the VPC.
+	Overlay bool `json:",omitzero"`
+	// Subnet is the default for node pools, and SpareRanges names its further ranges that the cluster may use for pods.
+	Subnet      string   `json:",omitempty"`
+	SpareRanges []string `json:",omitempty"`
 }

@@ -44,11 +44,15 @@ const (
 	KindRouteTable   Kind = "RouteTable"
 	KindPodSubnets   Kind = "PodSubnets" // TKE's list of the cluster's pod subnets
 	KindVPC          Kind = "VPC"
+	KindNodePools    Kind = "NodePools" // a managed cluster and its node pools
 )
 
 // IsOfCloud reports evidence that comes from the cloud account.
 func (k Kind) IsOfCloud() bool {
-	return slices.Contains([]Kind{KindCloud, KindSubnet, KindInterface, KindReservation, KindInstanceType, KindRouteTable, KindPodSubnets, KindVPC}, k)
+	return slices.Contains([]Kind{
+		KindCloud, KindSubnet, KindInterface, KindReservation, KindInstanceType, KindRouteTable, KindPodSubnets, KindVPC,
+		KindNodePools,
+	}, k)
 }
 
 // Key names an object within its kind.

@@ -31,6 +31,8 @@ type Node struct {
 	Conditions     Conditions
 	KubeletVersion string
 	BootID         string
+	// PlannedSubnet is set only on the description of a node that does not exist yet.
+	PlannedSubnet string `json:",omitempty"`
 }
 
 // Lease is a node's heartbeat, or a control-plane component's leader lease.

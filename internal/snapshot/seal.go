@@ -37,6 +37,8 @@ func (s *Snapshot) Seal() {
 	cloud.InstanceTypes = lastByID(cloud.InstanceTypes, func(v *InstanceType) string { return v.Name + "/" + v.Zone })
 	cloud.RouteTables = lastByID(cloud.RouteTables, func(v *RouteTable) string { return v.ID })
 
+	cloud.NodePools = lastByID(cloud.NodePools, func(v *NodePool) string { return v.Name })
+	cloud.applyCounts()
 	slices.SortStableFunc(s.Logs, func(a, b *Log) int { return cmp.Or(a.Pod.Compare(b.Pod), strings.Compare(a.Node, b.Node)) })
 	s.Gaps = tidyGaps(s.Gaps)
 	// Analyses ask about pods once per node, and a look-up ends at the first listing that answers.
@@ -50,6 +52,15 @@ func (s *Snapshot) Seal() {
 	}
 	s.ObservedAt = s.ObservedAt.UTC().Truncate(time.Second)
 	s.index = newIndex(s)
+}
+
+func (c *Cloud) applyCounts() {
+	for _, count := range c.Counts {
+		if i := slices.IndexFunc(c.Subnets, func(s *Subnet) bool { return s.ID == count.Subnet }); i >= 0 {
+			counted := *c.Subnets[i]
+			counted.Available, counted.Uncounted, c.Subnets[i] = count.Available, false, &counted
+		}
+	}
 }
 
 // Compare orders keys by namespace, then name.

@@ -3,6 +3,8 @@ package snapshot
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
@@ -24,6 +26,19 @@ type Workload struct {
 	Placement   Placement
 	HostNetwork bool
 	Component   *Component
+	// Template is kept for a Deployment or a StatefulSet. Older archives lack it.
+	Template *PodTemplate `json:",omitempty"`
+}
+
+// PodTemplate is what decides where the scheduler puts a workload's pods.
+type PodTemplate struct {
+	Labels    Labels
+	Placement Placement
+	Requests  Resources
+	// Spread and Affinity are only the required ones.
+	Spread                      []corev1.TopologySpreadConstraint
+	Affinity                    []corev1.PodAffinityTerm
+	HasHostPort, HasVolumeClaim bool
 }
 
 // IsKubeProxy reports a kube-proxy DaemonSet, by its name or the label with which it selects its pods.

@@ -2,6 +2,7 @@ package text
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 	"unicode"
@@ -70,4 +71,11 @@ func Sentence(clause string) string {
 		return clause
 	}
 	return string(unicode.ToUpper(first)) + clause[size:]
+}
+
+// Matches reports whether a word fits a pattern in which * stands for any text, slashes too, and ? for one character.
+func Matches(pattern, word string) bool {
+	expression := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(pattern))
+	matches, _ := regexp.MatchString("^(?s)"+expression+"$", word) // Only a pattern that is not UTF-8 fails.
+	return matches
 }

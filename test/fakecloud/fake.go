@@ -1,4 +1,4 @@
-// Package fakecloud serves the parts of the EC2 and Tencent APIs that podberth calls, on loopback, for the real SDKs.
+// Package fakecloud serves the parts of the clouds' APIs that podberth calls, on loopback, for the real SDKs.
 // The fakes page, throttle, deny and hide what the services' documents say that they do. They check no signature.
 package fakecloud
 
@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	_ "github.com/podberth/podberth/test/nocloud" // A test of one cloud must reach no other.
 
 	"github.com/podberth/podberth/internal/cloud/all"
 	"github.com/podberth/podberth/internal/cloud/aws"
@@ -48,6 +50,9 @@ type Fake struct {
 	clusters   []otherCluster
 	onCall     func(action string)
 	rareShapes bool
+
+	replies     Replies
+	credentials string
 }
 
 type fault struct {
@@ -75,11 +80,16 @@ func New(t testing.TB, cloud snapshot.Cloud) *Fake {
 // Start serves the cloud's own provider until Close.
 func Start(cloud snapshot.Cloud) *Fake {
 	f := &Fake{provider: cloud.Provider, cloud: cloud, closing: make(chan struct{}), faults: map[string]*fault{}, calls: map[string]int{}}
-	handler := f.serveAWS
-	if f.provider == tencent.Name {
-		handler = f.serveTencent
-	}
-	f.server = httptest.NewServer(http.HandlerFunc(handler))
+	f.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case f.provider == tencent.Name:
+			f.serveTencent(w, r)
+		case f.provider == aws.Name && r.Method == http.MethodPost, f.provider == "":
+			f.serveAWS(w, r)
+		default:
+			f.serveREST(w, r)
+		}
+	}))
 	f.URL = f.server.URL
 	return f
 }
@@ -92,6 +102,9 @@ func (f *Fake) Close() {
 
 // Env returns the environment that points podberth at the fake, with dummy keys and no metadata service.
 func (f *Fake) Env() []string {
+	if f.credentials != "" {
+		return f.restEnv()
+	}
 	if f.provider == tencent.Name {
 		return []string{"TENCENTCLOUD_ENDPOINT_URL=" + f.URL, "TENCENTCLOUD_SECRET_ID=dummy", "TENCENTCLOUD_SECRET_KEY=dummy"}
 	}

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/podberth/podberth/test/nocloud"
 )
 
 // Binary returns the path of podberth, built from this checkout. Under go test -race it has the race detector too.
@@ -152,7 +154,7 @@ func (c Command) StartShared(t testing.TB) *Running {
 }
 
 // Environment returns the variables under which the product may run in a test.
-// Both clouds have dummy keys and an endpoint on a reserved loopback port where
+// Every cloud has an endpoint on a reserved loopback port where
 // nothing listens.
 func Environment(t testing.TB) []string {
 	t.Helper()
@@ -160,12 +162,8 @@ func Environment(t testing.TB) []string {
 	must(t, err)
 	home, err := scratchDir("home")
 	must(t, err)
-	nowhere := "http://" + port.address()
-	return []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + home, "GORACE=halt_on_error=1 atexit_sleep_ms=0",
-		"AWS_EC2_METADATA_DISABLED=true", "AWS_ACCESS_KEY_ID=dummy", "AWS_SECRET_ACCESS_KEY=dummy", "AWS_ENDPOINT_URL=" + nowhere,
-		"TENCENTCLOUD_SECRET_ID=dummy", "TENCENTCLOUD_SECRET_KEY=dummy", "TENCENTCLOUD_ENDPOINT_URL=" + nowhere,
-	}
+	return append(nocloud.Environment(port.address()),
+		"PATH="+os.Getenv("PATH"), "HOME="+home, "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 }
 
 var silentPort = sync.OnceValues(reservePort)

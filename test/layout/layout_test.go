@@ -15,10 +15,10 @@ import (
 const internal = "github.com/podberth/podberth/internal/"
 
 var (
-	pure = regexp.MustCompile(`^(analysis|report|cni|snapshot|finding|act/maintenance/(state|plan)|` +
+	pure = regexp.MustCompile(`^(analysis|report|cni|snapshot|finding|karpenter|act/maintenance/(state|plan)|` +
 		`act/eviction/protocol)(/|$)`)
 	client = regexp.MustCompile(`^(k8s\.io/(client-go/(rest|kubernetes|dynamic|discovery)|cli-runtime)|` +
-		`sigs\.k8s\.io/controller-runtime|github\.com/(aws|tencentcloud)/)`)
+		`sigs\.k8s\.io/controller-runtime|github\.com/(aws|tencentcloud|Azure)/|golang\.org/x/oauth2/google)`)
 	// vendorFolder matches the folder of a CNI or a cloud, and the two lists of them.
 	vendorFolder = regexp.MustCompile(`^(cni|cloud)/[a-z0-9]+$`)
 	vendorName   = regexp.MustCompile(`(?i)\b(aws|amazon(aws)?|ec2|eks|ipamd|tencent|tke|qcloud|tccli|azure|aks|` +
@@ -99,5 +99,24 @@ func TestEveryVendorHasTests(t *testing.T) {
 		if isVendor(path) && len(p.TestGoFiles)+len(p.XTestGoFiles) == 0 {
 			t.Errorf("%s has no tests", path)
 		}
+	}
+}
+
+func TestEveryTestThatCouldReadACloudIsKeptFromIt(t *testing.T) {
+	listed, err := exec.CommandContext(t.Context(), "go", "list", "-test", "-f", "{{.ImportPath}} {{.Deps}}",
+		"github.com/podberth/podberth/...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	readers := 0
+	for line := range strings.Lines(string(listed)) {
+		if name, _, _ := strings.Cut(line, " "); strings.HasSuffix(name, ".test") && strings.Contains(line, "/azidentity") {
+			if readers++; !strings.Contains(line, "/test/nocloud") {
+				t.Errorf("%s links a cloud's credentials, and must import test/nocloud", name)
+			}
+		}
+	}
+	if readers == 0 {
+		t.Error("no test seems to link a cloud's credentials, so this proves nothing")
 	}
 }

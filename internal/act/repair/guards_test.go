@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	_ "github.com/podberth/podberth/test/nocloud"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 

@@ -106,7 +106,9 @@ func TestARemovedNodeStillKeepsItsSuccessorFromATaint(t *testing.T) {
 	now := taintedAt.Add(time.Minute)
 	clock := clocktesting.NewFakeClock(now)
 	n := &Nodes{cluster: &cluster{clock: clock}, tainted: map[string]lastSeen{}}
-	n.rememberTainted(&snapshot.Snapshot{Nodes: []*snapshot.Node{nodeIn("a", disruption.AddressTaint{})}})
+	removed := nodeIn("a", disruption.AddressTaint{})
+	removed.Taints = []corev1.Taint{{Key: disruption.NoAddresses, Effect: corev1.TaintEffectNoSchedule}}
+	n.rememberTainted(&snapshot.Snapshot{Nodes: []*snapshot.Node{removed}})
 	successor := nodeIn("a", disruption.AddressTaint{})
 	successor.Created = now
 	for _, want := range []Result{NeedsPerson, ""} {

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	_ "github.com/podberth/podberth/test/nocloud"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podberth/podberth/internal/act/verify/verifyresult"

@@ -1,10 +1,12 @@
 package capacity
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
 	"github.com/podberth/podberth/internal/cloud"
@@ -27,6 +29,32 @@ func (m *Model) SubnetsInUse() []*blocks.Map {
 		return all
 	}
 	return used
+}
+
+// CloudRanges returns the subnets and secondary ranges in use, which other clusters may use too.
+func (m *Model) CloudRanges() (ranges []CloudRange) {
+	users, residents, selected := m.nodesByPool(), m.nodesByHome(), m.subnetsOfStarts()
+	for _, id := range slices.Sorted(maps.Keys(m.pools)) {
+		pool := m.pools[id]
+		subnet := m.snapshot.Subnet(cmp.Or(pool.Within, id))
+		if subnet != nil && len(pool.CIDRs) > 0 && (len(users[id])+len(residents[id]) > 0 || selected.Has(id)) {
+			ranges = append(ranges, CloudRange{
+				Key: strings.ToLower(cmp.Or(subnet.Path, subnet.ID)) + " " + pool.CIDRs[0].String(),
+				ID:  id, CIDR: pool.CIDRs[0], Zone: pool.Zone, FreeAddresses: pool.Free,
+			})
+		}
+	}
+	return ranges
+}
+
+// CloudRange is a cloud subnet, or a secondary range of one.
+type CloudRange struct {
+	// Key is the same in every cluster that uses it.
+	Key           string       `json:"-"`
+	ID            string       `json:"id"`
+	CIDR          netip.Prefix `json:"cidr"`
+	Zone          string       `json:"zone"`
+	FreeAddresses cni.Number   `json:"freeAddresses"`
 }
 
 // hasOwnRanges reports a cluster whose nodes all take pod addresses from its own pools and ranges,

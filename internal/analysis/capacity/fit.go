@@ -124,6 +124,8 @@ func binding(stops map[cni.Limit]int) cni.Limit {
 	}
 	rank := func(limit cni.Limit) int {
 		switch {
+		case limit == LimitNodePool: // It stops the pool in every zone.
+			return 3
 		case isShared(limit) && stops[limit]*4 >= total:
 			return 2
 		case limit == LimitCordoned || limit == LimitNotReady || limit == LimitAgentDown:

@@ -56,6 +56,9 @@ func (m *Model) Gaps() []snapshot.Gap {
 		Remedy: "Find the cause first.", Command: "podberth diagnose",
 	})
 	add(len(types) > 0, m.unknownTypes(types))
+	if gap := m.autoscalerGap(); gap.Summary != "" {
+		add(true, gap)
+	}
 	for _, n := range m.nodes {
 		add(n.Gap.Summary != "", n.Gap)
 	}

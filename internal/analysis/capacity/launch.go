@@ -30,6 +30,8 @@ type nodePlan struct {
 	cni.NodePlan
 	like *countedNode
 	load load
+	// quota is how many such nodes the limits of its node pool allow. It is not known where there are none.
+	quota cni.Number
 }
 
 // planLike describes a new node in another's place.
@@ -60,7 +62,12 @@ func (m *Model) planLike(n *countedNode, instanceType string, pods int) nodePlan
 	if n.PlanNode != nil {
 		n.PlanNode(&plan)
 	}
-	return nodePlan{NodePlan: plan, like: n}
+	plan.MaxPods = cmp.Or(n.ownMaxPods, plan.MaxPods)
+	whole := nodePlan{NodePlan: plan, like: n}
+	if pool := m.autoscaled[n.node.Pool()]; pool != nil {
+		whole.quota = pool.NodesLeft(n.node)
+	}
+	return whole
 }
 
 // countAs returns what a node could hold if it were of another type. A node of that type tells, or else the allocator.
@@ -77,21 +84,22 @@ func (m *Model) countAs(n *countedNode, instanceType string) cni.Count {
 	return m.network.For(n.node).Count(&other)
 }
 
-// plans describes new nodes like some existing ones: one for each place in which those are launched,
+// plansLike describes new nodes like some existing ones: one for each place in which those are launched,
 // of the commonest type there unless one is given, and with as many pods as they have on average.
-func (m *Model) plans(nodes []*countedNode, instanceType string) []nodePlan {
+func (m *Model) plansLike(nodes []*countedNode, instanceType string) []nodePlan {
 	places := map[string][]*countedNode{}
 	for _, n := range nodes {
 		place := n.node.Zone() + "/" + n.NewNode.Pool + "/" + n.home + "/" + n.node.Labels[corev1.LabelOSStable]
+		if m.snapshot.NodePool(n.node.Pool()) != nil || m.autoscaled[n.node.Pool()] != nil {
+			place += "/" + n.node.Pool() // Its settings are its own.
+		}
 		places[place] = append(places[place], n)
 	}
 	var plans []nodePlan
 	for _, place := range slices.Sorted(maps.Keys(places)) {
-		byType := groupBy(places[place], (*snapshot.Node).InstanceType)
-		byCount := func(a, b string) int { return len(byType[a]) - len(byType[b]) }
-		commonest := slices.MaxFunc(slices.Sorted(maps.Keys(byType)), byCount)
-		like := byType[commonest]
-		if same := byType[instanceType]; instanceType != "" && same != nil {
+		like := commonestType(places[place])
+		commonest := like[0].node.InstanceType()
+		if same := groupBy(places[place], (*snapshot.Node).InstanceType)[instanceType]; instanceType != "" && same != nil {
 			like = same
 		}
 		plan := m.planLike(like[0], cmp.Or(instanceType, commonest), meanDemand(like))
@@ -101,6 +109,12 @@ func (m *Model) plans(nodes []*countedNode, instanceType string) []nodePlan {
 		plans = append(plans, plan)
 	}
 	return plans
+}
+
+func commonestType(nodes []*countedNode) []*countedNode {
+	byType := groupBy(nodes, (*snapshot.Node).InstanceType)
+	byCount := func(a, b string) int { return len(byType[a]) - len(byType[b]) }
+	return byType[slices.MaxFunc(slices.Sorted(maps.Keys(byType)), byCount)]
 }
 
 // meanDemand is at least one, because a node that can run no pod is of no use.
@@ -115,7 +129,7 @@ func meanDemand(nodes []*countedNode) int {
 // NodesThatFit returns how many more nodes can get addresses, if nothing else grows.
 // Each is like the commonest of some existing nodes, and runs as many pods as they do on average.
 func (m *Model) NodesThatFit(like func(*snapshot.Node) bool) Fit {
-	return m.nodesThatFit(m.where(like))
+	return m.copiesThatFit(m.plansWhere(like, ""))
 }
 
 func (m *Model) nodesThatFit(nodes []*countedNode) Fit { return m.copiesThatFit(m.plans(nodes, "")) }
@@ -124,7 +138,10 @@ func (m *Model) copiesThatFit(plans []nodePlan) Fit {
 	if len(plans) == 0 {
 		return Fit{Most: unlimited, LimitedBy: LimitUnknown}
 	}
-	return m.measure(func(sim *simulation) (int, cni.Limit) { return sim.launchAll(plans) })
+	return m.measure(func(sim *simulation) (int, cni.Limit) {
+		sim.launchComing()
+		return sim.launchAll(plans)
+	})
 }
 
 // launchAll launches nodes until no more fit. It returns how many, and the limit that binds.
@@ -183,7 +200,10 @@ func (sim *simulation) launch(plan nodePlan) (*simNode, cni.Limit) {
 		plan.Pods = most
 	}
 	before, sn := sim.balances(), sim.plannedNode(plan)
-	limit := sim.start(sn, plan)
+	limit := sim.takeQuota(plan)
+	if limit == "" {
+		limit = sim.start(sn, plan)
+	}
 	if limit == "" {
 		limit = sim.grow(sn, max(1, sn.demand))
 	}
@@ -194,6 +214,23 @@ func (sim *simulation) launch(plan nodePlan) (*simNode, cni.Limit) {
 	sim.grow(sn, sn.warmTarget())
 	return sn, ""
 }
+
+// takeQuota counts a node against its pool's limits, which are a supply like any other.
+func (sim *simulation) takeQuota(plan nodePlan) cni.Limit {
+	if !plan.quota.Known {
+		return ""
+	}
+	left := sim.supply("limits of " + plan.like.node.Pool())
+	if left.kind != quotaKind {
+		left.kind, left.addresses, left.blocks = quotaKind, plan.quota.Value, 0
+	}
+	if left.take(1, 1) == 0 {
+		return LimitNodePool
+	}
+	return ""
+}
+
+const quotaKind cni.PoolKind = "quota"
 
 // mostPods returns how many pods the node could run with no shortage of addresses, and why no more.
 func (plan nodePlan) mostPods() (int, cni.Limit) {
@@ -213,7 +250,7 @@ func (sim *simulation) plannedNode(plan nodePlan) *simNode {
 			enis.Attach(plan.Subnet, 0)
 		}
 	}
-	sn := growingAs(plan.Growth)
+	sn := sim.growingAs(plan.Growth)
 	sn.limit, sn.limitedBy = sim.assume(plan.Limit, plan.MaxPods, plan.MaxPods), plan.LimitedBy
 	sn.demand, sn.maxPods = min(plan.Pods, sn.limit), plan.MaxPods
 	sn.room = max(0, plan.MaxPods-plan.like.hostNetwork-plan.Pods)

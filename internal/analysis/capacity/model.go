@@ -1,5 +1,5 @@
 // Package capacity says how many more pods and nodes can get addresses, and what stops them.
-// It counts addresses, not CPU or memory.
+// It counts addresses. Only Scale counts CPU and memory too.
 //
 // Every answer comes from filling a copy of the cluster's pools the way the allocators would. That is done
 // twice: the worst case takes what the evidence does not show as nothing, and the best case as unlimited.
@@ -10,6 +10,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/podberth/podberth/internal/karpenter"
 
 	"github.com/podberth/podberth/internal/analysis/disruption"
 
@@ -27,6 +29,9 @@ const (
 	LimitAgentDown cni.Limit = "cni-agent-down"
 	LimitNoNodes   cni.Limit = "no-nodes"
 	LimitUnknown   cni.Limit = "unknown"
+	// LimitNodePool is a node pool's own ceiling, and LimitPlacement a pod's demands, which no node meets.
+	LimitNodePool  cni.Limit = "node-pool-limit"
+	LimitPlacement cni.Limit = "placement"
 )
 
 // Model is a cluster's address supply and demand. It is not safe for concurrent use.
@@ -44,6 +49,13 @@ type Model struct {
 	pools map[string]*cni.Pool
 	// borrowable are the unbooked addresses of each pool whose nodes borrow from each other's blocks.
 	borrowable map[string]int
+	// nodePool, if set, narrows every answer.
+	nodePool   string
+	autoscaled map[string]*karpenter.Pool
+	// starts describe a new node in each subnet of the node pools whose subnets are known, by the pool's name.
+	starts map[string][]*countedNode
+	// coming are the nodes that an autoscaler has asked for already, each with the places where it may start.
+	coming [][]nodePlan
 }
 
 // countedNode is one node as the evidence shows it.
@@ -60,6 +72,8 @@ type countedNode struct {
 	home string
 	// retuned means that Count has the settings of a what-if.
 	retuned bool
+	// ownMaxPods, if set, is the node pool's, whatever the instance type.
+	ownMaxPods int
 }
 
 // New counts a cluster's addresses.
@@ -90,6 +104,7 @@ func New(network *cni.Network) *Model {
 	}
 	m.advice, m.adviser = m.chooseAdvice()
 	m.cloud = cmp.Or(m.advice.Cloud, m.cloud)
+	m.addStarts()
 	return m
 }
 
@@ -223,7 +238,14 @@ func (m *Model) where(keep func(*snapshot.Node) bool) []*countedNode {
 
 // inZone returns a zone's nodes, or all of them for "".
 func (m *Model) inZone(zone string) []*countedNode {
-	return m.where(func(node *snapshot.Node) bool { return zone == "" || node.Zone() == zone })
+	return m.where(m.isAsked(zone))
+}
+
+// isAsked returns a test of whether a node is in a zone, or any for "", and in the node pool that was asked about.
+func (m *Model) isAsked(zone string) func(*snapshot.Node) bool {
+	return func(node *snapshot.Node) bool {
+		return (zone == "" || node.Zone() == zone) && (m.nodePool == "" || node.Pool() == m.nodePool)
+	}
 }
 
 // servedBy returns those of a zone's nodes that one allocator serves.

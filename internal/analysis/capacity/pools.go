@@ -13,6 +13,12 @@ import (
 // addPools adds the rows of the subnets, IP pools and cluster ranges.
 func (m *Model) addPools(r *Report) {
 	users, residents := m.nodesByPool(), m.nodesByHome()
+	for _, byID := range []map[string][]*countedNode{users, residents} {
+		for id, nodes := range byID {
+			byID[id] = slices.DeleteFunc(nodes, func(n *countedNode) bool { return !m.isAsked("")(n.node) })
+		}
+	}
+	selected := m.subnetsOfStarts()
 	podAddresses := map[netip.Addr]bool{}
 	if len(m.snapshot.Cloud.Interfaces) > 0 {
 		for _, pod := range m.snapshot.Pods {
@@ -23,7 +29,8 @@ func (m *Model) addPools(r *Report) {
 	}
 	for _, id := range slices.Sorted(maps.Keys(m.pools)) {
 		pool := m.pools[id]
-		if r.Zone != "" && pool.Zone != "" && pool.Zone != r.Zone {
+		isOfOthers := m.nodePool != "" && len(users[id])+len(residents[id]) == 0 && !selected.Has(id)
+		if r.Zone != "" && pool.Zone != "" && pool.Zone != r.Zone || isOfOthers {
 			continue
 		}
 		if pool.Kind != cni.CloudSubnet || len(pool.CIDRs) == 0 {
@@ -31,7 +38,7 @@ func (m *Model) addPools(r *Report) {
 				Name: id, Kind: pool.Kind, CIDRs: pool.CIDRs, Addresses: pool.Size, FreeAddresses: pool.Free, BlockSize: pool.BlockSize,
 				Blocks: pool.Blocks, FreeBlocks: pool.FreeBlocks, Room: m.room(users[id]), Growth: m.growth(users[id]),
 			}
-			if len(users[id]) == 0 && pool.Kind == cni.IPPool { // It serves only the pods that name it.
+			if len(users[id]) == 0 && (pool.Kind == cni.IPPool || pool.Within != "") { // It serves only what names it.
 				row.Room = Room{LimitedBy: LimitUnknown}
 			}
 			r.Pools = append(r.Pools, row)
@@ -47,6 +54,8 @@ func (m *Model) addPools(r *Report) {
 			row.Role = ForPods
 		case len(residents[id]) > 0:
 			row.Role, nodes = ForNodes, residents[id]
+		case selected.Has(id):
+			row.Role = ForNodes
 		}
 		row.Room, row.Growth = m.room(nodes), m.growth(nodes)
 		m.attribute(&row, pool.Map, podAddresses)

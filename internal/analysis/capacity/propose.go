@@ -23,7 +23,7 @@ func (m *Model) chooseAdvice() (cni.RangeAdvice, cni.Allocator) {
 	needsSubnet := m.usesCloudSubnets()
 	for _, allocator := range m.network.Allocators() {
 		if advice := adviceOf(allocator); needsSubnet && advice.Cloud != nil ||
-			!needsSubnet && advice.Steps != nil && !isReadable(advice.Cloud) {
+			!needsSubnet && advice.Steps != nil && (!isReadable(advice.Cloud) || advice.Cloud.Subnets.Regional) {
 			return advice, allocator
 		}
 	}
@@ -32,7 +32,10 @@ func (m *Model) chooseAdvice() (cni.RangeAdvice, cni.Allocator) {
 	}
 	var advice cni.RangeAdvice
 	if add := m.cloud.Commands.AddPodRange; add != nil {
-		advice.Steps = func(podRange cloud.NewSubnet, _ []*snapshot.Node) []finding.Step { return add(podRange) }
+		advice.Steps = func(podRange cloud.NewSubnet, _ []*snapshot.Node) []finding.Step {
+			return add(m.snapshot, podRange)
+		}
+		advice.Terraform = cni.CloudTerraform(m.snapshot, m.cloud)
 	}
 	return advice, nil
 }
@@ -62,7 +65,7 @@ func (m *Model) ProposeSubnet(zone string, morePods int) (*Verdict, error) {
 		return nil, err
 	}
 	bits, spaces := m.advisedBits(m.inZone(zone), morePods), []netip.Prefix{sharedSpace}
-	if m.usesCloudSubnets() {
+	if m.usesCloudSubnets() || m.readsSubnets() {
 		bits, spaces[0] = max(bits, m.cloud.Subnets.LargestBits), cmp.Or(m.cloud.Subnets.ExtraRange, sharedSpace)
 	}
 	if m.readsSubnets() {
@@ -107,8 +110,8 @@ func (m *Model) rangesToAvoid() (avoid []netip.Prefix) {
 	return avoid
 }
 
-// steps returns what gives the candidate to the CNI.
-func (c *candidate) steps() []finding.Step {
+// addSteps adds what gives the candidate to the CNI.
+func (c *candidate) addSteps(v *Verdict) {
 	ranges := c.vpcRanges()
 	subnet := cloud.NewSubnet{
 		Name: "pods-" + strings.NewReplacer(".", "-", "/", "-").Replace(c.cidr.String()), VPC: c.vpc(), Zone: c.zone,
@@ -117,5 +120,15 @@ func (c *candidate) steps() []finding.Step {
 	if c.existing != nil {
 		subnet.ID = c.existing.ID
 	}
-	return c.advice.Steps(subnet, c.servedBy(c.adviser, c.zone))
+	asked := c.inZone(c.zone)
+	nodes := c.servedBy(c.adviser, c.zone)
+	if c.adviser == nil {
+		nodes = cloud.Convert(asked, func(n *countedNode) *snapshot.Node { return n.node })
+	}
+	if len(asked) > 0 && c.cloud.Subnets.Regional {
+		subnet.RoutesOf = cmp.Or(c.pools[asked[0].NewNode.Pool], &cni.Pool{}).ID
+	}
+	if v.Steps = c.advice.Steps(subnet, nodes); c.advice.Terraform != nil {
+		v.Terraform = c.advice.Terraform(subnet, nodes)
+	}
 }

@@ -37,6 +37,9 @@ func (m *Model) takenRanges() (taken []takenRange, servicesKnown bool) {
 	for _, subnet := range s.Cloud.Subnets {
 		if subnet.CIDR.IsValid() && (vpc == "" || subnet.VPC == "" || subnet.VPC == vpc) {
 			taken = append(taken, takenRange{cidr: subnet.CIDR, what: subnet.ID, subnet: subnet})
+			for _, further := range subnet.Ranges {
+				add("a range of "+subnet.ID+",", further.CIDR)
+			}
 		}
 	}
 	add("the pod range", s.PodRanges...)
@@ -143,7 +146,12 @@ func (m *Model) usesCloudSubnets() bool {
 }
 
 // readsSubnets reports that pods use cloud subnets, and that podberth can read that cloud.
-func (m *Model) readsSubnets() bool { return m.usesCloudSubnets() && isReadable(m.cloud) }
+func (m *Model) readsSubnets() bool {
+	if m.cloud.Subnets.Regional {
+		return m.advice.Cloud != nil && len(m.snapshot.Cloud.Subnets) > 0
+	}
+	return m.usesCloudSubnets() && isReadable(m.cloud)
+}
 
 // vpc returns the VPC of the nodes or, where that cannot be told, the only one. It may be "".
 func (m *Model) vpc() string {

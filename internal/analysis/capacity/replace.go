@@ -45,6 +45,13 @@ func (m *Model) Replace(replaced []*snapshot.Node, subnet string, freedBlocks in
 	return r
 }
 
+// replacement describes the node that takes another's place, and so its share of the pool's limits.
+func (m *Model) replacement(n *countedNode, pods int) nodePlan {
+	plan := m.planLike(m.successor(n), n.node.InstanceType(), pods)
+	plan.quota = cni.Number{}
+	return plan
+}
+
 // displaced counts a node's pods that will need an address somewhere else.
 func (m *Model) displaced(n *countedNode) int {
 	count := 0
@@ -91,7 +98,7 @@ func (m *Model) replaceInPlace(r *Replacement, leaving []*countedNode, subnet st
 	for i, n := range leaving {
 		share := ceilDiv(homeless, len(leaving)-i)
 		homeless -= share
-		plan := m.planLike(n, n.node.InstanceType(), max(0, n.demand()-m.displaced(n))+share)
+		plan := m.replacement(n, max(0, n.demand()-m.displaced(n))+share)
 		if !n.HasPrefixMode || plan.WarmUnknown || plan.ENIs == nil {
 			return // How many blocks its replacement takes is not known.
 		}
@@ -107,14 +114,14 @@ func (m *Model) replaceElsewhere(r *Replacement, leaving []*countedNode, subnet 
 	allFit := func(move func(*nodePlan)) bool {
 		sim := m.simulate(false)
 		return !slices.ContainsFunc(leaving, func(n *countedNode) bool {
-			plan := m.planLike(n, n.node.InstanceType(), n.demand())
+			plan := m.replacement(n, n.demand())
 			move(&plan)
 			_, limit := sim.launch(plan)
 			return limit != "" || slices.Contains(plan.Pools, subnet) || plan.Subnet == subnet
 		})
 	}
 	if allFit(func(*nodePlan) {}) {
-		r.Subnet = leaving[0].ENIs.Subnets[0]
+		r.Subnet = m.successor(leaving[0]).ENIs.Subnets[0]
 		return
 	}
 	inUse := m.nodesByPool()

@@ -19,7 +19,9 @@ type Report struct {
 	Kind       string    `json:"kind"`
 	ObservedAt time.Time `json:"observedAt"`
 	// Zone is the zone that the report is narrowed to, or "".
-	Zone       string   `json:"zone"`
+	Zone string `json:"zone"`
+	// NodePool is the node pool that it is narrowed to, or "".
+	NodePool   string   `json:"nodePool,omitempty"`
 	Allocators []string `json:"allocators"`
 	// WhatIf is null unless a question was asked.
 	WhatIf    *Verdict       `json:"whatIf"`
@@ -30,6 +32,8 @@ type Report struct {
 	NodePools []Group        `json:"nodePools"`
 	Nodes     []Node         `json:"nodes"`
 	Gaps      []snapshot.Gap `json:"gaps"`
+	// Steps are for the zones in which an autoscaler would start nodes that get no addresses.
+	Steps []finding.Step `json:"steps,omitempty"`
 }
 
 // Room is how many more pods can get an address on some existing nodes.
@@ -141,13 +145,14 @@ func (m *Model) Report(zone string) (*Report, error) {
 	nodes := m.inZone(zone)
 	r := &Report{
 		APIVersion: finding.APIVersion, Kind: "Capacity", ObservedAt: m.snapshot.ObservedAt, Zone: zone,
-		Total: m.group("", nodes), Zones: m.groups(nodes, (*snapshot.Node).Zone), Gaps: m.Gaps(),
+		NodePool: m.nodePool, Total: m.group("", nodes, m.isAsked(zone)), Zones: m.groups(zone, (*snapshot.Node).Zone),
+		Gaps: m.Gaps(), Steps: m.fullZoneSteps(zone),
 	}
 	for _, allocator := range m.network.Allocators() {
 		r.Allocators = append(r.Allocators, allocator.Name())
 	}
 	if slices.ContainsFunc(nodes, func(n *countedNode) bool { return n.node.Pool() != "" }) {
-		r.NodePools = m.groups(nodes, (*snapshot.Node).Pool)
+		r.NodePools = m.groups(zone, (*snapshot.Node).Pool)
 	}
 	for _, n := range nodes {
 		r.Nodes = append(r.Nodes, Node{
@@ -169,19 +174,21 @@ func (r *Report) IsInconclusive() bool {
 	return isAsked && !r.Total.PodsThatFit.Known
 }
 
-func (m *Model) groups(nodes []*countedNode, key func(*snapshot.Node) string) []Group {
+func (m *Model) groups(zone string, key func(*snapshot.Node) string) []Group {
 	var groups []Group
-	members := groupBy(nodes, key)
+	members, isAsked := groupBy(m.inZone(zone), key), m.isAsked(zone)
 	for _, name := range slices.Sorted(maps.Keys(members)) {
-		groups = append(groups, m.group(name, members[name]))
+		isMember := func(node *snapshot.Node) bool { return isAsked(node) && key(node) == name }
+		groups = append(groups, m.group(name, members[name], isMember))
 	}
 	return groups
 }
 
-func (m *Model) group(name string, nodes []*countedNode) Group {
+func (m *Model) group(name string, nodes []*countedNode, isMember func(*snapshot.Node) bool) Group {
 	zero := cni.Number{Known: len(nodes) > 0}
 	g := Group{
-		Name: name, NodeCount: len(nodes), Room: m.room(nodes), Growth: m.growth(nodes), Usage: Usage{zero, zero},
+		Name: name, NodeCount: len(nodes), Room: m.room(nodes), Growth: growthOf(m.NodesThatFit(isMember)),
+		Usage:        Usage{zero, zero},
 		AddressLimit: zero,
 	}
 	for _, n := range nodes {
@@ -198,8 +205,9 @@ func (m *Model) room(nodes []*countedNode) Room {
 	return Room{PodsThatFit: fit.Number(), PodsAtLeast: fit.Least, PodsAtMost: fit.AtMost(), LimitedBy: fit.LimitedBy}
 }
 
-func (m *Model) growth(nodes []*countedNode) Growth {
-	fit := m.nodesThatFit(nodes)
+func (m *Model) growth(nodes []*countedNode) Growth { return growthOf(m.nodesThatFit(nodes)) }
+
+func growthOf(fit Fit) Growth {
 	return Growth{NodesThatFit: fit.Number(), NodesAtLeast: fit.Least, NodesAtMost: fit.AtMost(), NodesLimitedBy: fit.LimitedBy}
 }
 

@@ -126,6 +126,9 @@ func (m *Model) poolHeadroom(pool *cni.Pool, users, residents []*countedNode) (f
 	if m.advice.Steps != nil {
 		risk.Steps = append(risk.Steps, cni.FindRange(pool.Zone))
 	}
+	if moreNodes.Most == 0 {
+		risk.Steps = append(risk.Steps, m.keepOutSteps(pool.Zone)...)
+	}
 	return risk, true
 }
 
@@ -187,7 +190,7 @@ func Describe(limit cni.Limit) string {
 		cni.LimitSubnetAddresses: "subnet addresses", cni.LimitSubnetBlocks: "/28 blocks", cni.LimitNoPodSubnet: "no pod subnet",
 		cni.LimitENISlots: "ENI slots", cni.LimitWarmTargets: "warm targets", cni.LimitNodeRange: "node range", cni.LimitIPPool: "IP pool",
 		cni.LimitClusterRange: "cluster range", LimitCordoned: "cordon", LimitNotReady: "node not ready", LimitAgentDown: "CNI agent down",
-		LimitNoNodes: "no nodes",
+		LimitNoNodes: "no nodes", LimitNodePool: "the node pool's limits", LimitPlacement: "what the pods ask of a node",
 	}
 	if word, found := words[limit]; found {
 		return word

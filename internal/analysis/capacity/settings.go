@@ -99,6 +99,7 @@ func (m *Model) withSettings(change *Change, v *Verdict) (*Model, []finding.Step
 		}
 		maps.Copy(change.Settings, tuning.Settings)
 		after, apply = after.tuned(tuning), append(apply, tuning.Apply)
+		v.Terraform += tuning.Terraform
 	}
 	overbooked := slices.DeleteFunc(after.inZone(change.Zone), func(n *countedNode) bool {
 		isLower := n.Limit.Known && n.Limit.Value < m.byName[n.node.Name].Limit.Value
@@ -124,6 +125,8 @@ func (m *Model) tuned(tuning *cni.Tuning) *Model {
 			after.nodes[i], after.byName[n.node.Name] = &changed, &changed
 		}
 	}
+	// The starts have the old settings, so new nodes count where today's are.
+	after.starts, after.coming = nil, nil
 	return &after
 }
 

@@ -43,7 +43,7 @@ func (sim *simulation) simNode(n *countedNode) *simNode {
 }
 
 func (sim *simulation) newSimNode(n *countedNode) *simNode {
-	sn := growingAs(n.Growth)
+	sn := sim.growingAs(n.Growth)
 	sn.demand, sn.closed, sn.limitedBy = n.demand(), n.closed, n.LimitedBy
 	sn.maxPods = sim.assume(maxPodsOf(n.node), 0, unlimited)
 	if n.InUse.Known && !n.failing || sim.bestCase {
@@ -61,7 +61,10 @@ func (sim *simulation) newSimNode(n *countedNode) *simNode {
 }
 
 // growingAs returns a node that holds nothing yet, and follows a CNI's growth model.
-func growingAs(growth cni.Growth) *simNode {
+func (sim *simulation) growingAs(growth cni.Growth) *simNode {
+	if growth.MayTakeSingles && sim.bestCase {
+		growth.Step, growth.Warm, growth.ENIs = 1, nil, nil
+	}
 	sn := &simNode{pools: growth.Pools, step: max(1, growth.Step), lostPerBlock: growth.LostPerBlock, warm: growth.Warm}
 	enis := growth.ENIs
 	if enis != nil {

@@ -20,8 +20,10 @@ type simulation struct {
 	model *Model
 	// bestCase takes what is not known as unlimited, and otherwise it is taken as nothing.
 	bestCase bool
-	supplies []*supply
-	simNodes map[*countedNode]*simNode
+	// hasEndlessPools leaves only the nodes' own limits.
+	hasEndlessPools bool
+	supplies        []*supply
+	simNodes        map[*countedNode]*simNode
 }
 
 func (m *Model) simulate(bestCase bool) *simulation {
@@ -59,7 +61,13 @@ func (sim *simulation) supply(id string) *supply {
 		pool = &cni.Pool{}
 	}
 	s := &supply{
-		id: id, kind: pool.Kind, blockSize: max(1, pool.BlockSize), addresses: sim.assume(pool.Free, 0, unlimited),
+		id: id, kind: pool.Kind, blockSize: max(1, pool.BlockSize),
+		addresses: sim.assume(pool.Free, 0, sim.assume(pool.FreeAtMost, 0, unlimited)),
+	}
+	if sim.hasEndlessPools {
+		s.addresses, s.blocks = unlimited, unlimited/s.blockSize
+		sim.supplies = append(sim.supplies, s)
+		return s
 	}
 	s.blocks = sim.assume(pool.FreeBlocks, 0, s.addresses/s.blockSize)
 	if pool.Map != nil && pool.FreeBlocks.Known {

@@ -108,13 +108,19 @@ func (c *candidate) checkNetwork() {
 	switch {
 	case c.readsSubnets():
 		c.checkVPC()
-		c.checkZoneAndPurpose()
+		if !c.cloud.Subnets.Regional {
+			c.checkZoneAndPurpose()
+		}
 	case c.usesCloudSubnets() || c.advice.Cloud != nil:
-		c.undecided("vpc", "%s's networks are not read; check that %s lies in the address space and in no subnet",
+		c.undecided("vpc", "%s's networks were not read; check that %s lies in the address space and in no subnet",
 			c.cloud.Title, c.cidr)
 		c.needs(c.cloud.Commands.ShowNetwork)
-	case c.cloud.Commands.AddPodRange != nil:
-		c.record("vpc", cni.Unknown, "%s's subnets are not read, and one of them may have the range", c.cloud.Title)
+	case c.cloud.Commands.AddPodRange == nil:
+	case c.snapshot.Coverage.Covers(snapshot.KindVPC, ""):
+		c.record("vpc", cni.Passed, "all the subnets of %s were read", c.vpc())
+	default:
+		c.record("vpc", cni.Unknown, "%s may have subnets that were not read, and one of them the range", c.cloud.Title)
+		c.needs(c.cloud.Commands.SaveSubnets)
 	}
 }
 
@@ -149,7 +155,7 @@ func (c *candidate) judge(name string) *Verdict {
 	case needsOtherRange:
 		v.Steps = append(v.Steps, cni.FindRange(c.zone))
 	case c.existing == nil || !c.isVisible():
-		v.Steps = c.steps()
+		c.addSteps(v)
 	}
 	return v
 }
@@ -242,7 +248,7 @@ func (c *candidate) checkSize() {
 	}
 	needed += c.morePods
 	rules := cloud.SubnetRules{LargestBits: largestAdvisedBits}
-	if c.usesCloudSubnets() {
+	if c.usesCloudSubnets() || c.readsSubnets() {
 		rules = c.cloud.Subnets
 	}
 	free := cni.Known(cni.Size(c.cidr) - rules.Reserved())
@@ -261,6 +267,8 @@ func (c *candidate) checkSize() {
 		c.record("size", cni.Failed, "a /%d is too small for prefix delegation, which needs /%d or larger", size, floor)
 	case size > floor:
 		c.record("size", cni.Failed, "a /%d is too small for a cluster of %d pods, which needs /%d or larger", size, pods, floor)
+	case !free.Known && !prefixes:
+		c.undecided("size", "its use was not read")
 	case !free.Known:
 		c.undecided("size", "its interfaces were not read, so its free /28 blocks are not known")
 	case free.Value < needed:

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/podberth/podberth/internal/analysis/blocks"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -38,6 +37,25 @@ type Verdict struct {
 	Subnet string         `json:"subnet"`
 	Checks []Check        `json:"checks"`
 	Steps  []finding.Step `json:"steps"`
+	// Avoid are the zones that a yes depends on avoiding.
+	Avoid []string `json:"avoidZones,omitempty"`
+	// Zones says for an upgrade or a scale-up what each zone gets, and NewNodes how many nodes that takes in all.
+	Zones    []ZoneShare `json:"zones,omitempty"`
+	NewNodes *int        `json:"newNodes,omitzero"`
+	// Terraform is the Steps as HCL, where podberth can write that.
+	Terraform string `json:"-"`
+}
+
+// ZoneShare is one zone's part of a change.
+type ZoneShare struct {
+	Zone     string `json:"zone"`
+	NewNodes int    `json:"newNodes"`
+	// NodesShort are those of the new nodes that would get no addresses.
+	NodesShort          int `json:"nodesWithoutAddresses"`
+	PodsOnExistingNodes int `json:"podsOnExistingNodes"`
+	PodsOnNewNodes      int `json:"podsOnNewNodes"`
+	// PodsShort are those of the pods that would get no address.
+	PodsShort int `json:"podsWithoutAddresses"`
 }
 
 func (v *Verdict) notef(format string, args ...any) {
@@ -61,8 +79,13 @@ func (m *Model) WhatIf(change Change) (*Verdict, error) {
 	if err := m.checkZone(change.Zone); err != nil {
 		return nil, err
 	}
-	v := &Verdict{Question: change.question(), Answer: Unknown}
-	if len(m.inZone(change.Zone)) == 0 {
+	v := &Verdict{Question: change.question() + m.ofPool(), Answer: Unknown}
+	if m.isClosed(change) {
+		v.Answer, v.LimitedBy = No, cni.LimitNoPodSubnet
+		v.Reason = "No node pool may start a node" + within(change.Zone) + ", or has a subnet there."
+		return v, nil
+	}
+	if len(m.inZone(change.Zone))+len(m.plansFor(change)) == 0 {
 		v.Reason = "No node" + within(change.Zone) + " was read, so nothing shows which subnets and settings apply."
 		if change.Nodes == 0 && change.Pods > 0 && m.snapshot.Coverage.Covers(snapshot.KindNode, "") {
 			v.Answer, v.LimitedBy, v.Reason = No, LimitNoNodes, "There is no node"+within(change.Zone)+"."
@@ -86,7 +109,7 @@ func (m *Model) WhatIf(change Change) (*Verdict, error) {
 		}
 		return v, nil
 	}
-	worst, best := m.try(change, before, plans, false), m.try(change, before, plans, true)
+	worst, best := m.simulate(false).try(change, before, plans), m.simulate(true).try(change, before, plans)
 	switch {
 	case worst.limit == "":
 		v.Answer, v.Reason = Yes, m.whyYes(change, plans, worst)
@@ -97,10 +120,10 @@ func (m *Model) WhatIf(change Change) (*Verdict, error) {
 		if len(best.short) > 0 && change.Zone == "" {
 			// Room in other zones is no help, so the reason counts only the first zone that is short.
 			change.Zone = best.short[0].node.Zone()
-			best = m.try(change, before, plans, true)
+			best = m.simulate(true).try(change, before, plans)
 		}
 		v.Answer, v.LimitedBy, v.Reason = No, best.limit, whyNot(change, best, worst.nodes == best.nodes && worst.pods == best.pods)
-		v.Steps = m.remedies(best.limit, cmp.Or(change.Zone, m.tightestZone()))
+		v.Steps = m.stepsPast(v, change, before, plans)
 	default:
 		v.Reason = whyUnknown(change, worst)
 	}
@@ -109,6 +132,18 @@ func (m *Model) WhatIf(change Change) (*Verdict, error) {
 		v.Steps = append(v.Steps, m.stepsToApply(change, apply)...)
 	}
 	return v, nil
+}
+
+// isClosed reports a question about new nodes in a place whose pools, by their own settings, start none there.
+func (m *Model) isClosed(change Change) bool {
+	return change.Nodes > 0 && len(m.inZone(change.Zone)) > 0 && len(m.plansFor(change)) == 0
+}
+
+func (m *Model) ofPool() string {
+	if m.nodePool == "" {
+		return ""
+	}
+	return " (node pool " + m.nodePool + ")"
 }
 
 func (m *Model) stepsToApply(change Change, apply []finding.Step) []finding.Step {
@@ -121,10 +156,10 @@ func (m *Model) stepsToApply(change Change, apply []finding.Step) []finding.Step
 
 // tightestZone returns the zone in which the fewest pods fit, where a cloud's subnets tie the remedy to a zone.
 func (m *Model) tightestZone() string {
-	if !m.usesCloudSubnets() {
+	if !m.usesCloudSubnets() || len(m.inZone("")) == 0 {
 		return ""
 	}
-	zones := groupBy(m.nodes, (*snapshot.Node).Zone)
+	zones := groupBy(m.inZone(""), (*snapshot.Node).Zone)
 	return slices.MinFunc(slices.Sorted(maps.Keys(zones)), func(a, b string) int {
 		return cmp.Compare(m.podsThatFit(zones[a]).Most, m.podsThatFit(zones[b]).Most)
 	})
@@ -159,7 +194,7 @@ func (m *Model) plansFor(change Change) []nodePlan {
 	if change.Nodes == 0 {
 		return nil
 	}
-	plans := m.plans(m.inZone(change.Zone), change.InstanceType)
+	plans := m.plansWhere(m.isAsked(change.Zone), change.InstanceType)
 	for i := range plans {
 		switch {
 		case change.PodsPerNode.Known:
@@ -171,8 +206,9 @@ func (m *Model) plansFor(change Change) []nodePlan {
 	return plans
 }
 
-func (m *Model) try(change Change, before *Model, plans []nodePlan, bestCase bool) (result outcome) {
-	sim, nodes := m.simulate(bestCase), m.inZone(change.Zone)
+func (sim *simulation) try(change Change, before *Model, plans []nodePlan) (result outcome) {
+	nodes := sim.model.inZone(change.Zone)
+	sim.launchComing()
 	if len(change.Settings) > 0 {
 		if result = sim.retarget(nodes, before); result.limit != "" {
 			return result
@@ -257,11 +293,10 @@ func whyNot(change Change, best outcome, exact bool) string {
 	return shortfall(best.pods, change.Pods, "pod")
 }
 
-func (m *Model) addNotes(v *Verdict, change Change, plans []nodePlan) {
-	var loads, full []string
-	byZone := map[string][]nodePlan{}
+// noteLoads says what new nodes are taken to run, and ends the sentence with a hint.
+func (m *Model) noteLoads(v *Verdict, plans []nodePlan, hint string) {
+	var loads []string
 	for _, plan := range plans {
-		byZone[plan.like.node.Zone()] = append(byZone[plan.like.node.Zone()], plan)
 		// A node with a range of its own takes the same whatever it runs.
 		if plan.like.Step > 0 && plan.load == asToday {
 			loads = append(loads, fmt.Sprintf("%s with %s%s", cmp.Or(plan.InstanceType, "a node"),
@@ -269,15 +304,25 @@ func (m *Model) addNotes(v *Verdict, change Change, plans []nodePlan) {
 		}
 	}
 	if len(loads) > 0 {
-		v.notef("New nodes count as %s, loaded as nodes are now; --pods-per-node changes that.", text.List(slices.Compact(loads), 3))
+		v.notef("New nodes count as %s, loaded as nodes are now%s.", text.List(slices.Compact(loads), 3), hint)
 	}
+	if len(m.coming) > 0 {
+		v.notef("It counts first the %s that the autoscaler has asked for already.", text.Count(len(m.coming), "node"))
+	}
+}
+
+func (m *Model) addNotes(v *Verdict, change Change, plans []nodePlan) {
+	var full, avoid []string
+	byZone := plansByZone(plans)
+	m.noteLoads(v, plans, "; --pods-per-node changes that")
 	for _, zone := range slices.Sorted(maps.Keys(byZone)) {
 		if fit := m.copiesThatFit(byZone[zone]); len(byZone) > 1 && fit.Holds(ceilDiv(change.Nodes, len(byZone))) == No {
-			full = append(full, fmt.Sprintf("%s takes %d", zone, fit.Most))
+			full, avoid = append(full, fmt.Sprintf("%s takes %d", zone, fit.Most)), append(avoid, zone)
 		}
 	}
 	if v.Answer == Yes && len(full) > 0 {
 		v.notef("They do not fit if spread evenly, since %s. Steer them to the other zones.", text.List(full, 4))
+		m.avoid(v, avoid)
 	}
 	m.noteAssumptions(v, change, plans)
 	m.notePools(v, change)
@@ -325,29 +370,4 @@ func (m *Model) noteAssumptions(v *Verdict, change Change, plans []nodePlan) {
 			v.notef("That counts Windows nodes; the others have room for %d.", fit.Least)
 		}
 	}
-}
-
-// remedies returns the next steps against a limit.
-func (m *Model) remedies(limit cni.Limit, zone string) []finding.Step {
-	var steps []finding.Step
-	users := m.nodesByPool()
-	for _, id := range slices.Sorted(maps.Keys(users)) {
-		pool := m.pools[id]
-		if zone != "" && pool.Zone != zone || pool.Map == nil || !pool.Map.Known {
-			continue
-		}
-		if limit == cni.LimitSubnetBlocks && pool.Free.Value/blocks.Size > pool.FreeBlocks.Value {
-			steps = append(steps, finding.Read("See what freeing blocks would cost", text.Command("podberth defrag --subnet %s", id)))
-		}
-	}
-	switch {
-	case isShared(limit) && m.advice.Steps != nil:
-		steps = append(steps, cni.FindRange(zone))
-	case limit == LimitNotReady || limit == LimitAgentDown || isShared(limit):
-		steps = append(steps, finding.Read("Find out why", "podberth diagnose"))
-	case limit != cni.LimitWarmTargets:
-		steps = append(steps, finding.Read("See whether more nodes would get addresses",
-			cni.CapacityCommand(" --add-nodes 1", zone)))
-	}
-	return steps
 }

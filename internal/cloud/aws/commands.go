@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/podberth/podberth/internal/karpenter"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podberth/podberth/internal/cloud"
@@ -49,6 +51,7 @@ var commands = cloud.Commands{
 	},
 	CreateSubnet: createSubnet,
 	UseSubnet:    startNodesIn,
+	Terraform:    terraform,
 }
 
 // CLI returns the start of a command for the cluster's region.
@@ -121,6 +124,9 @@ func startNodesIn(s *snapshot.Snapshot, like *snapshot.Node, target cloud.NewSub
 				`new=$(printf %s "$old" | jq `+text.Quote(copiedFromGroup)+") && "+
 				call("create-nodegroup", group+"-2")+` --cli-input-json "$new" --subnets `+subnet+" && "+
 				call("wait nodegroup-active", group+"-2"), finding.Nothing)
+	}
+	if pool := karpenter.PoolOf(s, like); pool != nil && pool.Class != nil {
+		return pool.UseSubnet(subnet)
 	}
 	if like.Labels[karpenterLabel] != "" {
 		tag := text.Quote("Key=karpenter.sh/discovery,Value=" + cluster)

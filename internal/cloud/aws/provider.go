@@ -29,6 +29,7 @@ var Provider = &cloud.Provider{
 	},
 	Prefixes: prefixDelegation{},
 	Inspect:  inspect,
+	Upgrade:  upgrade,
 	Errors: cloud.ErrorPhrases{
 		Denied: phrase.Common(
 			"missingiampermissions", "unauthorizedoperation", "accessdenied", "authfailure", "nocredentialproviders",
@@ -46,7 +47,8 @@ var Provider = &cloud.Provider{
 		Decode:       decode,
 		SaveAllPages: "Save it again without --max-items, --max-results or --no-paginate.",
 		Output: cloud.Output{
-			Keys: listKeys, PreambleKeys: []string{"NextToken"}, Programs: []string{"aws ec2"},
+			Keys:         append([]string{"nodegroup"}, listKeys...),
+			PreambleKeys: []string{"NextToken"}, Programs: []string{"aws ec2"},
 			Failures: []string{"Unable to locate credentials", "An error occurred (", "aws: [ERROR]"},
 		},
 	},

@@ -36,6 +36,9 @@ var keptTags = []string{
 }
 
 func decode(document cloud.Document) (*cloud.Reply, error) {
+	if document.Object("nodegroup") != nil {
+		return decodeNodeGroup(document)
+	}
 	if !slices.ContainsFunc(listKeys, document.HasRows) {
 		return nil, nil
 	}

@@ -1,6 +1,7 @@
 package awsvpc
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,7 +22,7 @@ func (a *allocator) RangeAdvice() cni.RangeAdvice {
 	forPrefixes := slices.ContainsFunc(a.snapshot.WorkloadsOfRole(Agent), func(daemonSet *snapshot.Workload) bool {
 		return daemonSet.Component.Settings.IsOn(prefixSetting)
 	})
-	return cni.RangeAdvice{Steps: a.addSubnet, Cloud: aws.Provider, ForPrefixes: forPrefixes}
+	return cni.RangeAdvice{Steps: a.addSubnet, Terraform: a.subnetCode, Cloud: aws.Provider, ForPrefixes: forPrefixes}
 }
 
 // addSubnet gives the subnet to the CNI through an ENIConfig or a discovery tag or, failing those, a node group.
@@ -77,4 +78,43 @@ func (n *nodeState) pointENIConfigAt(subnet string) finding.Step {
 		`"spec":{"securityGroups":[` + literal(strings.Join(groups, ",")) + `],"subnet":"%s"}}`
 	return finding.Cluster("Create ENIConfig "+name+", which the zone's nodes select",
 		fill(manifest)+" | kubectl create -f -", finding.Nothing)
+}
+
+// subnetCode is addSubnet as HCL.
+func (a *allocator) subnetCode(subnet cloud.NewSubnet, nodes []*snapshot.Node) string {
+	create := cni.CloudTerraform(a.snapshot, aws.Provider)
+	if len(nodes) == 0 {
+		return create(subnet, nodes)
+	}
+	n, more := a.state(nodes[0]), ""
+	if n.home != nil {
+		subnet.RoutesOf = n.home.ID
+	}
+	switch {
+	case n.config.CustomNetworking:
+		more = n.eniConfigCode(aws.SubnetInTerraform(subnet))
+	case n.canDiscover():
+		subnet.Tags = snapshot.Labels{subnetRoleTag: "1"}
+		if n.isDiscoveryOff() {
+			more = "\n" + aws.AddOnValues(a.snapshot, snapshot.Settings{"ENABLE_SUBNET_DISCOVERY": "true"})
+		}
+	}
+	return create(subnet, nodes) + more
+}
+
+func (n *nodeState) eniConfigCode(subnet string) string {
+	var groups []string
+	if configs := n.snapshot.ENIConfigs; len(configs) > 0 {
+		for _, group := range cmp.Or(n.eniConfig, configs[0]).SecurityGroups {
+			groups = append(groups, text.HCL("%s", group))
+		}
+	}
+	return text.HCL(`
+# If this ENIConfig exists, change its subnet where it is defined.
+resource "kubernetes_manifest" "eni_config" {
+  manifest = {
+    apiVersion = "crd.k8s.amazonaws.com/v1alpha1"
+    kind       = "ENIConfig"
+    metadata   = { name = %s }
+`, n.eniConfigName) + "    spec       = { subnet = " + subnet + ", securityGroups = [" + strings.Join(groups, ", ") + "] }\n  }\n}\n"
 }

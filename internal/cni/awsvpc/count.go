@@ -3,6 +3,8 @@ package awsvpc
 import (
 	"cmp"
 
+	"github.com/podberth/podberth/internal/karpenter"
+
 	"github.com/podberth/podberth/internal/cloud/aws"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -10,12 +12,13 @@ import (
 )
 
 type allocator struct {
-	snapshot *snapshot.Snapshot
-	agents   *cni.Agents
-	subnets  *cni.Subnets
-	served   []*snapshot.Node
-	nodes    map[*snapshot.Node]*nodeState
-	warm     map[string]int
+	snapshot  *snapshot.Snapshot
+	agents    *cni.Agents
+	subnets   *cni.Subnets
+	served    []*snapshot.Node
+	nodes     map[*snapshot.Node]*nodeState
+	warm      map[string]int
+	nodePools map[string]*karpenter.Pool
 	// shrunk stands in for the ENIs that give addresses back in a what-if.
 	shrunk map[*snapshot.Interface]*snapshot.Interface
 }

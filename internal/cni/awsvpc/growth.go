@@ -51,7 +51,7 @@ func growth(config eni.Config, shape snapshot.InstanceType, prefixes bool, subne
 func (n *nodeState) growth() cni.Growth {
 	g := growth(n.config, n.shape, n.config.Prefixes, n.newSubnets)
 	g.Pools = n.sources()
-	g.PoolsUnknown = n.home == nil || isAutoMode(n.node) || len(n.subnets.Pools(g.Pools)) < len(g.Pools) ||
+	g.PoolsUnknown = n.home == nil || len(n.subnets.Pools(g.Pools)) < len(g.Pools) ||
 		n.config.CustomNetworking && n.eniConfig == nil && !n.snapshot.Coverage.Covers(KindENIConfig, "")
 	switch {
 	case g.ENIs == nil:
@@ -60,7 +60,7 @@ func (n *nodeState) growth() cni.Growth {
 	default:
 		g.ENIs.Assume((n.inUse.Value + g.Step - 1) / g.Step)
 	}
-	return g
+	return n.underAutoMode(g)
 }
 
 // planNode describes a new node in this one's place. It gets the DaemonSet's settings, which a running agent may lack.
@@ -81,6 +81,7 @@ func (n *nodeState) planNode(plan *cni.NodePlan) {
 	if !n.configKnown {
 		plan.Warm, plan.WarmUnknown = nil, true
 	}
+	plan.Growth = n.underAutoMode(plan.Growth)
 	if config.PodENI {
 		plan.NodeAddresses++ // for the trunk ENI
 	}

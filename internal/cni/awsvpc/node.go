@@ -89,7 +89,7 @@ func (n *nodeState) readSettings() {
 		n.home = nil
 	}
 	holdsPrefix := slices.ContainsFunc(n.snapshot.InterfacesOf(n.node), func(e *snapshot.Interface) bool { return len(e.Prefixes) > 0 })
-	if _, set := n.settings["ENABLE_PREFIX_DELEGATION"]; !set && holdsPrefix || isAutoMode(n.node) {
+	if _, set := n.settings["ENABLE_PREFIX_DELEGATION"]; !set && holdsPrefix || n.isAutoModeWithPrefixes() {
 		n.config.Prefixes = true
 	}
 	if n.node.IsWindows() {
@@ -133,6 +133,10 @@ func (n *nodeState) isAtLeast(release string) bool {
 
 // chooseSubnets works out where a new interface may go.
 func (n *nodeState) chooseSubnets() {
+	if ids, _ := n.autoModePodSubnets(); len(ids) > 0 {
+		n.newSubnets = ids
+		return
+	}
 	if n.config.CustomNetworking {
 		n.eniConfigName = cmp.Or(n.node.Labels["vpc.amazonaws.com/externalEniConfig"],
 			n.node.Annotations[cmp.Or(n.settings["ENI_CONFIG_ANNOTATION_DEF"], defaultConfigKey)],
@@ -351,12 +355,7 @@ func (n *nodeState) count() cni.Count {
 func (n *nodeState) addGap(count *cni.Count) {
 	switch {
 	case isAutoMode(n.node):
-		count.Gap = snapshot.Gap{
-			Kind: "NodeClass",
-			Summary: "Auto Mode may use other subnets, and carries on when /28 blocks run out, " +
-				"so its counts are ranges.",
-			Remedy: "See which subnets it selects.", Command: "kubectl get nodeclasses -o yaml",
-		}
+		count.Gap = n.autoModeGap()
 	case !n.node.IsWindows():
 		count.Gap = snapshot.Gap{
 			Kind: snapshot.KindDaemonSet, Summary: "aws-node was not read, so what a new node takes is not known.",

@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/podberth/podberth/internal/cloud/aws"
+
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/eni"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -47,6 +49,7 @@ func (a *allocator) Tune(settings snapshot.Settings, nodes []*snapshot.Node) *cn
 	}
 	tuning.Apply = setEnv("Apply it; set it in the add-on or chart too, or that will undo it",
 		text.Words(cni.Assignments(tuning.Settings)))
+	tuning.Terraform = aws.AddOnValues(a.snapshot, tuning.Settings)
 	return tuning
 }
 

@@ -5,6 +5,8 @@ package awsvpc
 import (
 	"strings"
 
+	"github.com/podberth/podberth/internal/karpenter"
+
 	"github.com/podberth/podberth/internal/cloud/aws"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/phrase"
@@ -43,7 +45,7 @@ var Plugin = &cni.Plugin{
 func detect(s *snapshot.Snapshot) cni.Detector {
 	a := &allocator{
 		snapshot: s, agents: cni.NewAgents(s, Agent), subnets: cni.NewSubnets(s, aws.Provider),
-		nodes: map[*snapshot.Node]*nodeState{},
+		nodes: map[*snapshot.Node]*nodeState{}, nodePools: karpenter.Pools(s),
 	}
 	var withoutAgent cni.Sign
 	if !a.agents.Exist() {

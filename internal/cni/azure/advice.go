@@ -10,3 +10,8 @@ func AddPoolInNewSubnet() finding.Step {
 		"AKS refuses this in a virtual network that it manages itself",
 		"az aks nodepool add --resource-group GROUP --cluster-name CLUSTER --name POOL --vnet-subnet-id NODE_SUBNET_ID --pod-subnet-id POD_SUBNET_ID", finding.Nothing)
 }
+
+func widenOverlay(clusterFlags string) finding.Step {
+	return finding.Cloud("Widen the pod range to one that holds the present one. AKS allows that only for "+
+		"Azure CNI Overlay with Linux nodes", "az aks update "+clusterFlags+" --pod-cidr WIDER_CIDR", finding.Nothing)
+}

@@ -1,7 +1,6 @@
 package azure
 
 import (
-	"cmp"
 	"net/netip"
 	"slices"
 
@@ -18,6 +17,9 @@ type allocator struct {
 	exhausted []string
 	// overlay is nil where no node uses one.
 	overlay *cni.Pool
+	subnets *cni.Subnets
+	// used are the IDs of the cloud's subnets that hold pod addresses.
+	used []string
 }
 
 const (
@@ -37,13 +39,18 @@ func (a *allocator) isDynamic(node *snapshot.Node) bool {
 
 func (a *allocator) isOverlay(node *snapshot.Node) bool {
 	record := a.records[node.Name]
-	return record != nil && record.Overlay || node.Labels["kubernetes.azure.com/podnetwork-type"] == "overlay"
+	managed := a.snapshot.Cloud.Cluster
+	return record != nil && record.Overlay || managed != nil && managed.Overlay ||
+		node.Labels["kubernetes.azure.com/podnetwork-type"] == "overlay"
 }
 
 // countOverlay counts the /24s that are left of the pod range, which the user or a node's record names.
 func (a *allocator) countOverlay(served []*snapshot.Node) {
 	s, nodes := a.snapshot, 0
 	cidrs := cni.IPv4(s.PodRanges)
+	if managed := s.Cloud.Cluster; len(cidrs) == 0 && managed != nil {
+		cidrs = cni.IPv4([]netip.Prefix{managed.PodRange})
+	}
 	for _, node := range served {
 		if !a.isOverlay(node) {
 			continue
@@ -57,6 +64,7 @@ func (a *allocator) countOverlay(served []*snapshot.Node) {
 		return
 	}
 	a.overlay = &cni.Pool{ID: overlayRange, Kind: cni.ClusterRange, CIDRs: cidrs, BlockSize: overlayRangeSize}
+	a.overlay.Widen = widenOverlay(azure.ClusterFlags(s, "--name"))
 	ranges := 0
 	for _, cidr := range cidrs {
 		ranges += cni.Size(cidr) / overlayRangeSize
@@ -70,10 +78,14 @@ func (a *allocator) countOverlay(served []*snapshot.Node) {
 }
 
 func (a *allocator) Count(node *snapshot.Node) cni.Count {
-	count := cni.Count{InUse: cni.AddressesInUse(a.snapshot, node), Gap: snapshot.Gap{
-		Kind: snapshot.KindSubnet, Summary: "Azure's subnets are not read, so what is free in them is unknown.",
-		Remedy: "This shows their use.", Command: "az network vnet list-usage --resource-group GROUP --name VNET -o table",
-	}}
+	count := cni.Count{InUse: cni.AddressesInUse(a.snapshot, node)}
+	subnet := a.podSubnet(node)
+	if subnet == nil || subnet.Uncounted {
+		count.Gap = snapshot.Gap{
+			Kind: snapshot.KindSubnet, Summary: "The use of Azure's subnets was not read, so what is free in them is unknown.",
+			Remedy: "Run with Azure credentials, or add these files with -f.", Command: azure.Provider.Commands.SaveSubnets,
+		}
+	}
 	record := a.records[node.Name]
 	switch {
 	case a.isOverlay(node):
@@ -83,28 +95,30 @@ func (a *allocator) Count(node *snapshot.Node) cni.Count {
 			count.Gap = hostlocal.RangeGap(
 				"az aks show --resource-group GROUP --name CLUSTER --query networkProfile.podCidr")
 		}
-	case record != nil:
-		count.Mode, count.Limit, count.LimitedBy = "pod subnet", cni.Known(cmp.Or(record.Max, overlayLimit)), cni.LimitENISlots
-		count.Held, count.Pools, count.Step = cni.Known(record.Held), []string{record.Subnet}, batchSize
-		count.NewNode = cni.Footprint{Pool: record.Subnet, Addresses: batchSize + 1}
-	case a.isDynamic(node):
+	case record != nil || subnet != nil && a.hasPodSubnet(node):
+		a.countPodSubnet(&count, node, subnet)
+	case a.hasPodSubnet(node):
 		count.Mode, count.PoolsUnknown = "pod subnet", true
 	case node.MaxPods() > 0:
 		// The node is created with an address for each pod that it may run.
 		count.Mode, count.Limit, count.LimitedBy = "node subnet", cni.Known(node.MaxPods()), cni.LimitMaxPods
-		count.Held = count.Limit
+		if count.Held = count.Limit; subnet != nil {
+			count.NewNode = cni.Footprint{Pool: subnet.ID, Addresses: node.MaxPods()}
+			count.PlanNode = func(plan *cni.NodePlan) { plan.Size = node.MaxPods() + 1 }
+		}
 	}
 	return count
 }
 
-// Pools returns the overlay's range and the pod subnets. What else uses a subnet is not in the cluster, so Free is known only when Azure says that it is zero.
+// Pools returns the overlay's range and the pod subnets. Of a subnet that the cloud did not list, Free is known only
+// when a node's record says that it is zero.
 func (a *allocator) Pools() []*cni.Pool {
-	var pools []*cni.Pool
+	pools := a.subnets.Pools(a.used)
 	if a.overlay != nil {
 		pools = append(pools, a.overlay)
 	}
 	for _, record := range a.snapshot.NodeIPAMs {
-		if record.Kind != KindNodeNetworkConfig || record.Overlay || record.Subnet == "" {
+		if record.Kind != KindNodeNetworkConfig || record.Overlay || record.Subnet == "" || a.subnetOf(record) != nil {
 			continue
 		}
 		i := slices.IndexFunc(pools, func(p *cni.Pool) bool { return p.ID == record.Subnet })

@@ -28,9 +28,7 @@ var symptoms = cni.Symptoms{
 		// AKS calls an overlay's pod range a subnet too.
 		Phrases: phrase.Network("Subnet Name networkProfile.podCIDR"), IsOnlyOfLaunch: true,
 		Code: finding.ClusterCIDRExhausted,
-		Step: finding.Cloud("Widen the pod range to one that holds the present one. AKS allows that only for "+
-			"Azure CNI Overlay with Linux nodes",
-			"az aks update --resource-group GROUP --name CLUSTER --pod-cidr WIDER_CIDR", finding.Nothing),
+		Step: widenOverlay("--resource-group GROUP --name CLUSTER"),
 	}, {
 		Phrases: phrase.Network("InsufficientSubnetSize", "exceeds IPs available"), IsOnlyOfLaunch: true,
 		Code: finding.SubnetExhausted,

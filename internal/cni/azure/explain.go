@@ -40,9 +40,18 @@ func isShort(c *cni.Evaluation, count cni.Count) bool {
 func (a *allocator) checkSubnet(c *cni.Evaluation) {
 	count, record := a.Count(c.Node), a.records[c.Node.Name]
 	isFull := a.whyFull(record) != "" || c.HasMessage(subnetFull)
+	pool := a.subnets.Pool(count.NewNode.Pool)
 	switch {
 	case isFull && (isShort(c, count) || count.Held == cni.Known(0)):
 		a.failSubnet(c, record)
+	case pool != nil && pool.Free.Known && count.Step > 0 && pool.Free.Value < batchSize && isShort(c, count) &&
+		!count.InUse.AtLeast(count.Limit):
+		f := c.FailExhausted(pool)
+		f.Zone = ""
+		c.Cite(f, noAddress)
+		f.Advise(cni.FindRange(""))
+	case pool != nil && pool.Free.Known:
+		c.Pass(cni.SubnetAddresses, "%s has %s free", pool.ID, pool.Free)
 	case record != nil && !record.Overlay && record.Requested > record.Held:
 		c.Unsure(cni.SubnetAddresses, "the node asks for %d addresses and has %d; Azure's subnet is not read", record.Requested, record.Held)
 	case record == nil && (a.isDynamic(c.Node) || count.Mode == ""):

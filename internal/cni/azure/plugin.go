@@ -28,6 +28,7 @@ var Plugin = &cni.Plugin{
 // detect recognises Azure CNI by its components, its node records, or Azure nodes that have no podCIDR.
 func detect(s *snapshot.Snapshot) cni.Detector {
 	a := &allocator{snapshot: s, records: map[string]*snapshot.NodeIPAM{}}
+	a.subnets = cni.NewSubnets(s, azurecloud.Provider)
 	for _, record := range s.NodeIPAMs {
 		if record.Kind == KindNodeNetworkConfig {
 			a.records[record.Name] = record
@@ -49,6 +50,7 @@ func detect(s *snapshot.Snapshot) cni.Detector {
 		},
 		Allocator: func(nodes []*snapshot.Node) cni.Allocator {
 			a.countOverlay(nodes)
+			a.countSubnets(nodes)
 			return a
 		},
 	}

@@ -116,7 +116,7 @@ func (a *allocator) Count(node *snapshot.Node) cni.Count {
 	record, r := a.records[node.Name], a.rangeOf(node)
 	switch {
 	case a.mode == kubernetes, a.mode == clusterPool && record != nil:
-		return r.Count(a.clusters[0])
+		return r.Count(a.clusters[0].For(node))
 	case record == nil:
 		return cni.Count{Mode: string(a.mode), InUse: r.InUse, Growth: cni.Growth{PoolsUnknown: true}}
 	case a.mode == multiPool:
@@ -243,7 +243,7 @@ func (a *allocator) Pools() []*cni.Pool {
 	}
 	pools := a.subnets.Pools(ids)
 	for _, cluster := range a.clusters {
-		pools = append(pools, cluster.Pool)
+		pools = append(pools, cluster.Pools()...)
 	}
 	return pools
 }

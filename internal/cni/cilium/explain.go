@@ -19,7 +19,7 @@ func (a *allocator) Rules() []*cni.Rule {
 func (a *allocator) checkAddresses(c *cni.Evaluation) {
 	switch record := a.records[c.Node.Name]; a.mode {
 	case kubernetes:
-		hostlocal.CheckAssigned(c, a.rangeOf(c.Node), a.clusters[0])
+		hostlocal.CheckAssigned(c, a.rangeOf(c.Node), a.clusters[0].For(c.Node))
 		hostlocal.CheckRange(c, a.rangeOf(c.Node))
 	case clusterPool:
 		a.checkAssigned(c, record)

@@ -1,6 +1,8 @@
 package hostlocal
 
 import (
+	"cmp"
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -20,6 +22,33 @@ type Cluster struct {
 	// LookUp is the command that shows the range, and Widen the step that makes it larger.
 	LookUp string
 	Widen  finding.Step
+	// ofPool are the ranges of the node pools that the cloud describes, by the pool's name. Spares are those that the
+	// cluster may use, and that no pool does.
+	ofPool map[string]*Cluster
+	spares []*cni.Pool
+}
+
+// For returns the range from which a node like this one gets its own.
+func (c *Cluster) For(node *snapshot.Node) *Cluster { return cmp.Or(c.ofPool[node.Pool()], c) }
+
+// Pools returns all the cluster's ranges. It may list one several times.
+func (c *Cluster) Pools() []*cni.Pool {
+	pools := slices.Clone(c.spares)
+	for _, name := range slices.Sorted(maps.Keys(c.ofPool)) {
+		pools = append(pools, c.ofPool[name].Pool)
+	}
+	if !slices.ContainsFunc(pools, func(pool *cni.Pool) bool { return slices.Equal(pool.CIDRs, c.Pool.CIDRs) }) {
+		pools = append(pools, c.Pool)
+	}
+	return pools
+}
+
+// footprint returns what a new node takes. Where pools share a range, its blocks are those of the largest nodes.
+func (c *Cluster) footprint() cni.Footprint {
+	if size := 1 << (32 - c.NodeBits); size < c.Pool.BlockSize {
+		return cni.Footprint{Pool: c.Pool.ID, Addresses: size}
+	}
+	return cni.Footprint{Pool: c.Pool.ID, Blocks: 1}
 }
 
 // NewCluster counts the node ranges that are left. With no nodeBits, the ranges already taken tell their size.
@@ -56,7 +85,10 @@ func NewCluster(id string, cidrs []netip.Prefix, nodeBits int, taken []netip.Pre
 }
 
 // IsFull reports that no range is left for another node.
-func (c *Cluster) IsFull() bool { return c.Pool.FreeBlocks == cni.Known(0) }
+func (c *Cluster) IsFull() bool {
+	size := c.footprint().Addresses
+	return c.Pool.FreeBlocks == cni.Known(0) && (size == 0 || c.Pool.Free.Value < size)
+}
 
 // Gaps says how to supply the range when the cluster does not reveal it.
 func (c *Cluster) Gaps() []snapshot.Gap {

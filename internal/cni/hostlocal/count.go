@@ -26,9 +26,11 @@ func (a *allocator) rangeOf(node *snapshot.Node) Range {
 	return Range{CIDRs: node.PodCIDRs, Reserved: Reserved, InUse: inUse, Assumed: a.assumed || node.PodCIDRUnknown}
 }
 
-func (a *allocator) Count(node *snapshot.Node) cni.Count { return a.rangeOf(node).Count(a.cluster) }
+func (a *allocator) Count(node *snapshot.Node) cni.Count {
+	return a.rangeOf(node).Count(a.cluster.For(node))
+}
 
-func (a *allocator) Pools() []*cni.Pool { return []*cni.Pool{a.cluster.Pool} }
+func (a *allocator) Pools() []*cni.Pool { return a.cluster.Pools() }
 
 func (a *allocator) Gaps() []snapshot.Gap { return a.cluster.Gaps() }
 
@@ -49,8 +51,8 @@ func KubernetesCluster(s *snapshot.Snapshot) *Cluster {
 	if len(cidrs) == 0 {
 		cidrs = cni.ParseRanges(listed)
 	}
-	if tke := s.Cloud.Cluster; len(cidrs) == 0 && tke != nil && tke.PodRange.IsValid() {
-		cidrs = []netip.Prefix{tke.PodRange}
+	if managed := s.Cloud.Cluster; len(cidrs) == 0 && managed != nil && managed.PodRange.IsValid() {
+		cidrs = []netip.Prefix{managed.PodRange}
 	}
 	var taken []netip.Prefix
 	for _, node := range s.Nodes {
@@ -72,6 +74,9 @@ func KubernetesCluster(s *snapshot.Snapshot) *Cluster {
 		cluster.LookUp = "gcloud container clusters describe CLUSTER --location LOCATION " +
 			"--format='value(clusterIpv4Cidr)'"
 		cluster.Widen = AddGKERange()
+		cluster.addGKEPools(s, taken)
+	} else {
+		cluster.Pool.Widen = cluster.Widen
 	}
 	return cluster
 }
@@ -104,7 +109,7 @@ func (r Range) Limit() int {
 // Count returns the node's addresses, all of which it holds from the start.
 func (r Range) Count(cluster *Cluster) cni.Count {
 	count := cni.Count{
-		Mode: "node range", LimitedBy: cni.LimitNodeRange, InUse: r.InUse, NewNode: cni.Footprint{Pool: cluster.Pool.ID, Blocks: 1},
+		Mode: "node range", LimitedBy: cni.LimitNodeRange, InUse: r.InUse, NewNode: cluster.footprint(),
 	}
 	if len(r.CIDRs) > 0 || !r.Assumed {
 		count.Limit, count.Held = cni.Known(r.Limit()), cni.Known(r.Limit())

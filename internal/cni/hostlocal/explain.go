@@ -185,7 +185,7 @@ func (a *allocator) Rules() []*cni.Rule {
 
 func (a *allocator) checkNodeRange(c *cni.Evaluation) {
 	r := a.rangeOf(c.Node)
-	CheckAssigned(c, r, a.cluster)
+	CheckAssigned(c, r, a.cluster.For(c.Node))
 	CheckRange(c, r)
 }
 

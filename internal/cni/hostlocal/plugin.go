@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podberth/podberth/internal/cloud/gcp"
+
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -127,7 +129,7 @@ func hasCloudRoute(node *snapshot.Node) bool {
 
 func isRangeShortage(e *snapshot.Event) bool { return e.Reason == "CIDRNotAvailable" }
 
-func isGKE(node *snapshot.Node) bool { return node.Labels["cloud.google.com/gke-nodepool"] != "" }
+func isGKE(node *snapshot.Node) bool { return node.Labels[gcp.PoolLabel] != "" }
 
 func (a *allocator) Name() string { return a.name }
 

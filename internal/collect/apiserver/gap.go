@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/podberth/podberth/internal/karpenter"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podberth/podberth/internal/kube/stall"
@@ -26,6 +28,7 @@ func (f failure) isDenial() bool { return statusOf(f.err) == http.StatusForbidde
 var detailKinds = []snapshot.Kind{
 	snapshot.KindLease, snapshot.KindReplicaSet, snapshot.KindStatefulSet, snapshot.KindValidatingWebhook,
 	snapshot.KindConfigMap, snapshot.KindServiceCIDR,
+	karpenter.KindNodePool, karpenter.KindNodeClaim, karpenter.KindEC2Class, karpenter.KindAutoModeClass,
 }
 
 // gapsOf returns one gap for each kind, worded for the widest query that failed.

@@ -27,6 +27,10 @@ type Options struct {
 	Profile, Region, VPC, Cluster string
 	// Timeout is how long one call may take, with its retries. Zero means defaultTimeout.
 	Timeout time.Duration
+	// NodePools asks for the node pools also where that takes further calls.
+	NodePools bool
+	// Shared, if set, lets several clusters share what is read of their VPCs.
+	Shared *Shared
 }
 
 func readerNames() []string {
@@ -58,7 +62,9 @@ func (o *Options) Validate() error {
 	if o.Provider != "" && !slices.Contains(Choices(), o.Provider) {
 		return fmt.Errorf("--cloud=%q is not one of %s", o.Provider, text.List(Choices(), len(Choices())))
 	}
-	if o.Region != "" && !regionName.MatchString(o.Region) {
+	// A cloud whose clusters are listed needs no region, and may name one with a single word.
+	named := o.readerFor(nil)
+	if o.Region != "" && !regionName.MatchString(o.Region) && (named == nil || !named.ListsClusters) {
 		return fmt.Errorf("--region=%q is not the name of a region, such as eu-west-1 or ap-guangzhou", o.Region)
 	}
 	return nil

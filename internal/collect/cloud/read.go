@@ -44,7 +44,10 @@ func Read(ctx context.Context, options Options, cluster *snapshot.Snapshot) *clo
 	})
 	evidence, err := r.run(ctx)
 	if err != nil {
-		return &cloud.Evidence{Gaps: []snapshot.Gap{reader.Gap(snapshot.KindCloud, err)}}
+		evidence = &cloud.Evidence{Gaps: []snapshot.Gap{reader.Gap(snapshot.KindCloud, err)}}
+	}
+	for i, gap := range evidence.Gaps {
+		evidence.Gaps[i].MayHideCause = gap.MayHideCause && !reader.ListsClusters
 	}
 	return evidence
 }
@@ -60,17 +63,24 @@ type reading struct {
 	cluster  *snapshot.Snapshot
 	machines []*snapshot.Node
 	evidence cloud.Evidence
+	// place names the VPCs among those of all clouds.
+	place string
 }
 
 func (r *reading) run(ctx context.Context) (*cloud.Evidence, error) {
+	listsClusters := r.reader.ListsClusters
+	if listsClusters && len(r.machines) == 0 {
+		return unread("The cloud was not read: no node names a machine in it", "Add saved replies with --live -f."), nil
+	}
 	source, err := r.reader.Connect(ctx, cloud.Connection{
-		Profile: r.options.Profile, Cluster: r.options.Cluster, Timeout: cmp.Or(r.options.Timeout, defaultTimeout),
+		NodePools: r.options.NodePools,
+		Profile:   r.options.Profile, Cluster: r.options.Cluster, Timeout: cmp.Or(r.options.Timeout, defaultTimeout),
 		Region: cmp.Or(r.options.Region, cloud.MostCommon(r.cluster.Nodes, r.reader.RegionOf)),
 	})
 	switch {
 	case err != nil:
 		return nil, err
-	case source.Region() == "":
+	case source.Region() == "" && !listsClusters:
 		return unread("The cloud was not read: no node names its region", "Pass --region."), nil
 	case len(r.machines) == 0 && r.options.VPC == "":
 		return unread("The cloud was not read: no node names an instance by which to find the VPC", "Pass --vpc."), nil
@@ -81,18 +91,19 @@ func (r *reading) run(ctx context.Context) (*cloud.Evidence, error) {
 	go func() { identity <- source.ID(identityCtx) }()
 
 	vpcs := []string{r.options.VPC}
-	if r.options.VPC == "" {
+	if r.options.VPC == "" || listsClusters {
 		if vpcs, err = source.Locate(ctx, r.machines); err != nil {
 			return nil, err
 		}
 	}
+	r.place = fmt.Sprint(r.reader.Name, source.Region(), vpcs)
 	if len(vpcs) > 0 {
 		err = r.gather(ctx, source.Lists(vpcs))
 	}
 	switch {
 	case err != nil:
 		return nil, err
-	case len(vpcs) == 0 || r.isForeign():
+	case len(vpcs) == 0 || !listsClusters && r.isForeign():
 		return r.foreign(<-identity, source.Region()), nil
 	case len(r.evidence.Coverage) == 0: // Neither list could be read, and details alone are of no use.
 		return &cloud.Evidence{Gaps: r.evidence.Gaps}, nil
@@ -118,7 +129,7 @@ func (r *reading) gather(ctx context.Context, calls []cloud.Call) error {
 			if _, failed := failures.Load(call.Kind); failed {
 				return nil
 			}
-			replies, err := call.Read(ctx)
+			replies, err := r.options.Shared.read(ctx, r.place, call)
 			switch {
 			case err == nil:
 				results[i], done[i] = replies, true

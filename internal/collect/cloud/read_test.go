@@ -205,7 +205,7 @@ func TestLastingThrottlingIsAGap(t *testing.T) {
 
 func TestCallsNoCloudUnasked(t *testing.T) {
 	w := newWorld(t, aws.Provider.Name)
-	onPremises := &snapshot.Snapshot{Nodes: []*snapshot.Node{{ProviderID: "gce://p/z/n"}}}
+	onPremises := &snapshot.Snapshot{Nodes: []*snapshot.Node{{ProviderID: "metal://rack/n"}}}
 	for _, got := range []*cloud.Evidence{Read(t.Context(), Options{Provider: None}, w.cluster),
 		Read(t.Context(), Options{}, onPremises)} {
 		if len(got.Gaps) > 0 || w.Calls("") > 0 {
@@ -225,7 +225,10 @@ func TestFlagsStandInForUnreadNodes(t *testing.T) {
 }
 
 func TestValidate(t *testing.T) {
-	for options, valid := range map[Options]bool{{}: true, {Provider: "tencent", Region: "ap-shanghai-fsi"}: true, {Provider: "gcp"}: false, {Region: "Europe"}: false} {
+	for options, valid := range map[Options]bool{
+		{}: true, {Provider: "tencent", Region: "ap-shanghai-fsi"}: true,
+		{Provider: "ibm"}: false, {Provider: "azure", Region: "westeurope"}: true, {Region: "Europe"}: false,
+	} {
 		if err := options.Validate(); (err == nil) != valid {
 			t.Errorf("%+v gave %v", options, err)
 		}

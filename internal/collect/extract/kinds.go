@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/podberth/podberth/internal/karpenter"
+
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -40,21 +42,21 @@ var resources = append([]Resource{
 	cni.NewResource("networking.k8s.io/v1", "servicecidrs", snapshot.KindServiceCIDR, serviceRange),
 }, customResources()...)
 
-// customResources returns the plugins' resources, each made to fill in the Meta of its facts.
+// customResources returns the resources of the plugins and of Karpenter, each made to fill in the Meta of its facts.
 func customResources() []Resource {
 	var custom []Resource
 	for _, plugin := range all.Plugins {
-		for _, r := range plugin.Resources {
-			cut := r.Fact
-			r.Custom = true
-			r.Fact = func(object metav1.Object) snapshot.Fact {
-				fact := cut(object)
-				if fact != nil {
-					*fact.Metadata() = meta(r.Kind, object)
-				}
-				return fact
+		custom = append(custom, plugin.Resources...)
+	}
+	custom = append(custom, karpenter.Resources...)
+	for i, r := range custom {
+		custom[i].Custom = true
+		custom[i].Fact = func(object metav1.Object) snapshot.Fact {
+			fact := r.Fact(object)
+			if fact != nil {
+				*fact.Metadata() = meta(r.Kind, object)
 			}
-			custom = append(custom, r)
+			return fact
 		}
 	}
 	return custom

@@ -42,6 +42,7 @@ func Deployment(object *appsv1.Deployment) *snapshot.Workload {
 	w := workload(snapshot.KindDeployment, &object.ObjectMeta, object.Spec.Selector, &object.Spec.Template)
 	w.Replicas, w.Ready, w.Updated = int(ptr.Deref(object.Spec.Replicas, 1)), int(object.Status.ReadyReplicas), int(object.Status.UpdatedReplicas)
 	w.Strategy, w.Paused = string(object.Spec.Strategy.Type), object.Spec.Paused
+	w.Template = podTemplate(&object.Spec.Template)
 	for _, c := range object.Status.Conditions {
 		if c.Type == appsv1.DeploymentReplicaFailure {
 			w.CreateFailure = snapshot.Condition{Type: string(c.Type), Status: c.Status, Reason: c.Reason, Message: c.Message, Since: c.LastTransitionTime.UTC()}
@@ -66,7 +67,8 @@ func ReplicaSet(object *appsv1.ReplicaSet) *snapshot.Workload {
 func StatefulSet(object *appsv1.StatefulSet) *snapshot.Workload {
 	w := workload(snapshot.KindStatefulSet, &object.ObjectMeta, object.Spec.Selector, &object.Spec.Template)
 	w.Replicas, w.Ready, w.Updated = int(ptr.Deref(object.Spec.Replicas, 1)), int(object.Status.ReadyReplicas), int(object.Status.UpdatedReplicas)
-	w.Strategy = string(object.Spec.UpdateStrategy.Type)
+	w.Strategy, w.Template = string(object.Spec.UpdateStrategy.Type), podTemplate(&object.Spec.Template)
+	w.Template.HasVolumeClaim = w.Template.HasVolumeClaim || len(object.Spec.VolumeClaimTemplates) > 0
 	return w
 }
 

@@ -34,7 +34,7 @@ func needsAllFields(fact snapshot.Fact) bool {
 	case *snapshot.Pod:
 		return f.Component != nil || f.Phase != corev1.PodRunning || !f.IsReady()
 	case *snapshot.Workload:
-		return f.Component != nil
+		return f.Component != nil || f.Template != nil
 	case *snapshot.Node:
 		return f.Unschedulable
 	}

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -175,3 +176,13 @@ func (e *faultError) where() string {
 
 // replyKeys are the top-level keys by which the saved reply of a cloud is known.
 var replyKeys = clouds.Providers.Output().Keys
+
+var replyKinds = clouds.Providers.Output().Kinds
+
+// objectKind returns "" for a kind that a cloud gives its replies, which are no Kubernetes objects.
+func objectKind(kind string) string {
+	if slices.Contains(replyKinds, kind) {
+		return ""
+	}
+	return kind
+}

@@ -94,7 +94,7 @@ func declaredType(object []byte) (apiVersion, kind string) {
 		case "apiVersion":
 			apiVersion = unquote(value)
 		case "kind":
-			kind = unquote(value)
+			kind = objectKind(unquote(value))
 		}
 	}
 	return apiVersion, kind

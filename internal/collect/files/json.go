@@ -153,7 +153,7 @@ func (s *scanner) parseMember(stream *jsonStream, d *document) error {
 	case key == "apiVersion":
 		d.apiVersion = unquote(value)
 	case key == "kind":
-		d.kind = unquote(value)
+		d.kind = objectKind(unquote(value))
 	case key == "items" && value.Kind() != 'n' && isList(d.apiVersion, cmp.Or(d.kind, genericList)) && d.isEvidence():
 		return s.file.fault(s.in.line, "items must be a list")
 	}

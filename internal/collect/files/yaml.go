@@ -115,7 +115,7 @@ func (d *yamlDocument) nextKey(line []byte) (key, value string, ok bool) {
 	case "apiVersion":
 		d.apiVersion = value
 	case "kind":
-		d.kind = value
+		d.kind = objectKind(value)
 	}
 	return key, value, true
 }

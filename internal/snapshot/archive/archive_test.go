@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	_ "github.com/podberth/podberth/test/nocloud"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/go-cmp/cmp"

@@ -448,14 +448,17 @@ func TestARetryAfterTheLimitSparesThePodOfTheSameName(t *testing.T) {
 	s.Kubectl("scale", "sts", "db", "-n", s.ns, "--replicas=2").Expect(t, 0)
 	s.ReadyPods(t, s.ns, "db", 2)
 	s.serve("db")()
+	// The budget would open if this third pod ran.
+	s.Create(t, lab.Pod(s.ns, "db", lab.Requests(corev1.ResourceCPU, "2000")))
 	budget := lab.MinAvailable(s.ns, "db", 2)
-	s.protect(budget)
+	s.Create(t, budget)
 	lab.Until(t, "the budget's own refusal", func() bool {
 		return strings.Contains(fmt.Sprint(s.Evict(t, &old, nil)), "would violate the pod's disruption budget")
 	})
 	must(t, s.Objects.Delete(t.Context(), budget))
-	lab.Until(t, "the old pod to go", func() bool { return len(s.podsOn(s.node)) == 0 })
-	s.ReadyPods(t, s.ns, "db", 2)
+	lab.Until(t, "the successor", func() bool {
+		return slices.ContainsFunc(s.pods(), func(p corev1.Pod) bool { return p.Name == old.Name && p.UID != old.UID })
+	})
 	if err := s.Evict(t, &old, nil); !apierrors.IsNotFound(err) {
 		t.Errorf("want a 404 that spares the new pod, got %v", err)
 	}

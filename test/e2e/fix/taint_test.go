@@ -188,7 +188,6 @@ func TestPlacementRulesKeepATaintAway(t *testing.T) {
 }
 
 func TestAnotherPodsAntiAffinityKeepsATaintAway(t *testing.T) {
-	t.Parallel()
 	s := newUnattended(t)
 	node, web := s.leaky("leaky"), lab.Deployment(s.ns, "web", 1, s.here)
 	s.Create(t, web)

@@ -197,3 +197,22 @@ func TestCapacityPredictsHowManyPodsGetAnAddress(t *testing.T) {
 		})
 	}
 }
+
+func TestScalePredictsWhichPodsGetNoAddress(t *testing.T) {
+	s := newScene(t, smallRange)
+	s.run("web", 2)
+	scale := func(replicas, exitCode int) *capacity.Verdict {
+		var report capacity.Report
+		s.decode(s.Podberth("capacity", "-n", s.ns, "--scale", fmt.Sprint("deploy/web=", replicas), "-o", "json").Expect(t, exitCode), &report)
+		return report.WhatIf
+	}
+	scale(smallRangePods, 0)
+	const replicas = smallRangePods + 3
+	v := scale(replicas, 1)
+	if v.LimitedBy != cni.LimitNodeRange || *v.NewNodes != 0 {
+		t.Fatalf("want the node's range to be the limit, got %+v", v)
+	}
+	s.Kubectl("scale", "-n", s.ns, "deploy/web", fmt.Sprint("--replicas=", replicas)).Expect(t, 0)
+	s.ReadyPods(t, s.ns, "web", replicas-v.Zones[0].PodsShort)
+	s.awaitRefused("web", v.Zones[0].PodsShort)
+}

@@ -63,10 +63,12 @@ func (c *checker) addUnplaced(p *plan.Pod, lacks packing.Lack, isNeeded bool, mo
 	lacksAddress, mayGetNode := lacks == packing.LacksAddress, c.flags.WaitForCapacity
 	if c.hasAutoscaler(home) {
 		isLike := func(n *snapshot.Node) bool { return n.Pool() == home.Pool() && n.Zone() == home.Zone() }
-		switch model.NodesThatFit(isLike).Holds(1) {
-		case capacity.No:
+		switch fit := model.NodesThatFit(isLike); {
+		case fit.Holds(1) == capacity.No && fit.LimitedBy == capacity.LimitNodePool:
+			summary += ", and its node pool has reached its limits"
+		case fit.Holds(1) == capacity.No:
 			summary, lacksAddress = summary+", and a new node from the autoscaler would get no addresses", true
-		case capacity.Yes:
+		case fit.Holds(1) == capacity.Yes:
 			summary, mayGetNode = summary+"; the autoscaler should add a node, which would get addresses", true
 		default:
 			summary, mayGetNode = summary+"; whether a new node from the autoscaler would get addresses is unknown",

@@ -4,6 +4,8 @@ package readers
 import (
 	"github.com/podberth/podberth/internal/cloud"
 	aws "github.com/podberth/podberth/internal/cloud/aws/reader"
+	azure "github.com/podberth/podberth/internal/cloud/azure/reader"
+	gcp "github.com/podberth/podberth/internal/cloud/gcp/reader"
 	tencent "github.com/podberth/podberth/internal/cloud/tencent/reader"
 )
 
@@ -11,4 +13,6 @@ import (
 var All = []*cloud.Reader{
 	aws.Reader,
 	tencent.Reader,
+	gcp.Reader,
+	azure.Reader,
 }

@@ -89,6 +89,9 @@ func (c *client) Details(cluster *snapshot.Snapshot, vpcs []string, known *snaps
 		allPages(c, snapshot.KindRouteTable, "DescribeRouteTables", ec2.NewDescribeRouteTablesPaginator(c.ec2,
 			&ec2.DescribeRouteTablesInput{Filters: inVPCs, MaxResults: smallPage})),
 	}
+	if c.readsNodeGroups {
+		calls = append(calls, c.nodeGroups(cluster, known)...)
+	}
 	machines := amazon.Provider.Machines(cluster.Nodes)
 	used := sets.New(cloud.Convert(machines, (*snapshot.Node).InstanceType)...).Delete("")
 	// A filter, unlike a list of names, does not fail on a name that EC2 does not know.

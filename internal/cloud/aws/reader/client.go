@@ -33,10 +33,12 @@ const (
 
 // client reads one region of one account.
 type client struct {
-	ec2     *ec2.Client
-	sts     *sts.Client
-	region  string
-	timeout time.Duration
+	ec2             *ec2.Client
+	sts             *sts.Client
+	region          string
+	timeout         time.Duration
+	settings        aws.Config
+	readsNodeGroups bool
 }
 
 // Reader declares the reader.
@@ -64,6 +66,7 @@ func connect(ctx context.Context, to cloud.Connection) (cloud.Account, error) {
 	return &client{
 		ec2: ec2.NewFromConfig(settings, func(o *ec2.Options) { o.Retryer = retryer(attempts, maxBackoff) }),
 		sts: sts.NewFromConfig(settings), region: settings.Region, timeout: to.Timeout,
+		settings: settings, readsNodeGroups: to.NodePools,
 	}, nil
 }
 

@@ -1,0 +1,139 @@
+package capacity
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/podberth/podberth/internal/cloud"
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/karpenter"
+	"github.com/podberth/podberth/internal/snapshot"
+	"github.com/podberth/podberth/internal/text"
+)
+
+// Upgrade says whether the nodes that an upgrade of the node pool adds would get addresses. Narrow the model first.
+func (m *Model) Upgrade() *Verdict {
+	v := &Verdict{Question: "upgrade node pool " + m.nodePool, Answer: Unknown}
+	nodes := cloud.Convert(m.inZone(""), func(n *countedNode) *snapshot.Node { return n.node })
+	if len(nodes) == 0 {
+		if v.Reason = "None of its nodes was read."; m.snapshot.Coverage.Covers(snapshot.KindNode, "") {
+			v.Answer, v.Reason = Yes, "It has no nodes to replace."
+		}
+		return v
+	}
+	surge := m.surgeOf(nodes)
+	plans := m.plansWhere(m.isAsked(""), "")
+	worst, best := m.simulate(false).surge(surge, plans), m.simulate(true).surge(surge, plans)
+	v.NewNodes = &surge.Nodes
+	v.notef("%s.", surge.Rule)
+	if surge.InEveryZone {
+		v.Zones = best.zones
+	}
+	if unread := surge.Unread; unread.Summary != "" {
+		v.notef("%s", unread.Summary)
+		v.Steps = append(v.Steps, finding.Read("Save the pool's settings, and add the file with -f", unread.Command))
+	}
+	extra := text.Count(surge.Nodes, "extra node")
+	switch {
+	case surge.Nodes == 0:
+		v.Answer, v.Reason = Yes, "It adds no extra node: each new one gets the addresses of the one that it replaces."
+	case best.limit != "" && best.limit != LimitUnknown:
+		m.refuseUpgrade(v, surge, best)
+	case worst.limit != "":
+		v.Reason = "It adds " + extra + ". The limits that are known allow that, but the evidence does not show them all."
+	case surge.MayBeAny || slices.ContainsFunc(plans, m.lacksOwnSubnet):
+		v.Reason = "The pods of " + extra + " would get addresses, but the pool's settings or its subnet were not read."
+	default:
+		v.Answer, v.Reason = Yes, "The "+extra+" would get addresses. "+describeFit(m.copiesThatFit(plans), "more node")
+	}
+	m.noteLoads(v, plans, "")
+	return v
+}
+
+// lacksOwnSubnet reports a node in a cloud that can be read, whose own subnet was not.
+func (m *Model) lacksOwnSubnet(plan nodePlan) bool { return plan.Subnet == "" && isReadable(m.cloud) }
+
+func (m *Model) surgeOf(nodes []*snapshot.Node) cloud.Surge {
+	if nodes[0].Labels[karpenter.PoolLabel] != "" {
+		return cloud.Surge{
+			Nodes: len(cloud.Zones(nodes)), InEveryZone: true,
+			Rule: "Karpenter starts a replacement before it removes a node, so this counts one in each zone",
+		}
+	}
+	// The labels name the platform also where the nodes name no cloud.
+	for _, provider := range m.network.Clouds {
+		if provider.Upgrade == nil {
+			continue
+		}
+		if surge, isManaged := provider.Upgrade(m.snapshot, nodes); isManaged {
+			return surge
+		}
+	}
+	return cloud.Surge{Nodes: 1, Rule: "No managed service is known to upgrade this pool, so this assumes one extra node at a time"}
+}
+
+// surged is how an upgrade's extra nodes went in one simulation.
+type surged struct {
+	zones []ZoneShare
+	limit cni.Limit
+}
+
+func (sim *simulation) surge(surge cloud.Surge, plans []nodePlan) (result surged) {
+	byZone := map[string][]nodePlan{"": plans}
+	if surge.InEveryZone {
+		byZone = plansByZone(plans)
+	}
+	if len(plans) == 0 {
+		return surged{limit: cni.LimitNoPodSubnet}
+	}
+	sim.launchComing()
+	for _, zone := range slices.Sorted(maps.Keys(byZone)) {
+		// Which zones get the remainder is not known, so each must have room for it.
+		share := ZoneShare{Zone: zone, NewNodes: ceilDiv(surge.Nodes, len(byZone))}
+		for range share.NewNodes {
+			if limit := sim.launchOne(byZone[zone]); limit != "" {
+				share.NodesShort, result.limit = share.NodesShort+1, limit
+			}
+		}
+		result.zones = append(result.zones, share)
+	}
+	return result
+}
+
+// launchOne adds a node in the first place that takes it.
+func (sim *simulation) launchOne(plans []nodePlan) (limit cni.Limit) {
+	for _, plan := range plans {
+		if _, limit = sim.launch(plan); limit == "" {
+			break
+		}
+	}
+	return limit
+}
+
+func (m *Model) refuseUpgrade(v *Verdict, surge cloud.Surge, best surged) {
+	var short []string
+	zone, fewest := "", surge.Nodes
+	for _, share := range best.zones {
+		if got := share.NewNodes - share.NodesShort; share.NodesShort > 0 {
+			short = append(short, fmt.Sprintf("%d of the %s%s", got, text.Count(share.NewNodes, "extra node"), within(share.Zone)))
+			zone, fewest = cmp.Or(zone, share.Zone), min(fewest, got)
+		}
+	}
+	v.Answer, v.LimitedBy = No, best.limit
+	if v.Reason = "Its new nodes have no subnet in which to start."; len(short) > 0 {
+		v.Reason = fmt.Sprintf("Only %s can get addresses, limited by %s.", text.List(short, 4), Describe(best.limit))
+	}
+	steps := m.remedies(best.limit, zone)
+	if surge.Lower != nil && len(short) > 0 {
+		// An upgrade with no extra node disrupts pods, so more addresses come before that.
+		if step, helps := surge.Lower(fewest * len(best.zones)); helps && fewest > 0 {
+			steps = slices.Insert(steps, 0, step)
+		} else if helps {
+			steps = append(steps, step)
+		}
+	}
+	v.Steps = append(steps, v.Steps...)
+}
