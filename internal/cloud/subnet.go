@@ -46,7 +46,7 @@ func ListSubnets(subnets []*snapshot.Subnet) string {
 }
 
 // NoSubnets is the error for evidence that does not show the cluster's subnets. It says what to pass.
-// If the cluster's cloud has no replies that podberth reads, it gives the commands of the clouds that have /28 blocks.
+// If podberth reads no zonal subnets of the cluster's cloud, it gives the commands of the clouds that have /28 blocks.
 func (r Registry) NoSubnets(s *snapshot.Snapshot) error {
 	lines := []string{"the cluster's cloud subnets were not read"}
 	for _, gap := range s.Gaps {
@@ -60,7 +60,7 @@ func (r Registry) NoSubnets(s *snapshot.Snapshot) error {
 	lines = append(lines,
 		"Run with the cluster's cloud credentials (--profile, --region), or save these and pass them with -f:")
 	clouds := Registry{r.Of(s)}
-	if clouds[0].Commands.SaveSubnets == "" {
+	if clouds[0].Commands.SaveSubnets == "" || clouds[0].Subnets.Regional {
 		clouds = r.WithPrefixes()
 	}
 	for _, p := range clouds {

@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
+
+	"github.com/podberth/podberth/internal/finding"
 
 	"github.com/podberth/podberth/internal/analysis/capacity"
 	"github.com/podberth/podberth/test/lab"
@@ -55,5 +58,52 @@ func TestScaleAgreesWithTheScheduler(t *testing.T) {
 	}
 	if !maps.Equal(got, want) {
 		t.Errorf("the scheduler placed %v, and the forecast was %v", got, want)
+	}
+}
+
+func TestThePrintedPatchKeepsKarpenterOutOfAZoneOnce(t *testing.T) {
+	t.Parallel()
+	in := startIncident(t)
+	apply := func(manifest string) {
+		command := in.Kubectl("apply", "-f", "-")
+		command.Stdin = manifest
+		command.Expect(t, 0)
+	}
+	for _, kind := range [][2]string{{"NodePool", "nodepools.karpenter.sh"}, {"EC2NodeClass", "ec2nodeclasses.karpenter.k8s.aws"}} {
+		plural, group, _ := strings.Cut(kind[1], ".")
+		apply(fmt.Sprintf(`apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: %s}
+spec: {group: %s, scope: Cluster, names: {kind: %s, plural: %s}, versions: [{name: v1, served: true, storage: true,
+  schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}`, kind[1], group, kind[0], plural))
+		in.Kubectl("wait", "--for=condition=Established", "crd", kind[1]).Expect(t, 0)
+	}
+	apply(`apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata: {name: work}
+spec: {template: {spec: {nodeClassRef: {kind: EC2NodeClass, name: main}, requirements: []}}}
+---
+apiVersion: karpenter.k8s.aws/v1
+kind: EC2NodeClass
+metadata: {name: main}
+spec: {subnetSelectorTerms: [{id: ` + fragmentedSubnet + `}, {id: ` + roomySubnet + `}]}`)
+	in.Kubectl("label", "nodes", "--all", "karpenter.sh/nodepool=work").Expect(t, 0)
+	steps := func() []finding.Step {
+		var report capacity.Report
+		if err := json.Unmarshal([]byte(in.podberth(in.Identity, "capacity", "-o", "json").Run(t).Stdout), &report); err != nil {
+			t.Fatal(err)
+		}
+		return report.Steps
+	}
+	printed := steps()
+	if len(printed) == 0 {
+		t.Fatal("no step is printed for the full zone")
+	}
+	patch := lab.Command{Path: "/bin/sh", Args: []string{"-c", strings.Replace(printed[0].Command, "kubectl", in.KubectlPath(), 1)}}
+	patch.Kubeconfig = in.Kubeconfig
+patch.Expect(t, 0)
+	patch.Expect(t, 1)
+	if left := steps(); len(left) > 0 {
+		t.Errorf("the pool still starts nodes in the full zone: %v", left)
 	}
 }

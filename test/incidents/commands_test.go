@@ -81,7 +81,8 @@ func TestEachPrintedCommandParsesAndKeepsTheContext(t *testing.T) {
 // absentFromTheLab are the errors of a correct command whose object, CRD or kubelet the lab lacks.
 var absentFromTheLab = regexp.MustCompile(`\(NotFound\)|not found|does not exist|no (node|pod|Service) |` +
 	`condition not met|already exists|"NODE" in|` +
-	`resource type "(cilium|ippools|network|replicas|subnets|vpcip|nodeeni|eniconfigs|nodenetwork|securitygroup)`)
+	`resource type "(cilium|ippools|network|replicas|subnets|vpcip|nodeeni|eniconfigs|nodenetwork|` +
+	`nodepools|securitygroup)`)
 
 func TestPrintedCommandsRunAgainstTheLab(t *testing.T) {
 	l := lab.Start(t, lab.Options{APIOnly: true})
