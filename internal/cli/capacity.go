@@ -74,8 +74,10 @@ A what-if exits 0 for yes and 1 for no. Exit code 3 means that missing evidence 
 	flags := cmd.Flags()
 	flags.StringVar(&o.change.Zone, "zone", "", "Look at this `ZONE` only")
 	flags.StringVar(&o.nodePool, "node-pool", "", "Look at this node `POOL` only")
-	flags.StringVar(&o.upgrade, "upgrade", "", "Ask whether the extra nodes of this node `POOL`'s upgrade can get addresses")
-	flags.StringArrayVar(&o.scale, "scale", nil, "Ask whether a workload can grow, as `deploy/NAME=N` or sts/NAME=3x (repeatable)")
+	flags.StringVar(&o.upgrade, "upgrade", "",
+		"Ask whether the extra nodes of this node `POOL`'s upgrade can get addresses")
+	flags.StringArrayVar(&o.scale, "scale", nil,
+		"Ask whether a workload can grow, as `deploy/NAME=N` or sts/NAME=3x (repeatable)")
 	flags.StringVar(&o.emit, "emit", "", "Print a subnet or a setting as code in this `FORMAT`: terraform")
 	flags.BoolVar(&o.allNodes, "nodes", false, "List every node, not only the tightest")
 	flags.IntVar(&o.change.Pods, "add-pods", 0, "Ask whether `N` more pods can get addresses")
@@ -141,7 +143,9 @@ func (o *capacityOptions) run(cmd *cobra.Command) error {
 }
 
 // read counts one cluster, and answers the question.
-func (o *capacityOptions) read(ctx context.Context, flags *evidenceFlags) (cluster fleet.Cluster[capacity.Report], _ *cni.Network, _ error) {
+func (o *capacityOptions) read(
+	ctx context.Context, flags *evidenceFlags,
+) (cluster fleet.Cluster[capacity.Report], _ *cni.Network, _ error) {
 	scalings, err := flags.scalings(o.scale)
 	if err != nil {
 		return cluster, nil, err
@@ -164,7 +168,8 @@ func (o *capacityOptions) read(ctx context.Context, flags *evidenceFlags) (clust
 	}
 	flags.aim(network.Snapshot).capacity(result)
 	return fleet.Cluster[capacity.Report]{
-		Context: network.Snapshot.Source.Context, Result: result, Outcome: fleet.OfCapacity(result), Ranges: model.CloudRanges(),
+		Context: network.Snapshot.Source.Context, Result: result, Outcome: fleet.OfCapacity(result),
+		Ranges:   model.CloudRanges(),
 		Severity: -result.Total.PodsAtLeast,
 	}, network, nil
 }

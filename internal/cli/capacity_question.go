@@ -16,14 +16,16 @@ import (
 
 // completeQuestion checks --upgrade, --scale and --emit.
 func (o *capacityOptions) completeQuestion(given func(flag string) bool) error {
-	for flag, value := range map[string]string{"upgrade": o.upgrade, "node-pool": o.nodePool, "add-subnet": o.addSubnet} {
+	for flag, value := range map[string]string{"upgrade": o.upgrade, "node-pool": o.nodePool,
+		"add-subnet": o.addSubnet} {
 		if given(flag) && value == "" {
 			return fmt.Errorf("--%s is empty: give it a value", flag)
 		}
 	}
 	others := []string{"add-pods", "add-nodes", "set", "add-subnet", "propose-subnet", "zone", "upgrade", "scale"}
 	for _, alone := range []string{"upgrade", "scale"} {
-		if i := slices.IndexFunc(others, func(flag string) bool { return flag != alone && given(flag) }); given(alone) && i >= 0 {
+		if i := slices.IndexFunc(others,
+			func(flag string) bool { return flag != alone && given(flag) }); given(alone) && i >= 0 {
 			return fmt.Errorf("--%s is a question of its own, about all zones: leave out --%s", alone, others[i])
 		}
 	}
@@ -33,9 +35,14 @@ func (o *capacityOptions) completeQuestion(given func(flag string) bool) error {
 		}
 	}
 	o.evidence.cloud.NodePools = given("upgrade") || given("scale") || given("node-pool")
-	switch {
-	case given("upgrade") && given("node-pool") && o.upgrade != o.nodePool:
+	if given("upgrade") && given("node-pool") && o.upgrade != o.nodePool {
 		return errors.New("--upgrade names the node pool: leave out --node-pool")
+	}
+	return o.checkEmit(given)
+}
+
+func (o *capacityOptions) checkEmit(given func(flag string) bool) error {
+	switch {
 	case !given("emit"):
 	case o.emit != "terraform":
 		return fmt.Errorf("--emit is %q: use terraform", o.emit)

@@ -95,7 +95,9 @@ func (c *diagnoseCommand) run(cmd *cobra.Command, args []string) (err error) {
 	return exitFor(fleet.OfDiagnosis(diagnosis, c.failOn == failOnRisk))
 }
 
-func (e *evidenceFlags) diagnose(ctx context.Context, options diagnose.Options) (*diagnose.Diagnosis, *cni.Network, error) {
+func (e *evidenceFlags) diagnose(
+	ctx context.Context, options diagnose.Options,
+) (*diagnose.Diagnosis, *cni.Network, error) {
 	evidence, err := e.load(ctx, options.Target)
 	if err != nil {
 		return nil, nil, err
@@ -117,7 +119,8 @@ func (c *diagnoseCommand) runFleet(cmd *cobra.Command, options diagnose.Options)
 		read: func(ctx context.Context, app *app) (cluster fleet.Cluster[diagnose.Diagnosis], _ error) {
 			d, network, err := evidenceOf(app).diagnose(ctx, options)
 			if err == nil {
-				cluster.Result, cluster.Outcome, cluster.Severity = d, fleet.OfDiagnosis(d, c.failOn == failOnRisk), len(d.Findings)
+				cluster.Result, cluster.Outcome, cluster.Severity = d, fleet.OfDiagnosis(d, c.failOn == failOnRisk),
+					len(d.Findings)
 				cluster.Ranges = capacity.New(network).CloudRanges()
 			}
 			return cluster, err

@@ -36,7 +36,8 @@ type fleetFlags struct {
 func addFleetFlags(app *app, cmd *cobra.Command) *fleetFlags {
 	f, flags := &fleetFlags{app: app}, cmd.Flags()
 	flags.BoolVar(&f.all, "all-contexts", false, "Read every context of the kubeconfig, and print a row for each")
-	flags.StringSliceVar(&f.patterns, "contexts", nil, "Read the contexts that match a `GLOB` such as 'prod-*' (repeatable)")
+	flags.StringSliceVar(&f.patterns, "contexts", nil,
+		"Read the contexts that match a `GLOB` such as 'prod-*' (repeatable)")
 	flags.DurationVar(&f.timeout, "cluster-timeout", 2*time.Minute, "With several contexts, how long each may take")
 	return f
 }
@@ -49,13 +50,15 @@ func isFleet(cmd *cobra.Command) bool {
 // ofOneCluster are the flags that mean a single cluster, or would send one cluster's credentials to all.
 var ofOneCluster = []string{
 	"context", "cluster", "server", "user", "token", "client-certificate", "client-key", "certificate-authority",
-	"tls-server-name", "filename", "demo", "vpc", "tke-cluster", "pod-range", "watch", "add-subnet", "propose-subnet", "emit",
+	"tls-server-name", "filename", "demo", "vpc", "tke-cluster", "pod-range", "watch", "add-subnet", "propose-subnet",
+	"emit",
 }
 
 // contexts checks the flags, and returns the chosen contexts.
 func (f *fleetFlags) contexts(cmd *cobra.Command) ([]string, error) {
 	if i := slices.IndexFunc(ofOneCluster, cmd.Flags().Changed); i >= 0 {
-		return nil, fmt.Errorf("--%s is about one cluster: leave it out, or leave out --all-contexts and --contexts", ofOneCluster[i])
+		return nil, fmt.Errorf("--%s is about one cluster: leave it out, or leave out --all-contexts and --contexts",
+			ofOneCluster[i])
 	}
 	raw, err := f.app.kubeFlags.ToRawKubeConfigLoader().RawConfig()
 	names := slices.Sorted(maps.Keys(raw.Contexts))
@@ -75,7 +78,9 @@ func (f *fleetFlags) contexts(cmd *cobra.Command) ([]string, error) {
 	}
 	chosen := sets.New[string]()
 	for _, pattern := range f.patterns {
-		matching := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !text.Matches(pattern, name) })
+		matching := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+			return !text.Matches(pattern, name)
+		})
 		if chosen.Insert(matching...); len(matching) == 0 {
 			return nil, fmt.Errorf("no context matches %q: the kubeconfig has %s", pattern, text.List(names, 8))
 		}
@@ -88,8 +93,10 @@ func (a *app) inContext(name string) *app {
 	other, given := *a, a.kubeFlags
 	other.ErrOut, other.kubeFlags = io.Discard, genericclioptions.NewConfigFlags(true)
 	flags := other.kubeFlags
-	flags.Context, flags.KubeConfig, flags.Namespace, flags.Timeout = &name, given.KubeConfig, given.Namespace, given.Timeout
-	flags.Impersonate, flags.ImpersonateUID, flags.ImpersonateGroup = given.Impersonate, given.ImpersonateUID, given.ImpersonateGroup
+	flags.Context, flags.KubeConfig, flags.Namespace, flags.Timeout = &name, given.KubeConfig, given.Namespace,
+		given.Timeout
+	flags.Impersonate, flags.ImpersonateUID, flags.ImpersonateGroup = given.Impersonate, given.ImpersonateUID,
+		given.ImpersonateGroup
 	flags.ImpersonateUserExtra, flags.Insecure = given.ImpersonateUserExtra, given.Insecure
 	flags.DisableCompression = given.DisableCompression
 	return &other
@@ -184,5 +191,6 @@ func (e *evidenceFlags) forFleet() (func(*app) *evidenceFlags, error) {
 }
 
 func exitFor(outcome fleet.Outcome) error {
-	return exitWith(map[fleet.Outcome]int{fleet.Bad: exitNotReached, fleet.Unread: exitGap, fleet.Open: exitGap}[outcome])
+	return exitWith(map[fleet.Outcome]int{fleet.Bad: exitNotReached, fleet.Unread: exitGap,
+		fleet.Open: exitGap}[outcome])
 }

@@ -111,7 +111,8 @@ func (o *statusOptions) runFleet(cmd *cobra.Command, whole *app) error {
 			return cluster, err
 		},
 		unread: func(gap snapshot.Gap) *result.Status {
-			return &result.Status{APIVersion: finding.APIVersion, Kind: "MaintenanceStatus", Notes: []string{gap.Summary}}
+			return &result.Status{APIVersion: finding.APIVersion, Kind: "MaintenanceStatus",
+				Notes: []string{gap.Summary}}
 		},
 		write: func(f *fleet.Fleet[result.Status]) error {
 			return writeFleet(whole, o.output.format, f, report.FleetStatus(f))

@@ -115,7 +115,8 @@ func (e *Evidence) keepOwn(snap *snapshot.Snapshot, machines []*snapshot.Node) b
 
 func (e *Evidence) servesPods(snap *snapshot.Snapshot, subnet *snapshot.Subnet) bool {
 	return e.Cloud.Cluster != nil && slices.Contains(e.Cloud.Cluster.PodSubnets, subnet.ID) ||
-		slices.ContainsFunc(e.Cloud.NodePools, func(pool *snapshot.NodePool) bool { return pool.PodSubnet == subnet.ID }) ||
+		slices.ContainsFunc(e.Cloud.NodePools,
+			func(pool *snapshot.NodePool) bool { return pool.PodSubnet == subnet.ID }) ||
 		slices.ContainsFunc(snap.ENIConfigs, func(c *snapshot.ENIConfig) bool { return c.Subnet == subnet.ID }) ||
 		slices.ContainsFunc(snap.Pods, func(p *snapshot.Pod) bool { return slices.ContainsFunc(p.IPs, subnet.CIDR.Contains) })
 }

@@ -32,7 +32,8 @@ func (s *Saved) Add(file string, document []byte) (bool, error) {
 	return reply != nil, err
 }
 
-// Fill adds the replies' objects, listings and gaps to a snapshot that already holds its Kubernetes facts. Seal it afterwards.
+// Fill adds the replies' objects, listings and gaps to a snapshot that already holds its Kubernetes facts. Seal it
+// afterwards.
 func (s *Saved) Fill(snap *snapshot.Snapshot) {
 	var read Evidence
 	var clusters []Cluster
@@ -61,6 +62,7 @@ func (s *Saved) Fill(snap *snapshot.Snapshot) {
 	if read.keepOwn(snap, provider.Machines(snap.Nodes)) {
 		read.chooseCluster(provider, snap, clusters)
 	}
+	read.dropOthersPools(snap)
 	read.AddTo(snap)
 }
 
@@ -155,8 +157,9 @@ func (e *Evidence) chooseCluster(provider *Provider, snap *snapshot.Snapshot, cl
 	case len(clusters) > 1 && e.Cloud.Cluster == nil:
 		e.Gaps = append(e.Gaps, snapshot.Gap{
 			Kind: snapshot.KindPodSubnets, MayHideCause: true,
-			Summary: fmt.Sprintf("The saved list has %d clusters that could be this one, so its pod subnets are not known", len(clusters)),
-			Remedy:  "Save this cluster's own settings.", Command: provider.Commands.SaveCluster,
+			Summary: fmt.Sprintf("The saved list has %d clusters that could be this one, so its pod subnets are not "+
+				"known", len(clusters)),
+			Remedy: "Save this cluster's own settings.", Command: provider.Commands.SaveCluster,
 		})
 	}
 	e.CoverPodSubnets()
@@ -171,9 +174,29 @@ func (e *Evidence) keepRunning(provider *Provider, snap *snapshot.Snapshot, save
 		e.keepVPCs([]string{clusters[0].VPC})
 	case len(saved) > 0:
 		e.Gaps = append(e.Gaps, snapshot.Gap{
-			Kind: snapshot.KindNodePools, Remedy: "Save this cluster's own settings.", Command: provider.Commands.SaveCluster,
+			Kind: snapshot.KindNodePools, Remedy: "Save this cluster's own settings.",
+			Command: provider.Commands.SaveCluster,
 			Summary: fmt.Sprintf("%d of the %s saved could be this one, so its node pools are not known",
 				len(clusters), text.Count(len(saved), "cluster")),
 		})
 	}
+}
+
+// dropOthersPools sets aside a node pool that was saved alone, if a node of that name is in none of its subnets.
+func (e *Evidence) dropOthersPools(snap *snapshot.Snapshot) {
+	e.Cloud.NodePools = slices.DeleteFunc(e.Cloud.NodePools, func(pool *snapshot.NodePool) bool {
+		isOthers := pool.Cluster != "" && slices.ContainsFunc(snap.Nodes, func(node *snapshot.Node) bool {
+			return node.Pool() == pool.Name && slices.ContainsFunc(e.Cloud.Subnets, func(subnet *snapshot.Subnet) bool {
+				return slices.ContainsFunc(node.InternalIPs, subnet.CIDR.Contains) &&
+					!slices.Contains(pool.Subnets, subnet.ID)
+			})
+		})
+		if isOthers {
+			e.Gaps = append(e.Gaps, snapshot.Gap{
+				Kind: snapshot.KindNodePools, Remedy: "Save this cluster's own.",
+				Summary: "The saved node pool " + pool.Name + " lacks the subnet of a node, and was set aside",
+			})
+		}
+		return isOthers
+	})
 }

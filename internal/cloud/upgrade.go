@@ -15,9 +15,10 @@ type Surge struct {
 	InEveryZone bool
 	// Rule says where the number comes from.
 	Rule string
-	// Unread says which setting was not read, so that Nodes rests on its default. MayBeAny means that pools seldom
-	// have that default, so that it proves no yes.
+	// Unread says what was not read, so that Nodes rests on a default. AtMost, if above Nodes, is what other settings
+	// could make of it, and MayBeAny means that they could undo any yes.
 	Unread   snapshot.Gap
+	AtMost   int
 	MayBeAny bool
 	// Lower returns the step that makes the upgrade add only some nodes. It reports false if no setting does.
 	Lower func(nodes int) (finding.Step, bool)

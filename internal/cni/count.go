@@ -124,6 +124,8 @@ type Pool struct {
 	Within string
 	// Widen, if it has a command, is the cheapest way to more room.
 	Widen finding.Step
+	// WidenTo is set for a range that grows only in place. It returns the step, and the same as HCL.
+	WidenTo func(netip.Prefix) (finding.Step, string)
 }
 
 // AddressesInUse counts the pods that hold an address of their node. Pods that request a branch resource do not.

@@ -115,7 +115,8 @@ func (x *Subnets) Home(node *snapshot.Node) *snapshot.Subnet {
 		isFurther := func(r snapshot.Range) bool {
 			return r.Name == "" && slices.ContainsFunc(node.InternalIPs, r.CIDR.Contains)
 		}
-		if !sameZone || !slices.ContainsFunc(node.InternalIPs, subnet.CIDR.Contains) && !slices.ContainsFunc(subnet.Ranges, isFurther) {
+		if !sameZone || !slices.ContainsFunc(node.InternalIPs, subnet.CIDR.Contains) &&
+			!slices.ContainsFunc(subnet.Ranges, isFurther) {
 			continue
 		}
 		if home != nil {

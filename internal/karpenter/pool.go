@@ -64,7 +64,8 @@ func (p *Pool) Subnets() (subnets []*snapshot.Subnet, isKnown bool) {
 	}}.Selector()
 	return slices.DeleteFunc(subnets, func(subnet *snapshot.Subnet) bool {
 		return len(p.Data.Zones) > 0 && !allows(&snapshot.Node{Meta: snapshot.Meta{Labels: snapshot.Labels{
-			corev1.LabelTopologyZone: subnet.Zone, corev1.LabelFailureDomainBetaZone: subnet.Zone, zoneIDLabel: zoneIDs[subnet.Zone],
+			corev1.LabelTopologyZone: subnet.Zone, corev1.LabelFailureDomainBetaZone: subnet.Zone,
+			zoneIDLabel: zoneIDs[subnet.Zone],
 		}}})
 	}), isKnown
 }

@@ -43,6 +43,7 @@ type poolObject struct {
 		Template struct {
 			Spec struct {
 				Requirements []corev1.NodeSelectorRequirement `json:"requirements"`
+				Taints       []corev1.Taint                   `json:"taints"`
 				Kubelet      kubelet                          `json:"kubelet"`
 				Class        struct {
 					Kind snapshot.Kind `json:"kind"`
@@ -62,6 +63,7 @@ type PoolData struct {
 	Generation int64
 	// BuiltIn marks a pool of EKS Auto Mode's own, which cannot be edited.
 	BuiltIn      bool
+	IsTainted    bool
 	ClassKind    snapshot.Kind
 	ClassName    string
 	Zones        []corev1.NodeSelectorRequirement
@@ -78,9 +80,11 @@ func cutPool(object *poolObject) *snapshot.Custom {
 	return snapshot.NewCustom(PoolData{
 		Generation: object.Generation, BuiltIn: isBuiltIn(object.ObjectMeta),
 		ClassKind: cmp.Or(template.Class.Kind, KindEC2Class), ClassName: template.Class.Name,
-		MaxPods: template.Kubelet.MaxPods.IntValue(), Limits: object.Spec.Limits, Used: object.Status.Resources,
+		IsTainted: len(template.Taints) > 0,
+		MaxPods:   template.Kubelet.MaxPods.IntValue(), Limits: object.Spec.Limits, Used: object.Status.Resources,
 		Zones: slices.DeleteFunc(template.Requirements, func(r corev1.NodeSelectorRequirement) bool {
-			return r.Key != corev1.LabelTopologyZone && r.Key != corev1.LabelFailureDomainBetaZone && r.Key != zoneIDLabel
+			return r.Key != corev1.LabelTopologyZone && r.Key != corev1.LabelFailureDomainBetaZone &&
+				r.Key != zoneIDLabel
 		}),
 	})
 }
@@ -129,7 +133,8 @@ type ClassData struct {
 func cutClass(object *classObject) *snapshot.Custom {
 	return snapshot.NewCustom(ClassData{
 		Generation: object.Generation, BuiltIn: isBuiltIn(object.ObjectMeta), Terms: object.Spec.Subnets,
-		PodTerms: object.Spec.PodSubnets, Selected: object.Status.Subnets, MaxPods: object.Spec.Kubelet.MaxPods.IntValue(),
+		PodTerms: object.Spec.PodSubnets, Selected: object.Status.Subnets,
+		MaxPods:         object.Spec.Kubelet.MaxPods.IntValue(),
 		SingleAddresses: object.Spec.Networking.PrefixSize == "32",
 	})
 }

@@ -42,7 +42,8 @@ func (p *Pool) KeepOut(zone string) finding.Step {
 	}
 	patch := appendTo(p.Meta, p.Data.Generation, "/spec/template/spec/requirements",
 		fmt.Sprintf(`{"key":%q,"operator":"NotIn","values":[%q]}`, corev1.LabelTopologyZone, zone))
-	return finding.Cluster("Keep NodePool "+p.Name+" out of "+zone+", unless pods or their volumes are tied to that zone",
+	return finding.Cluster("Keep NodePool "+p.Name+" out of "+zone+", unless pods or their volumes are tied to that "+
+		"zone",
 		text.Command("kubectl patch nodepools.karpenter.sh %s --type json -p %s", p.Name, patch),
 		"Karpenter replaces the pool's nodes in that zone, within its disruption budgets")
 }
@@ -59,7 +60,8 @@ func (p *Pool) UseSubnet(subnet string) finding.Step {
 	if class.Data.BuiltIn {
 		return copyStep(resource, class.Name, "has the subnet in its "+terms)
 	}
-	before, after, _ := strings.Cut(appendTo(class.Meta, class.Data.Generation, "/spec/"+terms, `{"id":"SUBNET"}`), "SUBNET")
+	before, after, _ := strings.Cut(appendTo(class.Meta, class.Data.Generation, "/spec/"+terms, `{"id":"SUBNET"}`),
+		"SUBNET")
 	return finding.Cluster("Add the subnet to the "+terms+" of "+string(class.Kind)+" "+class.Name,
 		text.Command("kubectl patch %s %s --type json -p %s", resource, class.Name, before)+subnet+text.Quote(after),
 		finding.Nothing)

@@ -42,7 +42,8 @@ func (p *cloudPoller) isDue(nodes []*snapshot.Node) bool {
 
 // mayReread is false after a failure: a cloud that is throttling must not be asked more often.
 func (p *cloudPoller) mayReread() bool {
-	return p.provider != "" && p.isWhole() && p.latest.Cloud.Provider != "" && p.clock.Since(p.readAt) >= p.interval/rereadsPerInterval
+	return p.provider != "" && p.isWhole() && p.latest.Cloud.Provider != "" &&
+		p.clock.Since(p.readAt) >= p.interval/rereadsPerInterval
 }
 
 func (p *cloudPoller) isWhole() bool {
@@ -69,6 +70,7 @@ func (p *cloudPoller) state() cloudState {
 	// A cloud that only adds detail, and for which there are no credentials, must raise no alert.
 	isGivenUp := p.isWhole() && p.latest.Cloud.Provider == ""
 	return cloudState{
-		polled: p.provider != "" && !isGivenUp, whole: p.isWhole(), goodAt: p.goodAt, readings: p.readings, failures: p.failures,
+		polled: p.provider != "" &&
+			!isGivenUp, whole: p.isWhole(), goodAt: p.goodAt, readings: p.readings, failures: p.failures,
 	}
 }

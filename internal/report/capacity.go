@@ -143,9 +143,11 @@ func proviso(v *capacity.Verdict) string {
 
 // shareRows has the columns about pods only where some are added.
 func shareRows(v *capacity.Verdict) [][]string {
-	rows, columns := [][]string{{"ZONE", "NEW NODES", "NOT STARTED", "PODS ON OLD NODES", "ON NEW NODES", "NO ADDRESS"}}, 3
+	rows, columns := [][]string{{"ZONE", "NEW NODES", "NOT STARTED", "PODS ON OLD NODES", "ON NEW NODES",
+		"NO ADDRESS"}}, 3
 	for _, share := range v.Zones {
-		counts := []int{share.NewNodes, share.NodesShort, share.PodsOnExistingNodes, share.PodsOnNewNodes, share.PodsShort}
+		counts := []int{share.NewNodes, share.NodesShort, share.PodsOnExistingNodes, share.PodsOnNewNodes,
+			share.PodsShort}
 		rows = append(rows, append([]string{cmp.Or(share.Zone, "(none)")}, mapped(counts, strconv.Itoa)...))
 		if slices.Max(counts[2:]) > 0 {
 			columns = len(rows[0])

@@ -36,10 +36,12 @@ func CapacityMarkdown(w io.Writer, s *snapshot.Snapshot, r *capacity.Report) err
 	m.table(groupRows("NODE POOL", r.NodePools))
 	rows := [][]string{{"SUBNET OR RANGE", "CIDR", "ZONE", "FREE ADDRESSES", "FREE BLOCKS"}}
 	for _, subnet := range subnetsInUse(r.Subnets) {
-		rows = append(rows, []string{subnet.ID, subnet.CIDR.String(), subnet.Zone, subnet.FreeAddresses.String(), cell(subnet.FreeBlocks)})
+		rows = append(rows, []string{subnet.ID, subnet.CIDR.String(), subnet.Zone, subnet.FreeAddresses.String(),
+			cell(subnet.FreeBlocks)})
 	}
 	for _, pool := range r.Pools {
-		rows = append(rows, []string{pool.Name, cidrs(pool.CIDRs), "", pool.FreeAddresses.String(), cell(pool.FreeBlocks)})
+		rows = append(rows, []string{pool.Name, cidrs(pool.CIDRs), "", pool.FreeAddresses.String(),
+			cell(pool.FreeBlocks)})
 	}
 	m.table(rows)
 	if len(steps) > 0 {
@@ -62,10 +64,12 @@ func cell(n cni.Number) string {
 // formulaStart matches where a spreadsheet could take text for a formula. Some split cells at a semicolon too.
 var formulaStart = regexp.MustCompile(`(^|[;,"])([\s\p{Z}]*[-=+@＝＋－＠])`)
 
-// CapacityCSV writes a row for each zone of each cluster, and then one for each subnet or range, which a fleet has once.
+// CapacityCSV writes a row for each zone of each cluster, and then one for each subnet or range, which a fleet has
+// once.
 func CapacityCSV(w io.Writer, f *fleet.Fleet[capacity.Report]) error {
 	rows := [][]string{{
-		"context", "kind", "name", "zone", "cidr", "free_addresses", "nodes", "addresses_in_use", "pods_at_least", "pods_at_most",
+		"context", "kind", "name", "zone", "cidr", "free_addresses", "nodes", "addresses_in_use", "pods_at_least",
+		"pods_at_most",
 		"pods_limited_by", "nodes_at_least", "nodes_at_most", "nodes_limited_by", "answer", "detail",
 	}}
 	add := func(first []string, last ...string) {
@@ -84,7 +88,8 @@ func CapacityCSV(w io.Writer, f *fleet.Fleet[capacity.Report]) error {
 			})
 		}
 		for _, pool := range r.Pools {
-			if !slices.ContainsFunc(cluster.Ranges, func(used capacity.CloudRange) bool { return used.ID == pool.Name }) {
+			if !slices.ContainsFunc(cluster.Ranges,
+				func(used capacity.CloudRange) bool { return used.ID == pool.Name }) {
 				add([]string{cluster.Context, "range", pool.Name, "", cidrs(pool.CIDRs), cell(pool.FreeAddresses)})
 			}
 		}
@@ -93,7 +98,8 @@ func CapacityCSV(w io.Writer, f *fleet.Fleet[capacity.Report]) error {
 		}
 	}
 	for _, subnet := range f.Subnets {
-		add([]string{strings.Join(subnet.Contexts, " "), "subnet", subnet.ID, subnet.Zone, subnet.CIDR.String(), cell(subnet.FreeAddresses)})
+		add([]string{strings.Join(subnet.Contexts, " "), "subnet", subnet.ID, subnet.Zone, subnet.CIDR.String(),
+			cell(subnet.FreeAddresses)})
 	}
 	for _, row := range rows {
 		for i, content := range row {

@@ -34,7 +34,8 @@ func newOverview[T any](title, command string, f *fleet.Fleet[T], bad string, he
 	for _, cluster := range f.Clusters {
 		counts[cluster.Outcome]++
 	}
-	o.Lead = fmt.Sprintf("%d of %s %s read.", len(f.Clusters)-counts[fleet.Unread], text.Count(len(f.Clusters), "cluster"),
+	o.Lead = fmt.Sprintf("%d of %s %s read.", len(f.Clusters)-counts[fleet.Unread],
+		text.Count(len(f.Clusters), "cluster"),
 		text.Agree(len(f.Clusters)-counts[fleet.Unread], "was", "were"))
 	if counts[fleet.Bad] > 0 {
 		o.Lead += " " + bad + " " + text.Count(counts[fleet.Bad], "cluster") + "."
@@ -51,10 +52,12 @@ func newOverview[T any](title, command string, f *fleet.Fleet[T], bad string, he
 		}
 		if o.Shared == nil {
 			o.Shared = [][]string{{"SHARED SUBNET", "CIDR", "ZONE", "FREE ADDRESSES", "CLUSTERS"}}
-			o.Notes = append(o.Notes, "Each row assumes that no other cluster grows, so clusters that share a subnet do not add up.")
+			o.Notes = append(o.Notes,
+				"Each row assumes that no other cluster grows, so clusters that share a subnet do not add up.")
 		}
 		o.Shared = append(o.Shared, []string{
-			subnet.ID, subnet.CIDR.String(), subnet.Zone, subnet.FreeAddresses.String(), strings.Join(subnet.Contexts, ", "),
+			subnet.ID, subnet.CIDR.String(), subnet.Zone, subnet.FreeAddresses.String(),
+			strings.Join(subnet.Contexts, ", "),
 		})
 	}
 	return o
@@ -103,7 +106,8 @@ func FleetCapacity(f *fleet.Fleet[capacity.Report], isWhatIf bool) *Overview {
 	o := newOverview("Fleet capacity", "capacity", f, "",
 		slices.Concat([]string{"CONTEXT"}, groupRows("ZONE", nil)[0], []string{"NOTE"})...)
 	if len(f.Subnets) > 0 {
-		o.Notes = append(o.Notes, fmt.Sprintf("The %s in use, each counted once, %s %s free.", text.Count(len(f.Subnets), "subnet"),
+		o.Notes = append(o.Notes, fmt.Sprintf("The %s in use, each counted once, %s %s free.",
+			text.Count(len(f.Subnets), "subnet"),
 			text.Agree(len(f.Subnets), "has", "have"), text.Count(f.FreeAddresses, "address")))
 	}
 	o.Notes = append(o.Notes, onlyAddresses)
@@ -122,7 +126,8 @@ func FleetCapacity(f *fleet.Fleet[capacity.Report], isWhatIf bool) *Overview {
 		}
 	}
 	slices.SortStableFunc(rows, func(a, b row) int {
-		return cmp.Or(b.zone.PodsWaiting-a.zone.PodsWaiting, a.zone.PodsAtLeast-b.zone.PodsAtLeast, a.zone.NodesAtLeast-b.zone.NodesAtLeast)
+		return cmp.Or(b.zone.PodsWaiting-a.zone.PodsWaiting, a.zone.PodsAtLeast-b.zone.PodsAtLeast,
+			a.zone.NodesAtLeast-b.zone.NodesAtLeast)
 	})
 	for _, r := range rows {
 		var notes []string

@@ -32,6 +32,8 @@ type Cloud struct {
 type VPC struct {
 	ID    string
 	CIDRs []netip.Prefix
+	// Peered are the ranges of its peers, where the cloud gives them with the VPC.
+	Peered []netip.Prefix `json:",omitempty"`
 }
 
 // AddRange adds a range, unless it is invalid or already there.
@@ -156,7 +158,10 @@ type ManagedCluster struct {
 	Path string `json:",omitempty"`
 	// Overlay means that the pods' addresses are not of the VPC.
 	Overlay bool `json:",omitzero"`
-	// Subnet is the default for node pools, and SpareRanges names its further ranges that the cluster may use for pods.
-	Subnet      string   `json:",omitempty"`
-	SpareRanges []string `json:",omitempty"`
+	// OwnsVPC means that the service made the VPC, and starts nodes in no further subnet of it.
+	OwnsVPC bool `json:",omitzero"`
+	// Subnet is the default for node pools.
+	Subnet string `json:",omitempty"`
+	// SpareRanges are further ranges of Subnet that the cluster may use for pods, each with the share that is taken.
+	SpareRanges map[string]float64 `json:",omitempty"`
 }

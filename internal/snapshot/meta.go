@@ -50,7 +50,8 @@ const (
 // IsOfCloud reports evidence that comes from the cloud account.
 func (k Kind) IsOfCloud() bool {
 	return slices.Contains([]Kind{
-		KindCloud, KindSubnet, KindInterface, KindReservation, KindInstanceType, KindRouteTable, KindPodSubnets, KindVPC,
+		KindCloud, KindSubnet, KindInterface, KindReservation, KindInstanceType, KindRouteTable, KindPodSubnets,
+		KindVPC,
 		KindNodePools,
 	}, k)
 }

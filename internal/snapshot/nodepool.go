@@ -8,6 +8,9 @@ import (
 // NodePool is what a managed Kubernetes service says of one node pool or node group. Zero means not known.
 type NodePool struct {
 	Name string
+	// Cluster is the name of its cluster, where the pool was read alone.
+	Cluster   string
+	IsTainted bool
 	// Subnets are where its nodes start, and PodSubnet where their pods' addresses come from, if that is another.
 	Subnets   []string
 	PodSubnet string
@@ -24,6 +27,8 @@ type NodePool struct {
 	// MaxSurge and MaxUnavailable are a number or a percentage. BlueGreen upgrades build a whole second pool.
 	MaxSurge, MaxUnavailable string
 	BlueGreen                bool
+	// NeedsSurge means that the service allows no max surge of 0.
+	NeedsSurge bool
 }
 
 // NodePool returns what the cloud says of a pool, or nil.

@@ -42,7 +42,8 @@ func TestAFleet(t *testing.T) {
 	silent.Inject(lab.Everything, 1000, lab.Stall)
 	refusing.Inject(lab.Everything, 1000, lab.Refuse(http.StatusUnauthorized))
 	podberth := fleetOf(t, map[string]lab.Identity{
-		"arn:cluster/prod-a": in.Identity, "arn:cluster/prod-b": watched.Identity, "expired": refusing.Identity, "silent": silent.Identity,
+		"arn:cluster/prod-a": in.Identity, "arn:cluster/prod-b": watched.Identity, "expired": refusing.Identity,
+		"silent": silent.Identity,
 	})
 	run := func(exitCode int, line string, says ...string) string {
 		t.Helper()
@@ -65,15 +66,19 @@ func TestAFleet(t *testing.T) {
 	if err := json.Unmarshal([]byte(run(3, "capacity --contexts *prod-?,expired -o json")), &whole); err != nil {
 		t.Fatal(err)
 	}
-	if unread, read := whole.Clusters[0], whole.Clusters[1]; unread.Context != "expired" || unread.Error == "" || len(unread.Gaps) != 1 ||
+	if unread, read := whole.Clusters[0], whole.Clusters[1]; unread.Context != "expired" || unread.Error == "" ||
+		len(unread.Gaps) != 1 ||
 		read.Total.NodeCount != len(incidentNodes) {
 		t.Errorf("want the unread cluster first and then the usual report, got %+v", whole.Clusters)
 	}
 	free := incidentVPC().Subnets[0].Available + incidentVPC().Subnets[1].Available
-	if calls := in.ec2.Calls("DescribeSubnets"); calls != 1 || whole.FreeAddresses != free || len(whole.Subnets[0].Contexts) != 2 {
-		t.Errorf("want the subnets read and counted once, got %d calls, %d addresses and %+v", calls, whole.FreeAddresses, whole.Subnets)
+	if calls := in.ec2.Calls("DescribeSubnets"); calls != 1 || whole.FreeAddresses != free ||
+		len(whole.Subnets[0].Contexts) != 2 {
+		t.Errorf("want the subnets read and counted once, got %d calls, %d addresses and %+v", calls,
+			whole.FreeAddresses, whole.Subnets)
 	}
-	run(1, "diagnose --contexts *prod*,expired", "2 of 3 clusters were read", "subnet-fragmented", "not read", "SHARED SUBNET")
+	run(1, "diagnose --contexts *prod*,expired", "2 of 3 clusters were read", "subnet-fragmented", "not read",
+		"SHARED SUBNET")
 	run(1, "diagnose --contexts *prod* -o html", `<section id="fleet">`, "<td>arn:cluster/prod-b</td>")
 	run(1, "capacity --contexts *prod* --add-nodes 2 --zone eu-west-1a -o markdown", "The answer is no for 2 clusters")
 	run(0, "capacity --contexts *prod* -o csv", "arn:cluster/prod-a arn:cluster/prod-b,subnet,"+roomySubnet)
@@ -104,7 +109,8 @@ func BenchmarkFleet(b *testing.B) {
 			times := medians(
 				func() { podberth(command, "--context=cluster-0").Expect(b, exitCode) },
 				func() {
-					if printed := all.Expect(b, exitCode).Stdout; !strings.Contains(printed, "30 of 30 clusters were read") {
+					if printed := all.Expect(b, exitCode).Stdout; !strings.Contains(printed,
+						"30 of 30 clusters were read") {
 						b.Fatal(printed)
 					}
 				},

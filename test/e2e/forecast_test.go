@@ -22,7 +22,8 @@ func TestScaleAgreesWithTheScheduler(t *testing.T) {
 	l := lab.Start(t, lab.Options{})
 	ns, zoneOf := l.Namespace(t), map[string]string{}
 	addNode := func(zone string) *corev1.Node {
-		node := lab.Node(fmt.Sprint("node-", len(zoneOf)), lab.NodeLabel(zoneKey, zone), lab.Offers(corev1.ResourceCPU, "4"))
+		node := lab.Node(fmt.Sprint("node-", len(zoneOf)), lab.NodeLabel(zoneKey, zone),
+			lab.Offers(corev1.ResourceCPU, "4"))
 		zoneOf[node.Name] = zone
 		return node
 	}
@@ -69,13 +70,15 @@ func TestThePrintedPatchKeepsKarpenterOutOfAZoneOnce(t *testing.T) {
 		command.Stdin = manifest
 		command.Expect(t, 0)
 	}
-	for _, kind := range [][2]string{{"NodePool", "nodepools.karpenter.sh"}, {"EC2NodeClass", "ec2nodeclasses.karpenter.k8s.aws"}} {
+	for _, kind := range [][2]string{{"NodePool", "nodepools.karpenter.sh"},
+		{"EC2NodeClass", "ec2nodeclasses.karpenter.k8s.aws"}} {
 		plural, group, _ := strings.Cut(kind[1], ".")
 		apply(fmt.Sprintf(`apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: %s}
 spec: {group: %s, scope: Cluster, names: {kind: %s, plural: %s}, versions: [{name: v1, served: true, storage: true,
-  schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}`, kind[1], group, kind[0], plural))
+  schema: {openAPIV3Schema: {type: object,
+	x-kubernetes-preserve-unknown-fields: true}}}]}`, kind[1], group, kind[0], plural))
 		in.Kubectl("wait", "--for=condition=Established", "crd", kind[1]).Expect(t, 0)
 	}
 	apply(`apiVersion: karpenter.sh/v1
@@ -90,7 +93,8 @@ spec: {subnetSelectorTerms: [{id: ` + fragmentedSubnet + `}, {id: ` + roomySubne
 	in.Kubectl("label", "nodes", "--all", "karpenter.sh/nodepool=work").Expect(t, 0)
 	steps := func() []finding.Step {
 		var report capacity.Report
-		if err := json.Unmarshal([]byte(in.podberth(in.Identity, "capacity", "-o", "json").Run(t).Stdout), &report); err != nil {
+		if err := json.Unmarshal([]byte(in.podberth(in.Identity, "capacity", "-o", "json").Run(t).Stdout),
+			&report); err != nil {
 			t.Fatal(err)
 		}
 		return report.Steps
@@ -99,9 +103,10 @@ spec: {subnetSelectorTerms: [{id: ` + fragmentedSubnet + `}, {id: ` + roomySubne
 	if len(printed) == 0 {
 		t.Fatal("no step is printed for the full zone")
 	}
-	patch := lab.Command{Path: "/bin/sh", Args: []string{"-c", strings.Replace(printed[0].Command, "kubectl", in.KubectlPath(), 1)}}
+	patch := lab.Command{Path: "/bin/sh",
+		Args: []string{"-c", strings.Replace(printed[0].Command, "kubectl", in.KubectlPath(), 1)}}
 	patch.Kubeconfig = in.Kubeconfig
-patch.Expect(t, 0)
+	patch.Expect(t, 0)
 	patch.Expect(t, 1)
 	if left := steps(); len(left) > 0 {
 		t.Errorf("the pool still starts nodes in the full zone: %v", left)

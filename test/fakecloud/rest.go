@@ -40,12 +40,14 @@ func (f *Fake) restEnv() []string {
 	if f.provider == gcp.Name {
 		return []string{
 			"GOOGLE_APPLICATION_CREDENTIALS=" + f.credentials,
-			"CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER=" + f.URL, "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE=" + f.URL + "/compute/v1/",
+			"CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER=" + f.URL,
+			"CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE=" + f.URL + "/compute/v1/",
 		}
 	}
 	// With these the library asks an App Service for its token, and never the metadata address.
 	return []string{
-		"AZURE_TOKEN_CREDENTIALS=ManagedIdentityCredential", "IDENTITY_ENDPOINT=" + f.URL + "/token", "IDENTITY_HEADER=dummy",
+		"AZURE_TOKEN_CREDENTIALS=ManagedIdentityCredential", "IDENTITY_ENDPOINT=" + f.URL + "/token",
+		"IDENTITY_HEADER=dummy",
 		"AZURE_RESOURCE_MANAGER_ENDPOINT=" + f.URL,
 	}
 }
@@ -58,7 +60,8 @@ var restStatuses = map[Fault]int{
 func (f *Fake) serveREST(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	if r.URL.Path == "/token" {
-		fmt.Fprintf(w, `{"access_token":%q,"expires_in":3600,"expires_on":"%d"}`, dummyToken, time.Now().Add(time.Hour).Unix())
+		fmt.Fprintf(w, `{"access_token":%q,"expires_in":3600,"expires_on":"%d"}`, dummyToken,
+			time.Now().Add(time.Hour).Unix())
 		return
 	}
 	action := "unknown"
@@ -94,7 +97,8 @@ func (f *Fake) restPage(r *http.Request, rows []string) string {
 	case "clusters":
 		return `{"clusters":[` + strings.Join(rows, ",") + `]}`
 	case "subnetworks":
-		return fmt.Sprintf(`{"items":{"regions/any":{"subnetworks":[%s]}},"nextPageToken":%q}`, strings.Join(shown, ","), next)
+		return fmt.Sprintf(`{"items":{"regions/any":{"subnetworks":[%s]}},"nextPageToken":%q}`,
+			strings.Join(shown, ","), next)
 	case "managedClusters", "virtualNetworks", "usages":
 		return fmt.Sprintf(`{"value":[%s],"nextLink":%q}`, strings.Join(shown, ","), link)
 	}

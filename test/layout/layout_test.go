@@ -110,7 +110,8 @@ func TestEveryTestThatCouldReadACloudIsKeptFromIt(t *testing.T) {
 	}
 	readers := 0
 	for line := range strings.Lines(string(listed)) {
-		if name, _, _ := strings.Cut(line, " "); strings.HasSuffix(name, ".test") && strings.Contains(line, "/azidentity") {
+		if name, _, _ := strings.Cut(line, " "); strings.HasSuffix(name, ".test") &&
+			strings.Contains(line, "/azidentity") {
 			if readers++; !strings.Contains(line, "/test/nocloud") {
 				t.Errorf("%s links a cloud's credentials, and must import test/nocloud", name)
 			}

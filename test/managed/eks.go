@@ -20,7 +20,8 @@ type EKS struct {
 
 // Cluster returns the cluster.
 func (e EKS) Cluster() Cluster {
-	c := Cluster{Objects: []string{`{apiVersion: apps/v1, kind: DaemonSet, metadata: {namespace: kube-system, name: aws-node},
+	c := Cluster{Objects: []string{`{apiVersion: apps/v1, kind: DaemonSet,
+ metadata: {namespace: kube-system, name: aws-node},
  spec: {template: {spec: {hostNetwork: true, containers: [{name: aws-node, image: "amazon-k8s-cni:v1.20.0",
  env: [{name: CLUSTER_NAME, value: prod}]}]}}}}`}}
 	const subnet = `{SubnetId: subnet-%s, VpcId: vpc-1, AvailabilityZone: eu-west-1%c, CidrBlock: 10.0.%d.0/24,
@@ -28,20 +29,25 @@ func (e EKS) Cluster() Cluster {
 	var subnets, enis, ids []string
 	for z, free := range e.Free {
 		letter := 'a' + rune(z)
-		subnets, ids = append(subnets, asJSON(subnet, string(letter), letter, z, free)), append(ids, "subnet-"+string(letter))
+		subnets, ids = append(subnets, asJSON(subnet, string(letter), letter, z, free)),
+			append(ids, "subnet-"+string(letter))
 		for i := range cmp.Or(e.NodesPerZone, 1) {
 			name, first := fmt.Sprintf("%c%d", letter, i), 10+10*i
 			var addresses []string
 			for offset := range 10 {
-				addresses = append(addresses, fmt.Sprintf("{PrivateIpAddress: 10.0.%d.%d, Primary: %t}", z, first+offset, offset == 0))
+				addresses = append(addresses,
+					fmt.Sprintf("{PrivateIpAddress: 10.0.%d.%d, Primary: %t}", z, first+offset, offset == 0))
 			}
 			enis = append(enis, asJSON(`{NetworkInterfaceId: eni-%s, SubnetId: subnet-%c, VpcId: vpc-1, Status: in-use,
  Attachment: {InstanceId: i-%[1]s, DeleteOnTermination: true}, PrivateIpAddresses: %[3]s,
  TagSet: [{Key: "eks:cluster-name", Value: prod}]}`, name, letter, list(addresses...)))
 			c.add(node{
-				name: name, zone: "eu-west-1" + string(letter), spec: fmt.Sprintf(`providerID: "aws:///eu-west-1%c/i-%s"`, letter, name),
-				labels:  "node.kubernetes.io/instance-type: m5.large, " + cmp.Or(e.Labels, "eks.amazonaws.com/nodegroup: work"),
-				address: fmt.Sprintf("10.0.%d.%d", z, first), podAddress: fmt.Sprintf("10.0.%d.%d", z, first+1), maxPods: 29,
+				name: name, zone: "eu-west-1" + string(letter),
+				spec: fmt.Sprintf(`providerID: "aws:///eu-west-1%c/i-%s"`, letter, name),
+				labels: fmt.Sprintf("node.kubernetes.io/instance-type: m5.large, topology.k8s.aws/zone-id: az%d, ", z) +
+					cmp.Or(e.Labels, "eks.amazonaws.com/nodegroup: work"),
+				address: fmt.Sprintf("10.0.%d.%d", z, first), podAddress: fmt.Sprintf("10.0.%d.%d", z, first+1),
+				maxPods: 29,
 			})
 		}
 	}
@@ -49,10 +55,12 @@ func (e EKS) Cluster() Cluster {
 		subnets = append(subnets, asJSON(subnet, "spare", 'a', 9, e.SpareFree))
 	}
 	c.Files = map[string]string{
-		"subnets.json": `{"Subnets":` + list(subnets...) + "}", "enis.json": `{"NetworkInterfaces":` + list(enis...) + "}",
+		"subnets.json": `{"Subnets":` + list(subnets...) + "}",
+		"enis.json":    `{"NetworkInterfaces":` + list(enis...) + "}",
 	}
 	if e.Labels == "" {
-		group := asJSON(`{nodegroup: {nodegroupName: work, subnets: %s, updateConfig: {%s}, scalingConfig: {maxSize: 40}}}`,
+		group := asJSON(`{nodegroup: {nodegroupName: work, clusterName: prod, subnets: %s,
+  updateConfig: {%s}, scalingConfig: {maxSize: 40}}}`,
 			list(ids...), e.UpdateConfig)
 		c.Files["nodegroup.json"], c.Replies = group, fakecloud.Replies{"/clusters/prod/node-groups/work": {group}}
 	}

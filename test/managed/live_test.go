@@ -40,8 +40,10 @@ func TestGKEAndAKSAreReadLive(t *testing.T) {
 		cluster          managed.Cluster
 		list, permission string
 	}{
-		gcp.Name:   {managed.GKE{Nodes: 2}.Cluster(), "/projects/host/aggregated/subnetworks", "compute.subnetworks.list"},
-		azure.Name: {managed.AKS{Mode: managed.PodSubnet, Nodes: 2, Bits: 24}.Cluster(), "/Main/usages", "virtualNetworks/usages/read"},
+		gcp.Name: {managed.GKE{Nodes: 2}.Cluster(), "/projects/host/aggregated/subnetworks",
+			"compute.subnetworks.list"},
+		azure.Name: {managed.AKS{Mode: managed.PodSubnet, Nodes: 2, Bits: 24}.Cluster(), "/Main/usages",
+			"virtualNetworks/usages/read"},
 	} {
 		t.Run(string(provider), func(t *testing.T) {
 			wantGap := func(says string) *snapshot.Snapshot {
@@ -59,8 +61,10 @@ func TestGKEAndAKSAreReadLive(t *testing.T) {
 			fake.Fail(test.list, fakecloud.Throttled, 2)
 			shared := cloud.Options{Shared: &cloud.Shared{}}
 			live, saved := readLive(t, test.cluster, shared), load(t, test.cluster)
-			if diff := cmp.Diff(saved.Cloud, live.Cloud, cmpopts.EquateComparable(netip.Prefix{}), cmpopts.EquateEmpty(),
-				cmpopts.IgnoreFields(snapshot.Cloud{}, "Account", "Region")); diff != "" || len(live.Gaps) > 0 || live.Cloud.Cluster.ID != "prod" {
+			if diff := cmp.Diff(saved.Cloud, live.Cloud, cmpopts.EquateComparable(netip.Prefix{}),
+				cmpopts.EquateEmpty(),
+				cmpopts.IgnoreFields(snapshot.Cloud{}, "Account", "Region")); diff != "" || len(live.Gaps) > 0 ||
+				live.Cloud.Cluster.ID != "prod" {
 				t.Errorf("gaps %v (-saved +live):\n%s", live.Gaps, diff)
 			}
 			readLive(t, test.cluster, shared)
@@ -86,7 +90,8 @@ func TestNodeGroupsAreReadOnlyWhenAskedFor(t *testing.T) {
 	if s := readLive(t, c, cloud.Options{}); len(s.Cloud.NodePools) > 0 {
 		t.Error("the node group was read unasked")
 	}
-	if s := readLive(t, c, cloud.Options{NodePools: true}); s.NodePool("work") == nil || s.NodePool("work").MaxUnavailable != "7" {
+	if s := readLive(t, c, cloud.Options{NodePools: true}); s.NodePool("work") == nil ||
+		s.NodePool("work").MaxUnavailable != "7" {
 		t.Errorf("got %+v with gaps %v", s.Cloud.NodePools, s.Gaps)
 	}
 }

@@ -12,12 +12,14 @@ import (
 func Environment(address string) []string {
 	nowhere := "http://" + address
 	return []string{
-		"AWS_EC2_METADATA_DISABLED=true", "AWS_ACCESS_KEY_ID=dummy", "AWS_SECRET_ACCESS_KEY=dummy", "AWS_ENDPOINT_URL=" + nowhere,
+		"AWS_EC2_METADATA_DISABLED=true", "AWS_ACCESS_KEY_ID=dummy", "AWS_SECRET_ACCESS_KEY=dummy",
+		"AWS_ENDPOINT_URL=" + nowhere,
 		"TENCENTCLOUD_SECRET_ID=dummy", "TENCENTCLOUD_SECRET_KEY=dummy", "TENCENTCLOUD_ENDPOINT_URL=" + nowhere,
 		// Google's library stops at a file that is named and unusable, and believes the host without a probe.
 		"GOOGLE_APPLICATION_CREDENTIALS=" + os.DevNull, "GCE_METADATA_HOST=" + address,
 		"CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER=" + nowhere, "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE=" + nowhere,
-		"AZURE_TOKEN_CREDENTIALS=EnvironmentCredential", "AZURE_TENANT_ID=", "AZURE_RESOURCE_MANAGER_ENDPOINT=" + nowhere,
+		"AZURE_TOKEN_CREDENTIALS=EnvironmentCredential", "AZURE_TENANT_ID=",
+		"AZURE_RESOURCE_MANAGER_ENDPOINT=" + nowhere,
 		"IDENTITY_ENDPOINT=" + nowhere, "IDENTITY_HEADER=dummy",
 	}
 }

@@ -114,7 +114,8 @@ func TestARemovedNodeStillKeepsItsSuccessorFromATaint(t *testing.T) {
 	for _, want := range []Result{NeedsPerson, ""} {
 		clock.Step(40 * time.Minute)
 		lately := n.rememberTainted(&snapshot.Snapshot{})
-		if got := (NodeOptions{MaxNodes: 1, MaxPerZone: 1}).whyNoTaint(successor, nil, lately, clock.Now()); got.Result != want {
+		if got := (NodeOptions{MaxNodes: 1, MaxPerZone: 1}).whyNoTaint(successor, nil, lately,
+			clock.Now()); got.Result != want {
 			t.Errorf("after %s: got %+v, want %q", clock.Since(now), got, want)
 		}
 	}

@@ -62,6 +62,13 @@ func (m *Model) Gaps() []snapshot.Gap {
 	for _, n := range m.nodes {
 		add(n.Gap.Summary != "", n.Gap)
 	}
+	for id := range m.nodesByHome() {
+		add(m.snapshot.Subnet(id).Uncounted, snapshot.Gap{
+			Kind:    snapshot.KindSubnet,
+			Summary: "The nodes' subnet was saved without its use, so what is free in it is unknown.",
+			Remedy:  "Add what this saves with -f.", Command: m.cloud.Commands.SaveSubnets,
+		})
+	}
 	users := m.nodesByPool()
 	for _, id := range slices.Sorted(maps.Keys(users)) {
 		if account := m.pools[id].Map; account != nil && slices.ContainsFunc(users[id], (*countedNode).UsesPrefixes) {

@@ -99,7 +99,8 @@ func (m *Model) plansLike(nodes []*countedNode, instanceType string) []nodePlan 
 	for _, place := range slices.Sorted(maps.Keys(places)) {
 		like := commonestType(places[place])
 		commonest := like[0].node.InstanceType()
-		if same := groupBy(places[place], (*snapshot.Node).InstanceType)[instanceType]; instanceType != "" && same != nil {
+		if same := groupBy(places[place], (*snapshot.Node).InstanceType)[instanceType]; instanceType != "" &&
+			same != nil {
 			like = same
 		}
 		plan := m.planLike(like[0], cmp.Or(instanceType, commonest), meanDemand(like))

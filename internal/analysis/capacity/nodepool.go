@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/cni"
@@ -84,12 +85,8 @@ func (m *Model) startIn(subnet *snapshot.Subnet, nodes []*countedNode) *countedN
 	like := commonestType(nodes)
 	node := *like[0].node
 	node.PlannedSubnet, node.InternalIPs, node.ProviderID = subnet.ID, nil, node.ProviderID+"-planned"
-	node.Labels = maps.Clone(node.Labels)
-	// A CNI may read the zone from a label of its own.
-	for key, value := range node.Labels {
-		if value != "" && value == like[0].node.Zone() {
-			node.Labels[key] = subnet.Zone
-		}
+	if node.Zone() != subnet.Zone {
+		node.Labels = m.labelsIn(subnet.Zone, like[0].node)
 	}
 	start := &countedNode{
 		node: &node, Count: m.network.For(like[0].node).Count(&node), home: subnet.ID, hostNetwork: like[0].hostNetwork,
@@ -99,6 +96,23 @@ func (m *Model) startIn(subnet *snapshot.Subnet, nodes []*countedNode) *countedN
 		start.ownMaxPods = pool.MaxPods()
 	}
 	return start
+}
+
+// labelsIn returns the labels that a node would have in another zone. A label that names the zone in some other way
+// follows a node that is there, and is otherwise left out.
+func (m *Model) labelsIn(zone string, like *snapshot.Node) snapshot.Labels {
+	labels, there := maps.Clone(like.Labels), m.where(func(node *snapshot.Node) bool { return node.Zone() == zone })
+	for key, value := range labels {
+		switch {
+		case value != "" && value == like.Zone():
+			labels[key] = zone
+		case strings.Contains(key, "zone") && len(there) > 0:
+			labels[key] = there[0].node.Labels[key]
+		case strings.Contains(key, "zone"):
+			delete(labels, key)
+		}
+	}
+	return labels
 }
 
 // chosenByFreeCount keeps the starts that Karpenter reaches. In each zone it takes the subnet with the most free
@@ -167,7 +181,8 @@ func (m *Model) keepOutSteps(zones ...string) (steps []finding.Step) {
 			continue
 		}
 		var roomy, full []string
-		for zone, plans := range plansByZone(m.plansWhere(func(node *snapshot.Node) bool { return node.Pool() == name }, "")) {
+		isMember := func(node *snapshot.Node) bool { return node.Pool() == name }
+		for zone, plans := range plansByZone(m.plansWhere(isMember, "")) {
 			if slices.Contains(zones, zone) {
 				full = append(full, zone)
 			} else if m.copiesThatFit(plans).Most > 0 {
@@ -210,7 +225,8 @@ func (m *Model) autoscalerGap() (gap snapshot.Gap) {
 	for _, n := range m.inZone("") {
 		if name := n.node.Labels[karpenter.PoolLabel]; name != "" && n.InCloudSubnets && m.starts[name] == nil {
 			return snapshot.Gap{
-				Kind: karpenter.KindNodePool, Remedy: "Add this file with -f, and the subnets.", Command: karpenter.SaveFor(n.node),
+				Kind: karpenter.KindNodePool, Remedy: "Add this file with -f, and the subnets.",
+				Command: karpenter.SaveFor(n.node),
 				Summary: "The subnets of NodePool " + name + " are not known, so new nodes count where today's are.",
 			}
 		}
@@ -226,4 +242,34 @@ func (m *Model) subnetsOfStarts() sets.Set[string] {
 		}
 	}
 	return subnets
+}
+
+// idlePools names the autoscaled pools that have no node to copy, and might get a pod past a limit. A pool is no help
+// against a shortage of addresses if it draws on the same ones as a pool with nodes.
+func (m *Model) idlePools(pod *snapshot.Pod, limit cni.Limit) (names []string) {
+	type pool struct {
+		name, supply string
+		isTainted    bool
+	}
+	var pools []pool
+	for _, p := range m.snapshot.Cloud.NodePools {
+		if p.MaxNodes > 0 || len(m.where(func(node *snapshot.Node) bool { return node.Pool() == p.Name })) > 0 {
+			pools = append(pools, pool{p.Name, fmt.Sprint(p.Subnets, p.PodSubnet, p.PodRange), p.IsTainted})
+		}
+	}
+	for name, p := range m.autoscaled {
+		pools = append(pools, pool{name, fmt.Sprint(p.Data.ClassName, p.Data.Zones), p.Data.IsTainted})
+	}
+	members := groupBy(m.nodes, (*snapshot.Node).Pool)
+	for _, p := range pools {
+		isSame := isShared(limit) && slices.ContainsFunc(pools, func(other pool) bool {
+			return members[other.name] != nil && other.supply == p.supply
+		})
+		isAsked := m.nodePool == "" || m.nodePool == p.name
+		if members[p.name] == nil && isAsked && !isSame && (!p.isTainted || len(pod.Placement.Tolerations) > 0) {
+			names = append(names, p.name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }

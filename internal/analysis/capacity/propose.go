@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -54,6 +55,11 @@ func isReadable(provider *cloud.Provider) bool {
 
 // ProposeSubnet finds a free range that suits a zone's pods and some more, with the commands that put it to use.
 func (m *Model) ProposeSubnet(zone string, morePods int) (*Verdict, error) {
+	for _, id := range slices.Sorted(maps.Keys(m.pools)) {
+		if pool := m.pools[id]; m.advice.Steps == nil && pool.WidenTo != nil && len(pool.CIDRs) == 1 {
+			return m.proposeWider(pool), nil
+		}
+	}
 	if m.advice.Steps == nil {
 		return nil, errors.New("podberth knows no way to give this CNI a further range; " +
 			"where nodes get theirs from one cluster range, widen that (--cluster-cidr, " +
@@ -95,8 +101,27 @@ func (m *Model) ProposeSubnet(zone string, morePods int) (*Verdict, error) {
 		}
 		v.Reason = fmt.Sprintf("%s is %s, and large enough to hold today's pods%s twice over.", cidr, free, within(zone))
 	}
-	v.notef("Peered and on-premises networks are not in the evidence; check that none of them uses it.")
+	v.notef("Peered and on-premises networks may not be in the evidence; check that none of them uses it.")
 	return v, nil
+}
+
+// proposeWider doubles a range that can only grow in place.
+func (m *Model) proposeWider(pool *cni.Pool) *Verdict {
+	present := pool.CIDRs[0]
+	wider := netip.PrefixFrom(present.Addr(), present.Bits()-1).Masked()
+	v := &Verdict{Question: "widen the pod range to " + wider.String(), Answer: Yes, Subnet: wider.String()}
+	taken, _ := m.takenRanges()
+	for _, other := range taken {
+		if other.cidr.Overlaps(wider) && !other.cidr.Overlaps(present) {
+			v.Answer, v.Reason = No, "It overlaps "+other.what+" "+other.cidr.String()+"."
+			return v
+		}
+	}
+	step, code := pool.WidenTo(wider)
+	v.Steps, v.Terraform = []finding.Step{step}, code
+	v.Reason = "It has room for twice the nodes, and is free as far as the evidence shows."
+	v.notef("Check that no on-premises network uses it.")
+	return v
 }
 
 func (m *Model) rangesToAvoid() (avoid []netip.Prefix) {
@@ -124,6 +149,14 @@ func (c *candidate) addSteps(v *Verdict) {
 	nodes := c.servedBy(c.adviser, c.zone)
 	if c.adviser == nil {
 		nodes = cloud.Convert(asked, func(n *countedNode) *snapshot.Node { return n.node })
+	}
+	for _, plan := range c.plansWhere(c.isAsked(c.zone), "") {
+		if len(nodes) == 0 { // A node pool may have a subnet in a zone that has no node yet.
+			nodes = append(nodes, plan.like.node)
+		}
+	}
+	if len(nodes) == 0 && c.usesCloudSubnets() {
+		v.notef("No node shows which routes it needs, so give it the route table of the zone's other private subnets.")
 	}
 	if len(asked) > 0 && c.cloud.Subnets.Regional {
 		subnet.RoutesOf = cmp.Or(c.pools[asked[0].NewNode.Pool], &cni.Pool{}).ID

@@ -43,6 +43,9 @@ func (m *Model) takenRanges() (taken []takenRange, servicesKnown bool) {
 		}
 	}
 	add("the pod range", s.PodRanges...)
+	for _, network := range s.Cloud.VPCs {
+		add("a peered network,", network.Peered...)
+	}
 	for _, id := range slices.Sorted(maps.Keys(m.pools)) {
 		if pool := m.pools[id]; pool.Map == nil {
 			add("the pod range", pool.CIDRs...)

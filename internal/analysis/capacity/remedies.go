@@ -19,7 +19,8 @@ import (
 func (m *Model) stepsPast(v *Verdict, change Change, before *Model, plans []nodePlan) []finding.Step {
 	zone, sim := cmp.Or(change.Zone, m.tightestZone()), m.simulate(true)
 	sim.hasEndlessPools = true
-	if best := sim.try(change, before, plans); isShared(v.LimitedBy) && best.pods < change.Pods && best.nodes == change.Nodes {
+	if best := sim.try(change, before, plans); isShared(v.LimitedBy) && best.pods < change.Pods &&
+		best.nodes == change.Nodes {
 		v.notef("Even with addresses to spare, the nodes have room for only %d of them, limited by %s.",
 			best.pods, Describe(best.limit))
 		return m.remedies(best.limit, change.Zone)
@@ -71,14 +72,17 @@ func (m *Model) poolRemedies(limit cni.Limit, zone string) (steps []finding.Step
 	}
 	for _, id := range sets.List(forPods) {
 		switch pool := m.pools[id]; {
-		case limit == cni.LimitSubnetBlocks && pool.Map != nil && pool.Map.Known && pool.Free.Value/blocks.Size > pool.FreeBlocks.Value:
-			steps = append(steps, finding.Read("See what freeing blocks would cost", text.Command("podberth defrag --subnet %s", id)))
+		case limit == cni.LimitSubnetBlocks && pool.Map != nil && pool.Map.Known &&
+			pool.Free.Value/blocks.Size > pool.FreeBlocks.Value:
+			steps = append(steps, finding.Read("See what freeing blocks would cost",
+				text.Command("podberth defrag --subnet %s", id)))
 		case limit == cni.LimitClusterRange && pool.Widen.Command != "" && !slices.Contains(steps, pool.Widen):
 			steps = append(steps, pool.Widen)
 		}
 	}
 	homes := sets.List(forNodes.Difference(forPods).Delete(""))
-	if more := m.cloud.Commands.MoreNodeAddresses; more != nil && limit == cni.LimitSubnetAddresses && m.advice.Cloud == nil && len(homes) > 0 {
+	if more := m.cloud.Commands.MoreNodeAddresses; more != nil && limit == cni.LimitSubnetAddresses &&
+		m.advice.Cloud == nil && len(homes) > 0 {
 		fullest := slices.MinFunc(homes, func(a, b string) int { return m.pools[a].Free.Value - m.pools[b].Free.Value })
 		steps = append(steps, more(m.snapshot, m.snapshot.Subnet(fullest)))
 	}

@@ -190,7 +190,8 @@ func Describe(limit cni.Limit) string {
 		cni.LimitSubnetAddresses: "subnet addresses", cni.LimitSubnetBlocks: "/28 blocks", cni.LimitNoPodSubnet: "no pod subnet",
 		cni.LimitENISlots: "ENI slots", cni.LimitWarmTargets: "warm targets", cni.LimitNodeRange: "node range", cni.LimitIPPool: "IP pool",
 		cni.LimitClusterRange: "cluster range", LimitCordoned: "cordon", LimitNotReady: "node not ready", LimitAgentDown: "CNI agent down",
-		LimitNoNodes: "no nodes", LimitNodePool: "the node pool's limits", LimitPlacement: "what the pods ask of a node",
+		LimitNoNodes: "no nodes", LimitNodePool: "the node pool's limits",
+		LimitPlacement: "what the pods ask of a node",
 	}
 	if word, found := words[limit]; found {
 		return word

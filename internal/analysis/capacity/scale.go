@@ -36,6 +36,7 @@ type demand struct {
 	// pod stands for each of them, and placed are those that have a node already.
 	pod    *snapshot.Pod
 	placed []*snapshot.Pod
+	isOwn  func(*snapshot.Pod) bool
 }
 
 func (d demand) more() int { return max(0, d.replicas-len(d.placed)) }
@@ -75,14 +76,16 @@ func (m *Model) demandOf(scaling Scaling) (demand, error) {
 	})
 	switch {
 	case len(found) == 0:
-		return demand{}, fmt.Errorf("the evidence shows no %s %s: check the name and -n, or add it with -f", ref.Kind, ref.Key)
+		return demand{}, fmt.Errorf("the evidence shows no %s %s: check the name and -n, or add it with -f", ref.Kind,
+			ref.Key)
 	case len(found) > 1:
 		return demand{}, fmt.Errorf("several namespaces have a %s %s: choose one with -n", ref.Kind, ref.Name)
 	}
 	w := found[0]
 	wanted := cmp.Or(math.Ceil(scaling.Times*float64(w.Replicas)-1e-9), float64(scaling.Replicas))
 	if wanted > mostReplicas {
-		return demand{}, fmt.Errorf("%s would have over %d replicas, which no cluster runs: pass fewer", w.Key, mostReplicas)
+		return demand{}, fmt.Errorf("%s would have over %d replicas, which no cluster runs: pass fewer", w.Key,
+			mostReplicas)
 	}
 	d := demand{workload: w, replicas: int(wanted)}
 	if w.Template == nil {
@@ -91,9 +94,10 @@ func (m *Model) demandOf(scaling Scaling) (demand, error) {
 	d.pod = &snapshot.Pod{HostNetwork: w.HostNetwork, Placement: w.Template.Placement, Requests: snapshot.Resources{}}
 	d.pod.Namespace, d.pod.Labels = w.Namespace, w.Template.Labels
 	maps.Copy(d.pod.Requests, w.Template.Requests)
-	isOwn := snapshot.PodTerm(corev1.PodAffinityTerm{LabelSelector: w.Selector}, w.Namespace)
+	d.isOwn = snapshot.PodTerm(corev1.PodAffinityTerm{LabelSelector: w.Selector}, w.Namespace)
 	for _, pod := range s.PodsIn(w.Namespace) {
-		if owner := s.WorkloadOf(pod); !isOwn(pod) || pod.IsDeleting() || owner != nil && owner != w && owner.Template != nil {
+		if owner := s.WorkloadOf(pod); !d.isOwn(pod) || pod.IsDeleting() ||
+			owner != nil && owner != w && owner.Template != nil {
 			continue
 		}
 		// Admission adds sidecars and default requests, which only a real pod shows.
@@ -114,11 +118,18 @@ func (m *Model) judgeScale(v *Verdict, demands []demand, total int) {
 	switch {
 	case best.short > 0 && best.limit != LimitUnknown:
 		v.Answer, v.LimitedBy = No, best.limit
-		v.Reason = fmt.Sprintf("%s %s would get no address, limited by %s.", takes, text.Count(best.short, "pod"), Describe(best.limit))
+		v.Reason = fmt.Sprintf("%s %s would get no address, limited by %s.", takes, text.Count(best.short, "pod"),
+			Describe(best.limit))
 		if best.limit == LimitNodePool {
 			v.Reason = takes + " That is more than the node pool's limits allow."
 		}
 		v.Steps = m.scaleRemedies(best)
+		// Only a pod whose node could not start might get one of another pool.
+		if idle := m.idlePools(cmp.Or(best.homeless, demands[0].pod), best.limit); best.shortOfNodes == best.short &&
+			len(idle) > 0 {
+			v.Answer = Unknown
+			v.notef("Node pool %s has no node to copy, and may take the rest.", text.List(idle, 3))
+		}
 	case best.unplaced != nil:
 		m.explainUnplaced(v, best)
 	case worst.short > 0 || worst.unplaced != nil || best.short > 0:
@@ -142,7 +153,8 @@ func (m *Model) scaleRemedies(best *schedule) []finding.Step {
 		return []finding.Step{finding.Read("Lower max-pods to what each node has addresses for, so that the pods go "+
 			"to new nodes; this lists the limits", cni.CapacityCommand(" --nodes", zone))}
 	case best.limit == LimitNodePool && len(steps) == 0:
-		return []finding.Step{finding.Read("Raise the node pool's maximum size; this shows how many more nodes have addresses",
+		return []finding.Step{finding.Read("Raise the node pool's maximum size; this shows how many more nodes have "+
+			"addresses",
 			cni.CapacityCommand("", ""))}
 	default:
 		return steps
@@ -183,8 +195,21 @@ func (m *Model) noteScaleAssumptions(v *Verdict, demands []demand, best *schedul
 		v.notef("New nodes count as %s, with the same DaemonSets. Something must add them, such as an autoscaler.",
 			text.List(sets.List(best.types), 3))
 	}
+	if pending := m.otherPending(demands); pending > 0 {
+		v.notef("It leaves out %s of other workloads that %s for a node already.", text.Count(pending, "pod"),
+			text.Agree(pending, "waits", "wait"))
+	}
 	if best.lacksSubnet && v.Answer == Yes {
 		v.notef("Each new node also needs an address of its own, in a subnet that was not read.")
 	}
 	m.noteLoads(v, nil, "")
+}
+
+func (m *Model) otherPending(demands []demand) (count int) {
+	for _, pod := range m.snapshot.PodsOn("") {
+		if !pod.IsTerminal() && !slices.ContainsFunc(demands, func(d demand) bool { return d.isOwn(pod) }) {
+			count++
+		}
+	}
+	return count
 }

@@ -34,6 +34,9 @@ type schedule struct {
 	short     int
 	shortZone string
 	limit     cni.Limit
+	// shortOfNodes are those of them whose node could not start, and homeless is the last of these.
+	shortOfNodes int
+	homeless     *snapshot.Pod
 	// unplaced is a workload of which unplacedPods get no node.
 	unplaced     *snapshot.Workload
 	unplacedPods int
@@ -150,6 +153,7 @@ func (s *schedule) place(d demand) {
 		}
 		if h.addresses == nil {
 			s.fallShort(share.Zone, h.lacks)
+			s.shortOfNodes, s.homeless = s.shortOfNodes+1, d.pod
 		} else if d.pod.HostNetwork {
 			h.addresses.room--
 		} else if added, limit := s.sim.add(h.addresses, 1); added == 0 {
@@ -166,7 +170,8 @@ func (s *schedule) kindsFor(d demand) (kinds []nodePlan) {
 	m, selects := s.sim.model, d.pod.Placement.Selector()
 	for _, pool := range slices.Sorted(maps.Keys(groupBy(m.inZone(""), (*snapshot.Node).Pool))) {
 		kinds = append(kinds, m.plansWhere(func(node *snapshot.Node) bool {
-			if _, isControlPlane := node.Labels["node-role.kubernetes.io/control-plane"]; node.Pool() != pool || isControlPlane {
+			if _, isControlPlane := node.Labels["node-role.kubernetes.io/control-plane"]; node.Pool() != pool ||
+				isControlPlane {
 				return false
 			}
 			fresh := s.newHostLike(node)
@@ -199,7 +204,8 @@ func (s *schedule) newHostLike(like *snapshot.Node) *host {
 // all the same, to show how many it would take.
 func (s *schedule) addNode(r *rules, kinds []nodePlan) *seat {
 	slices.SortStableFunc(kinds, func(a, b nodePlan) int {
-		return ptr.Deref(s.zones[a.like.node.Zone()], ZoneShare{}).NewNodes - ptr.Deref(s.zones[b.like.node.Zone()], ZoneShare{}).NewNodes
+		return ptr.Deref(s.zones[a.like.node.Zone()], ZoneShare{}).NewNodes - ptr.Deref(s.zones[b.like.node.Zone()],
+			ZoneShare{}).NewNodes
 	})
 	var chosen *seat
 	var full []string

@@ -52,8 +52,8 @@ type term struct {
 
 func newRules(d demand, hosts []*host) *rules {
 	pod, template := d.pod, d.workload.Template
-	r := &rules{pod: pod, selects: pod.Placement.Selector()}
-	r.isOwn = snapshot.PodTerm(corev1.PodAffinityTerm{LabelSelector: d.workload.Selector}, pod.Namespace)
+	r := &rules{pod: pod, selects: pod.Placement.Selector(), isOwn: d.isOwn}
+
 	add := func(kind termKind, key string, matches func(*snapshot.Pod) bool) *term {
 		t := &term{kind: kind, key: key, matches: matches, matchesOwn: matches(pod), domains: map[string]*int{}}
 		r.terms = append(r.terms, t)
@@ -61,7 +61,8 @@ func newRules(d demand, hosts []*host) *rules {
 	}
 	for _, spread := range template.Spread {
 		selects := snapshot.PodTerm(corev1.PodAffinityTerm{LabelSelector: spread.LabelSelector}, pod.Namespace)
-		add(spreads, spread.TopologyKey, func(other *snapshot.Pod) bool { return selects(other) && !other.IsDeleting() }).spread = spread
+		add(spreads, spread.TopologyKey,
+			func(other *snapshot.Pod) bool { return selects(other) && !other.IsDeleting() }).spread = spread
 	}
 	for _, affinity := range template.Affinity {
 		add(attracts, affinity.TopologyKey, snapshot.PodTerm(affinity, pod.Namespace))
@@ -173,7 +174,8 @@ func (t *term) allows(count *int) bool {
 // choose returns the seat with the fewest pods of the workload and then the most room, as the default scores do.
 func (r *rules) choose() (best *seat) {
 	for _, t := range r.terms {
-		if t.fewest = 0; t.kind == spreads && len(t.counted) >= int(ptr.Deref(t.spread.MinDomains, 1)) && len(t.counted) > 0 {
+		if t.fewest = 0; t.kind == spreads && len(t.counted) >= int(ptr.Deref(t.spread.MinDomains, 1)) &&
+			len(t.counted) > 0 {
 			t.fewest = *slices.MinFunc(t.counted, func(a, b *int) int { return *a - *b })
 		}
 	}

@@ -125,6 +125,14 @@ func (c *candidate) checkNetwork() {
 }
 
 func (c *candidate) judge(name string) *Verdict {
+	if managed := c.snapshot.Cloud.Cluster; managed != nil && managed.OwnsVPC && c.advice.Cloud != nil {
+		return &Verdict{
+			Question: "add " + name + " as a pod subnet", Answer: No, Subnet: c.cidr.String(),
+			Reason: "The managed service made this cluster's network, and starts nodes in no further subnet of it.",
+			Notes: []string{"To get more addresses, lower max-pods, move to an overlay, or use a network of your " +
+				"own."},
+		}
+	}
 	c.checkNetwork()
 	c.checkOverlap()
 	c.checkSize()

@@ -24,9 +24,10 @@ func (m *Model) Upgrade() *Verdict {
 		}
 		return v
 	}
-	surge := m.surgeOf(nodes)
-	plans := m.plansWhere(m.isAsked(""), "")
-	worst, best := m.simulate(false).surge(surge, plans), m.simulate(true).surge(surge, plans)
+	surge, plans := m.surgeOf(nodes)
+	widest := surge
+	widest.Nodes = max(surge.Nodes, surge.AtMost)
+	worst, best := m.simulate(false).surge(widest, plans), m.simulate(true).surge(surge, plans)
 	v.NewNodes = &surge.Nodes
 	v.notef("%s.", surge.Rule)
 	if surge.InEveryZone {
@@ -34,7 +35,7 @@ func (m *Model) Upgrade() *Verdict {
 	}
 	if unread := surge.Unread; unread.Summary != "" {
 		v.notef("%s", unread.Summary)
-		v.Steps = append(v.Steps, finding.Read("Save the pool's settings, and add the file with -f", unread.Command))
+		v.Steps = append(v.Steps, finding.Read("Save what is missing, and add the file with -f", unread.Command))
 	}
 	extra := text.Count(surge.Nodes, "extra node")
 	switch {
@@ -43,7 +44,8 @@ func (m *Model) Upgrade() *Verdict {
 	case best.limit != "" && best.limit != LimitUnknown:
 		m.refuseUpgrade(v, surge, best)
 	case worst.limit != "":
-		v.Reason = "It adds " + extra + ". The limits that are known allow that, but the evidence does not show them all."
+		v.Reason = "It adds " + extra +
+			". The limits that are known allow that, but the evidence does not show them all."
 	case surge.MayBeAny || slices.ContainsFunc(plans, m.lacksOwnSubnet):
 		v.Reason = "The pods of " + extra + " would get addresses, but the pool's settings or its subnet were not read."
 	default:
@@ -56,12 +58,20 @@ func (m *Model) Upgrade() *Verdict {
 // lacksOwnSubnet reports a node in a cloud that can be read, whose own subnet was not.
 func (m *Model) lacksOwnSubnet(plan nodePlan) bool { return plan.Subnet == "" && isReadable(m.cloud) }
 
-func (m *Model) surgeOf(nodes []*snapshot.Node) cloud.Surge {
+// surgeOf returns the extra nodes of an upgrade, and where they may start.
+func (m *Model) surgeOf(nodes []*snapshot.Node) (cloud.Surge, []nodePlan) {
+	plans := m.plansWhere(m.isAsked(""), "")
 	if nodes[0].Labels[karpenter.PoolLabel] != "" {
-		return cloud.Surge{
-			Nodes: len(cloud.Zones(nodes)), InEveryZone: true,
-			Rule: "Karpenter starts a replacement before it removes a node, so this counts one in each zone",
+		if near := m.plans(m.inZone(""), ""); len(near) > 0 {
+			plans = near
 		}
+		for i := range plans {
+			plans[i].quota.Known = plans[i].quota == cni.Known(0) // One node at a time needs room for only one.
+		}
+		return cloud.Surge{
+			Nodes: max(1, len(plansByZone(plans))), InEveryZone: true,
+			Rule: "Karpenter starts a replacement before it removes a node, so this counts one in each zone",
+		}, plans
 	}
 	// The labels name the platform also where the nodes name no cloud.
 	for _, provider := range m.network.Clouds {
@@ -69,10 +79,11 @@ func (m *Model) surgeOf(nodes []*snapshot.Node) cloud.Surge {
 			continue
 		}
 		if surge, isManaged := provider.Upgrade(m.snapshot, nodes); isManaged {
-			return surge
+			return surge, plans
 		}
 	}
-	return cloud.Surge{Nodes: 1, Rule: "No managed service is known to upgrade this pool, so this assumes one extra node at a time"}
+	const rule = "No managed service is known to upgrade this pool, so this assumes one extra node at a time"
+	return cloud.Surge{Nodes: 1, Rule: rule}, plans
 }
 
 // surged is how an upgrade's extra nodes went in one simulation.
@@ -118,7 +129,8 @@ func (m *Model) refuseUpgrade(v *Verdict, surge cloud.Surge, best surged) {
 	zone, fewest := "", surge.Nodes
 	for _, share := range best.zones {
 		if got := share.NewNodes - share.NodesShort; share.NodesShort > 0 {
-			short = append(short, fmt.Sprintf("%d of the %s%s", got, text.Count(share.NewNodes, "extra node"), within(share.Zone)))
+			short = append(short, fmt.Sprintf("%d of the %s%s", got, text.Count(share.NewNodes, "extra node"),
+				within(share.Zone)))
 			zone, fewest = cmp.Or(zone, share.Zone), min(fewest, got)
 		}
 	}
@@ -129,7 +141,7 @@ func (m *Model) refuseUpgrade(v *Verdict, surge cloud.Surge, best surged) {
 	steps := m.remedies(best.limit, zone)
 	if surge.Lower != nil && len(short) > 0 {
 		// An upgrade with no extra node disrupts pods, so more addresses come before that.
-		if step, helps := surge.Lower(fewest * len(best.zones)); helps && fewest > 0 {
+		if step, helps := surge.Lower(fewest * len(best.zones)); helps && step.Disrupts == finding.Nothing {
 			steps = slices.Insert(steps, 0, step)
 		} else if helps {
 			steps = append(steps, step)

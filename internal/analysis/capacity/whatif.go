@@ -80,16 +80,7 @@ func (m *Model) WhatIf(change Change) (*Verdict, error) {
 		return nil, err
 	}
 	v := &Verdict{Question: change.question() + m.ofPool(), Answer: Unknown}
-	if m.isClosed(change) {
-		v.Answer, v.LimitedBy = No, cni.LimitNoPodSubnet
-		v.Reason = "No node pool may start a node" + within(change.Zone) + ", or has a subnet there."
-		return v, nil
-	}
-	if len(m.inZone(change.Zone))+len(m.plansFor(change)) == 0 {
-		v.Reason = "No node" + within(change.Zone) + " was read, so nothing shows which subnets and settings apply."
-		if change.Nodes == 0 && change.Pods > 0 && m.snapshot.Coverage.Covers(snapshot.KindNode, "") {
-			v.Answer, v.LimitedBy, v.Reason = No, LimitNoNodes, "There is no node"+within(change.Zone)+"."
-		}
+	if m.answerWithoutNodes(v, change) {
 		return v, nil
 	}
 	before := m
@@ -134,9 +125,23 @@ func (m *Model) WhatIf(change Change) (*Verdict, error) {
 	return v, nil
 }
 
-// isClosed reports a question about new nodes in a place whose pools, by their own settings, start none there.
-func (m *Model) isClosed(change Change) bool {
-	return change.Nodes > 0 && len(m.inZone(change.Zone)) > 0 && len(m.plansFor(change)) == 0
+// answerWithoutNodes reports false unless the place that is asked about has no node to count with or to copy.
+func (m *Model) answerWithoutNodes(v *Verdict, change Change) bool {
+	hasNodes, hasPlans, place := len(m.inZone(change.Zone)) > 0, len(m.plansFor(change)) > 0, within(change.Zone)
+	switch isListed := m.snapshot.Coverage.Covers(snapshot.KindNode, ""); {
+	case hasPlans || hasNodes && change.Nodes == 0:
+		return false
+	case hasNodes:
+		v.Answer, v.LimitedBy = No, cni.LimitNoPodSubnet
+		v.Reason = "No node pool may start a node" + place + ", or has a subnet there."
+	case isListed && change.Nodes == 0 && change.Pods > 0:
+		v.Answer, v.LimitedBy, v.Reason = No, LimitNoNodes, "There is no node"+place+"."
+	case isListed && m.nodePool != "":
+		v.Reason = "The pool has no node" + place + " to copy, so it is not known what a new one takes."
+	default:
+		v.Reason = "No node" + place + " was read, so nothing shows which subnets and settings apply."
+	}
+	return true
 }
 
 func (m *Model) ofPool() string {

@@ -62,14 +62,16 @@ type Subnet struct {
 func Join[T any](kind string, clusters []Cluster[T]) *Fleet[T] {
 	f := &Fleet[T]{APIVersion: finding.APIVersion, Kind: kind, Clusters: slices.Clone(clusters)}
 	slices.SortFunc(f.Clusters, func(a, b Cluster[T]) int {
-		return cmp.Or(cmp.Compare(a.Outcome, b.Outcome), cmp.Compare(b.Severity, a.Severity), cmp.Compare(a.Context, b.Context))
+		return cmp.Or(cmp.Compare(a.Outcome, b.Outcome), cmp.Compare(b.Severity, a.Severity),
+			cmp.Compare(a.Context, b.Context))
 	})
 	byKey := map[string]Subnet{}
 	for _, cluster := range f.Clusters {
 		for _, used := range cluster.Ranges {
 			subnet := byKey[used.Key]
 			// A cluster lowers the cloud's count by what only it can see, so the lowest is the truest.
-			if free := used.FreeAddresses; !subnet.FreeAddresses.Known || free.Known && free.Value < subnet.FreeAddresses.Value {
+			if free := used.FreeAddresses; !subnet.FreeAddresses.Known ||
+				free.Known && free.Value < subnet.FreeAddresses.Value {
 				subnet.CloudRange = used
 			}
 			subnet.Contexts = append(subnet.Contexts, cluster.Context)
@@ -101,7 +103,8 @@ func (f *Fleet[T]) SharesWith(context, zone string) []string {
 func OfCapacity(r *capacity.Report) Outcome {
 	switch {
 	case r.WhatIf != nil:
-		return map[capacity.Answer]Outcome{capacity.Yes: Fine, capacity.No: Bad, capacity.Unknown: Open}[r.WhatIf.Answer]
+		return map[capacity.Answer]Outcome{capacity.Yes: Fine, capacity.No: Bad,
+			capacity.Unknown: Open}[r.WhatIf.Answer]
 	case r.IsInconclusive():
 		return Open
 	}

@@ -156,7 +156,8 @@ func (p *Packer) antiAffinity(pod *snapshot.Pod) func(*snapshot.Node) bool {
 	for _, term := range pod.Placement.AntiAffinity {
 		repels := snapshot.PodTerm(term, pod.Namespace)
 		for _, node := range p.snap.Nodes {
-			hasOne := slices.ContainsFunc(p.snap.PodsOn(node.Name), repels) || slices.ContainsFunc(p.placed[node.Name], repels)
+			hasOne := slices.ContainsFunc(p.snap.PodsOn(node.Name), repels) ||
+				slices.ContainsFunc(p.placed[node.Name], repels)
 			if hasOne && !p.isLeaving(node.Name) {
 				take(term.TopologyKey, node)
 			}

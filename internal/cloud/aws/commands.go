@@ -17,13 +17,14 @@ import (
 
 const (
 	nodeGroupLabel = "eks.amazonaws.com/nodegroup"
-	karpenterLabel = "karpenter.sh/nodepool"
+	karpenterLabel = karpenter.PoolLabel
+	saveSubnets    = "aws ec2 describe-subnets > subnets.json"
 )
 
 var commands = cloud.Commands{
 	Program:        "aws",
 	WhoAmI:         "aws sts get-caller-identity",
-	SaveSubnets:    "aws ec2 describe-subnets > subnets.json",
+	SaveSubnets:    saveSubnets,
 	SaveInterfaces: "aws ec2 describe-network-interfaces --include-managed-resources > enis.json",
 	SaveVPC: func(id string) string {
 		return text.Command("aws ec2 describe-vpcs --vpc-ids %s > vpcs.json", id)

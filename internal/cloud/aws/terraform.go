@@ -13,7 +13,8 @@ import (
 )
 
 func terraform(s *snapshot.Snapshot, like *snapshot.Node, subnet cloud.NewSubnet) string {
-	tags, note := snapshot.Labels{}, "# If nodes are to start in it too, add it to the subnet_ids of a new node group.\n"
+	tags, note := snapshot.Labels{},
+		"# If nodes are to start in it too, add it to the subnet_ids of a new node group.\n"
 	if pool := karpenter.PoolOf(s, like); pool != nil && pool.Class != nil {
 		note = "# Karpenter selects it by these tags.\n"
 		if maps.Copy(tags, pool.Class.Data.SubnetTags()); len(tags) == 0 {
@@ -44,7 +45,8 @@ resource "aws_vpc_ipv4_cidr_block_association" %s {
 `, subnet.Name, cmp.Or(subnet.VPC, "VPC"), subnet.CIDR.String())
 		vpc = "aws_vpc_ipv4_cidr_block_association." + subnet.Name + ".vpc_id"
 	}
-	return code + note + text.HCL("resource \"aws_subnet\" %s {\n", subnet.Name) + "  vpc_id            = " + vpc + text.HCL(`
+	return code + note + text.HCL("resource \"aws_subnet\" %s {\n", subnet.Name) + "  vpc_id            = " + vpc +
+		text.HCL(`
   availability_zone = %s
   cidr_block        = %s
 

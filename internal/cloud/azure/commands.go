@@ -14,7 +14,8 @@ import (
 // ClusterFlags returns the flags that name the cluster, or words to fill in. az has two names for the second.
 func ClusterFlags(s *snapshot.Snapshot, nameFlag string) string {
 	cluster := cmp.Or(s.Cloud.Cluster, &snapshot.ManagedCluster{ID: "CLUSTER", Project: "GROUP"})
-	return text.Command("--resource-group %s "+nameFlag+" %s", cluster.Project, cluster.ID) + inSubscription(cluster.Path)
+	return text.Command("--resource-group %s "+nameFlag+" %s", cluster.Project, cluster.ID) +
+		inSubscription(cluster.Path)
 }
 
 func inSubscription(id string) string {
@@ -84,6 +85,9 @@ func startNodesIn(s *snapshot.Snapshot, like *snapshot.Node, subnet cloud.NewSub
 	} else if s.NodePool(like.Pool()) == nil {
 		what += "; use --pod-subnet-id if pods have a subnet of their own"
 	}
-	return finding.Cloud(what+". AKS refuses this in a virtual network that it manages itself",
+	if s.Cloud.Cluster == nil {
+		what += ". AKS refuses this in a virtual network that it manages itself"
+	}
+	return finding.Cloud(what,
 		poolCommand(s, "add", "POOL")+flags, finding.Nothing)
 }

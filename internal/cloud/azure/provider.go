@@ -73,8 +73,8 @@ func upgrade(s *snapshot.Snapshot, nodes []*snapshot.Node) (cloud.Surge, bool) {
 		Lower: func(most int) (finding.Step, bool) {
 			command := poolCommand(s, "update", name) + " --max-surge " + strconv.Itoa(most)
 			if most == 0 {
-				return finding.Cloud("Upgrade with no extra node, which AKS allows only for a user pool",
-					command+" --max-unavailable 1", "each node is drained with no successor in place"), true
+				return finding.Cloud("Upgrade with no extra node",
+					command+" --max-unavailable 1", "each node is drained with no successor in place"), !pool.NeedsSurge
 			}
 			return finding.Cloud("Lower the max surge, which makes the upgrade slower", command, finding.Nothing), true
 		},

@@ -30,6 +30,10 @@ func decode(document cloud.Document) (*cloud.Reply, error) {
 		reply.Kind, reply.Clusters = snapshot.KindNodePools, []cloud.Cluster{fields.cluster()}
 	case fields.Space != nil && shortID(row.ID) != "":
 		reply.Kind, reply.VPCs = snapshot.KindSubnet, []*snapshot.VPC{{ID: shortID(row.ID), CIDRs: fields.Space.CIDRs}}
+		for _, peering := range fields.Peerings {
+			reply.VPCs[0].Peered = append(reply.VPCs[0].Peered,
+				cmp.Or(peering.Properties, &peering.resource).Peer.CIDRs...)
+		}
 		for _, subnet := range fields.Subnets {
 			reply.Subnets = append(reply.Subnets, cmp.Or(subnet.Properties, &subnet.resource).subnet(subnet.ID))
 		}
@@ -62,10 +66,10 @@ type resource struct {
 		ServiceRange netip.Prefix `json:"serviceCidr"`
 	} `json:"networkProfile"`
 
-	Space *struct {
-		CIDRs []netip.Prefix `json:"addressPrefixes"`
-	} `json:"addressSpace"`
-	Subnets []wrapped `json:"subnets"`
+	Space    *addressSpace `json:"addressSpace"`
+	Peerings []wrapped     `json:"virtualNetworkPeerings"`
+	Peer     addressSpace  `json:"remoteAddressSpace"`
+	Subnets  []wrapped     `json:"subnets"`
 
 	CIDR          netip.Prefix   `json:"addressPrefix"`
 	CIDRs         []netip.Prefix `json:"addressPrefixes"`
@@ -75,6 +79,10 @@ type resource struct {
 
 	Used  cloud.Word `json:"currentValue"`
 	Limit cloud.Word `json:"limit"`
+}
+
+type addressSpace struct {
+	CIDRs []netip.Prefix `json:"addressPrefixes"`
 }
 
 type reference struct {
@@ -88,13 +96,15 @@ type wrapped struct {
 }
 
 type poolRow struct {
-	Name      string `json:"name"`
-	MaxPods   int    `json:"maxPods"`
-	MaxCount  int    `json:"maxCount"`
-	Subnet    string `json:"vnetSubnetID,case:ignore"`
-	PodSubnet string `json:"podSubnetID,case:ignore"`
-	Mode      string `json:"podIPAllocationMode,case:ignore"`
-	Strategy  string `json:"upgradeStrategy"`
+	Name      string   `json:"name"`
+	MaxPods   int      `json:"maxPods"`
+	MaxCount  int      `json:"maxCount"`
+	Subnet    string   `json:"vnetSubnetID,case:ignore"`
+	PodSubnet string   `json:"podSubnetID,case:ignore"`
+	Mode      string   `json:"podIPAllocationMode,case:ignore"`
+	Strategy  string   `json:"upgradeStrategy"`
+	Purpose   string   `json:"mode"`
+	Taints    []string `json:"nodeTaints"`
 	Upgrade   struct {
 		MaxSurge cloud.Word `json:"maxSurge"`
 	} `json:"upgradeSettings"`
@@ -130,22 +140,27 @@ func (r *resource) subnet(id string) *snapshot.Subnet {
 func (r *resource) cluster() cloud.Cluster {
 	subscription, group := GroupOf(r.ID)
 	cluster := cloud.Cluster{ManagedCluster: snapshot.ManagedCluster{
-		ID: path.Base(r.ID), Path: r.ID, Project: group, PodRange: r.Network.PodRange, ServiceRange: r.Network.ServiceRange,
-		Overlay: strings.EqualFold(r.Network.Mode, "overlay"),
+		ID: path.Base(r.ID), Path: r.ID, Project: group, PodRange: r.Network.PodRange,
+		ServiceRange: r.Network.ServiceRange,
+		Overlay:      strings.EqualFold(r.Network.Mode, "overlay"),
 	}}
 	cluster.VPCPath = fmt.Sprintf("/subscriptions/%s/resourceGroups/%s/providers/Microsoft.Network/virtualNetworks",
 		subscription, r.NodeGroup)
 	for _, row := range r.Pools {
 		pool := &snapshot.NodePool{
 			Name: row.Name, MaxPods: row.MaxPods, MaxNodes: row.MaxCount, PodSubnet: shortID(row.PodSubnet),
-			MaxSurge: string(row.Upgrade.MaxSurge), BlueGreen: row.Strategy == "BlueGreen", TakesBlocks: row.Mode == "StaticBlock",
+			MaxSurge: string(row.Upgrade.MaxSurge), BlueGreen: row.Strategy == "BlueGreen",
+			TakesBlocks: row.Mode == "StaticBlock",
+			NeedsSurge:  row.Purpose == "System", IsTainted: len(row.Taints) > 0,
 		}
 		// A pool in the network that AKS made for it names no subnet.
 		if subnet := shortID(row.Subnet); subnet != "" {
-			pool.Subnets, cluster.VPC, cluster.VPCPath = []string{subnet}, path.Dir(subnet), path.Dir(path.Dir(row.Subnet))
+			pool.Subnets, cluster.VPC, cluster.VPCPath = []string{subnet}, path.Dir(subnet),
+				path.Dir(path.Dir(row.Subnet))
 		}
 		cluster.NodePools = append(cluster.NodePools, pool)
 	}
+	cluster.OwnsVPC = cluster.VPC == ""
 	cluster.Runs = func(node *snapshot.Node) bool {
 		if _, group := GroupOf(node.ProviderID); group != "" && r.NodeGroup != "" {
 			return strings.EqualFold(group, r.NodeGroup)

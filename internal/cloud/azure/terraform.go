@@ -62,7 +62,8 @@ func subnetCode(subnet cloud.NewSubnet, model *snapshot.Subnet, isForPods bool) 
 	code += "}\n\n"
 	for _, attached := range attachments(model) {
 		key := attached.kind + "_id"
-		code += fmt.Sprintf("resource \"azurerm_subnet_%s_association\" %q {\n  %-*s = azurerm_subnet.%s.id\n  %s = %s\n}\n\n",
+		code += fmt.Sprintf("resource \"azurerm_subnet_%s_association\" %q {\n  %-*s = azurerm_subnet.%s.id\n  %s = "+
+			"%s\n}\n\n",
 			attached.kind, subnet.Name, len(key), "subnet_id", subnet.Name, key, text.HCL("%s", attached.id))
 	}
 	return code

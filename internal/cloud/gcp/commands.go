@@ -33,20 +33,27 @@ func subnetCommand(verb, id string) string {
 
 // UseRange returns the step that puts a range of the cluster's subnet to use.
 func UseRange(s *snapshot.Snapshot, what, name string) finding.Step {
+	maxPods := 0
+	for _, node := range s.Nodes {
+		maxPods = max(maxPods, node.MaxPods())
+	}
 	return finding.Cloud(what+"; give it the machine type, labels and taints of the pool that it follows",
-		poolCommand(s, "create", "POOL")+text.Command(" --pod-ipv4-range %s", name), finding.Nothing)
+		poolCommand(s, "create", "POOL")+text.Command(" --pod-ipv4-range %s --num-nodes 1 --max-pods-per-node %s",
+			name, strconv.Itoa(cmp.Or(maxPods, 110))), finding.Nothing)
 }
 
 func addPodRange(s *snapshot.Snapshot, podRange cloud.NewSubnet) []finding.Step {
 	subnet, cidr := clusterOf(s).Subnet, podRange.CIDR.String()
 	if subnet == "" {
-		return []finding.Step{finding.Cloud("Add a node pool with this range as its own", poolCommand(s, "create", "POOL")+
-			text.Command(" --create-pod-ipv4-range %s", "name="+podRange.Name+",range="+cidr), finding.Nothing)}
+		return []finding.Step{finding.Cloud("Add a node pool with this range as its own",
+			poolCommand(s, "create", "POOL")+
+				text.Command(" --create-pod-ipv4-range %s", "name="+podRange.Name+",range="+cidr), finding.Nothing)}
 	}
 	// Under Shared VPC, GKE cannot create the range itself.
 	return []finding.Step{
 		finding.Cloud("Add the range to the nodes' subnet",
-			subnetCommand("update", subnet)+text.Command(" --add-secondary-ranges %s", podRange.Name+"="+cidr), finding.Nothing),
+			subnetCommand("update", subnet)+text.Command(" --add-secondary-ranges %s", podRange.Name+"="+cidr),
+			finding.Nothing),
 		UseRange(s, "Add a node pool that uses it", podRange.Name),
 	}
 }
@@ -59,15 +66,22 @@ func expandSubnet(_ *snapshot.Snapshot, subnet *snapshot.Subnet) finding.Step {
 
 func terraform(s *snapshot.Snapshot, like *snapshot.Node, podRange cloud.NewSubnet) string {
 	cluster := clusterOf(s)
-	return text.HCL(`# GKE adds this range to the cluster's subnet. It shares the subnet's routes.
-# Under Shared VPC it cannot: add the block below to the host project's google_compute_subnetwork, and
-# remove create_pod_range and pod_ipv4_cidr_block. Do the same if Terraform manages the subnet's ranges.
+	intro := "# GKE adds the range to the cluster's subnet, whose routes it shares.\n"
+	network := `    create_pod_range    = true
+    pod_range           = %[1]s
+    pod_ipv4_cidr_block = %[2]s
+`
+	if host, _, _ := SplitSubnet(cluster.Subnet); host != "" && host != cluster.Project {
+		network = "    pod_range = %[1]s\n"
+		intro = `# Under Shared VPC, first add this block to the google_compute_subnetwork in the host project:
 #
 #   secondary_ip_range {
 #     range_name    = %[1]s
 #     ip_cidr_range = %[2]s
 #   }
-resource "google_container_node_pool" %[1]s {
+`
+	}
+	return text.HCL(intro+`resource "google_container_node_pool" %[1]s {
   name              = %[1]s
   project           = %[3]s
   location          = %[4]s
@@ -76,10 +90,7 @@ resource "google_container_node_pool" %[1]s {
   max_pods_per_node = `+strconv.Itoa(cmp.Or(like.MaxPods(), 110))+`
 
   network_config {
-    create_pod_range    = true
-    pod_range           = %[1]s
-    pod_ipv4_cidr_block = %[2]s
-  }
+`+network+`  }
 
   # Copy the labels, taints and service account of the pool that this one follows.
   node_config {

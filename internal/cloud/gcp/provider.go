@@ -76,6 +76,9 @@ func upgrade(s *snapshot.Snapshot, nodes []*snapshot.Node) (cloud.Surge, bool) {
 				what, unavailable = "Upgrade with no extra node", "1"
 				disrupts = "each node goes before its successor comes"
 			}
+			if pool.BlueGreen {
+				what = "Switch from blue-green to a surge upgrade that fits, which has no quick rollback"
+			}
 			return finding.Cloud(what, poolCommand(s, "update", name)+text.Command(
 				" --enable-surge-upgrade --max-surge-upgrade %s --max-unavailable-upgrade %s",
 				strconv.Itoa(most), unavailable), disrupts), true

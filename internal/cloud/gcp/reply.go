@@ -80,7 +80,8 @@ func (row subnetRow) fact() *snapshot.Subnet {
 	}
 	for _, r := range row.Ranges {
 		if r.CIDR.Addr().Is4() {
-			subnet.Ranges = append(subnet.Ranges, snapshot.Range{Name: r.Name, CIDR: r.CIDR.Masked(), Available: free[r.Name]})
+			subnet.Ranges = append(subnet.Ranges,
+				snapshot.Range{Name: r.Name, CIDR: r.CIDR.Masked(), Available: free[r.Name]})
 		}
 	}
 	return subnet
@@ -101,6 +102,10 @@ type clusterRow struct {
 		PodRangeUsed float64 `json:"defaultPodIpv4RangeUtilization"`
 		Additional   struct {
 			Names []string `json:"podRangeNames"`
+			Use   []struct {
+				Name  string  `json:"rangeName"`
+				Share float64 `json:"utilization"`
+			} `json:"podRangeInfo"`
 		} `json:"additionalPodRangesConfig"`
 	} `json:"ipAllocationPolicy"`
 	Pools []poolRow `json:"nodePools"`
@@ -111,7 +116,10 @@ type poolRow struct {
 	Zones    []string `json:"locations"`
 	Groups   []string `json:"instanceGroupUrls"`
 	NodeBits int      `json:"podIpv4CidrSize"`
-	MaxPods  struct {
+	Config   struct {
+		Taints []struct{} `json:"taints"`
+	} `json:"config"`
+	MaxPods struct {
 		PerNode cloud.Word `json:"maxPodsPerNode"`
 	} `json:"maxPodsConstraint"`
 	Network struct {
@@ -135,8 +143,14 @@ func (row clusterRow) fact() cloud.Cluster {
 	project, _, _ := strings.Cut(shortID(row.SelfLink), "/")
 	cluster := cloud.Cluster{VPC: shortID(row.Network.Network), ManagedCluster: snapshot.ManagedCluster{
 		ID: row.Name, Project: project, Location: row.Location, PodRange: row.PodRange, ServiceRange: row.ServiceRange,
-		Subnet: shortID(row.Network.Subnet), SpareRanges: row.Policy.Additional.Names,
+		Subnet: shortID(row.Network.Subnet), SpareRanges: map[string]float64{},
 	}}
+	for _, name := range row.Policy.Additional.Names {
+		cluster.SpareRanges[name] = 0
+	}
+	for _, use := range row.Policy.Additional.Use {
+		cluster.SpareRanges[use.Name] = use.Share
+	}
 	for _, pool := range row.Pools {
 		cluster.NodePools = append(cluster.NodePools, pool.fact(row))
 	}
@@ -148,7 +162,7 @@ func (row clusterRow) fact() cloud.Cluster {
 
 func (row poolRow) fact(cluster clusterRow) *snapshot.NodePool {
 	pool := &snapshot.NodePool{
-		Name: row.Name, NodeBits: row.NodeBits,
+		Name: row.Name, NodeBits: row.NodeBits, IsTainted: len(row.Config.Taints) > 0,
 		PodRange: row.Network.PodRange, PodRangeName: row.Network.PodRangeName, PodRangeUsed: row.Network.PodRangeUsed,
 	}
 	if subnet := cmp.Or(shortID(row.Network.Subnet), shortID(cluster.Network.Subnet)); subnet != "" {
@@ -175,7 +189,8 @@ func (row poolRow) fact(cluster clusterRow) *snapshot.NodePool {
 // runs goes by the pool's instance groups, after which GKE names its nodes. Pools' names and ranges often repeat.
 func (row poolRow) runs(cluster clusterRow, node *snapshot.Node) bool {
 	if len(row.Groups) == 0 {
-		return node.Labels[PoolLabel] == row.Name && slices.ContainsFunc(node.PodCIDRs, row.fact(cluster).PodRange.Overlaps)
+		return node.Labels[PoolLabel] == row.Name &&
+			slices.ContainsFunc(node.PodCIDRs, row.fact(cluster).PodRange.Overlaps)
 	}
 	return slices.ContainsFunc(row.Groups, func(group string) bool {
 		return strings.HasPrefix(node.Name, strings.TrimSuffix(path.Base(group), "grp"))

@@ -116,5 +116,6 @@ resource "kubernetes_manifest" "eni_config" {
     apiVersion = "crd.k8s.amazonaws.com/v1alpha1"
     kind       = "ENIConfig"
     metadata   = { name = %s }
-`, n.eniConfigName) + "    spec       = { subnet = " + subnet + ", securityGroups = [" + strings.Join(groups, ", ") + "] }\n  }\n}\n"
+`, n.eniConfigName) + "    spec       = { subnet = " + subnet +
+		", securityGroups = [" + strings.Join(groups, ", ") + "] }\n  }\n}\n"
 }

@@ -11,7 +11,14 @@ func AddPoolInNewSubnet() finding.Step {
 		"az aks nodepool add --resource-group GROUP --cluster-name CLUSTER --name POOL --vnet-subnet-id NODE_SUBNET_ID --pod-subnet-id POD_SUBNET_ID", finding.Nothing)
 }
 
-func widenOverlay(clusterFlags string) finding.Step {
+func widenOverlay(clusterFlags, cidr string) finding.Step {
 	return finding.Cloud("Widen the pod range to one that holds the present one. AKS allows that only for "+
-		"Azure CNI Overlay with Linux nodes", "az aks update "+clusterFlags+" --pod-cidr WIDER_CIDR", finding.Nothing)
+		"Azure CNI Overlay with Linux nodes", "az aks update "+clusterFlags+" --pod-cidr "+cidr, finding.Nothing)
 }
+
+const overlayCode = `# Set pod_cidr to this in the network_profile of the azurerm_kubernetes_cluster.
+# If the plan would then replace the cluster, widen the range with az first.
+locals {
+  pod_cidr = %s
+}
+`

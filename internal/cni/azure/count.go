@@ -4,6 +4,9 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/podberth/podberth/internal/finding"
+	"github.com/podberth/podberth/internal/text"
+
 	"github.com/podberth/podberth/internal/cloud/azure"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/hostlocal"
@@ -64,7 +67,11 @@ func (a *allocator) countOverlay(served []*snapshot.Node) {
 		return
 	}
 	a.overlay = &cni.Pool{ID: overlayRange, Kind: cni.ClusterRange, CIDRs: cidrs, BlockSize: overlayRangeSize}
-	a.overlay.Widen = widenOverlay(azure.ClusterFlags(s, "--name"))
+	a.overlay.Widen = finding.Read("Find a wider pod range, with the command that sets it",
+		cni.CapacityCommand(" --propose-subnet", ""))
+	a.overlay.WidenTo = func(wider netip.Prefix) (finding.Step, string) {
+		return widenOverlay(azure.ClusterFlags(s, "--name"), wider.String()), text.HCL(overlayCode, wider.String())
+	}
 	ranges := 0
 	for _, cidr := range cidrs {
 		ranges += cni.Size(cidr) / overlayRangeSize
@@ -82,8 +89,10 @@ func (a *allocator) Count(node *snapshot.Node) cni.Count {
 	subnet := a.podSubnet(node)
 	if subnet == nil || subnet.Uncounted {
 		count.Gap = snapshot.Gap{
-			Kind: snapshot.KindSubnet, Summary: "The use of Azure's subnets was not read, so what is free in them is unknown.",
-			Remedy: "Run with Azure credentials, or add these files with -f.", Command: azure.Provider.Commands.SaveSubnets,
+			Kind:    snapshot.KindSubnet,
+			Summary: "The use of Azure's subnets was not read, so what is free in them is unknown.",
+			Remedy:  "Run with Azure credentials, or add these files with -f.",
+			Command: azure.Provider.Commands.SaveSubnets,
 		}
 	}
 	record := a.records[node.Name]

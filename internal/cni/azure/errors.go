@@ -28,7 +28,7 @@ var symptoms = cni.Symptoms{
 		// AKS calls an overlay's pod range a subnet too.
 		Phrases: phrase.Network("Subnet Name networkProfile.podCIDR"), IsOnlyOfLaunch: true,
 		Code: finding.ClusterCIDRExhausted,
-		Step: widenOverlay("--resource-group GROUP --name CLUSTER"),
+		Step: widenOverlay("--resource-group GROUP --name CLUSTER", "WIDER_CIDR"),
 	}, {
 		Phrases: phrase.Network("InsufficientSubnetSize", "exceeds IPs available"), IsOnlyOfLaunch: true,
 		Code: finding.SubnetExhausted,

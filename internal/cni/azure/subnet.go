@@ -74,6 +74,7 @@ func (a *allocator) countPodSubnet(count *cni.Count, node *snapshot.Node, subnet
 	if pool := a.snapshot.NodePool(node.Pool()); pool != nil && pool.TakesBlocks {
 		// One address of the node's blocks is its own.
 		count.NewNode.Addresses = roundUp(node.MaxPods() + 1)
-		count.Mode, count.Growth, count.Held = "pod subnet, static blocks", cni.Growth{}, cni.Known(count.NewNode.Addresses-1)
+		count.Mode, count.Growth, count.Held = "pod subnet, static blocks", cni.Growth{},
+			cni.Known(count.NewNode.Addresses-1)
 	}
 }

@@ -2,6 +2,7 @@ package hostlocal
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"net/netip"
 	"slices"
@@ -28,8 +29,9 @@ func (c *Cluster) addGKEPools(s *snapshot.Snapshot, taken []netip.Prefix) {
 		users[cidr] = append(users[cidr], pool)
 	}
 	widen := c.Widen
-	for _, name := range managed.SpareRanges {
+	for _, name := range slices.Sorted(maps.Keys(managed.SpareRanges)) {
 		spare := &snapshot.NodePool{Subnets: []string{managed.Subnet}, PodRangeName: name, NodeBits: c.NodeBits}
+		spare.PodRangeUsed = managed.SpareRanges[name]
 		if cidr := secondaryRange(s, spare).CIDR; cidr.IsValid() && users[cidr] == nil {
 			c.spares = append(c.spares, gkeRange(s, cidr, []*snapshot.NodePool{spare}, taken))
 			if c.spares[len(c.spares)-1].FreeBlocks.Value > 0 {

@@ -203,7 +203,8 @@ func TestScalePredictsWhichPodsGetNoAddress(t *testing.T) {
 	s.run("web", 2)
 	scale := func(replicas, exitCode int) *capacity.Verdict {
 		var report capacity.Report
-		s.decode(s.Podberth("capacity", "-n", s.ns, "--scale", fmt.Sprint("deploy/web=", replicas), "-o", "json").Expect(t, exitCode), &report)
+		s.decode(s.Podberth("capacity", "-n", s.ns, "--scale", fmt.Sprint("deploy/web=", replicas), "-o",
+			"json").Expect(t, exitCode), &report)
 		return report.WhatIf
 	}
 	scale(smallRangePods, 0)

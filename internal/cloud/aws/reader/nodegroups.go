@@ -26,7 +26,8 @@ const emptyBodyHash = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7
 // nodeGroups returns a call for each managed node group. It signs them itself, since one GET does not justify
 // linking the EKS client.
 func (c *client) nodeGroups(cluster *snapshot.Snapshot, known *snapshot.Cloud) (calls []cloud.Call) {
-	named := &snapshot.Snapshot{Nodes: slices.Clone(cluster.Nodes), Cloud: snapshot.Cloud{Interfaces: slices.Clone(known.Interfaces)}}
+	named := &snapshot.Snapshot{Nodes: slices.Clone(cluster.Nodes),
+		Cloud: snapshot.Cloud{Interfaces: slices.Clone(known.Interfaces)}}
 	named.Seal()
 	_, ofContext, _ := strings.Cut(cluster.Source.Context, ":cluster/")
 	name := cmp.Or(amazon.ClusterName(named), ofContext)
@@ -46,14 +47,16 @@ func (c *client) nodeGroups(cluster *snapshot.Snapshot, known *snapshot.Cloud) (
 		return v4.NewSigner().SignHTTP(request.Context(), keys, request, emptyBodyHash, "eks", c.region, time.Now())
 	}}
 	for _, group := range sets.List(sets.New(cloud.Convert(cluster.Nodes, amazon.NodeGroupOf)...).Delete("")) {
-		address := strings.TrimSuffix(endpoint, "/") + "/clusters/" + url.PathEscape(name) + "/node-groups/" + url.PathEscape(group)
-		calls = append(calls, cloud.Call{Kind: snapshot.KindNodePools, Read: func(ctx context.Context) ([]*cloud.Reply, error) {
-			body, err := api.Get(ctx, "eks:DescribeNodegroup", address)
-			if err != nil {
-				return nil, err
-			}
-			return amazon.Provider.DecodeRows([]json.RawMessage{body})
-		}})
+		address := strings.TrimSuffix(endpoint, "/") + "/clusters/" + url.PathEscape(name) + "/node-groups/" +
+			url.PathEscape(group)
+		calls = append(calls, cloud.Call{Kind: snapshot.KindNodePools,
+			Read: func(ctx context.Context) ([]*cloud.Reply, error) {
+				body, err := api.Get(ctx, "eks:DescribeNodegroup", address)
+				if err != nil {
+					return nil, err
+				}
+				return amazon.Provider.DecodeRows([]json.RawMessage{body})
+			}})
 	}
 	return calls
 }

@@ -100,7 +100,8 @@ func (c *client) read(ctx context.Context, action, resource string) ([]*cloud.Re
 func (c *client) Locate(ctx context.Context, machines []*snapshot.Node) ([]string, error) {
 	c.subscription, _ = azure.GroupOf(machines[0].ProviderID)
 	replies, err := c.read(ctx, "Microsoft.ContainerService/managedClusters/read",
-		"/subscriptions/"+url.PathEscape(c.subscription)+"/providers/Microsoft.ContainerService/managedClusters"+clusterAPI)
+		"/subscriptions/"+url.PathEscape(c.subscription)+
+			"/providers/Microsoft.ContainerService/managedClusters"+clusterAPI)
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +130,8 @@ func (c *client) Details(_ *snapshot.Snapshot, _ []string, known *snapshot.Cloud
 		}
 		usages := path.Dir(path.Dir(known.Subnets[i].Path)) + "/usages" + networkAPI
 		calls = append(calls, cloud.Call{
-			Kind: snapshot.KindSubnet, Subnet: known.Subnets[i].ID, Read: func(ctx context.Context) ([]*cloud.Reply, error) {
+			Kind: snapshot.KindSubnet, Subnet: known.Subnets[i].ID,
+			Read: func(ctx context.Context) ([]*cloud.Reply, error) {
 				return c.read(ctx, "Microsoft.Network/virtualNetworks/usages/read", usages)
 			},
 		})
