@@ -426,6 +426,9 @@ func TestPartialEvidenceProvesNoYes(t *testing.T) {
 			NodesPerZone: 9}.Cluster().Without("nodegroup.json"), upgrade, unknown, nil},
 		"another cluster's group": {edited(lopsided, "nodegroup.json", `"subnet-b"`, `"subnet-a"`),
 			upgrade, no, says("set aside")},
+		"a count that is no number": {
+			edited(managed.AKS{Nodes: 2, Bits: 24}.Cluster(), "usage.json", "62.0", `"n/a"`), upgrade, unknown, nil,
+		},
 		"a subnet without its use": {
 			edited(managed.GKE{Nodes: 2}.Cluster(), "subnets.json", "utilizationDetails", "other"), upgrade, unknown,
 			says("--view=WITH_UTILIZATION"),

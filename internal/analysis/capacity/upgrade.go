@@ -49,7 +49,8 @@ func (m *Model) Upgrade() *Verdict {
 	case surge.MayBeAny || slices.ContainsFunc(plans, m.lacksOwnSubnet):
 		v.Reason = "The pods of " + extra + " would get addresses, but the pool's settings or its subnet were not read."
 	default:
-		v.Answer, v.Reason = Yes, "The "+extra+" would get addresses. "+describeFit(m.copiesThatFit(plans), "more node")
+		v.Answer = Yes
+		v.Reason = "It adds " + extra + ". " + describeFit(m.NodesThatFit(m.isAsked("")), "more node")
 	}
 	m.noteLoads(v, plans, "")
 	return v
@@ -136,7 +137,7 @@ func (m *Model) refuseUpgrade(v *Verdict, surge cloud.Surge, best surged) {
 	}
 	v.Answer, v.LimitedBy = No, best.limit
 	if v.Reason = "Its new nodes have no subnet in which to start."; len(short) > 0 {
-		v.Reason = fmt.Sprintf("Only %s can get addresses, limited by %s.", text.List(short, 4), Describe(best.limit))
+		v.Reason = fmt.Sprintf("There are addresses for %s, limited by %s.", text.List(short, 4), Describe(best.limit))
 	}
 	steps := m.remedies(best.limit, zone)
 	if surge.Lower != nil && len(short) > 0 {

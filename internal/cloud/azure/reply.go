@@ -39,9 +39,9 @@ func decode(document cloud.Document) (*cloud.Reply, error) {
 		}
 	case isSubnet && fields.Used != "":
 		reply.Kind = snapshot.KindSubnet
-		used, _ := fields.Used.Number()
+		used, isNumber := fields.Used.Number()
 		// Azure gives -1 for a subnet that it does not count.
-		if limit, _ := fields.Limit.Number(); used >= 0 && limit > 0 {
+		if limit, _ := fields.Limit.Number(); isNumber && used >= 0 && limit > 0 {
 			reply.Counts = []*snapshot.FreeCount{{Subnet: shortID(row.ID), Available: max(0, limit-used)}}
 		}
 	case isSubnet:
