@@ -33,7 +33,7 @@ type Cluster[T any] struct {
 	// Error says why the cluster could not be read, or is empty.
 	Error string `json:"error"`
 	// Result is the command's usual object. For a cluster that was not read it has only that gap.
-	Result  *T      `json:",embed"`
+	Result  *T      `json:",embed"` //nolint:staticcheck // It does not know this option of json/v2.
 	Outcome Outcome `json:"-"`
 	// Severity orders the clusters of one outcome, the highest first.
 	Severity int                   `json:"-"`
