@@ -373,7 +373,7 @@ func TestMonitorFromADeskWritesNothing(t *testing.T) {
 	if awaitPasses(t, proxy, 1); len(proxy.Requests(lab.Writes)) > 0 {
 		t.Error("it wrote", proxy.Requests(lab.Writes))
 	}
-	for _, flag := range []string{"--repair=everything", "--monitor-interval=0s", "--cloud=gcp", "--pod-range=10"} {
+	for _, flag := range []string{"--repair=everything", "--monitor-interval=0s", "--cloud=ibm", "--pod-range=10"} {
 		name, _, _ := strings.Cut(flag, "=")
 		if result := l.Podberth("controller", "--monitor-only", flag).Expect(t, 2); !strings.Contains(result.Stderr, name) {
 			t.Errorf("%s: %s", flag, result.Stderr)

@@ -436,6 +436,14 @@ func TestPartialEvidenceProvesNoYes(t *testing.T) {
 	})
 }
 
+func TestNodesWithoutLabelsProveNoEmptyPool(t *testing.T) {
+	c := managed.GKE{Nodes: 1}.Cluster()
+	c.Objects[0] = strings.Replace(c.Objects[0], "cloud.google.com/gke-nodepool: work,", "", 1)
+	if code, printed, _ := run(t, c, "capacity --upgrade work"); code != unknown {
+		t.Error(printed)
+	}
+}
+
 func TestPoolSettingsDecideTheAnswer(t *testing.T) {
 	const scale, batch = "--scale deploy/web=20", "{name: batch, autoscaling: {enabled: true, totalMaxNodeCount: 9}"
 	const ownRange = ", networkConfig: {podIpv4CidrBlock: 10.9.0.0/20}"

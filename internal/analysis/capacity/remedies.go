@@ -47,7 +47,7 @@ func (m *Model) remedies(limit cni.Limit, zone string) []finding.Step {
 			}
 		}
 	case limit == cni.LimitSubnetAddresses && m.advice.Cloud == nil && len(steps) > 0:
-	// The nodes' own subnet is full, which no pod range cures.
+		return steps // The nodes' own subnet is full, which no pod range cures.
 	case isShared(limit) && m.advice.Steps != nil:
 		steps = append(slices.Concat(m.fullZoneKeepOut(zone), steps), cni.FindRange(zone))
 	case limit == LimitNotReady || limit == LimitAgentDown || isShared(limit) && len(steps) == 0:

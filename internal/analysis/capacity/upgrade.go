@@ -19,7 +19,9 @@ func (m *Model) Upgrade() *Verdict {
 	v := &Verdict{Question: "upgrade node pool " + m.nodePool, Answer: Unknown}
 	nodes := cloud.Convert(m.inZone(""), func(n *countedNode) *snapshot.Node { return n.node })
 	if len(nodes) == 0 {
-		if v.Reason = "None of its nodes was read."; m.snapshot.Coverage.Covers(snapshot.KindNode, "") {
+		// A pasted table lists every node, but not their labels.
+		showsPools := m.snapshot.AnyNode(func(node *snapshot.Node) bool { return node.Pool() != "" })
+		if v.Reason = "None of its nodes was read."; showsPools && m.snapshot.Coverage.Covers(snapshot.KindNode, "") {
 			v.Answer, v.Reason = Yes, "It has no nodes to replace."
 		}
 		return v

@@ -249,11 +249,27 @@ func TestFiftyNodes(t *testing.T) {
 			resource := s.apply("m", fmt.Sprintf(spec, false))
 			awaitSome()
 			s.apply("m", fmt.Sprintf(spec, true))
-			queued := func() int {
-				s.reread(resource)
-				return len(slices.DeleteFunc(resource.Status.Nodes, func(n api.NodeStatus) bool { return n.Phase != api.PhaseQueued }))
+			// The nodes are counted by their own records, since the status can lag a place that was given before the
+			// pause.
+			unaware := 0
+			queued := func() (count int) {
+				var nodes corev1.NodeList
+				must(t, s.Objects.List(t.Context(), &nodes, client.MatchingLabels{"old": s.ns}))
+				unaware = 0
+				for _, node := range nodes.Items {
+					if record := node.Annotations[disruption.RecordAnnotation]; strings.Contains(record,
+						`"phase":"Queued"`) {
+						if count++; !strings.Contains(record, `"paused":true`) {
+							unaware++
+						}
+					}
+				}
+				return count
 			}
-			lab.Until(t, "the pause", func() bool { queued(); return resource.Status.Phase == api.PhasePaused })
+			lab.Until(t, "the pause", func() bool {
+				s.reread(resource)
+				return queued() > 0 && unaware == 0 && resource.Status.Phase == api.PhasePaused
+			})
 			s.ReadyPods(t, s.ns, "web", replicas)
 			before, paused := queued(), time.Now()
 			lab.Until(t, "the pause to last", func() bool { return queued() != before || time.Since(paused) > 2*time.Second })
