@@ -2,12 +2,17 @@
 package drain_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -326,18 +331,37 @@ func (s *site) awaitRestored(node string) {
 }
 
 // observe calls seen with every version of every object of a list, until the test ends or stop is called.
-func observe[T client.Object](t testing.TB, l *lab.Lab, list client.ObjectList, seen func(T, watch.EventType), options ...client.ListOption) (stop func()) {
-	watcher, err := l.Objects.Watch(t.Context(), list, options...)
+// A busy API server closes watches, so it carries on from the last version seen, and fails the test if it cannot.
+func observe[T client.Object](
+	t testing.TB, l *lab.Lab, list client.ObjectList, seen func(T, watch.EventType), options ...client.ListOption,
+) (stop func()) {
+	must(t, l.Objects.List(t.Context(), list, options...))
+	present, err := meta.ExtractList(list)
 	must(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, list.GetResourceVersion(), &cache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, from metav1.ListOptions) (watch.Interface, error) {
+			return l.Objects.Watch(ctx, list, append([]client.ListOption{&client.ListOptions{Raw: &from}}, options...)...)
+		},
+	})
+	must(t, err)
+	show := func(event watch.Event) {
+		if object, ok := event.Object.(T); ok {
+			seen(object, event.Type)
+		} else if ctx.Err() == nil {
+			t.Errorf("the watch has failed: %+v", event.Object)
+		}
+	}
 	var done sync.WaitGroup
 	done.Go(func() {
+		for _, object := range present {
+			show(watch.Event{Type: watch.Added, Object: object})
+		}
 		for event := range watcher.ResultChan() {
-			if object, ok := event.Object.(T); ok {
-				seen(object, event.Type)
-			}
+			show(event)
 		}
 	})
-	stop = func() { watcher.Stop(); done.Wait() }
+	stop = func() { cancel(); done.Wait() }
 	t.Cleanup(stop)
 	return stop
 }
