@@ -341,7 +341,8 @@ func observe[T client.Object](
 	ctx, cancel := context.WithCancel(t.Context())
 	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, list.GetResourceVersion(), &cache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, from metav1.ListOptions) (watch.Interface, error) {
-			return l.Objects.Watch(ctx, list, append([]client.ListOption{&client.ListOptions{Raw: &from}}, options...)...)
+			return l.Objects.Watch(ctx, list,
+				append([]client.ListOption{&client.ListOptions{Raw: &from}}, options...)...)
 		},
 	})
 	must(t, err)
