@@ -115,7 +115,7 @@ func (o *capacityOptions) complete(cmd *cobra.Command) (err error) {
 }
 
 func (o *capacityOptions) run(cmd *cobra.Command) error {
-	if isFleet(cmd) {
+	if o.fleet.isAsked(cmd) {
 		return o.runFleet(cmd)
 	}
 	cluster, network, err := o.read(cmd.Context(), o.evidence)

@@ -77,7 +77,7 @@ func (c *diagnoseCommand) run(cmd *cobra.Command, args []string) (err error) {
 		return fmt.Errorf("--fail-on is %q: use finding or risk", c.failOn)
 	}
 	options := diagnose.Options{Namespace: c.evidence.namespace(), CheckManifests: c.failOn == failOnRisk}
-	if isFleet(cmd) {
+	if c.fleet.isAsked(cmd) {
 		return c.runFleet(cmd, options)
 	}
 	if len(args) == 1 {

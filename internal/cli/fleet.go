@@ -42,9 +42,8 @@ func addFleetFlags(app *app, cmd *cobra.Command) *fleetFlags {
 	return f
 }
 
-func isFleet(cmd *cobra.Command) bool {
-	all, _ := cmd.Flags().GetBool("all-contexts") // Each command that calls this has the flag.
-	return all || cmd.Flags().Changed("contexts")
+func (f *fleetFlags) isAsked(cmd *cobra.Command) bool {
+	return f.all || cmd.Flags().Changed("contexts")
 }
 
 // ofOneCluster are the flags that mean a single cluster, or would send one cluster's credentials to all.

@@ -39,7 +39,7 @@ each it shows since when, the pods left and what blocks them. It needs nothing i
   podberth status -w
   podberth status worker-1 -o json`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if isFleet(cmd) {
+			if o.fleet.isAsked(cmd) {
 				return o.runFleet(cmd, app)
 			}
 			names, err := nodeNames(args, "")

@@ -108,10 +108,14 @@ func BadCredentials(code string) string {
 	return "the credentials are expired or invalid (" + code + ")"
 }
 
-// NotRunning is the error for an account in which no managed cluster, or more than one, runs the nodes.
-func NotRunning(account string, found int) error {
-	return &CallError{Fault: NoCluster, Detail: fmt.Sprintf("%s in %s run these nodes",
-		text.Count(found, "managed cluster"), account)}
+// ClusterOf returns the managed cluster that runs the nodes. It fails if the account lists none, or more than one.
+func ClusterOf(nodes []*snapshot.Node, listed []*Reply, account string) (Cluster, error) {
+	clusters := Running(Merge(listed).Clusters, nodes)
+	if len(clusters) != 1 {
+		return Cluster{}, &CallError{Fault: NoCluster, Detail: fmt.Sprintf("%s in %s run these nodes",
+			text.Count(len(clusters), "managed cluster"), account)}
+	}
+	return clusters[0], nil
 }
 
 // AsCallError returns the failed call within an error. Any other error counts as Unavailable.

@@ -70,7 +70,7 @@ func (p *cloudPoller) state() cloudState {
 	// A cloud that only adds detail, and for which there are no credentials, must raise no alert.
 	isGivenUp := p.isWhole() && p.latest.Cloud.Provider == ""
 	return cloudState{
-		polled: p.provider != "" &&
-			!isGivenUp, whole: p.isWhole(), goodAt: p.goodAt, readings: p.readings, failures: p.failures,
+		polled: p.provider != "" && !isGivenUp, whole: p.isWhole(),
+		goodAt: p.goodAt, readings: p.readings, failures: p.failures,
 	}
 }

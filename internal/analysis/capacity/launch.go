@@ -133,7 +133,7 @@ func (m *Model) NodesThatFit(like func(*snapshot.Node) bool) Fit {
 	return m.copiesThatFit(m.plansWhere(like, ""))
 }
 
-func (m *Model) nodesThatFit(nodes []*countedNode) Fit { return m.copiesThatFit(m.plans(nodes, "")) }
+func (m *Model) nodesThatFit(nodes []*countedNode) Fit { return m.copiesThatFit(m.plans(nodes)) }
 
 func (m *Model) copiesThatFit(plans []nodePlan) Fit {
 	if len(plans) == 0 {

@@ -143,9 +143,9 @@ func (m *Model) plansWhere(keep func(*snapshot.Node) bool, instanceType string) 
 }
 
 // plans describes new nodes like some existing ones, in their zones.
-func (m *Model) plans(nodes []*countedNode, instanceType string) []nodePlan {
+func (m *Model) plans(nodes []*countedNode) []nodePlan {
 	if len(m.starts) == 0 {
-		return m.plansLike(nodes, instanceType)
+		return m.plansLike(nodes, "")
 	}
 	given, places := sets.New[*snapshot.Node](), sets.New[[2]string]()
 	for _, n := range nodes {
@@ -154,7 +154,7 @@ func (m *Model) plans(nodes []*countedNode, instanceType string) []nodePlan {
 	}
 	return m.plansWhere(func(node *snapshot.Node) bool {
 		return given.Has(node) || node.PlannedSubnet != "" && places.Has([2]string{node.Pool(), node.Zone()})
-	}, instanceType)
+	}, "")
 }
 
 // successor returns what stands for a node's replacement: the first start of its pool in its zone, or else itself.

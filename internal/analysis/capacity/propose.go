@@ -150,9 +150,9 @@ func (c *candidate) addSteps(v *Verdict) {
 	if c.adviser == nil {
 		nodes = cloud.Convert(asked, func(n *countedNode) *snapshot.Node { return n.node })
 	}
-	for _, plan := range c.plansWhere(c.isAsked(c.zone), "") {
-		if len(nodes) == 0 { // A node pool may have a subnet in a zone that has no node yet.
-			nodes = append(nodes, plan.like.node)
+	if len(nodes) == 0 { // A node pool may have a subnet in a zone that has no node yet.
+		if plans := c.plansWhere(c.isAsked(c.zone), ""); len(plans) > 0 {
+			nodes = append(nodes, plans[0].like.node)
 		}
 	}
 	if len(nodes) == 0 && c.usesCloudSubnets() {

@@ -17,15 +17,16 @@ import (
 // stepsPast returns the steps for a change that does not fit. Where the nodes could not hold the pods anyway, more
 // addresses alone are no help.
 func (m *Model) stepsPast(v *Verdict, change Change, before *Model, plans []nodePlan) []finding.Step {
-	zone, sim := cmp.Or(change.Zone, m.tightestZone()), m.simulate(true)
-	sim.hasEndlessPools = true
-	if best := sim.try(change, before, plans); isShared(v.LimitedBy) && best.pods < change.Pods &&
-		best.nodes == change.Nodes {
-		v.notef("Even with addresses to spare, the nodes have room for only %d of them, limited by %s.",
-			best.pods, Describe(best.limit))
-		return m.remedies(best.limit, change.Zone)
+	if isShared(v.LimitedBy) && change.Pods > 0 {
+		sim := m.simulate(true)
+		sim.hasEndlessPools = true
+		if best := sim.try(change, before, plans); best.pods < change.Pods && best.nodes == change.Nodes {
+			v.notef("Even with addresses to spare, the nodes have room for only %d of them, limited by %s.",
+				best.pods, Describe(best.limit))
+			return m.remedies(best.limit, change.Zone)
+		}
 	}
-	return m.remedies(v.LimitedBy, zone)
+	return m.remedies(v.LimitedBy, cmp.Or(change.Zone, m.tightestZone()))
 }
 
 // avoid records that a yes holds only if new nodes stay out of some zones.

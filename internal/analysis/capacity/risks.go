@@ -149,7 +149,7 @@ func (m *Model) stopsNewNodes(pool *cni.Pool, nodes []*countedNode) bool {
 	sim := m.simulate(true)
 	s := sim.supply(pool.ID)
 	s.addresses, s.blocks = unlimited, unlimited/s.blockSize
-	return slices.ContainsFunc(m.plans(nodes, ""), func(plan nodePlan) bool {
+	return slices.ContainsFunc(m.plans(nodes), func(plan nodePlan) bool {
 		_, limit := sim.launch(plan)
 		return limit == ""
 	})

@@ -251,7 +251,7 @@ func (c *candidate) checkOverlap() {
 func (c *candidate) checkSize() {
 	nodes, prefixes, pods := c.inZone(c.zone), c.WantsPrefixes(), c.totalDemand()+c.morePods
 	needed := 1
-	for _, plan := range c.plans(nodes, "") {
+	for _, plan := range c.plans(nodes) {
 		needed = max(needed, plan.Size)
 	}
 	needed += c.morePods

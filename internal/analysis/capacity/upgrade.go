@@ -65,7 +65,7 @@ func (m *Model) lacksOwnSubnet(plan nodePlan) bool { return plan.Subnet == "" &&
 func (m *Model) surgeOf(nodes []*snapshot.Node) (cloud.Surge, []nodePlan) {
 	plans := m.plansWhere(m.isAsked(""), "")
 	if nodes[0].Labels[karpenter.PoolLabel] != "" {
-		if near := m.plans(m.inZone(""), ""); len(near) > 0 {
+		if near := m.plans(m.inZone("")); len(near) > 0 {
 			plans = near
 		}
 		for i := range plans {

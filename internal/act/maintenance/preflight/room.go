@@ -7,6 +7,7 @@ import (
 	"github.com/podberth/podberth/internal/act/maintenance/result"
 	"github.com/podberth/podberth/internal/analysis/capacity"
 	"github.com/podberth/podberth/internal/analysis/packing"
+	"github.com/podberth/podberth/internal/karpenter"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -55,7 +56,7 @@ func (c *checker) checkRoomWithout(nodes map[string]bool) {
 }
 
 func (c *checker) hasAutoscaler(node *snapshot.Node) bool {
-	return c.Snapshot.Runs(snapshot.Autoscaler) || node.Labels["karpenter.sh/nodepool"] != ""
+	return c.Snapshot.Runs(snapshot.Autoscaler) || node.Labels[karpenter.PoolLabel] != ""
 }
 
 func (c *checker) addUnplaced(p *plan.Pod, lacks packing.Lack, isNeeded bool, model *capacity.Model) {

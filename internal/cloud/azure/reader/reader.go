@@ -105,11 +105,9 @@ func (c *client) Locate(ctx context.Context, machines []*snapshot.Node) ([]strin
 	if err != nil {
 		return nil, err
 	}
-	clusters := cloud.Running(cloud.Merge(replies).Clusters, machines)
-	if len(clusters) != 1 {
-		return nil, cloud.NotRunning("subscription "+c.subscription, len(clusters))
+	if c.cluster, err = cloud.ClusterOf(machines, replies, "subscription "+c.subscription); err != nil {
+		return nil, err
 	}
-	c.cluster = clusters[0]
 	return []string{strings.ToLower(c.cluster.VPCPath)}, nil
 }
 

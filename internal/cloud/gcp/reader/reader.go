@@ -75,11 +75,9 @@ func (c *client) Locate(ctx context.Context, machines []*snapshot.Node) ([]strin
 	if err != nil {
 		return nil, err
 	}
-	clusters := cloud.Running(cloud.Merge(replies).Clusters, machines)
-	if len(clusters) != 1 {
-		return nil, cloud.NotRunning("project "+c.project, len(clusters))
+	if c.cluster, err = cloud.ClusterOf(machines, replies, "project "+c.project); err != nil {
+		return nil, err
 	}
-	c.cluster = clusters[0]
 	return []string{c.cluster.VPC}, nil
 }
 
