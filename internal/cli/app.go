@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"golang.org/x/term"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -28,10 +30,14 @@ type app struct {
 	genericiooptions.IOStreams
 	clock     clock.WithTicker
 	kubeFlags *genericclioptions.ConfigFlags
+	strict    *strictFlags
 }
 
 func newApp(streams genericiooptions.IOStreams) *app {
-	return &app{IOStreams: streams, clock: clock.RealClock{}, kubeFlags: genericclioptions.NewConfigFlags(true)}
+	return &app{
+		IOStreams: streams, clock: clock.RealClock{}, kubeFlags: genericclioptions.NewConfigFlags(true),
+		strict: &strictFlags{stderr: streams.ErrOut, warnings: sets.New[string]()},
+	}
 }
 
 // restConfig returns the connection that the flags and the kubeconfig describe.
@@ -47,11 +53,11 @@ func (a *app) restConfig() (*rest.Config, error) {
 	config.UserAgent = "podberth"
 	// The server's priority and fairness throttles us; client-go's 5 a second would stall a drain.
 	config.QPS, config.Burst = 200, 400
-	config.WarningHandler = rest.NoWarnings{}
+	config.WarningHandlerWithContext = a.strict
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return stall.Guard(next, max(stallLimit, config.Timeout))
 	})
-	return config, nil
+	return config, a.strict.checkServerVersion(config)
 }
 
 // isImplicitServer reports client-go's fallback to localhost:8080, which nobody asked for.

@@ -47,7 +47,7 @@ func registerCompletions(app *app, root *cobra.Command) {
 	for _, cmd := range append([]*cobra.Command{root}, root.Commands()...) {
 		if complete, listed := arguments[cmd.Name()]; listed {
 			cmd.ValidArgsFunction = complete
-		} else if cmd != root {
+		} else if cmd != root && cmd.ValidArgsFunction == nil {
 			cmd.ValidArgsFunction = cobra.NoFileCompletions
 		}
 		for name, complete := range flags {
@@ -109,7 +109,8 @@ type completer struct{ app *app }
 func (c completer) targets(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	prefix, name, hasKind := strings.Cut(typed, "/")
 	if !hasKind {
-		kinds := slices.DeleteFunc([]string{"deploy/", "node/", "pod/", "svc/"}, func(kind string) bool { return !strings.HasPrefix(kind, typed) })
+		kinds := slices.DeleteFunc([]string{"deploy/", "ds/", "node/", "pod/", "sts/", "svc/"},
+			func(kind string) bool { return !strings.HasPrefix(kind, typed) })
 		return kinds, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 	}
 	kind, known := targetKinds[strings.ToLower(prefix)]

@@ -32,19 +32,23 @@ type diagnoseCommand struct {
 	fleet    *fleetFlags
 	details  bool
 	failOn   string
+	selector string
+	watch    bool
 }
 
 func newDiagnoseCommand(app *app) *cobra.Command {
 	c := &diagnoseCommand{app: app}
 	cmd := &cobra.Command{
 		Use:   "diagnose [KIND/NAME]",
-		Short: "Name why pods have no address or network, or why traffic reaches a dead pod",
-		Long: `Name the root causes, in the order in which they must be cleared, each with its
-evidence and next steps. With pod/NAME, node/NAME, svc/NAME or deploy/NAME, walk
-the checks for that one object. It only reads.
+		Short: "Find why pods have no IP address or network, or why traffic reaches a dead pod",
+		Long: `Show the root causes in the order in which to fix them, each with its evidence
+and next steps. It only reads.
 
-Exit codes: 0 nothing wrong, 1 causes found, 2 could not run, 3 no cause found
-but a gap could be hiding one.`,
+To check one object step by step, name it as pod/NAME, node/NAME, svc/NAME,
+deploy/NAME, sts/NAME or ds/NAME, or choose pods with -l.
+
+Exit codes: 0 nothing is wrong, 1 a cause was found, 2 could not run, 3 no cause
+was found but some evidence could not be read.`,
 		Example: `  # A built-in incident; needs no cluster
   podberth diagnose --demo
 
@@ -57,6 +61,9 @@ but a gap could be hiding one.`,
   # One pod, check by check
   podberth diagnose -n shop pod/catalog-6c88c85b7c-9sj6f
 
+  # The pods of an application, again whenever the result changes
+  podberth diagnose -n shop -l app=catalog -w
+
   # Saved files, as Markdown for a ticket
   podberth diagnose -f cluster.yaml -f aws/ -o markdown
 
@@ -68,7 +75,11 @@ but a gap could be hiding one.`,
 	c.evidence, c.fleet = addEvidenceFlags(app, cmd), addFleetFlags(app, cmd)
 	c.output = addOutputFlag(cmd, report.Markdown, report.HTML)
 	cmd.Flags().BoolVar(&c.details, "details", false, "Show every finding, risk and gap in full, however long the report gets")
-	cmd.Flags().StringVar(&c.failOn, "fail-on", failOnFinding, "What gives exit code 1: finding, or risk for findings and risks")
+	cmd.Flags().StringVar(&c.failOn, "fail-on", failOnFinding,
+		"Exit with code 1 on a finding, or with 'risk' on a risk too")
+	cmd.Flags().StringVarP(&c.selector, "selector", "l", "", "Check the pods that match this label `SELECTOR`")
+	cmd.Flags().BoolVarP(&c.watch, "watch", "w", false, fmt.Sprintf(
+		"Diagnose again every %s until Ctrl-C, and print each result that differs from the last", watchInterval))
 	return cmd
 }
 
@@ -80,10 +91,19 @@ func (c *diagnoseCommand) run(cmd *cobra.Command, args []string) (err error) {
 	if c.fleet.isAsked(cmd) {
 		return c.runFleet(cmd, options)
 	}
-	if len(args) == 1 {
-		if options.Target, err = c.evidence.target(args[0]); err != nil {
-			return err
-		}
+	switch hasSelector := cmd.Flags().Changed("selector"); {
+	case hasSelector && len(args) == 1:
+		err = fmt.Errorf("pass either %s or -l, not both", args[0])
+	case hasSelector:
+		options.Target, err = c.evidence.selectorTarget(c.selector)
+	case len(args) == 1:
+		options.Target, err = c.evidence.target(args[0])
+	}
+	if err != nil {
+		return err
+	}
+	if c.watch {
+		return c.runWatch(cmd.Context(), options)
 	}
 	diagnosis, network, err := c.evidence.diagnose(cmd.Context(), options)
 	if err != nil {

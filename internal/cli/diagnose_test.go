@@ -140,3 +140,19 @@ func asJSONStrings(t *testing.T, path string) string {
 	}
 	return string(converted)
 }
+
+func TestDiagnoseRefusesFlagsThatDoNotGoTogether(t *testing.T) {
+	for line, want := range map[string]string{
+		"--demo -w":               "-w follows the live cluster",
+		"-w -o html":              "-o html writes one page",
+		"--demo -l app=x pod/y":   "either pod/y or -l",
+		"--demo -l=":              "is not a label selector",
+		"--demo -l app=(":         "is not a label selector",
+		"--all-contexts -l app=x": "--selector is about one cluster",
+		"--all-contexts -w":       "--watch is about one cluster",
+	} {
+		if code, _, stderr := runDiagnose(t, "", strings.Fields(line)...); code != 2 || !strings.Contains(stderr, want) {
+			t.Errorf("%s: exit %d with %q, want %q", line, code, stderr, want)
+		}
+	}
+}

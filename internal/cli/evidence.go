@@ -40,7 +40,8 @@ type evidenceFlags struct {
 func addLiveEvidenceFlags(app *app, cmd *cobra.Command) *evidenceFlags {
 	e := &evidenceFlags{app: app}
 	e.cloud.AddFlags(cmd.Flags())
-	cmd.Flags().StringSliceVar(&e.podRanges, "pod-range", nil, "The cluster's pod range as a `CIDR`, where a managed control plane hides it (repeatable)")
+	cmd.Flags().StringSliceVar(&e.podRanges, "pod-range", nil,
+		"The cluster's pod `CIDR`, if a managed control plane does not show it (repeatable)")
 	return e
 }
 
@@ -51,7 +52,8 @@ func addEvidenceFlags(app *app, cmd *cobra.Command) *evidenceFlags {
 	flags.StringArrayVarP(&e.files, "filename", "f", nil, "Read saved evidence at `PATH` instead of the cluster: a file, folder or archive, or - for stdin (repeatable)")
 	flags.BoolVar(&e.live, "live", false, "With -f, read the cluster too")
 	flags.BoolVar(&e.demo, "demo", false, "Read a built-in sample incident")
-	flags.StringVar(&e.now, "now", "", "Judge ages from this RFC 3339 `TIME` (default: the server's clock, or the newest heartbeat in the files)")
+	flags.StringVar(&e.now, "now", "", "Use this `TIME` as the present, such as 2026-03-01T04:30:00Z "+
+		"(default: the server's clock, or the newest heartbeat in the files)")
 	flags.BoolVarP(&e.allNamespaces, "all-namespaces", "A", false, "Look at all namespaces, even with -n (the default without -n)")
 	return e
 }
@@ -115,7 +117,7 @@ func (e *evidenceFlags) requestOfFlags() (collect.Request, error) {
 		request.PodRanges = append(request.PodRanges, podRange.Masked())
 	}
 	if namespace := *e.app.kubeFlags.Namespace; namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0 {
-		return request, fmt.Errorf("-n %q is not a namespace's name", namespace)
+		return request, fmt.Errorf("-n %q is not a valid name for a namespace", namespace)
 	}
 	if e.demo {
 		request.Demo = demo.Files()
@@ -147,39 +149,4 @@ func (e *evidenceFlags) contextName(host string) string {
 		return host
 	}
 	return cmp.Or(*flags.ClusterName, *flags.Context, raw.CurrentContext, host)
-}
-
-// targetKinds are kubectl's names for what can be looked at alone.
-var targetKinds = map[string]snapshot.Kind{
-	"pod": snapshot.KindPod, "pods": snapshot.KindPod, "po": snapshot.KindPod,
-	"node": snapshot.KindNode, "nodes": snapshot.KindNode, "no": snapshot.KindNode,
-	"service": snapshot.KindService, "services": snapshot.KindService, "svc": snapshot.KindService,
-	"deployment": snapshot.KindDeployment, "deployments": snapshot.KindDeployment, "deploy": snapshot.KindDeployment,
-}
-
-// target parses KIND/NAME, or KIND/NAMESPACE/NAME as reports write it. Without
-// -n the namespace is the context's; for saved files it is left empty.
-func (e *evidenceFlags) target(argument string) (snapshot.Ref, error) {
-	parts := strings.Split(argument, "/")
-	target := snapshot.Ref{Kind: targetKinds[strings.TrimSuffix(strings.ToLower(parts[0]), ".apps")]}
-	target.Name = parts[len(parts)-1]
-	if target.Kind == "" || len(parts) < 2 || len(parts) > 3 || len(parts) == 3 && target.Kind == snapshot.KindNode {
-		return snapshot.Ref{}, fmt.Errorf("%q is not pod/NAME, node/NAME, svc/NAME or deploy/NAME", argument)
-	}
-	for _, name := range parts[1:] {
-		if len(validation.IsDNS1123Subdomain(name)) > 0 {
-			return snapshot.Ref{}, fmt.Errorf("%q in %q is not a name that Kubernetes allows", name, argument)
-		}
-	}
-	var err error
-	switch {
-	case target.Kind == snapshot.KindNode:
-	case len(parts) == 3:
-		target.Namespace = parts[1]
-	case e.readsCluster():
-		target.Namespace, err = e.app.namespace()
-	default:
-		target.Namespace = e.namespace()
-	}
-	return target, err
 }

@@ -53,11 +53,15 @@ func exitCodeFor(err error, stderr io.Writer) int {
 			return code
 		}
 	}
-	// Errors quote servers and files, so they are cleaned like any cluster text.
+	printError(stderr, err)
+	return code
+}
+
+// printError cleans an error like any cluster text, because errors quote servers and files.
+func printError(stderr io.Writer, err error) {
 	prefix := "podberth: "
 	for line := range strings.Lines(err.Error()) {
 		fmt.Fprintln(stderr, prefix+text.Clean(strings.TrimRight(line, "\n")))
 		prefix = "  "
 	}
-	return code
 }

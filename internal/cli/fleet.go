@@ -50,7 +50,7 @@ func (f *fleetFlags) isAsked(cmd *cobra.Command) bool {
 var ofOneCluster = []string{
 	"context", "cluster", "server", "user", "token", "client-certificate", "client-key", "certificate-authority",
 	"tls-server-name", "filename", "demo", "vpc", "tke-cluster", "pod-range", "watch", "add-subnet", "propose-subnet",
-	"emit",
+	"emit", "selector",
 }
 
 // contexts checks the flags, and returns the chosen contexts.

@@ -102,6 +102,22 @@ func TestDiagnoseIncident(t *testing.T) {
 		}
 	})
 
+	t.Run("a workload or a selector", func(t *testing.T) {
+		for line, want := range map[string][]string{
+			"ds/aws-node -n kube-system": incidentFindings[1:2], "-n shop -l app=checkout": incidentFindings[:1],
+			"-A -l app=checkout": incidentFindings[:1], "-n shop -l app=web": nil,
+		} {
+			v := verdictOf(t, in.podberth(admin, strings.Fields("diagnose "+line)...))
+			if v.expect(t, len(want), want...); len(v.Checks) == 0 {
+				t.Errorf("%s: no checks in %s", line, v.Result)
+			}
+		}
+		result := in.podberth(admin, "diagnose", "-l", "app=checkout").Expect(t, 2)
+		if !strings.Contains(result.Stderr, `matches "app=checkout" was not found in namespace default`) {
+			t.Errorf("a selector that matches nothing is no all-clear: %s", result)
+		}
+	})
+
 	t.Run("a user of one namespace", func(t *testing.T) {
 		tenant := in.User(t, "tenant", shop)
 		in.Grant(t, tenant, shop, lab.Allow(lab.Read, "", "pods", "events", "services", "endpoints"), lab.Allow(lab.Read, "discovery.k8s.io", "endpointslices"))

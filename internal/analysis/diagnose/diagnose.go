@@ -18,7 +18,7 @@ import (
 
 // Options narrow a diagnosis.
 type Options struct {
-	// Target is the one Pod, Node, Service or Deployment to walk the checks for.
+	// Target is the one pod, node, Service, workload or label selector to walk the checks for.
 	// Without a namespace it is found by name.
 	Target snapshot.Ref
 	// Namespace keeps only what bears on that namespace.

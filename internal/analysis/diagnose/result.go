@@ -1,7 +1,9 @@
 package diagnose
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/podberth/podberth/internal/cni"
@@ -75,4 +77,24 @@ func (d *Diagnosis) IsInconclusive() bool {
 // HasFailedCheck reports that the object which was asked about fails a check, whether or not its cause is named.
 func (d *Diagnosis) HasFailedCheck() bool {
 	return slices.ContainsFunc(d.Checks, func(check cni.Check) bool { return check.Result == cni.Failed })
+}
+
+// Fingerprint is equal for two diagnoses that differ only in what the passing of time changes, such as ages and the
+// counts of Events.
+func (d *Diagnosis) Fingerprint() string {
+	lines := []string{fmt.Sprintln(d.OtherPods)}
+	for _, f := range slices.Concat(d.Findings, d.Risks) {
+		lines = append(lines, fmt.Sprintln(f.Code, f.Subject, f.Variant, f.Affected, f.Nodes))
+	}
+	for _, u := range d.Undecided {
+		lines = append(lines, fmt.Sprintln(u.Subject, u.Possible, u.Affected))
+	}
+	for _, check := range d.Checks {
+		lines = append(lines, fmt.Sprintln(check.Topic, check.Result))
+	}
+	for _, gap := range d.Gaps {
+		lines = append(lines, fmt.Sprintln(gap.Kind, gap.MayHideCause))
+	}
+	slices.Sort(lines)
+	return strings.Join(lines, "")
 }

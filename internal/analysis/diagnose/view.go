@@ -6,9 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -41,6 +38,15 @@ func newView(nodes *nodeAnalysis, options Options) (*view, error) {
 		return v, nil
 	case !v.hasTarget():
 		v.pods = s.PodsIn(v.Namespace)
+	case v.Target.Kind == snapshot.KindSelector:
+		if v.pods = v.podsOf(v.Target); len(v.pods) == 0 {
+			return nil, v.notFound(snapshot.KindPod, fmt.Sprintf("a pod that matches %q", v.Target.Name))
+		}
+		// The pods are sorted by namespace. If they share one, the evidence need not cover the others.
+		if first, last := v.pods[0], v.pods[len(v.pods)-1]; first.Namespace == last.Namespace {
+			v.Target.Namespace = first.Namespace
+		}
+		v.Namespace = v.Target.Namespace
 	default:
 		var err error
 		if v.Target, err = v.resolve(v.Target); err != nil {
@@ -62,7 +68,9 @@ func newView(nodes *nodeAnalysis, options Options) (*view, error) {
 		}
 	}
 	ours := func(pod *snapshot.Pod) bool { return v.subjects[pod.Subject()] }
+	isOnEveryNode := v.isOnEveryNode()
 	for _, c := range v.nodes.cases {
+		v.runsOn[c.Node.Name] = v.runsOn[c.Node.Name] || isOnEveryNode
 		v.waitsOn[c.Node.Name] = v.waitsOn[c.Node.Name] || slices.ContainsFunc(c.Stuck, ours)
 	}
 	for _, q := range v.nodes.queues {
@@ -110,35 +118,37 @@ func (v *view) resolve(target snapshot.Ref) (snapshot.Ref, error) {
 		}
 		return target, fmt.Errorf("%s %q exists in %s: choose one with -n", kind, target.Name, text.List(namespaces, 5))
 	}
-	if i := slices.IndexFunc(s.Gaps, func(gap snapshot.Gap) bool { return gap.Kind == target.Kind }); i >= 0 {
-		return target, fmt.Errorf("%s %q could not be read. %s %s", kind, target.Name, s.Gaps[i].Summary, s.Gaps[i].Remedy)
+	return target, v.notFound(target.Kind, fmt.Sprintf("%s %q", kind, target.Name))
+}
+
+func (v *view) notFound(kind snapshot.Kind, what string) error {
+	gaps := v.snapshot.Gaps
+	if i := slices.IndexFunc(gaps, func(gap snapshot.Gap) bool { return gap.Kind == kind }); i >= 0 {
+		return fmt.Errorf("%s could not be read. %s %s", what, gaps[i].Summary, gaps[i].Remedy)
 	}
-	if target.Namespace != "" {
-		return target, fmt.Errorf("%s %q was not found in namespace %s: check the name, or pass its namespace with -n", kind, target.Name, target.Namespace)
+	if v.Target.Namespace != "" {
+		return fmt.Errorf("%s was not found in namespace %s: check the spelling, or pass its namespace with -n",
+			what, v.Target.Namespace)
 	}
-	return target, fmt.Errorf("%s %q was not found: check the name, or run diagnose without it", kind, target.Name)
+	return fmt.Errorf("%s was not found: check the spelling, or run diagnose without it", what)
 }
 
 func (v *view) podsOf(target snapshot.Ref) []*snapshot.Pod {
-	s := v.snapshot
-	switch target.Kind {
-	case snapshot.KindNode:
-		return s.PodsOn(target.Name)
-	case snapshot.KindService:
-		if service := s.Service(target.Key); service != nil {
-			return s.SelectedBy(service)
-		}
-		return nil
-	case snapshot.KindPod:
-		return slices.DeleteFunc(slices.Concat(s.PodsIn(target.Namespace), v.nodes.unreadPods),
-			func(pod *snapshot.Pod) bool { return pod.Key != target.Key })
-	default:
-		selector, err := metav1.LabelSelectorAsSelector(s.Workload(target.Kind, target.Key).Selector)
-		if err != nil {
-			return nil // The API server accepts no such selector, so it selects nothing.
-		}
-		return slices.DeleteFunc(slices.Clone(s.PodsIn(target.Namespace)), func(pod *snapshot.Pod) bool { return !selector.Matches(labels.Set(pod.Labels)) })
+	pods := slices.Clone(v.snapshot.Pods)
+	if target.Kind == snapshot.KindPod {
+		pods = append(pods, v.nodes.unreadPods...)
 	}
+	belongs := v.snapshot.BelongsTo(target)
+	return slices.DeleteFunc(pods, func(pod *snapshot.Pod) bool { return !belongs(pod) })
+}
+
+// isOnEveryNode reports a target that is a CNI's agent or kube-proxy, whose absence from a node is its own fault.
+func (v *view) isOnEveryNode() bool {
+	if v.Target.Kind != snapshot.KindDaemonSet {
+		return false
+	}
+	workload := v.snapshot.Workload(v.Target.Kind, v.Target.Key)
+	return workload.Component != nil || workload.IsKubeProxy()
 }
 
 func (v *view) shows(subject finding.Subject) bool {

@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -105,5 +108,43 @@ func TestAFreshMismatchIsWishedForAgain(t *testing.T) {
 	failJustNow(i)
 	if got := i.diagnose().FollowUp.Services; !slices.Equal(got, []snapshot.Key{i.wiki().Key}) {
 		t.Errorf("got %v", got)
+	}
+}
+
+func TestAWorkloadOrASelectorIsWalked(t *testing.T) {
+	i := load(t, "lookalike-publish-not-ready")
+	set := i.Workloads[slices.IndexFunc(i.Workloads, func(w *snapshot.Workload) bool {
+		return w.Kind == snapshot.KindStatefulSet
+	})]
+	selector := meta(snapshot.KindSelector, "", metav1.FormatLabelSelector(set.Selector))
+	ofSet, ofSelector := i.run(diagnose.Options{Target: set.Ref}), i.run(diagnose.Options{Target: selector.Ref})
+	want := fmt.Sprintf("all %d pods are scheduled", set.Replicas)
+	if diff := cmp.Diff(ofSet.Checks, ofSelector.Checks); diff != "" || ofSet.Checks[0].Detail != want {
+		t.Errorf("want %q first in %+v, and the same for its selector:\n%s", want, ofSet.Checks, diff)
+	}
+}
+
+func TestAnAgentsDaemonSetAnswersForANodeWithoutItsPod(t *testing.T) {
+	i := load(t, "calico-node-crashloop")
+	agent := i.agentOn("oak")
+	i.Pods = without(i.Pods, agent.Name)
+	d := i.run(diagnose.Options{Target: agent.Controller})
+	if len(d.Findings) == 0 || d.Findings[0].Code != "cni-agent-down" {
+		t.Errorf("got %+v", d.Findings)
+	}
+}
+
+func TestTheFingerprintIgnoresTimeButNotACause(t *testing.T) {
+	i := load(t, "calico-node-crashloop")
+	first := i.diagnose()
+	i.ObservedAt = i.ObservedAt.Add(20 * time.Second)
+	for _, event := range i.Events {
+		event.Count++
+	}
+	if later := i.diagnose(); later.Fingerprint() != first.Fingerprint() {
+		t.Errorf("%q became %q", first.Fingerprint(), later.Fingerprint())
+	}
+	if load(t, healthy).diagnose().Fingerprint() == first.Fingerprint() {
+		t.Error("a healthy cluster has the fingerprint of an incident")
 	}
 }

@@ -75,19 +75,20 @@ func (v *view) schedulingCheck(pods []*snapshot.Pod) cni.Check {
 	unscheduled := slices.DeleteFunc(slices.Clone(pods), func(pod *snapshot.Pod) bool { return pod.Node != "" })
 	switch {
 	case len(pods) == 0 && v.snapshot.Coverage.Covers(snapshot.KindPod, v.Namespace):
-		check.Result, check.Detail = cni.Unknown, "it selects no running pod"
+		check.Result, check.Detail = cni.Unknown, "it has no running pod"
 	case len(pods) == 0:
 		check.Result, check.Detail = cni.Unknown, "its pods were not read"
 	case len(unscheduled) > 0:
 		message := symptoms.ParseRefusal(schedulerMessage(v.snapshot, unscheduled[0])).Message
-		check.Result, check.Detail = cni.Failed, fmt.Sprintf("%s has no node: %s", unscheduled[0].Name, text.Shorten(message, 200))
+		check.Result, check.Detail = cni.Failed, fmt.Sprintf("%s is not scheduled: %s", unscheduled[0].Name, text.Shorten(message, 200))
 		if message == "" {
-			check.Result, check.Detail = cni.Unknown, unscheduled[0].Name+" has no node, and the scheduler has not said why"
+			check.Result = cni.Unknown
+			check.Detail = unscheduled[0].Name + " is not scheduled, and the scheduler has not said why"
 		}
 	case len(pods) == 1:
 		check.Detail = pods[0].Name + " is on " + pods[0].Node
 	default:
-		check.Detail = "all " + text.Count(len(pods), "pod") + " have a node"
+		check.Detail = "all " + text.Count(len(pods), "pod") + " are scheduled"
 	}
 	return check
 }
@@ -97,18 +98,19 @@ func (v *view) addressCheck(pods []*snapshot.Pod) cni.Check {
 	without := slices.DeleteFunc(slices.Clone(pods), func(pod *snapshot.Pod) bool { return pod.HoldsAddress() || pod.HostNetwork })
 	switch first := pods[0]; {
 	case first.IsTerminal():
-		check.Result, check.Detail = cni.Unknown, "the pod has ended, and holds none"
+		check.Result, check.Detail = cni.Unknown, "the pod has ended, so it has no IP address"
 	case len(without) > 0 && !slices.ContainsFunc(without, v.isOverdue):
 		check.Result, check.Detail = cni.Unknown, text.Count(len(without), "pod")+" still starting"
 	case len(without) > 0:
-		check.Result, check.Detail = cni.Failed, fmt.Sprintf("%d of %s %s none", len(without), text.Count(len(pods), "pod"), text.Agree(len(without), "has", "have"))
+		check.Result, check.Detail = cni.Failed, fmt.Sprintf("%d of %s %s no IP address",
+			len(without), text.Count(len(pods), "pod"), text.Agree(len(without), "has", "have"))
 		if len(pods) == 1 {
-			check.Detail = "it has none"
+			check.Detail = "the pod has no IP address"
 		}
 	case len(pods) == 1 && len(first.IPs) > 0:
 		check.Detail = first.IPs[0].String()
 	default:
-		check.Detail = "every pod has one"
+		check.Detail = "every pod has an IP address"
 	}
 	return check
 }
@@ -137,12 +139,12 @@ func (v *view) endpointsCheck() cni.Check {
 	case !listed && !s.Coverage.Covers(snapshot.KindEndpointSlice, v.Namespace) && !s.Coverage.Covers(snapshot.KindEndpoints, v.Namespace):
 		return cni.Check{Topic: routing, Result: cni.Unknown, Detail: "the EndpointSlices were not read"}
 	case v.Target.Kind == snapshot.KindService && !s.Coverage.Covers(snapshot.KindPod, v.Namespace):
-		return cni.Check{Topic: routing, Result: cni.Unknown, Detail: "the pods that they name were not all read"}
+		return cni.Check{Topic: routing, Result: cni.Unknown, Detail: "some pods behind it were not read"}
 	case len(ready) == 0:
-		return cni.Check{Topic: routing, Result: cni.Passed, Detail: "none is ready, so none is stale"}
+		return cni.Check{Topic: routing, Result: cni.Passed, Detail: "no endpoint is ready, so none is stale"}
 	}
 	return cni.Check{Topic: routing, Result: cni.Passed, Detail: fmt.Sprintf(
-		"%d ready, none stale; this does not prove that kube-proxy or a load balancer agrees", len(ready))}
+		"%d ready, none stale; kube-proxy's rules and load balancers were not checked", len(ready))}
 }
 
 // stepsForService offers a test with real traffic, since no object shows a lost route or a proxy that has stopped
@@ -152,8 +154,8 @@ func (v *view) stepsForService(d *Diagnosis) []finding.Step {
 		return nil
 	}
 	var steps []finding.Step
-	const advice = "If requests still fail, test the routes between nodes and their Service rules, " +
-		"here and on a failing client's node"
+	const advice = "If requests still fail, test the network with real traffic, " +
+		"on this node and on the node of a client that fails"
 	for _, set := range v.snapshot.EndpointSets {
 		if set.Namespace != v.Namespace || set.Service != v.Target.Name {
 			continue

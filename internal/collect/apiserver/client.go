@@ -50,7 +50,7 @@ type Reader struct {
 func NewReader(config *rest.Config) (*Reader, error) {
 	config = rest.CopyConfig(config)
 	// The server's priority and fairness paces the lists.
-	config.QPS, config.WarningHandlerWithContext = -1, rest.NoWarnings{}
+	config.QPS = -1
 	config.NegotiatedSerializer = scheme.Codecs.WithoutConversion()
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return dateRecorder{next} })

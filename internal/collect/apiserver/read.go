@@ -17,7 +17,7 @@ import (
 
 // Scope says what to read. The zero value is the whole cluster.
 type Scope struct {
-	// Target limits the read to what one pod, node, Service or Deployment needs.
+	// Target limits the read to what one pod, node, Service, workload or label selector needs.
 	Target snapshot.Ref
 	// Namespace limits the Services and workloads. Pods are still read everywhere,
 	// because those of other namespaces use up the same addresses.

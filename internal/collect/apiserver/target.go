@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	cnis "github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -70,7 +69,8 @@ func (p *reading) targetNamespaces() []string {
 	for _, pod := range p.copy().Pods {
 		namespaces = append(namespaces, pod.Namespace)
 	}
-	if namespaces = distinct(namespaces); len(namespaces) > narrowListLimit/4 {
+	isEverywhere := p.scope.Target.Kind == snapshot.KindSelector && p.scope.Target.Namespace == ""
+	if namespaces = distinct(namespaces); isEverywhere || len(namespaces) > narrowListLimit/4 {
 		return []string{metav1.NamespaceAll}
 	}
 	return namespaces
@@ -116,10 +116,10 @@ func neighbours(known *snapshot.Snapshot, target snapshot.Ref) []query {
 // involvedNodes returns the nodes whose pods must be counted, and whether a pod of the target has no node.
 func involvedNodes(known *snapshot.Snapshot, target snapshot.Ref) (nodes []string, unscheduled bool) {
 	var healthy []string
-	belongs := membership(known, target)
+	belongs := known.BelongsTo(target)
 	for _, pod := range known.Pods {
 		switch {
-		case !belongs(pod):
+		case target.Kind == snapshot.KindNode, !belongs(pod): // A node's own pods are read already.
 		case pod.Node != "" && pod.IsReady():
 			healthy = append(healthy, pod.Node)
 		case pod.Node != "":
@@ -147,24 +147,4 @@ func candidateNodes(known *snapshot.Snapshot, pod *snapshot.Pod) []string {
 		}
 	}
 	return names
-}
-
-// membership returns a test for the target's own pods, among those of its namespace.
-func membership(known *snapshot.Snapshot, target snapshot.Ref) func(*snapshot.Pod) bool {
-	selector := labels.Nothing()
-	for _, service := range known.Services {
-		if target.Kind == snapshot.KindService && service.Key == target.Key && len(service.Selector) > 0 {
-			selector = labels.SelectorFromSet(labels.Set(service.Selector))
-		}
-	}
-	for _, workload := range known.Workloads {
-		if workload.Kind == target.Kind && workload.Key == target.Key {
-			if parsed, err := metav1.LabelSelectorAsSelector(workload.Selector); err == nil {
-				selector = parsed
-			}
-		}
-	}
-	return func(pod *snapshot.Pod) bool {
-		return target.Kind == snapshot.KindPod && pod.Key == target.Key || selector.Matches(labels.Set(pod.Labels))
-	}
 }
