@@ -224,8 +224,8 @@ func (n *Network) ties() []snapshot.Gap {
 	slices.Sort(ids)
 	return []snapshot.Gap{{
 		Kind: "CNI", MayHideCause: true, Command: "kubectl get daemonsets -A -o wide",
-		Summary: fmt.Sprintf("The evidence does not show which of %s serves %s, so only the generic checks ran.",
+		Summary: fmt.Sprintf("podberth cannot tell which of %s serves %s, so it ran only the generic checks.",
 			text.List(slices.Compact(ids), 4), text.List(nodes, 2)),
-		Remedy: "Add the subnets and each CNI's ConfigMap and resources with -f, or look for a leftover DaemonSet.",
+		Remedy: "Pass the subnets and each CNI's ConfigMap and resources with -f, or look for a leftover DaemonSet:",
 	}}
 }

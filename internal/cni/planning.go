@@ -152,9 +152,10 @@ const PrefixFloorBits = 24
 
 // TooSmallForPrefixes returns the risk of prefix delegation in a subnet below PrefixFloorBits.
 func (p *Pool) TooSmallForPrefixes() finding.Finding {
-	risk := p.Risk(finding.SubnetTooSmall, "below-24", "is smaller than /24, too small for prefix delegation.")
-	risk.Add(finding.FromCloud, "it has %s, and any single address spoils one",
-		text.Count(p.Blocks.Value, "delegable /28 block"))
+	risk := p.Risk(finding.SubnetTooSmall, "below-24",
+		"is too small for prefix delegation, which needs a /24 or larger.")
+	risk.Add(finding.FromCloud, "it has only %s, and one IP address in use makes a whole block unavailable",
+		text.Count(p.Blocks.Value, "usable /28 block"))
 	risk.Steps = append(risk.Steps, FindRange(p.Zone))
 	return risk
 }
@@ -164,7 +165,7 @@ const SaveCluster = "kubectl get nodes,pods,daemonsets -A -o yaml > cluster.yaml
 
 // FindRange returns the step that looks for a further pod subnet.
 func FindRange(zone string) finding.Step {
-	return finding.Read("Find a range for a further pod subnet, with the commands that add it",
+	return finding.Read("Find a free CIDR for another pod subnet, and get the commands that add it",
 		CapacityCommand(" --propose-subnet", zone))
 }
 

@@ -27,10 +27,10 @@ func CheckUsedUp(c *Evaluation) {
 			continue
 		}
 		f := c.Fail(NodeLimit, finding.NodeIPLimit, "at-capacity", c.Subject(),
-			"The node's %s is used up: all %d that it offers.", name, offered)
+			"The node has no %s left: all %d are in use.", name, offered)
 		f.Add(finding.FromState, "pods request %s of %d allocatable", Requested(c.Snapshot, c.Node, name), offered)
-		f.Advise(finding.Cloud("Add nodes, or move to a larger instance type; this shows what each node offers",
-			text.Command("kubectl get nodes -o %s", nodeOffers), finding.Nothing))
+		f.Advise(finding.Read("See what each node offers. Then add nodes, or move to a larger instance type",
+			text.Command("kubectl get nodes -o %s", nodeOffers)))
 	}
 }
 
@@ -60,14 +60,14 @@ func (c *Case) NotOffered() corev1.ResourceName {
 
 func checkNotOffered(c *Evaluation) {
 	if name := c.NotOffered(); name != "" {
-		c.FailNotOffered(name, c.AskAgent("See why the node does not offer it"))
+		c.FailNotOffered(name, c.AskAgent("See why the node does not offer this resource"))
 	}
 }
 
 // FailNotOffered reports a node that has none of an address resource that pods ask of it.
 func (c *Evaluation) FailNotOffered(name corev1.ResourceName, step finding.Step) *Cause {
 	f := c.Fail(NodeLimit, finding.NodeIPLimit, "not-offered", c.Subject(),
-		"Pods request %s, and the node offers none.", name)
+		"Pods request %s, but the node does not offer this resource.", name)
 	f.Add(finding.FromState, "%s has no allocatable %s", c.NodeName(), name)
 	f.Advise(step)
 	return f
@@ -75,12 +75,13 @@ func (c *Evaluation) FailNotOffered(name corev1.ResourceName, step finding.Step)
 
 // FailExhausted reports a subnet with too few addresses for the next allocation.
 func (c *Evaluation) FailExhausted(pool *Pool) *Cause {
-	free := "No address"
+	state := "full"
 	if pool.Free.Value > 0 {
-		free = "Only " + text.Count(pool.Free.Value, "address")
+		state = "almost full"
 	}
 	f := c.Fail(SubnetAddresses, finding.SubnetExhausted, "full", c.SubnetSubject(pool.ID),
-		"%s of the %s in %s %s free.", free, pool.Size, pool.CIDRs[0], text.Agree(max(1, pool.Free.Value), "is", "are"))
-	f.Add(finding.FromCloud, "%s has %d free addresses", pool.ID, pool.Free.Value)
+		"Subnet %s is %s: %d of %s IP addresses %s free.",
+		pool.CIDRs[0], state, pool.Free.Value, pool.Size, text.Agree(pool.Free.Value, "is", "are"))
+	f.Add(finding.FromCloud, "%s has %d free IP addresses", pool.ID, pool.Free.Value)
 	return f
 }

@@ -24,7 +24,8 @@ func (c *Case) InspectCNIFiles() finding.Step {
 	if c.Node.IsWindows() {
 		script = "crictl info" // The folders differ from one Windows image to the next.
 	}
-	return finding.Read("See which configuration and plugins the runtime finds; the first file by name wins",
+	return finding.Read(
+		"List the node's CNI configuration files and plugins. The runtime uses the first file in alphabetical order",
 		c.OnHost(script))
 }
 
@@ -62,7 +63,7 @@ func (c *Case) RestartAgent(what string) []finding.Step {
 	}
 	return []finding.Step{finding.Cluster(what,
 		text.Command("kubectl -n %s delete pod %s", pod.NamespaceInCommand(), pod.Name),
-		"new pods on the node wait while it starts")}
+		"new pods on the node wait until the agent is ready")}
 }
 
 // PodLog returns the step that reads a component's log, from before its last crash if it has crashed.
@@ -98,7 +99,7 @@ func LogOf(pod *snapshot.Pod) snapshot.LogRequest {
 
 // ProposeSubnet returns the step that finds a range for a new pod subnet in a zone.
 func ProposeSubnet(what, zone string) finding.Step {
-	return finding.Cloud(what, text.Command("podberth capacity --propose-subnet --zone %s", cmp.Or(zone, "ZONE")), finding.Nothing)
+	return finding.Read(what, text.Command("podberth capacity --propose-subnet --zone %s", cmp.Or(zone, "ZONE")))
 }
 
 // SubnetSubject returns a subnet as a subject, or the node when the subnet's name is not known.

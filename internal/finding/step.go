@@ -1,6 +1,6 @@
 package finding
 
-// Effect says what running a step touches.
+// Effect says what a step's command touches. It says nothing of what the step's text goes on to advise.
 type Effect string
 
 // The effects.

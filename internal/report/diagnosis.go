@@ -28,13 +28,15 @@ type diagnosisPage struct {
 	details bool
 	// inIncident means that there are findings or open questions.
 	inIncident bool
+	// hasTarget means that the user asked about one object.
+	hasTarget bool
 	// abridged records that something was left out.
 	abridged bool
 }
 
 // Diagnosis writes the text report. Without details, it is cut to about a screen.
 func Diagnosis(w io.Writer, terminal Terminal, d *diagnose.Diagnosis, details bool) error {
-	p := &diagnosisPage{Page: NewPage(terminal), details: details}
+	p := &diagnosisPage{Page: NewPage(terminal), details: details, hasTarget: d.Scope.Target != ""}
 	p.Line(Faint, scopeLine(d))
 	p.checks(d)
 	if sentence := verdict(d); sentence != "" {
@@ -177,12 +179,17 @@ func (p *diagnosisPage) remarks(d *diagnose.Diagnosis) {
 	}
 }
 
+// omits reports a gap that cannot hide a cause, and that does not bear on the incident or the object in question.
+func (p *diagnosisPage) omits(gap snapshot.Gap) bool {
+	if p.details || gap.MayHideCause {
+		return false
+	}
+	return (p.inIncident || p.hasTarget) && gap.Command != "" || p.hasTarget && gap.Kind.IsOfCloud()
+}
+
 // gaps lists first those that may hide a cause. Beyond a few, only their kinds are named.
 func (p *diagnosisPage) gaps(all []snapshot.Gap) {
-	// In an incident, a lookup that would only add detail is not worth its line.
-	gaps := slices.DeleteFunc(slices.Clone(all), func(gap snapshot.Gap) bool {
-		return p.inIncident && !p.details && !gap.MayHideCause && gap.Command != ""
-	})
+	gaps := slices.DeleteFunc(slices.Clone(all), p.omits)
 	p.abridged = p.abridged || len(gaps) < len(all)
 	slices.SortStableFunc(gaps, func(a, b snapshot.Gap) int {
 		weight := map[bool]int{true: 0, false: 1}
@@ -198,7 +205,8 @@ func (p *diagnosisPage) gaps(all []snapshot.Gap) {
 				kinds = append(kinds, string(rest.Kind))
 			}
 			p.abridged = true
-			p.Hang("? gap  ", Plain, "Also not read in full: "+strings.Join(slices.Compact(kinds), ", ")+".")
+			p.Hang("? gap  ", Plain,
+				"These were also not read completely: "+strings.Join(slices.Compact(kinds), ", ")+".")
 			return
 		}
 		if !gap.MayHideCause && !p.details {

@@ -77,17 +77,18 @@ func undecidedAsFindings(questions []diagnose.Undecided) []finding.Finding {
 // shownCauses is how many possible causes a report names. JSON has them all.
 const shownCauses = 3
 
-const undecidedTitle finding.Code = "cause not settled"
+const undecidedTitle finding.Code = "cause unclear"
 
 // title names the group: its code, its subjects and their zones.
 func (g *findingGroup) title() string {
 	parts := []string{string(g.Code), g.subjects[0]}
 	if g.Subject == finding.Unnamed {
-		parts[1] = "(the evidence names no node)"
+		parts[1] = "(node unknown)"
 	}
 	if len(g.subjects) > 1 {
 		kind, _, _ := g.Subject.Split()
-		parts[1] = text.Count(len(g.subjects), strings.NewReplacer("PodDisruptionBudget", "budget", "Node", "node", "Pod", "pod").Replace(kind))
+		parts[1] = text.Count(len(g.subjects),
+			strings.NewReplacer("PodDisruptionBudget", "PDB", "Node", "node", "Pod", "pod").Replace(kind))
 	}
 	if zones := text.List(g.zones, 3); zones != "" && zones != parts[1] {
 		parts = append(parts, zones)
@@ -102,7 +103,8 @@ func (g *findingGroup) summary() string {
 	if g.Waiting == 0 {
 		return g.Summary
 	}
-	return fmt.Sprintf("%s %s %s.", g.Summary, text.Count(g.Waiting, "pod"), text.Agree(g.Waiting, "waits", "wait"))
+	return fmt.Sprintf("%s %s %s.", g.Summary, text.Count(g.Waiting, "pod"),
+		text.Agree(g.Waiting, "is waiting", "are waiting"))
 }
 
 // members lists the subjects of a group of several, and says whose details follow.
@@ -110,19 +112,22 @@ func (g *findingGroup) members(limit int) string {
 	if len(g.subjects) == 1 {
 		return ""
 	}
-	return text.List(g.subjects, limit) + " (shown for the first)"
+	return text.List(g.subjects, limit) + " (the details are for the first one)"
 }
 
-// stepTag says what a step touches and what it disrupts.
+// stepTag says what a step's command changes and what it disrupts.
 func stepTag(step finding.Step) string {
-	place := map[finding.Effect]string{finding.WritesCluster: "cluster", finding.WritesCloud: "cloud", finding.WritesHost: "host"}[step.Effect]
+	place := map[finding.Effect]string{
+		finding.WritesCluster: "the cluster", finding.WritesCloud: "the cloud account",
+		finding.WritesHost: "the machine",
+	}[step.Effect]
 	switch {
 	case place == "":
-		return "[read]"
+		return "[read-only]"
 	case step.Disrupts == finding.Nothing:
-		return "[" + place + ", disrupts nothing]"
+		return "[changes " + place + ", no disruption]"
 	}
-	return "[" + place + ": " + step.Disrupts + "]"
+	return "[changes " + place + ": " + step.Disrupts + "]"
 }
 
 // scopeLine says what was examined: first of all the context and the cloud account.
@@ -154,21 +159,23 @@ func scopeLine(d *diagnose.Diagnosis) string {
 // verdict is the sentence for a diagnosis with no finding.
 func verdict(d *diagnose.Diagnosis) string {
 	isWhole := d.Scope.Target == "" && d.Scope.Namespace == ""
+	targetKind, _, _ := d.Scope.Target.Split()
 	switch {
 	case len(d.Findings) > 0 || len(d.Undecided) > 0:
 		return ""
 	case d.HasFailedCheck():
-		return "A check failed, but not for a cause that podberth knows."
+		return "A check failed, but podberth does not know the cause."
 	case d.IsInconclusive() && isWhole && d.Scope.NodesRead > 0 && d.Scope.PodsRead > 0:
-		return "No cause found: the " + text.Count(d.Scope.NodesRead, "node") + " and " +
-			text.Count(d.Scope.PodsRead, "pod") + " that were read show no fault of their network. " +
-			"What could not be read may still hide one."
+		return "No cause found: podberth saw no network fault in the " + text.Count(d.Scope.NodesRead, "node") +
+			" and " +
+			text.Count(d.Scope.PodsRead, "pod") + " that it read. The cause may be in something that it could not read."
 	case d.IsInconclusive():
-		return "No cause found, but what could not be read may hide one."
-	case d.Scope.NodesRead+d.Scope.PodsRead == 0:
+		return "No cause found, but the cause may be in something that podberth could not read."
+	case d.Scope.NodesRead+d.Scope.PodsRead == 0, d.Scope.Target != "" && targetKind != "Service":
 		return "No cause found."
 	}
-	return "No cause found. Correct endpoints do not prove that kube-proxy or a load balancer agrees with them."
+	return "No cause found. If traffic to a Service still fails, check kube-proxy's rules and the load balancer, " +
+		"which podberth cannot see."
 }
 
 func otherPodsLine(others []diagnose.OtherPods) string {
@@ -181,5 +188,6 @@ func otherPodsLine(others []diagnose.OtherPods) string {
 	if total == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%s %s for other reasons: %s.", text.Count(total, "pod"), text.Agree(total, "waits", "wait"), text.List(reasons, 4))
+	return fmt.Sprintf("%s %s for other reasons: %s.", text.Count(total, "pod"),
+		text.Agree(total, "is waiting", "are waiting"), text.List(reasons, 4))
 }

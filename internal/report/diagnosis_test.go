@@ -2,6 +2,7 @@ package report_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/podberth/podberth/internal/analysis/diagnose"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/report"
+	"github.com/podberth/podberth/internal/snapshot"
 )
 
 func renderDiagnosis(t *testing.T, terminal report.Terminal, d *diagnose.Diagnosis, details bool) string {
@@ -35,7 +37,8 @@ func manyFindings(count int, subjectKind string) *diagnose.Diagnosis {
 
 func TestOneFaultOnManyNodesIsOneEntry(t *testing.T) {
 	out := renderDiagnosis(t, report.Terminal{Width: 200}, manyFindings(400, "Node"), false)
-	if strings.Count(out, "✗") != 1 || !strings.Contains(out, "400 nodes") || !strings.Contains(out, "401 pods wait") {
+	if strings.Count(out, "✗") != 1 || !strings.Contains(out, "400 nodes") || !strings.Contains(out,
+		"401 pods are waiting") {
 		t.Errorf("got:\n%s", out)
 	}
 }
@@ -59,6 +62,32 @@ func TestColourAddsNoMeaningAndProseFitsTheWidth(t *testing.T) {
 	for line := range strings.Lines(plain) {
 		if ansi.StringWidth(line) > 80 {
 			t.Errorf("too wide: %s", line)
+		}
+	}
+}
+
+func TestACaveatShowsOnlyWhereItBearsOnTheQuestion(t *testing.T) {
+	const detail, ofCloud, hiding, proxy = "Only detail.", "No cloud.", "May hide a cause.", "kube-proxy"
+	harmless := []snapshot.Gap{{Summary: detail, Command: "true"}, {Kind: snapshot.KindCloud, Summary: ofCloud}}
+	withHiding := append(harmless, snapshot.Gap{Kind: snapshot.KindCloud, Summary: hiding, MayHideCause: true})
+	for _, c := range []struct {
+		target  finding.Subject
+		gaps    []snapshot.Gap
+		details bool
+		want    []string
+	}{
+		{"", harmless, false, []string{detail, ofCloud, proxy}},
+		{"Service/shop/web", harmless, false, []string{proxy}},
+		{"Node/a", harmless, false, nil},
+		{"Node/a", harmless, true, []string{detail, ofCloud}},
+		{"Node/a", withHiding, false, []string{hiding}},
+	} {
+		d := &diagnose.Diagnosis{Scope: diagnose.Scope{Target: c.target, NodesRead: 1}, Gaps: c.gaps}
+		out := renderDiagnosis(t, report.Terminal{Width: 200}, d, c.details)
+		for _, caveat := range []string{detail, ofCloud, hiding, proxy} {
+			if strings.Contains(out, caveat) != slices.Contains(c.want, caveat) {
+				t.Errorf("for %q, want only %q in:\n%s", c.target, c.want, out)
+			}
 		}
 	}
 }

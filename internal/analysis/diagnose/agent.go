@@ -161,7 +161,7 @@ func checkAgent(c *cni.Evaluation) {
 	case !agent.IsDown():
 		c.Unsure(cni.AgentHealth, "%s is starting", agent.Pod.Name)
 	case c.IsExplained(cni.AgentDown):
-		c.Mark(cni.AgentHealth, agent.Name()+" "+agent.Fault.Text+", as a result")
+		c.Mark(cni.AgentHealth, agent.Name()+" "+agent.Fault.Text+", because of another fault in this report")
 	case agent.Fault == noPod:
 		failMissingAgent(c)
 	default:
@@ -171,13 +171,13 @@ func checkAgent(c *cni.Evaluation) {
 
 func failMissingAgent(c *cni.Evaluation) {
 	f := c.Fail(cni.AgentHealth, finding.CNIAgentDown, missing, c.Subject(),
-		"The CNI's agent, %s, has no pod on the node.", c.Agent.Name())
+		"The CNI agent %s has no pod on this node.", c.Agent.Name())
 	if daemonSet := c.Agent.DaemonSet; daemonSet != nil {
 		taints := untolerated(daemonSet, c.Node)
-		describeShortDaemonSet(c.Snapshot, &f.Finding, daemonSet, taints, "See why the DaemonSet makes no pod")
+		describeShortDaemonSet(c.Snapshot, &f.Finding, daemonSet, taints, "See why the DaemonSet creates no pod there")
 		return
 	}
-	f.Add(finding.FromState, "other nodes have a pod of %s, and no DaemonSet of it that was read selects this one",
+	f.Add(finding.FromState, "other nodes run a pod of %s, but none of the DaemonSets that were read selects this node",
 		c.Agent.Role)
 	f.Advise(finding.Read("Compare the DaemonSet's selector with the node's labels",
 		text.Command("kubectl get daemonsets -A -o wide; kubectl get node %s --show-labels", c.NodeName())))
@@ -191,7 +191,7 @@ func describeShortDaemonSet(
 		set.Key, set.Ready, set.Replicas)
 	if len(untolerated) > 0 {
 		f.Add(finding.FromState, "it does not tolerate the node's taint %s", untolerated[0].ToString())
-		advice = "Let the DaemonSet tolerate the taint; this shows what it tolerates now"
+		advice = "See the DaemonSet's tolerations, then add one for this taint"
 	}
 	if events := s.EventsAbout(set.Ref); len(events) > 0 && events[len(events)-1].Reason == "FailedCreate" {
 		f.Add(finding.FromEvent, `FailedCreate: "%s"`, text.Shorten(events[len(events)-1].Message, 140))
@@ -205,7 +205,7 @@ func failAgent(c *cni.Evaluation, fault cni.Fault) {
 		fault.Variant = runtimeKills
 	}
 	f := c.Fail(cni.AgentHealth, finding.CNIAgentDown, fault.Variant, c.Subject(),
-		"The CNI's agent, %s, %s.", c.Agent.Role, faultInBrief[fault.Variant])
+		"The CNI agent %s %s.", c.Agent.Role, faultInBrief[fault.Variant])
 	describeFault(&f.Finding, pod, fault, c.Agent.Messages)
 	adviseOnExit(c, f)
 	switch fault.Variant {
@@ -213,11 +213,13 @@ func failAgent(c *cni.Evaluation, fault cni.Fault) {
 		f.Steps = append(f.Steps,
 			finding.Read("Check that the kubelet and the runtime use the same cgroup driver",
 				c.OnHost("grep -i cgroupdriver /var/lib/kubelet/config.yaml; sudo containerd config dump | grep SystemdCgroup")),
-			c.Drain("Drain the node before you correct and restart the runtime"))
+			c.Drain("Drain the node before you change the cgroup driver and restart the runtime"))
 	case crashing, unready:
 		f.Repairs = append(f.Repairs, pod.Repair(finding.RestartAgent))
-		f.Steps = append(f.Steps, finding.Cluster("Restart it, if the log shows nothing that would happen again",
-			text.Command("podberth fix %s --only %s", "node/"+c.NodeName(), string(f.Code)), "new pods on the node wait while it starts"),
+		f.Steps = append(f.Steps,
+			finding.Cluster("Restart the agent, unless its log shows an error that would come back",
+				text.Command("podberth fix %s --only %s", "node/"+c.NodeName(), string(f.Code)),
+				"new pods on the node wait until the agent is ready"),
 			c.InspectCNIFiles())
 	}
 }
@@ -234,13 +236,16 @@ func describeFault(f *finding.Finding, pod *snapshot.Pod, fault cni.Fault, messa
 	describe := text.Command("kubectl -n %s describe pod %s", pod.NamespaceInCommand(), pod.Name)
 	switch fault.Variant {
 	case unschedulable:
-		f.Steps = append(f.Steps, finding.Read("Give it a node: a toleration for the taints, or room", describe))
+		f.Steps = append(f.Steps,
+			finding.Read("See why the pod is not scheduled, then add a toleration or make room on a node", describe))
 	case cannotStart:
-		f.Steps = append(f.Steps, finding.Read("See which image or setting it lacks; a restart cannot help", describe))
+		f.Steps = append(f.Steps,
+			finding.Read("See which image or setting the pod is missing. A restart will not help", describe))
 	case outOfMemory:
-		f.Steps = append(f.Steps, finding.Read("See its memory limit, and raise it in its workload; a restart cannot help", describe))
+		f.Steps = append(f.Steps, finding.Read(
+			"See the pod's memory limit, then raise it in the workload. A restart will not help", describe))
 	case runtimeKills:
 	default:
-		f.Steps = append(f.Steps, cni.PodLog("See why it fails", pod))
+		f.Steps = append(f.Steps, cni.PodLog("Read the pod's log to see why it fails", pod))
 	}
 }

@@ -55,14 +55,14 @@ func conditionIsFault(c *cni.Case) bool {
 
 // checkLostPlugin shows a node that had a pod network and has just lost it, while that is waited out.
 func checkLostPlugin(c *cni.Evaluation) {
-	const summary = "The node has just lost its pod network. That is brief after a restart of the node or its CNI, " +
-		"and a fault if it lasts."
+	const summary = "The node has just lost its pod network. " +
+		"This is normal for a short time after the node or its CNI restarts. If it lasts, it is a fault."
 	isEstablished := !c.Node.Created.IsZero() && symptomSince(c.Node).Sub(c.Node.Created) >= cni.NodeStartUp
 	switch {
 	case c.Unnetworked || networkSymptom(c.Node) == "":
 	case lacksNetworkPlugin(c.Node) && (isEstablished || hasLostPlugin(&c.Case)):
 		c.Unsettled = summary
-		c.Unsure(cni.Configuration, "the runtime has only just begun to report that it has no CNI configuration")
+		c.Unsure(cni.Configuration, "the container runtime has just started to report that it has no CNI configuration")
 	case isEstablished:
 		c.Unsettled = summary
 	}
@@ -101,9 +101,9 @@ func checkNetworkCondition(c *cni.Evaluation) {
 			c.Pass(cni.NodeNetwork, "NetworkUnavailable is False")
 		}
 	case !c.Unnetworked:
-		c.Unsure(cni.NodeNetwork, "NetworkUnavailable was set only just now")
+		c.Unsure(cni.NodeNetwork, "NetworkUnavailable was set a moment ago")
 	case c.IsExplained(cni.NoRoute), c.IsExplained(cni.NoNetwork) && !byRouteController(condition):
-		c.Mark(cni.NodeNetwork, "the node is "+networkSymptom(c.Node)+", as a result")
+		c.Mark(cni.NodeNetwork, "the node is "+networkSymptom(c.Node)+", because of another fault in this report")
 	case route == routePresent:
 		failStale(c, "the VPC has a working route to "+c.Node.PodCIDRs[0].String(), true)
 	case byRouteController(condition), condition.Reason == "NoRouteCreated" && !hasOverlayAgent(c):
@@ -140,27 +140,30 @@ func checkOutlived(c *cni.Evaluation) {
 	}
 	for _, pod := range c.Snapshot.PodsOn(c.Node.Name) {
 		if agent == nil && len(c.Stuck) == 0 && pod.HoldsAddress() && pod.IsReady() && pod.Created.After(condition.Since) {
-			failStale(c, pod.String()+" got an address there since, and is ready", false)
+			failStale(c, pod.String()+" got an IP address on the node after that, and is ready", false)
 			return
 		}
 	}
 	// An agent that has only just come back is about to clear the condition.
 	c.Recovering = agent != nil && !c.Snapshot.HasLasted(cmp.Or(agent.Ready().Since, agent.Created), cni.PodStartUp)
-	c.Unsure(cni.NodeNetwork, "nothing shows whether the cause of NetworkUnavailable has gone")
+	c.Unsure(cni.NodeNetwork, "it is not known whether the cause of NetworkUnavailable is fixed")
 }
 
 func failStale(c *cni.Evaluation, proof string, proven bool) {
 	condition := c.Node.NetworkUnavailable()
 	f := c.Fail(cni.NodeNetwork, finding.NetworkConditionStale, "outlived", c.Subject(),
-		"The node's network works, but NetworkUnavailable was never cleared, and keeps pods off it.")
+		"The node's network works, but its NetworkUnavailable condition was never cleared. "+
+			"This keeps new pods off the node.")
 	if !proven {
 		f.Confidence = finding.Likely
 	}
 	f.Add(finding.FromState, "%s has been %s%s", c.NodeName(), networkSymptom(c.Node), c.Snapshot.For(condition.Since))
 	f.Add(finding.FromState, "%s", proof)
 	f.Repairs = append(f.Repairs, c.Node.Repair(finding.ClearNetworkCondition))
-	f.Steps = append(f.Steps, finding.Cluster("Clear the condition; its taint goes with it", text.Command("podberth fix %s", "node/"+c.NodeName()), finding.Nothing),
-		finding.Cluster("Prove it with a test pod", text.Command("podberth verify --node %s --connectivity", c.NodeName()), finding.Nothing))
+	f.Steps = append(f.Steps, finding.Cluster("Clear the condition, which also removes its taint",
+		text.Command("podberth fix %s", "node/"+c.NodeName()), finding.Nothing),
+		finding.Cluster("Check the node with a test pod",
+			text.Command("podberth verify --node %s --connectivity", c.NodeName()), finding.Nothing))
 }
 
 type routeState int
@@ -200,18 +203,19 @@ func failRoute(c *cni.Evaluation, route routeState) {
 	variant, why := "not-created", ""
 	switch {
 	case message.Says(cloudErrors.Throttled):
-		variant, why = "throttled", ": the cloud throttles the route controller"
+		variant, why = "throttled", ": the cloud API is throttling the route controller"
 	case message.Has("limitexceeded", "quota", "maximum number of routes"):
 		variant, why = "table-full", ": the route table is full"
 	case message.Says(cloudErrors.Denied) || message.Has("forbidden", "permission"):
-		variant, why = "denied", ": the route controller's call is denied"
+		variant, why = "denied", ": the cloud API denies the route controller's request"
 	}
-	f := c.Fail(cni.NodeNetwork, finding.RouteMissing, variant, c.Subject(), "No route leads to the node's pods%s.", why)
+	f := c.Fail(cni.NodeNetwork, finding.RouteMissing, variant, c.Subject(),
+		"There is no network route to this node's pods%s.", why)
 	if !heard && route != routeAbsent && !byRouteController(c.Node.NetworkUnavailable()) {
 		f.Confidence = finding.Likely
 	}
 	if route == routeAbsent {
-		f.Add(finding.FromCloud, "the VPC has routes for other nodes, and no working one to %s", c.Node.PodCIDRs[0])
+		f.Add(finding.FromCloud, "the VPC has routes for other nodes, but no working route to %s", c.Node.PodCIDRs[0])
 	} else if len(c.Node.PodCIDRs) > 0 {
 		f.Add(finding.FromState, "%s has podCIDR %s", c.NodeName(), c.Node.PodCIDRs[0])
 	}
@@ -229,11 +233,14 @@ func routeSteps(c *cni.Evaluation, f *cni.Cause) []finding.Step {
 	case f.Variant == "table-full" && tableFull != nil:
 		return tableFull
 	case f.Variant == "table-full":
-		return []finding.Step{finding.Read("See the limit; delete dead routes or raise it, and for good move to a CNI that needs no route per node", events)}
+		return []finding.Step{finding.Read("See the route limit, then delete unused routes or raise the limit. "+
+			"The permanent fix is a CNI that needs no route per node", events)}
 	case f.Variant == "throttled":
-		return []finding.Step{finding.Read("It retries by itself; if this lasts, find what else uses up the account's rate limit", events)}
+		return []finding.Step{finding.Read("See the errors. The controller retries by itself. "+
+			"If this lasts, find what else uses up the account's API rate limit", events)}
 	case f.Variant == "denied":
-		return []finding.Step{finding.Read("See which call is denied, and grant it to the cloud controller's identity", events)}
+		return []finding.Step{finding.Read(
+			"See which API call is denied, then allow it for the cloud controller's identity", events)}
 	}
 	for _, role := range []snapshot.Role{snapshot.CloudController, snapshot.ControllerManager} {
 		pods := c.Snapshot.PodsOfRole(role)
@@ -248,5 +255,7 @@ func routeSteps(c *cni.Evaluation, f *cni.Cause) []finding.Step {
 		}
 		return []finding.Step{cni.PodLog("See why the route controller creates no route", pod)}
 	}
-	return []finding.Step{finding.Read("See what the route controller says; it needs --configure-cloud-routes=true and the right to create routes", events)}
+	return []finding.Step{finding.Read(
+		"See the route controller's errors. It needs --configure-cloud-routes=true and permission to create routes",
+		events)}
 }

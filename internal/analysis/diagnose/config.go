@@ -38,24 +38,32 @@ func checkConfiguration(c *cni.Evaluation) {
 	switch {
 	case checkLeftover(c):
 	case c.HasMessage(staleBridge):
-		f := fail("stale-bridge", "The node's bridge still has an address from an earlier pod range.", staleBridge)
+		f := fail("stale-bridge", "The node's bridge still has an IP address from an old pod CIDR.", staleBridge)
 		bridge := "cni0"
 		if message, _ := c.Find(staleBridge); bridgeName.MatchString(message.Text) {
 			bridge = bridgeName.FindStringSubmatch(message.Text)[1]
 		}
-		f.Steps = append(f.Steps, finding.Read("Compare the bridge with the node's range", c.OnHost("ip -4 addr show type bridge")),
-			c.Drain("Drain the node"), finding.Host("Delete the bridge; the plugin makes it anew", c.OnHost("sudo ip link delete "+bridge), "cuts off pods still on the bridge"))
+		f.Steps = append(f.Steps, finding.Read("Compare the bridge's IP address with the node's podCIDR",
+			c.OnHost("ip -4 addr show type bridge")),
+			c.Drain("Drain the node"), finding.Host("Delete the bridge. The CNI plugin creates it again",
+				c.OnHost("sudo ip link delete "+bridge), "pods that still use the bridge lose their network"))
 	case c.HasMessage(brokenConfig):
-		f := fail("invalid-file", "The runtime or the plugin rejects the node's CNI configuration.", brokenConfig)
-		f.Steps = append(f.Steps, c.ReadCNIFiles("Read the file in force: the first by name"))
-		f.Steps = append(f.Steps, c.RestartAgent("Correct it at its source, then restart the agent, which writes it anew")...)
+		f := fail("invalid-file", "The container runtime or the CNI plugin rejects the node's CNI configuration.",
+			brokenConfig)
+		f.Steps = append(f.Steps,
+			c.ReadCNIFiles("Read the CNI configuration. The runtime uses the first file in alphabetical order"))
+		f.Steps = append(f.Steps, c.RestartAgent(
+			"Fix the configuration at its source, then restart the agent, which writes the file again")...)
 	case c.Agent.IsDown():
 		// Most agents install the binary and the file themselves, so what follows may be only a result.
 	case c.HasMessage(noBinary):
-		f := fail("binary-missing", "A plugin that the CNI configuration names is missing from the node, or cannot run there.", noBinary)
-		f.Steps = append(append(f.Steps, c.InspectCNIFiles()), c.RestartAgent("Install the plugin; if the agent ships it, a restart does that")...)
+		f := fail("binary-missing",
+			"The CNI configuration names a plugin binary that is missing from the node, or cannot run there.", noBinary)
+		f.Steps = append(append(f.Steps, c.InspectCNIFiles()),
+			c.RestartAgent("Install the plugin. If it comes with the agent, restarting the agent installs it")...)
 	case c.HasMessage(staleToken):
-		f := fail("stale-token", "The API server rejects the token in the plugin's kubeconfig on the node.", staleToken)
+		f := fail("stale-token", "The API server rejects the token in the CNI plugin's kubeconfig on this node.",
+			staleToken)
 		f.Steps = append(c.RestartAgent("Restart the agent, which writes a new token"), c.InspectCNIFiles())
 	case lacksNetworkPlugin(c.Node) && c.Unnetworked && !c.IsExplained(cni.NoNetwork):
 		failNoConfig(c)
@@ -74,19 +82,22 @@ func checkLeftover(c *cni.Evaluation) bool {
 		case !c.HasMessage(sign.Local, sign.Remote):
 		case !slices.ContainsFunc(sign.Roles, s.Runs) && (c.Agent.Role != "" || allAgentsRead):
 			f := c.Fail(cni.Configuration, finding.CNIConfigInvalid, "leftover-config", c.Subject(),
-				"The runtime still loads the configuration of %s, whose agent runs nowhere in the cluster.", sign.Name)
+				"The container runtime still loads the CNI configuration of %s, but that CNI's agent does not run "+
+					"anywhere in the cluster.", sign.Name)
 			c.Cite(f, sign.Local, sign.Remote)
 			if c.Agent.Pod != nil {
 				f.Add(finding.FromState, "the node's agent is %s", c.Agent.Pod.Name)
 			}
-			f.Steps = append(f.Steps, c.InspectCNIFiles(), finding.Host("Move the old file out of the folder; the runtime then loads the next",
-				c.OnHost("sudo mv /etc/cni/net.d/OLD_FILE /var/tmp/"), finding.Nothing))
+			f.Steps = append(f.Steps, c.InspectCNIFiles(),
+				finding.Host("Move the old file out of the directory. The runtime then loads the next file",
+					c.OnHost("sudo mv /etc/cni/net.d/OLD_FILE /var/tmp/"), finding.Nothing))
 			return true
 		case !c.IsExplained(cni.NoNetwork) && missesReadyAgent(c, sign):
 			f := c.Suspect(cni.Configuration, finding.CNIConfigInvalid, "agent-unreachable", c.Subject(),
-				"The agent is ready, but the plugin cannot find its file or socket on the node.")
+				"The CNI agent is ready, but the CNI plugin cannot find the agent's file or socket on the node.")
 			c.Cite(f, sign.Local, sign.Remote)
-			f.Steps = append(c.RestartAgent("Restart the agent, which makes them anew"), c.InspectCNIFiles())
+			f.Steps = append(c.RestartAgent("Restart the agent, which creates the file or socket again"),
+				c.InspectCNIFiles())
 			return true
 		}
 	}
@@ -104,16 +115,19 @@ func failNoConfig(c *cni.Evaluation) {
 	s, pod := c.Snapshot, c.Agent.Pod
 	switch {
 	case pod != nil && pod.IsReady() && s.HasLasted(pod.Ready().Since, cni.PodStartUp):
-		f := c.Fail(cni.Configuration, finding.CNIConfigInvalid, "no-config", c.Subject(), "The agent is ready, but the runtime finds no CNI configuration.")
+		f := c.Fail(cni.Configuration, finding.CNIConfigInvalid, "no-config", c.Subject(),
+			"The CNI agent is ready, but the container runtime finds no CNI configuration.")
 		f.Add(finding.FromState, "%s has been ready%s", pod.Name, s.For(pod.Ready().Since))
-		f.Steps = append(f.Steps, finding.Read("Check that the runtime looks where the agent writes",
+		f.Steps = append(f.Steps, finding.Read("Check that the runtime reads the directory that the agent writes to",
 			c.InspectCNIFiles().Command+"; "+
 				c.OnHost("sudo crictl info | grep -iE 'confDir|binDir|lastCNILoadStatus'")))
-		f.Steps = append(f.Steps, c.RestartAgent("If the file is gone, restart the agent, which writes it anew")...)
-		f.Steps = append(f.Steps, finding.Host("If it is there, restart the runtime",
+		f.Steps = append(f.Steps,
+			c.RestartAgent("If the configuration file is missing, restart the agent, which writes it again")...)
+		f.Steps = append(f.Steps, finding.Host("If the file exists, restart the container runtime",
 			c.OnHost("sudo systemctl restart "+cni.HostOf(c.Node).Runtime), "containers keep running"))
 	case c.Agent.Role == "" && (s.Coverage.CoversPodsOn(c.Node.Name) || hasNeverHadCNI(s)):
-		f := c.Suspect(cni.Configuration, finding.CNIConfigInvalid, "no-cni", c.Subject(), "The runtime finds no CNI configuration, and no agent that we know runs on the node.")
+		f := c.Suspect(cni.Configuration, finding.CNIConfigInvalid, "no-cni", c.Subject(),
+			"The container runtime finds no CNI configuration, and no CNI agent that podberth knows runs on the node.")
 		if hasNeverHadCNI(s) {
 			f.Summary = "The cluster seems to have no CNI installed: no node has a pod network, " +
 				"and no pod has an IP address."

@@ -29,33 +29,34 @@ func checkCloudCalls(c *cni.Evaluation, controllers []snapshot.Role) {
 			f.Advise(cloudSteps(c, failure, message, controllers)...)
 		}
 		if c.Agent.IsDown() {
-			f.Advise(c.RestartAgent("Then restart the agent, to skip its back-off")...)
+			f.Advise(c.RestartAgent("Then restart the agent, so that it retries at once")...)
 		}
 	}
 	alone := !c.IsExplained(cni.NoNetwork)
 	if message, found := calls.Find(cloudErrors.Denied); found {
-		summary := "The cloud denies the CNI's calls, so the node gets no addresses."
+		summary := "The cloud API denies the CNI's requests, so the node gets no IP addresses."
 		if message.Says(cloudErrors.NoIdentity) {
-			summary = "The CNI cannot assume its role in the cloud, so no permission would help."
+			summary = "The CNI cannot assume its cloud role. Adding permissions to the role will not help."
 		} else if action := clouds.Providers.Action(message.Text); action != "" {
-			summary = "The CNI's role may not call " + action + ", so the node gets no addresses."
+			summary = "The CNI's role is not allowed to call " + action + ", so the node gets no IP addresses."
 		}
 		fail(cni.Denied, summary, message, cloudErrors.Denied)
 	} else if message, found := calls.Find(cloudErrors.OverQuota); found && !message.Says(cloudErrors.Throttled) &&
 		(message.Reason != "FailedScheduling" || alone) {
-		fail(cni.OverQuota, "The account's quota of interfaces or addresses is used up.", message,
+		fail(cni.OverQuota, "The cloud account has reached its quota of network interfaces (ENIs) or IP addresses.",
+			message,
 			cloudErrors.OverQuota)
 	} else if message, found := calls.Find(cloudErrors.Throttled); found && alone && c.PastGrace {
 		// Retrying against a full subnet gets throttled too, so this stands only alone.
-		fail(cni.Throttled, "The cloud throttles the CNI's calls, so addresses come too slowly.",
+		fail(cni.Throttled, "The cloud API is throttling the CNI's requests, so IP addresses arrive too slowly.",
 			message, cloudErrors.Throttled)
 	}
 }
 
 var cloudAdvice = map[cni.CloudFailure]string{
-	cni.Denied:    "See which call is denied, and grant it to the CNI's identity",
-	cni.OverQuota: "See the quota, then raise it or delete unused interfaces",
-	cni.Throttled: "See which calls are throttled, and ask for a higher limit",
+	cni.Denied:    "See which API call is denied, then allow it for the CNI's identity",
+	cni.OverQuota: "See the quota, then raise it or delete unused network interfaces",
+	cni.Throttled: "See which API calls are throttled, then ask for a higher rate limit",
 }
 
 // cloudSteps returns the cloud's own steps for a failure or, where it has none, the step that shows the errors.
@@ -106,7 +107,7 @@ func checkKnownErrors(c *cni.Evaluation) {
 		if known.Steps != nil {
 			f.Advise(known.Steps(&c.Case)...)
 		} else {
-			f.Advise(c.ReadCNIFiles("See the CNI's configuration, which names its ranges"))
+			f.Advise(c.ReadCNIFiles("Read the CNI configuration to see which CIDRs it uses"))
 		}
 		return
 	}

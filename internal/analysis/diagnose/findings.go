@@ -139,16 +139,16 @@ func (e *entry) addFirstAid(hasOtherNodes bool) {
 	if len(nodes) > 1 || hasOtherNodes {
 		command = text.Command("podberth fix --only %s", string(e.Code))
 	}
-	advice, disrupts := "Now: stop sending pods there", "cordons "+text.Count(cordons, "node")
+	advice, disrupts := "Now: cordon the "+text.Agree(cordons, "node", "nodes"), "cordons "+text.Count(cordons, "node")
 	switch stuck := text.Count(len(recreate), "stuck pod"); {
 	case cordons == 0:
 		advice, disrupts = "Now: move "+stuck+" to other nodes", "evicts "+stuck
 	case len(recreate) > 0:
-		advice += ", and move " + stuck
+		advice += " and move " + stuck + " to other nodes"
 	}
 	if hasOtherNodes {
-		disrupts += " here and does the same for the other findings of this code"
+		disrupts += " here (and does the same for the other findings with this code)"
 	}
-	step := finding.Cluster(advice, command, disrupts+", if others have room")
+	step := finding.Cluster(advice, command, disrupts+", if other nodes have room")
 	e.Steps = slices.Insert(slices.Clone(e.Steps), 0, step)
 }

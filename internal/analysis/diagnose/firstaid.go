@@ -43,13 +43,13 @@ func (a *nodeAnalysis) checkFirstAid() {
 		_, err := fmt.Sscanf(reason, firstAidFormat, &code, &subject)
 		isKnown := err == nil && slices.Contains(finding.FindingCodes(), code)
 		f := finding.New(code, FirstAidVariant, subject,
-			"podberth fix has cordoned the node, so no pod fails there now, but nothing shows that the cause has gone.")
+			"podberth fix has cordoned the node, so no pod fails there now. The cause may still be there.")
 		f.Confidence, f.Zone = finding.Likely, c.Node.Zone()
 		f.Add(finding.FromState, `%s is cordoned as "%s"`, c.NodeName(), text.Shorten(reason, 140))
 		f.Advise(
-			finding.Cluster("Clear the cause, then prove it with a test pod",
+			finding.Cluster("Fix the cause, then check the node with a test pod",
 				text.Command("podberth verify --node %s", c.NodeName()), finding.Nothing),
-			finding.Cluster("Then put the node back", text.Command("podberth release %s", c.NodeName()),
+			finding.Cluster("Then uncordon the node", text.Command("podberth release %s", c.NodeName()),
 				finding.Nothing))
 		if isKnown && !slices.Contains(showsWithoutPods, code) && !a.hasRoomAgain(code, subject) {
 			a.findings.add(f).harms(c)
@@ -57,7 +57,7 @@ func (a *nodeAnalysis) checkFirstAid() {
 		}
 		a.undecided = append(a.undecided, Undecided{
 			Subject: c.Subject(), Zone: f.Zone, Evidence: f.Evidence, Steps: f.Steps,
-			Summary: "The node is still cordoned as first aid, though its cause no longer shows.",
+			Summary: "The node is still cordoned by podberth fix, although the cause is no longer visible.",
 		})
 	}
 }
@@ -72,13 +72,14 @@ func (a *nodeAnalysis) checkAddressTaints() {
 			continue
 		}
 		kept, _ := disruption.AddressTaintOf(c.Node)
-		f := finding.New(kept.Code, TaintedVariant, kept.Subject, "The controller keeps new pods off the node "+
-			"until test pods get IP addresses there. It found: %s", text.Shorten(kept.Summary, 300))
+		f := finding.New(kept.Code, TaintedVariant, kept.Subject, "The podberth controller has tainted the node, and "+
+			"keeps new pods off it until test pods get IP addresses there. It found this: %s",
+			text.Shorten(kept.Summary, 300))
 		f.Confidence, f.Zone = finding.Likely, c.Node.Zone()
 		f.Add(finding.FromState, "%s has had the taint %s%s", c.NodeName(), disruption.NoAddresses,
 			a.snapshot.For(kept.Since))
 		f.Advise(
-			finding.Read("Clear the cause, and the controller removes the taint. See what it found at the time",
+			finding.Read("See what the controller found. Once you fix the cause, it removes the taint",
 				text.Command("kubectl describe node %s", c.NodeName())),
 			finding.Cluster("Or remove the taint yourself", text.Command("podberth release %s", c.NodeName()),
 				"new pods may get stuck there"))
@@ -86,7 +87,8 @@ func (a *nodeAnalysis) checkAddressTaints() {
 		case !slices.Contains(finding.FindingCodes(), kept.Code):
 			a.undecided = append(a.undecided, Undecided{
 				Subject: c.Subject(), Zone: f.Zone, Evidence: f.Evidence, Steps: f.Steps,
-				Summary: "The node is tainted as having no IP addresses, and no record says why.",
+				Summary: "The node has podberth's taint for nodes without IP addresses, but the reason was " +
+					"not recorded.",
 			})
 		case e == nil:
 			a.findings.add(f).harms(c)

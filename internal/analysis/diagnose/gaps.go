@@ -20,8 +20,9 @@ func (v *view) gaps() []snapshot.Gap {
 	}
 	if len(s.Nodes)+len(s.Pods)+len(s.Events)+len(s.EndpointSets)+len(s.Logs) == 0 && s.Source.Context == "" {
 		return append(gaps, snapshot.Gap{
-			Kind: snapshot.KindNode, Summary: "The evidence shows no running cluster, so only settings were checked.",
-			Remedy: "To diagnose an incident, add this file with -f.", Command: saveCluster, MayHideCause: !v.CheckManifests || len(s.Workloads)+len(s.Budgets) == 0,
+			Kind: snapshot.KindNode, Summary: "The files do not show a running cluster, so only settings were checked.",
+			Remedy: "To diagnose an incident, run this and pass the file with -f:", Command: saveCluster,
+			MayHideCause: !v.CheckManifests || len(s.Workloads)+len(s.Budgets) == 0,
 		})
 	}
 	if missing := v.missingKinds(); len(missing) > 0 {
@@ -30,13 +31,14 @@ func (v *view) gaps() []snapshot.Gap {
 			names = append(names, string(kind)+"s")
 		}
 		gaps = append(gaps, snapshot.Gap{
-			Kind: missing[0], Summary: "The evidence has no complete list of " + text.List(names, 5) + ".",
-			Remedy: "Add this file with -f.", Command: saveMissing(missing), MayHideCause: true,
+			Kind: missing[0], Summary: "podberth has no complete list of " + text.List(names, 5) + ".",
+			Remedy: "Run this and pass the file with -f:", Command: saveMissing(missing), MayHideCause: true,
 		})
 	}
 	if v.isEmptyNamespace() {
 		gaps = append(gaps, snapshot.Gap{
-			Kind: "Namespace", MayHideCause: true, Remedy: "Check its name.", Command: "kubectl get namespaces",
+			Kind: "Namespace", MayHideCause: true, Remedy: "Check the spelling of the namespace:",
+			Command: "kubectl get namespaces",
 			Summary: "No pod, workload or Service was found in namespace " + v.Namespace +
 				", so nothing there was checked.",
 		})
@@ -54,8 +56,8 @@ func (v *view) gaps() []snapshot.Gap {
 	}
 	if needsAddresses && slices.ContainsFunc(s.Nodes, v.nodes.network.IsUnknown) {
 		gaps = append(gaps, snapshot.Gap{
-			Kind: "CNI", Summary: "The CNI is not one that podberth recognises, so only the generic checks ran.",
-			Remedy: "If pods wait, read its agent's log.",
+			Kind: "CNI", Summary: "podberth does not recognise this CNI, so it ran only the generic checks.",
+			Remedy: "If pods are stuck, read the CNI agent's log.",
 		})
 	}
 	return gaps

@@ -51,11 +51,11 @@ func (a *nodeAnalysis) checkHealth(c *cni.Evaluation) (isDown bool) {
 		return false
 	case ready.IsFalse() && ready.Reason == "" && node.PodCIDRUnknown:
 		// A table says NotReady whether the kubelet or only the network is at fault.
-		c.Unsettled = "The node is NotReady, and the evidence does not say why."
+		c.Unsettled = "The node is NotReady, and podberth cannot see why."
 		c.Unsure(cni.NodeHealth, "the node's conditions were not read")
 		return false
 	case lacksNetworkPlugin(node):
-		c.Pass(cni.NodeHealth, "the kubelet reports in, and waits only for the network plugin")
+		c.Pass(cni.NodeHealth, "the kubelet is running, and is only waiting for the network plugin")
 		return false
 	}
 	if a.checkStarting(c) {
@@ -98,8 +98,8 @@ func (a *nodeAnalysis) checkStarting(c *cni.Evaluation) bool {
 		c.Unsure(cni.NodeHealth, "the node is still starting")
 	}
 	if isStarting && !joining {
-		c.Unsettled = "The node has just turned NotReady. That is brief after a restart of its kubelet, " +
-			"and a fault if it lasts."
+		c.Unsettled = "The node has just become NotReady. " +
+			"This is normal for a short time after its kubelet restarts. If it lasts, it is a fault."
 	}
 	return isStarting
 }
@@ -115,11 +115,13 @@ func failHealth(c *cni.Evaluation, silence time.Duration) *cni.Cause {
 		return f
 	}
 	host := cni.HostOf(node)
-	kubelet := finding.Read("See whether the kubelet and the runtime run, and what they say",
+	kubelet := finding.Read("Check that the kubelet and the container runtime are running, and read the kubelet's log",
 		c.OnHost("systemctl status "+host.Services()+"; sudo journalctl -u "+host.Kubelet+" -n 50 --no-pager"))
-	restart := finding.Host("Restart the runtime and the kubelet", c.OnHost("sudo systemctl restart "+host.Services()),
+	restart := finding.Host("Restart the container runtime and the kubelet",
+		c.OnHost("sudo systemctl restart "+host.Services()),
 		"containers keep running")
-	reboot := finding.Host("Last: reboot or replace the machine", c.OnHost("sudo systemctl reboot"), "stops every pod still on the node")
+	reboot := finding.Host("As a last resort, reboot or replace the machine", c.OnHost("sudo systemctl reboot"),
+		"stops every pod still on the node")
 	if node.IsWindows() {
 		kubelet.Command = c.OnHost("powershell Get-Service containerd,kubelet")
 		restart.Command = c.OnHost("powershell Restart-Service -Force containerd,kubelet")
@@ -127,22 +129,28 @@ func failHealth(c *cni.Evaluation, silence time.Duration) *cni.Cause {
 	}
 
 	if disruption.AnnouncesShutdown(node) {
-		f := fail("shutting-down", "The node is shutting down, and its kubelet is stopping pods without regard to budgets.")
-		f.Steps = append(f.Steps, finding.Read("See who is taking it down, and which pods are left", "podberth status"),
-			finding.Read("If the machine stays up, see what holds the shutdown", c.OnHost("systemd-inhibit --list; uptime")))
+		f := fail("shutting-down",
+			"The node is shutting down. Its kubelet is stopping the pods, and ignores their PDBs.")
+		f.Steps = append(f.Steps,
+			finding.Read("See who is shutting the node down, and which pods are left", "podberth status"),
+			finding.Read("If the machine stays up, see what is delaying the shutdown",
+				c.OnHost("systemd-inhibit --list; uptime")))
 		return f
 	}
 	if ready.IsFalse() {
-		f := fail("not-ready", "The kubelet reports that the node is not ready. Clear this before looking at addresses.")
+		f := fail("not-ready",
+			"The kubelet reports that the node is not ready. Fix this before you look at IP addresses.")
 		f.Steps = append(f.Steps, kubelet, restart,
-			c.Drain("If it stays down, move its pods"), reboot)
+			c.Drain("If the node stays NotReady, drain it"), reboot)
 		return f
 	}
-	f := fail("unreachable", "The node has stopped reporting: it is off, cut off, or its kubelet is dead. "+
-		"Adding a toleration only hides that: pods placed there would not start.")
+	f := fail("unreachable", "The node has stopped reporting: the machine is off or unreachable, or its kubelet has "+
+		"stopped. Adding a toleration only hides the problem, because pods would not start there.")
 	if ready.IsTrue() {
 		f.Confidence = finding.Likely
-		f.Add(finding.FromState, "its lease was last renewed %s before the others', yet nothing has marked it NotReady", text.Duration(silence))
+		f.Add(finding.FromState,
+			"its Lease is %s older than the newest node Lease, but the node is not marked NotReady",
+			text.Duration(silence))
 	}
 	if machineState := clouds.Providers.OfNode(node).Commands.MachineState; machineState != nil {
 		f.Advise(finding.Read("See whether the machine is running", machineState(node)))
@@ -166,13 +174,15 @@ func checkShutdown(c *cni.Evaluation) {
 		return
 	}
 	f := c.Fail(cni.NodeHealth, finding.ShutdownInterrupted, "amnesia", c.Subject(),
-		"The kubelet restarted during a graceful shutdown, forgot it, and takes pods again. The machine may go down under them.")
+		"The kubelet restarted during a graceful shutdown and now accepts pods again. "+
+			"The machine may still shut down and kill them.")
 	ago := text.Duration(c.Snapshot.Age(shutdown.Since))
 	if shutdown.Recorded {
 		f.Add(finding.FromState, "a shutdown began %s ago, and the node is Ready again with the same boot ID", ago)
 	} else {
 		f.Confidence = finding.Likely
-		f.Add(finding.FromEvent, "the kubelet detected a shutdown %s ago; no cancellation or reboot followed", ago)
+		f.Add(finding.FromEvent,
+			"the kubelet detected a shutdown %s ago, and has reported no cancellation or reboot since", ago)
 	}
 	if !shutdown.KubeletStarted.IsZero() {
 		f.Add(finding.FromEvent, "the kubelet started again %s later, and the node is Ready", text.Duration(shutdown.KubeletStarted.Sub(shutdown.Since)))
@@ -182,7 +192,9 @@ func checkShutdown(c *cni.Evaluation) {
 			f.Affected = append(f.Affected, pod.Subject())
 		}
 	}
-	f.Steps = append(f.Steps, c.Drain("Now: keep pods off it, and move those that are there"),
-		finding.Read("See whether the machine still means to go down", c.OnHost("systemctl is-system-running; systemd-inhibit --list; uptime")),
-		finding.Cluster("If the shutdown was called off, put the node back", text.Command("podberth release %s", c.NodeName()), finding.Nothing))
+	f.Steps = append(f.Steps, c.Drain("Now: cordon the node and move its pods"),
+		finding.Read("See whether the machine is still shutting down",
+			c.OnHost("systemctl is-system-running; systemd-inhibit --list; uptime")),
+		finding.Cluster("If the shutdown was cancelled, put the node back in service",
+			text.Command("podberth release %s", c.NodeName()), finding.Nothing))
 }

@@ -57,17 +57,17 @@ func (a *nodeAnalysis) outageOf(role snapshot.Role, isMain bool) *outage {
 		if !s.Coverage.Covers(snapshot.KindPod, pod.Namespace) && len(workloads) > 0 && workloads[0].Ready > 0 {
 			return nil
 		}
-		effect := "new pods are not set up for addresses"
+		effect := "new pods are not prepared for getting an IP address"
 		if isMain {
-			effect = "nodes get no more addresses than they have"
+			effect = "nodes cannot get more IP addresses"
 		}
 		f := finding.New(finding.IPAMUnhealthy, fault.Variant, pod.Subject(),
 			"%s %s, so %s.", role, faultInBrief[fault.Variant], effect)
 		describeFault(f, pod, fault, a.messagesOf(pod))
 		if fault.Variant == crashing || fault.Variant == unready {
-			f.Steps = append(f.Steps, finding.Cluster("Restart it only once the cause in its log is cleared",
+			f.Steps = append(f.Steps, finding.Cluster("First fix the error that its log shows, then restart it",
 				text.Command("kubectl -n %s delete pod %s", pod.NamespaceInCommand(), pod.Name),
-				"allocation pauses on every node while it starts"))
+				"IP address allocation pauses on every node while it starts"))
 		}
 		return &outage{entry: a.findings.add(f), pod: pod}
 	}
@@ -85,12 +85,13 @@ func (a *nodeAnalysis) outageWithoutPods(role snapshot.Role, workload *snapshot.
 		return nil
 	}
 	f := finding.New(finding.IPAMUnhealthy, missing, workload.Subject(),
-		"%s has no pod, so nodes get no more addresses than they have.", role)
-	f.Add(finding.FromState, "%s wants %s, and has none", workload.Key, text.Count(workload.Replicas, "replica"))
+		"%s has no pod, so nodes cannot get more IP addresses.", role)
+	f.Add(finding.FromState, "%s is set to %s, and has no pod", workload.Key, text.Count(workload.Replicas, "replica"))
 	object := strings.ToLower(string(workload.Kind)) + "/" + workload.Name
-	step := finding.Read("See why it makes no pod", text.Command("kubectl -n %s describe %s", workload.Namespace, object))
+	step := finding.Read("See why it creates no pod",
+		text.Command("kubectl -n %s describe %s", workload.Namespace, object))
 	if workload.Replicas == 0 {
-		step = finding.Cluster("Start it again, unless someone stopped it for a reason",
+		step = finding.Cluster("Scale it up again, unless someone stopped it on purpose",
 			text.Command("kubectl -n %s scale %s --replicas=1", workload.Namespace, object), finding.Nothing)
 	}
 	f.Steps = append(f.Steps, step)
@@ -125,7 +126,7 @@ func (a *nodeAnalysis) blameOutages(c *nodeCase, roles []snapshot.Role) {
 	for _, role := range roles {
 		o := a.outages[role]
 		if o != nil && len(c.Causes) == 0 && c.Waits() {
-			c.BlameController("pods wait for an address of " + c.NodeName())
+			c.BlameController("pods are waiting for an IP address on " + c.NodeName())
 		}
 		i := slices.IndexFunc(c.Causes, func(f *cni.Cause) bool { return f.OfController })
 		if o == nil || i < 0 {
@@ -176,7 +177,7 @@ func (a *nodeAnalysis) blameWebhook(victim snapshot.Ref, message string) {
 	pod := a.podBehindWebhook(name, roles)
 	if pod != nil {
 		f.Subject = pod.Subject()
-		f.Steps = append(f.Steps, cni.PodLog("See why it does not answer", pod))
+		f.Steps = append(f.Steps, cni.PodLog("Read the webhook's log to see why it does not answer", pod))
 	}
 	f.Steps = append(f.Steps, finding.Read("Check the webhook's Service and certificate",
 		text.Command("kubectl get mutatingwebhookconfigurations -o yaml | grep -B25 -A5 -F %s", name)))

@@ -113,8 +113,10 @@ func (a *nodeAnalysis) checkPastedErrors() {
 				!message.Says(groupAtMaximum) {
 				a.undecided = append(a.undecided, Undecided{
 					Subject: finding.Unnamed, Evidence: []finding.Evidence{message.Evidence()},
-					Summary: "The objects show no harm from this error. It may have passed, or be of another cluster.",
-					Steps:   []finding.Step{finding.Read("Save the objects again while it occurs", saveCluster)},
+					Summary: "The Kubernetes objects show no effect of this error. " +
+						"It may be over, or it may come from another cluster.",
+					Steps: []finding.Step{finding.Read("Save the objects again while the error is happening",
+						saveCluster)},
 				})
 				return
 			}

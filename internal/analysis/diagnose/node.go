@@ -243,8 +243,9 @@ func (a *nodeAnalysis) conclude(c *nodeCase) {
 		a.leaveUndecided(c)
 	}
 	if !c.accountsForPods && c.IsJoining() && (c.isDown || networkSymptom(c.Node) != "") {
-		a.notes = append(a.notes, finding.NewNote(c.Subject(), "Node %s has only just joined, and is still starting.",
-			c.Node.Name))
+		a.notes = append(a.notes,
+			finding.NewNote(c.Subject(), "Node %s has just joined the cluster, and is still starting.",
+				c.Node.Name))
 	}
 }
 
@@ -254,8 +255,9 @@ func (a *nodeAnalysis) noteUsedUp(c *nodeCase) {
 		requested, offered := c.Node.Allocated[name], c.Node.Allocatable[name]
 		if cni.IsAddressResource(name) && requested > 0 && requested >= offered && len(c.Causes) == 0 {
 			a.notes = append(a.notes, finding.NewNote(c.Subject(),
-				"Pods request all %d allocatable %s of %s, whose capacity is %d. "+
-					"The next pod that needs one there must wait.", offered, name, c.NodeName(), c.Node.Capacity[name]))
+				"Pods already request all %d allocatable %s on %s (its capacity is %d). "+
+					"The next pod that needs one on that node must wait.", offered, name, c.NodeName(),
+				c.Node.Capacity[name]))
 		}
 	}
 }

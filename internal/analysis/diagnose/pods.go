@@ -22,7 +22,7 @@ const (
 	silentStart = 5 * time.Minute
 
 	reasonStarting = "still starting"
-	reasonSilent   = "no sandbox yet, and no event says why"
+	reasonSilent   = "no pod sandbox yet, and no event explains why"
 )
 
 var (

@@ -116,7 +116,8 @@ func (a *nodeAnalysis) checkProxy(c *nodeCase, set *proxySet) {
 
 func (a *nodeAnalysis) failProxy(c *nodeCase, set *proxySet, pod *snapshot.Pod, fault cni.Fault) {
 	f := finding.New(finding.ProxyDown, fault.Variant, c.Subject(),
-		"kube-proxy %s, so the node's Service rules are out of date, and its pods may reach dead endpoints or none.",
+		"kube-proxy %s, so the node's Service rules are out of date. "+
+			"Its pods may reach dead endpoints, or no endpoint at all.",
 		cmp.Or(faultInBrief[fault.Variant], fault.Text))
 	f.Zone, f.Nodes = c.Node.Zone(), []string{c.Node.Name}
 	if pod != nil {
@@ -125,7 +126,8 @@ func (a *nodeAnalysis) failProxy(c *nodeCase, set *proxySet, pod *snapshot.Pod, 
 	} else {
 		describeShortDaemonSet(a.snapshot, f, set.Workload, nil, "See why the DaemonSet has no pod there")
 	}
-	f.Steps = append(f.Steps, verifyConnectivity("Once it runs, prove that the node follows a Service's changes", c.NodeName()))
+	f.Steps = append(f.Steps,
+		verifyConnectivity("Once kube-proxy runs, test that Services work from the node", c.NodeName()))
 	a.findings.add(f)
 }
 

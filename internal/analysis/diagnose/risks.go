@@ -50,10 +50,10 @@ func driftRisks(s *snapshot.Snapshot, plugins cni.Plugins) []finding.Finding {
 			continue
 		}
 		f := finding.New(finding.CNIDrift, "unpinned", daemonSet.Subject(),
-			"The CNI's image is not pinned, so a new node may get another version.")
+			"The CNI's image is not pinned to a version, so a new node may get a different one.")
 		if tag := wanted.Tag(); slices.Contains([]string{"", "latest", "master", "main", "stable"}, tag) && !strings.Contains(wanted.Image, "@") {
 			f.Add(finding.FromState, "its image is %s", wanted.Image)
-			f.Steps = append(f.Steps, finding.Cluster("Pin it to the version that runs now",
+			f.Steps = append(f.Steps, finding.Cluster("Pin the image to the version that runs now",
 				text.Command("kubectl -n %s edit daemonset %s", daemonSet.Namespace, daemonSet.Name), "restarts the agent on every node"))
 		}
 		addDrift(s, f, daemonSet)
@@ -82,23 +82,26 @@ func addDrift(s *snapshot.Snapshot, f *finding.Finding, daemonSet *snapshot.Work
 		return
 	}
 	f.Variant = "differs"
-	f.Summary = fmt.Sprintf("%s %s from the DaemonSet, so a restart will change how %s.", text.Count(len(drifted), "running agent"),
+	f.Summary = fmt.Sprintf("%s %s from the DaemonSet, so a restart will change how %s IP addresses.",
+		text.Count(len(drifted), "running agent"),
 		text.Agree(len(drifted), "differs", "differ"), text.Agree(len(drifted), "its node allocates", "their nodes allocate"))
 	f.Add(finding.FromState, "%s has %s", drifted[0].Name, difference(drifted[0].Component, daemonSet.Component))
 	f.Affected = snapshot.Subjects(drifted)
-	f.Steps = append(f.Steps, finding.Cluster("Restart them one at a time, at a moment of your choosing",
-		text.Command("kubectl -n %s delete pod %s", drifted[0].Namespace, drifted[0].Name), "new pods on the node wait while it starts"))
+	f.Steps = append(f.Steps, finding.Cluster("Restart these agents one at a time, at a quiet time",
+		text.Command("kubectl -n %s delete pod %s", drifted[0].Namespace, drifted[0].Name),
+		"new pods on the node wait until the agent is ready"))
 }
 
 // difference names the first way in which a running agent departs from its template, or "".
 // Only tags are compared, since admission may rewrite the registry.
 func difference(running, wanted *snapshot.Component) string {
 	if running.Tag() != wanted.Tag() && running.Tag() != "" {
-		return fmt.Sprintf("version %s, and the DaemonSet %s", running.Tag(), cmp.Or(wanted.Tag(), "none"))
+		return fmt.Sprintf("version %s, but the DaemonSet has %s", running.Tag(), cmp.Or(wanted.Tag(), "none"))
 	}
 	for _, name := range slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Keys(running.Settings)), slices.Collect(maps.Keys(wanted.Settings))))) {
 		if running.Settings[name] != wanted.Settings[name] {
-			return fmt.Sprintf("%s=%s, and the DaemonSet %s", name, cmp.Or(running.Settings[name], "(unset)"), cmp.Or(wanted.Settings[name], "leaves it unset"))
+			return fmt.Sprintf("%s=%s, but the DaemonSet has %s", name, cmp.Or(running.Settings[name], "(unset)"),
+				cmp.Or(wanted.Settings[name], "no value for it"))
 		}
 	}
 	return ""

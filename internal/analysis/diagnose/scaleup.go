@@ -16,9 +16,11 @@ import (
 
 var (
 	scaleUpSummaries = map[finding.Code]string{
-		finding.ClusterCIDRExhausted: "No node can be added: no pod range is left for another one.",
-		finding.SubnetFragmented:     "No node can be added: the subnet has no free block for its prefix.",
-		finding.SubnetExhausted:      "No node can be added: the subnet has no room for its addresses.",
+		finding.ClusterCIDRExhausted: "No node can be added, because the cluster's pod CIDR has no room for " +
+			"another node.",
+		finding.SubnetFragmented: "No node can be added, because the subnet has no free /28 block for the " +
+			"node's prefix.",
+		finding.SubnetExhausted: "No node can be added, because the subnet has too few free IP addresses.",
 	}
 	groupAtMaximum = phrase.Network("max node group size reached", "max total nodes in cluster reached")
 	shortageWord   = regexp.MustCompile(`(?i:subnet|cidr|address)|(\b|[a-z])I[Pp]s?(\b|[A-Z])`)
@@ -65,7 +67,7 @@ func (a *nodeAnalysis) checkScaleUps() {
 	for _, log := range s.Logs {
 		for _, line := range slices.Backward(log.Lines) {
 			message := cni.NewMessage(finding.FromLog, "", line.Text)
-			message.From = cmp.Or(log.Pod.Name, "whatever adds nodes")
+			message.From = cmp.Or(log.Pod.Name, "the node autoscaler or provisioner")
 			isRecent := line.At.IsZero() || s.Age(line.At) < eventLife
 			if isRecent && isOfAutoscaler(message) && a.blameScaleUp(message, nil) {
 				break
@@ -94,7 +96,7 @@ func (a *nodeAnalysis) checkLaunchEvent(event *snapshot.Event, waiting []*snapsh
 
 // suspectScaleUp keeps a failed launch open where its words are new to us, but speak of addresses.
 func (a *nodeAnalysis) suspectScaleUp(message cni.Message, pods []*snapshot.Pod) {
-	const summary = "A node cannot be launched, and the error speaks of its addresses."
+	const summary = "A new node failed to launch, and the error mentions IP addresses or subnets."
 	isListed := slices.ContainsFunc(a.undecided, func(u Undecided) bool { return u.Summary == summary })
 	if len(pods) == 0 || isListed || !shortageWord.MatchString(message.Text) {
 		return
@@ -103,7 +105,8 @@ func (a *nodeAnalysis) suspectScaleUp(message cni.Message, pods []*snapshot.Pod)
 	a.undecided = append(a.undecided, Undecided{
 		Subject: subjects[0], Affected: subjects, Summary: summary, Evidence: []finding.Evidence{message.Evidence()},
 		Possible: []finding.Code{finding.SubnetExhausted, finding.ClusterCIDRExhausted},
-		Steps:    []finding.Step{finding.Read("See whether another node has room", "podberth capacity --add-nodes 1")},
+		Steps: []finding.Step{finding.Read("Check whether there are enough IP addresses for one more node",
+			"podberth capacity --add-nodes 1")},
 	})
 }
 
@@ -148,8 +151,8 @@ func (a *nodeAnalysis) waitingFor(failure *snapshot.Event, pods []*snapshot.Pod)
 func (a *nodeAnalysis) blameScaleUp(message cni.Message, pods []*snapshot.Pod) bool {
 	subjects := snapshot.Subjects(pods)
 	subject := append(slices.Clone(subjects), finding.Unnamed)[0]
-	const atMaximum = "The autoscaler adds no node because a node group is at its maximum size, " +
-		"which is no shortage of IP addresses."
+	const atMaximum = "The autoscaler is not adding nodes, because a node group is at its maximum size. " +
+		"This is not a shortage of IP addresses."
 	if message.Says(groupAtMaximum) && !slices.ContainsFunc(a.notes, func(n finding.Note) bool {
 		return n.Text == atMaximum
 	}) {

@@ -61,7 +61,7 @@ func (a *nodeAnalysis) describeSymptoms(c *nodeCase) entry {
 	}
 	isAlsoStuck := func(other *nodeCase) bool { return other != c && len(other.Stuck) > 0 }
 	if len(c.Stuck) > 1 && c.Node.Name != "" && len(a.cases) > 1 && !slices.ContainsFunc(a.cases, isAlsoStuck) {
-		e.Add(finding.FromState, "all %d pods that wait are on %s, which points to that node", len(c.Stuck),
+		e.Add(finding.FromState, "all %d waiting pods are on %s, which suggests a problem with that node", len(c.Stuck),
 			c.Node.Name)
 	}
 	e.listVictims()
@@ -129,16 +129,18 @@ func summarize(c *nodeCase, waiting int) string {
 	case c.Unsettled != "":
 		return c.Unsettled
 	case len(c.Stuck) > 0 && !failing && !c.Unnetworked && len(c.Refused) == 0:
-		return stuck + " " + text.Agree(len(c.Stuck), "has", "have") + " no sandbox, and no event says why."
+		return stuck + " " + text.Agree(len(c.Stuck), "has", "have") + " no pod sandbox, and no event explains why."
 	case len(c.Stuck) > 0 && !c.isOverdue() && !isFragment(c.Snapshot):
-		return "An attempt to give " + stuck +
-			" a network has failed. That can pass within a minute, and is a fault if it lasts."
+		return "The CNI failed to set up the network for " + stuck +
+			". This may clear by itself within a minute. If it lasts, it is a fault."
 	case failing && strings.Contains(failure.Text, runtimeTimeout) && !containsAny(failure.Text, networkFailures):
-		return "The runtime times out making a sandbox for " + stuck + ", as it does when it or the CNI hangs."
+		return "The container runtime times out while creating the sandbox for " + stuck +
+			". This happens when the runtime or the CNI hangs."
 	case len(c.Stuck) > 0:
-		return "The CNI fails to give " + stuck + " a network."
+		return "The CNI cannot set up the network for " + stuck + "."
 	case len(c.Refused) > 0:
-		return "The scheduler finds no " + string(c.Refused[0].Resource) + " for " + text.Count(waiting, "pod") + "."
+		return "The scheduler finds no node with a free " + string(c.Refused[0].Resource) + " for " +
+			text.Count(waiting, "pod") + "."
 	case !c.Node.WasRead():
 		return "The CNI reports errors."
 	}
@@ -167,10 +169,12 @@ func (a *nodeAnalysis) settlingSteps(c *nodeCase, possible []finding.Code) []fin
 	s := a.snapshot
 	var steps []finding.Step
 	if !s.Coverage.Covers(snapshot.KindNode, "") || !s.Coverage.CoversPodsOn(c.Node.Name) {
-		steps = append(steps, finding.Read("Diagnose the live cluster or, if someone else must, have them save this for -f", saveCluster))
+		steps = append(steps, finding.Read("Run podberth diagnose on the live cluster. "+
+			"If you have no access, ask someone to run this command, and pass the file with -f", saveCluster))
 	}
 	if c.Node.PodCIDRUnknown && c.Unsettled != "" {
-		return append([]finding.Step{c.DescribeNode("See why it is NotReady; -f takes this too")}, steps...)
+		return append([]finding.Step{c.DescribeNode(
+			"See why the node is NotReady. You can also pass this output with -f")}, steps...)
 	}
 	if c.Unsettled != "" {
 		return append(steps, finding.Read("Diagnose again in a minute", text.Command("podberth diagnose %s", "node/"+c.NodeName())))
@@ -181,12 +185,12 @@ func (a *nodeAnalysis) settlingSteps(c *nodeCase, possible []finding.Code) []fin
 	}
 	for _, gap := range allocator.Gaps() {
 		if gap.MayHideCause && gap.Command != "" {
-			steps = append(steps, finding.Read("Save this too, and add it with -f", gap.Command))
+			steps = append(steps, finding.Read("Run this as well, and pass the file with -f", gap.Command))
 		}
 	}
 	for _, role := range allocator.Controllers() {
 		if pods := s.PodsOfRole(role); len(pods) > 0 {
-			return append(steps, cni.PodLog("See what "+string(role)+" says", pods[0]))
+			return append(steps, cni.PodLog("Read the log of "+string(role), pods[0]))
 		}
 	}
 	answers := symptoms.CloudSteps(&c.Case, cni.Unseen, cni.Message{})
@@ -199,7 +203,7 @@ func (a *nodeAnalysis) settlingSteps(c *nodeCase, possible []finding.Code) []fin
 func hostSteps(c *nodeCase) []finding.Step {
 	steps := []finding.Step{c.InspectCNIFiles()}
 	if c.Agent.Pod != nil {
-		steps = slices.Insert(steps, 0, cni.PodLog("See what the agent says", c.Agent.Pod))
+		steps = slices.Insert(steps, 0, cni.PodLog("Read the CNI agent's log", c.Agent.Pod))
 	}
 	return steps
 }

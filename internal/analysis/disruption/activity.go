@@ -62,7 +62,8 @@ func (c *Cluster) Activities(node *snapshot.Node) []Activity {
 	if shutdown, ok := c.Shutdown(node); ok {
 		activity := Activity{Actor: "kubelet", State: ShuttingDown, Since: shutdown.Since, Marker: "graceful node shutdown"}
 		if shutdown.Interrupted {
-			activity.State, activity.Marker = ShutdownInterrupted, "Ready again on the boot that began to shut down"
+			activity.State, activity.Marker = ShutdownInterrupted,
+				"Ready again without a reboot, after a shutdown began"
 		}
 		found = append(found, activity)
 	}

@@ -138,13 +138,14 @@ func (c *Cluster) Eviction(pod *snapshot.Pod) Verdict {
 		}
 		return Verdict{
 			Obstacle: Overlap, Budgets: budgets,
-			Why:    "budgets " + text.List(names, 4) + " overlap, and the API server evicts no pod that has more than one",
-			Remedy: "narrow their selectors, or delete all but one",
+			Why: "PDBs " + text.List(names, 4) +
+				" overlap, and the API server never evicts a pod that has more than one PDB",
+			Remedy: "change the PDBs' selectors so that only one matches the pod, or delete all but one",
 		}
 	}
 	budget := budgets[0]
 	refuse := func(obstacle Obstacle, why, remedy string) Verdict {
-		return Verdict{Obstacle: obstacle, Budgets: budgets, Why: "budget " + budget.String() + " " + why, Remedy: remedy}
+		return Verdict{Obstacle: obstacle, Budgets: budgets, Why: "PDB " + budget.String() + " " + why, Remedy: remedy}
 	}
 	isWhole := budget.CurrentHealthy >= budget.DesiredHealthy && budget.DesiredHealthy > 0
 	if !pod.IsReady() && (budget.AlwaysAllowUnhealthy || isWhole) || budget.Synced && budget.DisruptionsAllowed > 0 {
@@ -154,15 +155,19 @@ func (c *Cluster) Eviction(pod *snapshot.Pod) Verdict {
 	never, isNever := c.NeverOpens(budget)
 	switch {
 	case budget.Synced && budget.Allowed.Reason == policyv1.SyncFailedReason:
-		return refuse(SyncFailed, "cannot be computed: "+budget.Allowed.Message, "use minAvailable with a whole number, which needs no scale to be read")
+		return refuse(SyncFailed, "cannot be computed: "+budget.Allowed.Message,
+			"set minAvailable to a whole number, which works without reading the workload's scale")
 	case !pod.IsReady() && budget.Synced:
-		return refuse(Unhealthy, "protects this pod although it is not Ready ("+healthy+")", "repair the workload, or set unhealthyPodEvictionPolicy: AlwaysAllow")
+		return refuse(Unhealthy, "protects this pod although it is not Ready ("+healthy+")",
+			"fix the workload, or set unhealthyPodEvictionPolicy: AlwaysAllow in the PDB")
 	case isNever:
-		return refuse(NeverOpens, "can never allow an eviction: "+never, "add a replica under a whole-number minAvailable, or set maxUnavailable: 1")
+		return refuse(NeverOpens, "can never allow an eviction: "+never,
+			"set minAvailable to a whole number and run more replicas than that, or use maxUnavailable: 1")
 	case !budget.Synced:
-		return refuse(Unsynced, "has not been processed since it changed", "wait; if it lasts, check kube-controller-manager")
+		return refuse(Unsynced, "was changed, and Kubernetes has not updated its status yet",
+			"wait, and check kube-controller-manager if this lasts")
 	}
-	return refuse(Exhausted, "allows no disruption now ("+healthy+")", "wait for its other pods to become Ready")
+	return refuse(Exhausted, "allows no disruption now ("+healthy+")", "wait until the PDB's other pods are Ready")
 }
 
 // NeverOpens reports a budget that allows no eviction even when all its pods are healthy, with the reason.

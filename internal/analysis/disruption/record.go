@@ -229,7 +229,8 @@ func decode[T any](node *snapshot.Node, annotation string, target *T) error {
 	}
 	err := json.Unmarshal([]byte(value), &header)
 	if err == nil && header.Version > Version {
-		return fmt.Errorf("annotation %s of node %s has version %d, from a newer podberth: upgrade this one", annotation, node.Name, header.Version)
+		return fmt.Errorf("annotation %s of node %s has version %d, from a newer podberth: upgrade podberth",
+			annotation, node.Name, header.Version)
 	}
 	if err == nil {
 		err = json.Unmarshal([]byte(value), target)

@@ -87,26 +87,30 @@ func (a *analysis) isStuckClosed(verdict disruption.Verdict) bool {
 
 func (a *analysis) failDrain(node *snapshot.Node, pod *snapshot.Pod, verdict disruption.Verdict) {
 	budget := verdict.Budgets[0]
-	f := finding.New(finding.DrainBlocked, string(verdict.Obstacle), budget.Subject(), "A pod cannot leave %s: %s.",
+	f := finding.New(finding.DrainBlocked, string(verdict.Obstacle), budget.Subject(),
+		"Node %s cannot be drained: %s.",
 		node.Name, verdict.Why)
 	if verdict.Obstacle == disruption.Overlap {
 		f.Subject = pod.Subject()
 	}
 	f.Zone = node.Zone()
 	if activities := a.disruption.Activities(node); len(activities) > 0 {
-		f.Add(finding.FromState, "%s is being emptied (%s%s), and still runs %s", node.Name, activities[0].Marker,
+		f.Add(finding.FromState, "%s is cordoned or being drained (%s%s), and still runs %s", node.Name,
+			activities[0].Marker,
 			a.snapshot.For(activities[0].Since), pod.Name)
 	}
 	for _, b := range verdict.Budgets {
-		f.Add(finding.FromState, "budget %s has %s, needs %d and allows %s",
+		f.Add(finding.FromState, "PDB %s has %s, needs %d and allows %s",
 			b.Name, text.Count(b.CurrentHealthy, "healthy pod"), b.DesiredHealthy,
 			text.Count(b.DisruptionsAllowed, "disruption"))
 	}
 	if verdict.Obstacle == disruption.NeverOpens && a.disruption.Owner(pod).Kind == snapshot.KindDeployment &&
 		!drainers.Guards(budget) {
-		f.Steps = append(f.Steps, finding.Cluster("Now: start the replacement first, which lets the budget open",
-			text.Command("podberth evict -n %s %s --surge", pod.Namespace, pod.Name), "moves 1 pod, with no outage"),
-			a.drain(node, "Or finish the whole drain that way"))
+		f.Steps = append(f.Steps,
+			finding.Cluster("Now: start a replacement pod first, so that the PDB allows the eviction",
+				text.Command("podberth evict -n %s %s --surge", pod.Namespace, pod.Name),
+				"moves 1 pod, with no outage"),
+			a.drain(node, "Or drain the whole node in the same way"))
 	}
 	f.Steps = append(f.Steps, budgetStep(verdict.Remedy, verdict.Obstacle, budget))
 	f.Affected = []finding.Subject{pod.Subject()}
@@ -121,7 +125,8 @@ func budgetStep(remedy string, obstacle disruption.Obstacle, budget *snapshot.Bu
 		return finding.Read(text.Sentence(remedy), text.Command("kubectl -n %s get pods -o wide", budget.Namespace))
 	}
 	return finding.Cluster(text.Sentence(remedy),
-		text.Command("kubectl -n %s edit pdb %s", budget.Namespace, budget.Name), "the workload's protection changes")
+		text.Command("kubectl -n %s edit pdb %s", budget.Namespace, budget.Name),
+		"the PDB will protect the workload differently")
 }
 
 func (a *analysis) drain(node *snapshot.Node, what string) finding.Step {
@@ -149,8 +154,8 @@ func Step(s *snapshot.Snapshot, cluster *disruption.Cluster, node *snapshot.Node
 	}
 	slices.Sort(inTheWay)
 	if inTheWay = slices.Compact(inTheWay); len(inTheWay) > 0 {
-		disrupts += fmt.Sprintf("; %s %s %s in the way", text.Agree(len(inTheWay), "budget", "budgets"),
-			text.List(inTheWay, 3), text.Agree(len(inTheWay), "is", "are"))
+		disrupts += fmt.Sprintf("; %s %s currently %s eviction", text.Agree(len(inTheWay), "PDB", "PDBs"),
+			text.List(inTheWay, 3), text.Agree(len(inTheWay), "refuses", "refuse"))
 	}
 	command := text.Command("podberth drain %s --surge --ignore-daemonsets", node.NameInCommand())
 	return finding.Cluster(what, command, disrupts)

@@ -26,27 +26,27 @@ func (a *analysis) checkTerminating(node *snapshot.Node, pod *snapshot.Pod) bool
 		return true
 	}
 	f := a.stuckTerminating(pod)
-	f.Summary, f.Zone = "A pod cannot leave "+node.Name+": "+f.Summary, node.Zone()
-	f.Add(finding.FromState, "%s has been Terminating%s past its grace period", pod.Name, a.snapshot.For(pod.Deleted))
+	f.Summary, f.Zone = "Node "+node.Name+" cannot be drained: "+f.Summary, node.Zone()
+	f.Add(finding.FromState, "%s has been Terminating%s beyond its grace period", pod.Name, a.snapshot.For(pod.Deleted))
 	a.Findings = append(a.Findings, f)
 	return true
 }
 
 func (a *analysis) stuckTerminating(pod *snapshot.Pod) *finding.Finding {
 	f := held("terminating", pod.Key,
-		"it stays Terminating, because the kubelet cannot stop it or release its volumes or network.")
-	f.Advise(finding.Read("See what the kubelet says, and whether a finalizer holds it; -f takes this too",
+		"a pod is stuck in Terminating, because the kubelet cannot stop it or release its volumes or network.")
+	f.Advise(finding.Read("See the pod's events and finalizers. You can also pass this output with -f",
 		kubectl("describe pod", pod.Key)))
 	if len(pod.Finalizers) > 0 {
 		f.Variant = "finalizer"
-		f.Summary = "it stays Terminating until its finalizer " + text.List(pod.Finalizers, 2) + " is removed."
+		f.Summary = "a pod is stuck in Terminating until its finalizer " + text.List(pod.Finalizers, 2) + " is removed."
 		f.Steps[0].Text = "Find the controller that owns the finalizer, and repair it"
 		patch := `[{"op":"test","path":"/metadata/uid","value":"` + pod.UID + `"},` +
 			`{"op":"test","path":"/metadata/finalizers/0","value":"` + pod.Finalizers[0] + `"},` +
 			`{"op":"remove","path":"/metadata/finalizers/0"}]`
-		f.Advise(finding.Cluster("If that controller is gone for good, remove the finalizer",
+		f.Advise(finding.Cluster("If that controller no longer exists, remove the finalizer",
 			kubectl("patch pod", pod.Key)+text.Command(" --type json -p %s", patch),
-			"skips the clean-up that the finalizer stands for"))
+			"the finalizer's cleanup never runs"))
 	}
 	return f
 }
@@ -78,25 +78,26 @@ func (a *analysis) checkOtherHolders(node *snapshot.Node, pod *snapshot.Pod) {
 	switch {
 	case responders != "" && activities[0].State == disruption.Draining:
 		f = held("responder", pod.Key,
-			"A pod is still on a draining node, and one of its eviction responders may hold it.")
-		f.Add(finding.FromState, "%s names the responders %s", pod.Name, text.Shorten(responders, 100))
-		f.Advise(finding.Read("See which responder has it, and what that says", "podberth status"))
+			"A pod is still on a draining node. One of its eviction responders may be delaying the eviction.")
+		f.Add(finding.FromState, "%s has the responders %s", pod.Name, text.Shorten(responders, 100))
+		f.Advise(finding.Read("See which responder is handling the pod, and its last message", "podberth status"))
 	case len(webhooks) > 0 && (activities[0].Hold == nil || activities[0].State == disruption.Draining):
 		f = held("webhook", pod.Key,
-			"A pod that no PDB holds is still on a cordoned node, and an admission webhook may deny its eviction.")
-		f.Add(finding.FromState, "webhook %s sees evictions", text.List(webhooks, 2))
+			"A pod is still on a cordoned node, although no PDB blocks its eviction. "+
+				"An admission webhook may be denying it.")
+		f.Add(finding.FromState, "webhook %s intercepts evictions", text.List(webhooks, 2))
 		f.Advise(askServer(node))
 	default:
 		return
 	}
 	f.Zone = node.Zone()
-	f.Add(finding.FromState, "%s is being emptied (%s%s)", node.Name, activities[0].Marker,
+	f.Add(finding.FromState, "%s is cordoned or being drained (%s%s)", node.Name, activities[0].Marker,
 		a.snapshot.For(activities[0].Since))
 	a.Open = append(a.Open, f)
 }
 
 func askServer(node *snapshot.Node) finding.Step {
-	return finding.Read("Ask the API server whether it would evict the node's pods; this changes nothing",
+	return finding.Read("Ask the API server whether it would evict the node's pods",
 		text.Command("podberth drain %s --ignore-daemonsets --dry-run=server", node.NameInCommand()))
 }
 
@@ -116,8 +117,8 @@ func (a *analysis) checkTables() {
 	for _, pod := range a.snapshot.Pods {
 		if pod.Reason == snapshot.ListedAsTerminating {
 			f := a.stuckTerminating(pod)
-			f.Summary = "A pod is Terminating. If that has outlasted its grace period, " +
-				"a finalizer or its kubelet holds it, and so holds any drain."
+			f.Summary = "A pod is Terminating. If its grace period is over, a finalizer or the kubelet is holding " +
+				"it, and that blocks any drain."
 			f.Add(finding.FromState, "the table shows %s as Terminating", pod.Name)
 			a.Open = append(a.Open, f)
 		}
@@ -129,7 +130,7 @@ func (a *analysis) checkTables() {
 			f := finding.New(finding.DrainBlocked, "closed", budget.Subject(),
 				"A PDB allows no disruption now, so a drain would wait for its pods.")
 			f.Add(finding.FromState, "the table shows 0 allowed disruptions for %s", budget.Name)
-			f.Advise(finding.Read("See whether it waits for an unready pod, or can never allow one",
+			f.Advise(finding.Read("See whether the PDB is waiting for an unready pod, or can never allow an eviction",
 				kubectl("describe pdb", budget.Key)))
 			a.Open = append(a.Open, f)
 		}

@@ -24,22 +24,23 @@ var refusals = []struct {
 	{
 		phrase.Network("violate the pod's disruption budget", "prevents pod evictions", "pdb prevents",
 			"Eviction blocked by Too many Requests"),
-		"refused", "A PDB refuses a pod's eviction, so the drain waits.",
+		"refused", "A PDB does not allow a pod's eviction, so the drain is waiting.",
 	},
 	{
 		phrase.Network("PodEvictionFailure", "Reached max retries while trying to evict", "PodDrainFailure"),
-		"upgrade", "A node upgrade gave up because a pod would not leave. That is usually a PDB, " +
-			"or a pod that tolerates every taint.",
+		"upgrade", "A node upgrade failed because a pod could not be evicted. " +
+			"The cause is usually a PDB, or a pod that tolerates every taint.",
 	},
 	{
 		phrase.Network("error when evicting pod", "error when waiting for pod", "There are pending pods in node",
 			"failed when evicting pod"),
-		"error", "A drain could not evict a pod, or the pod did not go in time.",
+		"error", "A drain could not evict a pod, or the pod did not stop in time.",
 	},
 	{
 		phrase.Network("Failed to drain node", "Failed to drain the node", "timed out waiting for evictions",
 			"drain did not complete within"),
-		slow, "A drainer says that pods have not left a node. That is usually a PDB, or a pod that does not stop.",
+		slow, "The tool that drains a node reports that pods are still on it. " +
+			"The cause is usually a PDB, or a pod that does not stop.",
 	},
 }
 
@@ -95,7 +96,7 @@ func (a *analysis) checkDrainersEvent(event *snapshot.Event) {
 		return
 	}
 	f := finding.New(finding.DrainBlocked, slow, node.Subject(),
-		"A drainer says that it cannot empty the node, and the objects do not show what holds it.")
+		"The tool that drains this node reports that it cannot finish. The Kubernetes objects do not show why.")
 	f.Zone = node.Zone()
 	f.Add(finding.FromEvent, `%s: "%s"`, event.Reason, text.Shorten(event.Message, 240))
 	f.Advise(askServer(node))
@@ -125,12 +126,12 @@ func (a *analysis) checkRefusal(source finding.Source, line string) {
 		}) {
 			return
 		}
-		step := finding.Read("Find the PDB that allows 0 disruptions. If an operator owns it, change it there, "+
-			"since it may protect data", budgets)
+		step := finding.Read("Find the PDB that allows 0 disruptions. "+
+			"If an operator manages it, it may protect data, so change it through the operator", budgets)
 		if match := denyingWebhook.FindStringSubmatch(line); match != nil {
 			f.Variant, f.Summary = "webhook", "Admission webhook "+match[1]+" denies a pod's eviction."
 			step = finding.Read(
-				"See who owns the webhook. Some move the pod themselves, so that a later drain succeeds",
+				"See who owns the webhook. Some webhooks move the pod themselves, and a later drain then succeeds",
 				"kubectl get validatingwebhookconfigurations")
 		}
 		f.Confidence = finding.Likely

@@ -37,9 +37,9 @@ func (a *analysis) findBudgetRisks() {
 		pods := a.disruption.PodsOf(budget)
 		if why, never := a.disruption.NeverOpens(budget); never {
 			f = finding.New(finding.BudgetUndrainable, string(disruption.NeverOpens), budget.Subject(),
-				"The budget can never allow an eviction, so an ordinary drain will hang on it.")
-			f.Add(finding.FromState, "budget %s %s", budget.Name, why)
-			f.Advise(budgetStep("add a replica, or allow maxUnavailable: 1; until then, drain with --surge",
+				"This PDB can never allow an eviction, so a normal drain will hang.")
+			f.Add(finding.FromState, "in PDB %s, %s", budget.Name, why)
+			f.Advise(budgetStep("add a replica, or set maxUnavailable: 1. Until then, drain with --surge",
 				disruption.NeverOpens, budget))
 			a.noteSkippedNodes(f, budget)
 		} else if shared := slices.IndexFunc(pods, isShared); shared >= 0 {
@@ -48,7 +48,7 @@ func (a *analysis) findBudgetRisks() {
 				continue
 			}
 			f = finding.New(finding.BudgetUndrainable, string(disruption.Overlap), budget.Subject(),
-				"The budget shares a pod with another, so no drain can evict that pod.")
+				"This PDB and another one select the same pod, so no drain can evict that pod.")
 			f.Add(finding.FromState, "on %s, %s", pods[shared].Name, verdict.Why)
 			f.Advise(budgetStep(verdict.Remedy, disruption.Overlap, budget))
 		} else {
@@ -71,7 +71,7 @@ func (a *analysis) noteSkippedNodes(f *finding.Finding, budget *snapshot.Budget)
 	if slices.Sort(nodes); len(nodes) == 0 {
 		return
 	}
-	f.Summary += " " + tool + " will skip its pods' nodes when it consolidates or replaces drifted ones."
+	f.Summary += " " + tool + " will skip the nodes of these pods when it consolidates nodes or replaces drifted ones."
 	f.Add(finding.FromState, "%s manages %s", tool, text.List(slices.Compact(nodes), 3))
 	f.Advise(finding.Cluster("To keep a single replica serving under "+tool+", turn on podberth's webhook, "+
 		"label the namespace, and then delete this PDB or give it maxUnavailable: 1",
@@ -98,7 +98,8 @@ func (a *analysis) findCordonRisks() {
 		if activity.Hold != nil {
 			undo = text.Command("podberth release %s", node.Name)
 		}
-		f.Steps = append(f.Steps, finding.Cluster("If the work is over, put it back in service", undo, finding.Nothing),
+		f.Steps = append(f.Steps,
+			finding.Cluster("If the maintenance is over, uncordon the node", undo, finding.Nothing),
 			a.drain(node, "Or finish the drain"))
 		a.Risks = append(a.Risks, *f)
 	}
@@ -132,13 +133,16 @@ func (a *analysis) findSurgeRisks() {
 			continue
 		}
 		f := finding.New(finding.SurgeAbandoned, "released", pod.Subject(),
-			"A surge took the pod out of its ReplicaSet and was never finished, so no rollout will update it.")
-		f.Add(finding.FromState, "it left ReplicaSet %s, and nothing has attended to it%s", r.Surge.ReplicaSet.Name,
+			"A surge eviction removed this pod from its ReplicaSet and never finished, so rollouts will not "+
+				"update the pod.")
+		f.Add(finding.FromState, "it was removed from ReplicaSet %s, and no podberth process has worked on it%s",
+			r.Surge.ReplicaSet.Name,
 			a.snapshot.For(r.ExpiresAt))
 		f.Affected, f.Repairs = []finding.Subject{pod.Subject()}, []finding.Repair{pod.Repair(finding.RollBackSurge)}
-		f.Steps = append(f.Steps, finding.Cluster("Roll it back",
-			text.Command("podberth fix -n %s %s", pod.Namespace, "pod/"+pod.Name), "its replacement is removed"),
-			finding.Cluster("Or finish it", text.Command("podberth evict -n %s %s --surge", pod.Namespace, pod.Name),
+		f.Steps = append(f.Steps, finding.Cluster("Roll back the surge",
+			text.Command("podberth fix -n %s %s", pod.Namespace, "pod/"+pod.Name), "removes the replacement pod"),
+			finding.Cluster("Or finish the eviction",
+				text.Command("podberth evict -n %s %s --surge", pod.Namespace, pod.Name),
 				finding.Nothing))
 		a.Risks = append(a.Risks, *f)
 	}
@@ -158,11 +162,13 @@ func (a *analysis) findVersionRisks() {
 		}
 		fixed := fmt.Sprintf("1.%d.%d", running.Minor(), shutdownBugFixedIn[running.Minor()])
 		f := finding.New(finding.KnownBug, "shutdown-"+fixed, node.Subject(),
-			"This kubelet leaves terminated pods in endpoints after each node shutdown. Kubernetes %s fixes it.", fixed)
+			"This kubelet version leaves terminated pods in Service endpoints after a node shutdown. "+
+				"Kubernetes %s fixes the bug.", fixed)
 		f.Zone = node.Zone()
 		f.Add(finding.FromState, "the kubelet is %s (kubernetes/kubernetes#109718)", node.KubeletVersion)
 		f.Steps = append(f.Steps, a.drain(node,
-			"Upgrade the control plane and nodes to "+fixed+" or later; until then, drain before each shutdown"))
+			"Upgrade the control plane and nodes to "+fixed+
+				" or later. Until then, drain each node before you shut it down"))
 		a.Risks = append(a.Risks, *f)
 	}
 }

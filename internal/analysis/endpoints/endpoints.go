@@ -128,7 +128,8 @@ func (a *analysis) faultsIn(set *snapshot.EndpointSet, service *snapshot.Service
 	isSlice := set.Kind == snapshot.KindEndpointSlice
 	if set.Truncated {
 		a.Notes = append(a.Notes, finding.NewNote(serviceSubject(set.Namespace, set.Service),
-			"Endpoints %s is cut off at 1000 addresses, so only its EndpointSlices can show a missing pod.", set.Key))
+			"Endpoints %s is truncated at 1000 addresses, so only the EndpointSlices can show whether a pod "+
+				"is missing.", set.Key))
 	}
 	// A controller's Endpoints carry its marks; whoever writes their own may list what they like.
 	byController := set.ManagedBy == sliceController || !isSlice && (set.ManagedBy == "endpoint-controller" || !set.LastChange.IsZero())
@@ -168,13 +169,14 @@ func (a *analysis) leftoverFault(set *snapshot.EndpointSet, service *snapshot.Se
 		fault.kind, fault.why, fault.changed = orphanSlice, "has no Service", snapshot.Latest(set.Deleted, set.Created)
 		return fault, s.Coverage.Covers(snapshot.KindService, set.Namespace)
 	case set.Controller.Kind == snapshot.KindService && set.Controller.UID != service.UID && set.Controller.UID != "" && service.UID != "":
-		fault.kind, fault.why, fault.changed = orphanSlice, "belongs to an earlier Service of that name", service.Created
+		fault.kind, fault.why, fault.changed = orphanSlice, "belongs to a deleted Service that had the same name",
+			service.Created
 	case set.ManagedBy == mirrorController && len(service.Selector) > 0:
-		fault.kind, fault.why = leftoverMirror, "is a mirror from when the Service had no selector"
+		fault.kind, fault.why = leftoverMirror, "was mirrored from Endpoints when the Service had no selector"
 	case set.ManagedBy == mirrorController && !hasSource && s.Coverage.Covers(snapshot.KindEndpoints, set.Namespace):
 		fault.kind, fault.why = leftoverMirror, "mirrors an Endpoints object that is gone"
 	case set.ManagedBy == sliceController && len(service.Selector) == 0:
-		fault.kind, fault.why = selectorRemoved, "is left from when the Service had a selector"
+		fault.kind, fault.why = selectorRemoved, "is left over from when the Service had a selector"
 	default:
 		return fault, false
 	}
@@ -201,9 +203,9 @@ func (a *analysis) entryFault(set *snapshot.EndpointSet, service *snapshot.Servi
 		return is(terminalPod, endedAt(pod), strings.TrimSuffix("has "+strings.ToLower(string(pod.Phase))+" ("+pod.Reason+")", " ()"))
 	case endpoint.Pod.UID != "" && pod.UID != "" && pod.UID != endpoint.Pod.UID && (!slices.Contains(pod.IPs, endpoint.Address) || !pod.IsReady()):
 		fault.pod = nil
-		return is(gonePod, pod.Created, "was replaced by a new pod of that name")
+		return is(gonePod, pod.Created, "was replaced by a new pod with the same name")
 	case endpoint.Address.IsValid() && len(pod.IPs) > 0 && !slices.Contains(pod.IPs, endpoint.Address) && pod.IPs[0].Is4() == endpoint.Address.Is4():
-		return is(gonePod, pod.Ready().Since, "now has the address "+pod.IPs[0].String())
+		return is(gonePod, pod.Ready().Since, "now has the IP address "+pod.IPs[0].String())
 	}
 
 	// Without the Service, an entry that is ready but not serving is the only sign of publishNotReadyAddresses.
@@ -218,9 +220,11 @@ func (a *analysis) entryFault(set *snapshot.EndpointSet, service *snapshot.Servi
 	case node == nil && pod.Node != "" && s.Coverage.Covers(snapshot.KindNode, ""):
 		return is(deadNode, set.LastChange, "is on "+pod.Node+", which no longer exists")
 	case node != nil && node.IsSilent():
-		return is(deadNode, node.Ready().Since, "is on "+pod.Node+", which has stopped reporting, yet it is still marked Ready")
+		return is(deadNode, node.Ready().Since,
+			"is on "+pod.Node+", which has stopped reporting, but the pod is still marked Ready")
 	case node != nil && disruption.AnnouncesShutdown(node):
-		return is(dyingNode, node.Ready().Since, "is on "+pod.Node+", which is shutting down, yet it is still marked Ready")
+		return is(dyingNode, node.Ready().Since,
+			"is on "+pod.Node+", which is shutting down, but the pod is still marked Ready")
 	case service != nil && len(service.Selector) > 0 && len(pod.Labels) > 0 && !service.Selector.Selects(pod.Labels):
 		return is(outOfDate, set.LastChange, "no longer matches the selector")
 	}
@@ -281,7 +285,7 @@ func (a *analysis) controllerFault(service *snapshot.Service, sets []*snapshot.E
 			return set.Kind == kind && slices.ContainsFunc(set.Endpoints, matches)
 		})
 	}
-	fault := endpointFault{kind: unlistedPod, why: "is Ready, and in no " + string(kind)}
+	fault := endpointFault{kind: unlistedPod, why: "is Ready, but is not listed in any " + string(kind)}
 	switch exists := slices.ContainsFunc(sets, func(set *snapshot.EndpointSet) bool { return set.Kind == kind }); {
 	case kind == snapshot.KindEndpointSlice && (!exists || a.syncComplaint(service.Ref) != nil):
 		fault.kind = noController

@@ -15,17 +15,22 @@ import (
 const shownFaults = 4
 
 var faultWords = map[faultKind]struct{ variant, summary string }{
-	orphanSlice:     {"orphan-slice", "An EndpointSlice that outlived its Service still lists ready addresses."},
-	leftoverMirror:  {"leftover-mirror", "A mirrored EndpointSlice that nothing maintains still sends traffic to old addresses."},
-	selectorRemoved: {"selector-removed", "The Service lost its selector, but its old EndpointSlice still routes traffic and is never updated."},
-	terminalPod:     {"terminal-pod", "Traffic is routed to a pod that has ended."},
-	gonePod:         {"pod-gone", "Traffic is routed to an address that its pod no longer has."},
-	deadNode:        {"dead-node", "Traffic is routed to a pod on a dead node."},
-	dyingNode:       {"node-shutting-down", "Traffic is routed to a pod that a node shutdown is killing."},
-	outOfDate:       {"out-of-date", "The endpoints missed a change, and route traffic to a pod that should get none."},
-	noController:    {"controller-stuck", "The EndpointSlice controller is not keeping the Service up to date."},
-	unlistedPod:     {"pod-unlisted", "The Service has a ready pod, but its endpoints missed that and list none."},
-	stuckUnready:    {"stuck-unready", "A healthy pod gets no traffic: it was marked unready while its node was away, and never restored."},
+	orphanSlice: {"orphan-slice",
+		"An EndpointSlice still lists ready IP addresses, although its Service was deleted."},
+	leftoverMirror: {"leftover-mirror",
+		"A mirrored EndpointSlice is no longer updated, and still sends traffic to old IP addresses."},
+	selectorRemoved: {"selector-removed",
+		"The Service's selector was removed. Its old EndpointSlice still routes traffic, and is no longer updated."},
+	terminalPod: {"terminal-pod", "The Service sends traffic to a pod that has terminated."},
+	gonePod:     {"pod-gone", "The Service sends traffic to an IP address that its pod no longer has."},
+	deadNode:    {"dead-node", "The Service sends traffic to a pod on a dead node."},
+	dyingNode:   {"node-shutting-down", "The Service sends traffic to a pod on a node that is shutting down."},
+	outOfDate: {"out-of-date",
+		"The Service's endpoints are out of date, and send traffic to a pod that should not get any."},
+	noController: {"controller-stuck", "The EndpointSlice controller is not keeping the Service up to date."},
+	unlistedPod:  {"pod-unlisted", "The Service has a ready pod, but its endpoints list no ready pod."},
+	stuckUnready: {"stuck-unready", "A healthy pod gets no traffic. " +
+		"It was marked not Ready while its node was down, and was never marked Ready again."},
 }
 
 func serviceSubject(namespace, name string) finding.Subject {
@@ -45,7 +50,8 @@ func (a *analysis) report(service snapshot.Key, faults []endpointFault) {
 	})
 	if len(faults) == 0 {
 		a.Notes = append(a.Notes, finding.NewNote(subject,
-			"The endpoints of %s lag a change that is under a minute old. Look again if traffic fails.", service))
+			"The endpoints of %s do not yet show a change from the last minute. If traffic fails, diagnose again.",
+			service))
 		return
 	}
 	slices.SortStableFunc(faults, func(x, y endpointFault) int { return cmp.Compare(x.kind, y.kind) })
@@ -95,12 +101,12 @@ func (a *analysis) describeEndpoints(f *finding.Finding, faults []endpointFault)
 				where = append(where, string(other.set.Kind)+" "+other.set.Name)
 			}
 		}
-		f.Add(finding.FromState, "%s is ready in %s", key.Address, text.List(slices.Compact(where), 2))
+		f.Add(finding.FromState, "%s is listed as ready in %s", key.Address, text.List(slices.Compact(where), 2))
 		if holder := a.newHolderOf(key.Address, fault); holder != nil {
 			f.Add(finding.FromState, "%s now belongs to pod %s, which gets this Service's traffic", key.Address,
 				holder.Key)
 			if !strings.Contains(f.Summary, "another pod") {
-				f.Summary += " Its address now belongs to another pod."
+				f.Summary += " Its IP address now belongs to another pod."
 			}
 		}
 	}
@@ -159,41 +165,51 @@ func (a *analysis) adviseEndpoints(f *finding.Finding, key snapshot.Key, faults 
 		switch fault.kind {
 		case orphanSlice, leftoverMirror, selectorRemoved:
 			leftovers[fault.set] = true
-			propose(finding.DeleteEndpointSlice, fault.set.Ref, remove("Delete the leftover slice", fault.set.Ref, "ends traffic to the addresses in it"))
+			propose(finding.DeleteEndpointSlice, fault.set.Ref,
+				remove("Delete the leftover EndpointSlice", fault.set.Ref, "stops traffic to the IP addresses in it"))
 		case terminalPod, gonePod, outOfDate, unlistedPod:
 			if leftovers[fault.set] {
 				continue
 			}
 			if abandoned {
 				advise(finding.Read("See what the Service is meant to reach", text.Command("kubectl -n %s describe service %s", key.Namespace, key.Name)))
-				advise(remove("Nothing maintains these Endpoints: correct them, or delete them", fault.set.Ref, "ends all traffic to the Service"))
+				advise(remove("No controller updates these Endpoints. Correct them by hand, or delete them",
+					fault.set.Ref, "stops all traffic to the Service"))
 				continue
 			}
 			target := snapshot.Ref{Kind: snapshot.KindService, Key: key}
 			if service != nil {
 				target = service.Ref
 			}
-			propose(finding.NudgeService, target, finding.Cluster("Now: nudge the Service, so that its controllers look again", fix, finding.Nothing))
+			propose(finding.NudgeService, target,
+				finding.Cluster("Now: make Kubernetes rebuild the Service's endpoints", fix, finding.Nothing))
 			if fault.kind == terminalPod && fault.pod.Controller.Kind != snapshot.KindJob {
-				propose(finding.DeleteTerminalPod, fault.pod.Ref, remove("If the entry stays, delete the dead pod", fault.pod.Ref, "its logs are lost"))
+				propose(finding.DeleteTerminalPod, fault.pod.Ref, remove(
+					"If the endpoint is still listed, delete the terminated pod", fault.pod.Ref, "its logs are lost"))
 			}
 			if fault.set != nil && fault.set.Kind == snapshot.KindEndpoints && fault.kind != terminalPod {
 				lastResorts = append(lastResorts, fault.set)
 			}
 		case deadNode:
-			propose(finding.MarkPodUnready, fault.pod.Ref, finding.Cluster("Now, if the node is really down: mark its pod unready; a nudge cannot help",
+			propose(finding.MarkPodUnready, fault.pod.Ref, finding.Cluster(
+				"Now: if the node is really down, mark its pod as not Ready. Rebuilding the endpoints will not help",
 				fix+" --mark-unready", "the pod gets no traffic until its kubelet is back"))
 		case dyingNode:
-			advise(finding.Read("The entry goes when the pod has stopped. Next time, drain before the shutdown; this shows who is shutting down", "podberth status"))
+			advise(finding.Read("See who is shutting the node down. The endpoint is removed once the pod stops. "+
+				"Next time, drain the node first", "podberth status"))
 		case stuckUnready:
-			advise(finding.Cluster("Replace the pod; or restart its node's kubelet, which then reports it anew",
+			advise(finding.Cluster(
+				"Replace the pod. Or restart the kubelet on its node, which then reports the pod's status again",
 				text.Command("podberth evict -n %s %s", fault.pod.Namespace, fault.pod.Name), "restarts a pod that gets no traffic"))
 		case noController:
-			advise(finding.Read("Find the leading kube-controller-manager, check that its endpointslice controller is on, and restart it",
+			advise(finding.Read("Find the kube-controller-manager leader, check that its endpointslice controller is "+
+				"enabled, and restart it",
 				"kubectl -n kube-system get lease kube-controller-manager"))
 		}
 	}
 	for _, set := range lastResorts {
-		propose(finding.DeleteEndpoints, set.Ref, remove("If the Endpoints stay wrong, delete them; they are made anew", set.Ref, "whatever reads Endpoints sees none for a moment"))
+		propose(finding.DeleteEndpoints, set.Ref, remove(
+			"If the Endpoints are still wrong, delete them. Kubernetes creates them again", set.Ref,
+			"clients that read Endpoints see none for a moment"))
 	}
 }

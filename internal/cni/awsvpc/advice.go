@@ -14,7 +14,7 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-var tryPrefixes = []finding.Step{finding.Read("Or see whether the subnets can take prefix delegation",
+var tryPrefixes = []finding.Step{finding.Read("Or check whether the subnets have room for prefix delegation",
 	"podberth capacity --set "+prefixSetting+"=true")}
 
 // RangeAdvice implements cni.RangeAdviser.
@@ -47,12 +47,13 @@ func (a *allocator) addSubnet(subnet cloud.NewSubnet, nodes []*snapshot.Node) []
 	if name := n.settings["CLUSTER_NAME"]; name != "" && existing != nil && existing.Tags[subnetRoleTag] != "" {
 		tags += " " + text.Quote("Key="+clusterTagPrefix+name+",Value=shared")
 	}
-	steps = append(steps, finding.Cloud("Tag it for the CNI; each node with an interface to spare then draws from it",
-		aws.CLI(a.snapshot)+" ec2 create-tags --resources "+subnet.Word()+tags, finding.Nothing))
+	steps = append(steps,
+		finding.Cloud("Tag the subnet for the CNI. Each node that can attach another ENI then uses it",
+			aws.CLI(a.snapshot)+" ec2 create-tags --resources "+subnet.Word()+tags, finding.Nothing))
 	if n.isDiscoveryOff() {
 		steps = append(steps, setEnv("Let the CNI look for tagged subnets", "ENABLE_SUBNET_DISCOVERY=true"))
 	}
-	nodeGroup.Text = "If new nodes are to start there too: " + strings.ToLower(nodeGroup.Text[:1]) + nodeGroup.Text[1:]
+	nodeGroup.Text = "To launch new nodes in it too: " + strings.ToLower(nodeGroup.Text[:1]) + nodeGroup.Text[1:]
 	return append(steps, nodeGroup)
 }
 
@@ -63,7 +64,7 @@ func (n *nodeState) pointENIConfigAt(subnet string) finding.Step {
 	if n.eniConfig != nil {
 		patch := `"$(` + fill(`{"spec":{"subnet":"%s"}}`) + `)"`
 		return finding.Cluster("Point ENIConfig "+name+
-			" at it; interfaces that are already attached stay where they are",
+			" at the subnet. ENIs that are already attached stay in their old subnet",
 			text.Command("kubectl patch eniconfig %s --type merge -p ", name)+patch, finding.Nothing)
 	}
 	var groups []string

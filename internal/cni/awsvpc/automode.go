@@ -44,13 +44,16 @@ func (n *nodeState) underAutoMode(g cni.Growth) cni.Growth {
 func (n *nodeState) autoModeGap() snapshot.Gap {
 	if _, isKnown := n.autoModePodSubnets(); isKnown {
 		return snapshot.Gap{
-			Kind: "AutoMode", Summary: "Auto Mode decides by itself what a node keeps ready, so its counts are ranges.",
-			Remedy: "The lower end always holds.",
+			Kind: "AutoMode", Summary: "EKS Auto Mode decides how many spare IP addresses a node keeps, so its " +
+				"counts are shown as ranges.",
+			Remedy: "You can rely on the lower number.",
 		}
 	}
 	return snapshot.Gap{
-		Kind:    karpenter.KindAutoModeClass,
-		Summary: "Auto Mode may use other subnets, and carries on when /28 blocks run out, so its counts are ranges.",
-		Remedy:  "Add this file with -f, and the subnets that it selects.", Command: karpenter.SaveFor(n.node),
+		Kind: karpenter.KindAutoModeClass,
+		Summary: "EKS Auto Mode may use other subnets, and keeps working when /28 blocks run out, so its counts are " +
+			"shown as ranges.",
+		Remedy:  "Run this and pass the file with -f, together with the subnets that it selects:",
+		Command: karpenter.SaveFor(n.node),
 	}
 }

@@ -56,33 +56,39 @@ func (a *allocator) Gaps() []snapshot.Gap {
 			gaps = append(gaps, gap)
 		}
 	}
-	summary := "No AWS subnets were read, so free addresses and /28 blocks are not known."
+	summary := "No AWS subnets were read, so the free IP addresses and /28 blocks are not known."
 	if len(s.Cloud.Subnets) > 0 {
-		summary = "The AWS evidence does not show " + text.List(unseen, 2) + ": it may be older, or of another account, region or VPC."
+		summary = "The AWS data does not include " + text.List(unseen, 2) +
+			". It may be out of date, or come from another account, region or VPC."
 	}
 	add(len(unseen) > 0 || len(s.Nodes) == 0 && len(s.Events)+len(s.Logs) > 0, snapshot.Gap{
-		Kind: snapshot.KindSubnet, Summary: summary, Remedy: "Run with the cluster's AWS credentials, or add these files with -f.", MayHideCause: true,
+		Kind: snapshot.KindSubnet, Summary: summary, Remedy: "Run with the cluster's AWS credentials, or run these " +
+			"commands and pass the files with -f:", MayHideCause: true,
 		Command: save.SaveSubnets + "; " + save.SaveInterfaces,
 	})
 	add(len(unlisted) > 0, snapshot.Gap{
-		Kind: snapshot.KindInterface, Summary: "Network interfaces were not read, so /28 blocks, warm addresses and leaks are not known.",
-		Remedy: "Add this file with -f.", Command: save.SaveInterfaces, MayHideCause: true,
+		Kind:    snapshot.KindInterface,
+		Summary: "The ENIs were not read, so free /28 blocks, warm IP addresses and leaks are not known.",
+		Remedy:  "Run this and pass the file with -f:", Command: save.SaveInterfaces, MayHideCause: true,
 	})
 	add(len(unconfigured) > 0, snapshot.Gap{
 		Kind: KindENIConfig, Summary: "Custom networking is on, but no ENIConfig was read.",
-		Remedy: "Add this file with -f.", Command: "kubectl get eniconfigs -o yaml > eniconfigs.yaml", MayHideCause: true,
+		Remedy: "Run this and pass the file with -f:", Command: "kubectl get eniconfigs -o yaml > eniconfigs.yaml",
+		MayHideCause: true,
 	})
 	if agent := a.agents.Component(&snapshot.Node{}); agent != nil {
 		add(len(agent.Unread) > 0, snapshot.Gap{
 			Kind: "Settings", MayHideCause: true,
 			Summary: "aws-node takes settings from a ConfigMap or a Secret (" + text.List(agent.Unread, 3) +
-				"), so the counts use its defaults for them.",
-			Remedy:  "This shows their values.",
+				"), so podberth assumes the defaults for them.",
+			Remedy:  "This command shows their values:",
 			Command: "kubectl -n kube-system set env daemonset/aws-node -c aws-node --list --resolve",
 		})
 	}
 	add(unreserved != "", snapshot.Gap{
-		Kind: snapshot.KindReservation, Summary: "CIDR reservations were not read.", Remedy: "Add this file with -f, for each pod subnet.",
+		Kind: snapshot.KindReservation, Summary: "Subnet CIDR reservations were not read, so the counts of free IP " +
+			"addresses and /28 blocks may be inexact.",
+		Remedy:  "Run this for each pod subnet, and pass the files with -f:",
 		Command: aws.Provider.Prefixes.SaveReservations(unreserved),
 	})
 	return gaps

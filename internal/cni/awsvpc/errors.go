@@ -56,9 +56,11 @@ var symptoms = cni.Symptoms{
 	}},
 	Errors: []cni.KnownError{{
 		Phrases: waitsForIPAMD, Topic: cni.AgentHealth,
-		Summary: "aws-node's ipamd does not start. It is most often denied by IAM, or cannot reach the API server.",
+		Summary: "ipamd, the IP address manager in aws-node, does not start. " +
+			"Usually IAM denies its calls, or it cannot reach the API server.",
 		Steps: func(c *cni.Case) []finding.Step {
-			return []finding.Step{c.HostLog("Read why in ipamd.log; -f takes it too", "aws-routed-eni/ipamd.log")}
+			return []finding.Step{c.HostLog("Read the reason in ipamd.log. You can also pass the log with -f",
+				"aws-routed-eni/ipamd.log")}
 		},
 	}},
 	Recoveries: []cni.Recovery{
@@ -71,15 +73,15 @@ var symptoms = cni.Symptoms{
 	},
 	ScaleUps: []cni.ScaleUpError{{
 		Phrases: noBlocks, Code: finding.SubnetFragmented, Subnet: subnetID,
-		Step: finding.Read("See how to free a block, or where to add a subnet", "podberth defrag"),
+		Step: finding.Read("See how to free a /28 block, or where to add a subnet", "podberth defrag"),
 	}, {
 		Phrases: phrase.Join(noFreeAddresses,
 			phrase.Network("not enough free addresses in subnet", "does not have enough free addresses",
 				"InsufficientFreeAddresses")),
 		Code:   finding.SubnetExhausted,
 		Subnet: subnetID,
-		Step: finding.Cloud("Add a subnet, and give it to the node group; this finds a free range",
-			"podberth capacity --propose-subnet", finding.Nothing),
+		Step: finding.Read("Find a free CIDR for a new subnet, then add the subnet to the node group",
+			"podberth capacity --propose-subnet"),
 	}},
 }
 
@@ -97,12 +99,13 @@ func cloudSteps(c *cni.Case, failure cni.CloudFailure, message cni.Message) []fi
 		if config := eni.ParseConfig(c.Agent.Pod.Component.Settings); config.Prefixes && config.WarmPrefix == 0 {
 			change += " WARM_PREFIX_TARGET=1" // With prefixes, aws-node refuses to start without some target.
 		}
-		step := setEnv("Make fewer calls: without address targets, a node takes a whole interface or prefix at a time",
+		step := setEnv("Make fewer EC2 calls. Without IP targets, a node takes a whole ENI or prefix at a time",
 			change)
-		step.Disrupts = "restarts aws-node; nodes then hold more addresses"
+		step.Disrupts = "restarts aws-node, and nodes then hold more IP addresses"
 		return []finding.Step{step}
 	case failure == cni.Unseen && (c.Agent.Role == Agent || c.HasMessage(notAssigned)):
-		step := c.HostLog("Read EC2's answers in ipamd's log; -f takes it too", "aws-routed-eni/ipamd.log")
+		step := c.HostLog("Look for EC2 errors in ipamd.log. You can also pass the log with -f",
+			"aws-routed-eni/ipamd.log")
 		return []finding.Step{step}
 	}
 	return nil
@@ -113,12 +116,13 @@ func install(c *cni.Case) []finding.Step {
 	switch s := c.Snapshot; {
 	case c.Node.Labels[computeType] == "hybrid":
 		return []finding.Step{finding.Read(
-			"Install Cilium or Calico with an affinity for hybrid nodes, where aws-node must not run; "+
-				"this shows what runs now",
+			"See which DaemonSets run now. Then install Cilium or Calico with an affinity for hybrid nodes. "+
+				"aws-node must not run on them",
 			"kubectl get daemonsets -A -o wide")}
 	case !s.Runs(Agent) && aws.Provider.Runs(c.Node) && isEKS(c.Node) && !isAutoMode(c.Node):
 		return []finding.Step{finding.Cloud(
-			"Unless another CNI is meant to run, add the VPC CNI; Auto Mode networks only its own nodes",
+			"Install the VPC CNI add-on, unless you plan to use another CNI. "+
+				"Auto Mode provides networking only for its own nodes",
 			aws.CLI(s)+text.Command(" eks create-addon --cluster-name %s --addon-name vpc-cni",
 				cmp.Or(aws.ClusterName(s), "CLUSTER")), finding.Nothing)}
 	}

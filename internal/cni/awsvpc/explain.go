@@ -66,7 +66,7 @@ func (q nodeCheck) checkSubnet() {
 
 func (q nodeCheck) noteUnseenErrors() {
 	if q.IsHarmed() {
-		q.Unsure(cni.CloudAPI, "EC2's answers reach only ipamd's log on the host")
+		q.Unsure(cni.CloudAPI, "EC2 errors appear only in ipamd.log on the node")
 	}
 }
 
@@ -122,33 +122,37 @@ func (q nodeCheck) checkSettings() {
 	lacksPrefixes := q.ipv6 && !q.settings.IsOn("ENABLE_PREFIX_DELEGATION")
 	switch {
 	case q.IsHarmed() && q.HasMessage(badSettings), q.Agent.IsDown() && lacksPrefixes:
-		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "rejected-settings", q.Subject(), "aws-node refuses to start with its settings.")
+		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "rejected-settings", q.Subject(),
+			"aws-node refuses to start, because its settings are invalid.")
 		f.Add(finding.FromState, "aws-node runs with %s", q.mode())
 		q.Cite(f, badSettings)
-		f.Steps = append(f.Steps, finding.Read("Correct the settings: IPv6 needs prefix delegation, and prefixes need a warm target",
+		f.Steps = append(f.Steps, finding.Read("See the settings, then correct them. "+
+			"IPv6 needs prefix delegation, and prefix delegation needs a warm target",
 			"kubectl -n kube-system set env daemonset/aws-node -c aws-node --list"))
 		f.Explains |= cni.AgentDown
 	case q.onlyBranchesWait() && q.HasMessage(badGroup):
 		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "security-group", q.Subject(), "EC2 rejects a security group that the pods' SecurityGroupPolicy names.")
 		q.Cite(f, badGroup)
-		f.Steps = append(f.Steps, finding.Read("Correct the policy's group IDs, then recreate the pods",
+		f.Steps = append(f.Steps, finding.Read("See the policy, correct its security group IDs, then recreate the pods",
 			text.Command("kubectl -n %s get securitygrouppolicies -o yaml", q.Stuck[0].NamespaceInCommand())))
 	case q.IsHarmed() && q.HasMessage(notAnnotated):
 		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "annotation-refused", q.Subject(),
 			"The pod has a branch ENI, but the API server refuses the annotation that tells the CNI about it.")
 		q.Cite(f, notAnnotated)
-		f.Advise(finding.Read("Find the webhook that changes or denies updates of pods, and limit it to their creation",
+		f.Advise(finding.Read("Find the webhook that changes or denies pod updates, and limit it to pod creation",
 			"kubectl get mutatingwebhookconfigurations,validatingwebhookconfigurations -o yaml"))
 	case q.lacksWindowsIPAM():
 		q.failWindowsIPAM()
 	case q.config.CapsPool() && q.Waits() && q.inUse.AtLeast(cni.Known(max(q.ceiling(), q.held))) && !q.inUse.AtLeast(q.limit()):
 		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "pool-capped", q.Subject(),
-			"MINIMUM_IP_TARGET is set without WARM_IP_TARGET, so the node never takes more than %d addresses.", q.ceiling())
-		f.Add(finding.FromState, "aws-node has MINIMUM_IP_TARGET=%d, and %s pods hold an address", q.config.MinimumIP, q.inUse)
+			"MINIMUM_IP_TARGET is set without WARM_IP_TARGET, so the node never takes more than %d IP addresses.",
+			q.ceiling())
+		f.Add(finding.FromState, "aws-node has MINIMUM_IP_TARGET=%d, and %s pods have an IP address",
+			q.config.MinimumIP, q.inUse)
 		f.Steps = append(f.Steps, letPoolGrow)
 	}
 	if q.ipv6 {
-		q.Pass(cni.NodeLimit, "an IPv6 prefix serves any number of pods")
+		q.Pass(cni.NodeLimit, "an IPv6 prefix has room for any number of pods")
 	} else {
 		q.citePodError()
 	}
@@ -163,15 +167,15 @@ func (q nodeCheck) lacksWindowsIPAM() bool {
 
 func (q nodeCheck) failWindowsIPAM() {
 	f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "windows-ipam-off", q.Subject(),
-		"Address management for Windows nodes is switched off.")
+		"IP address management (IPAM) for Windows nodes is turned off.")
 	if q.Snapshot.ConfigMap("amazon-vpc-cni")["enable-windows-ipam"] == "false" {
 		f.Add(finding.FromState, "ConfigMap amazon-vpc-cni has enable-windows-ipam: false")
 	} else {
 		f.Confidence = finding.Likely
-		f.Add(finding.FromState, "%s offers no %s, and the evidence shows no enable-windows-ipam", q.NodeName(),
+		f.Add(finding.FromState, "%s offers no %s, and no enable-windows-ipam setting was found", q.NodeName(),
 			windowsAddress)
 	}
-	f.Advise(finding.Cluster("Switch it on, then recreate the pods",
+	f.Advise(finding.Cluster("Turn on Windows IPAM, then recreate the pods",
 		`kubectl -n kube-system patch configmap amazon-vpc-cni -p '{"data":{"enable-windows-ipam":"true"}}' || `+
 			"kubectl -n kube-system create configmap amazon-vpc-cni --from-literal enable-windows-ipam=true",
 		finding.Nothing))
@@ -183,11 +187,11 @@ func (q nodeCheck) checkPodSubnet() bool {
 	problem, proven := q.podSubnetProblem()
 	switch {
 	case problem == "" && len(q.newSubnets) > 0:
-		q.Pass(cni.PodSubnet, "new interfaces go to %s", text.List(q.newSubnets, 2))
+		q.Pass(cni.PodSubnet, "new ENIs are created in %s", text.List(q.newSubnets, 2))
 		return true
 	case problem == "":
 		if q.config.CustomNetworking || !q.configKnown {
-			q.Unsure(cni.PodSubnet, "aws-node's settings and ENIConfigs were not both read")
+			q.Unsure(cni.PodSubnet, "aws-node's settings or the ENIConfigs were not read")
 		}
 		return true
 	case !q.IsHarmed() && (!q.IsSettled() || q.held > 0 || q.inUse.Value > 0):
@@ -196,17 +200,21 @@ func (q nodeCheck) checkPodSubnet() bool {
 	}
 	if other := q.configOfZone(); other != nil && q.config.CustomNetworking {
 		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "eniconfig-not-selected", q.Subject(),
-			"The node does not select ENIConfig %s, which has its zone's pod subnet.", other.Name)
+			"The node does not use ENIConfig %s, which has the pod subnet for its zone.", other.Name)
 		f.Explains |= cni.AgentDown
 		f.Add(finding.FromState, "%s", problem)
-		fix := finding.Cluster("Point the node at it", text.Command("kubectl label node %s %s --overwrite",
-			q.NodeName(), "vpc.amazonaws.com/externalEniConfig="+other.Name), finding.Nothing)
-		f.Steps = append(append(f.Steps, fix), q.RestartAgent("Restart aws-node there")...)
-		f.Steps = append(f.Steps, setEnv("For good: name ENIConfigs after zones, and select by zone", "ENI_CONFIG_LABEL_DEF=topology.kubernetes.io/zone"))
+		fix := finding.Cluster("Label the node so that it uses this ENIConfig",
+			text.Command("kubectl label node %s %s --overwrite",
+				q.NodeName(), "vpc.amazonaws.com/externalEniConfig="+other.Name), finding.Nothing)
+		f.Steps = append(append(f.Steps, fix), q.RestartAgent("Restart aws-node on the node")...)
+		f.Steps = append(f.Steps, setEnv(
+			"Permanent fix: name each ENIConfig after its zone, and select it by the zone label",
+			"ENI_CONFIG_LABEL_DEF=topology.kubernetes.io/zone"))
 		return false
 	}
 
-	f := q.Fail(cni.PodSubnet, finding.PodSubnetMissing, "none", q.ZoneSubject(), "The CNI knows no pod subnet in %s, so nodes there get no pod addresses.", zone)
+	f := q.Fail(cni.PodSubnet, finding.PodSubnetMissing, "none", q.ZoneSubject(),
+		"The CNI has no pod subnet in %s, so pods in that zone get no IP address.", zone)
 	f.Explains |= cni.AgentDown
 	if !proven {
 		f.Confidence = finding.Likely
@@ -220,8 +228,8 @@ func (q nodeCheck) checkPodSubnet() bool {
 		f.Add(finding.FromState, "the ENIConfigs are %s", text.List(names, 4))
 	}
 	q.Cite(f, noENIConfig)
-	f.Steps = append(f.Steps, cni.ProposeSubnet("Give the CNI a pod subnet in the zone; this prints the commands", q.Node.Zone()))
-	f.Steps = append(f.Steps, q.RestartAgent("Then restart aws-node there")...)
+	f.Steps = append(f.Steps, cni.ProposeSubnet("Get the commands that add a pod subnet in this zone", q.Node.Zone()))
+	f.Steps = append(f.Steps, q.RestartAgent("Then restart aws-node on the node")...)
 	return false
 }
 
@@ -234,7 +242,8 @@ func (q nodeCheck) podSubnetProblem() (problem string, proven bool) {
 	case q.eniConfig != nil && len(q.newSubnets) == 0:
 		return fmt.Sprintf("ENIConfig %s names %s, which is in %s", q.eniConfigName, q.eniConfig.Subnet, s.Subnet(q.eniConfig.Subnet).Zone), true
 	case q.eniConfig != nil && q.home != nil && q.podInterfaces == 0 && s.Subnet(q.eniConfig.Subnet) == nil && s.Coverage.Covers(snapshot.KindSubnet, ""):
-		return fmt.Sprintf("ENIConfig %s names %s, which the VPC does not have", q.eniConfigName, cmp.Or(q.eniConfig.Subnet, "no subnet")), true
+		return fmt.Sprintf("ENIConfig %s names %s, which is not in the VPC", q.eniConfigName,
+			cmp.Or(q.eniConfig.Subnet, "no subnet")), true
 	case q.eniConfig != nil:
 		return "", false
 	case q.config.CustomNetworking && len(q.Node.Labels) > 0 && s.Coverage.Covers(KindENIConfig, ""):
@@ -289,40 +298,47 @@ func (q nodeCheck) checkLimit() {
 	case !limit.Known:
 		q.Unsure(cni.NodeLimit, "the limits of the node's instance type are not known")
 	case !q.inUse.Known || !modeKnown:
-		q.Unsure(cni.NodeLimit, "the node's pods and aws-node's settings were not both read")
+		q.Unsure(cni.NodeLimit, "the node's pods or aws-node's settings were not read")
 	default:
-		q.Pass(cni.NodeLimit, "%s of %s addresses are in use", q.inUse, limit)
+		q.Pass(cni.NodeLimit, "%s of %s IP addresses are in use", q.inUse, limit)
 	}
 }
 
 func (q nodeCheck) failLimit(limit cni.Number, proven bool) {
-	f := q.Fail(cni.NodeLimit, finding.NodeIPLimit, "eni-slots", q.Subject(), "The node's interfaces have no slot for another pod address.")
+	f := q.Fail(cni.NodeLimit, finding.NodeIPLimit, "eni-slots", q.Subject(),
+		"The node has reached its IP address limit: its ENIs cannot hold another pod IP address.")
 	if !proven {
 		f.Confidence = finding.Likely
 	}
 	if limit.Known && q.inUse.Known {
-		f.Add(finding.FromState, "%s with %s holds %s pod addresses, and %s pods have one", q.shape.Name, q.mode(), limit, q.inUse)
+		f.Add(finding.FromState, "%s (%s) allows %s pod IP addresses, and %s are in use", q.shape.Name, q.mode(),
+			limit, q.inUse)
 	}
 	if q.stranded > 0 {
-		f.Add(finding.FromCloud, "%s from before prefix delegation still take slots", text.Count(q.stranded, "single address"))
+		f.Add(finding.FromCloud, "ENI slots are still taken by %s from before prefix delegation",
+			text.Count(q.stranded, "secondary IP address"))
 	}
 	q.Cite(f, noSlots)
 	if q.stranded > 0 {
-		f.Steps = append(f.Steps, q.Drain("Drain the node and replace it, so that its slots hold prefixes"))
+		f.Steps = append(f.Steps, q.Drain("Drain and replace the node, so that all its ENI slots can hold prefixes"))
 	}
 	if maxPods := q.Node.MaxPods(); limit.Known && maxPods > limit.Value+eni.HostNetworkPods && q.stranded == 0 {
 		f.Add(finding.FromState, "max-pods is %d, so the scheduler keeps sending pods", maxPods)
-		f.Steps = append(f.Steps, finding.Cloud(fmt.Sprintf("Set max-pods to %d in the node group, so that the scheduler stops in time", limit.Value+eni.HostNetworkPods),
-			text.Command("podberth capacity --zone %s", cmp.Or(q.Node.Zone(), "ZONE")), "takes effect as nodes are replaced"))
+		f.Steps = append(f.Steps, finding.Read(fmt.Sprintf("See the zone's capacity. Then set max-pods to %d in the "+
+			"node group, so that the scheduler stops at the limit. This takes effect as nodes are replaced",
+			limit.Value+eni.HostNetworkPods),
+			text.Command("podberth capacity --zone %s", cmp.Or(q.Node.Zone(), "ZONE"))))
 	}
 	if q.config.MaxENI > 0 && q.config.MaxENI < q.shape.Interfaces {
-		f.Add(finding.FromState, "MAX_ENI=%d holds it below its type's %d interfaces", q.config.MaxENI, q.shape.Interfaces)
-		f.Steps = append(f.Steps, setEnv("Let nodes use all their interfaces", "MAX_ENI-"))
+		f.Add(finding.FromState, "MAX_ENI=%d limits the node, although its instance type allows %d ENIs",
+			q.config.MaxENI, q.shape.Interfaces)
+		f.Steps = append(f.Steps, setEnv("Let nodes use all their ENIs", "MAX_ENI-"))
 	} else {
 		f.Steps = append(f.Steps, q.largerType()...)
 	}
 	if !q.config.Prefixes && (q.shape.SupportsPrefixes || q.shape.Interfaces == 0) {
-		f.Steps = append(f.Steps, finding.Read("Or see whether the subnets can take prefix delegation, 16 addresses a slot",
+		f.Steps = append(f.Steps, finding.Read(
+			"Or check whether the subnets have room for prefix delegation, which gives 16 IP addresses per ENI slot",
 			"podberth capacity --set ENABLE_PREFIX_DELEGATION=true"))
 	}
 }
@@ -333,8 +349,11 @@ func (q nodeCheck) largerType() []finding.Step {
 	if !found {
 		return nil
 	}
-	return []finding.Step{finding.Cloud(fmt.Sprintf("Add nodes of %s, which holds %d pod addresses; this checks that they fit", larger.Name, q.config.AddressLimit(larger)),
-		text.Command("podberth capacity --add-nodes 1 --instance-type %s --zone %s", larger.Name, cmp.Or(q.Node.Zone(), "ZONE")), finding.Nothing)}
+	return []finding.Step{finding.Read(fmt.Sprintf(
+		"Check that a node of type %s fits, then add such nodes. Each holds %d pod IP addresses", larger.Name,
+		q.config.AddressLimit(larger)),
+		text.Command("podberth capacity --add-nodes 1 --instance-type %s --zone %s", larger.Name,
+			cmp.Or(q.Node.Zone(), "ZONE")))}
 }
 
 func (q nodeCheck) checkUsedUp() {
@@ -351,10 +370,10 @@ func (q nodeCheck) checkNotOffered() {
 	if name == "" {
 		return
 	}
-	step := q.AskAgent("See why the node does not offer it")
+	step := q.AskAgent("See why the node does not offer this resource")
 	if name == cni.BranchENI {
-		step = q.DescribeNode("See why it has no trunk: that takes ENABLE_POD_ENI=true, a free interface slot, " +
-			"and a Nitro type outside the t family")
+		step = q.DescribeNode("See why the node has no trunk ENI. " +
+			"It needs ENABLE_POD_ENI=true, room for one more ENI, and a Nitro instance type outside the t family")
 	}
 	q.Cite(q.FailNotOffered(name, step), noTrunk)
 }
@@ -370,10 +389,12 @@ func (q nodeCheck) checkCordon() {
 	if !isFrozen || len(q.Stuck) == 0 || !q.isUsedUp() || !q.waitsForPool() {
 		return
 	}
-	f := q.Suspect(cni.Configuration, finding.CNIConfigInvalid, "cordoned", q.Subject(), "ipamd adds no addresses to a cordoned node, and this one has used up its own.")
+	f := q.Suspect(cni.Configuration, finding.CNIConfigInvalid, "cordoned", q.Subject(),
+		"The node has used all its IP addresses, and aws-node adds no more while the node is cordoned.")
 	f.Add(finding.FromState, "%s, and is cordoned", q.holding())
-	f.Steps = append(f.Steps, finding.Read("See who cordoned it, and uncordon it if you may", "podberth status"),
-		setEnv("Or let ipamd work on cordoned nodes", "AWS_MANAGE_ENIS_NON_SCHEDULABLE=true"))
+	f.Steps = append(f.Steps,
+		finding.Read("See who cordoned the node, and uncordon it if that is safe", "podberth status"),
+		setEnv("Or let aws-node add IP addresses to cordoned nodes", "AWS_MANAGE_ENIS_NON_SCHEDULABLE=true"))
 }
 
 // checkDatastore looks for addresses that ipamd has booked to pods that are gone.
@@ -386,14 +407,15 @@ func (q nodeCheck) checkDatastore() {
 		return
 	}
 	f := q.Suspect(cni.Leaks, finding.IPLeak, "ipamd-datastore", q.Subject(),
-		"ipamd says that it has no address, though %d of the node's %d have no pod.", unused, q.held)
-	f.Add(finding.FromCloud, "the node's interfaces hold %d pod addresses, and %s pods have one", q.held, q.inUse)
-	f.Steps = append(f.Steps, finding.Read("See which pods ipamd has booked them to", q.OnHost("curl -s localhost:61679/v1/enis")))
+		"aws-node reports no free IP address, although no pod uses %d of the node's %d IP addresses.", unused, q.held)
+	f.Add(finding.FromCloud, "the node's ENIs hold %d pod IP addresses, and pods use %s", q.held, q.inUse)
+	f.Steps = append(f.Steps,
+		finding.Read("See which pods aws-node has assigned them to", q.OnHost("curl -s localhost:61679/v1/enis")))
 	f.Steps = append(f.Steps, q.RestartAgent("Restart aws-node, which rebuilds its records")...)
-	f.Steps = append(f.Steps, q.Drain("If they stay booked, drain the node and replace it"))
+	f.Steps = append(f.Steps, q.Drain("If the IP addresses are still not released, drain and replace the node"))
 }
 
 func setEnv(what, assignment string) finding.Step {
 	return finding.Cluster(what, "kubectl -n kube-system set env daemonset/aws-node -c aws-node "+assignment,
-		"restarts aws-node on every node; running pods keep their addresses")
+		"restarts aws-node on every node; running pods keep their IP addresses")
 }

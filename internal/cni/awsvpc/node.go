@@ -358,20 +358,24 @@ func (n *nodeState) addGap(count *cni.Count) {
 		count.Gap = n.autoModeGap()
 	case !n.node.IsWindows():
 		count.Gap = snapshot.Gap{
-			Kind: snapshot.KindDaemonSet, Summary: "aws-node was not read, so what a new node takes is not known.",
-			Remedy: "Add this file with -f.", Command: "kubectl -n kube-system get daemonset aws-node -o yaml > aws-node.yaml",
+			Kind: snapshot.KindDaemonSet, Summary: "aws-node's settings were not read, so it is not known how many " +
+				"IP addresses a new node takes.",
+			Remedy:  "Run this and pass the file with -f:",
+			Command: "kubectl -n kube-system get daemonset aws-node -o yaml > aws-node.yaml",
 		}
 	case n.offersNoAddress():
 		count.Limit, count.LimitedBy = cni.Number{}, ""
 		count.Gap = snapshot.Gap{
-			Kind: snapshot.KindConfigMap, Summary: "A Windows node offers no " + string(windowsAddress) + ", so it may give out no address.",
-			Remedy: "Check that enable-windows-ipam is true.", Command: showWindowsSettings,
+			Kind:    snapshot.KindConfigMap,
+			Summary: "A Windows node offers no " + string(windowsAddress) + ", so its pods may get no IP address.",
+			Remedy:  "Check that enable-windows-ipam is true.", Command: showWindowsSettings,
 		}
 	default:
 		count.Limit = cni.Known(int(n.node.Capacity[windowsAddress]))
 		count.Gap = snapshot.Gap{
-			Kind: snapshot.KindConfigMap, Summary: "The warm targets of Windows nodes are not read, so the number of further ones is a range.",
-			Remedy: "The lower end holds for any target.", Command: showWindowsSettings,
+			Kind: snapshot.KindConfigMap, Summary: "podberth does not read the warm targets of Windows nodes, so the " +
+				"number of new nodes that fit is shown as a range.",
+			Remedy: "You can rely on the lower number, whatever the targets are.", Command: showWindowsSettings,
 		}
 	}
 }

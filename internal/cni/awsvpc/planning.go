@@ -24,8 +24,8 @@ const (
 var planning = cni.Planning{
 	Switches: []string{prefixSetting},
 	Numbers:  []string{warmENISetting, warmPrefixSetting, "WARM_IP_TARGET", "MINIMUM_IP_TARGET"},
-	Owner: "the AWS VPC CNI, and the evidence shows no aws-node on any node. " +
-		"If the cluster runs it, pass it with -f:\n" + cni.SaveCluster,
+	Owner: "the AWS VPC CNI, but aws-node was not found on any node. " +
+		"If the cluster runs it, run this and pass the file with -f:\n" + cni.SaveCluster,
 }
 
 // Tune implements cni.Tuner. The settings do not reach Windows, Auto Mode or IPv6 nodes.
@@ -47,7 +47,8 @@ func (a *allocator) Tune(settings snapshot.Settings, nodes []*snapshot.Node) *cn
 	for _, node := range nodes {
 		tuning.Counts[node.Name] = restarted.newState(node, tuning.Settings).count()
 	}
-	tuning.Apply = setEnv("Apply it; set it in the add-on or chart too, or that will undo it",
+	tuning.Apply = setEnv(
+		"Apply the setting. Also set it in the EKS add-on or Helm chart, which would otherwise undo it",
 		text.Words(cni.Assignments(tuning.Settings)))
 	tuning.Terraform = aws.AddOnValues(a.snapshot, tuning.Settings)
 	return tuning
@@ -74,8 +75,8 @@ func checkTargets(tuning *cni.Tuning, config eni.Config) {
 			return
 		}
 		tuning.Settings[warmPrefixSetting] = "1"
-		notef("This assumes WARM_PREFIX_TARGET=1 too: " +
-			"with prefix delegation, aws-node refuses to start without a warm target.")
+		notef("This also assumes WARM_PREFIX_TARGET=1, because aws-node refuses to start with prefix delegation and " +
+			"no warm target.")
 	}
 	for _, name := range []string{warmENISetting, warmPrefixSetting} {
 		switch {
@@ -101,11 +102,12 @@ func (a *allocator) checkNitro(tuning *cni.Tuning, nodes []*snapshot.Node) {
 	switch listed := text.List(slices.Compact(slices.Sorted(slices.Values(types))), 3); {
 	case len(types) == 0 || tuning.Refusal != "":
 	case len(types) == len(nodes):
-		tuning.Refusal = "No node would use prefixes: they need Nitro or bare metal, and the nodes are " + listed + "."
+		tuning.Refusal = "No node would use prefixes. " +
+			"They need a Nitro or bare metal instance type, and the nodes are " + listed + "."
 		tuning.LimitedBy = cni.LimitENISlots
 	default:
 		tuning.Notes = append(tuning.Notes, text.Count(len(types), "node")+" of type "+listed+
-			" cannot have prefixes, and would keep using single addresses.")
+			" cannot use prefixes, and would keep using single IP addresses.")
 	}
 }
 

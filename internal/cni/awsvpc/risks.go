@@ -22,7 +22,8 @@ const (
 )
 
 var (
-	letPoolGrow = setEnv("Let the pool grow", fmt.Sprintf("WARM_IP_TARGET=%d", leanWarmIP))
+	letPoolGrow = setEnv("Let nodes take more IP addresses when they need them",
+		fmt.Sprintf("WARM_IP_TARGET=%d", leanWarmIP))
 	leanTargets = fmt.Sprintf("WARM_IP_TARGET=%d MINIMUM_IP_TARGET=%[1]d", leanWarmIP)
 )
 
@@ -43,9 +44,9 @@ func (a *allocator) Risks(nodes []*snapshot.Node, scarce []cni.ScarcePool) []fin
 	for _, pool := range scarce {
 		if warm, surplus := a.hoarded(nodes, pool); surplus*hoardedPart >= pool.Size.Value {
 			risk := cni.NewRisk(finding.WarmPoolUnwise, "hoards", finding.About("Subnet", "", pool.ID), pool.Zone,
-				fmt.Sprintf("Nodes keep %d addresses of %s warm, while %d are free.",
+				fmt.Sprintf("Nodes hold %d unused (warm) IP addresses of %s, and %d are free.",
 					warm, pool.Describe(), pool.Usable))
-			risk.Add(finding.FromCloud, "WARM_IP_TARGET=%d would return about %d of them", leanWarmIP, surplus)
+			risk.Add(finding.FromCloud, "WARM_IP_TARGET=%d would release about %d of them", leanWarmIP, surplus)
 			risk.Steps = leanSteps()
 			risks = append(risks, risk)
 		}
@@ -73,7 +74,7 @@ func (a *allocator) hoarded(nodes []*snapshot.Node, pool cni.ScarcePool) (warm, 
 
 func capsPool(subject finding.Subject, config eni.Config) finding.Finding {
 	risk := cni.NewRisk(finding.WarmPoolUnwise, "caps-pool", subject, "",
-		"MINIMUM_IP_TARGET is set without WARM_IP_TARGET, so a node's pool never grows past it.")
+		"MINIMUM_IP_TARGET is set without WARM_IP_TARGET, so a node never gets more IP addresses than that minimum.")
 	risk.Add(finding.FromState, "aws-node has MINIMUM_IP_TARGET=%d", config.MinimumIP)
 	risk.Steps = append(risk.Steps, letPoolGrow)
 	return risk
@@ -81,9 +82,9 @@ func capsPool(subject finding.Subject, config eni.Config) finding.Finding {
 
 func leanSteps() []finding.Step {
 	return []finding.Step{
-		finding.Read("See what leaner targets would return",
+		finding.Read("See how many IP addresses lower warm targets would release",
 			"podberth capacity --set "+strings.ReplaceAll(leanTargets, " ", " --set ")),
-		setEnv("Set them; nodes then call EC2 more often", leanTargets),
+		setEnv("Set the lower targets. Nodes then call EC2 more often", leanTargets),
 	}
 }
 
@@ -115,7 +116,7 @@ func manifestWarmRisks(subject finding.Subject, config eni.Config) []finding.Fin
 		return []finding.Finding{capsPool(subject, config)}
 	case config.LacksPrefixTarget():
 		risk := cni.NewRisk(finding.WarmPoolUnwise, "no-target", subject, "",
-			"Prefix delegation is on with no warm target, and aws-node refuses to start that way.")
+			"Prefix delegation is on with no warm target, so aws-node will refuse to start.")
 		risk.Add(finding.FromState, "none of WARM_PREFIX_TARGET, WARM_IP_TARGET and MINIMUM_IP_TARGET is above 0")
 		risk.Steps = append(risk.Steps, setEnv("Keep one prefix warm", "WARM_PREFIX_TARGET=1"))
 		return []finding.Finding{risk}
@@ -129,10 +130,10 @@ func manifestWarmRisks(subject finding.Subject, config eni.Config) []finding.Fin
 		return nil
 	}
 	risk := cni.NewRisk(finding.WarmPoolUnwise, "large-target", subject, "",
-		excess+" makes each node hold many addresses that no pod uses.")
+		excess+" makes each node hold many IP addresses that no pod uses.")
 	risk.Confidence, risk.Steps = finding.Likely, leanSteps()
 	risk.Add(finding.FromState,
-		"aws-node has %s; with no nodes in the evidence, whether the subnets can afford that is not known", excess)
+		"aws-node has %s. No nodes were read, so it is not known whether the subnets have room for that", excess)
 	return []finding.Finding{risk}
 }
 
@@ -143,12 +144,13 @@ func manifestMaxPodsRisks(subject finding.Subject, config eni.Config) []finding.
 		return nil
 	}
 	risk := cni.NewRisk(finding.MaxPodsAboveLimit, "default-max-pods", subject, "",
-		"These settings take interfaces away from pods, and the default max-pods does not allow for that.")
+		"These settings leave fewer ENIs for pods, so the default max-pods is too high.")
 	risk.Confidence = finding.Likely
-	risk.Add(finding.FromState, "an %s would have addresses for %d pods, and a default max-pods of %d",
+	risk.Add(finding.FromState, "an %s would have IP addresses for %d pods, and a default max-pods of %d",
 		example.Name, limit, maxPods)
-	risk.Steps = append(risk.Steps, finding.Read("Add the nodes to the evidence, so that their own max-pods is checked",
-		"kubectl get nodes -o yaml > nodes.yaml"))
+	risk.Steps = append(risk.Steps,
+		finding.Read("Save the nodes and pass them with -f, so that their real max-pods is checked",
+			"kubectl get nodes -o yaml > nodes.yaml"))
 	return []finding.Finding{risk}
 }
 

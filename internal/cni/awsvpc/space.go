@@ -79,7 +79,7 @@ func (q nodeCheck) checkSpace() {
 		if room == noFreeBlock {
 			topic = cni.SubnetBlocks
 		}
-		q.Pass(topic, "%s has no room for more, but no pod here needs it yet", best.ID)
+		q.Pass(topic, "%s has no room left, but no pod on this node needs more yet", best.ID)
 	default:
 		for _, pool := range pools {
 			q.failSpace(pool)
@@ -91,9 +91,10 @@ func (q nodeCheck) passSpace(pool *cni.Pool, room room) {
 	q.Pass(cni.SubnetAddresses, "%s has %s free", pool.ID, pool.Free)
 	switch {
 	case room == maybeRoom && pool.Map.Known:
-		q.Unsure(cni.SubnetBlocks, "%s used in %s belong to no interface that was listed", text.Count(pool.Map.Unattributed, "address"), pool.ID)
+		q.Unsure(cni.SubnetBlocks, "the ENIs that were read do not account for %s in use in %s",
+			text.Count(pool.Map.Unattributed, "IP address"), pool.ID)
 	case room == maybeRoom, !q.configKnown && !q.interfacesKnown:
-		q.Unsure(cni.SubnetBlocks, "the interfaces of %s were not read", pool.ID)
+		q.Unsure(cni.SubnetBlocks, "the ENIs of %s were not read", pool.ID)
 	case q.needsBlock():
 		q.Pass(cni.SubnetBlocks, "%s has %s free", pool.ID, pool.FreeBlocks)
 	}
@@ -116,15 +117,16 @@ func (q nodeCheck) checkSpaceByMessages(ids []string) {
 	var f *cni.Cause
 	if message.Says(noBlocks) && (q.config.Prefixes || !q.configKnown) {
 		f = q.Suspect(cni.SubnetBlocks, finding.SubnetFragmented, "by-message", q.SubnetSubject(id),
-			"EC2 finds no free /28 block in the node's subnet, which is fragmented or else full.")
+			"EC2 finds no free /28 block in the node's subnet. The subnet is fragmented or full.")
 	} else {
-		f = q.Suspect(cni.SubnetAddresses, finding.SubnetExhausted, "by-message", q.SubnetSubject(id), "EC2 finds too few free addresses in the node's subnet.")
+		f = q.Suspect(cni.SubnetAddresses, finding.SubnetExhausted, "by-message", q.SubnetSubject(id),
+			"EC2 reports that the node's subnet has too few free IP addresses.")
 	}
 	q.Cite(f, noSpace)
 	f.Steps = append(f.Steps,
-		finding.Read("Save the subnets and interfaces, and run again with -f, to see who holds them",
+		finding.Read("To see what uses the IP addresses, save the subnets and ENIs and pass them with -f",
 			"aws ec2 describe-subnets > subnets.json; "+aws.Provider.Commands.SaveInterfaces),
-		cni.ProposeSubnet("For good: add a pod subnet of /24 or larger", q.Node.Zone()))
+		cni.ProposeSubnet("Permanent fix: get the commands that add a pod subnet of /24 or larger", q.Node.Zone()))
 }
 
 func (q nodeCheck) failSpace(pool *cni.Pool) {
@@ -151,7 +153,7 @@ func (q nodeCheck) failSpace(pool *cni.Pool) {
 
 // holding says what the node has, for example "ip-10-0-0-1 holds no prefix and has free slots".
 func (q nodeCheck) holding() string {
-	has := text.Count(q.held, "address")
+	has := text.Count(q.held, "IP address")
 	if q.config.Prefixes {
 		has = text.Count(q.prefixes, "prefix")
 	}
@@ -161,46 +163,51 @@ func (q nodeCheck) holding() string {
 		has = "no prefix"
 	}
 	if len(q.sources()) > 0 && q.limit().Known {
-		has += " and has free slots"
+		has += " and has free ENI slots"
 	}
 	return q.NodeName() + " holds " + has
 }
 
 func (q nodeCheck) failFragmented(pool *cni.Pool) *cni.Cause {
-	verdict := fmt.Sprintf("none of its %s delegable /28 blocks is", pool.Blocks)
+	verdict := fmt.Sprintf("none of its %s usable /28 blocks is completely free", pool.Blocks)
 	switch {
 	case pool.Blocks.Value == 0:
-		verdict = "it is too small to have a delegable /28 block"
+		verdict = "it is too small to have a usable /28 block"
 	case q.roomIn(pool) <= maybeRoom:
 		verdict = "EC2 finds no free /28 block there"
 	}
 	f := q.Fail(cni.SubnetBlocks, finding.SubnetFragmented, "no-block", q.SubnetSubject(pool.ID),
-		"%s addresses of %s are free, but %s.", pool.Free, pool.CIDRs[0], verdict)
+		"The subnet has no /28 block for a new prefix: %s IP addresses are free in %s, but %s.", pool.Free,
+		pool.CIDRs[0], verdict)
 	if q.settings.IsOn("ENABLE_PREFIX_DELEGATION") {
 		f.Add(finding.FromState, "aws-node has ENABLE_PREFIX_DELEGATION=true")
 	}
 	if pool.Map.Known && pool.Blocks.Value > 0 {
-		f.Steps = append(f.Steps, finding.Cloud("Plan which nodes to replace to free a block",
-			text.Command("podberth defrag --subnet %s", pool.ID), "moves their pods"))
+		f.Steps = append(f.Steps, finding.Read("See which nodes to replace to free a /28 block",
+			text.Command("podberth defrag --subnet %s", pool.ID)))
 	}
-	f.Steps = append(f.Steps, cni.ProposeSubnet("For good: add a pod subnet of /24 or larger", pool.Zone))
+	f.Steps = append(f.Steps,
+		cni.ProposeSubnet("Permanent fix: get the commands that add a pod subnet of /24 or larger", pool.Zone))
 	return f
 }
 
 func (q nodeCheck) adviseExhausted(f *cni.Cause, pool *cni.Pool) {
 	if q.needsBlock() {
-		f.Add(finding.FromState, "with prefix delegation, a node takes 16 addresses at a time")
+		f.Add(finding.FromState, "with prefix delegation, a node takes 16 IP addresses at a time")
 	}
 	if spare := q.unusedSubnetIn(pool); spare != nil {
-		f.Steps = append(f.Steps, finding.Read(fmt.Sprintf("%s in the zone has %d free; see whether the CNI could use it", spare.ID, spare.Available),
+		f.Steps = append(f.Steps, finding.Read(fmt.Sprintf(
+			"Check whether the CNI could use %s, which is in the same zone and has %d free IP addresses", spare.ID,
+			spare.Available),
 			text.Command("podberth capacity --add-subnet %s --zone %s", spare.ID, spare.Zone)))
 	}
 	if !q.config.Prefixes && q.configKnown && !q.config.HasIPTargets() && q.warmIn(pool) > 0 {
-		f.Steps = append(f.Steps, setEnv("Make nodes give back the addresses that they keep warm", leanTargets))
+		f.Steps = append(f.Steps, setEnv("Make nodes release their unused (warm) IP addresses", leanTargets))
 	} else if pool.Map.Known {
-		f.Steps = append(f.Steps, finding.Read("See who holds the addresses", text.Command("podberth map %s", pool.ID)))
+		f.Steps = append(f.Steps,
+			finding.Read("See what uses the IP addresses", text.Command("podberth map %s", pool.ID)))
 	}
-	f.Steps = append(f.Steps, cni.ProposeSubnet("For good: add a pod subnet", pool.Zone))
+	f.Steps = append(f.Steps, cni.ProposeSubnet("Permanent fix: get the commands that add a pod subnet", pool.Zone))
 }
 
 // unusedSubnetIn returns a private subnet beside a pool that has much room and that the node does not use, or nil.
@@ -231,8 +238,10 @@ func (a *allocator) warmIn(pool *cni.Pool) int {
 // failLeak reports a full subnet's leaked interfaces, and whether they hold so much that they are the whole story.
 func (q nodeCheck) failLeak(pool *cni.Pool) bool {
 	leaked := pool.Map.Leaked
-	f := q.Fail(cni.Leaks, finding.IPLeak, "detached-enis", q.SubnetSubject(pool.ID), "%s left by the CNI %s %d of the %s addresses in %s, and %s %s free.",
-		text.Count(len(leaked), "detached interface"), text.Agree(len(leaked), "holds", "hold"), pool.Map.LeakedAddresses, pool.Size, pool.CIDRs[0],
+	f := q.Fail(cni.Leaks, finding.IPLeak, "detached-enis", q.SubnetSubject(pool.ID),
+		"The CNI has leaked ENIs: %s %s %d of the %s IP addresses in %s, and %s %s free.",
+		text.Count(len(leaked), "detached ENI"), text.Agree(len(leaked), "holds", "hold"), pool.Map.LeakedAddresses,
+		pool.Size, pool.CIDRs[0],
 		pool.Free, text.Agree(pool.Free.Value, "is", "are"))
 	var ids []string
 	for _, e := range leaked {
@@ -242,16 +251,16 @@ func (q nodeCheck) failLeak(pool *cni.Pool) bool {
 	if q.settings.IsOn("DISABLE_LEAKED_ENI_CLEANUP") {
 		f.Add(finding.FromState, "aws-node has DISABLE_LEAKED_ENI_CLEANUP=true")
 	}
-	advice := "Delete them; EC2 refuses any that has been attached since"
+	advice := "Delete the leaked ENIs. EC2 refuses to delete one that has been attached again"
 	if i := slices.IndexFunc(leaked, func(e *snapshot.Interface) bool {
 		return e.Tags[clusterTag] != ""
 	}); i >= 0 && aws.ClusterName(q.Snapshot) == "" {
 		f.Confidence = finding.Likely
 		f.Add(finding.FromCloud, "%s is tagged for cluster %s, and this cluster's name is not known", leaked[i].ID, leaked[i].Tags[clusterTag])
-		advice = "If that is this cluster, delete them; otherwise ask its owners"
+		advice = "If that is this cluster's name, delete the leaked ENIs. If not, ask that cluster's owners"
 	}
 	f.Steps = append(f.Steps,
 		finding.Cloud(advice, aws.Provider.Prefixes.DeleteInterfaces(q.Snapshot, ids), finding.Nothing),
-		finding.Read("See what else holds addresses", text.Command("podberth map %s", pool.ID)))
+		finding.Read("See what else uses the IP addresses", text.Command("podberth map %s", pool.ID)))
 	return pool.Map.LeakedAddresses*2 >= pool.Size.Value
 }

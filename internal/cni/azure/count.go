@@ -67,7 +67,7 @@ func (a *allocator) countOverlay(served []*snapshot.Node) {
 		return
 	}
 	a.overlay = &cni.Pool{ID: overlayRange, Kind: cni.ClusterRange, CIDRs: cidrs, BlockSize: overlayRangeSize}
-	a.overlay.Widen = finding.Read("Find a wider pod range, with the command that sets it",
+	a.overlay.Widen = finding.Read("Find a larger pod CIDR, and get the command that sets it",
 		cni.CapacityCommand(" --propose-subnet", ""))
 	a.overlay.WidenTo = func(wider netip.Prefix) (finding.Step, string) {
 		return widenOverlay(azure.ClusterFlags(s, "--name"), wider.String()), text.HCL(overlayCode, wider.String())
@@ -90,8 +90,8 @@ func (a *allocator) Count(node *snapshot.Node) cni.Count {
 	if subnet == nil || subnet.Uncounted {
 		count.Gap = snapshot.Gap{
 			Kind:    snapshot.KindSubnet,
-			Summary: "The use of Azure's subnets was not read, so what is free in them is unknown.",
-			Remedy:  "Run with Azure credentials, or add these files with -f.",
+			Summary: "The usage of the Azure subnets was not read, so their free IP addresses are not known.",
+			Remedy:  "Run with Azure credentials, or run these commands and pass the files with -f:",
 			Command: azure.Provider.Commands.SaveSubnets,
 		}
 	}
@@ -152,8 +152,8 @@ func (a *allocator) Gaps() []snapshot.Gap {
 	}
 	return []snapshot.Gap{{
 		Kind:    KindNodeNetworkConfig,
-		Summary: "Azure's node records were not read, so a full pod subnet would not show.",
-		Remedy:  "Add this file with -f.", Command: "kubectl get nodenetworkconfigs -A -o yaml > nnc.yaml",
+		Summary: "Azure's NodeNetworkConfigs were not read, so podberth cannot see whether a pod subnet is full.",
+		Remedy:  "Run this and pass the file with -f:", Command: "kubectl get nodenetworkconfigs -A -o yaml > nnc.yaml",
 		MayHideCause: true,
 	}}
 }

@@ -21,7 +21,7 @@ var symptoms = cni.Symptoms{
 	LogMarks: []string{"azure-vnet", "azure cns"},
 	Errors: []cni.KnownError{{
 		Phrases: subnetIsFull, Topic: cni.SubnetAddresses, Subnet: subnetName,
-		Summary: "Azure says that the subnet has no room for more addresses.",
+		Summary: "Azure reports that the subnet has too few free IP addresses.",
 		Steps:   func(*cni.Case) []finding.Step { return []finding.Step{AddPoolInNewSubnet()} },
 	}},
 	ScaleUps: []cni.ScaleUpError{{

@@ -53,7 +53,8 @@ func (a *allocator) checkSubnet(c *cni.Evaluation) {
 	case pool != nil && pool.Free.Known:
 		c.Pass(cni.SubnetAddresses, "%s has %s free", pool.ID, pool.Free)
 	case record != nil && !record.Overlay && record.Requested > record.Held:
-		c.Unsure(cni.SubnetAddresses, "the node asks for %d addresses and has %d; Azure's subnet is not read", record.Requested, record.Held)
+		c.Unsure(cni.SubnetAddresses, "the node asks for %d IP addresses and has %d, but its Azure subnet was not read",
+			record.Requested, record.Held)
 	case record == nil && (a.isDynamic(c.Node) || count.Mode == ""):
 		c.Unsure(cni.SubnetAddresses, "the node's NodeNetworkConfig was not read")
 	}
@@ -62,16 +63,17 @@ func (a *allocator) checkSubnet(c *cni.Evaluation) {
 func (a *allocator) checkLimit(c *cni.Evaluation) {
 	switch count := a.Count(c.Node); {
 	case isShort(c, count) && count.InUse.AtLeast(count.Limit):
-		f := c.Fail(cni.NodeLimit, finding.NodeIPLimit, "azure", c.Subject(), "Pods hold all %s addresses that the node can have.", count.Limit)
-		f.Add(finding.FromState, "%s pods have an address, in %s mode", count.InUse, count.Mode)
+		f := c.Fail(cni.NodeLimit, finding.NodeIPLimit, "azure", c.Subject(),
+			"The node has reached its IP address limit: pods use all %s.", count.Limit)
+		f.Add(finding.FromState, "%s pods have an IP address, in %s mode", count.InUse, count.Mode)
 		c.Cite(f, noAddress)
-		f.Steps = append(f.Steps, finding.Cloud("Add nodes, or a pool with a higher --max-pods",
+		f.Steps = append(f.Steps, finding.Cloud("Add nodes, or add a node pool with a higher --max-pods",
 			"az aks nodepool add --resource-group GROUP --cluster-name CLUSTER --name POOL --max-pods 110", finding.Nothing))
 	case count.Limit.Known && count.InUse.Known:
-		c.Pass(cni.NodeLimit, "%s of %s addresses are in use", count.InUse, count.Limit)
+		c.Pass(cni.NodeLimit, "%s of %s IP addresses are in use", count.InUse, count.Limit)
 	default:
-		c.Unsure(cni.NodeLimit, "the node and all its pods were not read")
-		c.Unsure(cni.Leaks, "the node and all its pods were not read")
+		c.Unsure(cni.NodeLimit, "the node or some of its pods were not read")
+		c.Unsure(cni.Leaks, "the node or some of its pods were not read")
 	}
 }
 
@@ -80,7 +82,7 @@ func (a *allocator) failSubnet(c *cni.Evaluation, record *snapshot.NodeIPAM) {
 	f := c.Fail(cni.SubnetAddresses, finding.SubnetExhausted, "azure", c.SubnetSubject(record.Subnet), "Azure reports that the pod subnet is full.")
 	f.Zone = ""
 	if why := a.whyFull(record); why != "" {
-		f.Add(finding.FromState, "%s; the node asks for %d addresses and has %d", why, record.Requested, record.Held)
+		f.Add(finding.FromState, "%s; the node asks for %d IP addresses and has %d", why, record.Requested, record.Held)
 	}
 	c.Cite(f, subnetFull, noAddress)
 	f.Steps = append(f.Steps, AddPoolInNewSubnet())
@@ -96,14 +98,17 @@ func (a *allocator) checkLeak(c *cni.Evaluation) {
 		return
 	}
 	f := c.Fail(cni.Leaks, finding.IPLeak, "azure-state", c.Subject(),
-		"Azure CNI says that the node's %s addresses are taken, but pods hold only %s.", count.Held, count.InUse)
-	f.Add(finding.FromState, "%s has %s addresses in %s mode, and %s with one", c.NodeName(), count.Held, count.Mode, text.Count(count.InUse.Value, "pod"))
+		"Azure CNI has leaked IP addresses: it reports all %s on the node as taken, but pods use only %s.", count.Held,
+		count.InUse)
+	f.Add(finding.FromState, "%s has %s IP addresses in %s mode, used by %s", c.NodeName(), count.Held, count.Mode,
+		text.Count(count.InUse.Value, "pod"))
 	c.Cite(f, noAddress)
-	f.Steps = append(f.Steps, finding.Read("See what the CNI has them booked to", c.OnHost("sudo cat /var/run/azure-vnet*.json")))
+	f.Steps = append(f.Steps,
+		finding.Read("See what the CNI has assigned them to", c.OnHost("sudo cat /var/run/azure-vnet*.json")))
 	if c.Agent.Role == Agent {
 		f.Steps = append(f.Steps, c.RestartAgent("Restart azure-cns, which rebuilds its records")...)
 	}
 	drain := c.Drain("Drain the node")
-	f.Advise(drain, finding.Host("Last: reboot it once it is drained, which clears the CNI's state",
+	f.Advise(drain, finding.Host("As a last resort, drain and reboot the node, which clears the CNI's state",
 		drain.Command+" && "+c.OnHost("sudo systemctl reboot"), "stops every pod still on the node"))
 }

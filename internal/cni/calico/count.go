@@ -127,8 +127,8 @@ func (a *allocator) Gaps() []snapshot.Gap {
 	}
 	return []snapshot.Gap{{
 		Kind:    KindIPAMBlock,
-		Summary: "Calico's pools and blocks were not both read, so a full pool or a leak would not show.",
-		Remedy:  "Add this file with -f.", MayHideCause: true,
+		Summary: "Calico's IP pools or IPAM blocks were not read, so podberth cannot see a full pool or a leak.",
+		Remedy:  "Run this and pass the file with -f:", MayHideCause: true,
 		Command: "kubectl get ippools.crd.projectcalico.org,ipamblocks,ipamconfigs,ipreservations.crd.projectcalico.org -o yaml > calico.yaml",
 	}}
 }

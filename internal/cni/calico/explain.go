@@ -28,14 +28,15 @@ func checkToken(c *cni.Evaluation) {
 		return
 	}
 	f := c.Fail(cni.Configuration, finding.CNIConfigInvalid, "stale-token", c.Subject(),
-		"The token in the plugin's kubeconfig has expired, because calico-node is set not to renew it.")
+		"The token in the CNI plugin's kubeconfig has expired, because calico-node is set not to renew it.")
 	f.Add(finding.FromState, "%s has CALICO_MANAGE_CNI=false", pod.Name)
 	c.Cite(f, staleToken)
-	f.Advise(c.RestartAgent("Restart the agent, which writes a new token that will expire too")...)
-	f.Advise(finding.Cluster("For good: let calico-node renew it, in its chart or operator too",
+	f.Advise(c.RestartAgent("Restart the agent. It writes a new token, but that one will also expire")...)
+	f.Advise(finding.Cluster(
+		"Permanent fix: let calico-node renew the token. Also change this in its Helm chart or operator",
 		text.Command("kubectl -n %s set env daemonset/calico-node -c calico-node CALICO_MANAGE_CNI-",
 			pod.NamespaceInCommand()),
-		"restarts calico-node on every node; running pods keep their addresses"))
+		"restarts calico-node on every node; running pods keep their IP addresses"))
 }
 
 func (a *allocator) checkAddresses(c *cni.Evaluation) {
@@ -67,12 +68,13 @@ func (a *allocator) poolsNamedBy(c *cni.Evaluation) []*pool {
 }
 
 func (a *allocator) failNoPool(c *cni.Evaluation, proven bool) {
-	f := c.Fail(cni.Configuration, finding.CNIConfigInvalid, "no-pool", c.Subject(), "No enabled Calico pool selects the node.")
+	f := c.Fail(cni.Configuration, finding.CNIConfigInvalid, "no-pool", c.Subject(),
+		"No enabled Calico IP pool selects the node.")
 	for _, p := range a.pools {
 		switch {
 		case !proven:
 		case p.object.Disabled:
-			f.Add(finding.FromState, "pool %s gives pods no addresses by itself", p.ID)
+			f.Add(finding.FromState, "pool %s does not assign IP addresses to pods automatically", p.ID)
 		default:
 			f.Add(finding.FromState, "pool %s selects %s", p.ID, p.object.NodeSelector)
 		}
@@ -84,13 +86,14 @@ func (a *allocator) failNoPool(c *cni.Evaluation, proven bool) {
 
 func (a *allocator) checkByMessages(c *cni.Evaluation) {
 	if !c.IsHarmed() || !c.HasMessage(noAddress, blockLimit) {
-		c.Unsure(cni.PoolSpace, "Calico's pools and blocks were not read")
+		c.Unsure(cni.PoolSpace, "Calico's IP pools or IPAM blocks were not read")
 		return
 	}
 	f := c.Suspect(cni.PoolSpace, finding.PoolExhausted, "by-message", c.Subject(),
-		"Calico has no address for the node: its pools are full of pods, or of bookings for pods that are gone.")
+		"Calico has no free IP address for the node. Either pods use them all, or they have leaked from deleted pods.")
 	c.Cite(f, blockLimit, noAddress)
-	f.Steps = append(f.Steps, finding.Read("See how full the pools are, and whether addresses have leaked", "calicoctl ipam show --show-blocks; calicoctl ipam check"))
+	f.Steps = append(f.Steps, finding.Read("See how full the pools are, and whether IP addresses have leaked",
+		"calicoctl ipam show --show-blocks; calicoctl ipam check"))
 	c.Unsure(cni.Leaks, "Calico's blocks were not read")
 }
 
@@ -110,7 +113,7 @@ func (a *allocator) checkPools(c *cni.Evaluation, pools []*pool) {
 	atBlockLimit := own == 0 && unclaimed > 0 && (mayNotGrow || c.HasMessage(blockLimit))
 	free := own + unclaimed + borrowable
 	if len(c.Stuck) == 0 || free > 0 && !atBlockLimit {
-		c.Pass(cni.PoolSpace, "the node can still get %s", text.Count(free, "address"))
+		c.Pass(cni.PoolSpace, "the node can still get %s", text.Count(free, "IP address"))
 		if len(c.Stuck) > 0 && c.HasMessage(noAddress) {
 			c.Unsure(cni.PoolSpace, "the node's pools have room, but the pod or its namespace may ask for another pool")
 		}
@@ -125,14 +128,16 @@ func (a *allocator) checkPools(c *cni.Evaluation, pools []*pool) {
 		}
 	}
 	if atBlockLimit {
-		f := c.Fail(cni.NodeLimit, finding.NodeIPLimit, "block-limit", c.Subject(), "The node's Calico blocks are full, and it may claim no more.")
-		f.Add(finding.FromState, "%s has %s, and its pools have %d unclaimed addresses", node, text.Count(blocks, "full block"), unclaimed)
+		f := c.Fail(cni.NodeLimit, finding.NodeIPLimit, "block-limit", c.Subject(),
+			"The node's Calico IPAM blocks are full, and the node is not allowed to claim another block.")
+		f.Add(finding.FromState, "%s has %s, and its pools have %d unclaimed IP addresses", node,
+			text.Count(blocks, "full block"), unclaimed)
 		c.Cite(f, blockLimit)
 		f.Steps = append(f.Steps,
 			finding.Cluster("Raise maxBlocksPerHost, which Calico allows only with strict affinity",
 				fmt.Sprint("calicoctl ipam configure --strictaffinity=true --max-blocks-per-host=",
 					2*max(a.maxBlocks, blocks)),
-				"nodes cannot borrow addresses from each other's blocks"))
+				"nodes cannot borrow IP addresses from each other's blocks"))
 		return
 	}
 	for _, p := range pools {
@@ -191,20 +196,22 @@ func (a *allocator) isLeaked(allocation snapshot.Allocation) bool {
 
 func (a *allocator) failLeak(c *cni.Evaluation, leaked []snapshot.Allocation, booked int) {
 	f := c.Fail(cni.Leaks, finding.IPLeak, "calico-bookings", c.Subject(),
-		"Calico has no address for the node, and %d of the %d that are booked belong to pods or nodes that are gone.", len(leaked), booked)
+		"Calico has no free IP address for the node: %d of the %d allocated addresses have leaked from pods or nodes "+
+			"that are gone.", len(leaked), booked)
 	owner := "node " + leaked[0].Node
 	if leaked[0].Pod.Name != "" {
 		owner = "pod " + leaked[0].Pod.String()
 	}
-	f.Add(finding.FromState, "%s is booked to %s, which no longer holds it", leaked[0].Address, owner)
+	f.Add(finding.FromState, "%s is allocated to %s, which no longer uses it", leaked[0].Address, owner)
 	c.Cite(f, noAddress)
 	f.Steps = append(f.Steps,
-		finding.Read("Have Calico list the leaked addresses", "calicoctl ipam check --show-problem-ips"),
-		finding.Cluster("Release them. Calico trusts only a report that was made while its datastore was locked",
+		finding.Read("List the leaked IP addresses", "calicoctl ipam check --show-problem-ips"),
+		finding.Cluster("Release the leaked IP addresses. Calico requires its datastore to be locked for this",
 			"calicoctl datastore migrate lock && { calicoctl ipam check -o report.json && "+
 				"calicoctl ipam release --from-report report.json; calicoctl datastore migrate unlock; }",
-			"no pod can start or stop anywhere until it unlocks"),
-		finding.Read("See why the collector did not: it should within 15 minutes", "kubectl get pods -A -l k8s-app=calico-kube-controllers -o wide"))
+			"no pod in the cluster can start or stop until the datastore is unlocked"),
+		finding.Read("Check calico-kube-controllers, which should release leaked IP addresses within 15 minutes",
+			"kubectl get pods -A -l k8s-app=calico-kube-controllers -o wide"))
 }
 
 // unreadNamespace returns a namespace with bookings in a pool that cannot be checked against its pods, or "".
@@ -220,19 +227,22 @@ func unreadNamespace(s *snapshot.Snapshot, p *pool) string {
 }
 
 func failFull(c *cni.Evaluation, p *pool) {
-	summary := "Every address of Calico pool %s is booked."
+	summary := "Calico IP pool %s is full: every IP address is allocated."
 	if p.totalUnused > 0 {
-		summary = "Other nodes hold every block of Calico pool %s, and strict affinity forbids borrowing."
+		summary = "Other nodes own every block of Calico IP pool %s, and strict affinity stops this node from " +
+			"borrowing IP addresses."
 	}
 	f := c.Fail(cni.PoolSpace, finding.PoolExhausted, "calico-pool", p.object.Subject(), summary, p.Describe())
 	f.Zone = ""
-	f.Add(finding.FromState, "%s of %s blocks are claimed, with %d addresses unused", cni.Known(len(p.blocks)), p.Blocks, p.totalUnused)
+	f.Add(finding.FromState, "%s of %s blocks are claimed, with %d IP addresses unused", cni.Known(len(p.blocks)),
+		p.Blocks, p.totalUnused)
 	c.Cite(f, noAddress)
 	if namespace := unreadNamespace(c.Snapshot, p); namespace != "" {
 		f.Confidence = finding.Likely
-		f.Add(finding.FromState, "some are booked to pods in %s, of which the evidence shows none", namespace)
+		f.Add(finding.FromState, "some are allocated to pods in namespace %s, whose pods were not read", namespace)
 		f.Steps = append(f.Steps, finding.Read("Rule out a leak first", "calicoctl ipam check --show-problem-ips"))
 	}
-	f.Steps = append(f.Steps, finding.Cluster("Add a pool with a new name and a free range inside the cluster's; a pool's range cannot change",
+	f.Steps = append(f.Steps, finding.Cluster("Add an IP pool with a new name and an unused CIDR inside the "+
+		"cluster's pod CIDR. The CIDR of an existing pool cannot be changed",
 		text.Command("calicoctl get ippool %s -o yaml --export > pool.yaml && ${EDITOR:-vi} pool.yaml && calicoctl create -f pool.yaml", p.ID), finding.Nothing))
 }

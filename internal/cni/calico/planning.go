@@ -18,9 +18,10 @@ func (a *allocator) addPool(r cloud.NewSubnet, nodes []*snapshot.Node) []finding
 	edit := fmt.Sprintf(`{apiVersion, kind, metadata: {name: %q}, spec: (.spec + {cidr: %q})}`, r.Name, r.CIDR)
 	create := text.Command("calicoctl get ippool %s -o json | jq %s | calicoctl create -f -", model, edit)
 	return []finding.Step{
-		finding.Cluster("Create a pool with the settings of "+model+
-			"; under the Tigera operator, add it to the Installation instead", create, finding.Nothing),
-		finding.Read("Check kube-proxy's clusterCIDR: traffic from a pool outside it is masqueraded",
+		finding.Cluster("Create an IP pool with the settings of "+model+
+			". If you use the Tigera operator, add the pool to the Installation instead", create, finding.Nothing),
+		finding.Read(
+			"Check that kube-proxy's clusterCIDR contains the new pool. If not, traffic from the pool is masqueraded",
 			"kubectl -n kube-system get configmap kube-proxy -o yaml | grep clusterCIDR"),
 	}
 }

@@ -46,7 +46,8 @@ func (a *allocator) countClusters() {
 		bits, _ := strconv.Atoi(a.config["cluster-pool-ipv4-mask-size"]) // 0 lets the nodes tell.
 		cluster := hostlocal.NewCluster("cluster-pool", cidrs, bits, taken, listed)
 		cluster.LookUp = a.kubectl() + " get configmap cilium-config -o jsonpath='{.data.cluster-pool-ipv4-cidr}'"
-		cluster.Widen = finding.Cluster("Append a range to cluster-pool-ipv4-cidr, in Helm's values too; never change the existing ones",
+		cluster.Widen = finding.Cluster(
+			"Append a CIDR to cluster-pool-ipv4-cidr, here and in your Helm values. Never change the existing CIDRs",
 			a.kubectl()+" edit configmap cilium-config && "+a.kubectl()+" rollout restart deployment/cilium-operator",
 			finding.Nothing)
 		a.clusters = append(a.clusters, cluster)
@@ -143,8 +144,8 @@ func (a *allocator) countPools(node *snapshot.Node, record *snapshot.NodeIPAM, r
 	if i < 0 {
 		count.Gap = snapshot.Gap{
 			Kind:    KindCiliumPodIPPool,
-			Summary: "The evidence does not show the Cilium pool of pods that name none, so its room is unknown.",
-			Remedy:  "If it is missing, add this file with -f.",
+			Summary: "Cilium's default IP pool was not found, so its free IP addresses are not known.",
+			Remedy:  "If it was not read, run this and pass the file with -f:",
 			Command: "kubectl get ciliumpodippools -o yaml > pools.yaml",
 		}
 		return count
@@ -171,7 +172,8 @@ func (a *allocator) countGiven(record *snapshot.NodeIPAM, inUse cni.Number) cni.
 		Mode: string(a.mode), InUse: inUse, Held: cni.Known(max(0, record.Held-a.ownAddresses())),
 		Growth: cni.Growth{PoolsUnknown: true},
 		Gap: snapshot.Gap{
-			Kind: snapshot.KindSubnet, Summary: "The source of Cilium's addresses in " + string(a.mode) + " mode is not read, so only those that nodes hold are certain.",
+			Kind: snapshot.KindSubnet, Summary: "podberth does not read where Cilium gets IP addresses in " +
+				string(a.mode) + " mode, so it can count only those that nodes already have.",
 			Remedy: "Check the subnets with the cloud's own tools.",
 		},
 	}
@@ -217,9 +219,10 @@ func (a *allocator) countInterfaces(node *snapshot.Node, record *snapshot.NodeIP
 	if !count.PoolsUnknown && a.hasOtherSubnet(count.Pools) {
 		count.PoolsUnknown = true
 		count.Gap = snapshot.Gap{
-			Kind:    KindCiliumNode,
-			Summary: "Cilium may put an interface in another subnet of the zone, and its subnet filter is not read.",
-			Remedy:  "The lower end of a range counts only the subnets in use. This shows the filter.",
+			Kind: KindCiliumNode,
+			Summary: "Cilium may create an ENI in another subnet of the zone, and podberth does not read its " +
+				"subnet filter.",
+			Remedy:  "The lower number of each range counts only the subnets in use. This command shows the filter:",
 			Command: "kubectl get ciliumnodes -o jsonpath='{.items[*].spec.eni}'",
 		}
 	}
@@ -255,8 +258,9 @@ func (a *allocator) Gaps() []snapshot.Gap {
 		return nil
 	case a.mode != kubernetes && len(a.records) == 0 && !s.Coverage.Touches(KindCiliumNode):
 		return []snapshot.Gap{{
-			Kind: KindCiliumNode, Summary: "Cilium's node records were not read, so its ranges are not known.",
-			Remedy: "Add these files with -f.",
+			Kind:    KindCiliumNode,
+			Summary: "The CiliumNodes were not read, so the nodes' pod CIDRs and IP addresses are not known.",
+			Remedy:  "Run these commands and pass the files with -f:",
 			Command: "kubectl get ciliumnodes -o yaml > cilium.yaml; " + a.kubectl() +
 				" get configmap cilium-config -o yaml > cilium-config.yaml",
 			MayHideCause: true,
@@ -265,9 +269,10 @@ func (a *allocator) Gaps() []snapshot.Gap {
 		return a.clusters[0].Gaps()
 	case a.mode == awsENI && len(s.Cloud.Subnets) == 0:
 		return []snapshot.Gap{{
-			Kind: snapshot.KindSubnet, Summary: "No AWS subnets were read, so their free addresses are not known.",
-			Remedy: "Run with the cluster's AWS credentials, or add this file with -f.", MayHideCause: true,
-			Command: aws.Provider.Commands.SaveSubnets,
+			Kind: snapshot.KindSubnet, Summary: "No AWS subnets were read, so their free IP addresses are not known.",
+			Remedy:       "Run with the cluster's AWS credentials, or run this and pass the file with -f:",
+			MayHideCause: true,
+			Command:      aws.Provider.Commands.SaveSubnets,
 		}}
 	}
 	return nil

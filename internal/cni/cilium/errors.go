@@ -34,5 +34,6 @@ func (a *allocator) Messages(node *snapshot.Node) []cni.Message {
 	if record == nil || record.Error == "" {
 		return nil
 	}
-	return []cni.Message{cni.StateMessage("CiliumNode "+record.Name+" has the operator's error", record.Error)}
+	return []cni.Message{cni.StateMessage("CiliumNode "+record.Name+" has this error from the Cilium operator:",
+		record.Error)}
 }

@@ -40,14 +40,15 @@ func (a *allocator) checkAssigned(c *cni.Evaluation, record *snapshot.NodeIPAM) 
 		return
 	case record == nil && !said:
 		// The agent creates the record, so its absence points at the agent and not at the operator.
-		c.Unsure(cni.PodRange, "the node has no CiliumNode in the evidence")
+		c.Unsure(cni.PodRange, "no CiliumNode was found for the node")
 		return
 	case !c.IsSettled() && !c.HasMessage(clusterFull):
 		return
 	}
 	if c.IPAMDown {
-		c.BlameController(c.NodeName() + " waits for the operator to give it a pod range").Explains |= cni.AgentDown
-		c.Mark(cni.PodRange, "the operator has given the node no range")
+		c.BlameController(c.NodeName() +
+			" is waiting for the Cilium operator to assign it a pod CIDR").Explains |= cni.AgentDown
+		c.Mark(cni.PodRange, "the Cilium operator has not assigned the node a pod CIDR")
 	}
 	var f *cni.Cause
 	switch {
@@ -57,13 +58,15 @@ func (a *allocator) checkAssigned(c *cni.Evaluation, record *snapshot.NodeIPAM) 
 	case c.IPAMDown:
 		return
 	default:
-		f = c.Fail(cni.PodRange, finding.PodCIDRMissing, "cilium", c.Subject(), "The Cilium operator has given the node no pod range.")
+		f = c.Fail(cni.PodRange, finding.PodCIDRMissing, "cilium", c.Subject(),
+			"The Cilium operator has not assigned this node a pod CIDR.")
 		if record == nil {
 			f.Confidence = finding.Likely
 		} else {
 			f.Add(finding.FromState, "CiliumNode %s has no spec.ipam.podCIDRs", record.Name)
 		}
-		f.Steps = append(f.Steps, finding.Read("See why", a.kubectl()+" logs deployment/cilium-operator --tail=100"))
+		f.Steps = append(f.Steps, finding.Read("Read the operator's log to see why",
+			a.kubectl()+" logs deployment/cilium-operator --tail=100"))
 	}
 	f.Explains |= cni.AgentDown
 	c.Cite(f, hostlocal.NoRange)
@@ -71,7 +74,7 @@ func (a *allocator) checkAssigned(c *cni.Evaluation, record *snapshot.NodeIPAM) 
 
 func (a *allocator) checkPools(c *cni.Evaluation, record *snapshot.NodeIPAM) {
 	if record == nil || len(a.clustersOf(record)) == 0 {
-		c.Unsure(cni.PoolSpace, "the node's CiliumNode and its pools were not both read")
+		c.Unsure(cni.PoolSpace, "the node's CiliumNode or its IP pools were not read")
 		return
 	}
 	r := a.rangeOf(c.Node)
@@ -79,16 +82,18 @@ func (a *allocator) checkPools(c *cni.Evaluation, record *snapshot.NodeIPAM) {
 	for _, cluster := range a.clustersOf(record) {
 		pool := cluster.Pool
 		if !short || !cluster.IsFull() || !isWanted(c, pool.ID, len(record.Pools)) {
-			c.Pass(cni.PoolSpace, "pool %s has %s free ranges", pool.ID, pool.FreeBlocks)
+			c.Pass(cni.PoolSpace, "pool %s has %s free CIDRs", pool.ID, pool.FreeBlocks)
 			continue
 		}
 		f := c.Fail(cni.PoolSpace, finding.PoolExhausted, "cilium-pool",
 			finding.About(string(KindCiliumPodIPPool), "", pool.ID),
-			"Nodes hold every range of Cilium pool %s.", pool.Describe())
+			"Cilium IP pool %s is full: all its CIDRs are assigned to nodes.", pool.Describe())
 		f.Zone = ""
-		f.Add(finding.FromState, "all %s ranges of /%d are taken, and %s needs another", pool.Blocks, cluster.NodeBits, c.NodeName())
+		f.Add(finding.FromState, "all %s CIDRs of size /%d are taken, and %s needs another", pool.Blocks,
+			cluster.NodeBits, c.NodeName())
 		c.Cite(f, poolFull)
-		f.Steps = append(f.Steps, finding.Cluster("Append a range to spec.ipv4.cidrs", text.Command("kubectl edit ciliumpodippool %s", pool.ID), finding.Nothing))
+		f.Steps = append(f.Steps, finding.Cluster("Append a CIDR to spec.ipv4.cidrs",
+			text.Command("kubectl edit ciliumpodippool %s", pool.ID), finding.Nothing))
 		f.ExplainsAgentIf(len(record.PodCIDRs) == 0)
 	}
 	blameOperator(c, short, len(record.PodCIDRs) == 0)
@@ -110,7 +115,8 @@ func names(c *cni.Evaluation, words ...string) bool {
 // blameOperator traces a shortage to an operator that is down. An agent with no address at all cannot start.
 func blameOperator(c *cni.Evaluation, short, empty bool) {
 	if short && c.IPAMDown {
-		f := c.BlameController(c.NodeName() + " has used up its addresses, and only the operator adds more")
+		f := c.BlameController(c.NodeName() +
+			" has used all its IP addresses, and only the Cilium operator can add more")
 		f.ExplainsAgentIf(empty)
 	}
 }
@@ -126,15 +132,18 @@ func (a *allocator) checkCloud(c *cni.Evaluation, record *snapshot.NodeIPAM) {
 	switch {
 	case short && c.PastGrace && a.checkAgentPool(c, record, count):
 	case short && atLimit:
-		f := c.Fail(cni.NodeLimit, finding.NodeIPLimit, "eni-slots", c.Subject(), "The node's interfaces have no slot for another pod address.")
-		f.Add(finding.FromState, "%s holds %s pod addresses, and %s pods have one", c.Node.InstanceType(), count.Limit, count.InUse)
+		f := c.Fail(cni.NodeLimit, finding.NodeIPLimit, "eni-slots", c.Subject(),
+			"The node has reached its IP address limit: its network interfaces cannot hold another pod IP address.")
+		f.Add(finding.FromState, "%s allows %s pod IP addresses, and %s are in use", c.Node.InstanceType(), count.Limit,
+			count.InUse)
 		c.Cite(f, noAddress)
-		f.Steps = append(f.Steps, finding.Cloud("Add nodes of a larger type, or turn on eni.awsEnablePrefixDelegation; this shows the room in each zone",
-			"podberth capacity", finding.Nothing))
+		f.Steps = append(f.Steps, finding.Read("See the room in each zone. "+
+			"Then add nodes of a larger instance type, or turn on eni.awsEnablePrefixDelegation",
+			"podberth capacity"))
 	case count.Limit.Known && count.InUse.Known:
-		c.Pass(cni.NodeLimit, "%s of %s addresses are in use", count.InUse, count.Limit)
+		c.Pass(cni.NodeLimit, "%s of %s IP addresses are in use", count.InUse, count.Limit)
 	default:
-		c.Unsure(cni.NodeLimit, "the node's limit and its pods are not both known")
+		c.Unsure(cni.NodeLimit, "the node's limit or its number of pods is not known")
 	}
 	blameOperator(c, short && !atLimit, record != nil && record.Held == 0)
 }
@@ -152,17 +161,20 @@ func (a *allocator) checkAgentPool(c *cni.Evaluation, record *snapshot.NodeIPAM,
 	switch unused := count.Held.Value - count.InUse.Value; {
 	case len(stale) > ownAddresses:
 		f = c.Fail(cni.Leaks, finding.IPLeak, "agent-leases", c.Subject(),
-			"%d of the node's %d addresses are booked to pods that are gone.", len(stale), record.Held)
-		f.Add(finding.FromState, "%s is booked to pod %s, which does not exist", stale[0].Address, stale[0].Pod)
+			"%d of the node's %d IP addresses have leaked: they are allocated to pods that no longer exist.",
+			len(stale), record.Held)
+		f.Add(finding.FromState, "%s is allocated to pod %s, which does not exist", stale[0].Address, stale[0].Pod)
 	case record.OnInterfaces > record.Held && c.HasMessage(noAddress):
 		f = c.Suspect(cni.PoolSpace, finding.PoolExhausted, "agent-pool", c.Subject(),
-			"The agent's pool is full, and lacks addresses that the node's ENIs already have.")
-		f.Add(finding.FromState, "CiliumNode %s has %d addresses on its ENIs, and %d in its pool", record.Name,
+			"The Cilium agent's IP pool is full, although the node's ENIs have more IP addresses that are missing "+
+				"from the pool.")
+		f.Add(finding.FromState, "CiliumNode %s has %d IP addresses on its ENIs, and %d in its pool", record.Name,
 			record.OnInterfaces, record.Held)
 	case len(record.Used) == 0 && count.InUse.Known && unused > preAllocate/2 && c.HasMessage(noAddress):
 		// From 1.20 the record no longer says who has each address, so only the counts can tell.
 		f = c.Suspect(cni.Leaks, finding.IPLeak, "agent-leases", c.Subject(),
-			"The agent says that it has no address, though %d of the node's %s have no pod.", unused, count.Held)
+			"The Cilium agent reports no free IP address, although no pod uses %d of the node's %s IP addresses.",
+			unused, count.Held)
 	default:
 		return false
 	}
@@ -192,10 +204,11 @@ func (a *allocator) checkSubnets(c *cni.Evaluation, pools []*cni.Pool, short boo
 			id = record.Subnet
 		}
 		findings = append(findings, c.Suspect(cni.SubnetAddresses, finding.SubnetExhausted, "by-message", c.SubnetSubject(id),
-			"The cloud finds too few free addresses in the node's subnet."))
+			"The cloud API reports that the node's subnet has too few free IP addresses."))
 	}
 	for _, f := range findings {
 		c.Cite(f, subnetFull, noAddress)
-		f.Steps = append(f.Steps, cni.ProposeSubnet("Add a subnet in the zone, and tag it so that Cilium's subnet filter selects it", c.Node.Zone()))
+		f.Steps = append(f.Steps, cni.ProposeSubnet("Get the commands that add a subnet in this zone. "+
+			"Tag the subnet so that Cilium's subnet filter selects it", c.Node.Zone()))
 	}
 }

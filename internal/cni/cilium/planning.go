@@ -24,8 +24,8 @@ func (a *allocator) Tune(settings snapshot.Settings, nodes []*snapshot.Node) *cn
 	}
 	patch := `{"spec":{"ipam":{"pre-allocate":` + settings[warmSetting] + `}}}`
 	return cni.TuneWarm(a, settings, nodes, finding.Cluster(
-		"Apply it to today's nodes; set ipam.pre-allocate in Cilium's CNI configuration too, "+
-			"for new and restarted agents",
+		"Apply the setting to the existing nodes. "+
+			"For new and restarted agents, also set ipam.pre-allocate in Cilium's CNI configuration",
 		text.Command("kubectl get ciliumnodes -o name | xargs kubectl patch --type merge -p %s", patch),
 		finding.Nothing))
 }
@@ -52,9 +52,9 @@ func (a *allocator) extendClusterPool(r cloud.NewSubnet, _ []*snapshot.Node) []f
 	}
 	return []finding.Step{
 		finding.Cluster("Append "+r.CIDR.String()+
-			" to cluster-pool-ipv4-cidr, in Helm's values too; never change the existing ranges", command,
+			" to cluster-pool-ipv4-cidr, here and in your Helm values. Never change the existing CIDRs", command,
 			finding.Nothing),
-		finding.Cluster("Restart the operator, which gives out the ranges",
+		finding.Cluster("Restart the Cilium operator, which assigns the CIDRs to nodes",
 			a.kubectl()+" rollout restart deployment/cilium-operator", finding.Nothing),
 	}
 }
@@ -66,6 +66,6 @@ func (a *allocator) extendDefaultPool(r cloud.NewSubnet, nodes []*snapshot.Node)
 	}
 	patch := `[{"op":"add","path":"/spec/ipv4/cidrs/-","value":` + strconv.Quote(r.CIDR.String()) + `}]`
 	return []finding.Step{finding.Cluster(
-		"Append it to the pool of pods that name none; never change the existing ranges",
+		"Append the CIDR to the default IP pool. Never change the existing CIDRs",
 		text.Command("kubectl patch ciliumpodippool %s --type json -p %s", pool, patch), finding.Nothing)}
 }

@@ -10,15 +10,16 @@ import (
 
 // AddGKERange returns the step that gives a GKE cluster a further pod range.
 func AddGKERange() finding.Step {
-	return finding.Cloud("Add a node pool with a pod range of its own; a lower --max-pods-per-node makes it last longer",
+	return finding.Cloud(
+		"Add a node pool with its own pod range. With a lower --max-pods-per-node, more nodes fit in the range",
 		"gcloud container node-pools create POOL --cluster CLUSTER --location LOCATION "+
 			"--create-pod-ipv4-range range=/18", finding.Nothing)
 }
 
 // widenStep returns the step that makes the range of the cluster's own controller manager larger.
 func widenStep(s *snapshot.Snapshot) finding.Step {
-	const what = "Widen --cluster-cidr on each controller manager, keeping the old range inside it; " +
-		"the CNI's and kube-proxy's copies too"
+	const what = "Expand --cluster-cidr on each controller manager, so that the new CIDR contains the old one. " +
+		"Make the same change in the CNI and kube-proxy"
 	return editControllerManager(s, what)
 }
 
@@ -36,8 +37,8 @@ func editControllerManager(s *snapshot.Snapshot, what string) finding.Step {
 		return finding.Host(what+". Do it on every server, and restart "+name+" there",
 			"sudoedit /etc/rancher/"+name+"/config.yaml", "restarts the control plane")
 	case isManaged && !s.Runs(snapshot.ControllerManager):
-		return finding.Read("Give the cluster a larger or further pod CIDR through its provider, "+
-			"who runs the controller manager; this shows the ranges in use",
+		return finding.Read("See the podCIDRs in use. "+
+			"Then get a larger or additional pod CIDR from your provider, who runs the controller manager",
 			"kubectl get nodes -o custom-columns=NAME:.metadata.name,RANGE:.spec.podCIDR")
 	}
 	return finding.Host(what, "sudoedit /etc/kubernetes/manifests/kube-controller-manager.yaml",

@@ -36,7 +36,8 @@ var symptoms = cni.Symptoms{
 		{
 			Phrases: phrase.Network("no IP addresses available in range"),
 			Topic:   cni.PoolSpace,
-			Summary: "The CNI says that its range is full: of pods, or of leases for pods that are gone.",
+			Summary: "The CNI reports that its IP range is full. " +
+				"Either pods use every IP address, or addresses have leaked from deleted pods.",
 		},
 		missingModule("br_netfilter", cni.AgentHealth, "",
 			phrase.Network("Failed to check br_netfilter", "bridge-nf-call-iptables: no such file")),
@@ -63,8 +64,9 @@ func missingModule(module string, topic cni.Topic, with string, phrases phrase.S
 		Summary: "The CNI fails because the kernel module " + module + " is not loaded.",
 		Steps: func(c *cni.Case) []finding.Step {
 			load := fmt.Sprintf("sudo modprobe %[1]s && echo %[1]s | sudo tee /etc/modules-load.d/%[1]s.conf", module)
-			return []finding.Step{finding.Host("Load "+module+", now and at every boot. If it is not found, "+
-				"install the running kernel's extra modules", c.OnHost(load), finding.Nothing)}
+			return []finding.Step{finding.Host("Load "+module+", now and at every boot. "+
+				"If the module is not found, install the extra modules package for the running kernel", c.OnHost(load),
+				finding.Nothing)}
 		},
 	}
 }

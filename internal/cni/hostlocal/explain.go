@@ -29,7 +29,7 @@ func CheckAssigned(c *cni.Evaluation, r Range, cluster *Cluster) {
 		c.Pass(cni.PodRange, "the node has %s", r.CIDRs[0])
 		return
 	case unread && !said:
-		c.Unsure(cni.PodRange, "the evidence does not show the node's podCIDR")
+		c.Unsure(cni.PodRange, "the node's podCIDR was not read")
 		return
 	case r.Assumed && !said && !starved, !said && !c.IsSettled():
 		return
@@ -49,18 +49,21 @@ func CheckAssigned(c *cni.Evaluation, r Range, cluster *Cluster) {
 		f.Confidence = finding.Likely
 	}
 	c.Cite(f, NoRange)
-	f.Steps = append(f.Steps, c.RestartAgent("Once the node has a range, restart its agent to skip the back-off")...)
+	f.Steps = append(f.Steps,
+		c.RestartAgent("Once the node has a podCIDR, restart its CNI agent so that it retries at once")...)
 }
 
 // FailClusterFull reports a node for which the cluster has no range left.
 func FailClusterFull(c *cni.Evaluation, cluster *Cluster) *cni.Cause {
-	f := c.Fail(cni.PodRange, finding.ClusterCIDRExhausted, "node-without-range", c.Subject(), "The cluster's pod range has no room for another node, so this one got none.")
-	f.Add(finding.FromState, "%s has no pod range", c.NodeName())
+	f := c.Fail(cni.PodRange, finding.ClusterCIDRExhausted, "node-without-range", c.Subject(),
+		"The cluster's pod CIDR is full, so this node did not get a podCIDR.")
+	f.Add(finding.FromState, "%s has no podCIDR", c.NodeName())
 	if pool := cluster.Pool; cluster.IsFull() {
-		f.Add(finding.FromState, "%s holds %s of /%d, and none is free", pool.CIDRs[0], text.Count(pool.Blocks.Value, "node range"), cluster.NodeBits)
+		f.Add(finding.FromState, "%s has room for %s of size /%d, and all are taken", pool.CIDRs[0],
+			text.Count(pool.Blocks.Value, "node CIDR"), cluster.NodeBits)
 	}
 	f.Steps = append(f.Steps,
-		finding.Read("Look for nodes that are gone but still registered; deleting one frees its range",
+		finding.Read("Look for Node objects whose machines no longer exist. Deleting one frees its podCIDR",
 			"kubectl get nodes -o custom-columns='NAME:.metadata.name,RANGE:.spec.podCIDR,READY:.status.conditions[-1].status'"),
 		cluster.Widen)
 	return f
@@ -68,10 +71,11 @@ func FailClusterFull(c *cni.Evaluation, cluster *Cluster) *cni.Cause {
 
 func failUnassigned(c *cni.Evaluation, cluster *Cluster) *cni.Cause {
 	s := c.Snapshot
-	f := c.Fail(cni.PodRange, finding.PodCIDRMissing, "unassigned", c.Subject(), "The CNI needs a podCIDR, and the node has none.")
+	f := c.Fail(cni.PodRange, finding.PodCIDRMissing, "unassigned", c.Subject(),
+		"The node has no podCIDR, and the CNI needs one.")
 	f.Add(finding.FromState, "%s has no spec.podCIDR", c.NodeName())
 	if free := cluster.Pool.FreeBlocks; free.Value > 0 {
-		f.Add(finding.FromState, "%s still has %s", cluster.Pool.CIDRs[0], text.Count(free.Value, "free node range"))
+		f.Add(finding.FromState, "%s still has %s", cluster.Pool.CIDRs[0], text.Count(free.Value, "free node CIDR"))
 	}
 	c.Cite(f, notAssigned)
 	switch managers := s.PodsOfRole(snapshot.ControllerManager); {
@@ -79,11 +83,12 @@ func failUnassigned(c *cni.Evaluation, cluster *Cluster) *cni.Cause {
 		f.Variant = "allocation-off"
 		f.Add(finding.FromState, "kube-controller-manager runs without --allocate-node-cidrs=true")
 		f.Steps = append(f.Steps, editControllerManager(s,
-			"Add --allocate-node-cidrs=true and --cluster-cidr, the CNI's own range, on each controller manager"))
+			"On each controller manager, add --allocate-node-cidrs=true, and set --cluster-cidr to the CNI's pod CIDR"))
 	case len(managers) > 0:
-		f.Steps = append(f.Steps, cni.PodLog("See why the controller manager assigns no range", managers[0]))
+		f.Steps = append(f.Steps, cni.PodLog("See why the controller manager does not assign a podCIDR", managers[0]))
 	default:
-		f.Steps = append(f.Steps, finding.Read("Check that the controller manager runs with --allocate-node-cidrs=true and has ranges left", cluster.LookUp))
+		f.Steps = append(f.Steps, finding.Read("Check that the controller manager runs with "+
+			"--allocate-node-cidrs=true, and that its --cluster-cidr is not full", cluster.LookUp))
 	}
 	return f
 }
@@ -95,7 +100,8 @@ func CheckRange(c *cni.Evaluation, r Range) {
 	known := len(r.CIDRs) > 0 && r.InUse.Known
 	if message, _ := c.Find(RangeFull); said && r.isAnother(message.Text) {
 		f := c.Suspect(cni.PoolSpace, finding.PoolExhausted, "other-range", c.Subject(),
-			"A range other than the node's %s is full: a second network's, or one from an old configuration.", r.CIDRs[0])
+			"An IP range is full, but it is not the node's podCIDR %s. "+
+				"It belongs to a second network, or to an old CNI configuration.", r.CIDRs[0])
 		c.Cite(f, RangeFull)
 		f.Steps = append(f.Steps, finding.Read("Find the configuration that names the range",
 			c.OnHost("sudo grep -r -e subnet -e range /etc/cni/net.d")+"; kubectl get network-attachment-definitions -A -o yaml"))
@@ -109,18 +115,20 @@ func CheckRange(c *cni.Evaluation, r Range) {
 	case known && said && !provesLeak(c, r, unseen):
 		leaveUnsettled(c, r)
 	case known && said:
-		c.Pass(cni.PoolSpace, "%s pods hold an address of the %d in %s", r.InUse, limit, r.CIDRs[0])
+		c.Pass(cni.PoolSpace, "pods use %s of the %d IP addresses in %s", r.InUse, limit, r.CIDRs[0])
 		failLeases(c, r)
 	case known:
-		c.Pass(cni.PoolSpace, "%s pods hold an address of the %d in %s", r.InUse, limit, r.CIDRs[0])
+		c.Pass(cni.PoolSpace, "pods use %s of the %d IP addresses in %s", r.InUse, limit, r.CIDRs[0])
 	case said:
-		f := c.Suspect(cni.PoolSpace, finding.PoolExhausted, "by-message", c.Subject(), "The node's range is full: of pods, or of leases for pods that are gone.")
+		f := c.Suspect(cni.PoolSpace, finding.PoolExhausted, "by-message", c.Subject(),
+			"The node's podCIDR is full. Either pods use every IP address, or addresses have leaked from deleted pods.")
 		c.Cite(f, RangeFull)
-		f.Steps = append(f.Steps, finding.Read("Count the node's pods; far fewer than the range holds means a leak",
+		f.Steps = append(f.Steps, finding.Read("Count the node's pods. "+
+			"If there are far fewer pods than IP addresses in the podCIDR, addresses have leaked",
 			text.Command("kubectl get pods -A -o wide --field-selector %s", "spec.nodeName="+c.NodeName())))
-		c.Unsure(cni.Leaks, "the node and all its pods were not read")
+		c.Unsure(cni.Leaks, "the node or some of its pods were not read")
 	case len(r.CIDRs) > 0 || c.Result(cni.PodRange) == cni.Unknown:
-		c.Unsure(cni.PoolSpace, "the node and all its pods were not read")
+		c.Unsure(cni.PoolSpace, "the node or some of its pods were not read")
 	}
 }
 
@@ -134,15 +142,17 @@ func (r Range) isFilledByPods(c *cni.Evaluation, said bool, unseen int) bool {
 }
 
 func failRangeFull(c *cni.Evaluation, r Range) {
-	f := c.Fail(cni.PoolSpace, finding.PoolExhausted, "node-range", c.Subject(), "Running pods have filled the node's range.")
-	f.Add(finding.FromState, "%s serves %d pods, and %s have an address", r.CIDRs[0], r.Limit(), r.InUse)
+	f := c.Fail(cni.PoolSpace, finding.PoolExhausted, "node-range", c.Subject(),
+		"The node's podCIDR is full: running pods use all its IP addresses.")
+	f.Add(finding.FromState, "%s has IP addresses for %d pods, and pods use %s", r.CIDRs[0], r.Limit(), r.InUse)
 	hostNetwork := countHostNetwork(c)
 	if maxPods := c.Node.MaxPods(); maxPods > r.Limit()+hostNetwork {
 		f.Add(finding.FromState, "max-pods is %d, so the scheduler keeps sending pods", maxPods)
 		f.Steps = append(f.Steps, lowerMaxPods(c, r.Limit(), hostNetwork), releaseNode(c))
 	}
 	c.Cite(f, RangeFull)
-	f.Steps = append(f.Steps, c.Drain("For more pods: widen the node mask, then drain the node and register it anew, since a range never changes"))
+	f.Steps = append(f.Steps, c.Drain("To fit more pods, give nodes a larger podCIDR (a shorter node CIDR mask). "+
+		"Then drain this node and register it again, because a podCIDR cannot be changed"))
 }
 
 func countHostNetwork(c *cni.Evaluation) (count int) {
@@ -156,30 +166,35 @@ func countHostNetwork(c *cni.Evaluation) (count int) {
 
 // leaveUnsettled reports a full range for which it is too early to say what fills it.
 func leaveUnsettled(c *cni.Evaluation, r Range) {
-	c.Unsure(cni.PoolSpace, "the plugin calls %s full, and %s of its %d IP addresses show on pods so far", r.CIDRs[0], r.InUse, r.Limit())
+	c.Unsure(cni.PoolSpace,
+		"the CNI plugin reports that %s is full, but pods show only %s of its %d IP addresses so far", r.CIDRs[0],
+		r.InUse, r.Limit())
 	c.Unsure(cni.Leaks, "pods that are starting or have just stopped may account for the rest")
-	c.Unsettled = "The node's podCIDR was full, but it is too early to tell whether pods or stale leases filled it."
+	c.Unsettled = "The node's podCIDR was full. " +
+		"It is too early to tell whether pods used all its IP addresses, or some have leaked."
 }
 
 func failLeases(c *cni.Evaluation, r Range) {
 	f := c.Fail(cni.Leaks, finding.IPLeak, "stale-leases", c.Subject(),
-		"The node's range is full, but pods hold only %s of its %d addresses. Stale leases hold the rest.", r.InUse, r.Limit())
-	f.Add(finding.FromState, "%s serves %d pods, and %s have an address", r.CIDRs[0], r.Limit(), r.InUse)
+		"The node's podCIDR is full, but pods use only %s of its %d IP addresses. "+
+			"The rest have leaked: old lease records still reserve them.", r.InUse, r.Limit())
+	f.Add(finding.FromState, "%s has IP addresses for %d pods, and pods use %s", r.CIDRs[0], r.Limit(), r.InUse)
 	c.Cite(f, RangeFull)
 	if r.InMemory {
 		f.Variant = "agent-leases"
 		f.Steps = append(f.Steps, c.RestartAgent("Restart the agent, which rebuilds its records from the running pods")...)
-		f.Steps = append(f.Steps, c.Drain("If the range stays full, drain the node and replace it"))
+		f.Steps = append(f.Steps, c.Drain("If the podCIDR stays full, drain and replace the node"))
 		return
 	}
 	f.Steps = append(f.Steps,
-		finding.Read("Compare the leases with the sandboxes", c.OnHost("sudo ls -lR "+leaseRoot+"; sudo crictl pods -q")),
+		finding.Read("Compare the IP lease files with the node's pod sandboxes",
+			c.OnHost("sudo ls -lR "+leaseRoot+"; sudo crictl pods -q")),
 		removeStaleLeases(c, r.CIDRs[0]), releaseNode(c))
 }
 
 func (a *allocator) Rules() []*cni.Rule {
 	return cni.WithResourceRules(
-		cni.NewRule("node range", a.checkNodeRange),
+		cni.NewRule("node CIDR", a.checkNodeRange),
 		cni.NewRule("flannel network", a.checkFlannelNetwork))
 }
 
@@ -198,7 +213,8 @@ func (a *allocator) checkFlannelNetwork(c *cni.Evaluation) {
 	if !refuses || c.Node.WasRead() && (c.Agent.Role != Flannel || !c.Agent.IsDown()) {
 		return
 	}
-	f := c.Fail(cni.Configuration, finding.CNIConfigInvalid, "flannel-network", c.Subject(), "The node's range lies outside flannel's network, so flannel will not start.")
+	f := c.Fail(cni.Configuration, finding.CNIConfigInvalid, "flannel-network", c.Subject(),
+		"The node's podCIDR is outside flannel's network, so flannel will not start.")
 	if outside {
 		f.Add(finding.FromState, "podCIDR is %s, and net-conf.json has Network %s", own[0], network)
 	}
@@ -207,8 +223,8 @@ func (a *allocator) checkFlannelNetwork(c *cni.Evaluation) {
 	if c.Agent.Pod != nil {
 		namespace = c.Agent.Pod.Namespace
 	}
-	f.Steps = append(f.Steps, finding.Cluster("Set Network in net-conf.json to the cluster's pod range",
+	f.Steps = append(f.Steps, finding.Cluster("Set Network in net-conf.json to the cluster's pod CIDR",
 		text.Command("kubectl -n %s edit configmap kube-flannel-cfg", namespace), finding.Nothing))
-	f.Steps = append(f.Steps, c.RestartAgent("Restart flannel there")...)
+	f.Steps = append(f.Steps, c.RestartAgent("Restart flannel on the node")...)
 	f.Explains |= cni.AgentDown
 }

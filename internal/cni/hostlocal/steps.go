@@ -23,7 +23,7 @@ func lowerMaxPods(c *cni.Evaluation, addresses, hostNetwork int) finding.Step {
 	if name := cni.HostOf(c.Node).Distribution; name != "" {
 		return finding.Host("Once the node is drained, add max-pods="+maxPods+" to kubelet-arg, and restart "+name,
 			text.Command("ssh -t %s sudoedit %s", node, "/etc/rancher/"+name+"/config.yaml"),
-			"a kubelet that starts with more pods than that fails the rest")
+			"if the node has more pods than that, the kubelet fails the extra ones")
 	}
 	listPods := text.Command("kubectl get pods -A -o name --field-selector %s", "spec.nodeName="+node+",status.phase!=Succeeded,status.phase!=Failed")
 	isSafe := text.Command(`[ "$(echo "$pods" | wc -l)" -le %s ] && kubectl get node %s -o 'jsonpath={.spec.unschedulable}' | grep -q true`, maxPods, node)
@@ -55,10 +55,12 @@ func removeStaleLeases(c *cni.Evaluation, podCIDR netip.Prefix) finding.Step {
 			// An empty pattern would match every lease, and a drained node has no sandbox.
 			`grep -qF "${sandboxes:-none}" "$lease" || echo "$used" | grep -qwF "${lease#*/}" || rm -v "$lease"`, "done", "done",
 	}, "; ")
-	return finding.Host("Remove the pod network's leases that are over 5 minutes old, belong to no sandbox and are on no interface",
+	return finding.Host("Remove the leaked leases: those that are over 5 minutes old, and that no pod sandbox or "+
+		"network interface uses",
 		text.Command("echo %s | ssh %s sudo sh -e", script, c.NodeName()), finding.Nothing)
 }
 
 func releaseNode(c *cni.Evaluation) finding.Step {
-	return finding.Cluster("If podberth has cordoned the node, put it back", text.Command("podberth release %s", c.NodeName()), finding.Nothing)
+	return finding.Cluster("If podberth has cordoned the node, uncordon it",
+		text.Command("podberth release %s", c.NodeName()), finding.Nothing)
 }

@@ -14,18 +14,21 @@ var symptoms = cni.Symptoms{
 	Errors: []cni.KnownError{
 		{
 			Phrases: phrase.Network("could not allocate IP in range"), Topic: cni.PoolSpace, OfOtherNetwork: true,
-			Summary: "The Whereabouts range of a second network is full: of pods, or of leases for pods that are gone.",
+			Summary: "The Whereabouts IP range of a second network is full. " +
+				"Either pods use every IP address, or addresses have leaked from deleted pods.",
 			Steps: func(*cni.Case) []finding.Step {
-				return []finding.Step{finding.Read("Compare the range with its leases; widen it, "+
-					"or let the reconciler free those of pods that are gone",
+				return []finding.Step{finding.Read("Compare the range with its allocations. "+
+					"Then expand the range, or let the reconciler release the leaked IP addresses",
 					"kubectl get network-attachment-definitions,ippools.whereabouts.cni.cncf.io -A -o yaml")}
 			},
 		},
 		{
 			Phrases: phrase.Network("NoAvailableAddress"), Topic: cni.PoolSpace,
-			Summary: "Kube-OVN says that a subnet is full: of pods, or of addresses that it never freed.",
+			Summary: "Kube-OVN reports that a subnet is full. " +
+				"Either pods use every IP address, or addresses have leaked.",
 			Steps: func(*cni.Case) []finding.Step {
-				return []finding.Step{finding.Read("Compare each subnet's used addresses with its IP objects and pods",
+				return []finding.Step{finding.Read(
+					"Compare each subnet's used IP addresses with its IP objects and pods",
 					"kubectl get subnets.kubeovn.io,ips.kubeovn.io")}
 			},
 		},

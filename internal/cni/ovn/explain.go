@@ -44,23 +44,25 @@ func (a *allocator) checkAssigned(c *cni.Evaluation) {
 		return
 	case a.cluster.IsFull() || c.HasMessage(clusterFull):
 		f = c.Fail(cni.PodRange, finding.ClusterCIDRExhausted, "ovn", c.Subject(),
-			"The cluster network has no subnet left for another node, so this one got none.")
+			"The cluster network is full, so this node did not get a subnet.")
 		if pool := a.cluster.Pool; a.cluster.IsFull() {
-			f.Add(finding.FromState, "%s holds %s of /%d, and none is free",
+			f.Add(finding.FromState, "%s has room for %s of size /%d, and all are taken",
 				pool.CIDRs[0], text.Count(pool.Blocks.Value, "node subnet"), a.cluster.NodeBits)
 		}
-		f.Advise(finding.Read("Look for nodes that are gone but still registered; deleting one frees its subnet",
+		f.Advise(finding.Read("Look for Node objects whose machines no longer exist. Deleting one frees its subnet",
 			"kubectl get nodes"), a.cluster.Widen)
 	case c.IPAMDown:
-		c.BlameController(c.NodeName() + " waits for the control plane to give it a subnet").Explains |= cni.AgentDown
-		c.Mark(cni.PodRange, "the control plane has given the node no subnet")
+		c.BlameController(c.NodeName() +
+			" is waiting for the OVN control plane to assign it a subnet").Explains |= cni.AgentDown
+		c.Mark(cni.PodRange, "the OVN control plane has not assigned the node a subnet")
 		return
 	default:
 		f = c.Suspect(cni.PodRange, finding.PodCIDRMissing, "ovn", c.Subject(),
-			"OVN-Kubernetes has given the node no subnet.")
+			"OVN-Kubernetes has not assigned this node a subnet.")
 		step := c.AskAgent("See what the agent waits for")
 		if pods := a.snapshot.PodsOfRole(ControlPlane); len(pods) > 0 {
-			step = cni.PodLog("See why the control plane assigns none; only its leader logs that", pods[0])
+			step = cni.PodLog("See why the OVN control plane assigns no subnet. Only the leader's log shows this",
+				pods[0])
 		}
 		f.Advise(step)
 	}
@@ -82,28 +84,30 @@ func (a *allocator) checkAddresses(c *cni.Evaluation) {
 	switch {
 	case known && (len(c.Stuck) > 0 && free <= 0 || said && free <= unseen):
 		f = c.Fail(cni.PoolSpace, finding.PoolExhausted, "ovn", c.Subject(),
-			"Running pods have filled the node's subnet.")
-		f.Advise(finding.Cluster("Keep new pods off the node, and add nodes; a node's subnet never grows",
+			"The node's subnet is full: running pods use all its IP addresses.")
+		f.Advise(finding.Cluster("Cordon the node, and add more nodes. A node's subnet cannot grow",
 			text.Command("kubectl cordon %s", c.NodeName()), finding.Nothing))
 	case known && said && c.PastGrace:
 		f = c.Suspect(cni.Leaks, finding.IPLeak, "ovn", c.Subject(),
-			"The node's subnet is full, but pods hold only %s of its %d IP addresses.", r.InUse, r.Limit())
-		f.Advise(c.RestartAgent("Restart ovnkube there, which rebuilds its records from the pods")...)
+			"The node's subnet is full, but pods use only %s of its %d IP addresses.", r.InUse, r.Limit())
+		f.Advise(c.RestartAgent("Restart ovnkube on the node, which rebuilds its records from the pods")...)
 		f.Advise(c.Drain("If the subnet stays full, drain the node and replace it"))
 	case known && !said:
-		c.Pass(cni.PoolSpace, "%s pods hold an IP address of the %d in %s", r.InUse, r.Limit(), r.CIDRs[0])
+		c.Pass(cni.PoolSpace, "pods use %s of the %d IP addresses in %s", r.InUse, r.Limit(), r.CIDRs[0])
 		return
 	case said && !known:
 		f = c.Suspect(cni.PoolSpace, finding.PoolExhausted, "by-message", c.Subject(),
-			"OVN-Kubernetes says that the node's subnet is full: of pods, or of addresses that it never freed.")
-		f.Advise(finding.Read("Count the node's pods; far fewer than the subnet holds means a leak",
+			"OVN-Kubernetes reports that the node's subnet is full. "+
+				"Either pods use every IP address, or addresses have leaked.")
+		f.Advise(finding.Read(
+			"Count the node's pods. If there are far fewer pods than IP addresses in the subnet, addresses have leaked",
 			text.Command("kubectl get pods -A -o wide --field-selector %s", "spec.nodeName="+c.NodeName())))
 	default:
-		c.Unsure(cni.PoolSpace, "the node's subnet and all the pods that hold its addresses were not seen")
+		c.Unsure(cni.PoolSpace, "it is not known which pods use the IP addresses of the node's subnet")
 		return
 	}
 	if known {
-		f.Add(finding.FromState, "%s serves %d pods, and %s have an IP address", r.CIDRs[0], r.Limit(), r.InUse)
+		f.Add(finding.FromState, "%s has IP addresses for %d pods, and pods use %s", r.CIDRs[0], r.Limit(), r.InUse)
 	}
 	c.Cite(f, subnetFull)
 }

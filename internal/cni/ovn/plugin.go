@@ -112,13 +112,14 @@ func (a *allocator) countCluster() {
 	namespace := cmp.Or(a.agents.Namespace(), "ovn-kubernetes")
 	a.cluster.LookUp = text.Command("kubectl -n %s get configmap ovn-config -o 'jsonpath={.data.net_cidr}'", namespace)
 	a.cluster.Widen = finding.Cluster(
-		"Append a range to net_cidr, in Helm's values too, and restart the ovnkube pods; "+
-			"never change the existing ranges",
+		"Append a CIDR to net_cidr, here and in your Helm values, and restart the ovnkube pods. "+
+			"Never change the existing CIDRs",
 		text.Command("kubectl -n %s edit configmap ovn-config", namespace), "new pods wait while ovnkube restarts")
 	if a.isOpenShift() {
 		a.cluster.LookUp = "kubectl get network.config.openshift.io cluster -o 'jsonpath={.spec.clusterNetwork}'"
 		a.cluster.Widen = finding.Cluster(
-			"Shorten the mask of spec.clusterNetwork; its address and hostPrefix must stay, and it cannot shrink again",
+			"Expand spec.clusterNetwork with a shorter mask. Keep its address and hostPrefix. "+
+				"You cannot shrink it again",
 			"kubectl edit network.config.openshift.io cluster", "restarts ovnkube on every node, one after another")
 	}
 }

@@ -52,8 +52,8 @@ func (a *allocator) Count(node *snapshot.Node) cni.Count {
 		InUse:  cni.AddressesInUse(a.snapshot, node, memberENI),
 		Growth: cni.Growth{Pools: vSwitches, PoolsUnknown: len(vSwitches) == 0, Step: 1, InCloudSubnets: true},
 		Gap: snapshot.Gap{
-			Kind: snapshot.KindSubnet, Remedy: "This shows them.", Command: alibaba.ShowVSwitches(node),
-			Summary: "Alibaba Cloud's vSwitches are not read, so their free IP addresses are unknown.",
+			Kind: snapshot.KindSubnet, Remedy: "This command shows them:", Command: alibaba.ShowVSwitches(node),
+			Summary: "podberth does not read Alibaba Cloud's vSwitches, so their free IP addresses are not known.",
 		},
 	}
 	if limit, err := strconv.Atoi(node.Annotations[limitAnnotation]); err == nil && limit > 0 {

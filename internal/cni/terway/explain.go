@@ -28,17 +28,17 @@ var symptoms = cni.Symptoms{
 	Agents:      []cni.AgentErrors{{Name: "Terway", Roles: []snapshot.Role{Agent}, Local: phrase.Common("eni.socket")}},
 	ScaleUps: []cni.ScaleUpError{{
 		Phrases: notEnough, Code: finding.SubnetExhausted, Subnet: vSwitchID,
-		Step: finding.Read("Give the node pool a vSwitch with room; this shows what is free in each",
+		Step: finding.Read("See the free IP addresses in each vSwitch, then give the node pool one that has room",
 			"aliyun vpc DescribeVSwitches --VpcId VPC"),
 	}},
 	Errors: []cni.KnownError{
 		{
 			Phrases: phrase.Join(notEnough, noVSwitch), Topic: cni.SubnetAddresses, Subnet: vSwitchID,
-			Summary: "The cloud says that the node's vSwitch has no free address.",
+			Summary: "Alibaba Cloud reports that the node's vSwitch has no free IP address.",
 		},
 		{
 			Phrases: enisFull, Topic: cni.NodeLimit,
-			Summary: "The cloud says that the node can attach no more interfaces.",
+			Summary: "Alibaba Cloud reports that the node cannot attach more ENIs.",
 		},
 	},
 }
@@ -59,16 +59,16 @@ func (a *allocator) checkLimit(c *cni.Evaluation) {
 	switch count := a.Count(c.Node); {
 	case a.isShort(c) && count.InUse.AtLeast(count.Limit):
 		f = c.Fail(cni.NodeLimit, finding.NodeIPLimit, "terway", c.Subject(),
-			"Pods hold all %s IP addresses that the node's ENIs can carry.", count.Limit)
+			"The node has reached its IP address limit: pods use all %s that its ENIs can hold.", count.Limit)
 		f.Add(finding.FromState, "%s is %s, and max-pods is %d", limitAnnotation, count.Limit, c.Node.MaxPods())
 	case a.isShort(c) && c.HasMessage(enisFull):
 		f = c.Suspect(cni.NodeLimit, finding.NodeIPLimit, "by-message", c.Subject(),
-			"The cloud says that the node can have no more ENIs or IP addresses.")
+			"Alibaba Cloud reports that the node cannot have more ENIs or IP addresses.")
 	case count.Limit.Known && count.InUse.Known:
 		c.Pass(cni.NodeLimit, "%s of %s IP addresses are in use", count.InUse, count.Limit)
 		return
 	default:
-		c.Unsure(cni.NodeLimit, "the node's %s and all its pods were not read", limitAnnotation)
+		c.Unsure(cni.NodeLimit, "the node's %s annotation or some of its pods were not read", limitAnnotation)
 		return
 	}
 	c.Cite(f, enisFull)
@@ -101,7 +101,7 @@ func (a *allocator) checkVSwitch(c *cni.Evaluation) {
 		f = c.Suspect(cni.SubnetAddresses, finding.SubnetExhausted, "by-message", c.Subject(),
 			"Terway finds no vSwitch with a free IP address in the node's zone.")
 	default:
-		c.Unsure(cni.SubnetAddresses, "Alibaba Cloud's vSwitches are not read")
+		c.Unsure(cni.SubnetAddresses, "podberth does not read Alibaba Cloud's vSwitches")
 		return
 	}
 	c.Cite(f, vSwitchFull, noVSwitch)

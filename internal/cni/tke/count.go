@@ -210,18 +210,21 @@ func (a *allocator) Gaps() []snapshot.Gap {
 	var gaps []snapshot.Gap
 	unseen := slices.ContainsFunc(a.served, func(node *snapshot.Node) bool { return a.subnets.Home(node) == nil })
 	if unseen || len(s.Cloud.Subnets) == 0 {
-		summary := "No Tencent subnets were read, so their free addresses are not known."
+		summary := "No Tencent subnets were read, so their free IP addresses are not known."
 		if len(s.Cloud.Subnets) > 0 {
-			summary = "The Tencent evidence does not show every node: it may be older, or of another account, region or VPC."
+			summary = "The Tencent data does not include every node. " +
+				"It may be out of date, or come from another account, region or VPC."
 		}
 		gaps = append(gaps, snapshot.Gap{
-			Kind: snapshot.KindSubnet, Summary: summary, Remedy: "Run with the cluster's Tencent credentials, or add this file with -f.",
+			Kind: snapshot.KindSubnet, Summary: summary,
+			Remedy:  "Run with the cluster's Tencent credentials, or run this and pass the file with -f:",
 			Command: tencent.Provider.Commands.SaveSubnets, MayHideCause: true,
 		})
 	}
 	if !a.podSubnetsKnown {
 		gaps = append(gaps, snapshot.Gap{
-			Kind: snapshot.KindPodSubnets, Summary: "The cluster's list of pod subnets was not read.", Remedy: "Add this file with -f.",
+			Kind: snapshot.KindPodSubnets, Summary: "The cluster's list of pod subnets was not read.",
+			Remedy:  "Run this and pass the file with -f:",
 			Command: "tccli tke DescribeIPAMD --ClusterId " + a.clusterID() + " > ipamd.json", MayHideCause: true,
 		})
 	}

@@ -94,10 +94,10 @@ func (q nodeCheck) checkLimit() {
 	case q.limit.Known && q.requested.Known:
 		q.Pass(cni.NodeLimit, "pods request %s of a capacity of %s", q.requested, q.limit)
 	default:
-		q.Unsure(cni.NodeLimit, "the node's capacity and its pods were not both read")
+		q.Unsure(cni.NodeLimit, "the node's capacity or its pods were not read")
 	}
 	if q.shouldGrow() && q.IPAMDown {
-		q.BlameController(q.holding() + ", and is not being topped up")
+		q.BlameController(q.holding() + ", and is not getting more")
 	}
 }
 
@@ -108,15 +108,17 @@ func (q nodeCheck) checkStalled() {
 	}
 	if _, offered := q.Node.Capacity[q.name]; !offered && len(q.Node.Capacity) > 0 && q.wanted && q.IsSettled() {
 		q.FailNotOffered(q.name, q.AskAgent(
-			"See why the agent does not offer it; a node that joined before the mode was enabled must be replaced"))
+			"See why the agent does not offer this resource. "+
+				"A node that joined before VPC-CNI mode was enabled must be replaced"))
 		return
 	}
 	q.checkClaims()
-	q.Unsure(cni.CloudAPI, "the pool is not growing, and only ipamd's log shows Tencent's answers")
+	q.Unsure(cni.CloudAPI,
+		"the node is not getting more IP addresses, and errors from Tencent's API appear only in tke-eni-ipamd's log")
 }
 
 func (q nodeCheck) holding() string {
-	return fmt.Sprintf("%s has %s allocatable of a capacity of %s %s", q.NodeName(), q.bound, q.limit, q.name)
+	return fmt.Sprintf("%s has %s allocatable, out of a capacity of %s %s", q.NodeName(), q.bound, q.limit, q.name)
 }
 
 func (q nodeCheck) checkSubnets() {
@@ -170,7 +172,7 @@ func (q nodeCheck) checkSubnets() {
 
 func (q nodeCheck) failNoSubnet(zone string) {
 	f := q.Fail(cni.PodSubnet, finding.PodSubnetMissing, "none", finding.About("Zone", "", zone),
-		"ipamd has no pod subnet in %s, so nodes there get no pod addresses.", zone)
+		"tke-eni-ipamd has no pod subnet in %s, so pods in that zone get no IP address.", zone)
 	f.Zone = zone
 	var listed []string
 	for _, id := range q.podSubnets {
@@ -178,16 +180,18 @@ func (q nodeCheck) failNoSubnet(zone string) {
 	}
 	f.Add(finding.FromCloud, "the cluster's pod subnets are %s", cmp.Or(text.List(listed, 3), "none"))
 	f.Add(finding.FromState, "%s", q.holding())
-	f.Steps = append(f.Steps, cni.ProposeSubnet("Create a pod subnet in the zone; this finds a free range", zone), q.addSubnet())
+	f.Steps = append(f.Steps, cni.ProposeSubnet(
+		"Find a free CIDR, and get the commands that create a pod subnet in this zone", zone), q.addSubnet())
 }
 
 func (q nodeCheck) failFull(pool *cni.Pool, zone string) *cni.Cause {
 	retained := q.retainedIn(q.subnets.Pool(pool.ID))
 	if len(retained) > 0 {
 		f := q.Fail(cni.Leaks, finding.IPLeak, "retained-addresses", q.SubnetSubject(pool.ID),
-			"%s of %s that the VPC counts as free %s kept for fixed-IP pods that are gone.",
-			text.Count(len(retained), "address"), pool.CIDRs[0], text.Agree(len(retained), "is", "are"))
-		f.Add(finding.FromState, "VpcIP %s is on no interface; retention is recorded only in the cluster", retained[0].Name)
+			"The VPC counts %s in %s as free, but %s still reserved for fixed-IP pods that no longer exist.",
+			text.Count(len(retained), "IP address"), pool.CIDRs[0], text.Agree(len(retained), "it is", "they are"))
+		f.Add(finding.FromState, "VpcIP %s is not on any ENI, and only the cluster knows that it is reserved",
+			retained[0].Name)
 		f.Add(finding.FromState, "%s", q.holding())
 		f.Steps = append(f.Steps, q.releaseClaims()...)
 		return f
@@ -195,7 +199,8 @@ func (q nodeCheck) failFull(pool *cni.Pool, zone string) *cni.Cause {
 	f := q.FailExhausted(pool)
 	f.Zone = zone
 	f.Add(finding.FromState, "%s", q.holding())
-	f.Steps = append(f.Steps, cni.ProposeSubnet("Create another pod subnet in the zone; this finds a free range", zone), q.addSubnet())
+	f.Steps = append(f.Steps, cni.ProposeSubnet(
+		"Find a free CIDR, and get the commands that create another pod subnet in this zone", zone), q.addSubnet())
 	return f
 }
 
@@ -212,7 +217,8 @@ func (q nodeCheck) checkClaims() {
 		return
 	}
 	f := q.Suspect(cni.Leaks, finding.IPLeak, "retained-addresses", q.SubnetSubject(pools[0].ID),
-		"%s for pods that are gone could hold all %d addresses that the VPC counts as free.", text.Count(orphans, "fixed-IP claim"), free)
+		"%s of deleted pods may be reserving all %d IP addresses that the VPC counts as free.",
+		text.Count(orphans, "fixed-IP claim"), free)
 	f.Add(finding.FromState, "VpcIPClaim %s has no pod", q.orphanedClaims()[0].Key)
 	f.Add(finding.FromState, "%s", q.holding())
 	f.Steps = append(f.Steps, q.releaseClaims()...)
@@ -230,17 +236,19 @@ func (a *allocator) orphanedClaims() []*snapshot.AddressClaim {
 }
 
 func (q nodeCheck) releaseClaims() []finding.Step {
-	steps := []finding.Step{finding.Read("List the claims, and ask which pods will never return", "kubectl get vpcipclaims -A")}
+	steps := []finding.Step{finding.Read("List the claims, and find out which of their pods will never come back",
+		"kubectl get vpcipclaims -A")}
 	if orphans := q.orphanedClaims(); len(orphans) > 0 {
-		steps = append(steps, finding.Cluster("Delete each such claim", text.Command("kubectl -n %s delete vpcipclaim %s", orphans[0].Namespace, orphans[0].Name),
-			"that pod loses its fixed address for good"))
+		steps = append(steps, finding.Cluster("Delete the claim of each such pod",
+			text.Command("kubectl -n %s delete vpcipclaim %s", orphans[0].Namespace, orphans[0].Name),
+			"that pod permanently loses its fixed IP address"))
 	}
-	return append(steps, cni.ProposeSubnet("Or add a pod subnet", q.Node.Zone()))
+	return append(steps, cni.ProposeSubnet("Or get the commands that add a pod subnet", q.Node.Zone()))
 }
 
 func (q nodeCheck) failLimit() {
 	f := q.Fail(cni.NodeLimit, finding.NodeIPLimit, "at-capacity", q.Subject(),
-		"The node's %s is used up: all %s that its instance type allows.", q.name, q.limit)
+		"The node has no %s left: all %s that its instance type allows are in use.", q.name, q.limit)
 	if q.requested.Known {
 		f.Add(finding.FromState, "pods request %s; allocatable is %s and capacity %s", q.requested, q.bound, q.limit)
 	} else {
@@ -248,9 +256,11 @@ func (q nodeCheck) failLimit() {
 		f.Add(finding.FromState, "%s", q.holding())
 	}
 	lookUp := text.Command("tccli tke DescribeVpcCniPodLimits --Zone %s", cmp.Or(q.Node.Zone(), "ZONE"))
-	advice := "Add nodes, or move to a type with more cores than " + cmp.Or(q.Node.InstanceType(), "this one") + "; this lists their limits"
+	advice := "See the limit of each instance type. Then add nodes, or move to a type with more cores than " +
+		cmp.Or(q.Node.InstanceType(), "this one")
 	if name, limit := q.largerShape(); name != "" {
-		advice = fmt.Sprintf("Add nodes of %s, which holds %d; this lists other types", name, limit)
+		advice = fmt.Sprintf(
+			"See the limit of each instance type. Then add larger nodes, such as %s, whose limit is %d", name, limit)
 	}
 	f.Steps = append(f.Steps, finding.Read(advice, lookUp))
 }
@@ -292,7 +302,7 @@ func (q nodeCheck) addSubnet() finding.Step {
 	if home := q.subnets.Home(q.Node); home != nil {
 		vpc = cmp.Or(home.VPC, vpc)
 	}
-	return finding.Cloud("Give the new subnet to the cluster",
+	return finding.Cloud("Add the new subnet to the cluster",
 		"tccli tke AddVpcCniSubnets --ClusterId "+q.clusterID()+text.Command(" --VpcId %s --SubnetIds %s", vpc, `["NEW_SUBNET_ID"]`), finding.Nothing)
 }
 

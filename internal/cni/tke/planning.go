@@ -16,7 +16,8 @@ var planning = cni.Planning{Numbers: []string{warmSetting}, Owner: "TKE VPC-CNI,
 func (a *allocator) Tune(settings snapshot.Settings, nodes []*snapshot.Node) *cni.Tuning {
 	annotation := keyPrefix + "route-eni-ip-min-warm-target=" + settings[warmSetting]
 	return cni.TuneWarm(a, settings, nodes, finding.Cluster(
-		"Apply it to today's nodes, with a maximum that is no lower; new nodes follow tke-eni-ipamd's --"+warmSetting,
+		"Apply the setting to the existing nodes, whose maximum warm target must be at least as high. "+
+			"New nodes use tke-eni-ipamd's --"+warmSetting,
 		text.Command("kubectl annotate nec --all --overwrite %s", annotation), finding.Nothing))
 }
 
