@@ -24,7 +24,7 @@ const (
 var planning = cni.Planning{
 	Switches: []string{prefixSetting},
 	Numbers:  []string{warmENISetting, warmPrefixSetting, "WARM_IP_TARGET", "MINIMUM_IP_TARGET"},
-	Owner: "the AWS VPC CNI, but aws-node was not found on any node. " +
+	Owner: "the AWS VPC CNI, but the cluster data shows no aws-node on any node. " +
 		"If the cluster runs it, run this and pass the file with -f:\n" + cni.SaveCluster,
 }
 
