@@ -57,7 +57,7 @@ func TestDiagnoseExitCodes(t *testing.T) {
 		{"healthy", "", []string{"-f", incidents + "lookalike-publish-not-ready"}, 0, "No cause found."},
 		{"a cause", "", []string{"-f", incidents + "aws-subnet-full"}, 1, "subnet-exhausted"},
 		{"a gap", "", []string{"-f", incidents + "aws-subnet-full/cluster.yaml"}, 3, "aws ec2 describe-subnets"},
-		{"a manifest is no cluster", pinned, []string{"-f", "-"}, 3, "no running cluster"},
+		{"a manifest is no cluster", pinned, []string{"-f", "-"}, 3, "do not show a running cluster"},
 		{"a sound manifest in CI", pinned, []string{"-f", "-", "--fail-on=risk"}, 0, "No cause found."},
 		{"a risky manifest in CI", unpinned, []string{"-f", "-", "--fail-on=risk"}, 1, "cni-drift"},
 		{"no cluster", "", nil, 2, "set KUBECONFIG"},

@@ -39,13 +39,19 @@ func FixPlan(w io.Writer, terminal Terminal, r *fixresult.Report) error {
 	}
 	p.refusals(r.Refused)
 	// With a plan, the steps for a person come at the end of the run; those that fix can never take are shown now too.
-	p.stepsForPerson(r.Findings, func(step finding.Step) bool { return len(r.Steps) == 0 || step.Effect == finding.WritesCloud })
+	p.stepsForPerson(r.Findings, func(step finding.Step) bool { return len(r.Steps) == 0 || needsCloud(step) })
 	if len(r.Findings) > 0 && len(r.Steps) == 0 {
 		p.Blank()
 		p.Line(Plain, "None of this can safely be repaired from inside the cluster, so nothing was changed.")
 	}
 	_, err := p.WriteTo(w)
 	return err
+}
+
+// needsCloud reports a step that changes the cloud account, or plans such a change.
+func needsCloud(step finding.Step) bool {
+	return step.Effect == finding.WritesCloud ||
+		strings.HasPrefix(step.Command, "podberth capacity") || strings.HasPrefix(step.Command, "podberth defrag")
 }
 
 // FixStep writes how a step has ended.

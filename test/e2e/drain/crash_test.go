@@ -158,7 +158,7 @@ func TestASecondCommandFollowsAndTakesOver(t *testing.T) {
 	t.Parallel()
 	s := blockedSite(t, bareLab(t))
 	first := s.drain().Start(t)
-	s.awaitOutput(first, "blocked: budget "+s.ns+"/web can never allow an eviction")
+	s.awaitOutput(first, "blocked: PDB "+s.ns+"/web can never allow an eviction")
 	wantText(t, s.drain("--timeout=1s").Expect(t, 1).Stderr, "while another command drains it")
 	second := s.drain().Start(t)
 	s.awaitOutput(second, "following another command")
@@ -175,7 +175,7 @@ func TestCtrlCSaysWhoCarriesOn(t *testing.T) {
 	withAndWithoutController(t, func(t *testing.T, l *lab.Lab, hasController bool) {
 		s := blockedSite(t, l)
 		running := s.drain("--reason", "kernel update").Start(t)
-		s.awaitOutput(running, "blocked: budget")
+		s.awaitOutput(running, "blocked: PDB")
 		running.Interrupt(t)
 		said := wantExit(t, running, 1).Stderr
 		wantText(t, said, "To cancel it: podberth release "+s.node)
@@ -209,7 +209,7 @@ func TestAnInterruptedDrainIsNotResumedUnannounced(t *testing.T) {
 		wantExit(t, running, 1)
 	}
 
-	interrupt("blocked: budget", "--pod-selector=app=web")
+	interrupt("blocked: PDB", "--pod-selector=app=web")
 	s.Kubectl("delete", "pdb", "-n", s.ns, "--all").Expect(t, 0)
 	s.drain("--pod-selector=app=none").Expect(t, 0)
 	if !s.lives(&web) {
@@ -229,7 +229,7 @@ func TestCommandsOutliveTheController(t *testing.T) {
 	drained, released := blockedSite(t, l), newSite(t, l)
 	pod := released.deploy("web", 1)[0]
 	following, abandoned := drained.drain().Start(t), released.drain("--surge").Start(t)
-	drained.awaitOutput(following, "blocked: budget")
+	drained.awaitOutput(following, "blocked: PDB")
 	lab.Until(t, "a replacement with nowhere to go", func() bool { return len(released.pods()) == 2 })
 	abandoned.Kill()
 	controller.Kill()
@@ -256,7 +256,7 @@ func TestAPIServerRestarts(t *testing.T) {
 		}
 		s := blockedSite(t, l)
 		running := s.drain().Start(t)
-		s.awaitOutput(running, "blocked: budget")
+		s.awaitOutput(running, "blocked: PDB")
 		l.RestartAPIServer(t)
 		s.scale("web", 2)
 		wantExit(t, running, 0)

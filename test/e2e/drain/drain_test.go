@@ -240,11 +240,12 @@ func TestStatusShowsWhoeverIsDraining(t *testing.T) {
 	l.Kubectl("taint", "node", karpenter, "karpenter.sh/disrupted:NoSchedule").Expect(t, 0)
 	s.awaitOutput(watching, "Karpenter")
 	watching.Interrupt(t)
-	wantText(t, wantExit(t, watching, 0).Stdout, s.node+" Cordoned kubectl", karpenter+" Draining Karpenter", "budget "+s.ns+"/web can never allow")
+	wantText(t, wantExit(t, watching, 0).Stdout, s.node+" Cordoned kubectl", karpenter+" Draining Karpenter",
+		"PDB "+s.ns+"/web can never allow")
 	if got := s.status(s.node).Nodes[0]; got.Since == nil || *got.PodsLeft != 1 || len(got.Blockers) != 1 {
 		t.Errorf("got %+v", got)
 	}
-	wantText(t, l.Podberth("diagnose", "-n", s.ns).Expect(t, 1).Stdout, "drain-blocked", "budget "+s.ns+"/web")
+	wantText(t, l.Podberth("diagnose", "-n", s.ns).Expect(t, 1).Stdout, "drain-blocked", "PDB "+s.ns+"/web")
 }
 
 func TestBadInputChangesNothing(t *testing.T) {

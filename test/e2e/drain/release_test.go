@@ -95,7 +95,7 @@ func TestAFrozenActorDoesNotUndoARelease(t *testing.T) {
 			}
 			s := blockedSite(t, l)
 			running := s.drain().Start(t)
-			s.awaitOutput(running, "blocked: budget")
+			s.awaitOutput(running, "blocked: PDB")
 			if !hasController {
 				frozen = running
 			} else {

@@ -218,7 +218,7 @@ func TestACommandFollowsOnlyItsOwnFlags(t *testing.T) {
 	onSecond, onBystander := lab.Pod(s.ns, "on-second", lab.BoundTo(second)), lab.Pod(s.ns, "on-bystander", lab.BoundTo(bystander))
 	l.Create(t, onSecond, onBystander)
 	running := l.Podberth("drain", s.node, second, third, "--name", s.ns, "--force", "--pod-selector=app!=on-second").Start(t)
-	s.awaitOutput(running, "blocked: budget")
+	s.awaitOutput(running, "blocked: PDB")
 
 	genuine := s.recordOf(s.getNode(third)).Holds[0]
 	l.Kubectl("cordon", bystander).Expect(t, 0)

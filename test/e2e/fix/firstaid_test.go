@@ -159,11 +159,13 @@ func TestPodsThatAreNotRecreated(t *testing.T) {
 
 	r := s.fix(1, "node/"+full.Name, "--yes").steps("cordon-node done", "recreate-pod done").states("pool-exhausted not-fixed")
 	for _, why := range []string{
-		"no controller", "its Job", "another version", "names the node", "asks not to be evicted", "responders", "tolerates the cordon", "budget", "emptyDir", "cannot create pods",
+		"no controller", "its Job", "another version", "names the node", "asks not to be evicted", "responders",
+		"tolerates the cordon", "PDB", "emptyDir", "cannot create pods",
 	} {
 		r.refuses("recreate-pod", why)
 	}
-	expectText(t, s.fix(1, "node/"+full.Name, "--yes").steps().refuses("recreate-pod", "budget").Result, "podberth release "+full.Name)
+	expectText(t, s.fix(1, "node/"+full.Name, "--yes").steps().refuses("recreate-pod", "PDB").Result,
+		"podberth release "+full.Name)
 	for _, pod := range append(kept, *rebooted, *scratch) {
 		if !s.stands(&pod) {
 			t.Errorf("%s was evicted", pod.Name)
@@ -253,7 +255,8 @@ func TestFragmentedSubnet(t *testing.T) {
 
 	// The other node has CPU to spare, but draws on the same subnet.
 	r := fix(1).steps().refuses("cordon-node", "autoscaler")
-	if !slices.ContainsFunc(r.Findings[0].Next, func(step finding.Step) bool { return step.Effect == finding.WritesCloud }) {
+	addsSubnet := func(step finding.Step) bool { return strings.Contains(step.Command, "--propose-subnet") }
+	if !slices.ContainsFunc(r.Findings[0].Next, addsSubnet) {
 		t.Errorf("want the cloud steps printed in %s", r.Result)
 	}
 	e.expectNoWrites()

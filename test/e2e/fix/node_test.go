@@ -71,7 +71,8 @@ func TestAgentIsNotRestartedInVain(t *testing.T) {
 	node := s.node("a")
 	s.agents(agentName, 1)
 	s.crash(node, "OOMKilled", "")
-	expectText(t, s.proxy.Podberth("fix", "node/"+node.Name, "--yes").Expect(t, 1), "a restart cannot help", "nothing was changed")
+	expectText(t, s.proxy.Podberth("fix", "node/"+node.Name, "--yes").Expect(t, 1), "A restart will not help",
+		"nothing was changed")
 	s.crash(node, "Error", "exec /opt/bin/flanneld: exec format error")
 	s.fix(1, "node/"+node.Name, "--yes").steps().refuses("restart-agent", "exec format error")
 	s.expectNoWrites()

@@ -101,7 +101,7 @@ func TestABudgetThatStaysClosedBlocks(t *testing.T) {
 			})
 			p := checksOf(c, api.DrainOptions{})
 			p.checkBudget(&plan.Pod{Pod: pods[0]}, plan.Exposure{Verdict: p.Facts.Eviction(pods[0])})
-			wantProblem(t, p, result.BudgetClosed, tc.want, "budget shop/web")
+			wantProblem(t, p, result.BudgetClosed, tc.want, "PDB shop/web")
 		})
 	}
 }
