@@ -43,7 +43,7 @@ func gapsOf(failures []failure, coverage snapshot.Coverage) []snapshot.Gap {
 		// Only its Lease shows that a node is silent while the node controller is down too.
 		gap.MayHideCause = gap.MayHideCause || f.Kind == snapshot.KindLease && f.namespace == corev1.NamespaceNodeLease
 		if read := namespacesRead(coverage, f.Kind); len(read) > 0 {
-			gap.Summary += "; read only in " + text.List(read, 3)
+			gap.Summary += "; they were read only in " + text.List(read, 3)
 		}
 		gaps = append(gaps, gap)
 	}

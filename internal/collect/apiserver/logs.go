@@ -85,7 +85,7 @@ func logGap(wanted snapshot.LogRequest, err error) snapshot.Gap {
 	gap := snapshot.Gap{
 		Kind:    snapshot.KindLog,
 		Summary: fmt.Sprintf("Could not read the log of %s: %v", wanted.Pod, err),
-		Remedy:  "Read it on the node, and add it with --live -f FILE.",
+		Remedy:  "Get the log from the node, and pass it with --live -f FILE.",
 		Command: text.Command("kubectl logs -n %s %s", wanted.Pod.Namespace, wanted.Pod.Name),
 	}
 	if wanted.Container != "" {

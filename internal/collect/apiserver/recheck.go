@@ -40,7 +40,7 @@ func (s *session) recheck(ctx context.Context, snap *snapshot.Snapshot, services
 	second.read(ctx, podQueries(slices.Collect(maps.Keys(look.disputed)))...)
 	if len(second.failures) > 0 {
 		for _, gap := range gapsOf(second.failures, nil) {
-			gap.Summary += ", so a stale endpoint is not confirmed"
+			gap.Summary += ", so podberth could not confirm that an endpoint is stale"
 			snap.Gaps = append(snap.Gaps, gap)
 		}
 		return

@@ -43,10 +43,10 @@ func Choices() []string { return slices.Concat([]string{Auto}, readerNames(), []
 // AddFlags binds the options to a command's flags.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Provider, "cloud", Auto,
-		"cloud to read: auto (the one that the nodes name), "+strings.Join(readerNames(), ", ")+" or none")
-	flags.StringVar(&o.Profile, "profile", "", "profile of the AWS command line or of tccli")
-	flags.StringVar(&o.Region, "region", "", "cloud region (default: that of the nodes)")
-	flags.StringVar(&o.VPC, "vpc", "", "VPC ID (default: that of the nodes)")
+		"The cloud to read: auto (detect it from the nodes), "+strings.Join(readerNames(), ", ")+" or none")
+	flags.StringVar(&o.Profile, "profile", "", "The profile of the AWS CLI or of tccli")
+	flags.StringVar(&o.Region, "region", "", "The cloud region (default: the nodes' region)")
+	flags.StringVar(&o.VPC, "vpc", "", "The VPC ID (default: the nodes' VPC)")
 	for _, reader := range readers.All {
 		if reader.ClusterFlag != "" {
 			flags.StringVar(&o.Cluster, reader.ClusterFlag, "", reader.ClusterFlagUsage)

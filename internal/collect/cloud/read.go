@@ -29,7 +29,7 @@ func Read(ctx context.Context, options Options, cluster *snapshot.Snapshot) *clo
 	reader := options.readerFor(cluster.Nodes)
 	if reader == nil {
 		if options.Provider != None && options.VPC != "" {
-			return unread("The VPC was not read: no node names its cloud",
+			return unread("The VPC was not read: the cloud could not be detected from the nodes",
 				"Pass --cloud="+strings.Join(readerNames(), " or --cloud=")+".")
 		}
 		return &cloud.Evidence{}
@@ -70,7 +70,8 @@ type reading struct {
 func (r *reading) run(ctx context.Context) (*cloud.Evidence, error) {
 	listsClusters := r.reader.ListsClusters
 	if listsClusters && len(r.machines) == 0 {
-		return unread("The cloud was not read: no node names a machine in it", "Add saved replies with --live -f."), nil
+		return unread("The cloud was not read: no node has a providerID of this cloud",
+			"Pass saved cloud output with --live -f."), nil
 	}
 	source, err := r.reader.Connect(ctx, cloud.Connection{
 		NodePools: r.options.NodePools,
@@ -81,9 +82,9 @@ func (r *reading) run(ctx context.Context) (*cloud.Evidence, error) {
 	case err != nil:
 		return nil, err
 	case source.Region() == "" && !listsClusters:
-		return unread("The cloud was not read: no node names its region", "Pass --region."), nil
+		return unread("The cloud was not read: the region could not be detected from the nodes", "Pass --region."), nil
 	case len(r.machines) == 0 && r.options.VPC == "":
-		return unread("The cloud was not read: no node names an instance by which to find the VPC", "Pass --vpc."), nil
+		return unread("The cloud was not read: no node has an instance ID to find the VPC from", "Pass --vpc."), nil
 	}
 	identityCtx, stopAsking := context.WithCancel(ctx)
 	defer stopAsking()

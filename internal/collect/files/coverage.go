@@ -82,7 +82,7 @@ func (r *reader) withoutPages() []*list {
 			r.snap.Gaps = append(r.snap.Gaps, snapshot.Gap{
 				Kind: kind, MayHideCause: true,
 				Summary: fmt.Sprintf("%s is only one page of the %s objects: it has a continue token", l.file.name, kind),
-				Remedy:  "Save the list with kubectl get, which joins the pages.",
+				Remedy:  "Save the list with kubectl get, which fetches every page.",
 				Command: fmt.Sprintf("kubectl get %s -A -o json", kind),
 			})
 		}

@@ -82,7 +82,7 @@ func (s *scanner) takeDocument(d *document) (bool, error) {
 	}
 	isReply, err := s.replies.Add(s.file.name, d.head)
 	if err != nil {
-		return true, s.file.fault(d.line, "in the reply that begins here, %s", explain(err))
+		return true, s.file.fault(d.line, "in the cloud output that begins here, %s", explain(err))
 	}
 	if isReply {
 		s.file.markUseful()

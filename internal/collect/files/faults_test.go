@@ -71,7 +71,7 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 		"no kind":            {"apiVersion: v1\nmetadata:\n  name: a\n", "line 1: the object has no kind"},
 		"item of no kind":    {list + "- metadata:\n    name: b\nkind: List\n", "line 6: the item has no kind"},
 		"blank with a tab":   {head + "\t\n", "line 5: the line is indented with a tab"},
-		"template":           {head + "  uid: {{ secret }}\n", "render a template"},
+		"template":           {head + "  uid: {{ secret }}\n", "render it first"},
 		"cut cloud reply":    {subnetsJSON[:60], "line 3, column 42: the JSON ends in the middle"},
 		"count as a string":  {strings.Replace(subnetsJSON, "7", `"7"`, 1), "Subnets.0.AvailableIpAddressCount must be a whole number"},
 		"in a quotation":     {"Ann wrote:\n> apiVersion: v1\n> kind: Pod\n> metadata: a: b\n", "line 4: malformed YAML"},
@@ -105,7 +105,7 @@ func TestADumpThatIsCutInALogKeepsItsLists(t *testing.T) {
 func TestAPathThatGivesNothingSaysWhatToPass(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                   "it is empty",
-		"hello\n":                            "no evidence",
+		"hello\n":                            "nothing that podberth can use",
 		"\x00\x01\x02":                       "not UTF-8 text",
 		"\xfd7zXZ\x00":                       "unpack it first",
 		"NAME   READY\nweb    0/1\n":         "add -o yaml",
@@ -114,14 +114,14 @@ func TestAPathThatGivesNothingSaysWhatToPass(t *testing.T) {
 		"-----\n|  DescribeSubnets  |\n":     "add --output json",
 		`[{"Tags": [{}], "SubnetId": "a"}]`:  "without --query",
 		"- AvailableIpAddressCount: 7\n":     "without --query",
-		`{"Instances": [{"SubnetId": "a"}]}`: "no evidence",
-		"{\n  “Subnets”: []\n}\n":            "typographic",
-		"Conditions:\n  Type  Status  LastHeartbeatTime\n": "from its Name line on",
+		`{"Instances": [{"SubnetId": "a"}]}`: "nothing that podberth can use",
+		"{\n  “Subnets”: []\n}\n":            "curly quotation marks",
+		"Conditions:\n  Type  Status  LastHeartbeatTime\n": "starting at the Name line",
 		"apiVersion: v1\nkind: {{ .Values.kind }}\n":       "helm template",
 		"{\"a\": oops}":                   "line 1, column 7: malformed JSON",
 		toJSON(listOf("List")):            "its list is empty",
 		"apiVersion: v1\nkind: Secret\n":  "such as a Secret",
-		"Unable to locate credentials.\n": "an error in place of output: Unable to locate",
+		"Unable to locate credentials.\n": "an error instead of the command's output: Unable to locate",
 		"==== START logs for container a of pod a/b ====\n==== END logs for a ====\n": "log of an ordinary workload",
 		`{"kind": "Status", "apiVersion": "v1", "message": "pods is forbidden"}`:      "pods is forbidden",
 	} {
@@ -130,7 +130,7 @@ func TestAPathThatGivesNothingSaysWhatToPass(t *testing.T) {
 	}
 	root := folder{"good": sampleJSON, "bad": "hello\n", "none": toJSON(listOf("List"))}.save(t)
 	err := faultIn(t, "", filepath.Join(root, "good"), filepath.Join(root, "bad"))
-	expectError(t, err, "bad: it holds no evidence")
+	expectError(t, err, "bad: it contains nothing that podberth can use")
 	_, err = tryRead(t, "", filepath.Join(root, "missing"))
 	expectError(t, err, "missing: no such file")
 	readPaths(t, filepath.Join(root, "good"), filepath.Join(root, "none"))
@@ -152,7 +152,7 @@ func TestLimits(t *testing.T) {
 		"item":      {func(l *limits) { l.value = mebibyte }, `{"items": [[` + blanks, "one object or line is larger than 1 MiB"},
 		"document":  {func(l *limits) { l.value = mebibyte }, "kind: Pod\n" + blanks, "one object is larger than 1 MiB"},
 		"expansion": {func(l *limits) { l.freeExpansion = mebibyte }, gzipped(gzipped(blanks + blanks)), "more than 500 times its size"},
-		"held":      {func(l *limits) { l.held = mebibyte }, "[" + strings.Repeat("{},", 9000) + "{}]", "say no kind"},
+		"held":      {func(l *limits) { l.held = mebibyte }, "[" + strings.Repeat("{},", 9000) + "{}]", "have no kind"},
 		"nesting":   {func(*limits) {}, nested, "archives nest more than 4 deep"},
 		"files":     {func(l *limits) { l.files = 2 }, folder{"a": "", "b": "", "c": ""}.zip(), "more than 2 files"},
 		"objects":   {func(l *limits) { l.objects = 9 }, sampleJSON, "more than 9 objects"},

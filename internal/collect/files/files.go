@@ -85,7 +85,8 @@ func (r *reader) finish() ([]string, error) {
 	if twice := recreatedObject(r.snap); twice != "" {
 		r.snap.Gaps = append(r.snap.Gaps, snapshot.Gap{
 			Kind: snapshot.KindFile, MayHideCause: true, Remedy: "Pass the files of one cluster at a time.",
-			Summary: "The files seem to be of more than one cluster: they hold " + twice + " with two different UIDs.",
+			Summary: "The files seem to come from more than one cluster: they contain " + twice +
+				" with two different UIDs.",
 		})
 	}
 	r.coverLists()

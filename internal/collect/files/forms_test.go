@@ -220,7 +220,7 @@ items:
     spec:
       selector: *labels
 `)
-	expectSame(t, "skipped kinds that no check reads: Secret", got.notes)
+	expectSame(t, "skipped kinds that podberth does not use: Secret", got.notes)
 	agent := got.Workloads[0]
 	if !agent.HostNetwork || agent.Component.Settings["WARM_IP_TARGET"] != "2" || got.Services[0].Selector["k8s-app"] != "aws-node" || len(got.Coverage) > 0 {
 		t.Errorf("got %+v, %+v and coverage %v", agent, got.Services[0], got.Coverage)
@@ -240,9 +240,27 @@ func TestUnrelatedFilesAreSkippedWithANote(t *testing.T) {
 	}
 	got := readPaths(t, mixed.save(t))
 	expectSame(t, readText(t, sampleYAML).Snapshot, got.Snapshot)
-	for name := range unrelated {
-		if !strings.Contains(got.notes, name+": ") {
-			t.Errorf("no note on %s in:\n%s", name, got.notes)
+	notes := strings.Split(got.notes, "\n")
+	if len(notes) != 3 || !strings.Contains(notes[0], "denied.yaml: it contains an error") ||
+		!strings.Contains(notes[1], "tsconfig.json: line 2") {
+		t.Fatalf("want a line for each broken file, and one for the rest:\n%s", got.notes)
+	}
+	expectSame(t, "skipped 7 files. Nothing that podberth can use: Chart.yaml, app.log, notes.md and 2 more. "+
+		"Empty: empty. Not UTF-8 text: photo.png.", notes[2])
+}
+
+func TestEveryBrokenFileIsNamedWithItsCause(t *testing.T) {
+	mixed := folder{"evidence.txt": sampleYAML, "pods.json": "", "dump.tar.zst": "(\xb5/\xfd\x00\x00\x00"}
+	wants := []string{"pods.json: it is empty", "dump.tar.zst: it is not UTF-8 text"}
+	for _, letter := range "abcdefghijklmno" {
+		name := string(letter) + ".yaml"
+		mixed[name] = "Error from server (Forbidden): nodes is forbidden\n"
+		wants = append(wants, name+": it contains an error instead of the command's output: Error from server")
+	}
+	got := readPaths(t, mixed.save(t))
+	for _, want := range wants {
+		if !strings.Contains(got.notes, want) {
+			t.Errorf("no %q in:\n%s", want, got.notes)
 		}
 	}
 }
@@ -280,7 +298,7 @@ func TestAManifestMayHoldATemplate(t *testing.T) {
 
 func TestTextBesideADocumentIsNoted(t *testing.T) {
 	got := readText(t, "$ kubectl get pod web -o yaml\n"+toYAML(pod("a", "web"))+"\nand that is\nall I have\n")
-	expectSame(t, "standard input: skipped 2 lines of other text, from line 10", got.notes)
+	expectSame(t, "standard input: skipped 2 lines of unrecognised text, starting at line 10", got.notes)
 }
 
 func TestReadFS(t *testing.T) {

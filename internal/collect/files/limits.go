@@ -70,14 +70,16 @@ func (r *reader) isBomb() bool {
 
 func (r *reader) countText(n int64) error {
 	if r.budget.text += n; r.budget.text > r.limits.text {
-		return fmt.Errorf("the input is larger than %s, which is the limit; leave out what is not evidence", size(r.limits.text))
+		return fmt.Errorf("the input is larger than %s, which is the limit; leave out the unrelated files",
+			size(r.limits.text))
 	}
 	return nil
 }
 
 func (r *reader) countFile(name string) error {
 	if r.budget.files++; r.budget.files > r.limits.files {
-		return fmt.Errorf("%s: there are more than %d files, which is the limit; pass the evidence alone", name, r.limits.files)
+		return fmt.Errorf("%s: there are more than %d files, which is the limit; pass only the files about the cluster",
+			name, r.limits.files)
 	}
 	return r.ctx.Err()
 }

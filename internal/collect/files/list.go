@@ -71,7 +71,8 @@ func (l *list) spoil(err error) {
 func (l *list) hold(it *item, limit int64) error {
 	const overhead = 256
 	if l.heldBytes += int64(len(it.undecided)) + overhead; l.heldBytes > limit {
-		return l.file.fault(it.line, "more than %s of items say no kind, which is the limit; save them with `kubectl get -o json`", size(limit))
+		return l.file.fault(it.line,
+			"more than %s of items have no kind, which is the limit; save them with `kubectl get -o json`", size(limit))
 	}
 	l.held = append(l.held, item{line: it.line, kind: it.kind, undecided: it.undecided})
 	return nil
@@ -114,7 +115,8 @@ func (s *scanner) closeList(d *document) (bool, error) {
 		s.file.understood, s.file.problem = true, cmp.Or(s.file.problem, "its list is empty")
 	}
 	if s.command.selective {
-		s.note("%s: the list on line %d was made with a selector or with names, so it proves no absence", s.file.name, d.line)
+		s.note("%s: the list on line %d was made with a selector or with names, "+
+			"so podberth does not treat it as complete", s.file.name, d.line)
 	} else if !l.hasHole {
 		s.lists = append(s.lists, l)
 	}

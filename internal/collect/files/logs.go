@@ -244,8 +244,8 @@ func (r *reader) fillLogs() {
 			t.file.understood, t.file.problem = true, cmp.Or(t.file.problem, "it is the log of an ordinary workload")
 			continue
 		case !t.file.useful && t.lines <= pastedLines && slices.ContainsFunc(t.network.Lines, isNetworkError):
-			r.lose(t.file, t.file.fault(t.firstLine, "it quotes a network error but is no log; if that is evidence, "+
-				"pass the file with an -f of its own"))
+			r.lose(t.file, t.file.fault(t.firstLine, "it mentions a network error but does not look like a log; "+
+				"to use it as evidence, pass the file with an -f of its own"))
 			continue
 		default:
 			t.file.addStrays(t.firstLine, t.lines)

@@ -13,12 +13,12 @@ import (
 )
 
 const (
-	// maxNotes keeps a folder of unrelated files from burying the report.
+	// maxNotes keeps the notes on partly read files from burying the report.
 	maxNotes = 10
 
 	whatToPass = "Pass the output of `kubectl get nodes,pods,events,daemonsets -A -o yaml`, `kubectl describe pod`, `kubectl get events`,\n" +
 		"`kubectl cluster-info dump`, a CNI's log, or an archive from `podberth snapshot`.\n" +
-		"Save a cloud's reply whole and as JSON: add --output json, without --query or --filter."
+		"Save a cloud command's whole output as JSON: add --output json, without --query or --filter."
 )
 
 // input is one path that the user gave.
@@ -49,7 +49,7 @@ func (f *file) fault(line int, format string, args ...any) *faultError {
 }
 
 func (f *file) whySkipped() string {
-	return cmp.Or(f.failure, f.problem, "it holds no evidence that podberth reads")
+	return cmp.Or(f.failure, f.problem, "it contains nothing that podberth can use")
 }
 
 // inputLog records what came of all that was passed, so that nothing is dropped silently.
@@ -97,7 +97,7 @@ func (l *inputLog) gaps() (gaps []snapshot.Gap) {
 	for i, err := range faults[:min(len(faults), maxNotes)] {
 		summary, remedy, _ := strings.Cut("Not read: "+text.Clean(err.Error()), "; ")
 		if more := len(faults) - maxNotes; i == maxNotes-1 && more > 0 {
-			summary += fmt.Sprintf(" (and %d more faults)", more)
+			summary += fmt.Sprintf(" (and %d more errors)", more)
 		}
 		gaps = append(gaps, snapshot.Gap{
 			Kind: snapshot.KindFile, Summary: summary + ".", MayHideCause: i < len(l.broken),
@@ -116,13 +116,16 @@ func (l *inputLog) skipKind(f *file, kind string) {
 		l.unusedKinds[text.Shorten(kind, 60)] = true
 	}
 	f.understood = true
-	f.problem = cmp.Or(f.problem, "it holds only objects that no check reads, such as a "+text.Shorten(kind, 60))
+	f.problem = cmp.Or(f.problem,
+		"it contains only objects that podberth does not use, such as a "+text.Shorten(kind, 60))
 }
 
 // report returns the notes, or an error when an input gave nothing.
 func (l *inputLog) report() ([]string, error) {
 	useful := false
 	var unread []error
+	var unrelated []*file
+	var damaged []string
 	for _, in := range l.inputs {
 		if !slices.ContainsFunc(in.files, func(f *file) bool { return f.understood }) {
 			reason, _, _ := strings.Cut(in.unreadable().Error(), "\n")
@@ -132,12 +135,15 @@ func (l *inputLog) report() ([]string, error) {
 		for _, f := range in.files {
 			useful = useful || f.useful
 			switch {
+			case !f.understood && f.isUnrelated():
+				unrelated = append(unrelated, f)
 			case !f.understood:
-				l.note("skipped %s: %s", f.name, f.whySkipped())
+				damaged = append(damaged, f.skippedNote())
 			case f.failure != "":
-				l.note("%s: %s", f.name, f.failure)
+				damaged = append(damaged, f.name+": "+f.failure)
 			case f.strays > 0:
-				l.note("%s: skipped %s of other text, from line %d", f.name, text.Count(f.strays, "line"), f.firstStray)
+				l.note("%s: skipped %s of unrecognised text, starting at line %d", f.name, text.Count(f.strays, "line"),
+					f.firstStray)
 			}
 		}
 	}
@@ -152,8 +158,10 @@ func (l *inputLog) report() ([]string, error) {
 	if more := len(l.notes) - maxNotes; more > 1 {
 		l.notes = append(l.notes[:maxNotes], fmt.Sprintf("and %d more notes on skipped input", more))
 	}
+	l.notes = slices.Concat(damaged, l.notes, summarise(unrelated))
 	if len(l.unusedKinds) > 0 {
-		l.note("skipped kinds that no check reads: %s", text.List(slices.Sorted(maps.Keys(l.unusedKinds)), maxNotes))
+		l.note("skipped kinds that podberth does not use: %s",
+			text.List(slices.Sorted(maps.Keys(l.unusedKinds)), maxNotes))
 	}
 	if l.workloadLogs > 0 {
 		l.note("skipped %s of ordinary workloads", text.Count(l.workloadLogs, "log"))
@@ -172,7 +180,7 @@ func (in *input) unreadable() error {
 	case 1:
 		reason = in.files[0].name + ": " + in.files[0].whySkipped()
 	default:
-		reason = fmt.Sprintf("%s: none of its %d files holds evidence", in.name, len(in.files))
+		reason = fmt.Sprintf("%s: none of its %d files contains anything that podberth can use", in.name, len(in.files))
 		if i := slices.IndexFunc(in.files, func(f *file) bool { return f.problem != "" }); i >= 0 {
 			reason += fmt.Sprintf(" (%s: %s)", in.files[i].name, in.files[i].problem)
 		}

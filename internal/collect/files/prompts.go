@@ -52,5 +52,6 @@ func (s *scanner) readFrame(line string) bool {
 }
 
 func (s *scanner) noteFailure(message string) {
-	s.file.failure = cmp.Or(s.file.failure, "it holds an error in place of output: "+text.Shorten(message, 300))
+	s.file.failure = cmp.Or(s.file.failure,
+		"it contains an error instead of the command's output: "+text.Shorten(message, 300))
 }

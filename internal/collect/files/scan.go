@@ -28,7 +28,7 @@ type scanner struct {
 
 func (s *scanner) run() error {
 	if isHelmTemplate(s.in.peek(templateHead)) {
-		s.file.problem = "it is a Helm template; pass the output of `helm template` instead"
+		s.file.problem = isTemplate
 		return nil
 	}
 	found, others := s.pasted.Found(), s.pasted.Others()
@@ -47,7 +47,8 @@ func (s *scanner) run() error {
 		s.file.markUseful()
 	}
 	if n := s.pasted.Others() - others; n > 0 && s.file.useful {
-		s.note("%s: skipped %s of neither a pod nor a node; save those objects with -o yaml", s.file.name, text.Count(n, "description"))
+		s.note("%s: skipped %s of objects other than pods and nodes; save those objects with -o yaml", s.file.name,
+			text.Count(n, "description"))
 	} else if n > 0 {
 		s.file.problem = "only pods and nodes are read from `kubectl describe`; save other objects with -o yaml"
 	}

@@ -105,7 +105,7 @@ func (r *reader) readEntry(in *input, fsys fs.FS, inner string) error {
 	name := path.Join(in.name, inner)
 	// Opening a pipe would block, and following a link to a folder could go round in circles.
 	if info, err := fs.Stat(fsys, inner); err != nil || !info.Mode().IsRegular() {
-		in.newFile(name).problem = "it is not a regular file"
+		in.newFile(name).problem = notRegular
 		return r.countFile(name)
 	}
 	opened, err := fsys.Open(inner)
@@ -203,10 +203,9 @@ func (r *reader) readText(f *file, source io.Reader) error {
 	case in.err != nil:
 		return describe(f.name, in.err)
 	case len(head) == 0:
-		f.problem = "it is empty"
+		f.problem = isEmpty
 	case !isText(head):
-		f.problem = "it is not UTF-8 text; if it is text, save it as UTF-8, or as UTF-16 with a byte-order mark, " +
-			"and if it is packed with anything but gzip, bzip2, tar or zip, unpack it first"
+		f.problem = notText
 	case archive.Begins(head):
 		// An archive is streamed, since it may be larger than the limit for one value.
 		return r.readArchive(f, io.MultiReader(bytes.NewReader(in.unread()), decoded))
@@ -250,7 +249,7 @@ func (r *reader) readTar(in *input, name string, source io.Reader, depth int) er
 				return err
 			}
 		default:
-			in.newFile(inner).problem = "it is not a regular file"
+			in.newFile(inner).problem = notRegular
 		}
 	}
 	// A compressor's checksum comes after the last entry.
@@ -267,7 +266,8 @@ func (r *reader) holdZip(in *input, name string, source io.Reader, depth int) er
 		return describe(name, err)
 	}
 	if int64(len(content)) > r.limits.held {
-		return fmt.Errorf("%s: a zip file in a pipe or an archive may have %s at most; pass it as a file", name, size(r.limits.held))
+		return fmt.Errorf("%s: a zip file in a pipe or an archive is limited to %s; pass it as a file", name,
+			size(r.limits.held))
 	}
 	return r.readZip(in, name, bytes.NewReader(content), int64(len(content)), depth)
 }

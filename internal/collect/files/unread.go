@@ -11,12 +11,13 @@ var lookalikes = []struct {
 	line    *regexp.Regexp
 	problem string
 }{
-	{regexp.MustCompile(`^\s*(NAMESPACE\s+)?NAME\s+[A-Z]`), "it is a table of kubectl's other than pods, nodes, pdb, " +
-		"endpoints and events; add -o yaml, or use `kubectl describe`"},
-	{regexp.MustCompile(`^\s*“\w+”: `), "its quotation marks were made typographic, as by a word processor; save it again as plain text"},
+	{regexp.MustCompile(`^\s*(NAMESPACE\s+)?NAME\s+[A-Z]`), "it is a kubectl table, and podberth reads only the " +
+		"tables of pods, nodes, pdb, endpoints and events; add -o yaml, or use `kubectl describe`"},
+	{regexp.MustCompile(`^\s*“\w+”: `),
+		"it has curly quotation marks, as a word processor writes them; save it again as plain text"},
 	{
 		regexp.MustCompile(`^\s*(Type\s+Status\s+LastHeartbeatTime|Controlled By:\s|Restart Count:\s|Allocatable:$|Allocated resources:$)`),
-		"it is a part of a description; paste all that `kubectl describe` prints, from its Name line on",
+		"it is only part of the output of `kubectl describe`; paste all of it, starting at the Name line",
 	},
 }
 

@@ -22,7 +22,8 @@ var (
 func (f *file) convertYAML(text []byte, line int) ([]byte, *faultError) {
 	text = bytes.ToValidUTF8(text, []byte("\uFFFD"))
 	if len(text) > maxYAML || expandedSize(text) > maxYAML {
-		return nil, f.fault(line, "one YAML object or reply may come to %s at most; save it as JSON", size(maxYAML))
+		return nil, f.fault(line, "one YAML document is larger than %s, which is the limit; save it as JSON",
+			size(maxYAML))
 	}
 	converted, err := yaml.YAMLToJSON(text)
 	if err == nil {
@@ -31,7 +32,8 @@ func (f *file) convertYAML(text []byte, line int) ([]byte, *faultError) {
 	match := yamlError.FindStringSubmatch(err.Error())
 	if match == nil || strings.Contains(match[2], "map key") {
 		// These messages quote values, which may be secret.
-		return nil, f.fault(line, "the YAML has a key or value that JSON cannot hold; render a template first")
+		return nil, f.fault(line,
+			"the YAML has a key or value that cannot be converted to JSON; if it is a template, render it first")
 	}
 	faulty, _ := strconv.Atoi(match[1]) // The library leaves out line 1.
 	number := 0

@@ -64,7 +64,7 @@ func (c Client) Pages(ctx context.Context, action, address string, read func([]b
 			return err
 		}
 	}
-	return &cloud.CallError{Action: action, Detail: "the list does not end"}
+	return &cloud.CallError{Action: action, Detail: "the list has too many pages"}
 }
 
 // temporary marks a failure that a retry may not have.

@@ -75,7 +75,7 @@ func Decode(r io.Reader) (*snapshot.Snapshot, error) {
 	case err != nil:
 		return nil, fmt.Errorf("the archive is damaged: %w", err)
 	case stored.Version < 1 || stored.Evidence == nil:
-		return nil, errors.New("the archive is damaged: it lacks its version or its evidence")
+		return nil, errors.New("the archive is damaged: its version or its evidence is missing")
 	case hasNull(reflect.ValueOf(stored.Evidence).Elem()):
 		return nil, errors.New("the archive is damaged: it has null in place of an object")
 	}

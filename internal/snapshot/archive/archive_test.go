@@ -139,7 +139,7 @@ func TestRefusals(t *testing.T) {
 		`"archiveVersion": 1, "evidence": {"Pods": [{"Na`:                  "damaged",
 		`"archiveVersion": 1, "evidence": {"Pods": [null]}}`:               "null in place of an object",
 		`"archiveVersion": 1, "evidence": {"Cloud": {"Subnets": [null]}}}`: "null in place of an object",
-		`"evidence": {}}`: "lacks its version",
+		`"evidence": {}}`: "its version or its evidence is missing",
 	} {
 		if _, err := Decode(strings.NewReader(`{"archive": "podberth-snapshot", ` + rest)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", rest, err, want)

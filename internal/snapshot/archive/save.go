@@ -24,7 +24,8 @@ func CheckPath(path string) error {
 	case info.IsDir():
 		return fmt.Errorf("%s is a folder: name a file, such as %s", path, filepath.Join(path, "incident.json.gz"))
 	case info.Mode().IsRegular() && info.Size() > 0 && !isArchive(path):
-		return fmt.Errorf("%s exists and is not a podberth archive, so it is left as it is: name another file (to read evidence from it, pass it with -f)", path)
+		return fmt.Errorf("%s exists and is not a podberth archive, so it was not overwritten: "+
+			"name another file (to read evidence from it, pass it with -f)", path)
 	}
 	return nil
 }
