@@ -45,12 +45,13 @@ func newCapacityCommand(app *app) *cobra.Command {
 	o := &capacityOptions{app: app}
 	cmd := &cobra.Command{
 		Use:   "capacity",
-		Short: "Show how many more pods and nodes can get addresses, and answer what-if questions",
-		Long: `Show how many more pods can get an address in each zone, subnet, node pool and node,
-which limit binds first, and how many more nodes fit. It counts addresses. Only --scale
-counts CPU and memory too.
+		Short: "Show how many more pods and nodes can get IP addresses, and answer what-if questions",
+		Long: `Show how many more pods can get an IP address in each zone, subnet, node pool and node,
+which limit is reached first, and how many more nodes fit. It counts only IP addresses,
+except that --scale also counts CPU and memory.
 
-A what-if exits 0 for yes and 1 for no. Exit code 3 means that missing evidence leaves the answer open.`,
+A what-if question, such as --add-pods or --upgrade, exits 0 for yes and 1 for no.
+It exits 3 if there is not enough evidence to answer.`,
 		Example: `  podberth capacity
   podberth capacity --upgrade workers
   podberth capacity -n shop --scale deploy/web=3x --scale deploy/cart=40
@@ -75,19 +76,22 @@ A what-if exits 0 for yes and 1 for no. Exit code 3 means that missing evidence 
 	flags.StringVar(&o.change.Zone, "zone", "", "Look at this `ZONE` only")
 	flags.StringVar(&o.nodePool, "node-pool", "", "Look at this node `POOL` only")
 	flags.StringVar(&o.upgrade, "upgrade", "",
-		"Ask whether the extra nodes of this node `POOL`'s upgrade can get addresses")
+		"Ask whether there are enough IP addresses to upgrade this node `POOL`")
 	flags.StringArrayVar(&o.scale, "scale", nil,
 		"Ask whether a workload can grow, as `deploy/NAME=N` or sts/NAME=3x (repeatable)")
-	flags.StringVar(&o.emit, "emit", "", "Print a subnet or a setting as code in this `FORMAT`: terraform")
-	flags.BoolVar(&o.allNodes, "nodes", false, "List every node, not only the tightest")
-	flags.IntVar(&o.change.Pods, "add-pods", 0, "Ask whether `N` more pods can get addresses")
-	flags.IntVar(&o.change.Nodes, "add-nodes", 0, "Ask whether `N` more nodes can get addresses")
-	flags.StringVar(&o.change.InstanceType, "instance-type", "", "The `TYPE` of the added nodes (default: the commonest where they go)")
-	flags.IntVar(&o.change.PodsPerNode.Value, "pods-per-node", 0, "How many pods each added node runs (default: as many as nodes do now)")
+	flags.StringVar(&o.emit, "emit", "", "Print the new subnet or setting as code in this `FORMAT`: terraform")
+	flags.BoolVar(&o.allNodes, "nodes", false, "List every node, not only those with the least room")
+	flags.IntVar(&o.change.Pods, "add-pods", 0, "Ask whether `N` more pods can get IP addresses")
+	flags.IntVar(&o.change.Nodes, "add-nodes", 0, "Ask whether `N` more nodes can get IP addresses")
+	flags.StringVar(&o.change.InstanceType, "instance-type", "",
+		"The `TYPE` of the added nodes (default: the most common type where they are added)")
+	flags.IntVar(&o.change.PodsPerNode.Value, "pods-per-node", 0,
+		"How many pods each added node runs (default: as many as the current nodes)")
 	flags.StringArrayVar(&o.settings, "set", nil, "Ask whether a CNI setting fits, as `NAME=VALUE` (repeatable): "+
 		strings.Join(capacity.SettingNames(all.Plugins), ", "))
 	flags.StringVar(&o.addSubnet, "add-subnet", "", "Check a proposed pod subnet, given as a `CIDR|ID`")
-	flags.BoolVar(&o.propose, "propose-subnet", false, "Find a free range for a pod subnet, and print the commands that add it")
+	flags.BoolVar(&o.propose, "propose-subnet", false,
+		"Find a free CIDR for a pod subnet, and print the commands that add it")
 	return cmd
 }
 
@@ -104,9 +108,10 @@ func (o *capacityOptions) complete(cmd *cobra.Command) (err error) {
 	case !given("add-nodes") && (given("instance-type") || given("pods-per-node")):
 		return errors.New("--instance-type and --pods-per-node describe added nodes: pass --add-nodes N too")
 	case given("add-subnet") && o.propose:
-		return errors.New("--add-subnet checks a range and --propose-subnet finds one: pass only one of them")
+		return errors.New("--add-subnet checks a CIDR and --propose-subnet finds one: pass only one of them")
 	case asksSubnet && (given("add-nodes") || given("set")):
-		return errors.New("a subnet is sized by today's nodes and --add-pods: leave out --add-nodes and --set")
+		return errors.New("--add-subnet and --propose-subnet size a subnet from the current nodes and --add-pods: " +
+			"leave out --add-nodes and --set")
 	}
 	if o.change.Settings, err = capacity.ParseSettings(all.Plugins, o.settings); err != nil {
 		return fmt.Errorf("--set: %w", err)
@@ -160,12 +165,14 @@ func (o *capacityOptions) read(
 		return cluster, nil, err
 	}
 	result, err := model.Report(o.change.Zone)
-	if err == nil {
-		result.WhatIf, err = o.ask(model, scalings)
-	}
 	if err != nil {
 		return cluster, nil, err
 	}
+	verdict, err := o.ask(model, scalings)
+	if err != nil {
+		return cluster, nil, err
+	}
+	result.SetWhatIf(verdict)
 	flags.aim(network.Snapshot).capacity(result)
 	return fleet.Cluster[capacity.Report]{
 		Context: network.Snapshot.Source.Context, Result: result, Outcome: fleet.OfCapacity(result),

@@ -26,7 +26,8 @@ func (o *capacityOptions) completeQuestion(given func(flag string) bool) error {
 	for _, alone := range []string{"upgrade", "scale"} {
 		if i := slices.IndexFunc(others,
 			func(flag string) bool { return flag != alone && given(flag) }); given(alone) && i >= 0 {
-			return fmt.Errorf("--%s is a question of its own, about all zones: leave out --%s", alone, others[i])
+			return fmt.Errorf("--%s covers all zones and cannot be combined with another question: leave out --%s",
+				alone, others[i])
 		}
 	}
 	for _, scale := range o.scale {
@@ -36,7 +37,7 @@ func (o *capacityOptions) completeQuestion(given func(flag string) bool) error {
 	}
 	o.evidence.cloud.NodePools = given("upgrade") || given("scale") || given("node-pool")
 	if given("upgrade") && given("node-pool") && o.upgrade != o.nodePool {
-		return errors.New("--upgrade names the node pool: leave out --node-pool")
+		return errors.New("--upgrade already names the node pool: leave out --node-pool")
 	}
 	return o.checkEmit(given)
 }
@@ -45,7 +46,7 @@ func (o *capacityOptions) checkEmit(given func(flag string) bool) error {
 	switch {
 	case !given("emit"):
 	case o.emit != "terraform":
-		return fmt.Errorf("--emit is %q: use terraform", o.emit)
+		return fmt.Errorf("--emit %q is not supported: use terraform", o.emit)
 	case given("output"):
 		return errors.New("--emit prints only code: leave out -o")
 	case !o.propose && !given("add-subnet") && !given("set"):
@@ -64,7 +65,8 @@ func parseScale(value string) (scaling capacity.Scaling, name string, _ error) {
 	} else if match != nil && targetKinds[match[1]] == snapshot.KindDeployment {
 		scaling.Workload.Kind = snapshot.KindDeployment
 	} else {
-		return scaling, "", fmt.Errorf("--scale %q is not deploy/NAME=N, deploy/NAME=3x, or the same with sts", value)
+		return scaling, "",
+			fmt.Errorf("--scale %q is not valid: use deploy/NAME=N, deploy/NAME=3x, sts/NAME=N or sts/NAME=3x", value)
 	}
 	// The pattern lets through only numbers, of which one is empty.
 	scaling.Replicas, _ = strconv.Atoi(match[3])

@@ -24,11 +24,11 @@ func newDefragCommand(app *app) *cobra.Command {
 	o := &defragOptions{app: app}
 	cmd := &cobra.Command{
 		Use:   "defrag",
-		Short: "Plan the cheapest nodes to replace so that a subnet has free /28 blocks",
-		Long: `Choose the nodes to replace so that enough /28 blocks of an AWS subnet are free, moving the
-fewest pods, and print the steps with their commands. It changes nothing itself.
+		Short: "Plan which nodes to replace to free /28 blocks in a subnet",
+		Long: `Plan how to free /28 blocks for prefix delegation in a fragmented AWS subnet. It chooses the
+nodes to replace that move the fewest pods, and prints the commands. It changes nothing itself.
 
-It exits 1 when the target cannot be reached, and then says what the most is and what pins the rest.`,
+It exits 1 if not enough blocks can be freed. It then says how many can be, and what holds the rest.`,
 		Example: `  podberth defrag
   podberth defrag --subnet subnet-0436f2e3 --blocks 8
   podberth defrag --blocks 8 --keep workload=database
@@ -44,14 +44,15 @@ It exits 1 when the target cannot be reached, and then says what the most is and
 	o.evidence, o.output = addEvidenceFlags(app, cmd), addOutputFlag(cmd, report.HTML)
 	flags := cmd.Flags()
 	flags.StringVar(&o.request.Subnet, "subnet", "", "The subnet's `ID`, name or CIDR (default: the only fragmented one)")
-	flags.IntVar(&o.request.Blocks, "blocks", 0, "How many blocks, `N`, must be free afterwards (default: what the waiting pods need)")
+	flags.IntVar(&o.request.Blocks, "blocks", 0,
+		"Plan for `N` free /28 blocks in total (default: what the waiting pods need)")
 	flags.StringArrayVar(&o.keep, "keep", nil, "Never replace the nodes that this label `SELECTOR` matches (repeatable)")
 	return cmd
 }
 
 func (o *defragOptions) complete(cmd *cobra.Command) error {
 	if cmd.Flags().Changed("blocks") && o.request.Blocks < 1 {
-		return errors.New("pass --blocks with a number from 1 up, or leave it out to aim at what the waiting pods need")
+		return errors.New("pass --blocks with 1 or more, or leave it out to plan for what the waiting pods need")
 	}
 	for _, typed := range o.keep {
 		selector, err := labels.Parse(typed)

@@ -38,7 +38,8 @@ func addFleetFlags(app *app, cmd *cobra.Command) *fleetFlags {
 	flags.BoolVar(&f.all, "all-contexts", false, "Read every context of the kubeconfig, and print a row for each")
 	flags.StringSliceVar(&f.patterns, "contexts", nil,
 		"Read the contexts that match a `GLOB` such as 'prod-*' (repeatable)")
-	flags.DurationVar(&f.timeout, "cluster-timeout", 2*time.Minute, "With several contexts, how long each may take")
+	flags.DurationVar(&f.timeout, "cluster-timeout", 2*time.Minute,
+		"The time limit for each cluster, when several contexts are read")
 	return f
 }
 
@@ -56,7 +57,8 @@ var ofOneCluster = []string{
 // contexts checks the flags, and returns the chosen contexts.
 func (f *fleetFlags) contexts(cmd *cobra.Command) ([]string, error) {
 	if i := slices.IndexFunc(ofOneCluster, cmd.Flags().Changed); i >= 0 {
-		return nil, fmt.Errorf("--%s is about one cluster: leave it out, or leave out --all-contexts and --contexts",
+		return nil, fmt.Errorf(
+			"--%s works with only one cluster: leave it out, or leave out --all-contexts and --contexts",
 			ofOneCluster[i])
 	}
 	raw, err := f.app.kubeFlags.ToRawKubeConfigLoader().RawConfig()
@@ -65,7 +67,8 @@ func (f *fleetFlags) contexts(cmd *cobra.Command) ([]string, error) {
 	case err != nil:
 		return nil, fmt.Errorf("read the kubeconfig: %w", err)
 	case cmd.Flags().NArg() > 0:
-		return nil, fmt.Errorf("%q is an object of one cluster: choose that with --context", cmd.Flags().Arg(0))
+		return nil, fmt.Errorf("%q can be looked up in only one cluster: choose the cluster with --context",
+			cmd.Flags().Arg(0))
 	case f.all == (len(f.patterns) > 0):
 		return nil, errors.New("pass either --all-contexts, or --contexts with a pattern")
 	case f.timeout <= 0:
@@ -159,7 +162,7 @@ func (c fleetCommand[T]) readInTime(ctx context.Context, app *app, timeout time.
 	case <-ctx.Done():
 	}
 	if ctx.Err() != nil {
-		r.err = fmt.Errorf("no answer in %s\nAllow longer with --cluster-timeout", timeout)
+		r.err = fmt.Errorf("the cluster did not answer within %s\nAllow more time with --cluster-timeout", timeout)
 	}
 	if r.err != nil {
 		summary, remedy, _ := strings.Cut(r.err.Error(), "\n")

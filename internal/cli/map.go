@@ -25,8 +25,10 @@ func newMapCommand(app *app) *cobra.Command {
 	o := &mapOptions{app: app}
 	cmd := &cobra.Command{
 		Use:   "map [SUBNET]",
-		Short: "Show who holds each /28 of a subnet",
-		Long: `Show each /28 block of an AWS subnet with its fill and its holders, and who spoils the most blocks.
+		Short: "Show what uses each /28 block of a subnet",
+		Long: `Show each /28 block of an AWS subnet: how many of its IP addresses are used, and by what.
+Prefix delegation needs blocks that are completely free, so this also lists the owners
+that keep the most blocks from being free.
 
 SUBNET is an ID, a name or a CIDR. Without it, every subnet that the cluster uses is shown.`,
 		Example: `  podberth map
@@ -37,7 +39,8 @@ SUBNET is an ID, a name or a CIDR. Without it, every subnet that the cluster use
 		RunE: o.run,
 	}
 	o.evidence, o.output = addEvidenceFlags(app, cmd), addOutputFlag(cmd, report.HTML)
-	cmd.Flags().StringVar(&o.block, "block", "", "List each address of the block at this `CIDR` or address, with its ENI, owner and pod")
+	cmd.Flags().StringVar(&o.block, "block", "",
+		"List each IP address in the block at this `CIDR` or IP address, with its ENI, owner and pod")
 	return cmd
 }
 
@@ -63,7 +66,7 @@ func (o *mapOptions) run(cmd *cobra.Command, args []string) error {
 	}
 	result := &report.SubnetMap{
 		APIVersion: finding.APIVersion, Kind: "SubnetMap", ObservedAt: s.ObservedAt,
-		Gaps: o.evidence.aim(s).gaps(model.Gaps()),
+		Gaps: o.evidence.aim(s).gaps(model.MapGaps()),
 	}
 	if o.output.format == report.HTML {
 		return o.evidence.writeHTML("Subnet map", overview.Answer{Subnets: accounts}, network)

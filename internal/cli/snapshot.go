@@ -25,19 +25,19 @@ func newSnapshotCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "snapshot FILE",
 		Short: "Save the evidence, without secrets, for later or for someone else",
-		Long: `Save the evidence in a small archive that -f reads back to the same diagnosis,
-capacity, map or plan. It holds only the fields that podberth uses: no Secrets,
-and no workload's environment values, arguments, logs or unrelated annotations.
+		Long: `Save the evidence in a small archive. Pass the archive with -f to get the same diagnosis,
+capacity, map or plan later. It contains only the fields that podberth uses. It leaves out
+Secrets, and the environment values, arguments, logs and unrelated annotations of workloads.
 
-FILE is gzipped JSON that only you can read; - is standard output. It may replace
-an earlier archive, but no other file.`,
+FILE is written as gzipped JSON that only you can read. Use - for standard output.
+podberth overwrites an earlier archive, but never any other file.`,
 		Example: `  # The cluster and its cloud account, before you change anything
   podberth snapshot incident.json.gz
 
   # Later, or on another machine
   podberth diagnose -f incident.json.gz
 
-  # Cut a dump down to what podberth uses, before passing it on
+  # Reduce a dump to what podberth uses, before you share it
   podberth snapshot -f dump/ -f subnets.json incident.json.gz`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 || args[0] == "" {

@@ -20,7 +20,7 @@ var nouns = map[snapshot.Kind]string{
 	snapshot.KindReservation:  "subnet CIDR reservations",
 	snapshot.KindInstanceType: "instance types",
 	snapshot.KindRouteTable:   "route tables",
-	snapshot.KindVPC:          "VPC ranges",
+	snapshot.KindVPC:          "VPC CIDRs",
 	snapshot.KindNodePools:    "node pools",
 	snapshot.KindPodSubnets:   "cluster's pod subnets",
 }
@@ -107,7 +107,7 @@ func (e *Evidence) keepOwn(snap *snapshot.Snapshot, machines []*snapshot.Node) b
 		}
 	}
 	if len(vpcs) == 0 {
-		return e.disown("none of its nodes' or pods' addresses is in their subnets")
+		return e.disown("its subnets contain no IP address of a node or pod")
 	}
 	e.keepVPCs(vpcs)
 	return true
@@ -124,20 +124,23 @@ func (e *Evidence) servesPods(snap *snapshot.Snapshot, subnet *snapshot.Subnet) 
 // doubtInterfaces tells a filtered list, such as the detached interfaces only, from another account's with the same ranges.
 func (e *Evidence) doubtInterfaces(home *snapshot.Subnet) bool {
 	if slices.ContainsFunc(e.Cloud.Interfaces, func(eni *snapshot.Interface) bool { return eni.Instance != "" }) {
-		return e.disown("none of its nodes' instances has an interface in them")
+		return e.disown("it lists no network interface of any node")
 	}
 	e.Coverage = slices.DeleteFunc(e.Coverage, func(l snapshot.Listing) bool { return l.Kind == snapshot.KindInterface })
 	e.Gaps = append(e.Gaps, snapshot.Gap{
-		Kind: snapshot.KindInterface, MayHideCause: true, Remedy: "Save all the interfaces of the VPC, with no other filter.",
-		Summary: fmt.Sprintf("The saved interfaces are only a part: the nodes in %s have none there", home.ID),
+		Kind: snapshot.KindInterface, MayHideCause: true,
+		Remedy: "Save all the network interfaces of the VPC, with no other filter.",
+		Summary: fmt.Sprintf("The saved list of network interfaces is incomplete: it has none for the nodes in %s",
+			home.ID),
 	})
 	return true
 }
 
 func (e *Evidence) disown(reason string) bool {
 	*e = Evidence{Gaps: append(e.Gaps, snapshot.Gap{
-		Kind: snapshot.KindCloud, MayHideCause: true, Summary: "The saved cloud replies are not of this cluster, and were set aside: " + reason,
-		Remedy: "Save them again from the account, region and VPC that the nodes run in.",
+		Kind: snapshot.KindCloud, MayHideCause: true,
+		Summary: "The saved cloud output was ignored, because it is not from this cluster: " + reason,
+		Remedy:  "Save it again from the account, region and VPC that the nodes run in.",
 	})}
 	return false
 }
@@ -156,8 +159,9 @@ func (e *Evidence) keepVPCs(vpcs []string) {
 	})
 	if hadSubnets && len(cloud.Subnets) == 0 {
 		e.Gaps = append(e.Gaps, snapshot.Gap{
-			Kind: snapshot.KindSubnet, MayHideCause: true, Summary: "The saved subnets are of another VPC, and were set aside",
-			Remedy: "Save the subnets of " + vpcs[0] + ".",
+			Kind: snapshot.KindSubnet, MayHideCause: true,
+			Summary: "The saved subnets were ignored, because they belong to another VPC",
+			Remedy:  "Save the subnets of " + vpcs[0] + ".",
 		})
 	}
 }

@@ -138,9 +138,10 @@ func (r *Reader) Gap(kind snapshot.Kind, err error) snapshot.Gap {
 	}
 	switch failed.Fault {
 	case Unauthenticated:
-		gap.Remedy = "Sign in to the cluster's account, choose it with --profile, or add saved replies with --live -f."
+		gap.Remedy = "Sign in to the cluster's account, choose it with --profile, " +
+			"or pass saved cloud output with --live -f."
 		if gap.Command = r.Commands.WhoAmI; r.ListsClusters {
-			gap.Remedy = "Sign in, add saved replies with --live -f, or pass --cloud=none."
+			gap.Remedy = "Sign in, pass saved cloud output with --live -f, or pass --cloud=none."
 		}
 	case Denied:
 		gap.Remedy = "Allow " + failed.Action + " for this identity."
@@ -149,7 +150,7 @@ func (r *Reader) Gap(kind snapshot.Kind, err error) snapshot.Gap {
 	case Unidentified:
 		gap.Remedy = "Name the cluster with --" + r.ClusterFlag + "."
 	case NoCluster:
-		gap.Remedy = "Add the subnets with --live -f, or pass --cloud=none."
+		gap.Remedy = "Save the subnets and pass them with --live -f, or pass --cloud=none."
 		gap.Command = r.Commands.SaveSubnets
 	case Unavailable:
 		gap.Remedy = "Check the connection to " + r.Title + " and try again, or pass --cloud=none."

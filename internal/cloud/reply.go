@@ -233,7 +233,7 @@ func (addresses Addresses) AssignTo(eni *snapshot.Interface) {
 func FreeCount(subnet string, count *int) (int, error) {
 	if count == nil {
 		return 0, fmt.Errorf(
-			"subnet %q has no AvailableIpAddressCount: save the whole reply, without --query or --filter", subnet)
+			"subnet %q has no AvailableIpAddressCount: save the whole output, without --query or --filter", subnet)
 	}
 	return max(0, *count), nil
 }

@@ -41,8 +41,8 @@ func (s *Saved) Fill(snap *snapshot.Snapshot) {
 	for _, reply := range s.replies {
 		if reply.Failure != nil {
 			read.Gaps = append(read.Gaps, snapshot.Gap{
-				Kind: snapshot.KindCloud, MayHideCause: true, Remedy: "Fix that error, and save the reply again.",
-				Summary: fmt.Sprintf("%s holds an error in place of a reply: %s: %s",
+				Kind: snapshot.KindCloud, MayHideCause: true, Remedy: "Fix that error, and save the output again.",
+				Summary: fmt.Sprintf("%s contains an error instead of the command's output: %s: %s",
 					reply.file, reply.Failure.Code, text.Shorten(reply.Failure.Message, maxMessage)),
 			})
 			continue
@@ -176,7 +176,8 @@ func (e *Evidence) keepRunning(provider *Provider, snap *snapshot.Snapshot, save
 		e.Gaps = append(e.Gaps, snapshot.Gap{
 			Kind: snapshot.KindNodePools, Remedy: "Save this cluster's own settings.",
 			Command: provider.Commands.SaveCluster,
-			Summary: fmt.Sprintf("%d of the %s saved could be this one, so its node pools are not known",
+			Summary: fmt.Sprintf(
+				"%d of the %s in the saved list could be this cluster, so its node pools are not known",
 				len(clusters), text.Count(len(saved), "cluster")),
 		})
 	}
@@ -193,8 +194,9 @@ func (e *Evidence) dropOthersPools(snap *snapshot.Snapshot) {
 		})
 		if isOthers {
 			e.Gaps = append(e.Gaps, snapshot.Gap{
-				Kind: snapshot.KindNodePools, Remedy: "Save this cluster's own.",
-				Summary: "The saved node pool " + pool.Name + " lacks the subnet of a node, and was set aside",
+				Kind: snapshot.KindNodePools, Remedy: "Save this cluster's own node pools.",
+				Summary: "The saved node pool " + pool.Name +
+					" was ignored, because one of its nodes is in a subnet that it does not list",
 			})
 		}
 		return isOthers

@@ -62,9 +62,9 @@ var savedCases = map[string]struct {
 		[]string{`"Response":{"Error":{"Code":"AuthFailure","Message":"m"},"RequestId":"r"}`}, "", "AuthFailure", 0,
 	},
 	"other VPCs beside ours":           {[]string{subnets(a, foreign)}, "Subnet/", "", 1},
-	"another VPC alone":                {[]string{subnets(foreign)}, "", "not of this cluster", 0},
-	"another account, the same ranges": {[]string{subnets(a), enis("a", "i-other")}, "", "not of this cluster", 0},
-	"detached interfaces only":         {[]string{subnets(a), enis("a", "")}, "Subnet/", "only a part", 1},
+	"another VPC alone":                {[]string{subnets(foreign)}, "", "not from this cluster", 0},
+	"another account, the same ranges": {[]string{subnets(a), enis("a", "i-other")}, "", "not from this cluster", 0},
+	"detached interfaces only":         {[]string{subnets(a), enis("a", "")}, "Subnet/", "is incomplete", 1},
 	"null pod subnets":                 {[]string{`"EnableIPAMD":true,"SubnetIds":null`}, "", "", 0},
 	"empty pod subnets give way to the cluster's": {
 		[]string{`"EnableIPAMD":true,"SubnetIds":[]`, `"SubnetSet":[` + a + `]`, twoClusters("vpc-2")},

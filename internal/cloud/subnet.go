@@ -30,11 +30,11 @@ func (r Registry) FindSubnet(s *snapshot.Snapshot, typed string) (*snapshot.Subn
 	}
 	switch {
 	case len(matches) == 0:
-		return nil, fmt.Errorf("the evidence shows no subnet %q: pass one of %s", typed, ListSubnets(s.Cloud.Subnets))
+		return nil, fmt.Errorf("subnet %q was not found: pass one of %s", typed, ListSubnets(s.Cloud.Subnets))
 	case len(matches) > 1:
-		return nil, fmt.Errorf("%q names several subnets: pass one of %s", typed, ListSubnets(matches))
+		return nil, fmt.Errorf("%q matches several subnets: pass one of %s", typed, ListSubnets(matches))
 	case !matches[0].CIDR.Addr().Is4():
-		return nil, fmt.Errorf("%s has no IPv4 range: pass another subnet", matches[0].ID)
+		return nil, fmt.Errorf("%s has no IPv4 CIDR: pass another subnet", matches[0].ID)
 	}
 	return matches[0], nil
 }
@@ -55,7 +55,7 @@ func (r Registry) NoSubnets(s *snapshot.Snapshot) error {
 		}
 	}
 	if len(s.Nodes) == 0 && s.Source.Context != "" {
-		lines = append(lines, "With no node to name the cloud, pass --cloud, --region and --vpc.")
+		lines = append(lines, "There is no node to detect the cloud from, so pass --cloud, --region and --vpc.")
 	}
 	lines = append(lines,
 		"Run with the cluster's cloud credentials (--profile, --region), or save these and pass them with -f:")

@@ -45,7 +45,8 @@ func Snapshot(w io.Writer, terminal Terminal, saved SavedSnapshot) error {
 		text.Count(saved.Subnets, "subnet"), text.Count(saved.Logs, "agent log"),
 	}
 	p.Line(Plain, fmt.Sprintf("Saved %s to %s.", text.List(contents, len(contents)), saved.File))
-	p.Line(Faint, "It has names, labels, addresses and network errors. It has no Secrets, and no workload's environment, arguments or logs.")
+	p.Line(Faint, "It contains names, labels, IP addresses and network errors. It does not contain Secrets, "+
+		"or the environment, arguments or logs of workloads.")
 	p.gaps(saved.Gaps)
 	p.Blank()
 	p.Line(Plain, "Read it anywhere with:")

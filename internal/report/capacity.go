@@ -16,7 +16,7 @@ import (
 
 const (
 	tightestNodes = 10
-	onlyAddresses = "This counts addresses, not CPU or memory."
+	onlyAddresses = "This counts IP addresses, not CPU or memory."
 )
 
 // Capacity writes the headroom, or the answer to a what-if. It lists only the tightest nodes unless allNodes is set.
@@ -28,7 +28,7 @@ func Capacity(w io.Writer, terminal Terminal, s *snapshot.Snapshot, r *capacity.
 		page.whatIf(r.WhatIf)
 	} else {
 		page.Line(Strong, headroomSentence(r))
-		page.Line(Faint, onlyAddresses+" Rows that share a pool do not add up.")
+		page.Line(Faint, headroomCaveat(r))
 	}
 	if r.WhatIf == nil || r.WhatIf.Subnet == "" {
 		if r.WhatIf != nil && len(r.Zones) > 0 {
@@ -53,6 +53,28 @@ func Capacity(w io.Writer, terminal Terminal, s *snapshot.Snapshot, r *capacity.
 	return err
 }
 
+// headroomCaveat warns against adding up the rows only where a table's sum is more than what fits.
+func headroomCaveat(r *capacity.Report) string {
+	exceeds := func(groups []capacity.Group) bool {
+		pods, nodes := 0, 0
+		for _, g := range groups {
+			pods, nodes = pods+g.PodsAtLeast, nodes+g.NodesAtLeast
+		}
+		return pods > r.Total.PodsAtLeast || nodes > r.Total.NodesAtLeast
+	}
+	nodes := mapped(r.Nodes, func(n capacity.Node) capacity.Group { return capacity.Group{Room: n.Room} })
+	subnets := mapped(r.Subnets, func(s capacity.Subnet) capacity.Group {
+		return capacity.Group{Room: s.Room, Growth: s.Growth}
+	})
+	pools := mapped(r.Pools, func(p capacity.Pool) capacity.Group {
+		return capacity.Group{Room: p.Room, Growth: p.Growth}
+	})
+	if slices.ContainsFunc([][]capacity.Group{r.Zones, r.NodePools, nodes, slices.Concat(subnets, pools)}, exceeds) {
+		return onlyAddresses + " Do not add up the rows, because they overlap."
+	}
+	return onlyAddresses
+}
+
 func headroomSentence(r *capacity.Report) string {
 	total, place := r.Total, ""
 	if r.Zone != "" {
@@ -73,12 +95,13 @@ func headroomSentence(r *capacity.Report) string {
 	case total.NodeCount == 0:
 		return "The evidence shows no node" + place + "."
 	case total.PodsThatFit.Known:
-		sentence = fmt.Sprintf("%s%s can get an address%s.", text.Count(total.PodsAtLeast, "more pod"), place,
+		sentence = fmt.Sprintf("%s%s can get an IP address%s.", text.Count(total.PodsAtLeast, "more pod"), place,
 			limitedBy(func(g capacity.Group) cni.Limit { return g.LimitedBy }))
 	case total.PodsAtMost.Known:
-		sentence = fmt.Sprintf("Between %d and %s more pods%s can get an address; the evidence does not settle it.", total.PodsAtLeast, total.PodsAtMost, place)
+		sentence = fmt.Sprintf("Between %d and %s more pods%s can get an IP address. "+
+			"The evidence does not give an exact number.", total.PodsAtLeast, total.PodsAtMost, place)
 	default:
-		sentence = "How many more pods" + place + " can get an address is unknown."
+		sentence = "It is not known how many more pods" + place + " can get an IP address."
 	}
 	if nodes := total.NodesThatFit; nodes.Known {
 		sentence += fmt.Sprintf(" %s %s%s.", text.Count(nodes.Value, "more node"), text.Agree(nodes.Value, "fits", "fit"),
@@ -91,10 +114,11 @@ func headroomSentence(r *capacity.Report) string {
 		}
 	}
 	if len(full) > 0 {
-		sentence += " No pod fits in " + text.List(full, 3) + "."
+		sentence += " No more pods fit in " + text.List(full, 3) + "."
 	}
 	if total.PodsWaiting > 0 {
-		sentence += fmt.Sprintf(" %s %s for an address.", text.Count(total.PodsWaiting, "pod"), text.Agree(total.PodsWaiting, "waits", "wait"))
+		sentence += fmt.Sprintf(" %s %s for an IP address.", text.Count(total.PodsWaiting, "pod"),
+			text.Agree(total.PodsWaiting, "is waiting", "are waiting"))
 	}
 	return sentence
 }
@@ -118,7 +142,8 @@ func (p *Page) whatIf(v *capacity.Verdict) {
 		p.Table(2, rows)
 	}
 	if len(v.Checks) == 0 {
-		if v.NewNodes == nil {
+		// More CPU or memory would not turn a no into a yes, and a subnet needs neither.
+		if v.NewNodes == nil && v.Answer != capacity.No && v.Subnet == "" {
 			p.Hang("  ", Faint, onlyAddresses)
 		}
 		return
@@ -144,7 +169,7 @@ func proviso(v *capacity.Verdict) string {
 // shareRows has the columns about pods only where some are added.
 func shareRows(v *capacity.Verdict) [][]string {
 	rows, columns := [][]string{{"ZONE", "NEW NODES", "NOT STARTED", "PODS ON OLD NODES", "ON NEW NODES",
-		"NO ADDRESS"}}, 3
+		"NO IP ADDRESS"}}, 3
 	for _, share := range v.Zones {
 		counts := []int{share.NewNodes, share.NodesShort, share.PodsOnExistingNodes, share.PodsOnNewNodes,
 			share.PodsShort}
@@ -197,10 +222,10 @@ func roomSentence(room capacity.Room, growth capacity.Growth) string {
 	}
 	pods, nodes := morePods(room), moreNodes(growth)
 	if room.PodsThatFit.Known {
-		pods += " (" + capacity.Describe(room.LimitedBy) + ")"
+		pods += " (limited by " + capacity.Describe(room.LimitedBy) + ")"
 	}
 	if growth.NodesThatFit.Known {
-		nodes += " (" + capacity.Describe(growth.NodesLimitedBy) + ")"
+		nodes += " (limited by " + capacity.Describe(growth.NodesLimitedBy) + ")"
 	}
 	return "More pods: " + pods + ". More nodes: " + nodes + "."
 }
@@ -224,7 +249,7 @@ func (p *Page) subnets(subnets []capacity.Subnet) {
 			role = "for " + string(subnet.Role)
 		}
 		p.Line(Strong, strings.Join([]string{subnet.ID, subnet.CIDR.String(), subnet.Zone, role}, "  "))
-		free := "Free addresses: " + subnet.FreeAddresses.String() + "."
+		free := "Free IP addresses: " + subnet.FreeAddresses.String() + "."
 		if subnet.DelegableBlocks.Known {
 			free += fmt.Sprintf(" Free /28 blocks: %s of %s.", subnet.FreeBlocks, subnet.DelegableBlocks)
 		}
@@ -232,7 +257,8 @@ func (p *Page) subnets(subnets []capacity.Subnet) {
 	}
 	if hidden := len(subnets) - len(shown); hidden > 0 {
 		p.Blank()
-		p.Line(Faint, fmt.Sprintf("The cluster does not use the %s, which -o json lists.", text.Count(hidden, "other subnet")))
+		p.Line(Faint, fmt.Sprintf("Not shown: %s that the cluster does not use. Use -o json to list all subnets.",
+			text.Count(hidden, "subnet")))
 	}
 }
 
@@ -248,7 +274,7 @@ func takenSentence(subnet capacity.Subnet) string {
 	if !subnet.Primaries.Known {
 		return ""
 	}
-	others := "other interfaces"
+	others := "other ENIs"
 	if subnet.Leaked.Value > 0 {
 		others += " (" + subnet.Leaked.String() + " leaked)"
 	}
@@ -257,16 +283,19 @@ func takenSentence(subnet capacity.Subnet) string {
 		count cni.Number
 		what  string
 	}{
-		{subnet.AddressesInUse, "in use"}, {subnet.AddressesWarm, "warm"}, {subnet.Stranded, "stranded"}, {subnet.Primaries, "ENI primary"},
-		{subnet.Others, "on " + others}, {cni.Known(subnet.Reserved), "reserved"}, {subnet.Unattributed, "unattributed"},
+		{subnet.AddressesInUse, "by pods"}, {subnet.AddressesWarm, "warm (held for new pods)"},
+		{subnet.Stranded, "stranded (unusable since the switch to prefixes)"}, {subnet.Primaries, "as ENI primary"},
+		{subnet.Others, "on " + others}, {cni.Known(subnet.Reserved), "reserved"},
+		{subnet.Unattributed, "with no known owner"},
 	} {
 		if part.count != cni.Known(0) {
 			parts = append(parts, part.count.String()+" "+part.what)
 		}
 	}
-	sentence := "Taken: " + strings.Join(parts, ", ") + "."
+	sentence := "Used: " + strings.Join(parts, ", ") + "."
 	if subnet.Overcounted.Value > 0 {
-		sentence += fmt.Sprintf(" That is %s more than the cloud counts; the lists may be of different times.", subnet.Overcounted)
+		sentence += fmt.Sprintf(" That is %s more than the cloud reports. "+
+			"The lists may have been read at different times.", subnet.Overcounted)
 	}
 	return sentence
 }
@@ -286,12 +315,12 @@ func (p *Page) pools(pools []capacity.Pool) {
 func poolSentence(pool capacity.Pool) string {
 	unit := "blocks"
 	if pool.Kind == cni.ClusterRange {
-		unit = "node ranges"
+		unit = "per-node CIDRs"
 	}
 	if !pool.Blocks.Known {
 		return "Its size is unknown."
 	}
-	return fmt.Sprintf("Free %s of %d addresses: %s of %s.", unit, pool.BlockSize, pool.FreeBlocks, pool.Blocks)
+	return fmt.Sprintf("Free %s (%d IP addresses each): %s of %s.", unit, pool.BlockSize, pool.FreeBlocks, pool.Blocks)
 }
 
 func (p *Page) nodeRooms(nodes []capacity.Node, all bool) {
@@ -313,7 +342,8 @@ func (p *Page) nodeRooms(nodes []capacity.Node, all bool) {
 	p.Blank()
 	p.Table(0, rows)
 	if len(shown) < len(nodes) {
-		p.Line(Faint, fmt.Sprintf("These are the %d tightest of %d nodes; --nodes lists them all.", len(shown), len(nodes)))
+		p.Line(Faint, fmt.Sprintf("These are the %d of %d nodes with the least room. Use --nodes to list them all.",
+			len(shown), len(nodes)))
 	}
 }
 

@@ -31,7 +31,7 @@ func CapacityMarkdown(w io.Writer, s *snapshot.Snapshot, r *capacity.Report) err
 		steps = v.Steps
 		m.line("## Before the change\n")
 	}
-	m.paragraphs(headroomSentence(r), onlyAddresses+" Rows that share a pool do not add up.")
+	m.paragraphs(headroomSentence(r), headroomCaveat(r))
 	m.table(groupRows("ZONE", r.Zones))
 	m.table(groupRows("NODE POOL", r.NodePools))
 	rows := [][]string{{"SUBNET OR RANGE", "CIDR", "ZONE", "FREE ADDRESSES", "FREE BLOCKS"}}

@@ -45,14 +45,17 @@ func Defrag(w io.Writer, terminal Terminal, s *snapshot.Snapshot, plan *defrag.P
 }
 
 func planSentence(plan *defrag.Plan) string {
-	result := fmt.Sprintf("takes the free blocks from %d to %d", plan.FreeBlocksBefore, plan.FreeBlocksAfter)
-	leaked := text.Count(len(plan.Leaked), "leaked interface")
+	result := fmt.Sprintf("raises the number of free /28 blocks from %d to %d", plan.FreeBlocksBefore,
+		plan.FreeBlocksAfter)
+	leaked := text.Count(len(plan.Leaked), "leaked ENI")
+	shortfall := fmt.Sprintf("The blocks cannot be freed: the target is %d, but at most %d can be free",
+		plan.BlocksWanted, plan.MostBlocks)
 	switch {
 	case !plan.Feasible && len(plan.Nodes) > 0:
-		return fmt.Sprintf("%s cannot be freed. The most is %d, by replacing %s and moving %s.", text.Count(plan.BlocksWanted, "block"), plan.MostBlocks,
-			text.Count(len(plan.Nodes), "node"), text.Count(plan.PodsMoved, "pod"))
+		return fmt.Sprintf("%s, by replacing %s and moving %s.", shortfall, text.Count(len(plan.Nodes), "node"),
+			text.Count(plan.PodsMoved, "pod"))
 	case !plan.Feasible:
-		return fmt.Sprintf("%s cannot be freed. The most is %d.", text.Count(plan.BlocksWanted, "block"), plan.MostBlocks)
+		return shortfall + "."
 	case len(plan.Freed) == 0:
 		return fmt.Sprintf("Nothing to do: %s %s free already.", text.Count(plan.FreeBlocksBefore, "block"), text.Agree(plan.FreeBlocksBefore, "is", "are"))
 	case len(plan.Nodes) == 0:
@@ -62,11 +65,11 @@ func planSentence(plan *defrag.Plan) string {
 	if len(plan.Leaked) > 0 {
 		action = "Deleting " + leaked + " and replacing " + text.Count(len(plan.Nodes), "node")
 	}
-	proof := "the fewest possible"
+	proof := "No plan moves fewer pods"
 	if !plan.Optimal {
-		proof = fmt.Sprintf("the fewest found; no plan moves fewer than %d", plan.LowerBound)
+		proof = fmt.Sprintf("This is the best plan found, and any plan must move at least %d", plan.LowerBound)
 	}
-	return fmt.Sprintf("%s %s, and moves %s, %s.", action, result, text.Count(plan.PodsMoved, "pod"), proof)
+	return fmt.Sprintf("%s %s, and moves %s. %s.", action, result, text.Count(plan.PodsMoved, "pod"), proof)
 }
 
 type planSection struct {
@@ -78,7 +81,8 @@ func planSections(plan *defrag.Plan) []planSection {
 	var sections []planSection
 	add := func(label string, lines ...string) {
 		if len(lines) > listedOfPlan+1 {
-			lines = append(lines[:listedOfPlan], fmt.Sprintf("and %d more, which -o json lists", len(lines)-listedOfPlan))
+			lines = append(lines[:listedOfPlan],
+				fmt.Sprintf("and %d more (use -o json to list them)", len(lines)-listedOfPlan))
 		}
 		if len(lines) > 0 {
 			sections = append(sections, planSection{label, lines})
@@ -91,7 +95,7 @@ func planSections(plan *defrag.Plan) []planSection {
 		add("Replace", mapped(plan.Nodes, func(node defrag.Node) string { return node.Name + ", " + text.Count(node.Pods, "pod") })...)
 		add("Addresses", replacementLines(plan)...)
 		add("Net gain", netGain(plan))
-		add("Budgets", mapped(plan.Budgets, func(budget defrag.Budget) string {
+		add("PDBs", mapped(plan.Budgets, func(budget defrag.Budget) string {
 			if budget.Blocks {
 				return "blocks the drain of " + text.List(budget.Nodes, 2) + ": " + budget.Why
 			}
@@ -100,13 +104,14 @@ func planSections(plan *defrag.Plan) []planSection {
 	}
 	if !plan.Feasible {
 		add("Pinned by", mapped(plan.Pins, func(pin defrag.Pin) string { return pin.Owner + ", in " + text.Count(pin.Blocks, "block") })...)
-		add("Size", fmt.Sprintf("a /%d has %s, since its first and last are never delegated", plan.CIDR.Bits(), text.Count(plan.DelegableBlocks, "block")))
+		add("Size", fmt.Sprintf("a /%d has only %s for prefixes, because its first and last blocks cannot be used",
+			plan.CIDR.Bits(), text.Count(plan.DelegableBlocks, "block")))
 	}
 	add("Kept", mapped(plan.Kept, func(kept defrag.Kept) string { return withoutDomain(kept.Name) + ": " + kept.Reason })...)
 	if plan.Unrestricted != nil {
-		add("That costs", keepingCost(plan))
+		add("Trade-off", keepingCost(plan))
 	}
-	add("Larger", mapped(plan.Options, func(option defrag.Option) string {
+	add("Options", mapped(plan.Options, func(option defrag.Option) string {
 		return fmt.Sprintf("--blocks %d replaces %s and moves %s", option.Blocks, text.Count(option.Nodes, "node"), text.Count(option.PodsMoved, "pod"))
 	})...)
 	return sections
@@ -123,15 +128,17 @@ func mapped[T, U any](items []T, describe func(T) U) []U {
 func replacementLines(plan *defrag.Plan) []string {
 	r := plan.Replacement
 	if r.Subnet != "" {
-		lines := []string{"the replacement nodes and the displaced pods get theirs in " + r.Subnet}
+		lines := []string{"the replacement nodes and the evicted pods get IP addresses in " + r.Subnet}
 		if r.NeedsNodeGroup && r.BlocksRetaken.Value > 0 {
 			lines = append(lines, "if they stayed in this subnet, they would take "+text.Count(r.BlocksRetaken.Value, "block")+" of it")
 		}
 		return lines
 	}
-	lines := []string{fmt.Sprintf("displaced pods that get one on other nodes, in any zone: %d of %d", r.OnOtherNodes, r.Pods)}
+	lines := []string{fmt.Sprintf("other nodes, in any zone, have IP addresses for %d of %s", r.OnOtherNodes,
+		text.Count(r.Pods, "evicted pod"))}
 	if r.BlocksRetaken.Known {
-		lines = append(lines, "the replacements start in this subnet; they and the pods take "+text.Count(r.BlocksRetaken.Value, "block"))
+		lines = append(lines, "the replacement nodes start in this subnet, where they and the pods use "+
+			text.Count(r.BlocksRetaken.Value, "block"))
 	}
 	return lines
 }
@@ -147,11 +154,14 @@ func keepingCost(plan *defrag.Plan) string {
 	free := plan.Unrestricted
 	switch {
 	case !plan.Feasible && free.Feasible:
-		return "the target: with those nodes it can be reached, by moving " + text.Count(free.PodsMoved, "pod")
+		return "the target could be reached by replacing the kept nodes too, which moves " +
+			text.Count(free.PodsMoved, "pod")
 	case !plan.Feasible:
-		return text.Count(free.Blocks-plan.MostBlocks, "block") + ": with those nodes the most is " + strconv.Itoa(free.Blocks)
+		return text.Count(free.Blocks-plan.MostBlocks, "block") +
+			": if the kept nodes could be replaced, the most would be " + strconv.Itoa(free.Blocks)
 	case free.PodsMoved < plan.PodsMoved:
-		return fmt.Sprintf("%s: with those nodes the plan would move %d", text.Count(plan.PodsMoved-free.PodsMoved, "more pod"), free.PodsMoved)
+		return fmt.Sprintf("%s: if the kept nodes could be replaced, the plan would move %d",
+			text.Count(plan.PodsMoved-free.PodsMoved, "more pod"), free.PodsMoved)
 	}
-	return "nothing: no plan with those nodes was found to move fewer pods"
+	return "nothing: no plan was found that moves fewer pods by replacing the kept nodes"
 }

@@ -41,7 +41,7 @@ func newOverview[T any](title, command string, f *fleet.Fleet[T], bad string, he
 		o.Lead += " " + bad + " " + text.Count(counts[fleet.Bad], "cluster") + "."
 	}
 	if counts[fleet.Open] > 0 {
-		o.Lead += " The evidence leaves the answer open for " + text.Count(counts[fleet.Open], "cluster") + "."
+		o.Lead += " There is not enough evidence to answer for " + text.Count(counts[fleet.Open], "cluster") + "."
 	}
 	if worst := f.Clusters[0]; worst.Outcome != fleet.Fine {
 		o.Next = []finding.Step{finding.Read("See the first cluster in full", "podberth "+command+worst.Connection)}
@@ -53,7 +53,7 @@ func newOverview[T any](title, command string, f *fleet.Fleet[T], bad string, he
 		if o.Shared == nil {
 			o.Shared = [][]string{{"SHARED SUBNET", "CIDR", "ZONE", "FREE ADDRESSES", "CLUSTERS"}}
 			o.Notes = append(o.Notes,
-				"Each row assumes that no other cluster grows, so clusters that share a subnet do not add up.")
+				"Do not add up the rows of clusters that share a subnet: each row assumes that no other cluster grows.")
 		}
 		o.Shared = append(o.Shared, []string{
 			subnet.ID, subnet.CIDR.String(), subnet.Zone, subnet.FreeAddresses.String(),
@@ -75,7 +75,7 @@ const notRead = "not read"
 // FleetDiagnosis has a row for each cluster.
 func FleetDiagnosis(f *fleet.Fleet[diagnose.Diagnosis]) *Overview {
 	o := newOverview("Fleet diagnosis", "diagnose", f, "Something is wrong in",
-		"CONTEXT", "RESULT", "FINDINGS", "RISKS", "GAPS", "FIRST")
+		"CONTEXT", "RESULT", "FINDINGS", "RISKS", "GAPS", "FIRST PROBLEM")
 	results := map[fleet.Outcome]string{fleet.Bad: "FOUND", fleet.Open: "unknown", fleet.Noted: "ok", fleet.Fine: "ok"}
 	for _, cluster := range f.Clusters {
 		d, first := cluster.Result, ""
@@ -108,7 +108,7 @@ func FleetCapacity(f *fleet.Fleet[capacity.Report], isWhatIf bool) *Overview {
 	if len(f.Subnets) > 0 {
 		o.Notes = append(o.Notes, fmt.Sprintf("The %s in use, each counted once, %s %s free.",
 			text.Count(len(f.Subnets), "subnet"),
-			text.Agree(len(f.Subnets), "has", "have"), text.Count(f.FreeAddresses, "address")))
+			text.Agree(len(f.Subnets), "has", "have"), text.Count(f.FreeAddresses, "IP address")))
 	}
 	o.Notes = append(o.Notes, onlyAddresses)
 	type row struct {
@@ -160,14 +160,14 @@ func fleetWhatIf(f *fleet.Fleet[capacity.Report]) *Overview {
 		}
 	}
 	for i := range o.Next {
-		o.Next[i].Text += "; add the same question"
+		o.Next[i].Text += ". Add the same what-if flags"
 	}
 	return o
 }
 
 // FleetStatus has a row for each cluster.
 func FleetStatus(f *fleet.Fleet[result.Status]) *Overview {
-	o := newOverview("Fleet status", "status", f, "", "CONTEXT", "NODES OUT", "PODS HELD UP", "NODES")
+	o := newOverview("Fleet status", "status", f, "", "CONTEXT", "NODES OUT", "PODS BLOCKED", "NODES")
 	for _, cluster := range f.Clusters {
 		if cluster.Outcome == fleet.Unread {
 			o.add(cluster.Context, notRead, cluster.Error)

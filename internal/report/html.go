@@ -158,7 +158,8 @@ func (page *htmlPage) addHeadroom(r *capacity.Report) {
 		if page.Pools == nil {
 			page.Pools = [][]string{{"SUBNET", "RANGE", "ROOM"}}
 		}
-		page.Pools = append(page.Pools, []string{subnet.ID, subnet.CIDR.String() + " " + subnet.Zone, "Free addresses: " + subnet.FreeAddresses.String() + ". " + takenSentence(subnet)})
+		page.Pools = append(page.Pools, []string{subnet.ID, subnet.CIDR.String() + " " + subnet.Zone,
+			"Free IP addresses: " + subnet.FreeAddresses.String() + ". " + takenSentence(subnet)})
 	}
 }
 

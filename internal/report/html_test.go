@@ -107,7 +107,8 @@ func TestHTMLInABrowser(t *testing.T) {
 	}
 
 	body := evaluate[string](ctx, t, "document.body.innerText")
-	for _, want := range []string{"subnet-fragmented", "0 more pods can get an address", "Replacing 1 node", `<script>document.title='ran'</script>\x1b[2J\u202e`} {
+	for _, want := range []string{"subnet-fragmented", "0 more pods can get an IP address", "Replacing 1 node",
+		`<script>document.title='ran'</script>\x1b[2J\u202e`} {
 		if !strings.Contains(body, want) {
 			t.Errorf("the page does not show %q:\n%s", want, body)
 		}

@@ -42,6 +42,7 @@ func Map(w io.Writer, terminal Terminal, s *snapshot.Snapshot, m *SubnetMap) err
 	page := NewPage(terminal)
 	page.Line(Faint, evidenceLine(s))
 	var listed, gridded bool
+	var drawn []blocks.BlockPicture
 	for _, picture := range m.Subnets {
 		page.Blank()
 		page.Line(Strong, picture.ID+"  "+picture.CIDR.String()+"  "+picture.Zone)
@@ -58,18 +59,20 @@ func Map(w io.Writer, terminal Terminal, s *snapshot.Snapshot, m *SubnetMap) err
 			gridded = true
 		}
 		page.spoilers(picture.Spoilers)
+		drawn = append(drawn, picture.Blocks...)
 	}
-	page.mapLegend(listed, gridded)
+	page.mapLegend(drawn, listed, gridded)
 	page.missingEvidence(m.Gaps)
 	_, err := page.WriteTo(w)
 	return err
 }
 
 func freeSentence(picture *blocks.Picture) string {
-	sentence := fmt.Sprintf("%s %s free, and %d of %s.", text.Count(picture.FreeAddresses, "address"), text.Agree(picture.FreeAddresses, "is", "are"),
-		picture.FreeBlocks, text.Count(picture.DelegableBlocks, "delegable /28 block"))
+	sentence := fmt.Sprintf("Free IP addresses: %d. Free /28 blocks for prefixes: %d of %d.",
+		picture.FreeAddresses, picture.FreeBlocks, picture.DelegableBlocks)
 	if picture.Unattributed > 0 {
-		sentence += fmt.Sprintf(" The cloud counts %s, and each may spoil a block that looks free.", text.Count(picture.Unattributed, "unattributed address"))
+		sentence += fmt.Sprintf(" The cloud reports %s with no known owner, so a block that looks free may be in use.",
+			text.Count(picture.Unattributed, "used IP address"))
 	}
 	return sentence
 }
@@ -87,7 +90,12 @@ func (p *Page) blockList(picture *blocks.Picture) {
 	const addressWidth, kindWidth = 16, 11
 	p.Blank()
 	p.Painted(p.Paint(Strong, pad("BLOCK", addressWidth)+pad("ADDRESSES", blocks.Size+1)+"USED "+pad("KIND", kindWidth)+"HELD BY"))
-	for _, block := range picture.Blocks {
+	for rest := picture.Blocks; len(rest) > 0; {
+		block, run := rest[0], freeRun(rest)
+		if rest = rest[max(1, len(run.blocks)):]; len(run.blocks) > 1 {
+			p.Painted(pad(block.CIDR.Addr().String(), addressWidth) + p.Paint(Good, run.runSentence()))
+			continue
+		}
 		var marks strings.Builder
 		for _, use := range block.Uses {
 			marks.WriteString(useMarks[use])
@@ -103,6 +111,15 @@ func (p *Page) blockList(picture *blocks.Picture) {
 		}
 		p.Painted(start + p.Paint(kindTones[block.Kind], pad(kindWord(block), kindWidth)) + text.List(holders, shown))
 	}
+}
+
+// freeRun returns the free blocks at the start, up to where a prefix reservation begins or ends.
+func freeRun(all []blocks.BlockPicture) gridRow {
+	end := 0
+	for end < len(all) && all[end].Kind == blocks.Free && all[end].ForPrefixes == all[0].ForPrefixes {
+		end++
+	}
+	return gridRow{blocks: all[:end], isRun: true}
 }
 
 // gridRow is some neighbouring blocks, or a run of rows in which all blocks are free.
@@ -128,7 +145,8 @@ func gridRows(all []blocks.BlockPicture, perRow int) []gridRow {
 }
 
 func (row gridRow) runSentence() string {
-	return fmt.Sprintf("%d free blocks, up to %s", len(row.blocks), row.blocks[len(row.blocks)-1].CIDR)
+	last := row.blocks[len(row.blocks)-1]
+	return fmt.Sprintf("%d %s blocks, up to %s", len(row.blocks), kindWord(last), last.CIDR)
 }
 
 func (p *Page) blockGrid(picture *blocks.Picture) {
@@ -168,7 +186,7 @@ func gridCell(block blocks.BlockPicture) string {
 }
 
 func spoilerRows(spoilers []blocks.Spoiler) [][]string {
-	rows := [][]string{{"SPOILS THE MOST", "BLOCKS", "ALONE IN", "CAN MOVE"}}
+	rows := [][]string{{"OWNER", "BLOCKS SPOILED", "AS ONLY OWNER", "CAN MOVE"}}
 	for _, spoiler := range spoilers[:min(len(spoilers), worstSpoilers)] {
 		canMove := "no"
 		if spoiler.CanMove {
@@ -191,33 +209,40 @@ var (
 	kindOrder    = []blocks.Kind{blocks.Free, blocks.Delegated, blocks.Spoiled, blocks.Pinned, blocks.Reserved}
 	kindMeanings = map[blocks.Kind]string{
 		blocks.Free:      "can become a prefix",
-		blocks.Delegated: "a node's prefix",
-		blocks.Spoiled:   "single addresses of nodes or leaked ENIs",
-		blocks.Pinned:    "holds something that cannot move",
-		blocks.Reserved:  "an end block or an explicit reservation",
+		blocks.Delegated: "is a node's prefix",
+		blocks.Spoiled:   "cannot be a prefix: nodes or leaked ENIs hold single IPs in it",
+		blocks.Pinned:    "cannot be a prefix: it holds an IP address that cannot move",
+		blocks.Reserved:  "is the subnet's first or last block, or explicitly reserved",
 	}
 )
 
-func (p *Page) mapLegend(listed, gridded bool) {
-	if !listed && !gridded {
+// mapLegend explains only the kinds of block that were drawn.
+func (p *Page) mapLegend(drawn []blocks.BlockPicture, listed, gridded bool) {
+	if len(drawn) == 0 {
 		return
 	}
 	p.Blank()
 	for _, kind := range kindOrder {
+		if !slices.ContainsFunc(drawn, func(b blocks.BlockPicture) bool { return b.Kind == kind }) {
+			continue
+		}
 		label := pad(string(kind), 11)
 		if gridded {
 			label = kindLetters[kind] + " " + label
 		}
 		p.Painted(p.Paint(kindTones[kind], label) + p.Paint(Faint, kindMeanings[kind]))
 	}
-	p.Line(Faint, "+ marks a block that is reserved for prefixes.")
+	if slices.ContainsFunc(drawn, func(b blocks.BlockPicture) bool { return b.ForPrefixes }) {
+		p.Line(Faint, "+ marks a block that is reserved for prefixes.")
+	}
 	if gridded {
-		p.Line(Faint, "A cell shows the addresses used, of 16. Its column adds to the row's address.")
+		p.Line(Faint, "Each cell is a /28 block, and shows how many of its 16 IP addresses are used. "+
+			"It starts at the row's address plus the column's number.")
 	}
 	if listed {
 		p.Line(Faint, "# pod   o held, no pod   n node's ENI   x other owner   r reserved   . free")
 	}
-	p.Line(Faint, "--block CIDR lists a block's addresses; podberth defrag plans how to free some.")
+	p.Line(Faint, "To list a block's IP addresses, pass --block CIDR. To plan how to free blocks, run podberth defrag.")
 }
 
 func (p *Page) addresses(picture *blocks.Picture) {

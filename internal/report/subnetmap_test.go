@@ -65,3 +65,35 @@ func TestMapCells(t *testing.T) {
 		}
 	}
 }
+
+func TestMapFoldsRunsOfFreeBlocks(t *testing.T) {
+	c := eksfixture.New(eksfixture.Prefixes())
+	subnet := c.AddSubnet("subnet-a", "10.0.0.0/24", "a")
+	subnet.Balancer(32)
+	subnet.Reserve(6, false)
+	subnet.Reserve(7, false)
+	want := `10.0.0.16       ................    0 free
+10.0.0.32       x...............    1 pinned     load balancer
+10.0.0.48       3 free blocks, up to 10.0.0.80/28
+10.0.0.96       2 free+ blocks, up to 10.0.0.112/28
+10.0.0.128      7 free blocks, up to 10.0.0.224/28
+10.0.0.240      ...............r    1 reserved
+`
+	if got := drawMap(t, c, report.Terminal{Width: 80}); !strings.Contains(got, want) {
+		t.Errorf("want:\n%s\nin:\n%s", want, got)
+	}
+}
+
+func TestMapLegendExplainsOnlyWhatIsDrawn(t *testing.T) {
+	c := eksfixture.New(eksfixture.Prefixes())
+	subnet := c.AddSubnet("subnet-a", "10.0.0.0/24", "a")
+	before := drawMap(t, c, report.Terminal{Width: 80})
+	subnet.Balancer(32)
+	subnet.Reserve(6, false)
+	after := drawMap(t, c, report.Terminal{Width: 80})
+	for _, line := range []string{"\npinned ", "\n+ marks"} {
+		if strings.Contains(before, line) || !strings.Contains(after, line) {
+			t.Errorf("want %q only in the second map:\n%s\n%s", line, before, after)
+		}
+	}
+}

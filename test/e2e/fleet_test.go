@@ -83,9 +83,9 @@ func TestAFleet(t *testing.T) {
 	run(1, "capacity --contexts *prod* --add-nodes 2 --zone eu-west-1a -o markdown", "The answer is no for 2 clusters")
 	run(0, "capacity --contexts *prod* -o csv", "arn:cluster/prod-a arn:cluster/prod-b,subnet,"+roomySubnet)
 	run(0, "status --contexts *prod*", "2 of 2 clusters were read")
-	run(3, "status --all-contexts --cluster-timeout 2s", "No answer in 2s")
+	run(3, "status --all-contexts --cluster-timeout 2s", "The cluster did not answer within 2s")
 	run(2, "status --contexts stage-*", "no context matches")
-	run(2, "diagnose --all-contexts --token secret", "--token is about one cluster")
+	run(2, "diagnose --all-contexts --token secret", "--token works with only one cluster")
 	if writes := watched.Requests(lab.Writes); len(writes) > 0 {
 		t.Errorf("wrote %+v", writes)
 	}

@@ -130,11 +130,11 @@ func TestGKEWorkedExamples(t *testing.T) {
 	}
 	ask(t, map[string]question{
 		"a /21 holds 8 nodes of 110 pods": {managed.GKE{Nodes: 1, PodBits: 21}.Cluster(), "", 0,
-			says("7 more nodes fit, limited by cluster range")},
+			says("7 more nodes fit, limited by cluster pod CIDR")},
 		"and 32 nodes of 32 pods": {managed.GKE{Nodes: 1, PodBits: 21, MaxPods: 32}.Cluster(), "", 0,
 			says("31 more nodes fit")},
 		"a /29 subnet holds 4 nodes": {managed.GKE{Nodes: 1, SubnetBits: 29}.Cluster(), "", 0,
-			says("3 more nodes fit, limited by subnet addresses")},
+			says("3 more nodes fit, limited by subnet IP addresses")},
 		"a /24 subnet holds 252": {managed.GKE{Nodes: 1, SubnetBits: 24}.Cluster(), "", 0,
 			says("251 more nodes fit")},
 	})
@@ -144,7 +144,7 @@ func TestGKE(t *testing.T) {
 	ask(t, map[string]question{
 		"another cluster has the rest of the range": {
 			managed.GKE{Nodes: 2, PodBits: 21, TakenByOthers: 6 * 256}.Cluster(), "--upgrade work", no,
-			says("cluster range", "--max-surge-upgrade 0"),
+			says("cluster pod CIDR", "--max-surge-upgrade 0"),
 		},
 		"a spare range comes before a new one": {
 			managed.GKE{Nodes: 2, PodBits: 23, HasSpareRange: true}.Cluster(), "--add-nodes 1", no,
@@ -187,7 +187,7 @@ func TestAKSWorkedExamples(t *testing.T) {
 	}
 	ask(t, map[string]question{
 		"50 nodes and an upgrade take 1,581": {withRoom(50, 1581), "--upgrade work", yes, nil},
-		"and not 1,580":                      {withRoom(50, 1580), "--upgrade work", no, says("subnet addresses")},
+		"and not 1,580":                      {withRoom(50, 1580), "--upgrade work", no, says("subnet IP addresses")},
 		"with 10 more nodes they take 1,891": {withRoom(50, 1891), "--add-nodes 11", yes, nil},
 		"and not 1,890":                      {withRoom(50, 1890), "--add-nodes 11", no, nil},
 		"an overlay node takes a /24": {managed.AKS{Mode: managed.Overlay, Nodes: 1, Bits: 20}.Cluster(), "", 0,
@@ -238,9 +238,9 @@ func TestScale(t *testing.T) {
 	roomy, lopsided := managed.EKS{Free: []int{200, 200}}.Cluster(), managed.EKS{Free: []int{200, 0}}.Cluster()
 	ask(t, map[string]question{
 		"today's nodes have room": {roomy, "--scale deploy/web=8", yes,
-			says("6 more pods, and 0 new nodes", "500m of CPU")},
+			says("6 more pods and 0 new nodes", "500m of CPU")},
 		"CPU decides the nodes": {roomy, "-n shop --scale deploy/web=17", yes,
-			says("15 more pods, and 3 new nodes")},
+			says("15 more pods and 3 new nodes")},
 		"one to a node": {roomy.With(apart), "--scale deploy/web=5", yes, says("3 new nodes")},
 		"around a full zone": {lopsided, "--scale deploy/web=20", yes,
 			says("Yes, but only by avoiding eu-west-1b")},
@@ -253,7 +253,7 @@ func TestScale(t *testing.T) {
 			managed.EKS{Free: []int{200, 200}, NodesPerZone: 20}.Cluster(), "--scale deploy/web=161", no,
 			says("node pool's limits"),
 		},
-		"no such workload": {roomy, "--scale deploy/cart=3", 2, says("no Deployment cart")},
+		"no such workload": {roomy, "--scale deploy/cart=3", 2, says("Deployment cart was not found")},
 		"no such pool":     {roomy, "--upgrade play", 2, says("pass one of work")},
 		"a slip":           {roomy, "--scale web=3", 2, says("deploy/NAME=N")},
 		"twice":            {roomy, "--scale deploy/web=3 --scale deploy/web=2x", 2, says("twice")},
@@ -314,7 +314,7 @@ func TestKarpenter(t *testing.T) {
 		"max-pods": {c.With(pool, nodeClass("kubelet: {maxPods: 3}", "b")), "--scale deploy/web=12", yes,
 			says("2 new nodes")},
 		"room for one node":     {tight, inA, yes, nil},
-		"which a NodeClaim has": {tight.With(claim), inA, no, says("asked for already")},
+		"which a NodeClaim has": {tight.With(claim), inA, no, says("has already requested")},
 	})
 }
 
@@ -425,7 +425,7 @@ func TestPartialEvidenceProvesNoYes(t *testing.T) {
 		"a maxUnavailable that would not fit": {managed.EKS{Free: []int{45},
 			NodesPerZone: 9}.Cluster().Without("nodegroup.json"), upgrade, unknown, nil},
 		"another cluster's group": {edited(lopsided, "nodegroup.json", `"subnet-b"`, `"subnet-a"`),
-			upgrade, no, says("set aside")},
+			upgrade, no, says("was ignored")},
 		"a count that is no number": {
 			edited(managed.AKS{Nodes: 2, Bits: 24}.Cluster(), "usage.json", "62.0", `"n/a"`), upgrade, unknown, nil,
 		},
@@ -456,8 +456,9 @@ func TestPoolSettingsDecideTheAnswer(t *testing.T) {
 	ask(t, map[string]question{
 		"the minimal strategy": {managed.EKS{Free: []int{0},
 			UpdateConfig: "updateStrategy: MINIMAL"}.Cluster(), "--upgrade work", yes, nil},
-		"an idle pool with its own range": {full(batch + ownRange), scale, unknown, says("batch has no node")},
-		"one in the same range":           {full(batch), scale, no, nil},
+		"an idle pool with its own range": {full(batch + ownRange), scale, unknown,
+			says("batch may have room for the rest, but it has no nodes")},
+		"one in the same range": {full(batch), scale, no, nil},
 		"one with a taint": {full(batch + ownRange + ", config: {taints: [{key: gpu}]}"), scale, no,
 			nil},
 		"a zone by its ID": {
@@ -474,7 +475,7 @@ func TestPoolSettingsDecideTheAnswer(t *testing.T) {
 		"a spare range that is full": {
 			edited(managed.GKE{Nodes: 2, PodBits: 23, HasSpareRange: true}.Cluster(), "gke.json", `"podRangeNames"`,
 				`"podRangeInfo": [{"rangeName": "spare", "utilization": 1}], "podRangeNames"`), "--add-nodes 1", no,
-			says("!pool in spare"),
+			says("!--pod-ipv4-range spare"),
 		},
 	})
 }

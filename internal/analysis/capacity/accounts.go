@@ -72,7 +72,8 @@ func (m *Model) CheckPodRanges() error {
 			continue
 		}
 		if n.Held.Value > 0 && pool.Free.Known && pool.Free == pool.Size {
-			return fmt.Errorf("no node has its range in %s: pass --pod-range for each of the cluster's pod ranges, that of %s among them",
+			return fmt.Errorf("no node's podCIDR lies inside %s: pass --pod-range once for each pod CIDR of the "+
+				"cluster, including the one that %s uses",
 				listCIDRs(given), n.node.Name)
 		}
 	}
@@ -86,8 +87,8 @@ func (m *Model) Accounts(named string, touching netip.Prefix) ([]*blocks.Map, er
 	clouds := m.network.Clouds
 	switch {
 	case len(m.snapshot.Cloud.Subnets) == 0 && m.hasOwnRanges():
-		return nil, fmt.Errorf("only %s subnets have /28 blocks, and nothing shows that this cluster uses one: "+
-			"podberth capacity counts its ranges\nIf it does, %w", clouds.WithPrefixes().Titles(),
+		return nil, fmt.Errorf("only %s subnets have /28 blocks, and this cluster does not seem to use one: "+
+			"run podberth capacity to count its IP addresses\nIf it does use one, %w", clouds.WithPrefixes().Titles(),
 			clouds.NoSubnets(m.snapshot))
 	case named != "":
 		subnet, err := clouds.FindSubnet(m.snapshot, named)
@@ -126,6 +127,6 @@ func (m *Model) Accounts(named string, touching netip.Prefix) ([]*blocks.Map, er
 	case firstErr != nil:
 		return nil, firstErr
 	}
-	return nil, fmt.Errorf("%s lies in no subnet that was asked about: pass --block with a range of %s", touching,
+	return nil, fmt.Errorf("%s is outside the selected subnets: pass --block with a CIDR inside %s", touching,
 		cloud.ListSubnets(subnets))
 }

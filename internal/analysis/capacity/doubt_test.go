@@ -45,7 +45,7 @@ func TestUnattributedAddressesMaySpoilBlocks(t *testing.T) {
 			t.Errorf("%d pods: got %s, want %s", pods, got.Answer, want)
 		}
 	}
-	wantGap(t, model, "4 used addresses")
+	wantGap(t, model, "4 used IP addresses")
 }
 
 func TestUnreadReservationsMayHoldBlocks(t *testing.T) {

@@ -6,8 +6,14 @@ import (
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/karpenter"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
+)
+
+const (
+	kindCause    snapshot.Kind = "Cause"
+	kindPodRange snapshot.Kind = "PodRange"
 )
 
 // irrelevant are the kinds of evidence that no count rests on.
@@ -18,7 +24,36 @@ var irrelevant = []snapshot.Kind{
 }
 
 // Gaps returns the missing evidence that bears on the counts, each with what to pass.
-func (m *Model) Gaps() []snapshot.Gap {
+func (m *Model) Gaps() []snapshot.Gap { return m.gapsIn("") }
+
+// ofCountsOnly are the kinds of gap that say how much more would fit, and nothing about who holds an address now.
+var ofCountsOnly = []snapshot.Kind{
+	kindCause, kindPodRange, snapshot.KindDaemonSet, snapshot.KindConfigMap, snapshot.KindInstanceType,
+	karpenter.KindNodePool,
+}
+
+// MapGaps returns the missing evidence that bears on the map of a subnet.
+func (m *Model) MapGaps() []snapshot.Gap { return without(m.Gaps(), ofCountsOnly...) }
+
+// SetWhatIf adds the answer to a question, which may be nil. Once the answer about existing nodes is certain, it
+// drops the gaps that are only about new ones.
+func (r *Report) SetWhatIf(v *Verdict) {
+	if r.WhatIf = v; v != nil && v.addsOnlyPods && v.Answer != Unknown {
+		r.Gaps = without(r.Gaps, kindPodRange, karpenter.KindNodePool)
+	}
+}
+
+// without removes the gaps of some kinds, except those that may hide a cause.
+func without(gaps []snapshot.Gap, kinds ...snapshot.Kind) []snapshot.Gap {
+	return slices.DeleteFunc(gaps, func(gap snapshot.Gap) bool {
+		return !gap.MayHideCause && slices.Contains(kinds, gap.Kind)
+	})
+}
+
+// gapsIn leaves out the unknown limits of other zones' nodes and subnets. It keeps their unexplained failures, whose
+// cause may reach any zone, and the gaps of other node pools, which may share a subnet.
+func (m *Model) gapsIn(zone string) []snapshot.Gap {
+	isElsewhere := func(other string) bool { return zone != "" && other != "" && other != zone }
 	gaps := slices.DeleteFunc(slices.Concat(m.snapshot.Gaps, m.network.Gaps()), func(gap snapshot.Gap) bool {
 		return slices.Contains(irrelevant, gap.Kind)
 	})
@@ -32,6 +67,7 @@ func (m *Model) Gaps() []snapshot.Gap {
 		switch {
 		case n.failing && m.podsThatFit([]*countedNode{n}).Most > 0:
 			failing = append(failing, n.node.Name)
+		case isElsewhere(n.node.Zone()):
 		case m.network.For(n.node) == nil:
 			unserved = append(unserved, n.node.Name)
 		case n.LimitedBy == cni.LimitENISlots && !n.Limit.Known && !slices.Contains(types, n.node.InstanceType()):
@@ -42,17 +78,19 @@ func (m *Model) Gaps() []snapshot.Gap {
 		Kind:         snapshot.KindNode,
 		Summary:      "No nodes were read, so it is not known how many more pods fit.",
 		MayHideCause: len(m.snapshot.Cloud.Subnets) == 0,
-		Remedy:       "Add this file with -f.",
+		Remedy:       "Run this command, and pass the file with -f.",
 		Command:      cni.SaveCluster,
 	})
 	add(slices.ContainsFunc(m.nodes, func(n *countedNode) bool {
 		return !m.snapshot.Coverage.CoversPodsOn(n.node.Name)
 	}), snapshot.Gap{
-		Kind: snapshot.KindPod, Summary: "Pods were not read in every namespace, so the addresses in use are not known.",
-		Remedy: "Leave -n out, or add this file with -f.", Command: cni.SaveCluster,
+		Kind:    snapshot.KindPod,
+		Summary: "Pods were not read in every namespace, so the number of IP addresses in use is not known.",
+		Remedy:  "Run without -n, or run this command and pass the file with -f.", Command: cni.SaveCluster,
 	})
 	add(len(failing) > 0, snapshot.Gap{
-		Kind: "Cause", Summary: "Pods get no sandbox on " + text.List(failing, 2) + ", though no known limit is reached, so the room there is not certain.",
+		Kind: kindCause, Summary: "Pods fail to get a network sandbox on " + text.List(failing, 2) +
+			", although no known limit is reached. Fewer pods may fit there than shown.",
 		Remedy: "Find the cause first.", Command: "podberth diagnose",
 	})
 	add(len(types) > 0, m.unknownTypes(types))
@@ -65,28 +103,32 @@ func (m *Model) Gaps() []snapshot.Gap {
 	for id := range m.nodesByHome() {
 		add(m.snapshot.Subnet(id).Uncounted, snapshot.Gap{
 			Kind:    snapshot.KindSubnet,
-			Summary: "The nodes' subnet was saved without its use, so what is free in it is unknown.",
-			Remedy:  "Add what this saves with -f.", Command: m.cloud.Commands.SaveSubnets,
+			Summary: "The saved subnet of the nodes has no usage figures, so its free IP addresses are not known.",
+			Remedy:  "Run this command, and pass the result with -f.", Command: m.cloud.Commands.SaveSubnets,
 		})
 	}
 	users := m.nodesByPool()
 	for _, id := range slices.Sorted(maps.Keys(users)) {
 		if account := m.pools[id].Map; account != nil && slices.ContainsFunc(users[id], (*countedNode).UsesPrefixes) {
-			add(account.Unattributed > 0, unattributedGap(account))
+			add(account.Unattributed > 0 && !isElsewhere(account.Subnet.Zone), unattributedGap(account))
 		}
 	}
 	add(len(unserved) > 0, snapshot.Gap{
-		Kind: snapshot.KindDaemonSet, Summary: "The CNI of " + text.List(unserved, 2) + " is not one that podberth can count, so only max-pods is known.",
-		Remedy: "If its agent is missing from the evidence, add this file with -f.", Command: cni.SaveCluster,
+		Kind: snapshot.KindDaemonSet, Summary: "podberth cannot count IP addresses for the CNI of " +
+			text.List(unserved, 2) + ", so only max-pods is known.",
+		Remedy:  "If the CNI's DaemonSet was not read, run this command and pass the file with -f.",
+		Command: cni.SaveCluster,
 	})
 	return gaps
 }
 
 func unattributedGap(account *blocks.Map) snapshot.Gap {
 	return snapshot.Gap{
-		Kind:    snapshot.KindInterface,
-		Summary: account.Subnet.ID + " has " + text.Count(account.Unattributed, "used address") + " that no listed interface holds, and each may spoil a block.",
-		Remedy:  "Read again; if they stay, they are hidden, reserved or another account's. List the interfaces as the VPC's owner, and add the file with -f.",
+		Kind: snapshot.KindInterface,
+		Summary: account.Subnet.ID + " has " + text.Count(account.Unattributed, "used IP address") +
+			" on no listed ENI, so a /28 block that looks free may be in use.",
+		Remedy: "Try again. If they remain, they are hidden, reserved or used by another account. " +
+			"Run this command as the VPC's owner, and pass the file with -f.",
 		Command: account.Cloud.Commands.SaveInterfaces,
 	}
 }
@@ -94,16 +136,18 @@ func unattributedGap(account *blocks.Map) snapshot.Gap {
 func (m *Model) unknownTypes(types []string) snapshot.Gap {
 	if types = slices.DeleteFunc(types, func(name string) bool { return name == "" }); len(types) == 0 {
 		return snapshot.Gap{
-			Kind: snapshot.KindInstanceType, Summary: "Some nodes have no instance-type label, so their limits are unknown.",
-			Remedy: "Pass the nodes as YAML or JSON, with their labels.", Command: cni.SaveCluster,
+			Kind:    snapshot.KindInstanceType,
+			Summary: "Some nodes have no instance-type label, so their ENI and IP address limits are not known.",
+			Remedy:  "Pass the nodes as YAML or JSON, with their labels.", Command: cni.SaveCluster,
 		}
 	}
 	gap := snapshot.Gap{
-		Kind: snapshot.KindInstanceType, Summary: "The limits of instance type " + text.List(types, 3) + " are unknown.",
-		Remedy: "Look them up with the cloud's own tools.",
+		Kind:    snapshot.KindInstanceType,
+		Summary: "The ENI and IP address limits of instance type " + text.List(types, 3) + " are not known.",
+		Remedy:  "Look them up with the cloud's own tools.",
 	}
 	if save := m.cloud.Commands.SaveInstanceTypes; save != nil {
-		gap.Remedy, gap.Command = "Add this file with -f.", save(types)
+		gap.Remedy, gap.Command = "Run this command, and pass the file with -f.", save(types)
 	}
 	return gap
 }

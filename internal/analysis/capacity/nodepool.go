@@ -28,9 +28,9 @@ func (m *Model) Narrow(nodePool string) error {
 		m.nodePool = nodePool
 		return nil
 	case len(names) == 0:
-		return fmt.Errorf("the evidence shows no node pool %q, nor any other: no node has a pool's label", nodePool)
+		return fmt.Errorf("node pool %q was not found: no node has a node pool label", nodePool)
 	}
-	return fmt.Errorf("the evidence shows no node pool %q: pass one of %s", nodePool, text.List(sets.List(names), 12))
+	return fmt.Errorf("node pool %q was not found: pass one of %s", nodePool, text.List(sets.List(names), 12))
 }
 
 func (m *Model) addStarts() {
@@ -197,19 +197,18 @@ func (m *Model) keepOutSteps(zones ...string) (steps []finding.Step) {
 	return steps
 }
 
-// fullZoneSteps returns the steps for the zones in which an autoscaler's next node would get no addresses.
-func (m *Model) fullZoneSteps(zone string) (steps []finding.Step) {
+// fullZones returns the zones in which an autoscaler's next node would get no addresses.
+func (m *Model) fullZones(zone string) (full []string) {
 	isAsked := m.isAsked(zone)
 	byZone := plansByZone(m.plansWhere(func(node *snapshot.Node) bool {
 		return isAsked(node) && m.autoscaled[node.Pool()] != nil
 	}, ""))
-	var full []string
 	for _, zone := range slices.Sorted(maps.Keys(byZone)) {
 		if fit := m.copiesThatFit(byZone[zone]); fit.Most == 0 && isShared(fit.LimitedBy) && m.usesCloudSubnets() {
-			full, steps = append(full, zone), append(steps, cni.FindRange(zone))
+			full = append(full, zone)
 		}
 	}
-	return append(m.keepOutSteps(full...), steps...)
+	return full
 }
 
 func plansByZone(plans []nodePlan) map[string][]nodePlan {
@@ -225,9 +224,11 @@ func (m *Model) autoscalerGap() (gap snapshot.Gap) {
 	for _, n := range m.inZone("") {
 		if name := n.node.Labels[karpenter.PoolLabel]; name != "" && n.InCloudSubnets && m.starts[name] == nil {
 			return snapshot.Gap{
-				Kind: karpenter.KindNodePool, Remedy: "Add this file with -f, and the subnets.",
+				Kind:    karpenter.KindNodePool,
+				Remedy:  "Run this command, and pass the file with -f together with the saved subnets.",
 				Command: karpenter.SaveFor(n.node),
-				Summary: "The subnets of NodePool " + name + " are not known, so new nodes count where today's are.",
+				Summary: "The subnets of NodePool " + name +
+					" are not known, so this assumes that new nodes start in the same subnets as the current ones.",
 			}
 		}
 	}

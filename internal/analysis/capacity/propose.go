@@ -61,8 +61,8 @@ func (m *Model) ProposeSubnet(zone string, morePods int) (*Verdict, error) {
 		}
 	}
 	if m.advice.Steps == nil {
-		return nil, errors.New("podberth knows no way to give this CNI a further range; " +
-			"where nodes get theirs from one cluster range, widen that (--cluster-cidr, " +
+		return nil, errors.New("podberth does not know how to add a CIDR to this CNI. " +
+			"If nodes get their podCIDR from one cluster CIDR, enlarge it (--cluster-cidr, " +
 			"or a managed cluster's pod CIDR)\n" +
 			"If nodes or the CNI's agent are missing from the evidence, pass them with -f:\n" + cni.SaveCluster)
 	}
@@ -88,7 +88,7 @@ func (m *Model) ProposeSubnet(zone string, morePods int) (*Verdict, error) {
 		cidr, found = firstFree([]netip.Prefix{extra}, append(avoid, spaces...), bits)
 	}
 	if !found {
-		reason := fmt.Sprintf("No /%d is free in %s. Add a range to the network, and check it with --add-subnet.",
+		reason := fmt.Sprintf("No /%d is free in %s. Add a CIDR to the network, and check it with --add-subnet.",
 			bits, listCIDRs(spaces))
 		return &Verdict{Question: "add a pod subnet" + within(zone), Answer: No, Reason: reason}, nil
 	}
@@ -99,9 +99,12 @@ func (m *Model) ProposeSubnet(zone string, morePods int) (*Verdict, error) {
 		if slices.ContainsFunc(v.Checks, func(check Check) bool { return check.Result == cni.Unknown }) {
 			free = "free as far as the evidence shows"
 		}
-		v.Reason = fmt.Sprintf("%s is %s, and large enough to hold today's pods%s twice over.", cidr, free, within(zone))
+		v.Reason = fmt.Sprintf("%s is %s, and is large enough for twice the current number of pods%s.", cidr, free,
+			within(zone))
 	}
-	v.notef("Peered and on-premises networks may not be in the evidence; check that none of them uses it.")
+	if v.Answer != No {
+		v.notef("Check that no peered or on-premises network uses this CIDR. podberth may not see those networks.")
+	}
 	return v, nil
 }
 
@@ -109,7 +112,7 @@ func (m *Model) ProposeSubnet(zone string, morePods int) (*Verdict, error) {
 func (m *Model) proposeWider(pool *cni.Pool) *Verdict {
 	present := pool.CIDRs[0]
 	wider := netip.PrefixFrom(present.Addr(), present.Bits()-1).Masked()
-	v := &Verdict{Question: "widen the pod range to " + wider.String(), Answer: Yes, Subnet: wider.String()}
+	v := &Verdict{Question: "enlarge the pod CIDR to " + wider.String(), Answer: Yes, Subnet: wider.String()}
 	taken, _ := m.takenRanges()
 	for _, other := range taken {
 		if other.cidr.Overlaps(wider) && !other.cidr.Overlaps(present) {
@@ -119,7 +122,7 @@ func (m *Model) proposeWider(pool *cni.Pool) *Verdict {
 	}
 	step, code := pool.WidenTo(wider)
 	v.Steps, v.Terraform = []finding.Step{step}, code
-	v.Reason = "It has room for twice the nodes, and is free as far as the evidence shows."
+	v.Reason = "It has room for twice as many nodes, and is free as far as the evidence shows."
 	v.notef("Check that no on-premises network uses it.")
 	return v
 }
@@ -156,7 +159,8 @@ func (c *candidate) addSteps(v *Verdict) {
 		}
 	}
 	if len(nodes) == 0 && c.usesCloudSubnets() {
-		v.notef("No node shows which routes it needs, so give it the route table of the zone's other private subnets.")
+		v.notef("Give the subnet the same route table as the zone's other private subnets. " +
+			"There is no node to copy the routes from.")
 	}
 	if len(asked) > 0 && c.cloud.Subnets.Regional {
 		subnet.RoutesOf = cmp.Or(c.pools[asked[0].NewNode.Pool], &cni.Pool{}).ID

@@ -38,17 +38,17 @@ func (m *Model) takenRanges() (taken []takenRange, servicesKnown bool) {
 		if subnet.CIDR.IsValid() && (vpc == "" || subnet.VPC == "" || subnet.VPC == vpc) {
 			taken = append(taken, takenRange{cidr: subnet.CIDR, what: subnet.ID, subnet: subnet})
 			for _, further := range subnet.Ranges {
-				add("a range of "+subnet.ID+",", further.CIDR)
+				add("a secondary range of "+subnet.ID+",", further.CIDR)
 			}
 		}
 	}
-	add("the pod range", s.PodRanges...)
+	add("the pod CIDR", s.PodRanges...)
 	for _, network := range s.Cloud.VPCs {
 		add("a peered network,", network.Peered...)
 	}
 	for _, id := range slices.Sorted(maps.Keys(m.pools)) {
 		if pool := m.pools[id]; pool.Map == nil {
-			add("the pod range", pool.CIDRs...)
+			add("the pod CIDR", pool.CIDRs...)
 		}
 	}
 	for _, pool := range s.IPPools {
@@ -58,17 +58,17 @@ func (m *Model) takenRanges() (taken []takenRange, servicesKnown bool) {
 	}
 	before := len(taken)
 	for _, serviceRange := range s.ServiceRanges {
-		add("the Service range", serviceRange.CIDRs...)
+		add("the Service CIDR", serviceRange.CIDRs...)
 	}
 	for _, pod := range slices.Concat(s.PodsOfRole(snapshot.APIServer), s.PodsOfRole(snapshot.ControllerManager)) {
 		if len(taken) == before {
-			add("the Service range", cni.ParseRanges(pod.Component.Settings["--service-cluster-ip-range"])...)
+			add("the Service CIDR", cni.ParseRanges(pod.Component.Settings["--service-cluster-ip-range"])...)
 		}
 	}
 	managed := cmp.Or(s.Cloud.Cluster, &snapshot.ManagedCluster{})
-	add("the Service range", managed.ServiceRange)
+	add("the Service CIDR", managed.ServiceRange)
 	servicesKnown = len(taken) > before
-	add("the pod range", managed.PodRange)
+	add("the pod CIDR", managed.PodRange)
 	for _, service := range s.Services {
 		for _, address := range service.ClusterIPs {
 			if !servicesKnown {
@@ -77,7 +77,7 @@ func (m *Model) takenRanges() (taken []takenRange, servicesKnown bool) {
 		}
 	}
 	for _, node := range s.Nodes {
-		add("the range of "+node.Name, node.PodCIDRs...)
+		add("the podCIDR of "+node.Name, node.PodCIDRs...)
 		for _, address := range node.InternalIPs {
 			taken = append(taken, takenRange{cidr: netip.PrefixFrom(address, 32), what: "node " + node.Name + " at", isAddress: true})
 		}

@@ -21,7 +21,7 @@ func (m *Model) stepsPast(v *Verdict, change Change, before *Model, plans []node
 		sim := m.simulate(true)
 		sim.hasEndlessPools = true
 		if best := sim.try(change, before, plans); best.pods < change.Pods && best.nodes == change.Nodes {
-			v.notef("Even with addresses to spare, the nodes have room for only %d of them, limited by %s.",
+			v.notef("Even with more IP addresses, the nodes have room for only %d of the pods, limited by %s.",
 				best.pods, Describe(best.limit))
 			return m.remedies(best.limit, change.Zone)
 		}
@@ -50,18 +50,17 @@ func (m *Model) remedies(limit cni.Limit, zone string) []finding.Step {
 	case limit == cni.LimitSubnetAddresses && m.advice.Cloud == nil && len(steps) > 0:
 		return steps // The nodes' own subnet is full, which no pod range cures.
 	case isShared(limit) && m.advice.Steps != nil:
-		steps = append(slices.Concat(m.fullZoneKeepOut(zone), steps), cni.FindRange(zone))
+		full := m.fullZones(zone)
+		others := slices.DeleteFunc(slices.Clone(full), func(other string) bool { return other == zone })
+		steps = append(slices.Concat(m.keepOutSteps(full...), cloud.Convert(others, cni.FindRange), steps),
+			cni.FindRange(zone))
 	case limit == LimitNotReady || limit == LimitAgentDown || isShared(limit) && len(steps) == 0:
-		steps = append(steps, finding.Read("Find out why", "podberth diagnose"))
+		steps = append(steps, finding.Read("Find the cause", "podberth diagnose"))
 	case limit != cni.LimitWarmTargets && !isShared(limit):
-		steps = append(steps, finding.Read("See whether more nodes would get addresses",
+		steps = append(steps, finding.Read("Check whether a new node would get IP addresses",
 			cni.CapacityCommand(" --add-nodes 1", zone)))
 	}
 	return steps
-}
-
-func (m *Model) fullZoneKeepOut(zone string) []finding.Step {
-	return slices.DeleteFunc(m.fullZoneSteps(zone), func(step finding.Step) bool { return step == cni.FindRange(zone) })
 }
 
 // poolRemedies returns what would give more room to the pools that the nodes in question draw on.
@@ -75,7 +74,7 @@ func (m *Model) poolRemedies(limit cni.Limit, zone string) (steps []finding.Step
 		switch pool := m.pools[id]; {
 		case limit == cni.LimitSubnetBlocks && pool.Map != nil && pool.Map.Known &&
 			pool.Free.Value/blocks.Size > pool.FreeBlocks.Value:
-			steps = append(steps, finding.Read("See what freeing blocks would cost",
+			steps = append(steps, finding.Read("See which nodes to replace to free /28 blocks",
 				text.Command("podberth defrag --subnet %s", id)))
 		case limit == cni.LimitClusterRange && pool.Widen.Command != "" && !slices.Contains(steps, pool.Widen):
 			steps = append(steps, pool.Widen)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -142,11 +143,11 @@ func (m *Model) Report(zone string) (*Report, error) {
 	if err := m.checkZone(zone); err != nil {
 		return nil, err
 	}
-	nodes := m.inZone(zone)
+	nodes, full := m.inZone(zone), m.fullZones(zone)
 	r := &Report{
 		APIVersion: finding.APIVersion, Kind: "Capacity", ObservedAt: m.snapshot.ObservedAt, Zone: zone,
 		NodePool: m.nodePool, Total: m.group("", nodes, m.isAsked(zone)), Zones: m.groups(zone, (*snapshot.Node).Zone),
-		Gaps: m.Gaps(), Steps: m.fullZoneSteps(zone),
+		Gaps: m.gapsIn(zone), Steps: append(m.keepOutSteps(full...), cloud.Convert(full, cni.FindRange)...),
 	}
 	for _, allocator := range m.network.Allocators() {
 		r.Allocators = append(r.Allocators, allocator.Name())
@@ -247,8 +248,8 @@ func (m *Model) checkZone(zone string) error {
 	case zone == "" || slices.Contains(zones, zone):
 		return nil
 	case len(zones) == 0:
-		return fmt.Errorf("the evidence shows no zone %q, nor any other: leave --zone out", zone)
+		return fmt.Errorf("zone %q was not found, because the evidence shows no zones: run without --zone", zone)
 	default:
-		return fmt.Errorf("the evidence shows no zone %q: pass --zone with one of %s", zone, text.List(zones, 12))
+		return fmt.Errorf("zone %q was not found: pass --zone with one of %s", zone, text.List(zones, 12))
 	}
 }

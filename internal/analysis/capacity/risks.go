@@ -95,15 +95,15 @@ func (m *Model) poolHeadroom(pool *cni.Pool, users, residents []*countedNode) (f
 	moreNodes := m.nodesThatFit(nodes)
 	switch free := m.usable(pool); {
 	case pool.Kind == cni.ClusterRange && isLow(pool.FreeBlocks, pool.Blocks):
-		variant, state = "ranges", fmt.Sprintf("%s of its %s node ranges left", pool.FreeBlocks, pool.Blocks)
+		variant, state = "ranges", fmt.Sprintf("%s of its %s per-node CIDRs left", pool.FreeBlocks, pool.Blocks)
 	case pool.Kind == cni.ClusterRange:
 		return finding.Finding{}, false
 	case isLow(free, pool.Size):
-		variant, state = "addresses", fmt.Sprintf("%s of its %s addresses free", free, pool.Size)
+		variant, state = "addresses", fmt.Sprintf("%s of its %s IP addresses free", free, pool.Size)
 	case slices.ContainsFunc(users, (*countedNode).UsesPrefixes) && isLow(pool.FreeBlocks, pool.Blocks):
-		variant, state = "blocks", fmt.Sprintf("%s of its %s delegable /28 blocks free", pool.FreeBlocks, pool.Blocks)
+		variant, state = "blocks", fmt.Sprintf("%s of its %s usable /28 blocks free", pool.FreeBlocks, pool.Blocks)
 	case moreNodes.Most == 0 && m.stopsNewNodes(pool, nodes):
-		variant, state = "no-node-fits", "no room for another node like its own"
+		variant, state = "no-node-fits", "no room for another node like the current ones"
 	default:
 		return finding.Finding{}, false
 	}
@@ -115,13 +115,14 @@ func (m *Model) poolHeadroom(pool *cni.Pool, users, residents []*countedNode) (f
 	risk := pool.Risk(finding.HeadroomLow, variant, "has %s.", state)
 	risk.Add(finding.FromState, "it serves %s", text.Count(len(nodes), "node"))
 	if pods.Number().Known && moreNodes.Number().Known {
-		risk.Add(finding.FromState, "its nodes have addresses for %s, and %s would fit",
+		risk.Add(finding.FromState, "its nodes have IP addresses for %s, and %s would fit",
 			text.Count(pods.Most, "more pod"), text.Count(moreNodes.Most, "more node"))
 	}
 	if variant == "blocks" && pool.Map.Known {
-		risk.Steps = append(risk.Steps, finding.Read("See what freeing blocks would cost", text.Command("podberth defrag --subnet %s", pool.ID)))
+		risk.Steps = append(risk.Steps, finding.Read("See which nodes to replace to free /28 blocks",
+			text.Command("podberth defrag --subnet %s", pool.ID)))
 	}
-	risk.Steps = append(risk.Steps, finding.Read("See what holds the addresses, and how much more fits",
+	risk.Steps = append(risk.Steps, finding.Read("See what uses the IP addresses, and how many more pods and nodes fit",
 		cni.CapacityCommand("", pool.Zone)))
 	if m.advice.Steps != nil {
 		risk.Steps = append(risk.Steps, cni.FindRange(pool.Zone))
@@ -138,7 +139,7 @@ func (m *Model) namedPoolHeadroom(pool *cni.Pool) (finding.Finding, bool) {
 	if pool.Kind != cni.IPPool || !isLow(free, pool.Size) {
 		return finding.Finding{}, false
 	}
-	risk := pool.Risk(finding.HeadroomLow, "addresses", "has %s of its %s addresses free.", free, pool.Size)
+	risk := pool.Risk(finding.HeadroomLow, "addresses", "has %s of its %s IP addresses free.", free, pool.Size)
 	risk.Add(finding.FromState, "nodes hold %d of its %s blocks", pool.Blocks.Value-pool.FreeBlocks.Value, pool.Blocks)
 	risk.Steps = append(risk.Steps, finding.Read("See each pool's free blocks", cni.CapacityCommand("", "")))
 	return risk, true
@@ -176,10 +177,10 @@ func (m *Model) zoneHeadroom(zone string, nodes []*countedNode) (finding.Finding
 		return finding.Finding{}, false
 	}
 	risk := cni.NewRisk(finding.HeadroomLow, "zone", finding.About("Zone", "", zone), zone,
-		fmt.Sprintf("The nodes of %s have addresses for %s, limited by %s.",
+		fmt.Sprintf("The nodes in %s have IP addresses for %s, limited by %s.",
 			zone, text.Count(fit.Most, "more pod"), Describe(fit.LimitedBy)))
-	risk.Add(finding.FromState, "%s on %s have an address", text.Count(inUse, "pod"), text.Count(len(nodes), "node"))
-	risk.Steps = append(risk.Steps, finding.Read("See whether another node would get addresses",
+	risk.Add(finding.FromState, "%s on %s have an IP address", text.Count(inUse, "pod"), text.Count(len(nodes), "node"))
+	risk.Steps = append(risk.Steps, finding.Read("Check whether a new node would get IP addresses",
 		cni.CapacityCommand(" --add-nodes 1", zone)))
 	return risk, true
 }
@@ -187,11 +188,14 @@ func (m *Model) zoneHeadroom(zone string, nodes []*countedNode) (finding.Finding
 // Describe words a limit for a report.
 func Describe(limit cni.Limit) string {
 	words := map[cni.Limit]string{
-		cni.LimitSubnetAddresses: "subnet addresses", cni.LimitSubnetBlocks: "/28 blocks", cni.LimitNoPodSubnet: "no pod subnet",
-		cni.LimitENISlots: "ENI slots", cni.LimitWarmTargets: "warm targets", cni.LimitNodeRange: "node range", cni.LimitIPPool: "IP pool",
-		cni.LimitClusterRange: "cluster range", LimitCordoned: "cordon", LimitNotReady: "node not ready", LimitAgentDown: "CNI agent down",
-		LimitNoNodes: "no nodes", LimitNodePool: "the node pool's limits",
-		LimitPlacement: "what the pods ask of a node",
+		cni.LimitSubnetAddresses: "subnet IP addresses", cni.LimitSubnetBlocks: "free /28 blocks",
+		cni.LimitNoPodSubnet: "missing pod subnet",
+		cni.LimitENISlots:    "ENI limits", cni.LimitWarmTargets: "warm targets", cni.LimitNodeRange: "node pod CIDR",
+		cni.LimitIPPool:       "IP pool",
+		cni.LimitClusterRange: "cluster pod CIDR", LimitCordoned: "cordon", LimitNotReady: "NotReady node",
+		LimitAgentDown: "CNI agent outage",
+		LimitNoNodes:   "no nodes", LimitNodePool: "the node pool's limits",
+		LimitPlacement: "scheduling constraints",
 	}
 	if word, found := words[limit]; found {
 		return word

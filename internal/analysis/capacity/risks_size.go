@@ -49,10 +49,10 @@ func (m *Model) whyOutgrown(pool *cni.Pool, nodes []*countedNode) string {
 	switch floor := floorBits(pods, true); {
 	case pool != largest:
 	case needed+needed/4 > delegable: // Replacing nodes needs room for a further quarter of them.
-		return fmt.Sprintf("today's pods need %s, which leaves too few of %d for new nodes",
+		return fmt.Sprintf("the current pods need %s of the %d possible, which leaves too few for new nodes",
 			text.Count(needed, "prefix"), delegable)
 	case (delegable+2)*blocks.Size < 1<<(32-floor):
-		return fmt.Sprintf("a cluster of %d pods calls for /%d or larger", pods, floor)
+		return fmt.Sprintf("a cluster of %d pods needs a /%d or larger", pods, floor)
 	}
 	return ""
 }
@@ -89,14 +89,14 @@ func (m *Model) maxPodsRisks() []finding.Finding {
 		}
 		risk := cni.NewRisk(finding.MaxPodsAboveLimit, string(n.LimitedBy), n.node.Subject(), n.node.Zone(),
 			fmt.Sprintf(
-				"max-pods is %d, but the node has addresses for %s.", n.node.MaxPods(),
+				"max-pods is %d, but the node has IP addresses for only %s.", n.node.MaxPods(),
 				text.Count(n.Limit.Value, "pod")))
-		risk.Add(finding.FromState, "its limit is set by its %s, under %s", Describe(n.LimitedBy), n.Mode)
+		risk.Add(finding.FromState, "it is limited by its %s, in %s mode", Describe(n.LimitedBy), n.Mode)
 		lower := fmt.Sprintf(
-			"Set the kubelet's maxPods to %d in the node group, which allows for %d host-network pods; "+
-				"this lists each node's limit", safe, hostNetwork)
+			"List each node's limit. Then set the kubelet's maxPods to %d in the node group, "+
+				"which includes %d host-network pods. The change takes effect as nodes are replaced", safe, hostNetwork)
 		risk.Steps = append(risk.Steps,
-			finding.Cloud(lower, cni.CapacityCommand(" --nodes", n.node.Zone()), "takes effect as nodes are replaced"))
+			finding.Read(lower, cni.CapacityCommand(" --nodes", n.node.Zone())))
 		risk.Steps = append(risk.Steps, n.RaiseLimit...)
 		risks = append(risks, risk)
 	}

@@ -2,11 +2,13 @@ package capacity_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/podberth/podberth/internal/analysis/capacity"
+	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/test/eksfixture"
 )
@@ -120,4 +122,17 @@ func BenchmarkFiveThousandNodes(b *testing.B) {
 			}
 		}
 	})
+}
+
+func TestListingTheLimitsOfNodesIsTaggedAsARead(t *testing.T) {
+	c := eksfixture.New(nil)
+	c.AddSubnet("subnet-a", "10.0.0.0/20", "a").AddNode("a", "m5.large", 110, 4)
+	risks := capacity.Risks(c.Network())
+	i := slices.IndexFunc(risks, func(risk finding.Finding) bool { return risk.Code == finding.MaxPodsAboveLimit })
+	if i < 0 {
+		t.Fatalf("got %+v", risks)
+	}
+	if step := risks[i].Steps[0]; step != finding.Read(step.Text, "podberth capacity --nodes --zone a") {
+		t.Errorf("got %+v", step)
+	}
 }

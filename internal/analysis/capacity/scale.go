@@ -60,9 +60,9 @@ func (m *Model) Scale(scalings []Scaling) (*Verdict, error) {
 	v := &Verdict{Question: "scale " + text.List(parts, len(parts)) + m.ofPool(), Answer: Unknown}
 	switch {
 	case slices.ContainsFunc(demands, func(d demand) bool { return d.pod == nil }):
-		v.Reason = "This archive is too old to have the pods' templates. Save it again."
+		v.Reason = "This archive has no pod templates, because an older podberth saved it. Save it again."
 	case !m.snapshot.Coverage.Covers(snapshot.KindNode, "") || !m.snapshot.Coverage.Spans(snapshot.KindPod):
-		v.Reason = "Not all nodes and pods were read, so the room on the nodes is not known."
+		v.Reason = "Not all nodes and pods were read, so the free capacity of the nodes is not known."
 	default:
 		m.judgeScale(v, demands, total)
 	}
@@ -76,7 +76,7 @@ func (m *Model) demandOf(scaling Scaling) (demand, error) {
 	})
 	switch {
 	case len(found) == 0:
-		return demand{}, fmt.Errorf("the evidence shows no %s %s: check the name and -n, or add it with -f", ref.Kind,
+		return demand{}, fmt.Errorf("%s %s was not found: check the name and -n, or add it with -f", ref.Kind,
 			ref.Key)
 	case len(found) > 1:
 		return demand{}, fmt.Errorf("several namespaces have a %s %s: choose one with -n", ref.Kind, ref.Name)
@@ -84,8 +84,9 @@ func (m *Model) demandOf(scaling Scaling) (demand, error) {
 	w := found[0]
 	wanted := cmp.Or(math.Ceil(scaling.Times*float64(w.Replicas)-1e-9), float64(scaling.Replicas))
 	if wanted > mostReplicas {
-		return demand{}, fmt.Errorf("%s would have over %d replicas, which no cluster runs: pass fewer", w.Key,
-			mostReplicas)
+		return demand{},
+			fmt.Errorf("%s would have over %d replicas, which no cluster can run: pass a lower number", w.Key,
+				mostReplicas)
 	}
 	d := demand{workload: w, replicas: int(wanted)}
 	if w.Template == nil {
@@ -114,11 +115,11 @@ func (m *Model) demandOf(scaling Scaling) (demand, error) {
 func (m *Model) judgeScale(v *Verdict, demands []demand, total int) {
 	worst, best := m.schedule(false, demands), m.schedule(true, demands)
 	v.Zones, v.NewNodes = best.shares(), &best.newNodes
-	takes := fmt.Sprintf("It takes %s, and %s.", text.Count(total, "more pod"), text.Count(best.newNodes, "new node"))
+	takes := fmt.Sprintf("This needs %s and %s.", text.Count(total, "more pod"), text.Count(best.newNodes, "new node"))
 	switch {
 	case best.short > 0 && best.limit != LimitUnknown:
 		v.Answer, v.LimitedBy = No, best.limit
-		v.Reason = fmt.Sprintf("%s %s would get no address, limited by %s.", takes, text.Count(best.short, "pod"),
+		v.Reason = fmt.Sprintf("%s %s would get no IP address, limited by %s.", takes, text.Count(best.short, "pod"),
 			Describe(best.limit))
 		if best.limit == LimitNodePool {
 			v.Reason = takes + " That is more than the node pool's limits allow."
@@ -128,14 +129,15 @@ func (m *Model) judgeScale(v *Verdict, demands []demand, total int) {
 		if idle := m.idlePools(cmp.Or(best.homeless, demands[0].pod), best.limit); best.shortOfNodes == best.short &&
 			len(idle) > 0 {
 			v.Answer = Unknown
-			v.notef("Node pool %s has no node to copy, and may take the rest.", text.List(idle, 3))
+			v.notef("Node pool %s may have room for the rest, but it has no nodes, "+
+				"so podberth cannot tell what a new one would be like.", text.List(idle, 3))
 		}
 	case best.unplaced != nil:
 		m.explainUnplaced(v, best)
 	case worst.short > 0 || worst.unplaced != nil || best.short > 0:
-		v.Reason = takes + " The limits that are known allow it, but the evidence does not show them all."
+		v.Reason = takes + " It fits within the known limits, but some limits are missing from the evidence."
 	default:
-		v.Answer, v.Reason = Yes, takes+" All of them would get addresses."
+		v.Answer, v.Reason = Yes, takes+" All of them would get IP addresses."
 		if len(best.avoided) > 0 && m.usesCloudSubnets() {
 			m.avoid(v, sets.List(best.avoided))
 		}
@@ -150,11 +152,11 @@ func (m *Model) scaleRemedies(best *schedule) []finding.Step {
 	}
 	switch steps := m.remedies(best.limit, zone); {
 	case best.limit == cni.LimitNodeRange || best.limit == cni.LimitENISlots || best.limit == cni.LimitWarmTargets:
-		return []finding.Step{finding.Read("Lower max-pods to what each node has addresses for, so that the pods go "+
-			"to new nodes; this lists the limits", cni.CapacityCommand(" --nodes", zone))}
+		return []finding.Step{finding.Read("List each node's IP address limit. Then lower max-pods to match, "+
+			"so that the pods go to new nodes", cni.CapacityCommand(" --nodes", zone))}
 	case best.limit == LimitNodePool && len(steps) == 0:
-		return []finding.Step{finding.Read("Raise the node pool's maximum size; this shows how many more nodes have "+
-			"addresses",
+		return []finding.Step{finding.Read(
+			"See how many more nodes can get IP addresses. Then raise the node pool's maximum size",
 			cni.CapacityCommand("", ""))}
 	default:
 		return steps
@@ -163,19 +165,20 @@ func (m *Model) scaleRemedies(best *schedule) []finding.Step {
 
 // explainUnplaced answers for pods that fit on no node, old or new. An autoscaler may know a kind that takes them.
 func (m *Model) explainUnplaced(v *Verdict, best *schedule) {
-	v.Reason = fmt.Sprintf("%s of %s would stay Pending: no node, nor a new one like today's, has the labels, taints, "+
-		"room and spread that they ask for.", text.Count(best.unplacedPods, "pod"), best.unplaced.Key)
+	v.Reason = fmt.Sprintf("%s of %s would stay Pending. No current node meets their scheduling constraints (labels, "+
+		"taints, resources and spread), and a new node of the same kind would not either.",
+		text.Count(best.unplacedPods, "pod"), best.unplaced.Key)
 	withNodes := groupBy(m.nodes, (*snapshot.Node).Pool)
 	hasEmptyPool := slices.ContainsFunc(m.snapshot.Cloud.NodePools, func(pool *snapshot.NodePool) bool {
 		return withNodes[pool.Name] == nil
 	})
 	if hasEmptyPool || m.snapshot.Runs(snapshot.Autoscaler) || len(m.autoscaled) > 0 ||
 		m.snapshot.AnyNode(func(node *snapshot.Node) bool { return node.Labels[karpenter.PoolLabel] != "" }) {
-		v.notef("The autoscaler may add another kind of node, of which nothing is known.")
+		v.notef("The autoscaler may add a different kind of node, which podberth cannot predict.")
 	} else {
 		v.Answer, v.LimitedBy = No, LimitPlacement
 	}
-	v.Steps = []finding.Step{finding.Read("See what the pods ask for, and add a node pool that has it",
+	v.Steps = []finding.Step{finding.Read("See the pods' scheduling constraints. Then add a node pool that meets them",
 		text.Command("kubectl -n %s get %s -o yaml", best.unplaced.Namespace,
 			strings.ToLower(string(best.unplaced.Kind))+"/"+best.unplaced.Name))}
 }
@@ -186,21 +189,22 @@ func (m *Model) noteScaleAssumptions(v *Verdict, demands []demand, best *schedul
 			resource.NewMilliQuantity(d.pod.Requests[corev1.ResourceCPU], resource.DecimalSI),
 			resource.NewQuantity(d.pod.Requests[corev1.ResourceMemory], resource.BinarySI))
 		if d.workload.Template.HasVolumeClaim {
-			v.notef("Its volumes may tie pods to a zone or a node, which is not counted.")
+			v.notef("Its volumes may tie pods to a zone or a node. The answer does not take that into account.")
 		}
 	}
-	v.notef("This assumes that the scheduler spreads pods as it does by default, preempts none, " +
-		"and that nothing else grows. Preferred affinity and quotas are not counted.")
+	v.notef("This assumes default pod spreading, no preemption, and no growth of other workloads. " +
+		"It ignores preferred affinity and quotas.")
 	if best.newNodes > 0 {
-		v.notef("New nodes count as %s, with the same DaemonSets. Something must add them, such as an autoscaler.",
+		v.notef("New nodes are assumed to be %s, with the same DaemonSets as now. You or an autoscaler must add them.",
 			text.List(sets.List(best.types), 3))
 	}
 	if pending := m.otherPending(demands); pending > 0 {
-		v.notef("It leaves out %s of other workloads that %s for a node already.", text.Count(pending, "pod"),
+		v.notef("This does not count %s of other workloads that already %s for a node.", text.Count(pending, "pod"),
 			text.Agree(pending, "waits", "wait"))
 	}
 	if best.lacksSubnet && v.Answer == Yes {
-		v.notef("Each new node also needs an address of its own, in a subnet that was not read.")
+		v.notef("Each new node also needs an IP address for itself. That was not checked, " +
+			"because the nodes' subnet was not read.")
 	}
 	m.noteLoads(v, nil, "")
 }

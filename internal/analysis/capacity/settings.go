@@ -30,7 +30,7 @@ func ParseSettings(plugins cni.Plugins, pairs []string) (snapshot.Settings, erro
 	for _, pair := range pairs {
 		name, value, _ := strings.Cut(pair, "=")
 		if names := SettingNames(plugins); !slices.Contains(names, name) {
-			return nil, fmt.Errorf("%q is not a setting that podberth can try: pass NAME=VALUE with one of %s",
+			return nil, fmt.Errorf("%q is not a setting that podberth can simulate: pass NAME=VALUE with one of %s",
 				name, strings.Join(names, ", "))
 		}
 		if slices.ContainsFunc(plugins, func(p *cni.Plugin) bool {
@@ -38,14 +38,15 @@ func ParseSettings(plugins cni.Plugins, pairs []string) (snapshot.Settings, erro
 		}) {
 			on, err := strconv.ParseBool(value)
 			if err != nil {
-				return nil, fmt.Errorf("%q is no value for %s: pass true or false", value, name)
+				return nil, fmt.Errorf("%q is not a valid value for %s: pass true or false", value, name)
 			}
 			settings[name] = strconv.FormatBool(on)
 			continue
 		}
 		number, err := strconv.Atoi(value)
 		if err != nil || number < 0 || number > maxWarm {
-			return nil, fmt.Errorf("%q is no value for %s: pass a whole number from 0 to %d", value, name, maxWarm)
+			return nil, fmt.Errorf("%q is not a valid value for %s: pass a whole number from 0 to %d", value, name,
+				maxWarm)
 		}
 		settings[name] = strconv.Itoa(number)
 	}
@@ -92,7 +93,7 @@ func (m *Model) withSettings(change *Change, v *Verdict) (*Model, []finding.Step
 			break
 		}
 		if others := len(m.inZone(change.Zone)) - len(tuning.Counts); others > 0 {
-			v.notef("The settings do not reach %s, which %s does not serve.", text.Count(others, "node"), tuning.Agent)
+			v.notef("The settings do not apply to %s that %s does not serve.", text.Count(others, "node"), tuning.Agent)
 		}
 		if v.Notes = append(v.Notes, tuning.Notes...); tuning.Refusal != "" {
 			v.Answer, v.LimitedBy, v.Reason = No, tuning.LimitedBy, tuning.Refusal
@@ -106,7 +107,8 @@ func (m *Model) withSettings(change *Change, v *Verdict) (*Model, []finding.Step
 		return !isLower || n.Limit.Value+n.hostNetwork >= n.node.MaxPods()
 	})
 	if len(overbooked) > 0 {
-		v.notef("max-pods would be above the addresses of %s, so lower it too.", text.Count(len(overbooked), "node"))
+		v.notef("Lower max-pods too: on %s it would be higher than the number of IP addresses.",
+			text.Count(len(overbooked), "node"))
 	}
 	return after, apply, nil
 }
@@ -139,17 +141,19 @@ type tally struct {
 func (t tally) describe() string {
 	var parts []string
 	if t.prefixes > 0 {
-		part := fmt.Sprintf("For today's pods, nodes would need %s", text.Count(t.prefixes, "more /28 block"))
+		part := fmt.Sprintf("For the current pods, nodes would need %s", text.Count(t.prefixes, "more /28 block"))
 		if t.freeBlocks < unbounded {
 			part += fmt.Sprintf(", and their subnets would have %d free", t.freeBlocks)
 		}
 		parts = append(parts, part+".")
 	}
 	if t.taken > 0 {
-		parts = append(parts, fmt.Sprintf("Nodes below the target would need %s.", text.Count(t.taken, "more address")))
+		parts = append(parts,
+			fmt.Sprintf("Nodes below the target would need %s.", text.Count(t.taken, "more IP address")))
 	}
 	if t.returned > 0 {
-		parts = append(parts, fmt.Sprintf("Nodes above the target would return up to %s.", text.Count(t.returned, "address")))
+		parts = append(parts,
+			fmt.Sprintf("Nodes above the target would release up to %s.", text.Count(t.returned, "IP address")))
 	}
 	return strings.Join(parts, " ")
 }

@@ -68,10 +68,12 @@ func TestWhatIfsTellWindowsFromLinux(t *testing.T) {
 	}
 	idleNode(subnet, "linux", 16)
 	model := capacity.New(c.Network())
-	if got := whatIf(t, model, lean); got.Answer != capacity.Yes || !strings.Contains(wording(got), "do not reach 1 node") {
+	if got := whatIf(t, model, lean); got.Answer != capacity.Yes ||
+		!strings.Contains(wording(got), "do not apply to 1 node") {
 		t.Errorf("settings: got %+v", got)
 	}
-	if got := whatIf(t, model, capacity.Change{Pods: 30}); got.Answer != capacity.Yes || !strings.Contains(wording(got), "the others have room for 27") {
+	if got := whatIf(t, model, capacity.Change{Pods: 30}); got.Answer != capacity.Yes ||
+		!strings.Contains(wording(got), "The other nodes have room for 27") {
 		t.Errorf("pods: got %+v", got)
 	}
 }

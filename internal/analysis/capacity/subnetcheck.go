@@ -98,7 +98,8 @@ func (m *Model) chooseZone(zone string) (string, error) {
 		zones = m.Zones()
 	}
 	if len(zones) != 1 || zones[0] == "" {
-		return "", fmt.Errorf("a subnet lies in one zone: pass --zone with one of %s", cmp.Or(text.List(m.Zones(), 12), "the cluster's zones"))
+		return "", fmt.Errorf("the subnet needs a zone: pass --zone with one of %s",
+			cmp.Or(text.List(m.Zones(), 12), "the cluster's zones"))
 	}
 	return zones[0], nil
 }
@@ -112,14 +113,16 @@ func (c *candidate) checkNetwork() {
 			c.checkZoneAndPurpose()
 		}
 	case c.usesCloudSubnets() || c.advice.Cloud != nil:
-		c.undecided("vpc", "%s's networks were not read; check that %s lies in the address space and in no subnet",
+		c.undecided("vpc",
+			"%s's networks were not read; check that %s is inside the network's address space and overlaps no subnet",
 			c.cloud.Title, c.cidr)
 		c.needs(c.cloud.Commands.ShowNetwork)
 	case c.cloud.Commands.AddPodRange == nil:
 	case c.snapshot.Coverage.Covers(snapshot.KindVPC, ""):
 		c.record("vpc", cni.Passed, "all the subnets of %s were read", c.vpc())
 	default:
-		c.record("vpc", cni.Unknown, "%s may have subnets that were not read, and one of them the range", c.cloud.Title)
+		c.record("vpc", cni.Unknown, "%s may have subnets that were not read, and one of them may use this CIDR",
+			c.cloud.Title)
 		c.needs(c.cloud.Commands.SaveSubnets)
 	}
 }
@@ -128,9 +131,10 @@ func (c *candidate) judge(name string) *Verdict {
 	if managed := c.snapshot.Cloud.Cluster; managed != nil && managed.OwnsVPC && c.advice.Cloud != nil {
 		return &Verdict{
 			Question: "add " + name + " as a pod subnet", Answer: No, Subnet: c.cidr.String(),
-			Reason: "The managed service made this cluster's network, and starts nodes in no further subnet of it.",
-			Notes: []string{"To get more addresses, lower max-pods, move to an overlay, or use a network of your " +
-				"own."},
+			Reason: "The managed service created this cluster's network, " +
+				"and does not start nodes in subnets that you add to it.",
+			Notes: []string{"To get more IP addresses, lower max-pods, move to an overlay network, " +
+				"or use a network of your own."},
 		}
 	}
 	c.checkNetwork()
@@ -149,10 +153,11 @@ func (c *candidate) judge(name string) *Verdict {
 	} else if reason, found := first(func(check Check) bool { return check.decisive }); found {
 		v.Answer, v.Reason = Unknown, reason
 	} else if _, found := first(func(check Check) bool { return check.Result == cni.Unknown }); found {
-		v.Reason = c.cidr.String() + " passes every check that the evidence allows."
+		v.Reason = c.cidr.String() + " passes every check that could be made with this evidence."
 	}
 	if address := c.cidr.Addr(); v.Answer != No && c.existing == nil && !address.IsPrivate() && !sharedSpace.Contains(address) {
-		v.notef("It is not a private range, so pods could not reach hosts elsewhere that have its addresses.")
+		v.notef("This is not a private CIDR. Pods would be unable to reach outside hosts that use the same IP " +
+			"addresses.")
 	}
 	// The steps can show a subnet to the CNI, or add a range to the VPC. Any other failure needs another range.
 	needsOtherRange := slices.ContainsFunc(c.checks, func(check Check) bool {
@@ -179,14 +184,15 @@ func (c *candidate) checkVPC() {
 	case c.existing != nil, containsRange(ranges, c.cidr):
 		c.record("vpc", cni.Passed, "it is in %s", vpc)
 	case c.addsVPCRange:
-		c.record("vpc", cni.Passed, "%s has no room of its own, so the first step adds this range to it", vpc)
+		c.record("vpc", cni.Passed, "%s has no free space, so the first step adds this CIDR to it", vpc)
 	case len(ranges) > 0:
-		c.record("vpc", cni.Failed, "it lies outside %s, which has %s", vpc, listCIDRs(ranges))
+		c.record("vpc", cni.Failed, "it is outside %s, which has %s", vpc, listCIDRs(ranges))
 	case containsRange(c.likelyVPCRanges(), c.cidr):
-		c.record("vpc", cni.Unknown, "it is near the other subnets of %s, whose own ranges were not read", vpc)
+		c.record("vpc", cni.Unknown, "it is near the other subnets of %s, but the VPC's CIDRs were not read", vpc)
 		c.needs(c.cloud.Commands.SaveVPC(vpc))
 	default:
-		c.undecided("vpc", "it is far from the subnets of %s, whose own ranges were not read; pass them with -f", vpc)
+		c.undecided("vpc", "it is far from the subnets of %s, and the VPC's CIDRs were not read; pass them with -f",
+			vpc)
 		c.needs(c.cloud.Commands.SaveVPC(vpc))
 	}
 }
@@ -199,7 +205,7 @@ func (c *candidate) checkZoneAndPurpose() {
 	if c.existing.Zone == c.zone {
 		c.record("zone", cni.Passed, "it is in %s", c.zone)
 	} else {
-		c.record("zone", cni.Failed, "it is in %s, and serves no node in %s", c.existing.Zone, c.zone)
+		c.record("zone", cni.Failed, "it is in %s, so nodes in %s cannot use it", c.existing.Zone, c.zone)
 	}
 	if purpose := c.otherPurpose(c.existing); purpose != "" {
 		c.record("purpose", cni.Failed, "it is not meant for pods: %s", purpose)
@@ -236,14 +242,15 @@ func (c *candidate) checkOverlap() {
 	case len(clashes) > 0:
 		c.record("overlap", cni.Failed, "it overlaps %s", text.List(clashes, 3))
 	case c.mayOverlapPodRange(c.cidr):
-		c.undecided("overlap", "it may overlap the cluster's pod range, which is not known; the gap says what to pass")
+		c.undecided("overlap",
+			"it may overlap the cluster's pod CIDR, which is not known; the gap below says how to pass it")
 	case servicesKnown:
-		c.record("overlap", cni.Passed, "it overlaps no node, pod or Service range")
+		c.record("overlap", cni.Passed, "it overlaps no node, pod or Service CIDR")
 	case c.existing == nil && slices.ContainsFunc(c.likelyServiceRanges(), c.cidr.Overlaps):
-		c.undecided("overlap", "it may overlap the Service range, which was not read; pass it with -f")
+		c.undecided("overlap", "it may overlap the Service CIDR, which was not read; pass it with -f")
 		c.needs(saveServices)
 	default:
-		c.record("overlap", cni.Unknown, "it overlaps no node or pod range; the Service range was not read")
+		c.record("overlap", cni.Unknown, "it overlaps no node or pod CIDR; the Service CIDR was not read")
 		c.needs(saveServices)
 	}
 }
@@ -260,25 +267,27 @@ func (c *candidate) checkSize() {
 		rules = c.cloud.Subnets
 	}
 	free := cni.Known(cni.Size(c.cidr) - rules.Reserved())
-	unit := "addresses"
+	unit := "IP addresses"
 	if c.existing != nil {
 		pool := c.pools[c.existing.ID]
-		if free, unit = pool.Free, "free addresses"; prefixes {
-			free, unit = cni.Number{Value: pool.FreeBlocks.Value * blocks.Size, Known: pool.FreeBlocks.Known}, "addresses in free /28 blocks"
+		if free, unit = pool.Free, "free IP addresses"; prefixes {
+			free, unit = cni.Number{Value: pool.FreeBlocks.Value * blocks.Size, Known: pool.FreeBlocks.Known},
+				"IP addresses in free /28 blocks"
 		}
 	}
 	size, advised := c.cidr.Bits(), max(rules.LargestBits, c.advisedBits(nodes, c.morePods))
 	switch floor := floorBits(pods, prefixes); {
 	case rules.SmallestBits > 0 && (size < rules.LargestBits && c.existing == nil || size > rules.SmallestBits):
-		c.record("size", cni.Failed, "a subnet runs from /%d to /%d", rules.SmallestBits, rules.LargestBits)
+		c.record("size", cni.Failed, "a subnet's size must be between /%d and /%d", rules.SmallestBits,
+			rules.LargestBits)
 	case prefixes && size > cni.PrefixFloorBits:
 		c.record("size", cni.Failed, "a /%d is too small for prefix delegation, which needs /%d or larger", size, floor)
 	case size > floor:
 		c.record("size", cni.Failed, "a /%d is too small for a cluster of %d pods, which needs /%d or larger", size, pods, floor)
 	case !free.Known && !prefixes:
-		c.undecided("size", "its use was not read")
+		c.undecided("size", "its number of free IP addresses was not read")
 	case !free.Known:
-		c.undecided("size", "its interfaces were not read, so its free /28 blocks are not known")
+		c.undecided("size", "its ENIs were not read, so its free /28 blocks are not known")
 	case free.Value < needed:
 		c.record("size", cni.Failed, "it has %s %s, and one more node with its pods needs %d", free, unit, needed)
 	case size > advised:
@@ -301,16 +310,16 @@ func (c *candidate) isVisible() bool {
 func (c *candidate) checkVisible() {
 	switch {
 	case c.advice.Steps == nil:
-		c.undecided("visible", "no way is known to give this CNI a further range")
+		c.undecided("visible", "podberth does not know how to add a CIDR to this CNI")
 	case c.existing == nil:
 		c.record("visible", cni.Passed, "it can be given to the CNI once it exists")
 	case c.isVisible():
-		c.record("visible", cni.Passed, "the CNI draws from it")
+		c.record("visible", cni.Passed, "the CNI uses it")
 	case len(c.inZone(c.existing.Zone)) == 0:
-		c.undecided("visible", "no node in %s shows whether the CNI would draw from it", c.existing.Zone)
+		c.undecided("visible", "there is no node in %s to show whether the CNI would use it", c.existing.Zone)
 	case slices.ContainsFunc(c.inZone(c.existing.Zone), func(n *countedNode) bool { return n.PoolsUnknown }):
-		c.undecided("visible", "the evidence does not show which subnets the CNI draws from")
+		c.undecided("visible", "the evidence does not show which subnets the CNI uses")
 	default:
-		c.record("visible", cni.Failed, "the CNI does not draw from it yet")
+		c.record("visible", cni.Failed, "the CNI does not use it yet")
 	}
 }

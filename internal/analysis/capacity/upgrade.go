@@ -37,22 +37,24 @@ func (m *Model) Upgrade() *Verdict {
 	}
 	if unread := surge.Unread; unread.Summary != "" {
 		v.notef("%s", unread.Summary)
-		v.Steps = append(v.Steps, finding.Read("Save what is missing, and add the file with -f", unread.Command))
+		v.Steps = append(v.Steps, finding.Read("Save the missing evidence, and pass the file with -f", unread.Command))
 	}
 	extra := text.Count(surge.Nodes, "extra node")
 	switch {
 	case surge.Nodes == 0:
-		v.Answer, v.Reason = Yes, "It adds no extra node: each new one gets the addresses of the one that it replaces."
+		v.Answer, v.Reason = Yes,
+			"The upgrade adds no extra node. Each new node reuses the IP addresses of the node that it replaces."
 	case best.limit != "" && best.limit != LimitUnknown:
 		m.refuseUpgrade(v, surge, best)
 	case worst.limit != "":
-		v.Reason = "It adds " + extra +
-			". The limits that are known allow that, but the evidence does not show them all."
+		v.Reason = "The upgrade adds " + extra +
+			". That fits within the known limits, but some limits are missing from the evidence."
 	case surge.MayBeAny || slices.ContainsFunc(plans, m.lacksOwnSubnet):
-		v.Reason = "The pods of " + extra + " would get addresses, but the pool's settings or its subnet were not read."
+		v.Reason = "The pods of " + extra +
+			" would get IP addresses, but the pool's settings or its subnet were not read."
 	default:
 		v.Answer = Yes
-		v.Reason = "It adds " + extra + ". " + describeFit(m.NodesThatFit(m.isAsked("")), "more node")
+		v.Reason = "The upgrade adds " + extra + ". " + describeFit(m.NodesThatFit(m.isAsked("")), "more node")
 	}
 	m.noteLoads(v, plans, "")
 	return v
@@ -73,7 +75,8 @@ func (m *Model) surgeOf(nodes []*snapshot.Node) (cloud.Surge, []nodePlan) {
 		}
 		return cloud.Surge{
 			Nodes: max(1, len(plansByZone(plans))), InEveryZone: true,
-			Rule: "Karpenter starts a replacement before it removes a node, so this counts one in each zone",
+			Rule: "Karpenter starts a replacement before it removes a node, " +
+				"so this assumes one extra node in each zone",
 		}, plans
 	}
 	// The labels name the platform also where the nodes name no cloud.
@@ -85,7 +88,7 @@ func (m *Model) surgeOf(nodes []*snapshot.Node) (cloud.Surge, []nodePlan) {
 			return surge, plans
 		}
 	}
-	const rule = "No managed service is known to upgrade this pool, so this assumes one extra node at a time"
+	const rule = "podberth does not know how this pool is upgraded, so it assumes one extra node at a time"
 	return cloud.Surge{Nodes: 1, Rule: rule}, plans
 }
 
@@ -138,8 +141,9 @@ func (m *Model) refuseUpgrade(v *Verdict, surge cloud.Surge, best surged) {
 		}
 	}
 	v.Answer, v.LimitedBy = No, best.limit
-	if v.Reason = "Its new nodes have no subnet in which to start."; len(short) > 0 {
-		v.Reason = fmt.Sprintf("There are addresses for %s, limited by %s.", text.List(short, 4), Describe(best.limit))
+	if v.Reason = "There is no subnet for the pool's new nodes."; len(short) > 0 {
+		v.Reason = fmt.Sprintf("There are IP addresses for %s, limited by %s.", text.List(short, 4),
+			Describe(best.limit))
 	}
 	steps := m.remedies(best.limit, zone)
 	if surge.Lower != nil && len(short) > 0 {

@@ -44,6 +44,9 @@ type Verdict struct {
 	NewNodes *int        `json:"newNodes,omitzero"`
 	// Terraform is the Steps as HCL, where podberth can write that.
 	Terraform string `json:"-"`
+
+	// addsOnlyPods marks a question about the existing nodes as they are.
+	addsOnlyPods bool
 }
 
 // ZoneShare is one zone's part of a change.
@@ -80,6 +83,7 @@ func (m *Model) WhatIf(change Change) (*Verdict, error) {
 		return nil, err
 	}
 	v := &Verdict{Question: change.question() + m.ofPool(), Answer: Unknown}
+	v.addsOnlyPods = change.Nodes == 0 && len(change.Settings) == 0
 	if m.answerWithoutNodes(v, change) {
 		return v, nil
 	}
@@ -95,8 +99,9 @@ func (m *Model) WhatIf(change Change) (*Verdict, error) {
 	if i := slices.IndexFunc(plans, func(plan nodePlan) bool { return plan.UnknownType }); i >= 0 {
 		gap := m.unknownTypes([]string{plans[i].InstanceType})
 		if v.Reason = gap.Summary; gap.Command != "" {
-			v.Steps = append(v.Steps, finding.Read("Check the name, or ask the cloud and pass its answer with -f",
-				gap.Command))
+			v.Steps = append(v.Steps,
+				finding.Read("Check the instance type's name, or save its limits and pass the file with -f",
+					gap.Command))
 		}
 		return v, nil
 	}
@@ -105,7 +110,8 @@ func (m *Model) WhatIf(change Change) (*Verdict, error) {
 	case worst.limit == "":
 		v.Answer, v.Reason = Yes, m.whyYes(change, plans, worst)
 		if best.thin > 0 {
-			v.notef("That leaves nothing to spare: the warm pool of %s could not be filled.", text.Count(best.thin, "new node"))
+			v.notef("No spare IP addresses would be left, so the warm pool of %s could not be filled.",
+				text.Count(best.thin, "new node"))
 		}
 	case best.limit != "" && best.limit != LimitUnknown:
 		if len(best.short) > 0 && change.Zone == "" {
@@ -133,13 +139,13 @@ func (m *Model) answerWithoutNodes(v *Verdict, change Change) bool {
 		return false
 	case hasNodes:
 		v.Answer, v.LimitedBy = No, cni.LimitNoPodSubnet
-		v.Reason = "No node pool may start a node" + place + ", or has a subnet there."
+		v.Reason = "No node pool can start a node" + place + ": none is allowed to, or none has a subnet there."
 	case isListed && change.Nodes == 0 && change.Pods > 0:
 		v.Answer, v.LimitedBy, v.Reason = No, LimitNoNodes, "There is no node"+place+"."
 	case isListed && m.nodePool != "":
-		v.Reason = "The pool has no node" + place + " to copy, so it is not known what a new one takes."
+		v.Reason = "The pool has no node" + place + ", so it is not known how many IP addresses a new node needs."
 	default:
-		v.Reason = "No node" + place + " was read, so nothing shows which subnets and settings apply."
+		v.Reason = "No node" + place + " was read, so it is not known which subnets and settings apply."
 	}
 	return true
 }
@@ -155,7 +161,7 @@ func (m *Model) stepsToApply(change Change, apply []finding.Step) []finding.Step
 	if len(m.inZone(change.Zone)) == len(m.nodes) {
 		return apply
 	}
-	return []finding.Step{finding.Read("The settings hold in every zone, so ask about them all before you apply it",
+	return []finding.Step{finding.Read("The settings apply to every zone, so check all zones before you change them",
 		"podberth capacity --set "+strings.Join(cni.Assignments(change.Settings), " --set "))}
 }
 
@@ -256,23 +262,23 @@ func (m *Model) whyYes(change Change, plans []nodePlan, worst outcome) string {
 	case len(change.Settings) > 0 && change.Nodes+change.Pods == 0:
 		return "Every node can reach its new target. " + worst.tally.describe()
 	}
-	return strings.TrimSpace("There are addresses for all of it. " + worst.tally.describe())
+	return strings.TrimSpace("There are enough IP addresses for the whole change. " + worst.tally.describe())
 }
 
 func describeFit(fit Fit, noun string) string {
 	if !fit.Number().Known {
-		return fmt.Sprintf("At least %s can get addresses.", text.Count(fit.Least, noun))
+		return fmt.Sprintf("At least %s can get IP addresses.", text.Count(fit.Least, noun))
 	}
-	return fmt.Sprintf("%s can get addresses, limited by %s.", text.Count(fit.Least, noun), Describe(fit.LimitedBy))
+	return fmt.Sprintf("%s can get IP addresses, limited by %s.", text.Count(fit.Least, noun), Describe(fit.LimitedBy))
 }
 
 func whyUnknown(change Change, worst outcome) string {
-	const reason = "The limits that are known allow it, but the evidence does not show them all."
+	const reason = "It fits within the known limits, but some limits are missing from the evidence."
 	switch {
 	case worst.nodes < change.Nodes && worst.nodes > 0:
-		return fmt.Sprintf("%s At least %d of the nodes can get addresses.", reason, worst.nodes)
+		return fmt.Sprintf("%s At least %d of the nodes can get IP addresses.", reason, worst.nodes)
 	case worst.pods > 0:
-		return fmt.Sprintf("%s At least %d of the pods can get addresses.", reason, worst.pods)
+		return fmt.Sprintf("%s At least %d of the pods can get IP addresses.", reason, worst.pods)
 	}
 	return reason
 }
@@ -284,13 +290,14 @@ func whyNot(change Change, best outcome, exact bool) string {
 	}
 	shortfall := func(got, asked int, noun string) string {
 		if got == 0 {
-			return fmt.Sprintf("No further %s can get addresses, limited by %s.", noun, Describe(best.limit))
+			return fmt.Sprintf("No additional %s can get IP addresses, limited by %s.", noun, Describe(best.limit))
 		}
-		return fmt.Sprintf("%s %d of the %s can get addresses, limited by %s.", only, got, text.Count(asked, noun), Describe(best.limit))
+		return fmt.Sprintf("%s %d of the %s can get IP addresses, limited by %s.", only, got, text.Count(asked, noun),
+			Describe(best.limit))
 	}
 	switch {
 	case len(best.short) > 0:
-		return strings.TrimSpace(fmt.Sprintf("%s%s would be short of addresses, limited by %s. %s",
+		return strings.TrimSpace(fmt.Sprintf("%s%s would not have enough IP addresses, limited by %s. %s",
 			text.Count(len(best.short), "node"), within(change.Zone), Describe(best.limit), best.tally.describe()))
 	case best.nodes < change.Nodes:
 		return shortfall(best.nodes, change.Nodes, "node")
@@ -309,24 +316,27 @@ func (m *Model) noteLoads(v *Verdict, plans []nodePlan, hint string) {
 		}
 	}
 	if len(loads) > 0 {
-		v.notef("New nodes count as %s, loaded as nodes are now%s.", text.List(slices.Compact(loads), 3), hint)
+		v.notef("New nodes are assumed to be %s, based on the load of the current nodes%s.",
+			text.List(slices.Compact(loads), 3), hint)
 	}
 	if len(m.coming) > 0 {
-		v.notef("It counts first the %s that the autoscaler has asked for already.", text.Count(len(m.coming), "node"))
+		v.notef("This first sets aside IP addresses for the %s that the autoscaler has already requested.",
+			text.Count(len(m.coming), "node"))
 	}
 }
 
 func (m *Model) addNotes(v *Verdict, change Change, plans []nodePlan) {
 	var full, avoid []string
 	byZone := plansByZone(plans)
-	m.noteLoads(v, plans, "; --pods-per-node changes that")
+	m.noteLoads(v, plans, ". Use --pods-per-node to change that")
 	for _, zone := range slices.Sorted(maps.Keys(byZone)) {
 		if fit := m.copiesThatFit(byZone[zone]); len(byZone) > 1 && fit.Holds(ceilDiv(change.Nodes, len(byZone))) == No {
-			full, avoid = append(full, fmt.Sprintf("%s takes %d", zone, fit.Most)), append(avoid, zone)
+			full, avoid = append(full, fmt.Sprintf("%s has room for %d", zone, fit.Most)), append(avoid, zone)
 		}
 	}
 	if v.Answer == Yes && len(full) > 0 {
-		v.notef("They do not fit if spread evenly, since %s. Steer them to the other zones.", text.List(full, 4))
+		v.notef("The nodes do not fit if they are spread evenly, because %s. Start them in the other zones.",
+			text.List(full, 4))
 		m.avoid(v, avoid)
 	}
 	m.noteAssumptions(v, change, plans)
@@ -338,7 +348,8 @@ func (m *Model) notePools(v *Verdict, change Change) {
 	for _, id := range slices.Sorted(maps.Keys(users)) {
 		pool := m.pools[id]
 		if _, lends := m.borrowable[id]; lends && v.Answer == Yes && pool.FreeBlocks.Value < change.Nodes {
-			v.notef("%s has %s, so further nodes borrow single addresses from other nodes' blocks.", id, text.Count(pool.FreeBlocks.Value, "free block"))
+			v.notef("%s has %s, so additional nodes borrow single IP addresses from other nodes' blocks.", id,
+				text.Count(pool.FreeBlocks.Value, "free block"))
 		}
 		inZone := change.Zone == "" || pool.Zone == change.Zone
 		if v.Answer == No || !inZone || pool.Map == nil ||
@@ -349,7 +360,7 @@ func (m *Model) notePools(v *Verdict, change Change) {
 			v.notef("%s", unattributedGap(pool.Map).Summary)
 		}
 		if len(change.Settings) > 0 && pool.CIDRs[0].Bits() > cni.PrefixFloorBits {
-			v.notef("%s is smaller than /24, and will soon run out of blocks.", pool.Describe())
+			v.notef("%s is smaller than /24, and will soon run out of /28 blocks.", pool.Describe())
 		}
 	}
 }
@@ -357,22 +368,24 @@ func (m *Model) notePools(v *Verdict, change Change) {
 // noteAssumptions names what an answer rests on that the question did not say.
 func (m *Model) noteAssumptions(v *Verdict, change Change, plans []nodePlan) {
 	if len(plans) > 0 && v.LimitedBy == cni.LimitMaxPods {
-		v.notef("New nodes count with max-pods %d, host-network pods included.", plans[0].MaxPods)
+		v.notef("New nodes are assumed to have max-pods %d, which includes host-network pods.", plans[0].MaxPods)
 	}
 	if change.InstanceType != "" && !m.usesCloudSubnets() {
-		v.notef("The instance type does not decide a node's addresses here, so new nodes count as today's do.")
+		v.notef("In this cluster the instance type does not affect a node's IP addresses, " +
+			"so new nodes are counted like the current ones.")
 	}
 	if v.Answer != Yes {
 		return
 	}
 	if slices.ContainsFunc(plans, func(plan nodePlan) bool { return plan.Subnet == "" }) {
-		v.notef("Each new node also needs an address of its own, in a subnet that was not read.")
+		v.notef("Each new node also needs an IP address for itself. That was not checked, " +
+			"because the nodes' subnet was not read.")
 	}
 	nodes := m.inZone(change.Zone)
 	linux := slices.DeleteFunc(slices.Clone(nodes), func(n *countedNode) bool { return n.node.IsWindows() })
 	if change.Nodes == 0 && len(linux) > 0 && len(linux) < len(nodes) {
 		if fit := m.podsThatFit(linux); fit.Least < change.Pods {
-			v.notef("That counts Windows nodes; the others have room for %d.", fit.Least)
+			v.notef("This includes Windows nodes. The other nodes have room for %d.", fit.Least)
 		}
 	}
 }

@@ -49,24 +49,31 @@ func TestWhatIf(t *testing.T) {
 		want   capacity.Answer
 		says   string
 	}{
-		"pods that fit":               {capacity.Change{Pods: 23, Zone: "a"}, capacity.Yes, "23 more pods"},
-		"one pod too many":            {capacity.Change{Pods: 24, Zone: "a"}, capacity.No, "Only 23 of the 24 pods"},
-		"pods on new nodes":           {capacity.Change{Pods: 26 + 54, Nodes: 2, Zone: "b"}, capacity.Yes, "all of it"},
+		"pods that fit":    {capacity.Change{Pods: 23, Zone: "a"}, capacity.Yes, "23 more pods"},
+		"one pod too many": {capacity.Change{Pods: 24, Zone: "a"}, capacity.No, "Only 23 of the 24 pods"},
+		"pods on new nodes": {capacity.Change{Pods: 26 + 54, Nodes: 2, Zone: "b"}, capacity.Yes,
+			"the whole change"},
 		"too many for the new nodes":  {capacity.Change{Pods: 26 + 55, Nodes: 2, Zone: "b"}, capacity.No, "max-pods"},
 		"a surge in the tight zone":   {capacity.Change{Nodes: 2, Zone: "a"}, capacity.No, "--propose-subnet --zone a"},
-		"a surge that must be skewed": {capacity.Change{Nodes: 10}, capacity.Yes, "a takes 1"},
+		"a surge that must be skewed": {capacity.Change{Nodes: 10}, capacity.Yes, "a has room for 1"},
 		"a larger type":               {capacity.Change{Nodes: 20, InstanceType: "m5.4xlarge", Zone: "b"}, capacity.No, "Only 17 of the 20"},
 		"a given load":                {capacity.Change{Nodes: 100, PodsPerNode: cni.Known(0), Zone: "b"}, capacity.Yes, "101 more nodes"},
 		"an unknown type":             {capacity.Change{Nodes: 1, InstanceType: "z99.vast"}, capacity.Unknown, "describe-instance-types"},
-		"prefixes, with no block":     {capacity.Change{Settings: prefixesOn}, capacity.No, "1 node in a would be short"},
-		"prefixes in the roomy zone":  {capacity.Change{Settings: prefixesOn, Zone: "b"}, capacity.Yes, "podberth capacity --set ENABLE_PREFIX_DELEGATION=true --set WARM_PREFIX_TARGET=1"},
+		"prefixes, with no block": {capacity.Change{Settings: prefixesOn}, capacity.No,
+			"1 node in a would not have enough IP addresses"},
+		"prefixes in the roomy zone": {capacity.Change{Settings: prefixesOn, Zone: "b"}, capacity.Yes,
+			"podberth capacity --set ENABLE_PREFIX_DELEGATION=true --set WARM_PREFIX_TARGET=1"},
 		"prefixes with no target": {
 			capacity.Change{Settings: snapshot.Settings{"ENABLE_PREFIX_DELEGATION": "true", "WARM_PREFIX_TARGET": "0"}}, capacity.No, "refuses to start",
 		},
-		"lean targets":           {capacity.Change{Settings: snapshot.Settings{"WARM_IP_TARGET": "1"}}, capacity.Yes, "return up to 22 addresses"},
-		"lean targets make room": {capacity.Change{Settings: snapshot.Settings{"WARM_IP_TARGET": "1"}, Nodes: 5, Zone: "a"}, capacity.Yes, "all of it"},
-		"greedy targets":         {capacity.Change{Settings: snapshot.Settings{"WARM_ENI_TARGET": "2"}}, capacity.No, "subnet addresses"},
-		"a cap below the pods":   {capacity.Change{Settings: snapshot.Settings{"MINIMUM_IP_TARGET": "1"}}, capacity.No, "warm targets"},
+		"lean targets": {capacity.Change{Settings: snapshot.Settings{"WARM_IP_TARGET": "1"}}, capacity.Yes,
+			"release up to 22 IP addresses"},
+		"lean targets make room": {capacity.Change{Settings: snapshot.Settings{"WARM_IP_TARGET": "1"}, Nodes: 5,
+			Zone: "a"}, capacity.Yes, "the whole change"},
+		"greedy targets": {capacity.Change{Settings: snapshot.Settings{"WARM_ENI_TARGET": "2"}}, capacity.No,
+			"subnet IP addresses"},
+		"a cap below the pods": {capacity.Change{Settings: snapshot.Settings{"MINIMUM_IP_TARGET": "1"}}, capacity.No,
+			"warm targets"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := whatIf(t, capacity.New(twoZones(nil).Network()), test.change)
@@ -220,8 +227,9 @@ func TestErrorsSayWhatToPass(t *testing.T) {
 	_, flag := capacity.ParseSettings(all.Plugins, []string{"ENABLE_PREFIX_DELEGATION"})
 	_, otherCNI := capacity.New(onPremises("a").Network()).WhatIf(capacity.Change{Settings: eksfixture.Prefixes()})
 	for want, err := range map[string]error{
-		`no zone "c": pass --zone with one of a and b`: zone, "lies in one zone": noZone, "WARM_ENI_TARGET": name,
-		"whole number": number, "true or false": flag, "shows no aws-node": otherCNI,
+		`zone "c" was not found: pass --zone with one of a and b`: zone, "needs a zone": noZone,
+		"WARM_ENI_TARGET": name,
+		"whole number":    number, "true or false": flag, "shows no aws-node": otherCNI,
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error %v does not say %q", err, want)

@@ -33,19 +33,23 @@ func (p *planner) addConsequences(plan *Plan, leaving []*snapshot.Node) {
 	}
 	if r.OnOtherNodes < r.Pods {
 		plan.NeedsSubnet = true
-		plan.warnf("The displaced pods have nowhere to go: the other nodes have addresses for %d of the %d.", r.OnOtherNodes, r.Pods)
+		plan.warnf("The evicted pods have nowhere to go: the other nodes have IP addresses for only %d of the %d.",
+			r.OnOtherNodes, r.Pods)
 	}
 	switch left := plan.FreeBlocksBefore + plan.NetGain.Value; {
 	case !plan.NetGain.Known:
-		plan.warnf("What the replacement nodes take is unknown, because their instance type or CNI settings are. It may be all that is freed.")
+		plan.warnf("The replacement nodes may use every block that is freed. " +
+			"Their instance type or CNI settings are not known, so podberth cannot tell.")
 	case plan.NetGain.Value <= 0:
 		plan.NeedsSubnet = true
-		plan.warnf("The displaced pods and the replacement nodes would use up the %s that this frees.", text.Count(freed, "block"))
+		plan.warnf("The evicted pods and the replacement nodes would use up the %s that this frees.",
+			text.Count(freed, "block"))
 	case r.Stranded > 0:
 		plan.NeedsSubnet = true
-		plan.warnf("%s would have nowhere to get addresses.", text.Count(r.Stranded, "replacement node"))
+		plan.warnf("%s would get no IP addresses.", text.Count(r.Stranded, "replacement node"))
 	case left < plan.BlocksWanted:
-		plan.warnf("The displaced pods and the replacement nodes take %d of the %s freed, which leaves %d free and not %d.",
+		plan.warnf(
+			"The evicted pods and the replacement nodes take %d of the %s freed, which leaves %d free instead of %d.",
 			r.BlocksRetaken.Value, text.Count(freed, "block"), left, plan.BlocksWanted)
 	}
 }
@@ -59,14 +63,16 @@ func (p *planner) addCaveats(plan *Plan, request Request) {
 		}
 	}
 	if p.account.Unattributed > 0 {
-		plan.warnf("The cloud counts %s that no listed interface holds. Each may spoil a block that this plan takes as free.",
-			text.Count(p.account.Unattributed, "used address"))
+		plan.warnf("The cloud reports %s on no listed ENI, so a block that this plan counts as free may be in use.",
+			text.Count(p.account.Unattributed, "used IP address"))
 	}
 	if len(plan.Nodes) > 0 && !s.Coverage.Touches(snapshot.KindBudget) &&
 		!slices.ContainsFunc(plan.Gaps, func(gap snapshot.Gap) bool { return gap.Kind == snapshot.KindBudget }) {
 		plan.Gaps = append(plan.Gaps, snapshot.Gap{
-			Kind: snapshot.KindBudget, Summary: "No PodDisruptionBudget was read, so one may slow or block the drain.",
-			Remedy: "If the cluster has any, add this file with -f.", Command: "kubectl get poddisruptionbudgets -A -o yaml > budgets.yaml",
+			Kind:    snapshot.KindBudget,
+			Summary: "No PodDisruptionBudget (PDB) was read. A PDB could slow or block the drain.",
+			Remedy:  "If the cluster has any, run this command and pass the file with -f.",
+			Command: "kubectl get poddisruptionbudgets -A -o yaml > budgets.yaml",
 		})
 	}
 }
@@ -92,7 +98,8 @@ func (p *planner) budgets(leaving []*snapshot.Node) []Budget {
 	for _, budget := range slices.SortedFunc(maps.Keys(found), func(a, b *snapshot.Budget) int { return a.Compare(b.Key) }) {
 		entry := found[budget]
 		if entry.Why == "" && entry.Pods > budget.DisruptionsAllowed {
-			entry.Why = fmt.Sprintf("budget %s lets %d of its %s go at a time", entry.Name, budget.DisruptionsAllowed, text.Count(entry.Pods, "moved pod"))
+			entry.Why = fmt.Sprintf("PDB %s allows %d of its %s to be evicted at a time", entry.Name,
+				budget.DisruptionsAllowed, text.Count(entry.Pods, "affected pod"))
 		}
 		if entry.Why != "" {
 			budgets = append(budgets, *entry)

@@ -113,7 +113,8 @@ func (p *planner) chooseSubnet(named string) (*blocks.Map, error) {
 			return nil, fmt.Errorf("several subnets are fragmented: pass --subnet with one of %s", listSubnets(found))
 		}
 	}
-	return nil, fmt.Errorf("no subnet is fragmented; to free blocks all the same, pass --subnet with one of %s", listSubnets(accounts))
+	return nil, fmt.Errorf("no subnet is fragmented: to free blocks anyway, pass --subnet with one of %s",
+		listSubnets(accounts))
 }
 
 // checkFreeCount refuses to call a target reached that the cloud's own free count rules out.
@@ -122,9 +123,11 @@ func (p *planner) checkFreeCount(wanted int) error {
 	if m.Free < wanted || m.FreeReserved+m.Subnet.Available/blocks.Size >= wanted {
 		return nil
 	}
-	return fmt.Errorf("%s seems to have %s, but the cloud counts only %s: %d are reserved, or on interfaces that were not listed\n"+
-		"Save these as the VPC's owner, and pass them with -f:\n%s\n%s",
-		m.Subnet.ID, text.Count(m.Free, "free block"), text.Count(m.Subnet.Available, "free address"), m.Unattributed,
+	return fmt.Errorf(
+		"%s seems to have %s, but the cloud counts only %s: %d are reserved, or on ENIs that were not listed\n"+
+			"Save these as the VPC's owner, and pass them with -f:\n%s\n%s",
+		m.Subnet.ID, text.Count(m.Free, "free block"), text.Count(m.Subnet.Available, "free IP address"),
+		m.Unattributed,
 		m.Cloud.Commands.SaveInterfaces, m.Cloud.Prefixes.SaveReservations(m.Subnet.ID))
 }
 
@@ -139,7 +142,7 @@ func listSubnets(accounts []*blocks.Map) string {
 func (p *planner) findHolders(keep []labels.Selector) error {
 	const save = "kubectl get nodes,pods,daemonsets,poddisruptionbudgets -A -o yaml > cluster.yaml"
 	if len(p.snapshot.Nodes) == 0 {
-		return errors.New("no nodes were read, so nothing tells which interfaces can move\n" +
+		return errors.New("no nodes were read, so it is not known which ENIs belong to nodes\n" +
 			"Read the cluster with an account that may list nodes, or save it and pass it with -f:\n" + save)
 	}
 	holds := map[*snapshot.Node]bool{}
@@ -297,7 +300,7 @@ func (p *planner) pins() []Pin {
 		for _, hold := range block.Holds {
 			switch {
 			case !hold.CanMove() && hold.Owner.Node != nil:
-				owners[hold.Interface.ID+", which outlives "+hold.Owner.String()] = true
+				owners[hold.Interface.ID+", which is not deleted with "+hold.Owner.String()] = true
 			case !hold.CanMove():
 				owners[hold.Owner.String()] = true
 			case p.kept[hold.Owner.Node] != "":

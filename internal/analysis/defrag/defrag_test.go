@@ -16,6 +16,7 @@ import (
 
 	"github.com/podberth/podberth/internal/analysis/defrag"
 	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/test/eksfixture"
 )
@@ -201,7 +202,8 @@ func TestInfeasibleNamesThePins(t *testing.T) {
 	f := newFragmented()
 	f.cheap.Interfaces[0].DeleteOnTermination = false
 	plan := makePlan(t, f.Cluster, defrag.Request{Blocks: 3})
-	want := []defrag.Pin{{Owner: "load balancer", Blocks: 3}, {Owner: "eni-0000, which outlives node cheap", Blocks: 1}}
+	want := []defrag.Pin{{Owner: "load balancer", Blocks: 3},
+		{Owner: "eni-0000, which is not deleted with node cheap", Blocks: 1}}
 	if plan.Feasible || plan.Optimal || plan.MostBlocks != 2 || !slices.Equal(plan.Pins, want) {
 		t.Errorf("got %+v", plan)
 	}
@@ -216,7 +218,8 @@ func TestAnInterfaceOfTheCNIThatOutlivesItsNodeIsDeleted(t *testing.T) {
 }
 
 func TestBudgets(t *testing.T) {
-	for allowed, want := range map[int]string{0: "can never allow", 1: "lets 1 of its 3 moved pods go", 3: ""} {
+	for allowed, want := range map[int]string{0: "can never allow", 1: "allows 1 of its 3 affected pods to be evicted",
+		3: ""} {
 		f := newFragmented()
 		limit := intstr.FromInt(allowed)
 		f.Add(&snapshot.Budget{
@@ -282,7 +285,8 @@ func TestBlocksThatOnlyLookFreeAreNoSuccess(t *testing.T) {
 	subnet := c.AddSubnet("subnet-a", "10.0.0.0/24", "a")
 	subnet.AddNode("a", "m5.large", 110, 4).Run(1)
 	subnet.Available = 15
-	if plan, err := defrag.Make(c.Network(), defrag.Request{}); err == nil || !strings.Contains(err.Error(), "counts only 15 free addresses") {
+	if plan, err := defrag.Make(c.Network(), defrag.Request{}); err == nil ||
+		!strings.Contains(err.Error(), "counts only 15 free IP addresses") {
 		t.Errorf("got %+v, error %v", plan, err)
 	}
 }
@@ -294,5 +298,20 @@ func TestTheGainIsUnknownWhereNodesRunNoAWSNode(t *testing.T) {
 	subnet.Balancer(32)
 	if plan, err := defrag.Make(c.Network(), defrag.Request{}); err != nil || len(plan.Nodes) != 1 || plan.NetGain.Known {
 		t.Errorf("got %+v, error %v", plan, err)
+	}
+}
+
+func TestEachStepIsTaggedByWhatItsCommandDoes(t *testing.T) {
+	steps := makePlan(t, newFragmented().Cluster, defrag.Request{}).Steps
+	for _, step := range steps {
+		onlyReads := strings.HasPrefix(step.Command, "podberth capacity") ||
+			strings.HasPrefix(step.Command, "podberth map")
+		drains := strings.HasPrefix(step.Command, "podberth drain")
+		if onlyReads != (step.Effect == finding.Reads) || drains != strings.HasPrefix(step.Disrupts, "moves ") {
+			t.Errorf("got %+v", step)
+		}
+	}
+	if !strings.Contains(steps[0].Command, "--propose-subnet") {
+		t.Errorf("got %+v, want a plan that starts by finding a subnet", steps)
 	}
 }

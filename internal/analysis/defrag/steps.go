@@ -17,23 +17,28 @@ import (
 func (p *planner) steps(plan *Plan, leaving []*snapshot.Node) []finding.Step {
 	var steps []finding.Step
 	if plan.NeedsSubnet || !plan.Feasible {
-		steps = append(steps, finding.Cloud("Add a pod subnet in the zone; this finds a range and prints the commands. Then plan again",
-			text.Command("podberth capacity --propose-subnet --zone %s", plan.Zone), finding.Nothing))
+		steps = append(steps, finding.Read("Find a free CIDR for a new pod subnet in the zone. "+
+			"Add the subnet with the commands that this prints, then plan again",
+			text.Command("podberth capacity --propose-subnet --zone %s", plan.Zone)))
 	}
 	if len(plan.Leaked) > 0 {
-		steps = append(steps, p.deleteInterfaces("Delete "+text.Count(len(plan.Leaked), "leaked interface")+", which moves no pod", plan.Leaked))
+		steps = append(steps, p.deleteInterfaces(
+			"Delete "+text.Count(len(plan.Leaked), "leaked ENI")+", which moves no pod", plan.Leaked))
 	}
 	if !plan.Feasible {
 		if plan.MostBlocks > plan.FreeBlocksBefore {
-			steps = append(steps, finding.Read("Or plan for the most that can be freed; add your other flags",
-				text.Command("podberth defrag --subnet %s --blocks ", plan.Subnet)+fmt.Sprint(plan.MostBlocks)))
+			steps = append(steps,
+				finding.Read("Or plan for as many blocks as can be freed. Add the other flags that you used",
+					text.Command("podberth defrag --subnet %s --blocks ", plan.Subnet)+fmt.Sprint(plan.MostBlocks)))
 		}
 		return steps
 	}
 	if unreserved := p.unreserved(plan); len(unreserved) > 0 {
-		what, disrupts := "Reserve the blocks for prefixes, so that nothing new spoils them", finding.Nothing
+		what, disrupts := "Reserve the blocks for prefixes, so that nothing else takes an IP address in them",
+			finding.Nothing
 		if !p.model.WantsPrefixes() {
-			what, disrupts = "Only if you are about to turn prefix delegation on: reserve the blocks for prefixes", "until then, no pod can have their addresses"
+			what, disrupts = "Only if you are about to turn prefix delegation on: reserve the blocks for prefixes",
+				"pods cannot use these IP addresses until prefix delegation is on"
 		}
 		reserve := p.account.Cloud.Prefixes.Reserve(p.snapshot, plan.Subnet, unreserved)
 		steps = append(steps, finding.Cloud(what, reserve, disrupts))
@@ -42,7 +47,8 @@ func (p *planner) steps(plan *Plan, leaving []*snapshot.Node) []finding.Step {
 		steps = append(steps, p.nodeSteps(plan, leaving)...)
 	}
 	if len(steps) > 0 {
-		steps = append(steps, finding.Read("Check that the blocks came free", text.Command("podberth map %s", plan.Subnet)))
+		steps = append(steps,
+			finding.Read("Check that the blocks are now free", text.Command("podberth map %s", plan.Subnet)))
 	}
 	return steps
 }
@@ -86,7 +92,7 @@ func (p *planner) nodeSteps(plan *Plan, leaving []*snapshot.Node) []finding.Step
 			if !slices.Contains(pools, node.Pool()) {
 				pools = append(pools, node.Pool())
 				step := provider.Commands.UseSubnet(p.snapshot, node, cloud.NewSubnet{ID: elsewhere})
-				step.Text = fmt.Sprintf("Have the replacements%s start in %s. %s", ofPool(node), elsewhere, step.Text)
+				step.Text = fmt.Sprintf("Start the replacement nodes%s in %s. %s", ofPool(node), elsewhere, step.Text)
 				steps = append(steps, step)
 			}
 		}
@@ -96,6 +102,7 @@ func (p *planner) nodeSteps(plan *Plan, leaving []*snapshot.Node) []finding.Step
 	for _, terminate := range provider.Prefixes.Terminate(p.snapshot, leaving, plan.Replacement.NeedsNodeGroup) {
 		// A drain that has finished succeeds again at once, so it guards the step that cannot be undone.
 		terminate.Command = drain.Command + " && " + terminate.Command
+		terminate.Disrupts = "moves any remaining pods, then " + terminate.Disrupts
 		steps = append(steps, terminate)
 	}
 	var survivors []string
@@ -108,7 +115,8 @@ func (p *planner) nodeSteps(plan *Plan, leaving []*snapshot.Node) []finding.Step
 		}
 	}
 	if len(survivors) > 0 {
-		steps = append(steps, p.deleteInterfaces("Once they are gone, delete the CNI's "+text.Count(len(survivors), "interface")+" that termination leaves behind", survivors))
+		steps = append(steps, p.deleteInterfaces("After the nodes are terminated, delete the CNI's "+
+			text.Count(len(survivors), "ENI")+" left behind", survivors))
 	}
 	return steps
 }
@@ -139,7 +147,8 @@ func (p *planner) drainStep(plan *Plan, leaving []*snapshot.Node) finding.Step {
 		inTheWay = append(inTheWay, budget.Name)
 	}
 	if len(inTheWay) > 0 {
-		disrupts += "; in the way: " + text.Agree(len(inTheWay), "budget ", "budgets ") + text.List(inTheWay, 3)
+		disrupts += "; may be held up by " + text.Agree(len(inTheWay), "PDB ", "PDBs ") + text.List(inTheWay, 3)
 	}
-	return finding.Cluster("Drain "+text.Agree(len(names), "the node", "the nodes")+"; that alone frees almost nothing", command, disrupts)
+	return finding.Cluster("Drain "+text.Agree(len(names), "the node", "the nodes")+
+		". Draining alone frees almost no IP addresses", command, disrupts)
 }

@@ -31,7 +31,7 @@ const (
 func (l Lack) String() string {
 	return [...]string{
 		"somewhere to go", "no other node that it may run on", "no room on any other node",
-		"room on another node, but no address", "room on another node, but the evidence shows no address for it",
+		"room on another node, but no IP address", "room on another node, but the evidence shows no IP address for it",
 	}[l]
 }
 

@@ -56,7 +56,7 @@ func ShowENIs(node *snapshot.Node) string {
 // CreateVSwitch returns the step that creates a vSwitch in a node's region, and prints its ID.
 func CreateVSwitch(node *snapshot.Node, zone, cidr string) finding.Step {
 	region, _ := locate(node)
-	return finding.Cloud("Create a new vSwitch, with a free range of the cluster's VPC",
+	return finding.Cloud("Create a new vSwitch, with a free CIDR in the cluster's VPC",
 		text.Command("aliyun vpc CreateVSwitch --RegionId %s --ZoneId %s --VpcId VPC --CidrBlock %s",
 			region, cmp.Or(zone, "ZONE"), cidr), finding.Nothing)
 }

@@ -40,14 +40,15 @@ var commands = cloud.Commands{
 		return "aws service-quotas get-service-quota --service-code vpc --quota-code L-DF5E4CA3"
 	},
 	Grant: grant,
-	Throttled: []finding.Step{finding.Read("Find what else uses up the account's rate limit, and slow it",
+	Throttled: []finding.Step{finding.Read("Find what else uses up the account's API rate limit. Then reduce its calls",
 		"aws cloudtrail lookup-events --lookup-attributes AttributeKey=EventSource,AttributeValue=ec2.amazonaws.com"+
 			" --max-items 200")},
 	RouteTableFull: []finding.Step{
-		finding.Read("Look for dead routes of nodes that are gone, and delete them",
+		finding.Read("List the blackhole routes of nodes that no longer exist. Then delete them",
 			"aws ec2 describe-route-tables --filters Name=route.state,Values=blackhole"),
 		finding.Read(
-			"See the quota of routes per table, and ask for more; for good, use a CNI that needs no route per node",
+			"See the quota of routes per table, and request an increase. "+
+				"The lasting fix is a CNI that needs no route per node",
 			"aws service-quotas get-service-quota --service-code vpc --quota-code L-93826ACB"),
 	},
 	CreateSubnet: createSubnet,
@@ -71,7 +72,7 @@ func createSubnet(s *snapshot.Snapshot, subnet cloud.NewSubnet) []finding.Step {
 	var steps []finding.Step
 	vpc, cidr := cmp.Or(subnet.VPC, "VPC"), subnet.CIDR.String()
 	if subnet.OutsideVPC {
-		steps = append(steps, finding.Cloud("Add the range to the VPC; EKS can take up to an hour to accept it",
+		steps = append(steps, finding.Cloud("Add the CIDR to the VPC. EKS can take up to an hour to accept it",
 			CLI(s)+text.Command(" ec2 associate-vpc-cidr-block --vpc-id %s --cidr-block %s", vpc, cidr),
 			finding.Nothing))
 	}
@@ -79,30 +80,38 @@ func createSubnet(s *snapshot.Snapshot, subnet cloud.NewSubnet) []finding.Step {
 		cidr)
 	steps = append(steps, finding.Cloud("Create the subnet",
 		"SUBNET=$("+CLI(s)+create+" --query Subnet.SubnetId --output text)", finding.Nothing))
-	if subnet.RoutesOf == "" {
-		return steps
-	}
 	return append(steps, shareRoutes(s, subnet)...)
 }
 
-// shareRoutes gives the new subnet another's route table. A subnet with no table of its own uses the main one.
-func shareRoutes(s *snapshot.Snapshot, subnet cloud.NewSubnet) []finding.Step {
-	model := subnet.RoutesOf
-	what := "Give it the routes of " + model
-	associate := CLI(s) + " ec2 associate-route-table --subnet-id " + subnet.Word() + " --route-table-id "
+// routeTableOf returns the route table that a new subnet shares, or "" if it must be looked up. A subnet with no
+// table of its own uses the main one, so there is nothing to share.
+func routeTableOf(s *snapshot.Snapshot, subnet cloud.NewSubnet) (id string, isShared bool) {
 	for _, table := range s.Cloud.RouteTables {
-		if slices.Contains(table.Subnets, model) {
-			return []finding.Step{finding.Cloud(what, associate+text.Quote(table.ID), finding.Nothing)}
+		if slices.Contains(table.Subnets, subnet.RoutesOf) {
+			return table.ID, true
 		}
 	}
-	if s.Coverage.Covers(snapshot.KindRouteTable, "") {
+	return "", subnet.RoutesOf != "" && !s.Coverage.Covers(snapshot.KindRouteTable, "")
+}
+
+// shareRoutes gives the new subnet another's route table.
+func shareRoutes(s *snapshot.Snapshot, subnet cloud.NewSubnet) []finding.Step {
+	table, isShared := routeTableOf(s, subnet)
+	if !isShared {
 		return nil
+	}
+	model := subnet.RoutesOf
+	what := "Give the subnet the route table of " + model
+	associate := CLI(s) + " ec2 associate-route-table --subnet-id " + subnet.Word() + " --route-table-id "
+	if table != "" {
+		return []finding.Step{finding.Cloud(what, associate+text.Quote(table), finding.Nothing)}
 	}
 	lookUp := CLI(s) +
 		text.Command(" ec2 describe-route-tables --filters %s", "Name=association.subnet-id,Values="+model) +
 		" --query 'RouteTables[0].RouteTableId' --output text"
 	return []finding.Step{
-		finding.Cloud(what+", unless that uses the main table", associate+`"$(`+lookUp+`)"`, finding.Nothing),
+		finding.Cloud(what+". Skip this if that subnet uses the VPC's main route table", associate+`"$(`+lookUp+`)"`,
+			finding.Nothing),
 	}
 }
 
@@ -119,8 +128,8 @@ func startNodesIn(s *snapshot.Snapshot, like *snapshot.Node, target cloud.NewSub
 		call := func(verb, name string) string {
 			return aws + " eks " + verb + text.Command(" --cluster-name %s --nodegroup-name %s", cluster, name)
 		}
-		return finding.Cloud("Create a copy of the node group in it, since a managed group's subnets cannot change, "+
-			"and wait for its nodes",
+		return finding.Cloud("Create a copy of the node group in the subnet, and wait for its nodes. "+
+			"A managed node group's subnets cannot be changed",
 			"old=$("+call("describe-nodegroup", group)+" --output json) && "+
 				`new=$(printf %s "$old" | jq `+text.Quote(copiedFromGroup)+") && "+
 				call("create-nodegroup", group+"-2")+` --cli-input-json "$new" --subnets `+subnet+" && "+
@@ -131,11 +140,11 @@ func startNodesIn(s *snapshot.Snapshot, like *snapshot.Node, target cloud.NewSub
 	}
 	if like.Labels[karpenterLabel] != "" {
 		tag := text.Quote("Key=karpenter.sh/discovery,Value=" + cluster)
-		return finding.Cloud("Give it the tag that Karpenter's subnetSelectorTerms select, usually this one",
+		return finding.Cloud("Tag the subnet to match Karpenter's subnetSelectorTerms. This is the usual tag",
 			aws+" ec2 create-tags --resources "+subnet+" --tags "+tag, finding.Nothing)
 	}
 	scaling := aws + " autoscaling "
-	return finding.Cloud("Add it to the present subnets of the nodes' Auto Scaling group",
+	return finding.Cloud("Add the subnet to the nodes' Auto Scaling group",
 		"group=$("+scaling+text.Command("describe-auto-scaling-instances --instance-ids %s",
 			cmp.Or(like.InstanceID(), "INSTANCE"))+
 			" --query 'AutoScalingInstances[0].AutoScalingGroupName' --output text) && "+
@@ -176,23 +185,23 @@ func (prefixDelegation) Terminate(s *snapshot.Snapshot, nodes []*snapshot.Node, 
 			replaced = append(replaced, node.InstanceID())
 		}
 	}
-	const disrupts = "ends the DaemonSet pods and local disks there"
+	const disrupts = "stops the DaemonSet pods and deletes the local disks"
 	var steps []finding.Step
 	if len(karpenter) > 0 {
 		steps = append(steps, finding.Cluster(
-			"Once drained, delete Karpenter's nodes; it terminates them, which frees the blocks",
+			"Delete the drained nodes. Karpenter then terminates them, which frees the blocks",
 			"kubectl delete node "+text.Words(karpenter), disrupts))
 	}
 	if len(shrunk) > 0 {
 		terminate := " autoscaling terminate-instance-in-auto-scaling-group --should-decrement-desired-capacity"
 		steps = append(steps,
-			finding.Cloud("Once drained, terminate each and shrink its old group, which frees the blocks; "+
-				"lower the group's minimum first if need be",
+			finding.Cloud("Terminate each drained node and shrink its old node group, which frees the blocks. "+
+				"You may need to lower the group's minimum size first",
 				forEach("instance", shrunk, CLI(s)+terminate+" --instance-id "), disrupts))
 	}
 	if len(replaced) > 0 {
 		steps = append(steps, finding.Cloud(
-			"Once drained, terminate each, which frees the blocks; its Auto Scaling group replaces it",
+			"Terminate each drained node, which frees the blocks. Its Auto Scaling group replaces it",
 			CLI(s)+" ec2 terminate-instances --instance-ids "+text.Words(replaced), disrupts))
 	}
 	return steps

@@ -18,18 +18,19 @@ var (
 
 func grant(denial cloud.Denial) []finding.Step {
 	account := denial.Account
-	find := finding.Read("Find the CNI's role: its service account's, or else the node's",
+	find := finding.Read("Find the CNI's IAM role. If its service account names none, it uses the node's role",
 		text.Command("kubectl -n %s get serviceaccount %s -o yaml",
 			cmp.Or(account.Namespace, "kube-system"), cmp.Or(account.Name, string(AgentRole))))
 	switch {
 	case untrusted.In(denial.Message):
 		return []finding.Step{find, finding.Read(
-			"Check that its trust policy names the cluster's OIDC provider and this service account",
+			"Check that the role's trust policy names the cluster's OIDC provider and this service account",
 			"aws iam get-role --role-name ROLE --query Role.AssumeRolePolicyDocument; "+
 				"aws iam list-open-id-connect-providers; "+
 				"aws eks describe-cluster --name CLUSTER --query cluster.identity.oidc.issuer")}
 	case noCredentials.In(denial.Message):
-		find.Text = "Give the CNI a role: through its service account, Pod Identity or the node's instance profile"
+		find.Text = "See the CNI's service account. Then give the CNI an IAM role through that account, " +
+			"Pod Identity or the node's instance profile"
 		return []finding.Step{find}
 	case account.Name == "" && !strings.Contains(denial.Action, "Ipv6"):
 		return []finding.Step{find, AttachPolicy(denial.Node, "AmazonEKS_CNI_Policy")}
@@ -37,9 +38,10 @@ func grant(denial cloud.Denial) []finding.Step {
 	// No managed policy is meant for IPv6, or for another CNI.
 	action := cmp.Or(denial.Action, "ec2:ACTION")
 	policy := `{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"` + action + `","Resource":"*"}]}`
-	return []finding.Step{find, finding.Cloud("Allow "+action+"; the CNI's documents list any further actions",
-		text.Command("aws iam put-role-policy --role-name ROLE --policy-name %s --policy-document %s",
-			"cni-"+strings.ReplaceAll(action, ":", "-"), policy), finding.Nothing)}
+	return []finding.Step{find,
+		finding.Cloud("Allow "+action+". The CNI's documentation lists the other actions that it needs",
+			text.Command("aws iam put-role-policy --role-name ROLE --policy-name %s --policy-document %s",
+				"cni-"+strings.ReplaceAll(action, ":", "-"), policy), finding.Nothing)}
 }
 
 // AttachPolicy returns the step that grants a managed policy, in a node's partition, to the role found before.
@@ -51,7 +53,7 @@ func AttachPolicy(node *snapshot.Node, policy string) finding.Step {
 	case strings.HasPrefix(region, "cn-"):
 		partition = "aws-cn"
 	}
-	return finding.Cloud("Grant it "+policy,
+	return finding.Cloud("Grant the role "+policy,
 		"aws iam attach-role-policy --role-name ROLE --policy-arn arn:"+partition+":iam::aws:policy/"+policy,
 		finding.Nothing)
 }

@@ -61,19 +61,21 @@ func upgrade(s *snapshot.Snapshot, nodes []*snapshot.Node) (cloud.Surge, bool) {
 		pool = &snapshot.NodePool{}
 	}
 	if pool.MaxSurge == "0" {
-		return cloud.Surge{Rule: "With the update strategy MINIMAL, EKS ends old nodes before it starts new ones"}, true
+		return cloud.Surge{Rule: "With the update strategy MINIMAL, EKS terminates old nodes before it starts " +
+			"new ones"}, true
 	}
 	group := text.Command(" --cluster-name %s --nodegroup-name %s", cmp.Or(cluster, "CLUSTER"), name)
 	surge := cloud.Surge{
 		InEveryZone: true, Rule: "EKS adds up to two nodes for each zone, or maxUnavailable (" +
-			cmp.Or(pool.MaxUnavailable, "1") + ") if that is more, and fails if a zone gets none",
+			cmp.Or(pool.MaxUnavailable, "1") + ") if that is more, and the upgrade fails if a zone gets no new node",
 	}
 	for _, id := range pool.Subnets {
 		if subnet := s.Subnet(id); subnet != nil {
 			zones[subnet.Zone]++
 		} else {
 			surge.MayBeAny = true
-			surge.Unread = snapshot.Gap{Summary: "The node group's " + id + " was not read.", Command: saveSubnets}
+			surge.Unread = snapshot.Gap{Summary: "The node group's subnet " + id + " was not read.",
+				Command: saveSubnets}
 		}
 	}
 	least := 2 * len(zones)
@@ -82,7 +84,7 @@ func upgrade(s *snapshot.Snapshot, nodes []*snapshot.Node) (cloud.Surge, bool) {
 		update := CLI(s) + " eks update-nodegroup-config" + group + " --update-config maxUnavailable="
 		if most < least {
 			return finding.Cloud("Upgrade with no extra node", update+"1,updateStrategy=MINIMAL",
-				"each node goes before its successor comes"), true
+				"each node is removed before its replacement starts"), true
 		}
 		return finding.Cloud("Lower maxUnavailable, which makes the upgrade slower", update+strconv.Itoa(most),
 			finding.Nothing), true
@@ -90,8 +92,8 @@ func upgrade(s *snapshot.Snapshot, nodes []*snapshot.Node) (cloud.Surge, bool) {
 	if pool.Name == "" {
 		surge.AtMost, surge.MayBeAny = min(len(nodes), mostUnavailable), hasTightZoneBeside(s, zones)
 		surge.Unread = snapshot.Gap{
-			Summary: "The node group was not read, so this assumes the default maxUnavailable and the zones of " +
-				"today's nodes.",
+			Summary: "The node group was not read, so this assumes the default maxUnavailable and the zones of the " +
+				"current nodes.",
 			Command: CLI(s) + " eks describe-nodegroup" + group + " > nodegroup.json",
 		}
 	}

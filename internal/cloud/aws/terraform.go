@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/karpenter"
@@ -54,17 +53,15 @@ resource "aws_vpc_ipv4_cidr_block_association" %s {
 `, subnet.Zone, subnet.CIDR.String()) + text.HCLMap("    ", tags) + "  }\n}\n" + routesCode(s, subnet)
 }
 
-// routesCode gives the new subnet another's route table. A subnet with no table of its own uses the main one.
+// routesCode gives the new subnet another's route table.
 func routesCode(s *snapshot.Snapshot, subnet cloud.NewSubnet) (code string) {
-	table := "data.aws_route_table." + subnet.Name + ".id"
-	switch i := slices.IndexFunc(s.Cloud.RouteTables, func(t *snapshot.RouteTable) bool {
-		return slices.Contains(t.Subnets, subnet.RoutesOf)
-	}); {
-	case i >= 0:
-		table = text.HCL("%s", s.Cloud.RouteTables[i].ID)
-	case subnet.RoutesOf == "" || s.Coverage.Covers(snapshot.KindRouteTable, ""):
+	id, isShared := routeTableOf(s, subnet)
+	if !isShared {
 		return ""
-	default:
+	}
+	table := text.HCL("%s", id)
+	if id == "" {
+		table = "data.aws_route_table." + subnet.Name + ".id"
 		code = text.HCL(`
 # Remove this block and the next if that subnet uses the VPC's main route table.
 data "aws_route_table" %s {
@@ -90,7 +87,7 @@ func SubnetInTerraform(subnet cloud.NewSubnet) string {
 
 // AddOnValues returns the VPC CNI add-on with some settings.
 func AddOnValues(s *snapshot.Snapshot, settings snapshot.Settings) string {
-	return text.HCL(`# Merge these into the add-on's present configuration_values, which this would replace.
+	return text.HCL(`# Merge these into the add-on's current configuration_values, which this would replace.
 resource "aws_eks_addon" "vpc_cni" {
   cluster_name = %s
   addon_name   = "vpc-cni"

@@ -51,7 +51,7 @@ func placesOf(s *snapshot.Snapshot, like *snapshot.Node) (home, ofPods *snapshot
 func createSubnet(s *snapshot.Snapshot, subnet cloud.NewSubnet) (steps []finding.Step) {
 	model, cidr := cmp.Or(s.Subnet(subnet.RoutesOf), &snapshot.Subnet{}), subnet.CIDR.String()
 	if subnet.OutsideVPC {
-		steps = append(steps, finding.Cloud("Add the range to the virtual network; then sync its peerings",
+		steps = append(steps, finding.Cloud("Add the CIDR to the virtual network. Then sync its peerings",
 			vnetCommand("update", subnet.VPC, "--name")+inSubscription(model.Path)+
 				text.Command(" --add addressSpace.addressPrefixes %s", cidr), finding.Nothing))
 	}
@@ -60,7 +60,7 @@ func createSubnet(s *snapshot.Snapshot, subnet cloud.NewSubnet) (steps []finding
 	for _, attached := range attachments(model) {
 		create += text.Command(" --"+strings.ReplaceAll(attached.kind, "_", "-")+" %s", attached.id)
 	}
-	return append(steps, finding.Cloud("Create the subnet; the virtual network's address space must hold it",
+	return append(steps, finding.Cloud("Create the subnet. It must be inside the virtual network's address space",
 		"SUBNET=$("+create+" --query id -o tsv)", finding.Nothing))
 }
 
@@ -78,12 +78,12 @@ func startNodesIn(s *snapshot.Snapshot, like *snapshot.Node, subnet cloud.NewSub
 	if existing := s.Subnet(subnet.ID); existing != nil {
 		subnet.ID = existing.Path
 	}
-	what, flags := "Add a node pool in it", " --vnet-subnet-id "+subnet.Word()
+	what, flags := "Add a node pool in the subnet", " --vnet-subnet-id "+subnet.Word()
 	if home, ofPods := placesOf(s, like); ofPods.ID != "" {
-		what = "Add a node pool whose pods use it"
+		what = "Add a node pool whose pods use the subnet"
 		flags = text.Command(" --vnet-subnet-id %s --pod-subnet-id ", home.Path) + subnet.Word()
 	} else if s.NodePool(like.Pool()) == nil {
-		what += "; use --pod-subnet-id if pods have a subnet of their own"
+		what += ". Use --pod-subnet-id if pods have a subnet of their own"
 	}
 	if s.Cloud.Cluster == nil {
 		what += ". AKS refuses this in a virtual network that it manages itself"

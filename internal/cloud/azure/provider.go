@@ -69,12 +69,13 @@ func upgrade(s *snapshot.Snapshot, nodes []*snapshot.Node) (cloud.Surge, bool) {
 	pool := cmp.Or(s.NodePool(name), &snapshot.NodePool{})
 	surge := cloud.Surge{
 		Nodes: cloud.NodesOf(pool.MaxSurge, len(nodes)),
-		Rule:  "AKS adds the pool's max surge of " + cmp.Or(pool.MaxSurge, "1"),
+		Rule:  "AKS adds extra nodes up to the pool's max surge, which is " + cmp.Or(pool.MaxSurge, "1"),
 		Lower: func(most int) (finding.Step, bool) {
 			command := poolCommand(s, "update", name) + " --max-surge " + strconv.Itoa(most)
 			if most == 0 {
 				return finding.Cloud("Upgrade with no extra node",
-					command+" --max-unavailable 1", "each node is drained with no successor in place"), !pool.NeedsSurge
+						command+" --max-unavailable 1", "each node is drained before a replacement is ready"),
+					!pool.NeedsSurge
 			}
 			return finding.Cloud("Lower the max surge, which makes the upgrade slower", command, finding.Nothing), true
 		},

@@ -37,7 +37,7 @@ func UseRange(s *snapshot.Snapshot, what, name string) finding.Step {
 	for _, node := range s.Nodes {
 		maxPods = max(maxPods, node.MaxPods())
 	}
-	return finding.Cloud(what+"; give it the machine type, labels and taints of the pool that it follows",
+	return finding.Cloud(what+". Copy the machine type, labels and taints from the existing pool",
 		poolCommand(s, "create", "POOL")+text.Command(" --pod-ipv4-range %s --num-nodes 1 --max-pods-per-node %s",
 			name, strconv.Itoa(cmp.Or(maxPods, 110))), finding.Nothing)
 }
@@ -45,13 +45,13 @@ func UseRange(s *snapshot.Snapshot, what, name string) finding.Step {
 func addPodRange(s *snapshot.Snapshot, podRange cloud.NewSubnet) []finding.Step {
 	subnet, cidr := clusterOf(s).Subnet, podRange.CIDR.String()
 	if subnet == "" {
-		return []finding.Step{finding.Cloud("Add a node pool with this range as its own",
+		return []finding.Step{finding.Cloud("Add a node pool with this CIDR as its pod range",
 			poolCommand(s, "create", "POOL")+
 				text.Command(" --create-pod-ipv4-range %s", "name="+podRange.Name+",range="+cidr), finding.Nothing)}
 	}
 	// Under Shared VPC, GKE cannot create the range itself.
 	return []finding.Step{
-		finding.Cloud("Add the range to the nodes' subnet",
+		finding.Cloud("Add the CIDR to the nodes' subnet as a secondary range",
 			subnetCommand("update", subnet)+text.Command(" --add-secondary-ranges %s", podRange.Name+"="+cidr),
 			finding.Nothing),
 		UseRange(s, "Add a node pool that uses it", podRange.Name),
@@ -60,7 +60,7 @@ func addPodRange(s *snapshot.Snapshot, podRange cloud.NewSubnet) []finding.Step 
 
 func expandSubnet(_ *snapshot.Snapshot, subnet *snapshot.Subnet) finding.Step {
 	wider := netip.PrefixFrom(subnet.CIDR.Addr(), subnet.CIDR.Bits()-1).Masked()
-	return finding.Cloud("Widen the nodes' subnet to "+wider.String()+", if that is free. This cannot be undone",
+	return finding.Cloud("Expand the nodes' subnet to "+wider.String()+", if that CIDR is free. This cannot be undone",
 		subnetCommand("expand-ip-range", subnet.ID)+" --prefix-length "+strconv.Itoa(wider.Bits()), finding.Nothing)
 }
 
@@ -92,7 +92,7 @@ func terraform(s *snapshot.Snapshot, like *snapshot.Node, podRange cloud.NewSubn
   network_config {
 `+network+`  }
 
-  # Copy the labels, taints and service account of the pool that this one follows.
+  # Copy the labels, taints and service account from the existing pool.
   node_config {
     machine_type = %[6]s
   }

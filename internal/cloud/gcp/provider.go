@@ -74,10 +74,10 @@ func upgrade(s *snapshot.Snapshot, nodes []*snapshot.Node) (cloud.Surge, bool) {
 			what, disrupts, unavailable := "Lower the max surge, which makes the upgrade slower", finding.Nothing, "0"
 			if most == 0 {
 				what, unavailable = "Upgrade with no extra node", "1"
-				disrupts = "each node goes before its successor comes"
+				disrupts = "each node is removed before its replacement starts"
 			}
 			if pool.BlueGreen {
-				what = "Switch from blue-green to a surge upgrade that fits, which has no quick rollback"
+				what = "Switch from blue-green to a surge upgrade that fits. A surge upgrade has no quick rollback"
 			}
 			return finding.Cloud(what, poolCommand(s, "update", name)+text.Command(
 				" --enable-surge-upgrade --max-surge-upgrade %s --max-unavailable-upgrade %s",

@@ -29,7 +29,7 @@ func decode(document cloud.Document) (*cloud.Reply, error) {
 			return nil, err
 		}
 		if row.SelfLink == "" {
-			return nil, fmt.Errorf("subnet %q has no selfLink: save the whole reply with --format=json", row.Name)
+			return nil, fmt.Errorf("subnet %q has no selfLink: save the whole output with --format=json", row.Name)
 		}
 		reply.Kind, reply.Subnets = snapshot.KindSubnet, []*snapshot.Subnet{row.fact()}
 		return reply, nil

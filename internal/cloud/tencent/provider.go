@@ -105,5 +105,6 @@ func addPodSubnet(s *snapshot.Snapshot, _ *snapshot.Node, subnet cloud.NewSubnet
 		ids = List(subnet.ID)
 	}
 	add := text.Command("tccli tke AddVpcCniSubnets --ClusterId %s --VpcId %s", cluster, cmp.Or(subnet.VPC, "VPC"))
-	return finding.Cloud("Add it to the cluster's pod subnets", add+" --SubnetIds "+ids+regionFlag(s), finding.Nothing)
+	return finding.Cloud("Add the subnet to the cluster's pod subnets", add+" --SubnetIds "+ids+regionFlag(s),
+		finding.Nothing)
 }
