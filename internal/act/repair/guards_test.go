@@ -56,8 +56,8 @@ func TestUncountedAddressesAreRoomOnlyForANodesOwnFault(t *testing.T) {
 		whyNot  string
 	}{
 		{finding.CNIConfigInvalid, "Node/0", ""},
-		{finding.SubnetExhausted, "Node/0", "the evidence shows no address"},
-		{finding.PoolExhausted, "IPPool/default", "the evidence shows no address"},
+		{finding.SubnetExhausted, "Node/0", "the evidence shows no IP address"},
+		{finding.PoolExhausted, "IPPool/default", "the evidence shows no IP address"},
 		{finding.CloudAPIError, "Node/0", "no node can get new addresses"},
 		{finding.IPAMUnhealthy, "Pod/kube-system/ipamd", "no node can get new addresses"},
 	} {

@@ -203,7 +203,8 @@ func TestRoomWithoutAddressesIsNoRoom(t *testing.T) {
 	l.Create(t, lab.DaemonSet(s.ns, "kube-flannel-ds", s.inPool(func(template *corev1.PodTemplateSpec) { template.Spec.HostNetwork = true })...))
 	l.ReadyPods(t, s.ns, "kube-flannel-ds", 2)
 	dryRun := s.drain("--dry-run", "--ignore-daemonsets", "--pod-selector=app=web")
-	wantText(t, dryRun.Expect(t, 1).Stdout, "cannot finish: a displaced pod would find room on another node, but no address")
+	wantText(t, dryRun.Expect(t, 1).Stdout,
+		"cannot finish: a displaced pod would find room on another node, but no IP address")
 
 	s.deploy("cluster-autoscaler", 1)
 	wantText(t, dryRun.Expect(t, 0).Stdout, "new node from the autoscaler would get addresses is unknown")
