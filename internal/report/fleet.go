@@ -189,7 +189,7 @@ func FleetStatus(f *fleet.Fleet[result.Status]) *Overview {
 func (o *Overview) Write(w io.Writer, terminal Terminal, format Format) error {
 	switch format {
 	case HTML:
-		return htmlTemplate().ExecuteTemplate(w, "fleet", o)
+		return o.node().Render(w)
 	case Markdown:
 		m := &markdownPage{}
 		m.line("# podberth %s\n\n**%s**\n", strings.ToLower(o.Title), o.Lead)

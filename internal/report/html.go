@@ -1,15 +1,10 @@
 package report
 
 import (
-	"bytes"
-	_ "embed"
-	"fmt"
-	"html/template"
 	"io"
 	"net/netip"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
 	"github.com/podberth/podberth/internal/analysis/capacity"
@@ -21,25 +16,6 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-var (
-	//go:embed html.tmpl
-	htmlSource string
-	//go:embed html.css
-	htmlStyle string
-)
-
-// The template escapes markup by itself. Text from the cluster also goes through clean, for direction overrides and controls.
-var htmlTemplate = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("report").Funcs(template.FuncMap{
-		"clean":     func(value any) string { return text.Clean(fmt.Sprint(value)) },
-		"count":     text.Count,
-		"stepTag":   stepTag,
-		"proviso":   proviso,
-		"shareRows": shareRows,
-		"style":     func() template.CSS { return template.CSS(htmlStyle) },
-	}).Parse(htmlSource))
-})
-
 type htmlPage struct {
 	Title, Evidence, Verdict, OtherPods, Headroom string
 	WhatIf                                        *capacity.Verdict
@@ -50,8 +26,8 @@ type htmlPage struct {
 	Zones                      []htmlZone
 	NodePools, Pools           [][]string
 	Subnets                    []htmlSubnet
-	Legend                     []htmlLegend
-	Gaps                       []snapshot.Gap
+
+	Gaps []snapshot.Gap
 }
 
 // htmlEntry is the findings that share a code and variant. The first stands for them all.
@@ -66,17 +42,12 @@ type htmlZone struct {
 	InUse, Warm, More int
 }
 
-type htmlLegend struct {
-	Kind            blocks.Kind
-	Letter, Meaning string
-}
-
 type htmlSubnet struct {
 	*blocks.Picture
 	Free, Taken string
 	Rows        []htmlRow
 	Spoilers    [][]string
-	Plan        *htmlPlan
+	Plan        *defrag.Plan
 }
 
 type htmlRow struct {
@@ -92,12 +63,6 @@ type htmlCell struct {
 	InPlan bool
 }
 
-type htmlPlan struct {
-	*defrag.Plan
-	Sentence string
-	Sections []planSection
-}
-
 // WriteOverview writes one self-contained HTML page, which runs no script and loads nothing.
 func WriteOverview(w io.Writer, title string, d *overview.Overview) error {
 	page := htmlPage{Title: title, FindingsFirst: d.IsDiagnosis}
@@ -108,20 +73,13 @@ func WriteOverview(w io.Writer, title string, d *overview.Overview) error {
 	for _, subnet := range d.Subnets {
 		page.Subnets = append(page.Subnets, newHTMLSubnet(subnet.Picture, subnet.Plan, d.Capacity.Subnets))
 	}
-	for _, kind := range kindOrder {
-		page.Legend = append(page.Legend, htmlLegend{Kind: kind, Letter: strings.Trim(kindLetters[kind], "."), Meaning: kindMeanings[kind]})
-	}
+
 	for _, gap := range slices.Concat(d.Diagnosis.Gaps, d.Capacity.Gaps) {
 		if !slices.ContainsFunc(page.Gaps, func(other snapshot.Gap) bool { return other.Summary == gap.Summary }) {
 			page.Gaps = append(page.Gaps, gap)
 		}
 	}
-	var out bytes.Buffer
-	if err := htmlTemplate().Execute(&out, page); err != nil {
-		return fmt.Errorf("render the page: %w", err)
-	}
-	_, err := out.WriteTo(w)
-	return err
+	return page.node().Render(w)
 }
 
 func htmlEntries(findings []finding.Finding) []htmlEntry {
@@ -164,7 +122,7 @@ func (page *htmlPage) addHeadroom(r *capacity.Report) {
 }
 
 func newHTMLSubnet(picture *blocks.Picture, plan *defrag.Plan, rows []capacity.Subnet) htmlSubnet {
-	subnet := htmlSubnet{Picture: picture, Free: freeSentence(picture)}
+	subnet := htmlSubnet{Picture: picture, Plan: plan, Free: freeSentence(picture)}
 	if i := slices.IndexFunc(rows, func(row capacity.Subnet) bool { return row.ID == picture.ID }); i >= 0 {
 		subnet.Taken = takenSentence(rows[i])
 	}
@@ -173,7 +131,7 @@ func newHTMLSubnet(picture *blocks.Picture, plan *defrag.Plan, rows []capacity.S
 	}
 	inPlan := map[netip.Prefix]bool{}
 	if plan != nil {
-		subnet.Plan = &htmlPlan{Plan: plan, Sentence: planSentence(plan), Sections: planSections(plan)}
+
 		for _, cidr := range plan.Freed {
 			inPlan[cidr] = true
 		}
