@@ -90,7 +90,8 @@ func readPlugins(t *testing.T) map[string]plugin {
 		keys = append(keys, strings.Join(p.Scopes, ",")+" "+p.ShortCut)
 	}
 	slices.Sort(keys)
-	if want := []string{"nodes Shift-G", "nodes Shift-Y", "pods Shift-Y", "services Shift-Y"}; !slices.Equal(keys, want) {
+	want := []string{"nodes Shift-G", "nodes Shift-Y", "pods Shift-Y", "services Shift-Y"}
+	if !slices.Equal(keys, want) {
 		t.Fatalf("the shortcuts are %q, want %q", keys, want)
 	}
 	return file.Plugins
