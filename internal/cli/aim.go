@@ -40,6 +40,9 @@ func (e *evidenceFlags) aim(s *snapshot.Snapshot) aim {
 	for _, command := range []string{"diagnose", "capacity", "map", "defrag", "fix", "verify"} {
 		a["podberth "+command] = flags("profile", e.cloud.Profile, "region", e.cloud.Region, "vpc", e.cloud.VPC)
 	}
+	for _, command := range []string{"podberth capacity", "podberth map", "podberth defrag"} {
+		a[command] = append(a[command], e.sourceWords(s)...)
+	}
 	own := clouds.Providers.Of(s)
 	for _, provider := range clouds.Providers {
 		// An error may be all that shows the cloud, and then the user's flags are for that one.
@@ -53,6 +56,25 @@ func (e *evidenceFlags) aim(s *snapshot.Snapshot) aim {
 		a[provider.Commands.Program] = flags("region", region, "profile", e.cloud.Profile)
 	}
 	return aim{a}
+}
+
+// sourceWords returns the flags that make a planning command read the same files. Files that lack the nodes or the
+// cloud's subnets cannot answer such a command, so it is left to read the live cluster.
+func (e *evidenceFlags) sourceWords(s *snapshot.Snapshot) (words []string) {
+	if e.demo {
+		return []string{"--demo"}
+	}
+	lacksSubnets := clouds.Providers.Of(s).Name != "" && len(s.Cloud.Subnets) == 0
+	if len(s.Nodes) == 0 || lacksSubnets || slices.Contains(e.files, "-") {
+		return nil
+	}
+	for _, path := range e.files {
+		words = append(words, "-f "+text.Quote(path))
+	}
+	if e.live && len(words) > 0 {
+		words = append(words, "--live")
+	}
+	return words
 }
 
 func (a aim) gaps(gaps []snapshot.Gap) []snapshot.Gap {

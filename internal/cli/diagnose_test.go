@@ -156,3 +156,14 @@ func TestDiagnoseRefusesFlagsThatDoNotGoTogether(t *testing.T) {
 		}
 	}
 }
+
+func TestAPlanningCommandReadsTheSameEvidence(t *testing.T) {
+	for _, source := range []string{"--demo", "-f " + incidents + "aws-prefix-fragmented"} {
+		_, stdout, _ := runDiagnose(t, "", strings.Fields(source)...)
+		command := regexp.MustCompile(`podberth defrag .*`).FindString(stdout)
+		streams, _, out, errOut := genericiooptions.NewTestIOStreams()
+		if !strings.HasSuffix(command, source) || cli.Run(t.Context(), strings.Fields(command), streams) == 2 {
+			t.Errorf("%q printed %q, which says %s%s", source, command, out, errOut)
+		}
+	}
+}
