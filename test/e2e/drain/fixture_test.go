@@ -2,17 +2,11 @@
 package drain_test
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
-
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/client-go/tools/cache"
-	watchtools "k8s.io/client-go/tools/watch"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -330,41 +324,10 @@ func (s *site) awaitRestored(node string) {
 	}
 }
 
-// observe calls seen with every version of every object of a list, until the test ends or stop is called.
-// A busy API server closes watches, so it carries on from the last version seen, and fails the test if it cannot.
 func observe[T client.Object](
 	t testing.TB, l *lab.Lab, list client.ObjectList, seen func(T, watch.EventType), options ...client.ListOption,
 ) (stop func()) {
-	must(t, l.Objects.List(t.Context(), list, options...))
-	present, err := meta.ExtractList(list)
-	must(t, err)
-	ctx, cancel := context.WithCancel(t.Context())
-	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, list.GetResourceVersion(), &cache.ListWatch{
-		WatchFuncWithContext: func(ctx context.Context, from metav1.ListOptions) (watch.Interface, error) {
-			return l.Objects.Watch(ctx, list,
-				append([]client.ListOption{&client.ListOptions{Raw: &from}}, options...)...)
-		},
-	})
-	must(t, err)
-	show := func(event watch.Event) {
-		if object, ok := event.Object.(T); ok {
-			seen(object, event.Type)
-		} else if ctx.Err() == nil {
-			t.Errorf("the watch has failed: %+v", event.Object)
-		}
-	}
-	var done sync.WaitGroup
-	done.Go(func() {
-		for _, object := range present {
-			show(watch.Event{Type: watch.Added, Object: object})
-		}
-		for event := range watcher.ResultChan() {
-			show(event)
-		}
-	})
-	stop = func() { cancel(); done.Wait() }
-	t.Cleanup(stop)
-	return stop
+	return lab.Observe(t, l, list, seen, options...)
 }
 
 // serve gives apps a Service each, and fails the test if one ever has no ready endpoint before stop is called.
@@ -380,9 +343,10 @@ func (s *site) serve(apps ...string) (stop func()) {
 			return len(list.Items) == 1 && readyIn(&list.Items[0])
 		})
 	}
-	return observe(s.t, s.Lab, &discoveryv1.EndpointSliceList{}, func(slice *discoveryv1.EndpointSlice, _ watch.EventType) {
-		if !readyIn(slice) {
-			s.t.Errorf("Service %s had no ready endpoint", slice.Labels[discoveryv1.LabelServiceName])
-		}
-	}, client.InNamespace(s.ns))
+	return lab.Observe(s.t, s.Lab, &discoveryv1.EndpointSliceList{},
+		func(slice *discoveryv1.EndpointSlice, _ watch.EventType) {
+			if !readyIn(slice) {
+				s.t.Errorf("Service %s had no ready endpoint", slice.Labels[discoveryv1.LabelServiceName])
+			}
+		}, client.InNamespace(s.ns))
 }

@@ -18,7 +18,7 @@ import (
 
 // forbidRemovingReadyPods fails the test if a Ready pod is removed before stop is called.
 func (s *site) forbidRemovingReadyPods() (stop func()) {
-	return observe(s.t, s.Lab, &corev1.PodList{}, func(pod *corev1.Pod, _ watch.EventType) {
+	return lab.Observe(s.t, s.Lab, &corev1.PodList{}, func(pod *corev1.Pod, _ watch.EventType) {
 		if pod.DeletionTimestamp != nil && record.IsReady(pod) {
 			s.t.Errorf("pod %s was removed while it was Ready", pod.Name)
 		}

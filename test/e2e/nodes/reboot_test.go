@@ -4,11 +4,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/podberth/podberth/test/lab"
 	"github.com/podberth/podberth/test/nodelab"
@@ -21,24 +20,15 @@ func TestThenRebootsNodesInTurnUnderTraffic(t *testing.T) {
 	c.Create(t, service, lab.Deployment(namespace, "web", 2, nodelab.ServeAbrupt, nodelab.On(c.Nodes...)))
 	c.ReadyPods(t, namespace, "web", 2)
 
-	watcher, err := c.Client.CoreV1().Nodes().Watch(t.Context(), metav1.ListOptions{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	var watching sync.WaitGroup
-	defer watching.Wait()
-	defer watcher.Stop()
-	watching.Go(func() {
-		cordoned := map[string]bool{}
-		for event := range watcher.ResultChan() {
-			if node, isNode := event.Object.(*corev1.Node); isNode && node.Spec.Unschedulable {
-				cordoned[node.Name] = true
-			} else if isNode {
-				delete(cordoned, node.Name)
-			}
-			if len(cordoned) > 1 {
-				t.Errorf("these are cordoned at once: %v", cordoned)
-			}
+	cordoned := map[string]bool{}
+	lab.Observe(t, c.Lab, &corev1.NodeList{}, func(node *corev1.Node, _ watch.EventType) {
+		if node.Spec.Unschedulable {
+			cordoned[node.Name] = true
+		} else {
+			delete(cordoned, node.Name)
+		}
+		if len(cordoned) > 1 {
+			t.Errorf("these are cordoned at once: %v", cordoned)
 		}
 	})
 
