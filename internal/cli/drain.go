@@ -55,9 +55,10 @@ func newDrainCommand(app *app) *cobra.Command {
 	o := &drainOptions{plan: api.Plan{Stage: api.StageDrain, CordonFirst: true, FailurePolicy: api.FailureContinue}}
 	cmd := &cobra.Command{
 		Use:   "drain NODE...",
-		Short: "Empty nodes durably, and with --surge keep their Services answering",
-		Long: `Check, cordon and drain nodes. It takes every flag of kubectl drain, with the same
-meaning and the same refusals, and needs nothing installed.
+		Short: "Check and drain nodes; --surge keeps their Services available",
+		Long: `Check, cordon and drain nodes. Every flag of kubectl drain works the same way here,
+and the same pods are refused. Nothing needs to be installed in the cluster.
+If the drain is interrupted, run the same command to continue it.
 
 With --surge no workload loses its last ready replica, and each pod leaves its
 Services before it is evicted, so that new connections through kube-proxy do not
@@ -69,7 +70,8 @@ off; 'podberth status' prints that command. A running controller carries on by
 itself if you may create a NodeMaintenance.
 'podberth release' cancels it, and so does 'kubectl uncordon' once it has ended.
 
-Exits 0 when every node is drained, and 1 when one is not or a dry run foresees that.`,
+Exit codes: 0 every node is drained, 1 a node is not drained, or a dry run shows that
+the drain would not finish.`,
 		Example: `  podberth drain worker-1 --ignore-daemonsets --dry-run
   podberth drain worker-1 --ignore-daemonsets --surge --reason "kernel update"
   podberth drain worker-1 --ignore-daemonsets --surge --allow-downtime statefulset/shop/db
@@ -82,28 +84,39 @@ Exits 0 when every node is drained, and 1 when one is not or a dry run foresees 
 	flags.BoolVar(&drain.Force, "force", false, "Also remove pods that declare no controller, which nothing recreates")
 	flags.BoolVar(&drain.IgnoreDaemonSets, "ignore-daemonsets", false, "Leave DaemonSet pods in place instead of refusing")
 	flags.BoolVar(&drain.DeleteEmptyDirData, "delete-emptydir-data", false, "Also remove pods with an emptyDir volume, whose data is lost")
-	flags.Int64Var(&o.gracePeriod, "grace-period", -1, "`SECONDS` that each pod gets to stop; negative means the pod's own")
-	flags.DurationVar(&o.timeout, "timeout", 0, "Stop evicting from a node after this long, and keep its cordon; 0 means never")
+	flags.Int64Var(&o.gracePeriod, "grace-period", -1,
+		"`SECONDS` that each pod gets to stop; if negative, the pod's own grace period is used")
+	flags.DurationVar(&o.timeout, "timeout", 0,
+		"Stop draining a node after this long, and leave it cordoned; 0 means never")
 	flags.StringVar(&drain.PodSelector, "pod-selector", "", "Remove only the pods that match this label `SELECTOR`")
-	flags.BoolVar(&drain.DisableEviction, "disable-eviction", false, "Delete pods directly, past their budgets and responders")
+	flags.BoolVar(&drain.DisableEviction, "disable-eviction", false,
+		"Delete pods instead of evicting them, ignoring their PDBs and responders")
 	flags.Int64Var(&drain.SkipWaitForDeleteTimeoutSeconds, "skip-wait-for-delete-timeout", 0, "Ignore pods whose deletionTimestamp is more than this many `SECONDS` old")
 	flags.StringVarP(&o.selector, "selector", "l", "", "Drain the nodes that match this label `SELECTOR`")
-	flags.Int64Var(&o.chunkSize, "chunk-size", 500, "Read large lists in chunks of this size; 0 reads them whole")
-	flags.StringVar(&o.dryRun, "dry-run", "none", "Only check: client, or server to also send the cordons and evictions as dry runs")
+	flags.Int64Var(&o.chunkSize, "chunk-size", 500,
+		"Read large lists in chunks of this size; 0 reads each list in one request")
+	flags.StringVar(&o.dryRun, "dry-run", "none",
+		"Change nothing: client runs the checks, and server also sends the cordons and evictions as dry runs")
 	flags.Lookup("dry-run").NoOptDefVal = "client"
 
-	flags.BoolVar(&drain.Surge, "surge", false, "Keep a ready replica of each workload: start replacements first where needed, hand traffic over, and hold the pods that cannot move so")
+	flags.BoolVar(&drain.Surge, "surge", false, "Keep a ready replica of each workload: start a replacement first "+
+		"where needed, and move traffic to it. If that is not possible, the pod is held (not evicted)")
 	o.handover = addHandoverFlag(cmd)
-	flags.StringSliceVar(&drain.AllowDowntime, "allow-downtime", nil, "Let a pod or workload that --surge would hold go, as `[KIND/]NAMESPACE/NAME` (repeatable)")
-	flags.BoolVar(&drain.WaitForCapacity, "wait-for-capacity", false, "Cordon, then evict nothing until the pods have room and addresses elsewhere")
-	flags.Int32Var(&o.plan.MaxParallel, "max-parallel", 1, "How many nodes drain at once; when given, the next waits until the displaced workloads are Ready")
+	flags.StringSliceVar(&drain.AllowDowntime, "allow-downtime", nil, "With --surge, "+
+		"accept downtime for the pod or workload `[KIND/]NAMESPACE/NAME` instead of holding it (repeatable)")
+	flags.BoolVar(&drain.WaitForCapacity, "wait-for-capacity", false,
+		"Cordon, then wait to evict until other nodes have room and IP addresses for the pods")
+	flags.Int32Var(&o.plan.MaxParallel, "max-parallel", 1,
+		"How many nodes to drain at once; if set, the next node waits until the evicted workloads are Ready again")
 	flags.Int32Var(&o.plan.MaxUnavailable, "max-unavailable", 0,
-		"How many nodes may be cordoned and not yet released; the next waits for a release (default: all)")
+		"How many nodes may be cordoned at once; the next node waits until one is released (default: all)")
 	o.then = addThenFlags(cmd)
-	flags.StringVar(&o.plan.Reason, "reason", "", "Why, for the nodes' conditions and Events and for podberth status")
-	flags.StringVar(&o.name, "name", "", "Name the maintenance, to keep it apart from others on the same nodes")
-	flags.BoolVar(&o.runJobs, "run-jobs", false, "Run the pods' migration Jobs when no controller does")
-	flags.IntP("v", "v", 0, "Ignored: scripts pass it to kubectl")
+	flags.StringVar(&o.plan.Reason, "reason", "",
+		"The reason for the drain, shown in node conditions, Events and podberth status")
+	flags.StringVar(&o.name, "name", "", "Name the maintenance, to keep it separate from others on the same nodes")
+	flags.BoolVar(&o.runJobs, "run-jobs", false,
+		"Let this command create the pods' migration Jobs when no controller does")
+	flags.IntP("v", "v", 0, "Ignored; accepted so that scripts written for kubectl work")
 	flags.Lookup("v").Hidden = true
 	o.evidence, o.output = addLiveEvidenceFlags(app, cmd), addOutputFlag(cmd)
 	return cmd
@@ -165,7 +178,8 @@ func (o *drainOptions) complete(cmd *cobra.Command) error {
 	case badSelector != nil:
 		return fmt.Errorf("--pod-selector is not a label selector: %w", badSelector)
 	case drain.Surge && drain.DisableEviction:
-		return errors.New("--surge promises no outage, which --disable-eviction cannot keep: drop one")
+		return errors.New("--surge and --disable-eviction cannot be used together, " +
+			"because deleting pods directly can cause an outage: remove one of them")
 	case slices.ContainsFunc(drain.AllowDowntime, isMalformed):
 		return errors.New("--allow-downtime takes NAMESPACE/NAME or KIND/NAMESPACE/NAME, such as statefulset/shop/db")
 	case o.plan.MaxParallel < 1:
@@ -175,7 +189,7 @@ func (o *drainOptions) complete(cmd *cobra.Command) error {
 	case utf8.RuneCountInString(o.plan.Reason) > 256:
 		return errors.New("--reason is longer than 256 characters")
 	case o.name != "" && len(validation.IsDNS1123Subdomain(o.name)) > 0 || state.IsReserved(o.name):
-		return fmt.Errorf("--name %q is reserved, or is not a name such as kernel-update", o.name)
+		return fmt.Errorf("--name %q is reserved or invalid: use a lowercase name such as kernel-update", o.name)
 	}
 	o.plan.Reason = strings.ToValidUTF8(o.plan.Reason, "?")
 	o.chunkSize, drain.SkipWaitForDeleteTimeoutSeconds = max(o.chunkSize, 0), max(drain.SkipWaitForDeleteTimeoutSeconds, 0)
@@ -197,7 +211,8 @@ func (o *drainOptions) inherit(cmd *cobra.Command, log io.Writer, unfinished com
 	case isGiven("surge"):
 		fmt.Fprintln(log, "podberth: turning off --surge, which the unfinished drain had, so nothing prevents an outage now")
 	case drain.DisableEviction:
-		return errors.New("the unfinished drain has --surge, which --disable-eviction cannot keep: add --surge=false to give that promise up")
+		return errors.New("the unfinished drain has --surge, which cannot be used with --disable-eviction: " +
+			"add --surge=false to turn it off and accept an outage")
 	default:
 		drain.Surge, kept, switches = true, append(kept, "--surge"), append(switches, "--surge=false")
 	}
@@ -222,7 +237,7 @@ func (o *drainOptions) inherit(cmd *cobra.Command, log io.Writer, unfinished com
 		fmt.Fprintf(log, "podberth: keeping %s from the unfinished drain; to change that, pass %s\n", strings.Join(kept, " "), strings.Join(switches, " or "))
 	}
 	if len(drain.AllowDowntime) > 0 && !drain.Surge {
-		return errors.New("--allow-downtime makes an exception to --surge: add --surge, or drop it")
+		return errors.New("--allow-downtime works only with --surge: add --surge, or remove --allow-downtime")
 	}
 	if !drain.Surge && !drain.WaitForCapacity && !isGiven("max-parallel") && o.plan.MaxUnavailable == 0 {
 		o.plan.SettleTimeoutSeconds = new(int32(courtesyWait))
@@ -315,7 +330,8 @@ func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
 	}
 	cancel := o.releaseCommand(outcome, names) + app.connectionFlags()
 	if outcome.Succeeded && len(order.Nodes) > 0 && !outcome.HasController && o.then.command == "" {
-		fmt.Fprintln(app.ErrOut, "podberth: with no controller, kubectl uncordon leaves the node conditions behind. To end the maintenance:", cancel)
+		fmt.Fprintln(app.ErrOut, "podberth: no controller is running, "+
+			"so kubectl uncordon would not remove the node conditions. To end the maintenance:", cancel)
 	}
 	return conclude(ctx, outcome, cancel, o.then.command != "", err)
 }
@@ -358,7 +374,7 @@ func (o *drainOptions) printDryRun(app *app, outcome *result.Drain) error {
 	if err != nil || outcome.Succeeded {
 		return err
 	}
-	return notReached(errors.New("this drain could not finish as things are"))
+	return notReached(errors.New("this drain would not finish: fix the problems that the dry run lists"))
 }
 
 func (o *drainOptions) releaseCommand(outcome *result.Drain, names []string) string {
@@ -383,24 +399,25 @@ func conclude(ctx context.Context, outcome *result.Drain, cancel string, hasThen
 		return notReached(errors.New("interrupted before anything was changed"))
 	case ctx.Err() != nil:
 		next := map[result.Driver]string{
-			result.ThisCommand: "The drain is paused, with its cordons in place: run the same command, " +
-				"from any machine, to carry on.",
-			result.OtherCommand: "Another command carries on with the drain: podberth status follows it.",
-			result.Controller:   "The controller carries on with the drain by itself: podberth status follows it.",
+			result.ThisCommand: "The drain is paused, and its nodes stay cordoned. To continue, " +
+				"run the same command from any machine.",
+			result.OtherCommand: "Another command continues the drain. To see its progress, run podberth status.",
+			result.Controller:   "The controller continues the drain. To see its progress, run podberth status.",
 		}[outcome.Driver]
 		if hasThen {
-			next = "Run the same command to carry on: it leaves out the nodes that are finished."
+			next = "Run the same command to continue: it skips the nodes that are finished."
 		}
 		return notReached(fmt.Errorf("interrupted. %s\nTo cancel it: %s", next, cancel))
 	case errors.As(err, &command.ThenError{}):
-		return notReached(fmt.Errorf("%w\nRun the same command to try that node again and carry on. To cancel: %s",
+		return notReached(fmt.Errorf("%w\nRun the same command to try that node again and continue. To cancel: %s",
 			err, cancel))
 	case err != nil && !outcome.Recorded:
 		return err
 	case err != nil:
-		return fmt.Errorf("%w\nRun the same command to carry on. To undo what it has done: %s", err, cancel)
+		return fmt.Errorf("%w\nRun the same command to continue. To undo what it has done: %s", err, cancel)
 	case len(pending) > 0:
-		return notReached(fmt.Errorf("not drained, and still cordoned: %s\nRun podberth drain again to carry on. To cancel: %s", text.List(pending, 10), cancel))
+		return notReached(fmt.Errorf("not drained, and still cordoned: %s\nRun podberth drain again to continue. "+
+			"To cancel: %s", text.List(pending, 10), cancel))
 	default:
 		return exitWith(exitNotReached)
 	}

@@ -30,10 +30,10 @@ type thenFlags struct {
 
 func addThenFlags(cmd *cobra.Command) *thenFlags {
 	f := &thenFlags{}
-	cmd.Flags().StringVar(&f.command, "then", "", "Run this shell `COMMAND` here after each node is drained, "+
-		"with PODBERTH_NODE set, and release the node once it is back")
+	cmd.Flags().StringVar(&f.command, "then", "", "Run this shell `COMMAND` on this machine after each node is "+
+		"drained, with PODBERTH_NODE set, and release the node once it is Ready again")
 	cmd.Flags().BoolVar(&f.waitForReboot, "wait-for-reboot", false,
-		"With --then, release a node only once it has a new boot ID")
+		"With --then, release a node only after it has rebooted (it has a new boot ID)")
 	return f
 }
 
@@ -42,11 +42,11 @@ func (o *drainOptions) completeInPlace(cmd *cobra.Command) error {
 	isGiven := cmd.Flags().Changed
 	switch {
 	case o.plan.MaxUnavailable < 0:
-		return fmt.Errorf("--max-unavailable is %d: use 1 or more, or 0 for no cap", o.plan.MaxUnavailable)
+		return fmt.Errorf("--max-unavailable is %d: use 1 or more, or 0 for no limit", o.plan.MaxUnavailable)
 	case isGiven("then") && strings.TrimSpace(o.then.command) == "":
 		return errors.New("--then is empty: give the command to run for each drained node")
 	case o.then.waitForReboot && o.then.command == "":
-		return errors.New("--wait-for-reboot is part of --then: add the command that reboots the node")
+		return errors.New("--wait-for-reboot works only with --then: add --then with the command that reboots the node")
 	case o.then.command != "" && o.plan.MaxUnavailable == 0:
 		o.plan.MaxUnavailable = o.plan.MaxParallel
 	}
@@ -90,7 +90,7 @@ func (o *drainOptions) describeInPlace(out io.Writer, suffix string) {
 	}
 	until := "you release it"
 	if o.then.command != "" {
-		until = "your command has run and the node is back"
+		until = "your command has run and the node is Ready again"
 	}
 	fmt.Fprintf(out, "at most %s cordoned at a time, each until %s %s\n",
 		text.Count(int(o.plan.MaxUnavailable), "node"), until, suffix)

@@ -37,14 +37,15 @@ func newFixCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fix [KIND/NAME]",
 		Short: "Apply the in-cluster repairs that a diagnosis proposes",
-		Long: `Diagnose, show the repairs that are safe now with what each disrupts, and ask.
-Each step is checked again just before it is made, and the first failure ends the
-run. A second diagnosis then says what is fixed. Cloud steps are only printed.
+		Long: `Diagnose the cluster, show the repairs that are safe now and what each one disrupts,
+and ask before applying them. Each step is checked again just before it runs. If a
+step fails, the steps that depend on it are skipped. A second diagnosis then shows
+what is fixed. Changes to your cloud account are only printed, never run.
 
 With no terminal and no --yes, nothing is changed.
 
 Exit codes: 0 nothing is wrong any more, 1 a cause remains or only the plan was
-shown, 2 could not run, 3 no cause found but a gap could be hiding one.`,
+shown, 2 could not run, 3 no cause was found but one cannot be ruled out.`,
 		Example: `  # See the plan
   podberth fix --dry-run
 
@@ -59,7 +60,7 @@ shown, 2 could not run, 3 no cause found but a gap could be hiding one.`,
 	}
 	flags := cmd.Flags()
 	flags.BoolVarP(&c.yes, "yes", "y", false, "Apply the plan without asking")
-	flags.BoolVar(&c.dryRun, "dry-run", false, "Stop at the plan")
+	flags.BoolVar(&c.dryRun, "dry-run", false, "Show the plan, and change nothing")
 	flags.StringSliceVar(&c.only, "only", nil, "Repair only findings with this `CODE` (repeatable)")
 	flags.BoolVar(&c.options.MarkUnready, "mark-unready", false, "Allow a Ready pod on a dead node to be marked unready, so that it gets no traffic")
 	flags.DurationVar(&c.options.Timeout, "timeout", 2*time.Minute, "How long one step may take to show its effect")
@@ -82,7 +83,7 @@ func fixCodes() []string {
 func (c *fixCommand) complete(args []string) (err error) {
 	o := &c.options
 	if o.Timeout < time.Second {
-		return fmt.Errorf("--timeout is %s: use a second or more, such as 2m", o.Timeout)
+		return fmt.Errorf("--timeout is %s: use at least 1s, such as 2m", o.Timeout)
 	}
 	for _, code := range c.only {
 		if code = strings.TrimSpace(code); !slices.Contains(fixCodes(), code) {
@@ -99,7 +100,8 @@ func (c *fixCommand) complete(args []string) (err error) {
 			return err
 		}
 		if chosen := c.evidence.namespace(); chosen != "" && o.Target.Namespace != "" && chosen != o.Target.Namespace {
-			return fmt.Errorf("%s is not in the namespace %s that -n names: leave out one of the two", args[0], chosen)
+			return fmt.Errorf("%s is not in namespace %s, which was given with -n: give the namespace only once",
+				args[0], chosen)
 		}
 	}
 	if o.Evidence, err = c.evidence.request(); err != nil {
@@ -141,7 +143,8 @@ func (c *fixCommand) run(ctx context.Context, args []string) error {
 		fmt.Fprintln(out, "\nThis was a dry run, so nothing was changed.")
 	case !mayApply:
 	case !c.yes && !c.canAsk():
-		fmt.Fprintln(c.ErrOut, "\npodberth: nothing was changed, since there is no terminal to ask on; --yes applies the plan")
+		fmt.Fprintln(c.ErrOut, "\npodberth: nothing was changed, "+
+			"because there is no terminal to ask for confirmation; pass --yes to apply the plan")
 	case !c.yes && !c.confirm(ctx, plan):
 		fmt.Fprintln(c.ErrOut, "Nothing was changed.")
 	default:

@@ -15,9 +15,9 @@ func newInstallCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "install",
 		Short: "Apply podberth's CRDs, and nothing else",
-		Long: `Apply podberth's CustomResourceDefinitions and wait until they are served. Run it
-again after an upgrade. Only the controller's eviction and maintenance work needs
-them: every other command works without.`,
+		Long: `Apply podberth's CustomResourceDefinitions (CRDs), and wait until the API server
+serves them. Run it again after you upgrade podberth. Only the controller needs the
+CRDs, for evictions and node maintenance. Every other command works without them.`,
 		Example: `  podberth install
   podberth install --dry-run
   podberth install -o yaml > podberth-crds.yaml`,

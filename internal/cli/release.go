@@ -25,12 +25,13 @@ func newReleaseCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "release NODE...",
 		Short: "End or cancel a maintenance, and restore the node",
-		Long: `Withdraw a drain's eviction requests, roll back its surges, and undo only what
-podberth did: a node that was cordoned before stays cordoned. It needs no controller.
+		Long: `Uncordon nodes, withdraw the drain's eviction requests and roll back its surges. It
+undoes only what podberth did: a node that was cordoned before stays cordoned. It
+needs no controller.
 It also removes the taint podberth.dev/no-addresses.
 
-Where a node is under several maintenances, those that were applied as a
-NodeMaintenance or given a --name go on, unless --maintenance or --all names them.`,
+A node can be under several maintenances. In that case, those that were applied as a
+NodeMaintenance or given a --name continue. To end them, pass --maintenance or --all.`,
 		Example: `  podberth release worker-1
   podberth release -l pool=old
   podberth release --maintenance kernel-update
@@ -39,11 +40,14 @@ NodeMaintenance or given a --name go on, unless --maintenance or --all names the
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&o.selector, "selector", "l", "", "Release the nodes that match this label `SELECTOR`")
-	flags.StringVar(&o.Maintenance, "maintenance", "", "End only the maintenance of this `NAME`; without nodes, on all of its nodes")
-	flags.BoolVar(&o.All, "all", false, "End every maintenance of the nodes, declared ones too")
-	flags.BoolVar(&o.Leftovers, "leftovers", false, "Remove what is left on the nodes that were released with kubectl uncordon while no controller ran")
-	flags.BoolVar(&o.DryRun, "dry-run", false, "Only say what would end")
-	flags.DurationVar(&o.Timeout, "timeout", 2*time.Minute, "How long to wait for rollbacks; 0 means for ever")
+	flags.StringVar(&o.Maintenance, "maintenance", "",
+		"End only the maintenance with this `NAME`; if you give no nodes, end it on all of its nodes")
+	flags.BoolVar(&o.All, "all", false,
+		"End every maintenance of the nodes, including NodeMaintenances and those with a --name")
+	flags.BoolVar(&o.Leftovers, "leftovers", false,
+		"Clean up nodes that were uncordoned with kubectl while no controller was running")
+	flags.BoolVar(&o.DryRun, "dry-run", false, "Show which maintenances would end, and change nothing")
+	flags.DurationVar(&o.Timeout, "timeout", 2*time.Minute, "How long to wait for rollbacks; 0 means no limit")
 	cmd.MarkFlagsMutuallyExclusive("maintenance", "all", "leftovers")
 	o.output = addOutputFlag(cmd)
 	return cmd
@@ -78,7 +82,8 @@ func (o *releaseOptions) run(cmd *cobra.Command, app *app, args []string) error 
 		return err
 	}
 	if len(released.Nodes) == 0 {
-		fmt.Fprintln(app.ErrOut, "podberth: no such node is under a maintenance; podberth status lists those that are")
+		fmt.Fprintln(app.ErrOut,
+			"podberth: no matching node is under maintenance; podberth status lists the nodes that are")
 	}
 	if o.output.format.IsData() {
 		err = report.Data(app.Out, o.output.format, released)
@@ -92,7 +97,8 @@ func (o *releaseOptions) run(cmd *cobra.Command, app *app, args []string) error 
 		return exitWith(exitNotReached)
 	}
 	if err == nil && released.MayMissMaintenance {
-		const hidden = "you may not list NodeMaintenances, so one that no controller has begun yet would still take its nodes"
+		const hidden = "you lack permission to list NodeMaintenances, " +
+			"so one that has not started yet could still cordon and drain its nodes"
 		isUntouched := func(node result.ReleasedNode) bool {
 			return len(node.Ended) == 0 && !node.ShutdownDismissed && !node.TaintRemoved
 		}

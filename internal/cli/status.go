@@ -32,9 +32,10 @@ func newStatusCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [NODE...]",
 		Short: "Show which nodes are cordoned, draining or shutting down, and by whom",
-		Long: `List every node that is cordoned, draining, drained or shutting down, whoever is
-doing it: podberth, kubectl, Karpenter, Cluster Autoscaler, kured and others. For
-each it shows since when, the pods left and what blocks them. It needs nothing installed.`,
+		Long: `List every node that is cordoned, draining, drained or shutting down, whichever tool
+did it: podberth, kubectl, Karpenter, Cluster Autoscaler, kured and others. For each
+node it shows when that began, how many pods are left and what blocks them. Nothing
+needs to be installed in the cluster.`,
 		Example: `  podberth status
   podberth status -w
   podberth status worker-1 -o json`,

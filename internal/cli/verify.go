@@ -27,10 +27,11 @@ func newVerifyCommand(app *app) *cobra.Command {
 	c := &verifyCommand{app: app}
 	cmd := &cobra.Command{
 		Use:   "verify --zone ZONE | --node NODE",
-		Short: "Prove with a test pod that a zone or node gives out addresses again",
-		Long: `Start one small test pod, and report how long its address took and whether that
-was a new allocation or a warm address. Check the node's conditions, taints and
-podCIDR, and diagnose a failure. In a zone, the node that was failing is tested.
+		Short: "Prove with a test pod that a zone or node assigns IP addresses again",
+		Long: `Start one small test pod, and report how long it took to get an IP address. The report
+says whether the address was newly allocated or warm (the node already had it). It also
+checks the node's conditions, taints and podCIDR, and diagnoses a failure. With --zone,
+a node that was failing is tested, if there is one.
 
 With --connectivity, also test the traffic between that node and up to three others
 in both directions, and through a Service whose endpoint is then replaced. A failure
@@ -58,7 +59,8 @@ failed but a part of --connectivity could not be tested.`,
 	flags.BoolVar(&o.Connectivity, "connectivity", false, "Test traffic to and from other nodes, and through a Service")
 	flags.StringVar(&o.Image, "image", verify.DefaultImage, "The test pod's image, for a private registry; --connectivity needs BusyBox")
 	flags.StringArrayVar(&o.PullSecrets, "image-pull-secret", nil, "The `SECRET` with which to pull the image (repeatable)")
-	flags.DurationVar(&o.Timeout, "timeout", 90*time.Second, "How long the address may take, and then each stage of --connectivity")
+	flags.DurationVar(&o.Timeout, "timeout", 90*time.Second,
+		"How long to wait for the IP address, and then for each stage of --connectivity")
 	c.evidence = addLiveEvidenceFlags(app, cmd)
 	c.output = addOutputFlag(cmd)
 	return cmd
@@ -68,13 +70,13 @@ func (c *verifyCommand) complete() (err error) {
 	o := &c.options
 	switch o.Node = strings.TrimPrefix(strings.TrimPrefix(o.Node, "node/"), "Node/"); {
 	case (o.Node == "") == (o.Zone == ""):
-		return errors.New("say where to test, with either --zone ZONE or --node NAME")
+		return errors.New("choose where to test: pass either --zone ZONE or --node NAME")
 	case o.Node != "" && len(validation.IsDNS1123Subdomain(o.Node)) > 0:
-		return fmt.Errorf("--node %q is not a name that Kubernetes allows", o.Node)
+		return fmt.Errorf("--node %q is not a valid node name", o.Node)
 	case o.Image == "" || strings.ContainsAny(o.Image, " \t\n"):
-		return fmt.Errorf("--image %q is not an image such as %s", o.Image, verify.DefaultImage)
+		return fmt.Errorf("--image %q is not a valid image: use a name such as %s", o.Image, verify.DefaultImage)
 	case o.Timeout < time.Second:
-		return fmt.Errorf("--timeout is %s: use a second or more, such as 90s", o.Timeout)
+		return fmt.Errorf("--timeout is %s: use at least 1s, such as 90s", o.Timeout)
 	}
 	if o.Evidence, err = c.evidence.request(); err != nil {
 		return err
@@ -90,7 +92,7 @@ func (c *verifyCommand) run(ctx context.Context) error {
 	}
 	result, err := verify.Run(ctx, c.options, c.clock)
 	if err != nil && ctx.Err() != nil {
-		return notReached(fmt.Errorf("interrupted before anything was proven: %w", err))
+		return notReached(fmt.Errorf("interrupted before the test finished: %w", err))
 	}
 	if err != nil {
 		return err

@@ -116,7 +116,8 @@ func (l *DrainLog) Show(drain *result.Drain) {
 		l.say(l.Err, notice[:min(len(notice), 12)], "podberth: "+notice)
 	}
 	if drain.Driver == result.OtherCommand {
-		l.say(l.Err, "driver", "podberth: following another command, which works on this drain; this one takes over if it dies")
+		l.say(l.Err, "driver", "podberth: another command is running this drain; this command shows its progress, "+
+			"and takes over if it stops")
 	}
 	for _, node := range drain.Nodes {
 		isWaiting := node.Phase == api.PhasePending || node.Phase == api.PhaseQueued && l.CordonsInTurn
@@ -160,13 +161,14 @@ func (l *DrainLog) showNode(node result.DrainNode) {
 	case api.PhaseDrained:
 		l.say(l.Out, "drained "+node.Name, "node/"+node.Name+" drained")
 		if line := map[result.ThenStage]string{
-			result.ThenRunning: ": running your command", result.ThenWaiting: ": waiting for the node to be back",
+			result.ThenRunning:  ": running your command",
+			result.ThenWaiting:  ": waiting for the node to be Ready again",
 			result.ThenReleased: " released",
 		}[node.Then]; line != "" {
 			l.say(l.Out, "then "+node.Name, "node/"+node.Name+line)
 		}
 	case api.PhaseGone:
-		l.say(l.Out, subject, "node/"+node.Name+" deleted while it was drained")
+		l.say(l.Out, subject, "node/"+node.Name+" was deleted during the drain")
 	case api.PhaseStopped, api.PhaseReleased:
 		l.say(l.Err, subject, fmt.Sprintf("error: unable to drain node %q: %s", node.Name, node.Message))
 	default:
@@ -238,7 +240,7 @@ func Release(w io.Writer, release *result.Release) error {
 		case len(node.Ended) > 0:
 			line = "released from " + text.List(node.Ended, 4)
 		case len(node.RolledBack) > 0:
-			line = "had lost its drain's record; rolled back " + text.List(node.RolledBack, 4)
+			line = "had lost the record of its drain; rolled back the eviction of " + text.List(node.RolledBack, 4)
 		case node.ShutdownDismissed:
 			line = "released from its interrupted shutdown"
 		case node.TaintRemoved:
@@ -255,7 +257,8 @@ func Release(w io.Writer, release *result.Release) error {
 		switch {
 		case node.Waiting != "":
 		case len(node.HeldBy) > 0:
-			line += "; still held by " + text.List(node.HeldBy, 4) + " (--maintenance NAME or --all ends " + text.Agree(len(node.HeldBy), "it", "them") + ")"
+			line += "; still under maintenance " + text.List(node.HeldBy, 4) +
+				" (to end " + text.Agree(len(node.HeldBy), "it", "them") + ", pass --maintenance NAME or --all)"
 		case node.Cordoned:
 			line += "; it stays cordoned, because podberth did not cordon it"
 		}

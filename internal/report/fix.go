@@ -22,7 +22,8 @@ func FixPlan(w io.Writer, terminal Terminal, r *fixresult.Report) error {
 	p.Blank()
 	switch {
 	case r.IsInconclusive():
-		p.Hang("? ", Warn, "Nothing to repair was found, but a cause may be hidden. 'podberth diagnose' shows what is unknown.")
+		p.Hang("? ", Warn, "Found nothing to repair, but a problem cannot be ruled out. "+
+			"Run 'podberth diagnose' to see what is unknown.")
 	case len(r.Findings) == 0:
 		p.Hang("✓ ", Good, "Nothing to repair.")
 	}
@@ -91,7 +92,7 @@ func (p *Page) unknowns(r *fixresult.Report) {
 		for _, undecided := range r.Undecided {
 			names = append(names, undecided.Subject.Name())
 		}
-		p.Hang("? ", Warn, "No cause is known for the trouble on "+text.List(names, 2)+".")
+		p.Hang("? ", Warn, "No cause is known for the problem on "+text.List(names, 2)+".")
 		if len(names) == 1 {
 			p.Hang("  ", Plain, r.Undecided[0].Summary)
 		}

@@ -69,21 +69,23 @@ func statusDetail(page *Page, node result.NodeStatus, connection string, printed
 	page.Line(Strong, node.Name)
 	for _, activity := range node.Activities {
 		if activity.Interrupted {
-			page.Hang("  ", Warn, "Nothing is driving maintenance "+activity.Maintenance+". To cancel it on this node:")
+			page.Hang("  ", Warn, "Maintenance "+activity.Maintenance+
+				" is unfinished, and no command or controller is running it. To cancel it on this node:")
 			page.Command(4, text.Command("podberth release %s --maintenance %s", node.Name, activity.Maintenance)+connection)
 		} else if activity.Message != "" {
 			page.Hang("  ", Plain, activity.Message)
 		}
 		if isNew(activity) {
 			printed[activity.Resume] = true
-			page.Hang("  ", Plain, "To carry on with "+activity.Maintenance+":")
+			page.Hang("  ", Plain, "To continue "+activity.Maintenance+":")
 			page.Command(4, activity.Resume)
 			if activity.MayNeedCommand {
 				page.Hang("  ", Plain, "If it had --then or --wait-for-reboot, add them again: they are not stored.")
 			}
 		}
 		if activity.State == result.StateNoAddresses {
-			page.Hang("  ", Plain, "The controller removes the taint once test pods get IP addresses. To do so now:")
+			page.Hang("  ", Plain,
+				"The controller removes the taint once test pods get IP addresses. To remove it now:")
 			page.Command(4, text.Command("podberth release %s", node.Name)+connection)
 		}
 	}

@@ -72,7 +72,8 @@ func Apply(ctx context.Context, config *rest.Config, dryRun bool, applied func(n
 	for _, manifest := range manifests {
 		change, err := apply(ctx, api.CustomResourceDefinitions(), manifest, dryRun)
 		if apierrors.IsForbidden(err) {
-			return fmt.Errorf("apply %s: %w\nAn administrator can apply the output of 'podberth install -o yaml'. evict and drain work without it", manifest.CRD.Name, err)
+			return fmt.Errorf("apply %s: %w\nAn administrator can apply the output of 'podberth install -o yaml'. "+
+				"podberth evict and podberth drain work without the CRDs", manifest.CRD.Name, err)
 		}
 		if err != nil {
 			return fmt.Errorf("apply %s: %w", manifest.CRD.Name, err)
@@ -90,7 +91,7 @@ func apply(ctx context.Context, api client.CustomResourceDefinitionInterface, ma
 	case err != nil && !isNew:
 		return "", err
 	case !isNew && before.DeletionTimestamp != nil:
-		return "", errors.New("it is being deleted; try again once it has gone")
+		return "", errors.New("the CRD is being deleted: try again once it is gone")
 	}
 	options := metav1.PatchOptions{FieldManager: "podberth-install", Force: new(true)}
 	if dryRun {
@@ -123,7 +124,7 @@ func awaitEstablished(ctx context.Context, api client.CustomResourceDefinitionIn
 		return apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established), nil
 	})
 	if err != nil {
-		return fmt.Errorf("wait until it is served: %w", err)
+		return fmt.Errorf("wait until the API server serves the CRD: %w", err)
 	}
 	return nil
 }

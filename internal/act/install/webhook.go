@@ -72,7 +72,8 @@ func (w Webhook) Complete(ctx context.Context, client kubernetes.Interface, now 
 	})
 	if apierrors.IsInvalid(err) {
 		// The server's own message would quote the token.
-		err = errors.New("the Secret's token is not valid in a path: delete it from the Secret, and a new one is made")
+		err = errors.New("the token in the Secret is not valid in a URL path: delete it from the Secret, " +
+			"and podberth creates a new one")
 	}
 	if err != nil {
 		return fmt.Errorf("fill in ValidatingWebhookConfiguration %s: %w", w.Name, err)

@@ -49,18 +49,18 @@ func (r *review) vetRestart(ctx context.Context, p proposal) error {
 		return err
 	}
 	if verdict := r.facts.Eviction(pod); isServing(pod) && !verdict.Allowed() {
-		return refuse("it is Ready just now, and %s", verdict.Why)
+		return refuse("it is Ready at the moment, and %s", verdict.Why)
 	}
 	log := cni.PodLog("", pod).Command
 	for _, cause := range r.causesOn(pod.Node) {
 		if slices.Contains(beyondRestart, cause.Code) {
-			return refuse("a restart cannot help until %s on %s is cleared", cause.Code, cause.Subject)
+			return refuse("a restart cannot help until %s on %s is fixed", cause.Code, cause.Subject)
 		}
 	}
 	for _, evidence := range p.cause.Evidence {
 		said := strings.ToLower(evidence.Text)
 		if i := slices.IndexFunc(lastingErrors, func(phrase string) bool { return strings.Contains(said, phrase) }); i >= 0 {
-			return refuse("it fails with %q, which a restart cannot change", lastingErrors[i]).suggest(log)
+			return refuse("it fails with %q, which a restart cannot fix", lastingErrors[i]).suggest(log)
 		}
 	}
 	// Our own Events are no evidence to a diagnosis, so the snapshot has none.
@@ -68,7 +68,8 @@ func (r *review) vetRestart(ctx context.Context, p proposal) error {
 		FieldSelector: fields.Set{"involvedObject.name": pod.Node, "reason": reasonRestarted}.String(),
 	})
 	if err != nil {
-		return refuse("the node's Events would show whether a restart has been tried, and could not be read: %v", err)
+		return refuse("podberth cannot tell whether a restart was already tried, "+
+			"because the node's Events could not be read: %v", err)
 	}
 	for _, event := range events.Items {
 		if age := r.Age(event.CreationTimestamp.Time); age < restartMemory {
@@ -82,23 +83,26 @@ func (r *review) vetRestart(ctx context.Context, p proposal) error {
 // vetAgentOwner makes sure that the same agent comes back, and that no other is being replaced.
 func (r *review) vetAgentOwner(pod *snapshot.Pod) error {
 	if !pod.IsDaemon() || !all.Plugins.IsAgent(pod.Component) {
-		return refuse("it is not a DaemonSet's CNI agent, so nothing is sure to bring it back")
+		return refuse("it is not a CNI agent that a DaemonSet manages, so it might not be recreated")
 	}
 	set, node := r.Workload(snapshot.KindDaemonSet, pod.Controller.Key), r.Node(pod.Node)
 	switch {
 	case pod.IsDeleting():
-		return refuse("it is being deleted already, and its kubelet does not finish that")
+		return refuse("it is already being deleted, and its kubelet has not finished the deletion")
 	case set == nil || set.UID != pod.Controller.UID || set.IsDeleting():
-		return refuse("its DaemonSet %s is gone or could not be read, so nothing is sure to bring it back", pod.Controller.Name)
+		return refuse("its DaemonSet %s is gone or could not be read, so the pod might not be recreated",
+			pod.Controller.Name)
 	case node == nil || !set.Placement.Selector()(node):
-		return refuse("DaemonSet %s no longer selects the node, so nothing would bring it back", set.Name)
+		return refuse("DaemonSet %s no longer selects the node, so the pod would not be recreated", set.Name)
 	case set.Strategy == string(appsv1.OnDeleteDaemonSetStrategyType) && set.Updated < set.Replicas:
-		return refuse("DaemonSet %s is updated on delete and has a change pending, which a restart would apply", set.Name).
+		return refuse("DaemonSet %s uses the OnDelete strategy and has a pending update, which a restart would apply",
+			set.Name).
 			suggest(text.Command("kubectl -n %s delete pod %s", pod.Namespace, pod.Name))
 	}
 	for _, other := range r.PodsOfRole(pod.Component.Role) {
 		if other.Controller == pod.Controller && other.IsDeleting() && r.Age(other.Deleted) < 0 {
-			return refuse("the agent on %s is being replaced just now, and agents go one node at a time", other.Node)
+			return refuse("the agent on %s is being replaced now, and podberth restarts only one agent at a time",
+				other.Node)
 		}
 	}
 	return nil
@@ -107,7 +111,7 @@ func (r *review) vetAgentOwner(pod *snapshot.Pod) error {
 func (r *review) describeRestart(step *plannedStep) {
 	pod := r.pod(step.proposals[0].target)
 	step.Text = fmt.Sprintf("Restart %s on %s, and wait until it is ready", pod.Name, pod.Node)
-	step.Disrupts = "new pods on the node wait while it starts; an agent that carries traffic may drop some"
+	step.Disrupts = "new pods on the node wait while the agent starts; if the agent forwards traffic, some may be lost"
 }
 
 func (a *attempt) restartAgent(ctx context.Context) error {
@@ -155,7 +159,7 @@ func (a *attempt) awaitAgent(ctx context.Context, old *snapshot.Pod) error {
 		}
 		pod := extract.Pod(&list.Items[i])
 		if slices.ContainsFunc(pod.Containers, func(c snapshot.Container) bool { return c.Waiting == "CrashLoopBackOff" && c.Restarts >= 2 }) {
-			return true, fmt.Errorf("the new agent, %s, crash-loops too", pod.Name)
+			return true, fmt.Errorf("the new agent, %s, is in CrashLoopBackOff too", pod.Name)
 		}
 		if !pod.IsReady() {
 			readySince = time.Time{}

@@ -185,7 +185,7 @@ func (a *attempt) conclude(ctx context.Context, err error) {
 		step.Status = fixresult.NotNeeded
 	}
 	if a.unrecorded != nil {
-		a.remark("no Event was left: %v", a.unrecorded)
+		a.remark("the Event could not be recorded: %v", a.unrecorded)
 	}
 	step.Message = strings.Join(a.remarks, "; ")
 }

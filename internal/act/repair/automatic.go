@@ -129,7 +129,8 @@ func (a *Automatic) closeSightings(snap *snapshot.Snapshot, stale []finding.Find
 			continue
 		}
 		if acted := a.sightings[subject].acted; acted != "" && seesEndpoints(snap) {
-			outcomes = append(outcomes, Outcome{Subject: subject, Action: acted, Result: Repaired, Message: "the stale entry has gone"})
+			outcomes = append(outcomes,
+				Outcome{Subject: subject, Action: acted, Result: Repaired, Message: "the stale endpoint is gone"})
 		}
 		delete(a.sightings, subject)
 	}
@@ -178,7 +179,8 @@ func unattended(cause *finding.Finding) []proposal {
 
 func (a *Automatic) consider(ctx context.Context, snap *snapshot.Snapshot, cause *finding.Finding, mayWrite bool) Outcome {
 	if len(unattended(cause)) == 0 {
-		return Outcome{Result: NeedsPerson, Message: "its repair is not one to make unattended; see podberth fix"}
+		return Outcome{Result: NeedsPerson,
+			Message: "the controller does not make this repair automatically; run podberth fix"}
 	}
 	now, fault := a.clock.Now(), faultID(snap, cause)
 	s := a.sightings[cause.Subject]
@@ -190,9 +192,11 @@ func (a *Automatic) consider(ctx context.Context, snap *snapshot.Snapshot, cause
 	case now.Before(s.due) && s.givenUp != "":
 		return Outcome{Result: NeedsPerson, Message: s.givenUp}
 	case now.Before(s.due):
-		return Outcome{Result: Waiting, Message: "it must be seen again in " + text.Duration(s.due.Sub(now))}
+		return Outcome{Result: Waiting,
+			Message: "no repair yet: the problem is checked again in " + text.Duration(s.due.Sub(now))}
 	case !mayWrite:
-		return Outcome{Result: RateLimited, Message: fmt.Sprintf("%d repairs have been made within %s", writeLimit, text.Duration(writeWindow))}
+		return Outcome{Result: RateLimited, Message: fmt.Sprintf("the limit of %d repairs in %s has been reached",
+			writeLimit, text.Duration(writeWindow))}
 	}
 	s.due, s.givenUp = now.Add(a.after), ""
 	action, err := a.repair(ctx, snap, cause, fault)
@@ -200,9 +204,10 @@ func (a *Automatic) consider(ctx context.Context, snap *snapshot.Snapshot, cause
 	switch {
 	case err == nil:
 		s.acted, s.failures = action, 0
-		return Outcome{Action: action, Result: Acted, Message: "seen twice, and confirmed by an uncached read"}
+		return Outcome{Action: action, Result: Acted,
+			Message: "the problem was seen twice, and a fresh read from the API server confirmed it"}
 	case errors.Is(err, errNotNeeded):
-		return Outcome{Result: Waiting, Message: "an uncached read does not call for a repair now"}
+		return Outcome{Result: Waiting, Message: "a fresh read from the API server shows that no repair is needed now"}
 	case isRefused:
 		s.due, s.givenUp = now.Add(writeWindow), why.reason
 	default:
@@ -235,7 +240,7 @@ func (a *Automatic) repair(ctx context.Context, snap *snapshot.Snapshot, cause *
 			continue
 		}
 		if p.action == finding.NudgeService && isNudged || p.action == finding.DeleteEndpoints && l.madeSince(p.target, last.At) {
-			verdict = refuse("it has outlasted every repair that is made unattended; see podberth diagnose")
+			verdict = refuse("the problem remains after every automatic repair; run podberth diagnose")
 			continue
 		}
 		remedy, _ := remedyFor(p.action)

@@ -21,24 +21,26 @@ func (r *review) vetCondition(_ context.Context, p proposal) error {
 	}
 	for _, cause := range r.causesOn(node.Name) {
 		if cause.Code != finding.NetworkConditionStale {
-			return refuse("the node also has %s, and the condition keeps pods away from that", cause.Code)
+			return refuse("the node also has %s, and the condition protects new pods from that problem", cause.Code)
 		}
 	}
 	switch stuck := r.stuckOn(node.Name, p.cause); {
 	case !node.Ready().IsTrue():
 		return refuse("the node is not Ready")
 	case !r.Coverage.CoversPodsOn(node.Name):
-		return refuse("the node's pods could not be read, so nothing shows that they get a network")
+		return refuse("the node's pods could not be read, so podberth cannot tell whether their network works")
 	case len(stuck) > 0:
-		return refuse("%s there %s no network", text.Count(len(stuck), "pod"), text.Agree(len(stuck), "has", "have"))
+		return refuse("%s on the node %s no network", text.Count(len(stuck), "pod"),
+			text.Agree(len(stuck), "has", "have"))
 	}
 	return nil
 }
 
 func (*review) describeCondition(step *plannedStep) {
-	step.Text, step.Disrupts = "Clear NetworkUnavailable on "+step.Targets[0].Name(), "nothing; the node takes pods again"
+	step.Text, step.Disrupts = "Clear NetworkUnavailable on "+step.Targets[0].Name(),
+		"nothing; the node accepts new pods again"
 	if step.proposals[0].cause.Confidence != finding.Confirmed {
-		step.Disrupts = "the node takes pods again; that its network works is likely, not proven"
+		step.Disrupts = "the node accepts new pods again; its network probably works, but that is not proven"
 	}
 }
 
@@ -76,10 +78,10 @@ func (a *attempt) awaitNetwork(ctx context.Context, name string) error {
 		}
 		node := extract.Node(object)
 		if node.NetworkUnavailable().IsTrue() {
-			return false, errors.New("the node has NetworkUnavailable")
+			return false, errors.New("the node still has NetworkUnavailable")
 		}
 		if _, isTainted := node.Taint(corev1.TaintNodeNetworkUnavailable); isTainted {
-			return false, errors.New("the node keeps the taint " + corev1.TaintNodeNetworkUnavailable)
+			return false, errors.New("the node still has the taint " + corev1.TaintNodeNetworkUnavailable)
 		}
 		return true, nil
 	})

@@ -48,7 +48,7 @@ func (r *review) roomFor(action finding.Action) *room {
 // book finds a pod a place on another node, and otherwise says why there is none.
 func (r *review) book(ctx context.Context, action finding.Action, pod *snapshot.Pod) (whyNot string) {
 	if !packing.SeesRoom(r.Snapshot) {
-		return "nothing shows that other nodes have room, which takes the right to list all nodes and pods"
+		return "podberth cannot check for room on other nodes without permission to list all nodes and pods"
 	}
 	room, demand := r.roomFor(action), packing.Demand{Pod: pod}
 	onlyWarm, zone := false, ""
@@ -84,7 +84,8 @@ func (r *review) book(ctx context.Context, action finding.Action, pod *snapshot.
 		room.isUnproven = room.isUnproven || place.IsUnproven
 		return ""
 	case onlyWarm && place.Lack == packing.LacksNode:
-		return "no node can get new addresses now, and no other is known to hold a spare one for " + pod.String()
+		return "no node can get new IP addresses now, and no other node is known to have a spare one for " +
+			pod.String()
 	default:
 		return pod.String() + " has " + place.Lack.String()
 	}
@@ -158,7 +159,8 @@ func (r *review) vetCordon(ctx context.Context, p proposal) error {
 	}
 	for _, pod := range sample {
 		if whyNot := r.book(ctx, p.action, pod); whyNot != "" {
-			return refuse("%s; a cordon would only make an autoscaler add nodes with the same trouble", whyNot).suggest("podberth capacity")
+			return refuse("%s; a cordon would only make an autoscaler add nodes with the same problem", whyNot).
+				suggest("podberth capacity")
 		}
 	}
 	r.cordoned[node.Name] = true
@@ -166,11 +168,12 @@ func (r *review) vetCordon(ctx context.Context, p proposal) error {
 }
 
 func (r *review) describeCordon(step *plannedStep) {
-	step.Text = "First aid: cordon " + text.List(step.names(), 3) + ", while other nodes have room"
+	step.Text = "First aid: cordon " + text.List(step.names(), 3) +
+		", so that new pods go to other nodes, which have room"
 	if r.roomFor(step.Action).isUnproven {
-		step.Text += " (their free addresses could not be counted)"
+		step.Text += " (their free IP addresses could not be counted)"
 	}
-	step.Disrupts = "no running pod; no new pods go there until 'podberth release'"
+	step.Disrupts = "no running pod; the cordon stays until you run 'podberth release'"
 }
 
 func (a *attempt) cordon(ctx context.Context) error {
@@ -201,11 +204,11 @@ func (f *Fixer) undoFirstAid(ctx context.Context, progress Progress) {
 				continue
 			}
 			if err := f.uncordon(ctx, p.target); err != nil {
-				remarks = append(remarks, fmt.Sprintf("the cordon of %s could not be lifted: %v", p.target.Name, err))
+				remarks = append(remarks, fmt.Sprintf("%s could not be uncordoned: %v", p.target.Name, err))
 				continue
 			}
 			step.Changed = slices.DeleteFunc(step.Changed, func(changed finding.Subject) bool { return changed == p.target.Subject() })
-			remarks = append(remarks, "the cordon of "+p.target.Name+" was lifted")
+			remarks = append(remarks, p.target.Name+" was uncordoned")
 		}
 		if len(remarks) == 0 {
 			continue

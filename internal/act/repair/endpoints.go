@@ -81,13 +81,14 @@ func (r *review) vetNudge(_ context.Context, p proposal) error {
 
 func (r *review) vetEscalation(p proposal) error {
 	if !r.nudged[p.cause.Subject] {
-		return refuse("a nudge comes first, and none has been tried")
+		return refuse("the Service must be nudged (annotated) first, and that has not been tried")
 	}
 	return nil
 }
 
 func (*review) describeNudge(step *plannedStep) {
-	step.Text, step.Disrupts = "Nudge Service "+step.Subject.Name()+", so that its controllers look again", finding.Nothing
+	step.Text, step.Disrupts = "Nudge Service "+step.Subject.Name()+
+		": annotate it, so that its endpoints are synced again", finding.Nothing
 }
 
 func (r *review) nudge(ctx context.Context, p proposal, fault string) error {
@@ -120,7 +121,7 @@ func vetTerminal(pod *snapshot.Pod) error {
 	case pod == nil || pod.IsDeleting():
 		return errNotNeeded
 	case !pod.IsTerminal():
-		return refuse("it has not ended")
+		return refuse("it is not Failed or Succeeded")
 	case pod.Controller.Kind == snapshot.KindJob:
 		return refuse("its Job keeps it as a record")
 	}
@@ -128,7 +129,8 @@ func vetTerminal(pod *snapshot.Pod) error {
 }
 
 func (*review) describeTerminalPod(step *plannedStep) {
-	step.Text = "If the entry stays, delete the ended " + text.Agree(len(step.Targets), "pod ", "pods ") + text.List(step.names(), 3)
+	step.Text = "If the stale endpoint remains, delete the terminated " +
+		text.Agree(len(step.Targets), "pod ", "pods ") + text.List(step.names(), 3)
 	step.Disrupts = text.Agree(len(step.Targets), "its", "their") + " logs are lost"
 }
 
@@ -161,15 +163,17 @@ func (r *review) vetEndpoints(_ context.Context, p proposal) error {
 	isShared := slices.ContainsFunc(wrong, func(e snapshot.Endpoint) bool { return slices.Contains(listed, e) })
 	// The nudge that comes first may yet mend the slices.
 	if !hasSlices || isShared && !r.isPlanning {
-		return refuse("no EndpointSlice shows that kube-controller-manager is at work, so nothing might make the Endpoints anew").
+		return refuse(
+			"no EndpointSlice shows that kube-controller-manager is working, so the Endpoints might not be recreated").
 			suggest("kubectl -n kube-system get lease kube-controller-manager")
 	}
 	return r.vetEscalation(p)
 }
 
 func (*review) describeEndpoints(step *plannedStep) {
-	step.Text = "If they stay wrong, delete Endpoints " + step.Subject.Name() + "; their controller makes them anew"
-	step.Disrupts = "a moment's traffic, for whatever reads Endpoints"
+	step.Text = "If the stale endpoint remains, delete Endpoints " + step.Subject.Name() +
+		"; kube-controller-manager recreates the object"
+	step.Disrupts = "clients that read Endpoints lose traffic for a moment"
 }
 
 // deleteEndpoints puts the object back if no controller makes a new one, since some stale entries beat none at all.
@@ -182,7 +186,8 @@ func (r *review) deleteEndpoints(ctx context.Context, p proposal) error {
 		// Whoever may not put them back must not delete them.
 		_, err := client.Create(ctx, &corev1.Endpoints{ObjectMeta: metav1.ObjectMeta{Name: endpoints.Name}}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		if apierrors.IsForbidden(err) {
-			return refuse("they could not be put back if no controller made them anew: %v", err)
+			return refuse(
+				"podberth needs permission to restore the Endpoints, in case no controller recreates them: %v", err)
 		}
 		saved = endpoints
 		return client.Delete(ctx, endpoints.Name, kube.PinnedTo(endpoints))
@@ -193,7 +198,7 @@ func (r *review) deleteEndpoints(ctx context.Context, p proposal) error {
 	if err == nil {
 		err = r.await(ctx, controllerLag, func(ctx context.Context) (bool, error) {
 			if _, err := client.Get(ctx, saved.Name, metav1.GetOptions{}); err != nil {
-				return false, errors.New("no controller had made them anew")
+				return false, errors.New("no controller had recreated the Endpoints")
 			}
 			return true, nil
 		})
@@ -205,11 +210,11 @@ func (r *review) deleteEndpoints(ctx context.Context, p proposal) error {
 	saved.ObjectMeta = metav1.ObjectMeta{Name: saved.Name, Labels: saved.Labels, Annotations: saved.Annotations}
 	switch _, restoring := client.Create(context.WithoutCancel(ctx), saved, metav1.CreateOptions{FieldManager: r.component}); {
 	case restoring == nil:
-		return fmt.Errorf("%w, so they were put back as they were", err)
+		return fmt.Errorf("%w, so podberth restored the old object", err)
 	case apierrors.IsAlreadyExists(restoring):
 		return err
 	default:
-		return fmt.Errorf("%w, and they could not be put back: %w", err, restoring)
+		return fmt.Errorf("%w, and the old object could not be restored: %w", err, restoring)
 	}
 }
 
@@ -220,7 +225,7 @@ func (r *review) vetSlice(_ context.Context, p proposal) error {
 	case i < 0:
 		return errNotNeeded
 	case sets[i].IsDeleting():
-		return refuse("it is being deleted already, and a finalizer holds it").
+		return refuse("it is already being deleted, and a finalizer blocks that").
 			suggest(text.Command("kubectl -n %s get endpointslice %s -o jsonpath={.metadata.finalizers}", p.target.Namespace, p.target.Name))
 	}
 	return nil
@@ -253,7 +258,7 @@ func (r *review) deleteSlice(ctx context.Context, p proposal) error {
 			return set.Ref == p.target && set.ResourceVersion == slice.ResourceVersion
 		}
 		if !slices.ContainsFunc(r.EndpointSets, isAsSeen) {
-			return refuse("something has just updated it, so it is no leftover")
+			return refuse("something has just updated it, so it is not a leftover")
 		}
 		return client.Delete(ctx, slice.Name, kube.PinnedTo(slice))
 	})

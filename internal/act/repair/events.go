@@ -15,7 +15,7 @@ const reasonRestarted = "AgentRestarted"
 // deeds are the Events that repairs leave. A cordon's is left by the maintenance that holds it.
 var deeds = map[finding.Action]struct{ reason, verb string }{
 	finding.NudgeService:          {"EndpointsNudged", "Nudged"},
-	finding.DeleteTerminalPod:     {"TerminalPodDeleted", "Deleted the ended"},
+	finding.DeleteTerminalPod:     {"TerminalPodDeleted", "Deleted the terminated"},
 	finding.DeleteEndpoints:       {"EndpointsDeleted", "Deleted"},
 	finding.DeleteEndpointSlice:   {"EndpointSliceDeleted", "Deleted the leftover"},
 	finding.MarkPodUnready:        {"PodMarkedUnready", "Set Ready=False on"},

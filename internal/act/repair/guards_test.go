@@ -58,8 +58,8 @@ func TestUncountedAddressesAreRoomOnlyForANodesOwnFault(t *testing.T) {
 		{finding.CNIConfigInvalid, "Node/0", ""},
 		{finding.SubnetExhausted, "Node/0", "the evidence shows no address"},
 		{finding.PoolExhausted, "IPPool/default", "the evidence shows no address"},
-		{finding.CloudAPIError, "Node/0", "no node can get new addresses"},
-		{finding.IPAMUnhealthy, "Pod/kube-system/ipamd", "no node can get new addresses"},
+		{finding.CloudAPIError, "Node/0", "no node can get new IP addresses"},
+		{finding.IPAMUnhealthy, "Pod/kube-system/ipamd", "no node can get new IP addresses"},
 	} {
 		l, err := newLook(t.Context(), clusterOf(2, 0), nil, diagnose.Options{})
 		if err != nil {

@@ -51,7 +51,8 @@ func (p *nodePass) vetRoom(ctx context.Context, pod *snapshot.Pod) error {
 		case !isStuck(extract.Pod(object)):
 			return errNotNeeded
 		case slices.ContainsFunc(object.Spec.Containers, hasHostPort):
-			return refuse("%s uses a host port, and nothing shows that another node has it free", pod.Key)
+			return refuse("%s uses a host port, and podberth cannot tell whether that port is free on another node",
+				pod.Key)
 		case slices.ContainsFunc(p.facts.Replicas(p.facts.Owner(pod)), isUnschedulable):
 			return refuse("the scheduler finds no node for another replica of %s", pod.Key)
 		}
@@ -100,7 +101,7 @@ func (p *nodePass) evictFrom(ctx context.Context, node *snapshot.Node, object *c
 	isOurs := func(taint corev1.Taint) bool { return taint.Key == disruption.NoAddresses }
 	if p.ownerOf(ctx, pod).template.NodeName != "" ||
 		!slices.ContainsFunc(pod.Placement.Untolerated(extract.Node(latest)), isOurs) {
-		return refuse("its replacement could land on the same node")
+		return refuse("its replacement could be scheduled on the same node")
 	}
 	return p.evict(ctx, object)
 }

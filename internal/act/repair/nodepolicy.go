@@ -63,14 +63,16 @@ func (o NodeOptions) whyNoTaint(node *snapshot.Node, tainted, lately []*snapshot
 	switch due := kept.Lifted.Add(backOff(o.After, kept.Repeats+1)); {
 	case replaced >= 0:
 		return Outcome{Result: NeedsPerson, Message: "it joined after " + lately[replaced].Name +
-			" was tainted and fails too, so further nodes would probably not help"}
+			" was tainted and fails too, so more nodes would probably not help"}
 	case len(tainted) >= o.MaxNodes:
-		return Outcome{Result: RateLimited, Message: "the cluster has " + text.Count(len(tainted), "tainted node")}
+		return Outcome{Result: RateLimited,
+			Message: "the limit is reached: the cluster has " + text.Count(len(tainted), "tainted node")}
 	case len(inZone) >= o.MaxPerZone:
-		return Outcome{Result: RateLimited, Message: "its zone has " + text.Count(len(inZone), "tainted node")}
+		return Outcome{Result: RateLimited,
+			Message: "the limit is reached: its zone has " + text.Count(len(inZone), "tainted node")}
 	case now.Before(due) && !kept.Released:
-		return Outcome{Result: RateLimited, Message: "it has failed again soon after its last taint, and is left " +
-			"alone for another " + text.Duration(due.Sub(now))}
+		return Outcome{Result: RateLimited, Message: "it failed again soon after its last taint was removed, " +
+			"so it is not tainted for another " + text.Duration(due.Sub(now))}
 	}
 	return Outcome{}
 }

@@ -152,7 +152,7 @@ func outcomeOf(err error, success Outcome) Outcome {
 	case err == nil:
 		return success
 	case errors.Is(err, errNotNeeded):
-		return Outcome{Result: Waiting, Message: "an uncached read does not call for a repair now"}
+		return Outcome{Result: Waiting, Message: "a fresh read from the API server shows that no repair is needed now"}
 	case isRefused:
 		return Outcome{Result: NeedsPerson, Message: why.reason}
 	}
@@ -187,7 +187,8 @@ func (n *Nodes) consider(
 	case p.standDown != "":
 		return Outcome{Result: StoodDown, Message: p.standDown}
 	case wait > 0:
-		return Outcome{Result: Waiting, Message: "it must be seen again in " + text.Duration(wait)}
+		return Outcome{Result: Waiting,
+			Message: "no repair yet: the problem is checked again in " + text.Duration(wait)}
 	case withheld.Result != "":
 		return withheld
 	}
@@ -209,9 +210,11 @@ func (n *Nodes) tend(
 ) Outcome {
 	if test.advance(ctx, n, p.Snapshot, node) {
 		err := n.lift(ctx, node)
-		return outcomeOf(err, Outcome{Result: Repaired, Message: "test pods got IP addresses, so its taint is gone"})
+		return outcomeOf(err,
+			Outcome{Result: Repaired, Message: "test pods got IP addresses, so its taint was removed"})
 	}
-	waiting := Outcome{Result: Waiting, Message: cmp.Or(test.failure, "it stays tainted until test pods get addresses")}
+	waiting := Outcome{Result: Waiting,
+		Message: cmp.Or(test.failure, "it stays tainted until test pods get IP addresses")}
 	if p.standDown != "" {
 		return Outcome{Result: StoodDown, Message: p.standDown}
 	}

@@ -65,9 +65,10 @@ func (n *Nodes) taint(ctx context.Context, node *snapshot.Node, cause *finding.F
 	}
 	written, err := n.rewrite(ctx, node, true, &record)
 	if err == nil {
-		n.say(ctx, node, true, "NodeTainted", fmt.Sprintf("Tainted with %s because of %s on %s. %s To end that: %s",
-			disruption.NoAddresses, cause.Code, cause.Subject, cause.Summary,
-			text.Command("podberth release %s", node.Name)))
+		n.say(ctx, node, true, "NodeTainted",
+			fmt.Sprintf("Tainted with %s because of %s on %s. %s To remove the taint: %s",
+				disruption.NoAddresses, cause.Code, cause.Subject, cause.Summary,
+				text.Command("podberth release %s", node.Name)))
 	}
 	return written, err
 }

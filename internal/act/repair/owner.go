@@ -16,7 +16,7 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-var errUnknownOwner = errors.New("its kind is unknown to podberth")
+var errUnknownOwner = errors.New("podberth does not know this kind of controller")
 
 // owner is what a pod's controller would make of its loss. A snapshot does not keep templates, so it is read live.
 type owner struct {
@@ -76,7 +76,7 @@ func (r *review) vetOwner(ctx context.Context, pod *snapshot.Pod) error {
 	case o.err != nil:
 		return refuse("the replicas of %s cannot be checked: %v", name, o.err).suggest(evictCommand(pod))
 	case workload == nil || string(o.meta.UID) != pod.Controller.UID || o.meta.DeletionTimestamp != nil:
-		return refuse("%s is going or could not be listed, so nothing is sure to bring it back", name)
+		return refuse("%s is being deleted or could not be listed, so the pod might not be recreated", name)
 	case len(siblings) > o.replicas:
 		return refuse("%s is scaling down to %s, and would not replace it", name, text.Count(o.replicas, "replica"))
 	case workload.CreateFailure.IsTrue():
@@ -87,15 +87,16 @@ func (r *review) vetOwner(ctx context.Context, pod *snapshot.Pod) error {
 	return nil
 }
 
-func refuseBarePod() *refusal { return refuse("it has no controller, so nothing would bring it back") }
+func refuseBarePod() *refusal { return refuse("it has no controller, so nothing would recreate it") }
 
 func vetOrdinal(set *appsv1.StatefulSet, pod *snapshot.Pod, siblings []*snapshot.Pod) error {
 	if set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType && pod.Labels[appsv1.StatefulSetRevisionLabel] != set.Status.UpdateRevision {
-		return refuse("StatefulSet %s is updated on delete, and the pod would come back as another version", set.Name).suggest(evictCommand(pod))
+		return refuse("StatefulSet %s uses the OnDelete strategy, "+
+			"so the pod would be recreated with a different revision", set.Name).suggest(evictCommand(pod))
 	}
 	for _, other := range siblings {
 		if set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement && ordinal(other) < ordinal(pod) && !other.IsReady() {
-			return refuse("its StatefulSet would not bring it back until %s is Ready", other.Name)
+			return refuse("its StatefulSet would not recreate it until %s is Ready", other.Name)
 		}
 	}
 	return nil

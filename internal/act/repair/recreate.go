@@ -50,13 +50,13 @@ func (r *review) vetStuckPod(ctx context.Context, pod *snapshot.Pod) error {
 		return err
 	}
 	if marker := r.facts.DoNotDisrupt(pod); marker != "" {
-		return refuse("it asks not to be evicted (%s)", marker).suggest(evictCommand(pod))
+		return refuse("it is marked %s, which asks tools not to evict it", marker).suggest(evictCommand(pod))
 	}
 	switch verdict := r.facts.Eviction(pod); {
 	case pod.Annotations.First(api.RespondersAnnotation, api.JobAnnotation, record.Key) != "":
 		return refuseResponders(pod)
 	case pod.HasEmptyDir && pod.Phase == corev1.PodRunning:
-		return refuse("it has run, and would lose what is in its emptyDir").suggest(evictCommand(pod))
+		return refuse("it has already run, and would lose the data in its emptyDir volume").suggest(evictCommand(pod))
 	case !verdict.Allowed():
 		return refuse("%s", verdict.Why)
 	}
@@ -64,7 +64,7 @@ func (r *review) vetStuckPod(ctx context.Context, pod *snapshot.Pod) error {
 }
 
 func refuseResponders(pod *snapshot.Pod) error {
-	return refuse("its eviction responders must have their turn").suggest(evictCommand(pod))
+	return refuse("it has eviction responders, which must run before it is evicted").suggest(evictCommand(pod))
 }
 
 // vetDestination makes sure that the replacement does not meet the same fate.
@@ -81,19 +81,22 @@ func (r *review) vetDestination(ctx context.Context, pod *snapshot.Pod) error {
 		}
 	case isCleared:
 	case isPinned:
-		return refuse("its template names the node, whose trouble remains")
+		return refuse("its template sets nodeName to this node, which still has the problem")
 	case isCordoned:
-		return refuse("it tolerates the cordon, and could land on the same node, whose trouble remains")
+		return refuse(
+			"it tolerates the cordon, so the new pod could be scheduled on the same node, which still has the problem")
 	default:
-		return refuse("the node's trouble remains and it is not cordoned, so the new pod could land there again")
+		return refuse(
+			"the node still has the problem and is not cordoned, so the new pod could be scheduled there again")
 	}
 	return nil
 }
 
 func (r *review) describeRecreate(step *plannedStep) {
 	n := len(step.Targets)
-	step.Text = "Evict " + text.List(step.names(), 3) + ", and wait until " + text.Agree(n, "its replacement has an address", "their replacements have addresses")
-	step.Disrupts = "nothing that serves: " + text.Agree(n, "the pod has", "the pods have") + " no network"
+	step.Text = "Evict " + text.List(step.names(), 3) + ", and wait until " +
+		text.Agree(n, "its replacement has an IP address", "their replacements have IP addresses")
+	step.Disrupts = "nothing that serves traffic: " + text.Agree(n, "the pod has", "the pods have") + " no network"
 }
 
 // recreate moves one pod first, so that a wrong forecast costs one pod and not all.
@@ -118,7 +121,7 @@ func (a *attempt) recreate(ctx context.Context) error {
 		}
 	}
 	if n := len(a.step.Changed); n > 0 {
-		a.remark("%s %s", text.Count(n, "new pod"), text.Agree(n, "has an address", "have addresses"))
+		a.remark("%s %s", text.Count(n, "new pod"), text.Agree(n, "has an IP address", "have IP addresses"))
 	}
 	return nil
 }
@@ -139,7 +142,7 @@ func (a *attempt) evictStuckPod(ctx context.Context, p proposal) error {
 			case err != nil:
 				return err
 			case !node.Spec.Unschedulable:
-				return refuse("the cordon of %s has just been lifted, so the new pod could land there again", pod.Node)
+				return refuse("%s has just been uncordoned, so the new pod could be scheduled there again", pod.Node)
 			}
 		}
 		return a.evict(ctx, object)
@@ -171,16 +174,17 @@ func (a *attempt) checkReplacements(ctx context.Context, workload *snapshot.Work
 	if err != nil {
 		return err
 	}
-	missing := fmt.Errorf("%s has made no replacement", workload.Subject())
+	missing := fmt.Errorf("%s has not created a replacement pod", workload.Subject())
 	for i := range list.Items {
 		switch pod := extract.Pod(&list.Items[i]); {
 		case a.pod(pod.Ref) != nil || pod.IsDeleting():
 		case pod.HoldsAddress():
 			wanted--
 		case pod.Node == "":
-			missing = fmt.Errorf("the replacement %s has no node: %s", pod.Key, text.Shorten(pod.Conditions.Get(string(corev1.PodScheduled)).Message, 140))
+			missing = fmt.Errorf("the replacement %s is not scheduled: %s", pod.Key,
+				text.Shorten(pod.Conditions.Get(string(corev1.PodScheduled)).Message, 140))
 		default:
-			missing = fmt.Errorf("the replacement %s has no address on %s", pod.Key, pod.Node)
+			missing = fmt.Errorf("the replacement %s has no IP address on %s", pod.Key, pod.Node)
 		}
 	}
 	if wanted > 0 {

@@ -14,7 +14,7 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-var errStillStale = errors.New("the stale entry is still there")
+var errStillStale = errors.New("the stale endpoint is still there")
 
 // mendEndpoints makes a step's writes, and waits until the controllers have dropped the entries.
 func (a *attempt) mendEndpoints(ctx context.Context) error {

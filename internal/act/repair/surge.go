@@ -28,14 +28,15 @@ func (r *review) vetAbandoned(uid string, annotations map[string]string) error {
 	case kept.IsEmpty():
 		return errNotNeeded
 	case !kept.IsAbandoned(r.ObservedAt):
-		return refuse("an eviction is at work on it again")
+		return refuse("an eviction is working on this pod again")
 	}
 	return nil
 }
 
 func (*review) describeRollBack(step *plannedStep) {
 	step.Text = "Roll back the abandoned surge of " + step.Targets[0].Name()
-	step.Disrupts = "the extra replica goes: the replacement or, if a rollout has passed since, this pod"
+	step.Disrupts = "the extra replica is removed: that is the replacement, " +
+		"or this pod if there was a rollout since the surge"
 }
 
 // rollBack may have to wait, and its last act removes a pod, so each attempt checks that no eviction has resumed the surge.

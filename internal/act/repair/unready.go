@@ -30,7 +30,8 @@ func massSilence(snap *snapshot.Snapshot) string {
 	}
 	total := len(snap.Nodes)
 	if silent >= 10 || silent >= 2 && silent*5 >= total || silent == 1 && total == 1 {
-		return fmt.Sprintf("%d of %s %s silent", silent, text.Count(total, "node"), text.Agree(silent, "is", "are"))
+		return fmt.Sprintf("%d of %s %s not reporting", silent, text.Count(total, "node"),
+			text.Agree(silent, "is", "are"))
 	}
 	return ""
 }
@@ -44,16 +45,19 @@ func (r *review) vetUnready(_ context.Context, p proposal) error {
 		return refuse("only the Leases in %s can show that %s is down, and they could not be read", corev1.NamespaceNodeLease, pod.Node)
 	}
 	if silence := massSilence(r.Snapshot); silence != "" {
-		return refuse("%s: they may only be cut off from the control plane, with their pods still serving", silence)
+		return refuse("%s: the cause may be a lost connection to the control plane, and the pods may still be serving",
+			silence)
 	}
 	switch lease := r.NodeLease(pod.Node); {
 	case lease == nil && r.Node(pod.Node) != nil:
-		return refuse("%s has no Lease, so nothing shows how long it has been silent", pod.Node)
+		return refuse("%s has no Lease, so podberth cannot tell when it last reported", pod.Node)
 	case lease != nil && r.Age(lease.Renewed) < leaseLife:
-		return refuse("%s renewed its Lease %s ago, so it may be alive", pod.Node, text.Duration(r.Age(lease.Renewed)))
+		return refuse("%s renewed its Lease %s ago, so it may still be running", pod.Node,
+			text.Duration(r.Age(lease.Renewed)))
 	case !r.mayMarkUnready:
 		service := refOf(p.cause.Subject)
-		return refuse("%s may only be cut off, so this takes --mark-unready; check first that the machine is down", pod.Node).
+		return refuse("%s may be running but unreachable; check that the machine is down, then pass --mark-unready",
+			pod.Node).
 			suggest(text.Command("podberth fix -n %s %s --mark-unready", service.Namespace, "svc/"+service.Name))
 	}
 	return nil
@@ -79,7 +83,7 @@ func (r *review) markUnready(ctx context.Context, p proposal) error {
 		}
 		_, err := kube.SetPodReady(ctx, r.kube, pod, kube.Readiness{
 			Status: corev1.ConditionFalse, Since: metav1.NewTime(r.clock.Now()), FieldManager: r.component,
-			Reason: "NodeSilent", Message: "podberth fix: the node's Lease has run out",
+			Reason: "NodeSilent", Message: "podberth fix: the node's Lease has expired",
 		})
 		return err
 	})

@@ -40,7 +40,7 @@ func (f *Fixer) judge(ctx context.Context, report *fixresult.Report) {
 		switch {
 		case i >= 0 && remaining[i].Variant == diagnose.FirstAidVariant:
 			if verdict = f.judgeVanished(cause, last, report); verdict.State == fixresult.Fixed {
-				verdict = verdictOn(cause, fixresult.Relieved, "first aid does not clear the cause")
+				verdict = verdictOn(cause, fixresult.Relieved, "first aid does not fix the cause")
 			}
 			remaining = slices.Delete(remaining, i, i+1)
 		case i >= 0:
@@ -93,14 +93,16 @@ func (f *Fixer) judgeVanished(cause *finding.Finding, last *look, report *fixres
 			}))
 	}
 	if hadFirstAid {
-		return verdictOn(cause, fixresult.Relieved, "its pods run elsewhere, but first aid does not clear the cause")
+		return verdictOn(cause, fixresult.Relieved,
+			"its pods now run on other nodes, but first aid does not fix the cause")
 	}
 	verdict := fixresult.Verdict{Code: cause.Code, Subject: cause.Subject, Summary: cause.Summary,
 		State: fixresult.Fixed}
 	if cause.Code == finding.StaleEndpoint {
-		verdict.Message = "the API objects are right; kube-proxy and load balancers were not checked"
+		verdict.Message = "the API objects are correct; kube-proxy and load balancers were not checked"
 	} else if subject := refOf(cause.Subject); subject.Kind == snapshot.KindNode {
-		verdict.Next = []finding.Step{finding.Cluster("Prove it with a test pod", text.Command("podberth verify --node %s", subject.Name), finding.Nothing)}
+		verdict.Next = []finding.Step{finding.Cluster("Confirm the fix with a test pod",
+			text.Command("podberth verify --node %s", subject.Name), finding.Nothing)}
 	}
 	return verdict
 }
@@ -124,7 +126,8 @@ func (f *Fixer) releaseSteps(cause *finding.Finding, last *look, report *fixresu
 	if command == "" {
 		return nil
 	}
-	return []finding.Step{finding.Cluster("Once the cause is cleared, lift the cordon", "podberth release"+command, finding.Nothing)}
+	return []finding.Step{finding.Cluster("Once the cause is fixed, remove the cordon", "podberth release"+command,
+		finding.Nothing)}
 }
 
 // outdates reports a step about an agent's pod that the run has replaced.

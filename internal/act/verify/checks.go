@@ -23,27 +23,28 @@ func (s *survey) allocation(node *snapshot.Node, address netip.Addr) (verifyresu
 	case inSubnet && len(interfaces) > 0:
 		for _, eni := range interfaces {
 			if eni.Primary == address || slices.Contains(eni.Secondaries, address) || slices.ContainsFunc(eni.Prefixes, holds) {
-				return verifyresult.WarmAddress, "the node held it already, on " + eni.ID
+				return verifyresult.WarmAddress, "the node already had it, on " + eni.ID
 			}
 		}
-		return verifyresult.NewAllocation, "none of the node's interfaces had it before, so the cloud assigned it"
+		return verifyresult.NewAllocation,
+			"none of the node's network interfaces had this IP address before, so the cloud assigned it"
 	case count.LimitedBy == cni.LimitNodeRange && (count.Limit.Value > 0 || slices.ContainsFunc(node.PodCIDRs, holds)):
-		return verifyresult.NewAllocation, "it came from the node's own range, which has no warm pool"
+		return verifyresult.NewAllocation, "the IP address came from the node's own pod CIDR, which has no warm pool"
 	case count.LimitedBy == cni.LimitIPPool && !count.PoolsUnknown && address.Is4():
 		for _, block := range s.IPAMBlocks {
 			if holds(block.CIDR) {
 				return verifyresult.WarmAddress, "it came from " + block.CIDR.String() +
-					", a block that had been taken already"
+					", a block that was already allocated"
 			}
 		}
-		return verifyresult.NewAllocation, "the node took a new block for it"
+		return verifyresult.NewAllocation, "the node allocated a new block for this IP address"
 	case count.LimitedBy == cni.LimitNodeRange || !warm.Known:
 		return verifyresult.UnknownAllocation,
-			"the evidence does not show which addresses the node held, so this one may have been warm"
+			"podberth cannot tell which IP addresses the node already had, so this one may have come from its warm pool"
 	case warm.Value > 0:
-		return verifyresult.WarmAddress, "the node held " + text.Count(warm.Value, "unused address") + " already"
+		return verifyresult.WarmAddress, "the node already had " + text.Count(warm.Value, "unused IP address")
 	}
-	return verifyresult.NewAllocation, "the node held no unused address before"
+	return verifyresult.NewAllocation, "the node had no unused IP address before the test"
 }
 
 func (s *survey) checkAllocation(result *recorder, node *snapshot.Node, address netip.Addr) {
@@ -52,7 +53,8 @@ func (s *survey) checkAllocation(result *recorder, node *snapshot.Node, address 
 	case verifyresult.NewAllocation:
 		result.check(checkAllocation, cni.Passed, "%s", why)
 	case verifyresult.WarmAddress:
-		result.check(checkAllocation, cni.Unknown, "only a warm address was used: %s. That does not prove that it can get more", why)
+		result.check(checkAllocation, cni.Unknown,
+			"the pod got a warm IP address: %s. That does not prove that the node can get more", why)
 	case verifyresult.UnknownAllocation:
 		result.check(checkAllocation, cni.Unknown, "%s", why)
 	}
@@ -66,7 +68,7 @@ func (s *survey) checkNode(result *recorder, node *snapshot.Node, address netip.
 	case network.IsTrue():
 		result.check(checkConditions, cni.Failed, "NetworkUnavailable is True (%s)", network.Reason)
 	default:
-		result.check(checkConditions, cni.Passed, "Ready, and not NetworkUnavailable")
+		result.check(checkConditions, cni.Passed, "the node is Ready, and does not have NetworkUnavailable")
 	}
 
 	var taints []string
@@ -79,7 +81,7 @@ func (s *survey) checkNode(result *recorder, node *snapshot.Node, address netip.
 	case len(taints) > 0:
 		result.check(checkTaints, cni.Failed, "%s %s pods off the node", text.List(taints, 3), text.Agree(len(taints), "keeps", "keep"))
 	case disruption.HasAddressTaint(node):
-		result.check(checkTaints, cni.Passed, "no network taint, but the controller's %s is still there",
+		result.check(checkTaints, cni.Passed, "no network taint, but the controller's taint %s is still there",
 			disruption.NoAddresses)
 	case node.Unschedulable:
 		result.check(checkTaints, cni.Passed, "no network taint, but the node is cordoned")
@@ -96,17 +98,18 @@ func (s *survey) checkPodCIDR(result *recorder, node *snapshot.Node, address net
 	within := slices.IndexFunc(node.PodCIDRs, func(cidr netip.Prefix) bool { return cidr.Contains(address) })
 	switch hasNone := len(node.PodCIDRs) == 0; {
 	case within >= 0:
-		result.check(checkPodCIDR, cni.Passed, "%s holds the address", node.PodCIDRs[within])
+		result.check(checkPodCIDR, cni.Passed, "%s contains the pod's IP address", node.PodCIDRs[within])
 	case isNeeded && hasNone:
 		result.check(checkPodCIDR, cni.Failed, "the node has none, and %s needs one", allocator.Name())
 	case isNeeded && address.IsValid():
-		result.check(checkPodCIDR, cni.Failed, "the address is outside %s, where the routes lead: the CNI keeps an old range", node.PodCIDRs[0])
+		result.check(checkPodCIDR, cni.Failed, "the pod's IP address is outside %s, "+
+			"the CIDR that is routed to the node: the CNI still uses an old CIDR", node.PodCIDRs[0])
 	case address.IsValid():
 		result.check(checkPodCIDR, cni.Passed, "the CNI does not use it")
 	case !hasNone:
 		result.check(checkPodCIDR, cni.Passed, "%s", node.PodCIDRs[0])
 	case allocator != nil && s.network.Count(node).LimitedBy != cni.LimitNodeRange:
-		result.check(checkPodCIDR, cni.Passed, "%s needs none", allocator.Name())
+		result.check(checkPodCIDR, cni.Passed, "%s does not need one", allocator.Name())
 	default:
 		result.check(checkPodCIDR, cni.Unknown, "the node has none, and the CNI may need one")
 	}
@@ -114,13 +117,14 @@ func (s *survey) checkPodCIDR(result *recorder, node *snapshot.Node, address net
 
 // stepsAfterPass does not take one address for a cure: a starved node gives out the one that a pod has just freed.
 func (s *survey) stepsAfterPass(node *snapshot.Node, allocation verifyresult.Allocation) (steps []finding.Step) {
-	lift := "Lift the first-aid cordon"
+	lift := "Remove the first-aid cordon"
 	if i := slices.IndexFunc(s.findings, func(f finding.Finding) bool { return slices.Contains(f.Nodes, node.Name) }); i >= 0 {
-		steps = append(steps, finding.Read("The node had "+string(s.findings[i].Code)+" when the test began, and one address does not prove a cure",
+		steps = append(steps, finding.Read("The node had "+string(s.findings[i].Code)+
+			" when the test began, and one IP address does not prove that it is fixed",
 			text.Command("podberth diagnose %s", "node/"+node.Name)))
-		lift += ", once the cause is cleared"
+		lift += ", once the cause is fixed"
 	} else if allocation != verifyresult.NewAllocation {
-		lift += ", once 'podberth capacity' shows that the node can get more addresses"
+		lift += ", once 'podberth capacity' shows that the node can get more IP addresses"
 	}
 	if s.facts.HasFirstAid(node) {
 		steps = append(steps, finding.Cluster(lift, text.Command("podberth release %s", node.Name), finding.Nothing))

@@ -58,15 +58,15 @@ func newSurvey(network *cni.Network, diagnosis *diagnose.Diagnosis, repaired []s
 			note(node.Name, 2, "it has NetworkUnavailable")
 		}
 		if s.facts.HasFirstAid(node) {
-			note(node.Name, 2, "fix has cordoned it")
+			note(node.Name, 2, "podberth fix has cordoned it")
 		}
 	}
 	for _, node := range repaired {
-		note(node, 2, "fix has lately repaired it")
+		note(node, 2, "podberth fix repaired it recently")
 	}
 	for _, event := range s.Events {
 		if event.Reason == "FailedCreatePodSandBox" || event.Reason == "NetworkNotReady" {
-			note(event.Host, 1, "pods there have lately failed to get a network")
+			note(event.Host, 1, "pods on it recently failed to get a network")
 		}
 	}
 	return s
@@ -84,11 +84,13 @@ func (s *survey) obstacle(node *snapshot.Node, pods int) string {
 	case node.Ready().Status == corev1.ConditionUnknown:
 		return "the node has stopped reporting, so a pod there could neither start nor be removed"
 	case node.IsDeleting() || disruption.AnnouncesShutdown(node):
-		return "the node is going down"
+		return "the node is shutting down or being deleted"
 	case node.MaxPods() > 0 && running >= node.MaxPods():
-		return fmt.Sprintf("the node runs all %d pods that it may, and one more could preempt another", node.MaxPods())
+		return fmt.Sprintf("the node is at its limit of %d pods, so a test pod could preempt another pod",
+			node.MaxPods())
 	case node.MaxPods() > 0 && running+pods > node.MaxPods():
-		return fmt.Sprintf("the node runs %d of the %d pods that it may, and those could preempt another", running, node.MaxPods())
+		return fmt.Sprintf("the node runs %d pods and its limit is %d, so the test pods could preempt another pod",
+			running, node.MaxPods())
 	}
 	return ""
 }
@@ -139,7 +141,7 @@ func (s *survey) choose(options Options, result *recorder) (*snapshot.Node, erro
 	chosen := best(nodes, func(node *snapshot.Node) []int {
 		return []int{rank(s.obstacle(node, 1) != ""), -s.troubles[node.Name].weight, rank(s.facts.IsBeingEmptied(node)), s.warm(node).Value}
 	})
-	result.Chosen = cmp.Or(s.troubles[chosen.Name].why, "no node of the zone that can take a pod was failing")
+	result.Chosen = cmp.Or(s.troubles[chosen.Name].why, "none of the zone's nodes that can run a test pod was failing")
 	var others []finding.Step
 	for _, node := range nodes {
 		if node != chosen && s.troubles[node.Name].weight > 0 {

@@ -60,7 +60,8 @@ func (r *recorder) checkServiceRules(problem error) {
 	case len(untested) > 0:
 		r.skip(checkService, "on %s, %s", untested[0].From, untested[0].Detail)
 	default:
-		r.check(checkService, cni.Passed, "%s followed the replacement of a Service's endpoint", text.List(append([]string{r.Node}, r.PeerNodes...), 1+maxPeers))
+		r.check(checkService, cni.Passed, "%s reached a Service's new endpoint after the old one was replaced",
+			text.List(append([]string{r.Node}, r.PeerNodes...), 1+maxPeers))
 	}
 }
 
@@ -83,7 +84,8 @@ func (t *traffic) advise() {
 		}
 	}
 	if stale := failed(func(trial *trial) bool { return trial.Via != verifyresult.Direct }); stale != nil {
-		t.result.Next = append(t.result.Next, finding.Read("Find kube-proxy on "+stale.From+", or the agent that replaces it, and read its log; if it has no pod, look on the host",
+		t.result.Next = append(t.result.Next, finding.Read("Find kube-proxy on "+stale.From+
+			", or the agent that replaces it, and read its log. If it has no pod, look on the node itself",
 			text.Command("kubectl get pods -A --field-selector %s", "spec.nodeName="+stale.From)))
 	}
 }

@@ -79,7 +79,7 @@ func (r *run) start(ctx context.Context, p *probe, containers ...corev1.Containe
 		r.probes = append(r.probes, p)
 	}
 	if err != nil {
-		return fmt.Errorf("create the test Job in namespace %s (-n chooses another): %w", r.Namespace, err)
+		return fmt.Errorf("create the test Job in namespace %s (use -n to choose another): %w", r.Namespace, err)
 	}
 	p.uid = job.UID
 	return nil
@@ -115,7 +115,7 @@ func (r *run) await(ctx context.Context, holds func() bool) error {
 				return false, err
 			}
 			if isLast && p.pod == nil {
-				return false, errors.New("no pod was made for the test Job: check that kube-controller-manager runs")
+				return false, errors.New("no pod was created for the test Job: check that kube-controller-manager runs")
 			}
 		}
 		return holds() || isLast, nil
@@ -132,7 +132,8 @@ func (r *run) update(ctx context.Context, p *probe, pods []corev1.Pod) error {
 	}
 	p.containers = nil
 	if event := r.lastWarning(ctx, fields.Set{"involvedObject.uid": string(p.uid)}); event != nil && event.Reason == "FailedCreate" {
-		return fmt.Errorf("namespace %s does not admit the test pod (-n chooses another): %s", r.Namespace, event.Message)
+		return fmt.Errorf("namespace %s does not admit the test pod (use -n to choose another): %s", r.Namespace,
+			event.Message)
 	}
 	return nil
 }
@@ -150,7 +151,8 @@ func (r *run) lastWarning(ctx context.Context, about fields.Set) *corev1.Event {
 // describe says how far a pod that did not pass has come.
 func (r *run) describe(ctx context.Context, pod *snapshot.Pod) string {
 	if pod.Node == "" {
-		return "it was not scheduled: " + text.Shorten(cmp.Or(pod.Conditions.Get(string(corev1.PodScheduled)).Message, "the scheduler says nothing"), 200)
+		why := pod.Conditions.Get(string(corev1.PodScheduled)).Message
+		return "it was not scheduled: " + text.Shorten(cmp.Or(why, "the scheduler gave no reason"), 200)
 	}
 	if event := r.lastWarning(ctx, fields.Set{"involvedObject.uid": pod.UID}); event != nil && event.Reason != "FailedScheduling" {
 		return event.Reason + ": " + text.Shorten(event.Message, 300)

@@ -54,7 +54,8 @@ func (r *run) testTraffic(ctx context.Context, subject *probe, peers []*snapshot
 		r.result.PeerNode, r.result.PeerNodes = peers[0].Name, append(r.result.PeerNodes, peer.Name)
 	}
 	if obstacle := r.survey.obstacle(subject.node, podsOnSubject); obstacle != "" {
-		r.result.skip(checkConnectivity, "it takes %d pods on %s, but %s", podsOnSubject, subject.node.Name, obstacle)
+		r.result.skip(checkConnectivity, "the test needs %d pods on %s, but %s", podsOnSubject, subject.node.Name,
+			obstacle)
 		return nil
 	}
 	t := &traffic{run: r, subject: subject, successor: newProbe(subject.node)}
@@ -64,7 +65,8 @@ func (r *run) testTraffic(ctx context.Context, subject *probe, peers []*snapshot
 		return err
 	}
 	if !subject.serves() {
-		r.result.check(checkConnectivity, cni.Failed, "not tested, since the test pod does not serve (--image must be a BusyBox with wget, and httpd or nc): %s", r.describe(ctx, subject.pod))
+		r.result.check(checkConnectivity, cni.Failed, "not tested, since the test pod's HTTP server is not running "+
+			"(--image must be a BusyBox with wget, and httpd or nc): %s", r.describe(ctx, subject.pod))
 		return nil
 	}
 	if err := t.startLocalClient(ctx, remotes); err != nil {
@@ -191,7 +193,7 @@ func (t *traffic) testReplacement(ctx context.Context) error {
 			trial.skip("%v", t.serviceProblem)
 		}
 	}
-	t.Progress("Waiting for the nodes to follow a change of the Service's endpoint")
+	t.Progress("Waiting for the nodes to reach the Service's new endpoint")
 	return t.settle(ctx, t.successor, verifyresult.ThroughNewEndpoint)
 }
 

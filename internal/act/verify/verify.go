@@ -90,7 +90,8 @@ func Run(ctx context.Context, options Options, clock clock.PassiveClock) (*verif
 		return &r.result.Result, nil
 	}
 	for _, leftover := range r.result.Leftovers {
-		err = fmt.Errorf("%w\n%s may be left, and expires within %s", err, leftover, text.Duration(r.lifetime()+keptFor))
+		err = fmt.Errorf("%w\n%s may still exist; it is deleted automatically within %s", err, leftover,
+			text.Duration(r.lifetime()+keptFor))
 	}
 	return nil, err
 }
@@ -181,7 +182,7 @@ func (r *run) testAddress(ctx context.Context, node *snapshot.Node) (*probe, err
 	if r.Connectivity {
 		container = r.server(subject.name)
 	}
-	r.Progress("Waiting for a test pod on " + node.Name + " to get an address")
+	r.Progress("Waiting for a test pod on " + node.Name + " to get an IP address")
 	if err := r.start(ctx, subject, container); err != nil {
 		return nil, err
 	}
@@ -189,7 +190,7 @@ func (r *run) testAddress(ctx context.Context, node *snapshot.Node) (*probe, err
 		return nil, err
 	}
 	if !subject.hasAddress() {
-		r.result.check(checkAddress, cni.Failed, "none after %s; %s", r.Timeout, r.describe(ctx, subject.pod))
+		r.result.check(checkAddress, cni.Failed, "no IP address after %s; %s", r.Timeout, r.describe(ctx, subject.pod))
 		return subject, nil
 	}
 	seconds := r.clock.Since(subject.started).Round(100 * time.Millisecond).Seconds()

@@ -159,9 +159,9 @@ func TestASecondCommandFollowsAndTakesOver(t *testing.T) {
 	s := blockedSite(t, bareLab(t))
 	first := s.drain().Start(t)
 	s.awaitOutput(first, "blocked: budget "+s.ns+"/web can never allow an eviction")
-	wantText(t, s.drain("--timeout=1s").Expect(t, 1).Stderr, "while another command drains it")
+	wantText(t, s.drain("--timeout=1s").Expect(t, 1).Stderr, "while another podberth command was draining")
 	second := s.drain().Start(t)
-	s.awaitOutput(second, "following another command")
+	s.awaitOutput(second, "another command is running this drain")
 	if first.Exited() {
 		t.Fatal("a follower's timeout ended the first command's drain")
 	}
@@ -184,7 +184,7 @@ func TestCtrlCSaysWhoCarriesOn(t *testing.T) {
 		}
 		s.scale("web", 2)
 		if hasController {
-			wantText(t, said, "The controller carries on")
+			wantText(t, said, "The controller continues the drain")
 			s.awaitCondition(s.node, "Drained")
 		} else {
 			wantText(t, said, "run the same command")

@@ -39,7 +39,7 @@ func TestTiersLatePodsAndVolumes(t *testing.T) {
 		late, tolerating := lab.Pod(s.ns, "late", lab.BoundTo(s.node)), lab.Pod(s.ns, "debug", lab.BoundTo(s.node), toleratingAll)
 		l.Create(t, late, tolerating)
 		s.awaitOutput(running, "pod/late evicted")
-		s.awaitOutput(running, "debug staying: it landed after the cordon")
+		s.awaitOutput(running, "debug staying: it tolerates the cordon, and arrived after")
 
 		l.Kubectl("uncordon", s.node).Expect(t, 0)
 		wantText(t, s.awaitEvent(s.node, "CordonRestored"), "podberth release "+s.node)
@@ -88,7 +88,8 @@ func TestReleaseUndoesOnlyWhatWeDid(t *testing.T) {
 		l.Kubectl("cordon", s.node).Expect(t, 0)
 		wantAnothersCordon()
 
-		if said := s.drain().Expect(t, 0).Stderr; strings.Contains(said, "kubectl uncordon leaves the node conditions behind") == hasController {
+		if said := s.drain().Expect(t, 0).Stderr; strings.Contains(said,
+			"kubectl uncordon would not remove the node conditions") == hasController {
 			t.Errorf("only a drain without a controller warns of kubectl uncordon, got: %s", said)
 		}
 		l.Kubectl("uncordon", s.node).Expect(t, 0)
@@ -102,7 +103,7 @@ func TestReleaseUndoesOnlyWhatWeDid(t *testing.T) {
 
 		s.drain("--name", s.ns+"-disk").Expect(t, 0)
 		s.drain().Expect(t, 0)
-		wantText(t, l.Podberth("release", s.node).Expect(t, 0).Stdout, "still held by "+s.ns+"-disk")
+		wantText(t, l.Podberth("release", s.node).Expect(t, 0).Stdout, "still under maintenance "+s.ns+"-disk")
 		s.wantDrained(s.node)
 		l.Podberth("release", "--maintenance", s.ns+"-disk").Expect(t, 0)
 		s.wantRestored(s.node)
@@ -203,10 +204,11 @@ func TestRoomWithoutAddressesIsNoRoom(t *testing.T) {
 	l.Create(t, lab.DaemonSet(s.ns, "kube-flannel-ds", s.inPool(func(template *corev1.PodTemplateSpec) { template.Spec.HostNetwork = true })...))
 	l.ReadyPods(t, s.ns, "kube-flannel-ds", 2)
 	dryRun := s.drain("--dry-run", "--ignore-daemonsets", "--pod-selector=app=web")
-	wantText(t, dryRun.Expect(t, 1).Stdout, "cannot finish: a displaced pod would find room on another node, but no address")
+	wantText(t, dryRun.Expect(t, 1).Stdout,
+		"cannot finish: a replacement pod would have room on another node, but no address")
 
 	s.deploy("cluster-autoscaler", 1)
-	wantText(t, dryRun.Expect(t, 0).Stdout, "new node from the autoscaler would get addresses is unknown")
+	wantText(t, dryRun.Expect(t, 0).Stdout, "cannot tell whether a new node from the autoscaler would get IP addresses")
 }
 
 func TestWaitForCapacity(t *testing.T) {
@@ -261,7 +263,7 @@ func TestBadInputChangesNothing(t *testing.T) {
 		{[]string{"drain", s.node, "-l", "a=b"}, "not both"},
 		{[]string{"drain", s.node, "--pod-selector", "a in b"}, "--pod-selector"},
 		{[]string{"drain", s.node, "--dry-run=yes"}, "none, client or server"},
-		{[]string{"drain", s.node, "--surge", "--disable-eviction"}, "drop one"},
+		{[]string{"drain", s.node, "--surge", "--disable-eviction"}, "remove one of them"},
 		{[]string{"drain", s.node, "--allow-downtime", "a/b"}, "add --surge"},
 		{[]string{"drain", s.node, "--max-parallel", "0"}, "1 or more"},
 		{[]string{"release"}, "name a node"},

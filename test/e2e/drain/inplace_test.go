@@ -34,7 +34,7 @@ func newPool(t *testing.T, l *lab.Lab) *pool {
 	p.nodes = []string{p.node, p.addNode("b"), p.addNode("c")}
 	p.deploy("web", 3)
 	cordoned := map[string]bool{}
-	observe(t, l, &corev1.NodeList{}, func(node *corev1.Node, event watch.EventType) {
+	lab.Observe(t, l, &corev1.NodeList{}, func(node *corev1.Node, event watch.EventType) {
 		if delete(cordoned, node.Name); node.Spec.Unschedulable && event != watch.Deleted {
 			cordoned[node.Name] = true
 		}
@@ -112,7 +112,7 @@ func TestThenStopsAtAFailureAndResumes(t *testing.T) {
 		must(t, os.WriteFile(filepath.Join(p.dir, "mended"), nil, 0o600))
 		killed := p.patch("exec >/dev/null 2>&1; " + script).Start(t)
 		lab.Until(t, "the command for the last node", func() bool { return p.ran() == "abbc" })
-		wantText(t, p.patch(script).Expect(t, 2).Stderr, "another podberth drain is at work on node "+p.nodes[2])
+		wantText(t, p.patch(script).Expect(t, 2).Stderr, "another podberth drain is working on node "+p.nodes[2])
 		killed.Kill()
 		must(t, os.WriteFile(filepath.Join(p.dir, "go"), nil, 0o600))
 		wantText(t, p.patch(script).Expect(t, 0).Stderr,
@@ -131,12 +131,12 @@ func TestThenWaitsForTheReboot(t *testing.T) {
 
 	running := p.patch("true", "--wait-for-reboot").Start(t)
 	for i, name := range p.nodes {
-		p.awaitOutput(running, "node/"+name+": waiting for the node to be back")
+		p.awaitOutput(running, "node/"+name+": waiting for the node to be Ready again")
 		if i == 1 { // The command has succeeded, so the next run only waits.
 			running.Interrupt(t)
 			wantExit(t, running, 1)
 			running = p.patch("true", "--wait-for-reboot").Start(t)
-			p.awaitOutput(running, "node/"+name+": waiting for the node to be back")
+			p.awaitOutput(running, "node/"+name+": waiting for the node to be Ready again")
 		}
 		node := p.getNode(name)
 		p.UpdateStatus(t, node, func() { node.Status.NodeInfo.BootID = "next" })

@@ -193,10 +193,19 @@ func TestKubectlsRightsAreEnough(t *testing.T) {
 		lab.Allow([]string{"get", "list", "patch"}, "", "nodes"), lab.Allow([]string{"get", "list"}, "", "pods"),
 		lab.Allow([]string{"create"}, "", "pods/eviction"), lab.Allow([]string{"get"}, "apps", "daemonsets"))
 
+	const caveat = "permission to list PodDisruptionBudgets"
+	s.Kubectl("cordon", s.node).Expect(t, 0)
+	wantText(t, user.Podberth("status", s.node).Expect(t, 0).Stdout, caveat)
+	s.Kubectl("uncordon", s.node).Expect(t, 0)
+
 	result := user.Podberth("drain", s.node).Expect(t, 0)
-	wantText(t, result.Stderr, "no PodDisruptionBudget could be read", "conditions are not published")
+	wantText(t, result.Stderr, "PodDisruptionBudgets, ValidatingWebhookConfigurations and "+
+		"MutatingWebhookConfigurations could not be read", "conditions are not published")
 	if left := s.podsOn(s.node); len(left) > 0 {
 		t.Errorf("%d pods are left", len(left))
+	}
+	if shown := user.Podberth("status", s.node).Expect(t, 0).Stdout; strings.Contains(shown, caveat) {
+		t.Errorf("want no word of PDBs once no pod is left, got %s", shown)
 	}
 	user.Podberth("release", s.node).Expect(t, 0)
 	s.wantRestored(s.node)

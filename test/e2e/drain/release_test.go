@@ -60,7 +60,8 @@ func TestAReleaseIsFinalBeforeAnyControllerHasActed(t *testing.T) {
 		named.apply("m", "{nodeNames: ["+named.node+"]}"),
 		limited.apply("m", "{nodeNames: ["+limited.node+"]}"),
 	}
-	wantText(t, blind.Podberth("release", limited.node).Expect(t, 1).Stderr, "you may not list NodeMaintenances")
+	wantText(t, blind.Podberth("release", limited.node).Expect(t, 1).Stderr,
+		"you lack permission to list NodeMaintenances")
 	wantText(t, l.Podberth("release", ordered.node).Expect(t, 0).Stdout, "released from drain-"+ordered.node)
 	l.Podberth("release", again.node).Expect(t, 0)
 	l.Podberth("release", "-l", "pool="+selected.ns).Expect(t, 0)

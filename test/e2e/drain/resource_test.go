@@ -82,7 +82,7 @@ func TestStagesOfANodeMaintenance(t *testing.T) {
 	}
 	s.apply("m", spec("stage: Cordon"))
 	s.awaitCondition(s.node, "MaintenanceInProgress")
-	stop := observe(t, l, &corev1.NodeList{}, func(node *corev1.Node, _ watch.EventType) {
+	stop := lab.Observe(t, l, &corev1.NodeList{}, func(node *corev1.Node, _ watch.EventType) {
 		if !node.Spec.Unschedulable {
 			t.Error("the cordon was lifted between two stages")
 		}
@@ -201,7 +201,7 @@ func TestTwoMaintenancesOnOneNode(t *testing.T) {
 	if !s.lives(&db) {
 		t.Fatal("a second maintenance broke the first one's promise")
 	}
-	wantText(t, l.Podberth("release", s.node).Expect(t, 1).Stdout, "still held by", "--maintenance NAME")
+	wantText(t, l.Podberth("release", s.node).Expect(t, 1).Stdout, "still under maintenance", "--maintenance NAME")
 	s.remove(careful)
 	s.awaitPhases(blunt, api.PhaseDrained)
 	s.wantDrained(s.node)
@@ -224,7 +224,7 @@ func TestFiftyNodes(t *testing.T) {
 
 		draining, ready := map[string]bool{}, map[string]bool{}
 		var most, drained atomic.Int32
-		stopNodes := observe(t, l, &corev1.NodeList{}, func(node *corev1.Node, _ watch.EventType) {
+		stopNodes := lab.Observe(t, l, &corev1.NodeList{}, func(node *corev1.Node, _ watch.EventType) {
 			record := node.Annotations[disruption.RecordAnnotation]
 			if delete(draining, node.Name); strings.Contains(record, `"phase":"Draining"`) {
 				draining[node.Name] = true
@@ -234,7 +234,7 @@ func TestFiftyNodes(t *testing.T) {
 			}
 		}, client.MatchingLabels{"old": s.ns})
 		isWhole := false
-		stopPods := observe(t, l, &corev1.PodList{}, func(pod *corev1.Pod, event watch.EventType) {
+		stopPods := lab.Observe(t, l, &corev1.PodList{}, func(pod *corev1.Pod, event watch.EventType) {
 			if delete(ready, pod.Name); event != watch.Deleted && pod.DeletionTimestamp == nil && lab.IsReady(pod) {
 				ready[pod.Name] = true
 			}
@@ -332,8 +332,8 @@ func TestAReusedNameReleasesNoNode(t *testing.T) {
 		s.drain("--name", s.ns).Expect(t, 0)
 		if again := l.Podberth("drain", second, "--name", s.ns); hasController {
 			said := again.Expect(t, 2).Stderr
-			wantText(t, said, "also holds "+s.node)
-			if strings.Contains(said, "carry on") || s.getNode(second).Spec.Unschedulable {
+			wantText(t, said, "also includes "+s.node)
+			if strings.Contains(said, "to continue") || s.getNode(second).Spec.Unschedulable {
 				t.Errorf("a refused drain was begun: %s", said)
 			}
 		} else {

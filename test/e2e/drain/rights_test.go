@@ -82,7 +82,8 @@ func TestAUserWhoMayNotCreateAMaintenanceUsesTheirOwnRights(t *testing.T) {
 	l := controlledLab(t)
 	s := blockedSite(t, l)
 	pod, viewer := s.podsOn(s.node)[0], s.nodePatcher(false)
-	wantText(t, viewer.Podberth("drain", s.node, "--disable-eviction").Expect(t, 1).Stderr, "with your own rights", "forbidden")
+	wantText(t, viewer.Podberth("drain", s.node, "--disable-eviction").Expect(t, 1).Stderr, "with your own permissions",
+		"forbidden")
 	if !s.lives(&pod) {
 		t.Fatal("the controller deleted a pod for a user who may not")
 	}

@@ -20,7 +20,7 @@ func TestBadInput(t *testing.T) {
 		"fix --yes --only=":                 "--only needs a code",
 		"fix web":                           "svc/NAME",
 		"fix node/absent":                   "absent",
-		"fix -n a svc/b/web":                "leave out one",
+		"fix -n a svc/b/web":                "give the namespace only once",
 		"fix --timeout=0":                   "--timeout",
 		"verify":                            "--zone ZONE or --node NAME",
 		"verify --zone a --node b":          "either",

@@ -165,7 +165,8 @@ func TestTenantRepairsItsOwnService(t *testing.T) {
 	tenant := s.User(t, lab.UniqueName("tenant"), s.ns)
 	s.Grant(t, tenant, s.ns, lab.Allow(lab.Read, "", "pods", "events", "services", "endpoints"), lab.Allow(lab.Read, "discovery.k8s.io", "endpointslices"),
 		lab.Allow([]string{"patch"}, "", "services"))
-	expectText(t, tenant.Podberth("fix", "--yes").Expect(t, 0), "? gap", "no Event was left", "fixed: stale-endpoint")
+	expectText(t, tenant.Podberth("fix", "--yes").Expect(t, 0), "? gap", "the Event could not be recorded",
+		"fixed: stale-endpoint")
 	tenant.Podberth("fix", "--yes").Expect(t, 3)
 	expectText(t, tenant.Podberth("verify", "--node", "any").Expect(t, 2), "without the list of nodes.", "allowed")
 }
@@ -222,7 +223,8 @@ func TestEndpointsAreDeleted(t *testing.T) {
 		t.Parallel()
 		s, endpoints := wrongEndpoints(t, false)
 		s.proxy.Inject(request(http.MethodPost, "/endpoints"), lab.Always, lab.Refuse(http.StatusForbidden))
-		s.fix(1, "svc/web", "--yes", "--timeout=2s").steps("nudge-service ineffective", "delete-endpoints refused").refuses("delete-endpoints", "put back")
+		s.fix(1, "svc/web", "--yes", "--timeout=2s").steps("nudge-service ineffective",
+			"delete-endpoints refused").refuses("delete-endpoints", "permission to restore")
 		if !s.stands(endpoints) {
 			t.Error("the Endpoints were deleted")
 		}
@@ -311,11 +313,11 @@ func TestReadyPodOnADeadNode(t *testing.T) {
 	optIn := []string{"svc/web", "--only=stale-endpoint", "--yes", "--mark-unready"}
 
 	renew(time.Now().Add(time.Hour))
-	s.fix(1, optIn...).steps().refuses("mark-pod-unready", "may be alive")
+	s.fix(1, optIn...).steps().refuses("mark-pod-unready", "may still be running")
 	renew(minutesAgo(10).Time)
 	s.fix(1, "svc/web", "--yes").steps().refuses("mark-pod-unready", "--mark-unready")
 	s.silence(neighbour)
-	s.fix(1, optIn...).steps().refuses("mark-pod-unready", "2 of 3 nodes are silent")
+	s.fix(1, optIn...).steps().refuses("mark-pod-unready", "2 of 3 nodes are not reporting")
 	s.expectNoWrites()
 
 	s.UpdateStatus(t, neighbour, func() { neighbour.Status.Conditions[0].Status = corev1.ConditionTrue })

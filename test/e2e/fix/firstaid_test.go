@@ -47,7 +47,8 @@ func TestFirstAidWaitsForRoom(t *testing.T) {
 	stuck := s.strand(full, "web", 2, rangeFull, lab.Requests(corev1.ResourceCPU, "2"))
 	target := "node/" + full.Name
 
-	s.fix(1, target, "--yes").steps().refuses("cordon-node", "no other node").refuses("recreate-pod", "could land there again")
+	s.fix(1, target, "--yes").steps().refuses("cordon-node", "no other node").refuses("recreate-pod",
+		"could be scheduled there again")
 	s.node("small", lab.Offers(corev1.ResourceCPU, "3"))
 	s.agents(agentName, 2)
 	s.fix(1, target, "--yes").steps().refuses("cordon-node", "no room on any other node")
@@ -159,7 +160,8 @@ func TestPodsThatAreNotRecreated(t *testing.T) {
 
 	r := s.fix(1, "node/"+full.Name, "--yes").steps("cordon-node done", "recreate-pod done").states("pool-exhausted not-fixed")
 	for _, why := range []string{
-		"no controller", "its Job", "another version", "names the node", "asks not to be evicted", "responders", "tolerates the cordon", "budget", "emptyDir", "cannot create pods",
+		"no controller", "its Job", "a different revision", "sets nodeName", "not to evict it", "responders",
+		"tolerates the cordon", "budget", "emptyDir", "cannot create pods",
 	} {
 		r.refuses("recreate-pod", why)
 	}

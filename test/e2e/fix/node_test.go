@@ -59,7 +59,7 @@ func TestAgentThatDoesNotComeBackStopsTheRest(t *testing.T) {
 	}))
 	s.fix(1, "--yes", "--timeout=1s").steps("restart-agent failed", "restart-agent not-run").states("cni-agent-down not-fixed", "cni-agent-down not-fixed")
 
-	s.fix(1, "node/"+b.Name, "--yes").steps().refuses("restart-agent", "has a change pending")
+	s.fix(1, "node/"+b.Name, "--yes").steps().refuses("restart-agent", "has a pending update")
 	if !s.stands(second) {
 		t.Error("the second agent was restarted")
 	}
@@ -99,7 +99,7 @@ func TestReadyAgentIsNotRestartedPastItsBudget(t *testing.T) {
 		lab.Until(t, "the budget's status", func() bool { return reread(s, budget).Status.ObservedGeneration > 0 })
 	}))
 	s.fix(1, target, "--yes", "--timeout=1s").steps("restart-agent refused").refuses("restart-agent", "disruption budget")
-	s.fix(1, target, "--yes").steps().refuses("restart-agent", "it is Ready just now")
+	s.fix(1, target, "--yes").steps().refuses("restart-agent", "it is Ready at the moment")
 	if !s.stands(agent) {
 		t.Error("the agent was removed past its budget")
 	}
@@ -123,7 +123,8 @@ func TestConditionThatOutlastsARestartIsNotOverlooked(t *testing.T) {
 
 	s.UpdateStatus(t, node, func() { node.Status.Conditions = node.Status.Conditions[:1] })
 	lab.Until(t, "the taint to go", func() bool { return !hasTaint(reread(s, node), corev1.TaintNodeNetworkUnavailable) })
-	expectText(t, s.verify("--zone", s.ns).Expect(t, 0), node.Name+" in "+s.ns+" gave", "because fix has lately repaired it")
+	expectText(t, s.verify("--zone", s.ns).Expect(t, 0), node.Name+" in "+s.ns+" gave",
+		"because podberth fix repaired it recently")
 }
 
 func TestNetworkCondition(t *testing.T) {

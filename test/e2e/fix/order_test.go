@@ -85,10 +85,10 @@ func TestPodIsVettedAgainJustBeforeItGoes(t *testing.T) {
 		}, "no other node"},
 		"the cordon is lifted": {2, func(s setting) {
 			s.Update(s.t, s.node, func() { s.node.Spec.Unschedulable = false })
-		}, "could land there again"},
+		}, "could be scheduled there again"},
 		"the pod asks to stay": {2, func(s setting) {
 			s.Update(s.t, s.last, func() { s.last.Annotations["karpenter.sh/do-not-disrupt"] = "true" })
-		}, "asks not to be evicted"},
+		}, "not to evict it"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

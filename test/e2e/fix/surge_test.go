@@ -88,5 +88,5 @@ func TestRollBackStopsWhenAnEvictionResumesTheSurge(t *testing.T) {
 		}
 	}))
 	parse(t, s.proxy.Podberth("fix", "-n", s.ns, "--only=surge-abandoned", "--yes", "--timeout=5s", "-o", "json").Run(t)).
-		steps("roll-back-surge refused").refuses("roll-back-surge", "at work on it again")
+		steps("roll-back-surge refused").refuses("roll-back-surge", "working on this pod again")
 }

@@ -108,7 +108,7 @@ func TestATaintNeverFeedsAnAutoscaler(t *testing.T) {
 	s.until("the autoscaler", func() bool { return s.added == 1 })
 	s.podsOn(lab.Node(s.ns+"-leaky-new-1"), "web", 1)
 	s.node("roomy-2", lab.Offers(corev1.ResourceCPU, "4"))
-	s.untilSaid("further nodes would probably not help")
+	s.untilSaid("more nodes would probably not help")
 	if s.added != 1 || s.isTainted(lab.Node(s.ns+"-leaky-new-1")) {
 		t.Errorf("the autoscaler added %d nodes, or its node was tainted", s.added)
 	}

@@ -126,7 +126,8 @@ func TestVerifyPrefersTheFailingNodeAndDiagnosesIt(t *testing.T) {
 	running := s.verify("--zone", s.ns, "--timeout=8s").Start(t)
 	s.starve(s.awaitTestPod(broken), agentAbsent)
 	result := running.Wait(t)
-	expectText(t, result, broken.Name+" in "+s.ns+" failed", "because it has cni-agent-down", "none after 8s", "✗ cni-agent-down")
+	expectText(t, result, broken.Name+" in "+s.ns+" failed", "because it has cni-agent-down", "no IP address after 8s",
+		"✗ cni-agent-down")
 	if result.ExitCode != 1 || !s.isClean() {
 		t.Errorf("clean: %t, after %s", s.isClean(), result)
 	}

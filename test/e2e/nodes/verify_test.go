@@ -33,7 +33,8 @@ func expectConnectivity(t *testing.T, as lab.Identity, exitCode int, unwanted st
 
 func TestConnectivityPassesOnAHealthyCluster(t *testing.T) {
 	expectConnectivity(t, nodelab.Shared(t).Identity, 0, "unknown",
-		"both directions between node-1 and its peers node-2 and node-3", "node-1, node-2 and node-3 followed")
+		"both directions between node-1 and its peers node-2 and node-3",
+		"node-1, node-2 and node-3 reached a Service's new endpoint")
 }
 
 // D3.

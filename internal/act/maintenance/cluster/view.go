@@ -64,7 +64,7 @@ func (v *View) OpenNodes(ctx context.Context) (err error) {
 	if v.nodes == nil {
 		v.nodes, err = Follow(ctx, v, v.Watching.Kube.CoreV1().Nodes(), "", &corev1.Node{}, extract.Node)
 	}
-	return Wrap(err, "follow the nodes")
+	return Wrap(err, "watch the nodes")
 }
 
 // Open starts those watches of nodes and NodeMaintenances that are missing.
@@ -79,7 +79,7 @@ func (v *View) Open(ctx context.Context) (err error) {
 	if IsUnavailable(err) {
 		return nil
 	}
-	return Wrap(err, "follow the NodeMaintenances")
+	return Wrap(err, "watch the NodeMaintenances")
 }
 
 // IsOpen reports that the nodes are being watched.
@@ -236,7 +236,7 @@ func (ws *watches[F]) read(key string, now time.Time, start func() (*Watch[F], e
 	if err != nil && ws.open[key] == lazy {
 		delete(ws.open, key)
 	}
-	return watch.All(), Wrap(err, "follow pods and their budgets")
+	return watch.All(), Wrap(err, "watch pods and their PDBs")
 }
 
 func (ws *watches[F]) closeIdle(now time.Time) {

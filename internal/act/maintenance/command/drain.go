@@ -100,7 +100,7 @@ func (d *drain) turn(ctx context.Context) (done bool, err error) {
 	err = cmp.Or(err, d.BackOff(ctx, lookErr))
 	// Whoever works on a node enforces the timeout, but a controller may be alive and yet unable to.
 	if !done && d.isHandedOver() && plan.IsPast(d.order.Plan, d.movedAt.Add(controllerLeeway), d.Clock.Now()) {
-		d.giveUp("while the controller did nothing: its log says why")
+		d.giveUp("because the controller made no progress: see the controller's log")
 		return true, nil
 	}
 	return done && err == nil, err
@@ -121,7 +121,7 @@ func (d *drain) follow(ctx context.Context) (isFollowing, done bool, err error) 
 	}
 	done, err = d.look(ctx)
 	if !done && isFollowing && plan.IsPast(d.order.Plan, d.began.Add(-time.Second), d.Clock.Now()) {
-		d.giveUp("while another command drains it")
+		d.giveUp("while another podberth command was draining the node")
 		return true, true, nil
 	}
 	return isFollowing || done || err != nil, done, err
@@ -148,14 +148,15 @@ func (d *drain) notices() (notices []string) {
 	})
 	if d.isHandedOver() && d.Clock.Since(d.movedAt) > controllerLeeway/3 && isPending {
 		notices = append(notices,
-			"a controller is running, but has not begun NodeMaintenance "+d.order.Name+": its log says why")
+			"the controller is running, but has not started NodeMaintenance "+d.order.Name+": see its log")
 	}
 	if d.Role.HasController && d.isSubmitted && d.resource == nil {
-		notices = append(notices, "this drain is not a NodeMaintenance, so it runs here with your own rights, "+
-			"and the controller will not carry it on")
+		notices = append(notices, "this drain is not a NodeMaintenance, so it runs here with your own permissions. "+
+			"If this command stops, the controller will not continue the drain")
 	}
 	if d.AreConditionsDenied() {
-		notices = append(notices, "node conditions are not published, because you may not patch nodes/status")
+		notices = append(notices,
+			"node conditions are not published, because you lack permission to patch nodes/status")
 	}
 	return notices
 }

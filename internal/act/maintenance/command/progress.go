@@ -111,7 +111,7 @@ func (d *drain) lookAt(ctx context.Context, shown *result.DrainNode, n *state.No
 	}
 	if d.isReplanned(n) && d.Clock.Since(d.drivenAt) > disruption.ClaimLifetime {
 		shown.Phase, shown.Message = api.PhaseStopped,
-			"someone else changed the options of its drain, and is not driving it"
+			"someone else changed the options of this drain, and their command is no longer running it"
 	}
 	return err
 }

@@ -106,7 +106,7 @@ func (l *loop) awaitRelease(ctx context.Context, outcome *result.Release) (bool,
 		return false, nil
 	} else if apierrors.IsForbidden(err) {
 		err = fmt.Errorf("%w\nThe release is recorded on the nodes, but is not finished. "+
-			"Someone with that right can run it again", err)
+			"Ask someone with that permission to run the same command", err)
 	}
 	return err == nil, err
 }

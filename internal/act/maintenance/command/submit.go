@@ -58,7 +58,7 @@ func (d *drain) enrol(n *state.Node, place int, wanted api.Plan) error {
 	if hold := n.Stored.Hold(d.order.Name); hold != nil {
 		if hold.ResourceUID != "" {
 			return apierrors.NewBadRequest(fmt.Sprintf(
-				"node %s is under NodeMaintenance %s, which you may not change: pass another --name", n.Name,
+				"node %s is under NodeMaintenance %s, which you lack permission to change: pass another --name", n.Name,
 				hold.Name))
 		} else if err := d.keepsPromise(hold.Plan); err != nil && hold.IsResumable() {
 			return err
@@ -76,8 +76,8 @@ func (d *drain) enrol(n *state.Node, place int, wanted api.Plan) error {
 // keepsPromise refuses an order that would drop a --surge which began after the order was checked.
 func (d *drain) keepsPromise(unfinished api.Plan) error {
 	if unfinished.Drain.Surge && !d.order.Plan.Drain.Surge && !d.order.DropsSurge {
-		return refuse("someone has just given maintenance %s --surge: "+
-			"run this command again to keep that, or add --surge=false", d.order.Name)
+		return refuse("someone has just added --surge to maintenance %s: run this command again to keep --surge, "+
+			"or add --surge=false to turn it off", d.order.Name)
 	}
 	return nil
 }
@@ -107,7 +107,8 @@ func (d *drain) submitResource(ctx context.Context, wanted api.Plan) (*api.NodeM
 		resource.Spec = spec
 		resource, err = d.Maintenances.Update(ctx, resource, metav1.UpdateOptions{FieldValidation: validation})
 		if apierrors.IsForbidden(err) {
-			err = refuse("NodeMaintenance %s exists, and you may not change it: pass another --name", d.order.Name)
+			err = refuse("NodeMaintenance %s exists, and you lack permission to change it: pass another --name",
+				d.order.Name)
 		}
 		return resource, err
 	}
@@ -130,11 +131,13 @@ func (d *drain) mayReplace(resource *api.NodeMaintenance) error {
 	}
 	switch {
 	case resource.Labels[state.SourceLabel] == "":
-		return refuse("NodeMaintenance %s was not made by podberth drain: pass another --name, or change it with: %s",
+		return refuse(
+			"NodeMaintenance %s was not created by podberth drain: pass another --name, or change it with: %s",
 			resource.Name, text.Command("kubectl edit nodemaintenance %s", resource.Name))
 	case len(leftOut) > 0:
-		return refuse("maintenance %s also holds %s, which this drain leaves out and would release: "+
-			"include or release what it holds, or pass another --name", resource.Name, text.List(leftOut, 5))
+		return refuse("maintenance %s also includes %s, which this drain leaves out and would release: list every "+
+			"node of the maintenance, release the others first, or pass another --name", resource.Name,
+			text.List(leftOut, 5))
 	case isUnfinished:
 		return d.keepsPromise(resource.Spec.Plan)
 	}

@@ -64,7 +64,7 @@ func CheckThen(ctx context.Context, c *cluster.Cluster, order plan.Order) error 
 		hold := n.Stored.Hold(order.Name)
 		if hold != nil && (claims.IsLive(n.Claim, c.Clock.Now()) ||
 			hold.Then != nil && claims.IsLive(&hold.Then.Claim, c.Clock.Now())) {
-			return fmt.Errorf("another podberth drain is at work on node %s: let it finish, "+
+			return fmt.Errorf("another podberth drain is working on node %s: let it finish, "+
 				"or try again %s after it has stopped", n.Name, disruption.ClaimLifetime)
 		}
 	}
@@ -72,7 +72,7 @@ func CheckThen(ctx context.Context, c *cluster.Cluster, order plan.Order) error 
 		return nil
 	}
 	_, err := leaseRenewal(ctx, c, order.Nodes[0].Name)
-	return cluster.Wrap(err, "--then must read the nodes' Leases to see that they are back")
+	return cluster.Wrap(err, "--then must read the nodes' Leases to see when each node is up again")
 }
 
 // leaseRenewal is by the node's own clock, and zero for a node that has no Lease.

@@ -69,11 +69,11 @@ func (d *drain) claimThen(ctx context.Context, node *corev1.Node) (progress disr
 		hold := n.Record.Hold(d.order.Name)
 		switch {
 		case hold == nil || hold.IsReleased() || !n.Unschedulable:
-			return errors.New("someone put it back in service before your command ran")
+			return errors.New("someone released or uncordoned it before your command ran")
 		case hold.Phase != api.PhaseDrained:
-			return errors.New("a pod landed on it before your command ran")
+			return errors.New("a new pod arrived on it before your command ran")
 		case hold.Then != nil && claims.IsLive(&hold.Then.Claim, d.Clock.Now()):
-			return errors.New("another podberth drain is running its command for it")
+			return errors.New("another podberth drain is already running a --then command for it")
 		case hold.Then == nil || !hold.Then.Succeeded:
 			hold.Then = &disruption.ThenProgress{BootID: n.BootID}
 		}

@@ -120,7 +120,7 @@ func (d Drain) Decide() (NodeAction, []Decision) {
 		case action != EvictPods:
 			decision.IsDeferred = true
 		case hasOrdinary && disruption.IsCritical(p.Pod) && !p.IsDeleting() && !isFiled:
-			decision.IsDeferred, decision.WaitsFor = true, "it is critical, and goes after the ordinary pods"
+			decision.IsDeferred, decision.WaitsFor = true, "it is a critical pod, so it is evicted after the other pods"
 		}
 		decisions[i] = decision
 	}
@@ -160,7 +160,7 @@ func (d Drain) await(decision *Decision) {
 	}
 	decision.State = api.PodBlocked
 	if finalizers := p.Object.Finalizers; len(finalizers) > 0 {
-		decision.Message = "it is past its grace period, and finalizer " + finalizers[0] + " keeps it"
+		decision.Message = "it is past its grace period, and finalizer " + finalizers[0] + " blocks its deletion"
 		return
 	}
 	decision.Message = "it is past its grace period, and its kubelet has not confirmed that it stopped"
@@ -187,7 +187,7 @@ func (d Drain) actionOn(p *Pod, surges bool) PodAction {
 }
 
 // JobNotAllowed is the ResponderObstacle of a pod with a migration Job, where Jobs may not run.
-const JobNotAllowed = "a migration Job must run first, and this command may not create it"
+const JobNotAllowed = "a migration Job must run first, and this command is not allowed to create it"
 
 func (d Drain) responderObstacle(p *Pod, surges bool) string {
 	responders, invalid := protocol.Responders(p.Object)
@@ -215,13 +215,13 @@ func (d Drain) forecast(decision Decision) (api.PodState, string) {
 	case decision.ResponderObstacle != "":
 		return api.PodHeld, decision.ResponderObstacle
 	case disruption.SurgedFrom(p.Pod) != "" && (decision.Surge || d.Evictor == OtherTool):
-		return api.PodSurging, "it serves until its replacement is Ready"
+		return api.PodSurging, "it keeps running until its replacement is Ready"
 	case decision.Surge, asksToSurge && x.CannotSurge == "" && x.Verdict.Obstacle != disruption.Overlap:
 		return api.PodSurging, "its replacement will be started first"
 	case !x.Verdict.Allowed() && !d.Hold.Plan.Drain.DisableEviction:
 		return api.PodBlocked, Explain(x.Verdict, "")
 	case d.Evictor == OtherTool && x.DoNotDisrupt != "":
-		return api.PodHeld, "it carries " + x.DoNotDisrupt + ", which some drainers honour"
+		return api.PodHeld, "it is marked " + x.DoNotDisrupt + ", so some tools will not evict it"
 	}
 	return api.PodEvicting, ""
 }

@@ -55,7 +55,7 @@ func (r Role) GiveWay(n *state.Node, now time.Time) {
 func waitBehind(hold *state.Hold, first string, now time.Time) {
 	if isOverdue(hold, now) {
 		state.SetPhase(hold, api.PhaseStopped, now)
-		hold.Message = "timed out behind maintenance " + first
+		hold.Message = "timed out while waiting for maintenance " + first
 	} else {
 		hold.Message, hold.Pods = "maintenance "+first+" drains this node first", nil
 	}
@@ -87,7 +87,7 @@ func (o *Outcome) Judge(action NodeAction, hold *state.Hold, now time.Time) {
 	givesUp, left := hold.Plan.FailurePolicy == api.FailureContinue, text.Count(int(o.Left), "pod")
 	switch stuck := state.FirstStuck(o.Pods); {
 	case action == RefuseNode:
-		o.Message = text.Count(int(o.refused), "pod") + " may not be deleted, so nothing was evicted"
+		o.Message = text.Count(int(o.refused), "pod") + " cannot be deleted with these options, so nothing was evicted"
 		if givesUp {
 			o.End = api.PhaseStopped
 		}

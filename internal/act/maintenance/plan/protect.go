@@ -125,16 +125,16 @@ func (d Drain) Protect(p *Pod) Protection {
 }
 
 func whyHeld(p *Pod, x Exposure) string {
-	letGo := text.Command("--allow-downtime %s", p.String()) + " lets it go"
+	letGo := "to evict it anyway, pass " + text.Command("--allow-downtime %s", p.String())
 	switch {
 	case x.DoNotDisrupt != "" && !x.MayGoDown:
-		return "it carries " + x.DoNotDisrupt + "; " + letGo
+		return "it is marked " + x.DoNotDisrupt + "; " + letGo
 	case !x.wantsSurge():
 	case x.Verdict.Obstacle == disruption.Overlap:
 		// A surge could not end, and a request would take the last replica as soon as the overlap is repaired.
 		return Explain(x.Verdict, "")
 	case x.IsUnchecked:
-		return "it is unknown whether it can surge, because " + x.CannotSurge
+		return "podberth cannot tell whether it can surge, because " + x.CannotSurge
 	case x.CannotSurge != "" && x.IsSurvivor && !x.MayGoDown:
 		return "it is the last ready replica, and cannot surge because " + x.CannotSurge + "; " + letGo
 	}

@@ -30,7 +30,7 @@ func Choose(resource *api.NodeMaintenance, found []*corev1.Node, now time.Time) 
 	for _, name := range Unique(names) {
 		status := api.NodeStatus{Name: name, UID: uids[name], Phase: api.PhasePending}
 		if status.Since = metav1.NewTime(state.Seconds(now)); status.UID == "" {
-			status.Phase, status.Message = api.PhaseGone, "no such node existed at the start"
+			status.Phase, status.Message = api.PhaseGone, "the node did not exist when the maintenance started"
 		}
 		chosen = append(chosen, status)
 	}

@@ -241,7 +241,8 @@ func (r *Rollout) countPlaces(unsettled func(*Member) (string, error)) (places, 
 			open.free--
 		case m.Status.Phase == api.PhaseStopped && !continues:
 			open.free--
-			open.waitingFor = "node " + m.Status.Name + " has stopped: change the spec to try it again, or release it"
+			open.waitingFor = "the drain of node " + m.Status.Name +
+				" has stopped: change the spec to try again, or release the node"
 		case len(m.Status.Displaced) > 0 && m.Status.Phase != api.PhaseQueued:
 			workload, err := unsettled(m)
 			if err != nil {
@@ -252,7 +253,7 @@ func (r *Rollout) countPlaces(unsettled func(*Member) (string, error)) (places, 
 				continue
 			}
 			open.free--
-			workload += ", displaced from " + m.Status.Name
+			workload += ", evicted from " + m.Status.Name
 			open.waitingFor = "waiting for " + workload + ", to be Ready again"
 			if continues && r.Plan.SettleTimeoutSeconds == nil && IsPast(r.Plan, m.Status.Since.Time, r.now) {
 				open.overdue = fmt.Sprintf("%s, was not Ready again within %s", workload, r.Plan.Drain.Timeout.Duration)

@@ -56,7 +56,7 @@ func ForecastRoom(snap *snapshot.Snapshot, pods []*Pod, others []*snapshot.Pod, 
 // LackOfRoom says why --wait-for-capacity holds a node's pods, or returns "".
 func LackOfRoom(snap *snapshot.Snapshot, node string, pods []*Pod, draining map[string]bool) string {
 	if !packing.SeesRoom(snap) {
-		return "cannot tell whether there is room, which takes the right to list all nodes and pods"
+		return "cannot check for room on other nodes without permission to list all nodes and pods"
 	}
 	// Nodes that drain together share the room, and the first by name goes first.
 	var others []*snapshot.Pod

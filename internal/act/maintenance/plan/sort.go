@@ -156,9 +156,9 @@ func whyStaying(p *Pod, hold *state.Hold, refusal *Refusal) string {
 	case hold.Source == disruption.FromGuard && refusal != nil:
 		return "nothing would recreate it, so the shutdown guard leaves it"
 	case isLate && podutil.ToleratesCordon(p.Object.Spec.Tolerations):
-		return "it landed after the cordon, which it tolerates"
+		return "it tolerates the cordon, and arrived after the drain started"
 	case isLate && hasReturned && p.isPinned():
-		return "its controller pins it to this node, and keeps bringing it back"
+		return "its controller pins it to this node, and keeps recreating it here"
 	}
 	return ""
 }

@@ -25,7 +25,8 @@ func (c *checker) checkAllowDowntime() error {
 			return fmt.Errorf("--allow-downtime %s could mean %s: add the namespace", value,
 				text.List(plan.Unique(named), 4))
 		} else if len(named) == 0 {
-			c.warn(result.UnusedDowntime, nil, "--allow-downtime "+value+" names no pod or workload that must leave",
+			c.warn(result.UnusedDowntime, nil,
+				"--allow-downtime "+value+" matches no pod or workload that this drain evicts",
 				"write NAMESPACE/POD or KIND/NAMESPACE/NAME")
 		}
 	}
@@ -40,8 +41,8 @@ func (c *checker) checkOtherDrains(n *state.Node) {
 	for _, hold := range n.Stored.All() {
 		if hold.Name != c.order.Name && hold.IsRunning() && hold.Plan.Drain.Surge {
 			c.warn(result.OtherDrain, nil, "maintenance "+hold.Name+" drains "+n.Name+" first, "+
-				"because it promises no outage; if it was interrupted, this drain waits for it",
-				"add --surge, or resume it with the command that podberth status prints, or end it: "+
+				"because it has --surge. This drain waits for it, even if it was interrupted",
+				"add --surge, resume that maintenance with the command that podberth status prints, or end it: "+
 					text.Command("podberth release %s --maintenance %s", n.Name, hold.Name))
 		}
 	}
@@ -70,15 +71,19 @@ func (c *checker) checkWebhooks() {
 				c.warn(result.EvictionWebhook, nil,
 					fmt.Sprintf("webhook %s of %s intercepts evictions, and may delay or refuse them", webhook.Name,
 						config.Subject()),
-					"--dry-run=server shows its answer for each pod")
+					"pass --dry-run=server to see its answer for each pod")
 			}
 		}
 	}
+	var unread []string
 	for _, kind := range []snapshot.Kind{snapshot.KindBudget, snapshot.KindValidatingWebhook,
 		snapshot.KindMutatingWebhook} {
 		if !c.Snapshot.Coverage.Covers(kind, "") {
-			c.warn(result.Unchecked, nil, "no "+string(kind)+" could be read, so they were not checked",
-				"ask for the right to list them")
+			unread = append(unread, string(kind)+"s")
 		}
+	}
+	if len(unread) > 0 {
+		c.warn(result.Unchecked, nil, text.List(unread, 3)+" could not be read, so they were not checked",
+			"ask for permission to list them")
 	}
 }

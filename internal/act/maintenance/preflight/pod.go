@@ -33,14 +33,14 @@ func (c *checker) checkPod(d plan.Decision) {
 	responders, invalid := protocol.Responders(p.Object)
 	if c.flags.DisableEviction && (len(responders) > 0 || invalid != nil) {
 		c.warn(result.Responders, p, "--disable-eviction deletes pods without asking their responders",
-			"leave the flag out")
+			"remove --disable-eviction")
 	}
 	switch {
 	case d.ResponderObstacle == plan.JobNotAllowed:
 		c.block(result.Responders, p, d.ResponderObstacle, "pass --run-jobs")
 	case d.ResponderObstacle != "":
 		c.block(result.Responders, p, d.ResponderObstacle,
-			"do that, or pass --disable-eviction to delete the pod without them")
+			"fix that, or pass --disable-eviction to delete the pod without asking its responders")
 	case d.State == api.PodSurging:
 		c.surging = append(c.surging, p)
 	default:
@@ -51,35 +51,37 @@ func (c *checker) checkPod(d plan.Decision) {
 
 // checkStall finds a pod that would be waited for in vain.
 func (c *checker) checkStall(p *plan.Pod, stall plan.Stall) {
-	const skip = "pass --skip-wait-for-delete-timeout=60 to stop waiting for them"
+	const skip = "pass --skip-wait-for-delete-timeout=60 to stop waiting for these pods"
 	switch kubelet := "the kubelet of " + p.Node; {
 	case c.flags.SkipWaitForDeleteTimeoutSeconds > 0:
 	case stall == plan.KubeletSilent:
-		c.block(result.UnresponsiveNode, p, kubelet+" does not answer, so its pods will stay Terminating", skip)
+		c.block(result.UnresponsiveNode, p, kubelet+" is not responding, so its pods will stay Terminating", skip)
 	case stall == plan.FinalizerStuck:
-		c.block(result.StuckTerminating, p, "finalizer "+p.Object.Finalizers[0]+" keeps pods past their grace period",
+		c.block(result.StuckTerminating, p,
+			"finalizer "+p.Object.Finalizers[0]+" blocks the deletion of pods that are past their grace period",
 			"repair the finalizer's controller, or "+skip)
 	case stall == plan.KubeletStuck:
 		c.block(result.StuckTerminating, p, kubelet+" has not stopped pods that are past their grace period",
-			"see its log, or "+skip)
+			"check the kubelet's log, or "+skip)
 	}
 }
 
 func (c *checker) checkData(p *plan.Pod) {
 	if p.HasEmptyDir {
 		c.warn(result.LocalData, p, "deleting Pods with local storage",
-			"copy what matters out of their emptyDir volumes first")
+			"copy any data that you need out of their emptyDir volumes first")
 	}
 	if slices.ContainsFunc(p.Object.Spec.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil }) {
 		c.warn(result.LocalData, p, "data in hostPath volumes stays behind on the node",
-			"copy it first, if the replacement needs it")
+			"copy the data first, if the replacement pod needs it")
 	}
 	if p.IsUnmanaged() {
 		c.warn(result.UnmanagedPods, p, "deleting Pods that declare no controller, which nothing recreates",
 			"save them first with kubectl get -o yaml")
 	} else if podutil.ToleratesCordon(p.Object.Spec.Tolerations) && !p.IsDaemon() {
-		c.warn(result.ToleratesCordon, p, "pods that tolerate the cordon may come back, and are then left alone",
-			"narrow their tolerations")
+		c.warn(result.ToleratesCordon, p,
+			"these pods tolerate the cordon, so their replacements may start on the same node and will not be evicted",
+			"change their tolerations so that they do not match node.kubernetes.io/unschedulable")
 	}
 }
 
@@ -90,10 +92,11 @@ func (c *checker) checkOutage(d plan.Decision) {
 	case x.MayGoDown:
 		return
 	case x.DoNotDisrupt != "" && c.flags.Surge:
-		c.block(result.DoNotDisrupt, p, owner+" is held by "+x.DoNotDisrupt, "remove that, or pass "+allow)
+		c.block(result.DoNotDisrupt, p, owner+" is marked "+x.DoNotDisrupt+", so --surge does not evict it",
+			"remove that mark, or pass "+allow)
 	case x.DoNotDisrupt != "":
-		c.warn(result.DoNotDisrupt, p, "pods marked "+x.DoNotDisrupt+" are evicted all the same, as by kubectl",
-			"pass --surge to hold them")
+		c.warn(result.DoNotDisrupt, p, "pods marked "+x.DoNotDisrupt+" are evicted anyway, as with kubectl drain",
+			"pass --surge to make the drain wait instead of evicting them")
 	}
 	// Such a budget lets no drain take every replica at once.
 	budgetKeepsOne := !c.flags.DisableEviction && len(x.Verdict.Budgets) > 0 && x.Verdict.Budgets[0].DesiredHealthy > 0
@@ -101,9 +104,10 @@ func (c *checker) checkOutage(d plan.Decision) {
 	held := "the last ready replica of " + owner + " is held: it cannot surge because " + x.CannotSurge
 	switch {
 	case isHeld && len(c.Facts.ReadyReplicas(x.Owner)) > 1:
-		c.warn(result.LastReplica, p, held, "none is needed: it goes once another replica is Ready elsewhere")
+		c.warn(result.LastReplica, p, held,
+			"none is needed: the pod is evicted once another replica is Ready on another node")
 	case isHeld:
-		c.block(result.LastReplica, p, held, "add a replica elsewhere, or accept the outage with "+allow)
+		c.block(result.LastReplica, p, held, "add a replica on another node, or accept the outage with "+allow)
 	case !x.IsLast, c.flags.Surge, p.IsUnmanaged(), budgetKeepsOne:
 	case x.CannotSurge == "":
 		c.warn(result.LastReplica, p, "these pods are the last ready replicas of their Deployments, "+
@@ -111,7 +115,7 @@ func (c *checker) checkOutage(d plan.Decision) {
 	default:
 		c.warn(result.LastReplica, p, owner+" will lose its last ready replica, which cannot surge because "+
 			x.CannotSurge,
-			"add a replica elsewhere first, or pass --surge to hold it")
+			"add a replica on another node first, or pass --surge to make the drain wait for one")
 	}
 }
 
@@ -119,8 +123,8 @@ func (c *checker) checkBudget(p *plan.Pod, x plan.Exposure) {
 	switch verdict := x.Verdict; {
 	case len(verdict.Budgets) == 0:
 	case c.flags.DisableEviction:
-		c.warn(result.BudgetBypassed, p, "--disable-eviction deletes pods past budget "+verdict.Budgets[0].String(),
-			"leave the flag out")
+		c.warn(result.BudgetBypassed, p, "--disable-eviction ignores PDB "+verdict.Budgets[0].String(),
+			"remove --disable-eviction")
 	case verdict.Allowed():
 	case verdict.Obstacle == disruption.Overlap:
 		c.block(result.BudgetsOverlap, p, verdict.Why, verdict.Remedy)
@@ -131,8 +135,8 @@ func (c *checker) checkBudget(p *plan.Pod, x plan.Exposure) {
 		c.block(result.BudgetNeverOpens, p, verdict.Why, verdict.Remedy)
 	case c.staysClosed(verdict.Budgets[0]):
 		since := text.Duration(c.Snapshot.Age(verdict.Budgets[0].Allowed.Since))
-		c.block(result.BudgetClosed, p, verdict.Why+", and has been closed for "+since,
-			"repair its pods that are not Ready, which this lists: "+
+		c.block(result.BudgetClosed, p, verdict.Why+"; it has allowed no eviction for "+since,
+			"repair its pods that are not Ready. To list them: "+
 				text.Command("kubectl -n %s get pods", p.Namespace))
 	default:
 		c.warn(result.BudgetClosed, p, verdict.Why, verdict.Remedy)

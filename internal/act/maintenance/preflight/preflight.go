@@ -107,7 +107,7 @@ func (c *checker) read(ctx context.Context) (sorted []plan.Sorted, err error) {
 	if c.Snapshot, err = c.Evidence(bounded); err != nil {
 		c.Snapshot = &snapshot.Snapshot{ObservedAt: c.Clock.Now()}
 		c.warn(result.Unchecked, nil, "the cluster could not be read for the checks: "+err.Error(),
-			"podberth diagnose says what is missing")
+			"run podberth diagnose to see what is missing")
 	}
 	checks, sorted := c.NewChecks(), make([]plan.Sorted, len(c.order.Nodes))
 	var group errgroup.Group
@@ -219,7 +219,7 @@ func (c *checker) askServer(ctx context.Context, p *plan.Pod) api.PodStatus {
 		severity = result.Blocks
 	}
 	c.add(result.EvictionRefused, severity, p, "the API server refuses the eviction: "+err.Error(),
-		"meet the demand that it names, or ask for the right that it names")
+		"do what the message asks, or get the permission that it names")
 	return p.Status(api.PodBlocked, err.Error())
 }
 

@@ -46,11 +46,11 @@ func TestWhetherTheAutoscalersNodeWouldGetAddresses(t *testing.T) {
 	}{
 		"no autoscaler": {code: result.NoRoom, severity: result.Blocks},
 		"a free block": {
-			hasAutoscaler: true, code: result.NoRoom, severity: result.Warns, summary: "which would get addresses",
+			hasAutoscaler: true, code: result.NoRoom, severity: result.Warns, summary: "which would get IP addresses",
 		},
 		"no free block": {
 			hasAutoscaler: true, isFragmented: true, code: result.NoAddresses, severity: result.Blocks,
-			summary: "would get no addresses",
+			summary: "would get no IP addresses",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

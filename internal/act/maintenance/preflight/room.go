@@ -13,8 +13,8 @@ import (
 
 func (c *checker) checkRoom() {
 	if !packing.SeesRoom(c.Snapshot) {
-		c.warn(result.Unchecked, nil, "other replicas and room on other nodes are unknown",
-			"ask for the right to list all nodes and pods")
+		c.warn(result.Unchecked, nil, "podberth cannot check for other replicas, or for room on other nodes",
+			"ask for permission to list all nodes and pods")
 		return
 	}
 	if c.order.Plan.MaxUnavailable == 0 {
@@ -31,8 +31,9 @@ func (c *checker) checkRoomWithout(nodes map[string]bool) {
 	pods := slices.DeleteFunc(slices.Clone(c.Pods.Leaving), func(p *plan.Pod) bool { return !nodes[p.Node] })
 	room := plan.ForecastRoom(c.Snapshot, pods, nil, func(node string) bool { return nodes[node] })
 	if room.IsUnproven {
-		c.warn(result.Unchecked, nil, "the other nodes have room, but whether they have addresses is unknown",
-			"podberth capacity says what is missing")
+		c.warn(result.Unchecked, nil,
+			"the other nodes have room, but podberth cannot tell whether they have free IP addresses",
+			"run podberth capacity to see what is missing")
 	}
 	stranded := map[*snapshot.Budget]int{}
 	for pod := range room.Unplaced {
@@ -60,7 +61,7 @@ func (c *checker) hasAutoscaler(node *snapshot.Node) bool {
 }
 
 func (c *checker) addUnplaced(p *plan.Pod, lacks packing.Lack, isNeeded bool, model *capacity.Model) {
-	summary, home := "a displaced pod would find "+lacks.String(), c.Snapshot.Node(p.Node)
+	summary, home := "a replacement pod would have "+lacks.String(), c.Snapshot.Node(p.Node)
 	lacksAddress, mayGetNode := lacks == packing.LacksAddress, c.flags.WaitForCapacity
 	if c.hasAutoscaler(home) {
 		isLike := func(n *snapshot.Node) bool { return n.Pool() == home.Pool() && n.Zone() == home.Zone() }
@@ -68,12 +69,12 @@ func (c *checker) addUnplaced(p *plan.Pod, lacks packing.Lack, isNeeded bool, mo
 		case fit.Holds(1) == capacity.No && fit.LimitedBy == capacity.LimitNodePool:
 			summary += ", and its node pool has reached its limits"
 		case fit.Holds(1) == capacity.No:
-			summary, lacksAddress = summary+", and a new node from the autoscaler would get no addresses", true
+			summary, lacksAddress = summary+", and a new node from the autoscaler would get no IP addresses", true
 		case fit.Holds(1) == capacity.Yes:
-			summary, mayGetNode = summary+"; the autoscaler should add a node, which would get addresses", true
+			summary, mayGetNode = summary+"; the autoscaler should add a node, which would get IP addresses", true
 		default:
-			summary, mayGetNode = summary+"; whether a new node from the autoscaler would get addresses is unknown",
-				true
+			summary += "; podberth cannot tell whether a new node from the autoscaler would get IP addresses"
+			mayGetNode = true
 		}
 	}
 	severity := result.Warns
@@ -83,10 +84,11 @@ func (c *checker) addUnplaced(p *plan.Pod, lacks packing.Lack, isNeeded bool, mo
 	switch {
 	case lacksAddress:
 		c.add(result.NoAddresses, severity, p, summary,
-			"free or add addresses first: podberth capacity shows where they run out")
+			"free or add IP addresses first: podberth capacity shows where they run out")
 	case c.flags.WaitForCapacity:
 		c.add(result.NoRoom, severity, p, summary, "add a node: the drain waits for it")
 	default:
-		c.add(result.NoRoom, severity, p, summary, "add a node first, or pass --wait-for-capacity and add it then")
+		c.add(result.NoRoom, severity, p, summary,
+			"add a node first, or pass --wait-for-capacity to make the drain wait for one")
 	}
 }

@@ -72,7 +72,7 @@ func (c Controller) Run(ctx context.Context, evictions *eviction.Client) {
 			err = errors.Join(err, r.Review(ctx))
 		}
 		if err != nil && ctx.Err() == nil && (logged == nil || err.Error() != logged.Error()) {
-			log.Error(err, "Maintenance is held up, and will be retried")
+			log.Error(err, "Maintenance work failed, and will be retried")
 		}
 		logged = err
 	}

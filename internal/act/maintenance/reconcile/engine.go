@@ -47,7 +47,7 @@ func (e *engine) connect(ctx context.Context, n *state.Node) (*eviction.Client, 
 	if e.isControllers {
 		return e.client, nil
 	} else if n.Claim == nil || e.view.Clock.Since(n.Claim.Renewed) > claimTrust {
-		return nil, errors.New("the claim on node " + n.Name + " ran out during a slow request")
+		return nil, errors.New("this command's lock on node " + n.Name + " expired during a slow request")
 	}
 	e.mutex.Lock()
 	defer e.mutex.Unlock()

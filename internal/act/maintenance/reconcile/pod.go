@@ -92,7 +92,7 @@ func describe(progress eviction.Progress, verdict disruption.Verdict, mayGiveUp 
 	case progress.Responder == protocol.Evictor && (progress.Blocked || !verdict.Allowed()):
 		return api.PodBlocked, plan.Explain(verdict, message)
 	case progress.Responder != "" && progress.Responder != protocol.Evictor:
-		message = fmt.Sprintf("responder %s: %s", progress.Responder, cmp.Or(message, "no word yet"))
+		message = fmt.Sprintf("responder %s: %s", progress.Responder, cmp.Or(message, "no status reported yet"))
 	}
 	return api.PodEvicting, message
 }

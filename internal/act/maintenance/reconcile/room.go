@@ -33,7 +33,7 @@ func (t *task) lackOfRoom(ctx context.Context, pods []*plan.Pod) string {
 			defer watch.isBusy.Store(false)
 			began, found := t.Clock.Now(), &roomAnswer{}
 			if snap, err := t.evidence(ctx); err != nil {
-				found.lacking = "cannot tell whether there is room: " + err.Error()
+				found.lacking = "cannot check for room on other nodes: " + err.Error()
 			} else {
 				found.lacking = plan.LackOfRoom(snap, name, pods, t.all.draining)
 			}
@@ -43,7 +43,7 @@ func (t *task) lackOfRoom(ctx context.Context, pods []*plan.Pod) string {
 		}()
 	}
 	if answer == nil {
-		return "checking for room"
+		return "checking for room on other nodes"
 	}
 	return answer.lacking
 }

@@ -70,11 +70,12 @@ func (t *task) deleteRequests(
 			}
 			unheard := []eviction.State{eviction.Pending, eviction.Running, eviction.Held}
 			if slices.Contains(unheard, client.Progress(request).State) {
-				waiting = "withdrawing the request for pod " + request.Target.Namespace + "/" + request.Target.Name
+				waiting = "withdrawing the eviction request for pod " + request.Target.Namespace + "/" +
+					request.Target.Name
 				continue
 			}
 			// The watch may not show what the engine did last, so the next step looks again.
-			waiting = "withdrawing requests"
+			waiting = "withdrawing eviction requests"
 		}
 		if err := client.Delete(ctx, request); err != nil {
 			return "", err

@@ -71,7 +71,7 @@ func (g *Guard) Review(ctx context.Context, nodes []*state.Node) (err error) {
 	if g.Mode != Off && g.events == nil {
 		source, fields := g.view.Watching.Kube.CoreV1().Events(""), "involvedObject.kind=Node,reason=Shutdown"
 		if g.events, err = cluster.Follow(ctx, g.view, source, fields, &corev1.Event{}, extract.Event); err != nil {
-			return cluster.Wrap(err, "follow the kubelets' shutdown Events")
+			return cluster.Wrap(err, "watch the kubelets' shutdown Events")
 		}
 	}
 	events := disruption.ShutdownEventsByNode(g.events.All())
@@ -137,9 +137,9 @@ func (g *Guard) suspectInterruption(ctx context.Context, n *state.Node) error {
 	alive, err := g.heartbeat(ctx, n.Name)
 	if err == nil && (alive.IsZero() || now.Sub(alive) < leaseLifetime) {
 		n.Shutdown.Interrupted = state.Seconds(now)
-		n.Warn("ShutdownInterrupted", "The kubelet is Ready again on the boot that began to shut down at %s, "+
-			"and reported no cancellation: it has forgotten the shutdown, and accepts pods. "+
-			"Drain the node, or if it is to stay up: %s",
+		n.Warn("ShutdownInterrupted", "The node began to shut down at %s, but is Ready again with no reboot and no "+
+			"cancellation. The kubelet has forgotten the shutdown, and accepts pods. Drain the node. "+
+			"If it should stay up, run: %s",
 			n.Shutdown.Since.Format(time.RFC3339), text.Command("podberth release %s", n.Name))
 	}
 	return err
@@ -189,7 +189,7 @@ func (g *Guard) givePlaces(nodes []*state.Node) {
 			}
 		case hold.ResourceUID != "" || hold.IsReleased():
 		case now.Sub(hold.Began) >= g.Hold:
-			n.Warn("ShutdownGuardExpired", "The node has not shut down within %s, so the shutdown guard lets it go.",
+			n.Warn("ShutdownGuardExpired", "The node has not shut down within %s, so the shutdown guard releases it.",
 				g.Hold)
 			state.SetPhase(hold, api.PhaseReleased, now)
 		case !resume(n):

@@ -192,7 +192,7 @@ func (n *Node) ReviewCordon(isDriven func(*Hold) bool, now time.Time) {
 	if i := slices.IndexFunc(held, func(h *Hold) bool { return h.IsUnfinished() && isDriven(h) }); i >= 0 {
 		if !n.Unschedulable {
 			n.Warn(cordonRestored,
-				"The node lost its cordon in the middle of maintenance %s, so it was cordoned again. "+
+				"The node was uncordoned during maintenance %s, so podberth cordoned it again. "+
 					"To end the maintenance: %s", held[i].Name, n.releaseCommand(held[i]))
 		}
 		return

@@ -120,11 +120,13 @@ func Summarise(resource *api.NodeMaintenance, waitingFor string, now time.Time) 
 		status.Phase = api.PhaseInvalid
 	case len(status.Nodes) == 0:
 		status.Phase = api.PhaseStopped
-		status.Message = "the selector matched no node at the start; raise spec.attempt to choose again"
+		status.Message = "the selector matched no node when the maintenance started; " +
+			"raise spec.attempt to select nodes again"
 	case done < len(status.Nodes):
 		status.Phase = unfinishedPhase(resource.Spec.Plan, goal, count)
 	case len(missing) > 0:
-		status.Phase, status.Message = api.PhaseStopped, "there was no node "+text.List(missing, 5)+" at the start"
+		status.Phase, status.Message = api.PhaseStopped,
+			"there was no node "+text.List(missing, 5)+" when the maintenance started"
 	case left == len(status.Nodes):
 		status.Phase = api.PhaseReleased
 	default:

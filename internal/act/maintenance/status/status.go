@@ -62,14 +62,14 @@ func Watch(ctx context.Context, c *cluster.Cluster, names []string, show func(*r
 	source := c.Watching.Kube.CoreV1().Events(metav1.NamespaceAll)
 	events, err := cluster.Follow(ctx, view, source, "involvedObject.kind=Node", &corev1.Event{}, extract.Event)
 	if err != nil && !apierrors.IsForbidden(err) {
-		return fmt.Errorf("follow the nodes' Events: %w", err)
+		return fmt.Errorf("watch the nodes' Events: %w", err)
 	}
 	var requests *eviction.Client
 	for first := true; first || view.Await(ctx); first = false {
 		r := &reading{View: view, commands: map[string]string{}}
 		r.APIVersion, r.Kind, r.ObservedAt = finding.APIVersion, "MaintenanceStatus", state.Seconds(c.Clock.Now())
 		if events == nil {
-			r.Notes = append(r.Notes, "You may not list Events, so a shutdown may be missing.")
+			r.Notes = append(r.Notes, "You lack permission to list Events, so a node shutdown may not be shown.")
 		}
 		r.unwatched, err = readRest(ctx, c)
 		if api := r.controller.API; api == store.CRD || api == store.Native {
@@ -156,12 +156,9 @@ func (r *reading) describeAll(ctx context.Context, nodes []*snapshot.Node) error
 	podsErr := group.Wait()
 	if apierrors.IsForbidden(podsErr) {
 		podsErr, r.Notes = nil, append(r.Notes,
-			"You may not list pods in all namespaces, so the pods left are unknown.")
+			"You lack permission to list pods in all namespaces, so the number of pods left is unknown.")
 	}
 	budgets, err := r.Snapshot(ctx, nil)
-	if r.BudgetsDenied.Load() {
-		r.Notes = append(r.Notes, "You may not list PodDisruptionBudgets, so what blocks a pod may be missing.")
-	}
 	for _, p := range slices.Concat(pods...) {
 		r.snap.Add(p.Pod)
 	}
@@ -171,6 +168,11 @@ func (r *reading) describeAll(ctx context.Context, nodes []*snapshot.Node) error
 	for i, n := range nodes {
 		r.Nodes = append(r.Nodes, r.describe(ctx, n, pods[i], errs[i] == nil))
 	}
+	hasPodsLeft := func(n result.NodeStatus) bool { return n.PodsLeft != nil && *n.PodsLeft > 0 }
+	if r.BudgetsDenied.Load() && slices.ContainsFunc(r.Nodes, hasPodsLeft) {
+		r.Notes = append(r.Notes,
+			"You lack permission to list PodDisruptionBudgets, so a PDB that blocks a pod may not be shown.")
+	}
 	return cmp.Or(err, podsErr)
 }
 
@@ -178,8 +180,9 @@ func (r *reading) describeAll(ctx context.Context, nodes []*snapshot.Node) error
 func (r *reading) noteUnattended(leftovers int) {
 	if leftovers > 0 {
 		r.Notes = append(r.Notes, fmt.Sprintf(
-			"%s in service still %s the conditions of an ended maintenance; podberth release --leftovers removes them.",
-			text.Count(leftovers, "node"), text.Agree(leftovers, "carries", "carry")))
+			"%s in service still %s the node conditions of a maintenance that has ended. To remove them: "+
+				"podberth release --leftovers",
+			text.Count(leftovers, "node"), text.Agree(leftovers, "has", "have")))
 	}
 	var waiting []string
 	for _, resource := range r.Resources.All() {
