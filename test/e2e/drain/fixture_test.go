@@ -324,12 +324,6 @@ func (s *site) awaitRestored(node string) {
 	}
 }
 
-func observe[T client.Object](
-	t testing.TB, l *lab.Lab, list client.ObjectList, seen func(T, watch.EventType), options ...client.ListOption,
-) (stop func()) {
-	return lab.Observe(t, l, list, seen, options...)
-}
-
 // serve gives apps a Service each, and fails the test if one ever has no ready endpoint before stop is called.
 func (s *site) serve(apps ...string) (stop func()) {
 	readyIn := func(slice *discoveryv1.EndpointSlice) bool {

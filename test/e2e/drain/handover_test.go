@@ -87,7 +87,7 @@ func alwaysAllow(budget *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBu
 func (s *site) requireHandovers(delay time.Duration) (stop func() int) {
 	wasReady, removed, marked := map[types.UID]bool{}, map[types.UID]bool{}, map[string]types.UID{}
 	var mutex sync.Mutex
-	stopWatch := observe(s.t, s.Lab, &corev1.PodList{}, func(pod *corev1.Pod, _ watch.EventType) {
+	stopWatch := lab.Observe(s.t, s.Lab, &corev1.PodList{}, func(pod *corev1.Pod, _ watch.EventType) {
 		mutex.Lock()
 		defer mutex.Unlock()
 		ready, app := podutil.Condition(pod, corev1.PodReady), pod.Labels["app"]

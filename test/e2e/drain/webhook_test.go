@@ -161,7 +161,7 @@ func TestRetriesWaitForTheHandover(t *testing.T) {
 	s.addNode("spare")
 	stopServing := s.serve("web")
 	var marked, evicted time.Time
-	stop := observe(t, s.Lab, &corev1.PodList{}, func(seen *corev1.Pod, _ watch.EventType) {
+	stop := lab.Observe(t, s.Lab, &corev1.PodList{}, func(seen *corev1.Pod, _ watch.EventType) {
 		if seen.UID == pod.UID && marked.IsZero() && !lab.IsReady(seen) {
 			marked = time.Now()
 		}
