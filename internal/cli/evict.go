@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,6 +20,8 @@ import (
 type evictOptions struct {
 	command.Options
 	withdraw bool
+	dryRun   string
+	evidence *evidenceFlags
 	handover *handoverFlag
 	output   *outputFlag
 }
@@ -28,16 +31,21 @@ func newEvictCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "evict POD",
 		Short: "Ask for a pod's graceful eviction, and follow it",
-		Long: `Ask for a pod's eviction and follow it: each responder that the pod names takes its
-turn, and the ordinary eviction comes last, within the pod's budget.
+		Long: `Evict one pod, and show the progress. A pod can name responders: steps that must run
+before it is evicted, such as a surge or a migration Job. They run one at a time.
+The ordinary eviction comes last, and respects the pod's PodDisruptionBudget (PDB).
 
-With a podberth controller the request is stored in the cluster. Without one this
-command does the work itself, and nothing needs installing.
+If a podberth controller is running, the request is stored in the cluster and the
+controller does the work. If not, this command does it, and nothing needs installing.
+A timeout or Ctrl-C withdraws the request and undoes what was done for it.
 
-Exits 0 when the pod is gone and 1 when it is not. A name that matches no pod
-exits 2, since it may be a typo. A timeout or Ctrl-C withdraws the request and
-undoes what was done for it.`,
+--dry-run changes nothing. It lists the steps, and what would stop them. To see whether
+a surge's replacement fits, it reads the cluster and the cloud as 'podberth drain' does.
+
+Exits 0 when the pod is gone, 1 when it is not, and 2 when no pod has that name.
+A dry run exits 1 if something would stop the eviction, and 3 if it cannot tell.`,
 		Example: `  podberth evict db-0 -n shop
+  podberth evict web-7d4b9c-x2x8q --surge --dry-run
   podberth evict web-7d4b9c-x2x8q --surge --timeout 10m
   podberth evict db-0 --requester example.com/upgrade --wait=false
   podberth evict db-0 --requester example.com/upgrade --withdraw`,
@@ -62,7 +70,10 @@ undoes what was done for it.`,
 	flags.DurationVar(&o.Timeout, "timeout", 0, "Withdraw the request if the pod is not gone by then; 0 waits for ever")
 	flags.BoolVar(&o.Wait, "wait", true, "Follow the eviction; false returns once a controller has the request")
 	flags.BoolVar(&o.RunJobs, "run-jobs", false, "With no controller, run the migration Job that the pod names, as you")
-	o.output = addOutputFlag(cmd)
+	flags.StringVar(&o.dryRun, "dry-run", "none",
+		"Only say what would happen: client, or server to also send the eviction as a dry run")
+	flags.Lookup("dry-run").NoOptDefVal = "client"
+	o.evidence, o.output = addLiveEvidenceFlags(app, cmd), addOutputFlag(cmd)
 	return cmd
 }
 
@@ -78,6 +89,10 @@ func (o *evictOptions) complete(app *app, argument string) error {
 		return errors.New("--timeout needs the command to wait: leave out --wait=false, or withdraw the request later with --withdraw")
 	}
 	var err error
+	if o.dryRun, err = parseDryRun(o.dryRun); err != nil {
+		return err
+	}
+	o.DryRun, o.AskServer = o.dryRun != "none", o.dryRun == "server"
 	if o.HandoverDelay, err = o.handover.value(o.Surge); err != nil {
 		return err
 	}
@@ -91,6 +106,17 @@ func (o *evictOptions) complete(app *app, argument string) error {
 		o.Namespace, err = app.namespace()
 	}
 	return err
+}
+
+// parseDryRun reads kubectl's values of --dry-run, and returns none, client or server.
+func parseDryRun(value string) (string, error) {
+	if isDry, err := strconv.ParseBool(value); err == nil {
+		value = map[bool]string{true: "client", false: "none"}[isDry]
+	}
+	if !slices.Contains([]string{"none", "client", "server"}, value) {
+		return "", fmt.Errorf("--dry-run is %q: use none, client or server", value)
+	}
+	return value, nil
 }
 
 // parsePodArgument reads NAME, pod/NAME as kubectl prints it, or Pod/NAMESPACE/NAME as we do.
@@ -115,6 +141,13 @@ func (o *evictOptions) run(ctx context.Context, app *app) error {
 	}
 	o.Clock, o.ConnectionFlags = app.clock, app.connectionFlags()
 	o.Updated = func(entry evictresult.Entry) { report.EvictionEntry(out, app.terminal(), entry) }
+	if o.DryRun {
+		request, err := o.evidence.request()
+		if err != nil {
+			return err
+		}
+		o.Evidence = wholeCluster(request)
+	}
 	do := command.Evict
 	if o.withdraw {
 		do = command.Withdraw
@@ -123,12 +156,20 @@ func (o *evictOptions) run(ctx context.Context, app *app) error {
 	if err != nil {
 		return err
 	}
-	if !o.output.format.IsData() {
+	switch {
+	case o.output.format.IsData():
+		err = report.Data(app.Out, o.output.format, result)
+	case o.DryRun:
+		err = report.EvictionDryRun(app.Out, app.terminal(), result)
+	default:
 		report.EvictionResult(app.Out, app.terminal(), result)
-	} else if err := report.Data(app.Out, o.output.format, result); err != nil {
-		return err
 	}
-	if !result.Reached {
+	switch {
+	case err != nil:
+		return err
+	case result.Outcome == evictresult.Unknown:
+		return exitWith(exitGap)
+	case !result.Reached:
 		return exitWith(exitNotReached)
 	}
 	return nil

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"math"
 	"strings"
 	"time"
 
@@ -31,4 +32,36 @@ func EvictionResult(w io.Writer, terminal Terminal, result evictresult.Eviction)
 	}
 	subject := text.Clean(fmt.Sprintf("%s Pod/%s/%s %s", mark, result.Namespace, result.Pod, verb))
 	fmt.Fprintf(w, "%s  %s\n", terminal.Paint(tone, subject), text.Clean(result.Message))
+}
+
+// EvictionDryRun writes what podberth evict would do, and what would stop it.
+// It is not wrapped, so that the commands in it can be pasted.
+func EvictionDryRun(w io.Writer, terminal Terminal, result evictresult.Eviction) error {
+	page := NewPage(terminal)
+	page.Width = math.MaxInt
+	for i, step := range result.Steps {
+		page.Hang(fmt.Sprintf("%d. ", i+1), Plain, strings.TrimPrefix(step.Responder+": "+step.Message, ": "))
+	}
+	for _, problem := range result.Problems {
+		switch problem.Severity {
+		case evictresult.Blocks:
+			page.Hang("blocked: ", Bad, problem.Summary)
+		case evictresult.Unchecked:
+			page.Hang("unknown: ", Warn, problem.Summary)
+		case evictresult.Warns:
+			page.Hang("warning: ", Warn, problem.Summary)
+		}
+		if problem.Remedy != "" {
+			page.Hang("  remedy ", Plain, problem.Remedy)
+		}
+	}
+	mark, tone := "✗", Bad
+	if result.Reached {
+		mark, tone = "✓", Good
+	} else if result.Outcome == evictresult.Unknown {
+		mark, tone = "?", Warn
+	}
+	page.Hang(mark+" ", tone, fmt.Sprintf("Pod/%s/%s (dry run): %s", result.Namespace, result.Pod, result.Message))
+	_, err := page.WriteTo(w)
+	return err
 }

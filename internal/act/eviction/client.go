@@ -57,7 +57,8 @@ type Client struct {
 	underKubernetes func() bool
 	pods            podstate.Client
 	note            string
-	lacksHandover   bool
+	// found is the controller as Connect found it.
+	found store.Controller
 	// stopped is closed when an engine that the client started has ended.
 	stopped chan struct{}
 	// refusals holds, by request name, why a request was not filed.
@@ -79,7 +80,23 @@ func (c *Client) API() store.API { return c.backend.API() }
 
 // Controller describes whoever evicts for this client. Kubernetes' own controller knows no handover and no grace period of ours.
 func (c *Client) Controller() store.Controller {
-	return store.Controller{API: c.API(), Kubernetes: c.underKubernetes(), LacksHandover: c.lacksHandover}
+	controller := c.found
+	controller.API, controller.Kubernetes = c.API(), c.underKubernetes()
+	return controller
+}
+
+// IfFiled returns what the engine would know about a pod after File, and why the pod would be refused, or "".
+func (c *Client) IfFiled(r Request, pod *corev1.Pod) (world protocol.World, refusal string) {
+	world = c.Stored(r.Target)
+	others := slices.DeleteFunc(slices.Clone(world.Requests), func(other *lifecycle.EvictionRequest) bool {
+		return other.Name == r.Name()
+	})
+	world.Requests = append(others, r.applyTo(r.object()))
+	world.Pod, world.BuiltInOnly = pod, c.API() == store.InProcess
+	if c.underKubernetes() {
+		return world, protocol.RefusalUnderKubernetes(pod, r.Surge)
+	}
+	return world, protocol.Refusal(pod, world.BuiltInOnly)
 }
 
 // Subscribe reports each pod whose progress may have changed. changed must not block.

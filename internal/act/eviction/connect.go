@@ -21,12 +21,18 @@ type ConnectOptions struct {
 	Namespace string
 	// RunJobs lets an engine in this process create migration Jobs.
 	RunJobs bool
+	// DryRun files no trial request. Where the Lease may not be read, the controller is then a guess.
+	DryRun bool
 }
 
 // Connect returns a client of the running controller's backend or, with no controller, of an engine
 // in this process. Both last until ctx ends, which withdraws nothing.
 func Connect(ctx context.Context, config *rest.Config, options ConnectOptions) (*Client, error) {
-	controller, err := store.Discover(ctx, config, options.Namespace)
+	discover := store.Discover
+	if options.DryRun {
+		discover = store.Guess
+	}
+	controller, err := discover(ctx, config, options.Namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +49,7 @@ func Connect(ctx context.Context, config *rest.Config, options ConnectOptions) (
 		if err == nil {
 			return &Client{
 				backend: backend, pods: podstate.Client{Kube: kube},
-				underKubernetes: func() bool { return controller.Kubernetes }, lacksHandover: controller.LacksHandover,
+				underKubernetes: func() bool { return controller.Kubernetes }, found: controller,
 			}, nil
 		}
 		if !apierrors.IsForbidden(err) {

@@ -24,6 +24,7 @@ import (
 	"github.com/podberth/podberth/internal/act/eviction/store"
 	"github.com/podberth/podberth/internal/act/eviction/surge"
 	"github.com/podberth/podberth/internal/kube/podutil"
+	"github.com/podberth/podberth/internal/snapshot"
 )
 
 const (
@@ -49,6 +50,10 @@ type Options struct {
 	Timeout time.Duration
 	// Updated is told of each entry as it happens.
 	Updated func(result.Entry)
+	// DryRun only reads, and reports what would happen. AskServer also sends the eviction as a dry run.
+	DryRun, AskServer bool
+	// Evidence reads the whole cluster. Only the dry run of a surge calls it.
+	Evidence func(context.Context) (*snapshot.Snapshot, error)
 }
 
 // run is one invocation.
@@ -81,7 +86,7 @@ func begin(ctx context.Context, options Options) (*run, error) {
 		Options: options, pod: pod, pods: podstate.Client{Kube: kube, Clock: options.Clock},
 		request: eviction.Request{Target: store.TargetOf(pod), Requester: options.Requester, Surge: options.Surge, HandoverDelay: options.HandoverDelay},
 		report: result.Eviction{
-			APIVersion: "podberth.dev/v1alpha1", Kind: "EvictionResult",
+			APIVersion: "podberth.dev/v1alpha1", Kind: "EvictionResult", DryRun: options.DryRun,
 			Namespace: pod.Namespace, Pod: pod.Name, UID: string(pod.UID), Requester: options.Requester,
 		},
 	}, nil
@@ -90,7 +95,7 @@ func begin(ctx context.Context, options Options) (*run, error) {
 // Evict asks for a pod's eviction and follows it. Unless the pod goes or options.Wait is false, the
 // request is withdrawn again, also when ctx ends. An error means that the command could not run.
 func Evict(ctx context.Context, options Options) (result.Eviction, error) {
-	if options.Timeout > 0 {
+	if options.Timeout > 0 && !options.DryRun {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, options.Timeout)
 		defer cancel()
@@ -104,14 +109,16 @@ func Evict(ctx context.Context, options Options) (result.Eviction, error) {
 		return result.Eviction{}, err
 	}
 	if obstacle != nil {
-		return r.end(result.Held, "The pod cannot surge because %s. It was left alone; "+
-			"without --surge it is evicted with no replacement first.", obstacle.Reason), nil
+		return r.end(result.Held, "The pod cannot surge because %s. It is left alone. "+
+			"To evict it before it has a replacement, leave out --surge.", obstacle.Reason), nil
 	}
 	// The client must outlive ctx in order to withdraw, but not keep a user waiting while it connects.
 	lasting, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	detach := context.AfterFunc(ctx, stop)
-	r.client, err = eviction.Connect(lasting, options.Config, eviction.ConnectOptions{Namespace: options.Namespace, RunJobs: options.RunJobs})
+	r.client, err = eviction.Connect(lasting, options.Config, eviction.ConnectOptions{
+		Namespace: options.Namespace, RunJobs: options.RunJobs, DryRun: options.DryRun,
+	})
 	if !detach() {
 		return r.end(cutShort(ctx), "The command ended before it had filed a request."), nil
 	}
@@ -130,7 +137,12 @@ func Evict(ctx context.Context, options Options) (result.Eviction, error) {
 	if note := r.client.Note(); note != "" {
 		r.note(note + " This command does the work itself.")
 	}
-	r.warnOfHandover(ctx)
+	if r.DryRun {
+		return r.foresee(ctx)
+	}
+	for _, warning := range r.handoverWarnings(ctx) {
+		r.note("Warning: " + warning.String())
+	}
 	if err := r.client.File(ctx, r.request); err != nil && ctx.Err() == nil {
 		return result.Eviction{}, err
 	}
@@ -156,14 +168,12 @@ func (r *run) surgeObstacle(ctx context.Context) (*surge.Obstacle, error) {
 	return obstacle, err
 }
 
-func (r *run) warnOfHandover(ctx context.Context) {
+func (r *run) handoverWarnings(ctx context.Context) []handover.Warning {
 	if !r.Surge || r.HandoverDelay != nil && r.HandoverDelay.Duration == 0 {
-		return
+		return nil
 	}
 	routes := handover.ReadRoutes(ctx, r.pods.Kube, r.Namespace, r.client.Controller(), r.client.API() == store.InProcess)
-	for _, warning := range routes.Warnings(r.pod, r.ConnectionFlags) {
-		r.note("Warning: " + warning.String())
-	}
+	return routes.Warnings(r.pod, r.ConnectionFlags)
 }
 
 func cutShort(ctx context.Context) result.Outcome {

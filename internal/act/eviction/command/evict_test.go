@@ -227,6 +227,7 @@ func TestUsageErrors(t *testing.T) {
 		"evict a --requester k8s.io/me":      "reserved",
 		"evict a --timeout=-1s":              "positive duration",
 		"evict a --withdraw --surge":         "cannot go with",
+		"evict a --dry-run=maybe":            "use none, client or server",
 		"evict a":                            "no cluster is configured",
 		"controller --eviction-api=auto":     "use crd or native",
 		"controller --heartbeat-deadline=1h": "from 1s to 20m",

@@ -16,6 +16,12 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
+const (
+	alreadyEvicted     = "The pod had been evicted already, and is still stopping."
+	staysUnlessEvicted = "The pod stays, unless another podberth command is still evicting it. " +
+		"If one is, stop it with Ctrl-C."
+)
+
 // Withdraw takes back the requester's request, and undoes what was done for the pod unless others
 // still want it evicted. It needs no controller, so it looks in every backend that is served.
 func Withdraw(ctx context.Context, options Options) (result.Eviction, error) {
@@ -32,7 +38,10 @@ func Withdraw(ctx context.Context, options Options) (result.Eviction, error) {
 	if err := r.checkNoneHidden(ctx, clients); err != nil {
 		return result.Eviction{}, err
 	}
-	summary := fmt.Sprintf("No request of %s is stored.", r.Requester)
+	summary := fmt.Sprintf("%s has no stored request for this pod.", r.Requester)
+	if r.DryRun {
+		return r.foreseeWithdrawal(ctx, clients, summary)
+	}
 	var others []string
 	for _, r.client = range clients {
 		if slices.Contains(r.client.Requesters(r.request.Target), r.Requester) {
@@ -45,9 +54,7 @@ func Withdraw(ctx context.Context, options Options) (result.Eviction, error) {
 		others = append(others, r.client.Requesters(r.request.Target)...)
 	}
 	if len(others) > 0 {
-		r.end(result.Withdrawn, "%s %s", summary, stillWanted(others))
-		r.report.Reached = true
-		return r.report, nil
+		return r.endWithdrawal(true, summary, stillWanted(others)), nil
 	}
 	waiting, err := r.rollBack(ctx)
 	if err != nil {
@@ -58,11 +65,15 @@ func Withdraw(ctx context.Context, options Options) (result.Eviction, error) {
 	}
 	podState, intact := r.describePod(ctx)
 	if intact && r.report.Backend == nil {
-		podState = "The pod stays, unless a command without a controller is still evicting it: stop that with Ctrl-C."
+		podState = staysUnlessEvicted
 	}
-	r.end(result.Withdrawn, "%s %s", summary, cmp.Or(waiting, podState))
-	r.report.Reached = intact
-	return r.report, nil
+	return r.endWithdrawal(intact, summary, cmp.Or(waiting, podState)), nil
+}
+
+func (r *run) endWithdrawal(reached bool, summary, podState string) result.Eviction {
+	r.end(result.Withdrawn, "%s %s", summary, podState)
+	r.report.Reached = reached
+	return r.report
 }
 
 // checkNoneHidden keeps a user who may not read the controller's requests from being told that there are
@@ -123,7 +134,7 @@ func (r *run) giveUp(ctx context.Context, outcome result.Outcome, reason string)
 	if _, found, err := r.pods.Get(ctx, r.request.Target); !found && err == nil {
 		return r.end(result.Evicted, goneMessage)
 	}
-	others := slices.DeleteFunc(r.client.Requesters(r.request.Target), func(name string) bool { return name == r.Requester })
+	others := r.otherRequesters()
 	if len(others) == 0 {
 		r.awaitRollback(ctx)
 	}
@@ -135,6 +146,12 @@ func (r *run) giveUp(ctx context.Context, outcome result.Outcome, reason string)
 		reason += " The request is withdrawn."
 	}
 	return r.end(outcome, "%s %s", reason, podState)
+}
+
+func (r *run) otherRequesters() []string {
+	return slices.DeleteFunc(r.client.Requesters(r.request.Target), func(name string) bool {
+		return name == r.Requester
+	})
 }
 
 // awaitRollback gives a rollback time to hand the replacement's traffic back.
@@ -175,7 +192,7 @@ func (r *run) describePod(ctx context.Context) (message string, intact bool) {
 	case !found:
 		return goneMessage, false
 	case pod.DeletionTimestamp != nil:
-		return "The pod had been evicted already, and is still stopping.", false
+		return alreadyEvicted, false
 	case !pod.Record.IsEmpty():
 		return r.unfinished(), false
 	}

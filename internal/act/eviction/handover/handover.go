@@ -105,6 +105,19 @@ func (r Runner) Advance(ctx context.Context, pod *podstate.Pod, options Options)
 	return step, err
 }
 
+// WouldWait says which other pods Advance would wait for, or returns "". It only reads.
+func (r Runner) WouldWait(ctx context.Context, pod *podstate.Pod, options Options) (string, error) {
+	nodes := &Nodes{Client: r.Client}
+	f, err := r.gather(ctx, pod, options, nodes)
+	if err != nil {
+		return "", err
+	}
+	if next := decide(f, options); next.action == yield || next.action == closed && f.budgetWillOpen() {
+		return next.message, nodes.Err
+	}
+	return "", nodes.Err
+}
+
 func (r Runner) reserve(ctx context.Context, f Facts, options Options, handsOver bool) (Step, error) {
 	pod := f.Pod
 	if handsOver && options.AskFirst {

@@ -63,13 +63,26 @@ func (r Runner) Advance(ctx context.Context, pod *podstate.Pod) (protocol.Report
 	if state.Succeeded {
 		return protocol.Done("Job %s succeeded.", state.Name), nil
 	}
-	return protocol.Held("Job %s failed: %s. To run it again, withdraw the request and make a new one.", state.Name, state.Failure), nil
+	return protocol.Held("%s.", r.Obstacle(pod)), nil
+}
+
+// Obstacle says why a pod is held before anything is read: its Job has failed, or may not be created. Or it is "".
+func (r Runner) Obstacle(pod *podstate.Pod) string {
+	switch state := pod.Record.Job; {
+	case state != nil && state.Failure != "":
+		const format = "Job %s failed: %s. To run it again, withdraw the request and make a new one"
+		return fmt.Sprintf(format, state.Name, state.Failure)
+	case !r.MayCreate && (state == nil || state.UID == ""):
+		const format = "the pod asks for its CronJob %s to be run first; pass --run-jobs to allow that"
+		return fmt.Sprintf(format, pod.Annotations[api.JobAnnotation])
+	}
+	return ""
 }
 
 func (r Runner) start(ctx context.Context, pod *podstate.Pod) (protocol.Report, error) {
 	name := pod.Annotations[api.JobAnnotation]
-	if !r.MayCreate {
-		return protocol.Held("the pod asks for its CronJob %s to be run first; pass --run-jobs to allow that.", name), nil
+	if why := r.Obstacle(pod); why != "" {
+		return protocol.Held("%s.", why), nil
 	}
 	template, why, err := ReadCronJob(ctx, r.Kube, pod.Pod)
 	if err != nil {

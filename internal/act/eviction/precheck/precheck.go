@@ -18,19 +18,20 @@ import (
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/act/eviction/job"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
+	"github.com/podberth/podberth/internal/act/eviction/result"
 	"github.com/podberth/podberth/internal/act/eviction/store"
 	"github.com/podberth/podberth/internal/kube"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
 // Severity says how sure a Problem is to stop the eviction.
-type Severity string
+type Severity = result.Severity
 
-// The severities. Unchecked means that something could not be read.
+// The severities.
 const (
-	Blocks    Severity = "blocks"
-	Warns     Severity = "warns"
-	Unchecked Severity = "unchecked"
+	Blocks    = result.Blocks
+	Warns     = result.Warns
+	Unchecked = result.Unchecked
 )
 
 // Problem is one result of a check. Its words name no pod, so that the pods of a workload share them.
@@ -39,7 +40,7 @@ type Problem struct {
 	Summary, Remedy string
 }
 
-// Checker checks the pods of one drain. It is safe for concurrent use.
+// Checker checks the pods of one drain, or one pod that is evicted alone. It is safe for concurrent use.
 type Checker struct {
 	Config *rest.Config
 	Kube   kubernetes.Interface
@@ -50,6 +51,8 @@ type Checker struct {
 	IsLeaving func(node string) bool
 	// MayAddNode is set if an autoscaler or a person will add a node for a pod that finds none.
 	MayAddNode bool
+	// IsAlone is set when only the checked pod leaves its node.
+	IsAlone bool
 }
 
 // Responders checks a pod's migration Job, and the responders that podberth does not run itself.
@@ -57,13 +60,19 @@ func (c Checker) Responders(ctx context.Context, pod *corev1.Pod) []Problem {
 	var problems []Problem
 	responders, _ := protocol.Responders(pod) // protocol.Refusal reports an invalid list.
 	for _, responder := range responders {
-		if responder.Name == api.JobResponder {
-			problems = slices.Concat(problems, c.checkCronJob(ctx, pod), c.checkJobRights(ctx, pod.Namespace))
-		} else if !protocol.IsBuiltIn(responder.Name) {
-			problems = append(problems, c.checkAnswers(ctx, pod.Namespace, responder.Name)...)
-		}
+		problems = append(problems, c.Responder(ctx, pod, responder.Name)...)
 	}
 	return problems
+}
+
+// Responder is Responders for one of them.
+func (c Checker) Responder(ctx context.Context, pod *corev1.Pod, name string) []Problem {
+	if name == api.JobResponder {
+		return slices.Concat(c.checkCronJob(ctx, pod), c.checkJobRights(ctx, pod.Namespace))
+	} else if !protocol.IsBuiltIn(name) {
+		return c.checkAnswers(ctx, pod.Namespace, name)
+	}
+	return nil
 }
 
 func unchecked(what string, err error) []Problem {
@@ -105,10 +114,10 @@ func (c Checker) checkJobRights(ctx context.Context, namespace string) []Problem
 
 // checkAnswers goes by the stored Evictions, because a responder registers nowhere.
 func (c Checker) checkAnswers(ctx context.Context, namespace, name string) []Problem {
-	const result = ": the drain waits until its heartbeat deadline, and then evicts the pod unprepared"
+	const effect = ": podberth waits for it until the heartbeat deadline, and then evicts the pod unprepared"
 	const remedy = "check the name's spelling, and that the responder runs"
 	if strings.HasPrefix(name, "podberth.dev/") {
-		return []Problem{{Blocks, "podberth has no responder " + name + result, "correct the name"}}
+		return []Problem{{Blocks, "podberth has no responder " + name + effect, "correct the name"}}
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -125,10 +134,10 @@ func (c Checker) checkAnswers(ctx context.Context, namespace, name string) []Pro
 			report.CompletionTime != nil {
 			return nil
 		} else if state == lifecycle.ResponderStateInterrupted && wasPassedOver(eviction, report) {
-			return []Problem{{Blocks, "responder " + name + " never answered its last turn" + result, remedy}}
+			return []Problem{{Blocks, "responder " + name + " never answered its last turn" + effect, remedy}}
 		}
 	}
-	return []Problem{{Warns, "nothing shows that responder " + name + " runs; if it does not" + result, remedy}}
+	return []Problem{{Warns, "nothing shows that responder " + name + " runs; if it does not" + effect, remedy}}
 }
 
 // wasPassedOver tells a turn that ran out, after which the next began, from one that a withdrawal or a deletion ended.

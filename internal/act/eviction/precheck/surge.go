@@ -92,8 +92,11 @@ func (c Checker) checkPlacement(object *corev1.Pod) []Problem {
 			}
 			owner := facts.Owner(pod).Subject()
 			const format = "a surge of %s would wait forever: while the old pod runs, its %s on %s rules out every node"
-			problem := Problem{Blocks, fmt.Sprintf(format, owner, r.name, r.key),
-				"add a node that it allows, relax it, or accept an outage with --allow-downtime"}
+			remedy := "add a node that this rule allows, or relax the rule"
+			if !c.IsAlone {
+				remedy += ", or accept an outage with --allow-downtime"
+			}
+			problem := Problem{Blocks, fmt.Sprintf(format, owner, r.name, r.key), remedy}
 			if perNode && c.MayAddNode {
 				problem.Severity = Warns
 			}
@@ -114,7 +117,8 @@ func (c Checker) countByDomain(
 		if node == nil || other.IsTerminal() || other.IsDeleting() || !matches(other, node) {
 			continue
 		}
-		if domain, found := node.Labels[key]; found && (other.Controller == pod.Controller || !c.IsLeaving(node.Name)) {
+		stays := c.IsAlone || other.Controller == pod.Controller || !c.IsLeaving(node.Name)
+		if domain, found := node.Labels[key]; found && stays {
 			counts[domain]++
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 
@@ -70,6 +71,36 @@ func Discover(ctx context.Context, config *rest.Config, namespace string) (Contr
 		}
 	}
 	return controller, nil
+}
+
+// Guess is Discover without the trial request. Where it may not read the Lease, it assumes a controller on the first
+// backend that would take a trial request, and leaves Unreadable set.
+func Guess(ctx context.Context, config *rest.Config, namespace string) (Controller, error) {
+	controller, err := Discover(ctx, config, "")
+	if err != nil || !controller.Unreadable {
+		return controller, err
+	}
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return controller, fmt.Errorf("connect to the cluster: %w", err)
+	}
+	for _, api := range []API{CRD, Native} {
+		allowed, err := kube.IsAllowed(ctx, client, api.RequestRight("create", namespace))
+		if allowed {
+			_, err = client.Discovery().ServerResourcesForGroupVersion(api.GroupVersion().String())
+		}
+		if err != nil && !apierrors.IsNotFound(err) {
+			return controller, fmt.Errorf("look for a controller: %w", err)
+		} else if allowed && err == nil {
+			return Controller{API: api, Unreadable: true}, nil
+		}
+	}
+	return controller, nil
+}
+
+// RequestRight is the right to one verb on a backend's requests.
+func (a API) RequestRight(verb, namespace string) kube.Right {
+	return kube.Right{Namespace: namespace, Verb: verb, Group: a.Requests().Group, Resource: a.Requests().Resource}
 }
 
 // readLease judges the Lease by the server's clock, since a laptop's may be minutes off.

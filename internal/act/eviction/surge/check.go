@@ -52,6 +52,9 @@ type Obstacle struct {
 	Temporary bool
 }
 
+// Holds reports that the pod is kept. Otherwise the surge is declined, and the pod goes without one.
+func (o *Obstacle) Holds(isRequired bool) bool { return isRequired || o.Temporary }
+
 func obstacle(format string, args ...any) *Obstacle {
 	return &Obstacle{Reason: fmt.Sprintf(format, args...)}
 }

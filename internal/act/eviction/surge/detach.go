@@ -44,7 +44,7 @@ func (s Surger) Advance(ctx context.Context, pod *podstate.Pod, required bool) (
 	switch found := Check(facts); {
 	case found == nil:
 		return s.takeTurn(ctx, pod, facts)
-	case required || found.Temporary:
+	case found.Holds(required):
 		return protocol.Report{Message: protocol.CannotSurge.Format("%s.", found.Reason)}, s.forget(ctx, pod)
 	default:
 		return protocol.Done("Declined: the pod cannot surge because %s.", found.Reason), s.forget(ctx, pod)

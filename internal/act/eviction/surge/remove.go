@@ -16,13 +16,18 @@ import (
 	"github.com/podberth/podberth/internal/kube"
 )
 
-// handOver moves the traffic of a pod that a surge has no use for, and takes every step that needs no wait.
-func (s Surger) handOver(ctx context.Context, surging, unwanted *podstate.Pod, askFirst bool) (handover.Step, error) {
+func handoverOptions(surging, unwanted *podstate.Pod, askFirst bool) handover.Options {
 	delay := min(time.Duration(surging.Record.Surge.HandoverMillis)*time.Millisecond, api.MaxHandoverDelay)
 	options := handover.Options{Delay: delay, For: string(surging.UID), AskFirst: askFirst}
 	if unwanted != surging {
 		options.Keep = protocol.KeepOnAnyNode
 	}
+	return options
+}
+
+// handOver moves the traffic of a pod that a surge has no use for, and takes every step that needs no wait.
+func (s Surger) handOver(ctx context.Context, surging, unwanted *podstate.Pod, askFirst bool) (handover.Step, error) {
+	options := handoverOptions(surging, unwanted, askFirst)
 	for {
 		step, err := s.Runner.Advance(ctx, unwanted, options)
 		if err != nil || step.Outcome != handover.Underway || step.Message != "" {

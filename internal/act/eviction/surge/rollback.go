@@ -31,22 +31,45 @@ func (s Surger) RollBack(ctx context.Context, pod *podstate.Pod) (waiting string
 	return waiting, err
 }
 
+// wayBack is how a surge is undone.
+type wayBack int
+
+const (
+	byRejoining wayBack = iota
+	byForgetting
+	byRestoring
+	byRetiring
+)
+
+func (s Surger) chooseWayBack(ctx context.Context, pod *podstate.Pod) (wayBack, workload, error) {
+	if !pod.Record.IsDetached() || isGivenBack(pod) {
+		return byForgetting, workload{}, nil
+	}
+	switch f, err := s.readWorkload(ctx, pod); {
+	case err != nil || !f.matchesRecord(pod.Pod):
+		return byForgetting, f, err
+	case f.isScaledToZero(), f.set != nil && podutil.IsTerminal(pod.Pod):
+		return byRestoring, f, nil
+	case f.isSuperseded():
+		return byRetiring, f, nil
+	default:
+		return byRejoining, f, nil
+	}
+}
+
 func (s Surger) giveBack(ctx context.Context, pod *podstate.Pod) (waiting string, err error) {
 	if pod.DeletionTimestamp != nil {
 		return "", nil
 	}
-	if !pod.Record.IsDetached() || isGivenBack(pod) {
-		return "", s.forget(ctx, pod)
-	}
-	f, err := s.readWorkload(ctx, pod)
+	way, f, err := s.chooseWayBack(ctx, pod)
 	switch {
 	case err != nil:
 		return "", err
-	case !f.matchesRecord(pod.Pod):
+	case way == byForgetting:
 		return "", s.forget(ctx, pod)
-	case f.isScaledToZero(), f.set != nil && podutil.IsTerminal(pod.Pod):
+	case way == byRestoring:
 		return "", s.restore(ctx, pod)
-	case f.isSuperseded():
+	case way == byRetiring:
 		if err := s.undoHandovers(ctx, pod, f, nil); err != nil {
 			return "", err
 		}
