@@ -43,6 +43,8 @@ type review struct {
 	key     snapshot.Key
 	user    string
 	options metav1.DeleteOptions
+	// earlier is listEarlier, remembered from its first use.
+	earlier func() []eviction.Asked
 }
 
 // requester keeps the requests of different users apart, since each may give up at its own time.
@@ -50,8 +52,8 @@ func (r *review) requester() string {
 	return fmt.Sprintf("%s%.4x", eviction.WebhookRequester, sha256.Sum256([]byte(r.user)))
 }
 
-// earlier returns this user's requests for pods of this name.
-func (r *review) earlier() []eviction.Asked {
+// listEarlier returns this user's requests for pods of this name.
+func (r *review) listEarlier() []eviction.Asked {
 	return slices.DeleteFunc(r.requests.Asks(), func(a eviction.Asked) bool {
 		return a.User != r.user || a.Target.Namespace != r.key.Namespace || a.Target.Name != r.key.Name
 	})
@@ -88,7 +90,8 @@ func (r *review) answerInTime(ctx context.Context) answer {
 
 // afterFailure puts a protected pod's eviction off for a short while, or for as long as its migration runs.
 func (r *review) afterFailure(err error, isProtected bool) answer {
-	now, earlier := r.view.Clock.Now(), r.earlier()
+	// This lists anew, because the review may have filed a request whose migration has begun.
+	now, earlier := r.view.Clock.Now(), r.listEarlier()
 	noted, _ := r.failing.Get(r.key)
 	since, isKnown := noted.(time.Time)
 	if !isKnown {

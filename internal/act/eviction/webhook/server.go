@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -173,6 +174,7 @@ func (s *Server) handle(ctx context.Context, request admission.Request) admissio
 			Server: s, caches: caches, key: snapshot.Key{Namespace: request.Namespace, Name: request.Name},
 			user: request.UserInfo.Username, options: options,
 		}
+		r.earlier = sync.OnceValue(r.listEarlier)
 		a = r.answerInTime(ctx)
 	}
 	s.Count(a.drainer, a.result)
