@@ -44,7 +44,7 @@ func Run(ctx context.Context, config *rest.Config, options Options, respond Func
 		return fmt.Errorf("name the responder: %w", err)
 	}
 	if protocol.IsBuiltIn(options.Name) || respond == nil {
-		return errors.New("a responder needs a Func, and a name other than those of podberth's own")
+		return errors.New("a responder needs a Func, and must not use the name of a built-in responder")
 	}
 	client, err := dynamic.NewForConfig(config)
 	if err != nil {

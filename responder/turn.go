@@ -190,7 +190,8 @@ func (w *watcher) undo(ctx context.Context, target store.Target, resumed bool) {
 		if err == nil {
 			return
 		}
-		logr.FromContextOrDiscard(ctx).Error(err, "Could not undo a withdrawn turn", "attempt", failures)
+		logr.FromContextOrDiscard(ctx).Error(err, "Could not undo the work for a withdrawn eviction",
+			"attempt", failures)
 		if failures == undoAttempts || !pause(ctx, protocol.Backoff(firstRetry, longestRetry, failures)) {
 			return
 		}

@@ -19,13 +19,13 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, zone: fast}
             exp_annotations:
-              summary: A zone runs out of pod addresses within a day.
-              description: At the rate of the last 6 hours, fast runs out of addresses or /28 blocks within a day.
+              summary: A zone will run out of pod IP addresses within a day.
+              description: At the rate of the last 6 hours, fast will run out of IP addresses or /28 blocks within a day.
               runbook_url: https://github.com/podberth/podberth/blob/main/docs/runbook.md#headroom-low
           - exp_labels: {severity: warning, zone: blocks}
             exp_annotations:
-              summary: A zone runs out of pod addresses within a day.
-              description: At the rate of the last 6 hours, blocks runs out of addresses or /28 blocks within a day.
+              summary: A zone will run out of pod IP addresses within a day.
+              description: At the rate of the last 6 hours, blocks will run out of IP addresses or /28 blocks within a day.
               runbook_url: https://github.com/podberth/podberth/blob/main/docs/runbook.md#headroom-low
   - name: few blocks matter only under prefix delegation
     interval: 1m
@@ -63,12 +63,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, range: full}
             exp_annotations:
-              summary: A pod range is nearly full.
+              summary: A pod CIDR or IP pool is nearly full.
               description: Only 5% of full is free.
               runbook_url: https://github.com/podberth/podberth/blob/main/docs/runbook.md#headroom-low
           - exp_labels: {severity: warning, range: nodes}
             exp_annotations:
-              summary: A pod range is nearly full.
+              summary: A pod CIDR or IP pool is nearly full.
               description: Only 6.25% of nodes is free.
               runbook_url: https://github.com/podberth/podberth/blob/main/docs/runbook.md#headroom-low
   - name: a finding is one alert through a handover, and a blip is none
@@ -85,7 +85,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, code: ip-leak, zone: z}
             exp_annotations:
-              summary: A cause of harm has lasted 10 minutes.
+              summary: A node or network problem has lasted 10 minutes.
               description: podberth finds ip-leak in z. Run podberth diagnose.
               runbook_url: https://github.com/podberth/podberth/blob/main/docs/runbook.md#ip-leak
       - eval_time: 20m
@@ -93,7 +93,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, code: ip-leak, zone: z}
             exp_annotations:
-              summary: A cause of harm has lasted 10 minutes.
+              summary: A node or network problem has lasted 10 minutes.
               description: podberth finds ip-leak in z. Run podberth diagnose.
               runbook_url: https://github.com/podberth/podberth/blob/main/docs/runbook.md#ip-leak
       - eval_time: 35m
@@ -101,7 +101,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, code: drain-blocked}
             exp_annotations:
-              summary: A budget has blocked a drain for 30 minutes.
+              summary: A drain has been blocked for 30 minutes.
               description: podberth finds drain-blocked. Run podberth diagnose.
               runbook_url: https://github.com/podberth/podberth/blob/main/docs/runbook.md#drain-blocked
   - name: agents and undecided harm
@@ -119,7 +119,7 @@ tests:
           - exp_labels: {severity: critical, zone: z}
             exp_annotations:
               summary: A CNI agent is crash-looping.
-              description: Crash-looping CNI agents in z number 2.
+              description: The CNI agent is crash-looping in z (2 affected). Run podberth diagnose.
               runbook_url: https://github.com/podberth/podberth/blob/main/docs/runbook.md#cni-agent-down
       - {eval_time: 6m, alertname: PodberthCauseUndecided}
       - eval_time: 12m
@@ -127,7 +127,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, zone: z}
             exp_annotations:
-              summary: Pods have no network, and the evidence does not say why.
+              summary: Pods have no network, and podberth cannot tell why.
               description: Pods in z have no network. Run podberth diagnose.
               runbook_url: https://github.com/podberth/podberth/blob/main/docs/monitoring.md#cause-undecided
   - name: budgets, drains and cordons
@@ -147,8 +147,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: A disruption budget can never allow an eviction.
-              description: The next drain will stall. podberth diagnose names the budget.
+              summary: A PodDisruptionBudget (PDB) can never allow an eviction.
+              description: The next drain will get stuck. Run podberth diagnose to see which PDB it is.
               runbook_url: https://github.com/podberth/podberth/blob/main/docs/runbook.md#budget-undrainable
       - eval_time: 70m
         alertname: PodberthDrainStalled
@@ -156,7 +156,7 @@ tests:
           - exp_labels: {severity: warning, state: Draining}
             exp_annotations:
               summary: A drain has not finished in an hour.
-              description: A node has been Draining for 1h 10m 0s. podberth status says what holds it up.
+              description: A node has been Draining for 1h 10m 0s. Run podberth status to see what blocks it.
               runbook_url: https://github.com/podberth/podberth/blob/main/docs/runbook.md#drain-blocked
       - eval_time: 70m
         alertname: PodberthCordonForgotten
@@ -164,7 +164,7 @@ tests:
           - exp_labels: {severity: warning, zone: z}
             exp_annotations:
               summary: A node is cordoned, and nobody is working on it.
-              description: podberth status names the node in z and who cordoned it.
+              description: Run podberth status to see which node in z it is, and who cordoned it.
               runbook_url: https://github.com/podberth/podberth/blob/main/docs/runbook.md#cordon-forgotten
   - name: a cloud outage raises only the alert about the evidence
     interval: 1m
@@ -182,7 +182,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, source: cloud}
             exp_annotations:
-              summary: podberth cannot read all its evidence.
+              summary: podberth cannot read everything that it needs from the cluster or the cloud.
               description: Reading from cloud has failed for 15 minutes, so other alerts may stay silent.
               runbook_url: https://github.com/podberth/podberth/blob/main/docs/monitoring.md#stale-evidence
     promql_expr_test:
@@ -200,5 +200,5 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: No podberth replica is monitoring.
-              description: Prometheus has scraped no leading podberth controller for 10 minutes.
+              description: For 10 minutes, Prometheus has not scraped a podberth controller that is the leader.
               runbook_url: https://github.com/podberth/podberth/blob/main/docs/monitoring.md#exporter-absent

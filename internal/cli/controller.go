@@ -47,12 +47,14 @@ func newControllerCommand(app *app) *cobra.Command {
 	o := &controllerOptions{}
 	cmd := &cobra.Command{
 		Use:   "controller",
-		Short: "Run the eviction, maintenance and monitoring reconcilers",
-		Long: `Run the reconcilers for eviction requests and node maintenances, and serve metrics.
+		Short: "Run the controller, which evicts pods, drains nodes and serves metrics",
+		Long: `Run the controller. It carries out EvictionRequests and NodeMaintenances, monitors
+the cluster, and serves metrics.
 
-Eviction and maintenance need the CRDs of 'podberth install'. With --monitor-only
-the controller needs none, and leaves evictions and drains to the commands. Given
---repair or a metrics address, it does the same until the CRDs are installed.`,
+Evictions and drains need the CRDs, which 'podberth install' applies. With
+--monitor-only the controller needs no CRDs, and 'podberth evict' and 'podberth drain'
+do their own work. With --repair or --metrics-bind-address it also starts without
+the CRDs, and begins to evict and drain once they are installed.`,
 		Example: `  podberth install && podberth controller
   podberth controller --monitor-only --metrics-bind-address=127.0.0.1:8080
   podberth controller --eviction-api=native --leader-election-namespace=podberth`,
@@ -66,45 +68,48 @@ the controller needs none, and leaves evictions and drains to the commands. Give
 
 func (o *controllerOptions) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.MonitorOnly, "monitor-only", false,
-		"Only monitor: need no CRDs, and do no eviction or maintenance work")
+		"Monitor the cluster, but do not evict pods or drain nodes; needs no CRDs")
 	flags.BoolVar(&o.LeaderElect, "leader-elect", true, "Elect one replica to do the work")
 	flags.StringVar(&o.LeaderNamespace, "leader-election-namespace", "",
-		"Namespace of the election's Lease (default: the pod's own, or outside a cluster the context's)")
+		"Namespace of the leader election Lease (default: this pod's namespace, or else the kubeconfig context's)")
 	flags.StringVar(&o.MetricsAddress, "metrics-bind-address", "0",
-		"Address that serves /metrics, such as :8080; 0 serves none")
+		"Address that serves /metrics, such as :8080; 0 turns it off")
 	flags.StringVar(&o.HealthAddress, "health-probe-bind-address", "0",
-		"Address that serves /healthz and /readyz, such as :8081; 0 serves none")
+		"Address that serves /healthz and /readyz, such as :8081; 0 turns it off")
 	flags.StringVar(&o.logFormat, "log-format", "json", "Format of the log on stderr: json or text")
-	flags.StringVar(&o.logLevel, "log-level", "info", "Least level that is logged: debug, info or error")
+	flags.StringVar(&o.logLevel, "log-level", "info", "Lowest level to log: debug, info or error")
 
 	flags.StringVar((*string)(&o.EvictionAPI), "eviction-api", string(store.CRD),
 		"Where requests and evictions are kept: crd (podberth's own) or native (lifecycle.k8s.io)")
 	flags.DurationVar(&o.HeartbeatDeadline, "heartbeat-deadline", api.HeartbeatDeadline,
-		"How long a responder may be silent before the next takes over; only the crd backend can shorten it")
+		"How long a responder may be silent before the next one starts; only --eviction-api=crd allows less")
 	flags.StringVar((*string)(&o.Guard.Mode), "shutdown-guard", string(shutdown.Report),
 		"What to do when a kubelet forgets a graceful shutdown: report, resume (cordon and drain the node) or off")
-	flags.DurationVar(&o.Guard.Hold, "shutdown-guard-hold", 30*time.Minute, "How long a resumed drain keeps its node")
-	flags.IntVar(&o.Guard.MaxNodes, "shutdown-guard-max-nodes", 3, "How many nodes resumed drains keep at once")
+	flags.DurationVar(&o.Guard.Hold, "shutdown-guard-hold", 30*time.Minute,
+		"With --shutdown-guard=resume, how long the node stays cordoned")
+	flags.IntVar(&o.Guard.MaxNodes, "shutdown-guard-max-nodes", 3,
+		"With --shutdown-guard=resume, how many nodes it may keep cordoned at once")
 
 	flags.DurationVar(&o.Monitor.Interval, "monitor-interval", 30*time.Second, "Pause between analyses of the cluster")
 	flags.DurationVar(&o.Monitor.CloudInterval, "cloud-interval", 5*time.Minute,
-		"Mean time between readings of the cloud, whose rate limit the CNI shares")
+		"Average time between reads of the cloud API, which share a rate limit with the CNI")
 	flags.BoolVar(&o.Monitor.Events, "finding-events", true, "Write an Event when a finding appears or clears")
 	flags.StringSliceVar(&o.repairs, "repair", nil,
-		"What to repair unaided: "+staleEndpoints+", "+nodeAddresses+" or both (default: nothing)")
+		"What to repair automatically: "+staleEndpoints+", "+nodeAddresses+" or both (default: nothing)")
 	flags.DurationVar(&o.repairAfter, "repair-after", repair.DefaultAfter,
 		"How long a fault must last before --repair acts on it")
 	flags.IntVar(&o.nodeRepair.MaxNodes, "repair-max-nodes", 5,
 		"How many nodes --repair="+nodeAddresses+" keeps tainted at once")
-	flags.IntVar(&o.nodeRepair.MaxPerZone, "repair-max-nodes-per-zone", 2, "How many of those may be in one zone")
+	flags.IntVar(&o.nodeRepair.MaxPerZone, "repair-max-nodes-per-zone", 2,
+		"How many nodes --repair="+nodeAddresses+" keeps tainted at once in one zone")
 	flags.StringVar(&o.TestPods.Image, "repair-image", verify.DefaultImage,
-		"Image of the pods that test a tainted node, in the namespace of the election")
+		"Image of the pods that test a tainted node; they run in the leader election namespace")
 	flags.StringVar(&o.Webhook.Address, "webhook-bind-address", "0",
-		"Address that serves the webhook on evictions at /evictions/TOKEN, such as :9782; 0 serves none")
+		"Address that serves the webhook on evictions at /evictions/TOKEN, such as :9782; 0 turns it off")
 	flags.StringVar(&o.Webhook.CertDir, "webhook-cert-dir", "", "Directory with the webhook's tls.crt and tls.key")
 	flags.StringVar(&o.Webhook.TokenFile, "webhook-token-file", "", "File with the secret TOKEN of the webhook's path")
 	flags.DurationVar(&o.Webhook.MaxWait, "protect-max-wait", 10*time.Minute,
-		"How long the webhook puts an eviction off for a surge; other responders are never cut short")
+		"How long the webhook delays an eviction for a surge; this limit does not apply to other responders")
 }
 
 func (o *controllerOptions) validateEvictions() error {
@@ -122,7 +127,7 @@ func (o *controllerOptions) validateEvictions() error {
 	case o.Guard.Hold <= 0 || o.Guard.MaxNodes < 1:
 		return errors.New("--shutdown-guard-hold and --shutdown-guard-max-nodes must be above zero")
 	case o.MonitorOnly && o.Guard.Mode == shutdown.Resume:
-		return errors.New("a controller with --monitor-only drains nothing: drop it, or --shutdown-guard=resume")
+		return errors.New("--shutdown-guard=resume cannot be combined with --monitor-only: leave one out")
 	}
 	return nil
 }
@@ -132,11 +137,11 @@ func (o *controllerOptions) validateWebhook() error {
 	case o.Webhook.MaxWait <= 0:
 		return errors.New("--protect-max-wait must be above zero")
 	case !o.Webhook.IsOn() && o.Webhook.CertDir+o.Webhook.TokenFile != "":
-		return errors.New("the webhook is off without --webhook-bind-address: add that, or drop its other flags")
+		return errors.New("--webhook-cert-dir and --webhook-token-file need --webhook-bind-address")
 	case !o.Webhook.IsOn():
 		return nil
 	case o.MonitorOnly:
-		return errors.New("a controller with --monitor-only evicts nothing: drop it, or --webhook-bind-address")
+		return errors.New("--webhook-bind-address cannot be combined with --monitor-only: leave one out")
 	}
 	return o.Webhook.Validate()
 }

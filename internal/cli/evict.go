@@ -30,7 +30,7 @@ func newEvictCommand(app *app) *cobra.Command {
 	o := &evictOptions{}
 	cmd := &cobra.Command{
 		Use:   "evict POD",
-		Short: "Ask for a pod's graceful eviction, and follow it",
+		Short: "Evict one pod gracefully, and show the progress",
 		Long: `Evict one pod, and show the progress. A pod can name responders: steps that must run
 before it is evicted, such as a surge or a migration Job. They run one at a time.
 The ordinary eviction comes last, and respects the pod's PodDisruptionBudget (PDB).
@@ -63,13 +63,18 @@ A dry run exits 1 if something would stop the eviction, and 3 if it cannot tell.
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&o.Surge, "surge", false, "Bring up the replacement on another node and hand the traffic over first; a pod that cannot surge is left alone")
+	flags.BoolVar(&o.Surge, "surge", false,
+		"First start a replacement on another node and move the traffic to it; if that fails, keep the pod")
 	o.handover = addHandoverFlag(cmd)
-	flags.StringVar(&o.Requester, "requester", "podberth.dev/evict", "Who asks, as a domain-prefixed name; each requester withdraws only its own request")
-	flags.BoolVar(&o.withdraw, "withdraw", false, "Take the request back, and roll back a surge or stop a Job that nobody else wants")
-	flags.DurationVar(&o.Timeout, "timeout", 0, "Withdraw the request if the pod is not gone by then; 0 waits for ever")
-	flags.BoolVar(&o.Wait, "wait", true, "Follow the eviction; false returns once a controller has the request")
-	flags.BoolVar(&o.RunJobs, "run-jobs", false, "With no controller, run the migration Job that the pod names, as you")
+	flags.StringVar(&o.Requester, "requester", "podberth.dev/evict",
+		"Who asks for the eviction, such as example.com/upgrade; --withdraw removes only this requester's request")
+	flags.BoolVar(&o.withdraw, "withdraw", false,
+		"Cancel the request; if no other request is left, also undo its surge and stop its migration Job")
+	flags.DurationVar(&o.Timeout, "timeout", 0,
+		"Withdraw the request if the pod is not gone after this long; 0 means no limit")
+	flags.BoolVar(&o.Wait, "wait", true, "Wait until the pod is gone; if false, exit once a controller has the request")
+	flags.BoolVar(&o.RunJobs, "run-jobs", false,
+		"If no controller is running, create the pod's migration Job with your own credentials")
 	flags.StringVar(&o.dryRun, "dry-run", "none",
 		"Only say what would happen: client, or server to also send the eviction as a dry run")
 	flags.Lookup("dry-run").NoOptDefVal = "client"
@@ -84,9 +89,10 @@ func (o *evictOptions) complete(app *app, argument string) error {
 	case o.Timeout < 0:
 		return fmt.Errorf("--timeout is %s: use a positive duration, or 0 for none", o.Timeout)
 	case o.withdraw && (o.Surge || o.RunJobs):
-		return errors.New("--withdraw takes a request back, and cannot go with --surge or --run-jobs")
+		return errors.New("--withdraw cannot be combined with --surge or --run-jobs: leave those out")
 	case !o.Wait && !o.withdraw && o.Timeout > 0:
-		return errors.New("--timeout needs the command to wait: leave out --wait=false, or withdraw the request later with --withdraw")
+		return errors.New("--timeout cannot be combined with --wait=false: " +
+			"leave one out; --withdraw cancels a request later")
 	}
 	var err error
 	if o.dryRun, err = parseDryRun(o.dryRun); err != nil {
@@ -100,7 +106,8 @@ func (o *evictOptions) complete(app *app, argument string) error {
 		return err
 	}
 	if chosen := *app.kubeFlags.Namespace; o.Namespace != "" && chosen != "" && chosen != o.Namespace {
-		return fmt.Errorf("%s is not in the namespace %s that -n names: leave out one of the two", argument, chosen)
+		return fmt.Errorf("%s is not in the namespace %s, which -n names: leave out -n, or write only the pod's name",
+			argument, chosen)
 	}
 	if o.Config, err = app.restConfig(); err == nil && o.Namespace == "" {
 		o.Namespace, err = app.namespace()

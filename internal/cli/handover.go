@@ -32,7 +32,7 @@ func (f *handoverFlag) value(surge bool) (*metav1.Duration, error) {
 	case f.delay < 0 || f.delay > api.MaxHandoverDelay:
 		return nil, fmt.Errorf("--handover-delay is %s: use a duration up to %s, or 0 for none", f.delay, api.MaxHandoverDelay)
 	case f.delay > 0 && !surge:
-		return nil, errors.New("--handover-delay is part of --surge: add --surge, or drop it")
+		return nil, errors.New("--handover-delay works only with --surge: add --surge, or leave out --handover-delay")
 	}
 	return &metav1.Duration{Duration: f.delay}, nil
 }

@@ -31,7 +31,8 @@ func (o Options) monitorUntilInstalled(ctx context.Context) error {
 	if served, err := servesCRDs(ctx, client); served || err != nil {
 		return err
 	}
-	log.Info("The CRDs are not installed, so evictions and drains are left to the commands until 'podberth install' is run")
+	log.Info("The CRDs are not installed, so this controller does not evict or drain; " +
+		"run 'podberth install' to change that")
 	monitoring, stop := context.WithCancel(ctx)
 	defer stop()
 	go func() {

@@ -43,13 +43,14 @@ func reasonOf(code finding.Code) string {
 func (a *announcer) write(ctx context.Context, n notice) error {
 	event := events.Event{
 		About: n.about, Action: "Diagnose", Reason: reasonOf(n.code) + "Cleared",
-		Message:     fmt.Sprintf("%s of %s has cleared.", n.code, n.subject),
+		Message:     fmt.Sprintf("%s on %s has cleared.", n.code, n.subject),
 		Labels:      map[string]string{FindingLabel: string(n.code)},
 		Annotations: map[string]string{subjectAnnotation: string(n.subject)},
 	}
 	if n.finding != nil {
 		event.Warning, event.Reason = true, reasonOf(n.code)
-		event.Message = fmt.Sprintf("%s of %s: %s Run podberth diagnose for the evidence and the steps.", n.code, n.subject, n.finding.Summary)
+		event.Message = fmt.Sprintf("%s on %s: %s Run podberth diagnose to see the evidence and the fix.",
+			n.code, n.subject, n.finding.Summary)
 	}
 	err := a.events.Write(ctx, event)
 	if apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {

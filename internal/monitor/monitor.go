@@ -144,7 +144,7 @@ func (m *Monitor) pass(running context.Context) {
 
 	if m.announcer != nil {
 		if err := m.announcer.announce(ctx, found); err != nil && running.Err() == nil {
-			log.Error(err, "Events are delayed")
+			log.Error(err, "Could not write Events; will retry")
 		}
 	}
 	if len(m.options.Repairers) > 0 {

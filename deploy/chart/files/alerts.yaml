@@ -29,8 +29,8 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A zone runs out of pod addresses within a day.
-          description: At the rate of the last 6 hours, {{ $labels.zone }} runs out of addresses or /28 blocks within a day.
+          summary: A zone will run out of pod IP addresses within a day.
+          description: At the rate of the last 6 hours, {{ $labels.zone }} will run out of IP addresses or /28 blocks within a day.
           runbook_url: https://github.com/podberth/podberth/blob/main/docs/runbook.md#headroom-low
       - alert: PodberthFewFreeBlocks
         expr: zone:podberth_free_blocks:max < 4
@@ -53,7 +53,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A pod range is nearly full.
+          summary: A pod CIDR or IP pool is nearly full.
           description: Only {{ $value | humanizePercentage }} of {{ $labels.range }} is free.
           runbook_url: https://github.com/podberth/podberth/blob/main/docs/runbook.md#headroom-low
   - name: podberth.findings
@@ -65,7 +65,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: A cause of harm has lasted 10 minutes.
+          summary: A node or network problem has lasted 10 minutes.
           description: podberth finds {{ $labels.code }}{{ with $labels.zone }} in {{ . }}{{ end }}. Run podberth diagnose.
           runbook_url: https://github.com/podberth/podberth/blob/main/docs/runbook.md#{{ $labels.code }}
       # A blocked drain harms no running pod.
@@ -76,7 +76,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A budget has blocked a drain for 30 minutes.
+          summary: A drain has been blocked for 30 minutes.
           description: podberth finds {{ $labels.code }}{{ with $labels.zone }} in {{ . }}{{ end }}. Run podberth diagnose.
           runbook_url: https://github.com/podberth/podberth/blob/main/docs/runbook.md#drain-blocked
       - alert: PodberthCauseUndecided
@@ -86,7 +86,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: Pods have no network, and the evidence does not say why.
+          summary: Pods have no network, and podberth cannot tell why.
           description: Pods{{ with $labels.zone }} in {{ . }}{{ end }} have no network. Run podberth diagnose.
           runbook_url: https://github.com/podberth/podberth/blob/main/docs/monitoring.md#cause-undecided
       - alert: PodberthCNIAgentCrashLooping
@@ -97,7 +97,7 @@ groups:
           severity: critical
         annotations:
           summary: A CNI agent is crash-looping.
-          description: Crash-looping CNI agents{{ with $labels.zone }} in {{ . }}{{ end }} number {{ $value }}.
+          description: The CNI agent is crash-looping{{ with $labels.zone }} in {{ . }}{{ end }} ({{ $value }} affected). Run podberth diagnose.
           runbook_url: https://github.com/podberth/podberth/blob/main/docs/runbook.md#cni-agent-down
   - name: podberth.drains
     rules:
@@ -108,8 +108,8 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A disruption budget can never allow an eviction.
-          description: The next drain will stall. podberth diagnose names the budget.
+          summary: A PodDisruptionBudget (PDB) can never allow an eviction.
+          description: The next drain will get stuck. Run podberth diagnose to see which PDB it is.
           runbook_url: https://github.com/podberth/podberth/blob/main/docs/runbook.md#budget-undrainable
       - alert: PodberthDrainStalled
         expr: max by (cluster, state) (podberth_drain_oldest_age_seconds{state=~"Draining|Stopped"}) > 3600
@@ -119,7 +119,7 @@ groups:
           severity: warning
         annotations:
           summary: A drain has not finished in an hour.
-          description: A node has been {{ $labels.state }} for {{ $value | humanizeDuration }}. podberth status says what holds it up.
+          description: A node has been {{ $labels.state }} for {{ $value | humanizeDuration }}. Run podberth status to see what blocks it.
           runbook_url: https://github.com/podberth/podberth/blob/main/docs/runbook.md#drain-blocked
       - alert: PodberthCordonForgotten
         expr: max by (cluster, zone) (podberth_risks{code="cordon-forgotten"}) > 0
@@ -129,7 +129,7 @@ groups:
           severity: warning
         annotations:
           summary: A node is cordoned, and nobody is working on it.
-          description: podberth status names the node{{ with $labels.zone }} in {{ . }}{{ end }} and who cordoned it.
+          description: Run podberth status to see which node{{ with $labels.zone }} in {{ . }}{{ end }} it is, and who cordoned it.
           runbook_url: https://github.com/podberth/podberth/blob/main/docs/runbook.md#cordon-forgotten
   - name: podberth.itself
     rules:
@@ -139,7 +139,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: podberth cannot read all its evidence.
+          summary: podberth cannot read everything that it needs from the cluster or the cloud.
           description: Reading from {{ $labels.source }} has failed for 15 minutes, so other alerts may stay silent.
           runbook_url: https://github.com/podberth/podberth/blob/main/docs/monitoring.md#stale-evidence
       - alert: PodberthAbsent
@@ -149,5 +149,5 @@ groups:
           severity: warning
         annotations:
           summary: No podberth replica is monitoring.
-          description: Prometheus has scraped no leading podberth controller for 10 minutes.
+          description: For 10 minutes, Prometheus has not scraped a podberth controller that is the leader.
           runbook_url: https://github.com/podberth/podberth/blob/main/docs/monitoring.md#exporter-absent

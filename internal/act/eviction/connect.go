@@ -42,7 +42,7 @@ func Connect(ctx context.Context, config *rest.Config, options ConnectOptions) (
 	}
 	var note string
 	if controller.Unanswered {
-		note = "Nothing picked up a trial request, so no podberth controller is doing eviction work."
+		note = "No podberth controller is handling evictions: none answered a test request."
 	}
 	if controller.API != store.InProcess {
 		backend, err := startServer(ctx, config, controller.API, options.Namespace)
@@ -55,7 +55,7 @@ func Connect(ctx context.Context, config *rest.Config, options ConnectOptions) (
 		if !apierrors.IsForbidden(err) {
 			return nil, err
 		}
-		note = "A controller runs, but you may not use its requests; " + RightsHint(controller.API) + "."
+		note = "A controller is running, but you may not read its EvictionRequests; " + RightsHint(controller.API) + "."
 	}
 	client := InProcess(ctx, kube, options.RunJobs)
 	client.note = note

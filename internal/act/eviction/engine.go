@@ -144,7 +144,7 @@ func (e *Engine) work(ctx context.Context) bool {
 		err = nil
 	default:
 		e.queue.AddRateLimited(target)
-		t.log.Error(err, "Could not move the eviction on; will retry")
+		t.log.Error(err, "Could not continue the eviction; will retry")
 	}
 	if !t.due.IsZero() {
 		e.queue.AddAfter(target, t.due.Sub(e.options.Clock.Now()))

@@ -181,7 +181,7 @@ func describeRefusal(err error, budgets []string) protocol.Message {
 	case kube.NamespaceTerminating:
 		return protocol.Message{Text: "The pod's namespace is being deleted, which will remove the pod."}
 	case kube.Postponed:
-		return protocol.Message{Text: "The eviction was put off: " + reply}
+		return protocol.Message{Text: "The API server or a webhook asked to retry the eviction later: " + reply}
 	case kube.NotFound:
 		const start = `The eviction was answered with "not found", probably by a webhook, but the pod still runs: `
 		return protocol.Message{Text: start + reply}

@@ -76,7 +76,7 @@ func (e *Engine) undoAllHandovers(ctx context.Context) {
 	defer cancel()
 	for _, t := range e.tasks {
 		if err := e.undoHandovers(ctx, t); err != nil {
-			t.log.Error(err, "Could not undo a handover; the next engine finishes or undoes it")
+			t.log.Error(err, "Could not undo a handover; the next podberth process will finish or undo it")
 		}
 	}
 }

@@ -142,7 +142,8 @@ func (c *Client) LastWords(target store.Target) []Progress {
 		case responder.State == lifecycle.ResponderStateCompleted:
 			words = append(words, Progress{Responder: responder.Name, Message: ptr.Deref(report.Message, "Done.")})
 		case responder.State == lifecycle.ResponderStateInterrupted:
-			words = append(words, Progress{Responder: responder.Name, Message: "Interrupted before it had reported completion."})
+			const message = "It was interrupted before it reported success."
+			words = append(words, Progress{Responder: responder.Name, Message: message})
 		}
 	}
 	return words

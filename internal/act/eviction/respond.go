@@ -152,7 +152,7 @@ func (e *Engine) askResponder(ctx context.Context, t *task, responder string, w 
 	asked, state := protocol.Includes(declared, responder), pod.Record
 	switch required := slices.ContainsFunc(requests, protocol.WantsSurge); {
 	case responder == api.SurgeResponder && !required && protocol.SkipsSurge(requests):
-		return protocol.Done("Given up: the replacement was not ready in time."), nil
+		return protocol.Done("Stopped waiting: the replacement was not Ready in time."), nil
 	case responder == api.SurgeResponder && (asked || required || state.Surge != nil):
 		return surge.Surger{
 			Runner: e.handovers(t), HandoverDelay: handover.OptionsOf(requests).Delay,
@@ -162,7 +162,7 @@ func (e *Engine) askResponder(ctx context.Context, t *task, responder string, w 
 	case responder == api.JobResponder && (asked || state.Job != nil && state.Job.UID != "" && state.Job.Failure == ""):
 		return e.jobs.Advance(ctx, pod)
 	}
-	return protocol.Done("Declined: nothing asks for this any more."), nil
+	return protocol.Done("Declined: neither the pod nor a request asks for this responder any more."), nil
 }
 
 // publish writes the turn's report when it is news, or when a heartbeat is due.

@@ -81,7 +81,8 @@ func NewService(ctx context.Context, config *rest.Config, options ServiceOptions
 		return nil, err
 	}
 	if s.self.User, err = kube.WhoAmI(ctx, unfenced); err != nil {
-		logr.FromContextOrDiscard(ctx).Info("Dry runs cannot check this controller's rights", "error", err.Error())
+		logr.FromContextOrDiscard(ctx).Info("Dry runs will not be able to check this controller's rights",
+			"error", err.Error())
 	}
 	return s, s.checkOtherBackend(ctx)
 }
@@ -144,7 +145,7 @@ func (s *Service) checkOtherBackend(ctx context.Context) error {
 		}
 	}
 	if len(live) > 0 {
-		return fmt.Errorf("%w to %s while requests are live on %s, for %s: "+
+		return fmt.Errorf("%w to %s while requests are still open on %s, for %s: "+
 			"finish them with --eviction-api=%s, or withdraw or delete them (kubectl get %s -A)",
 			store.ErrCannotChange, s.options.API, other, text.List(live, 3), other, other.Requests().GroupResource())
 	}
@@ -235,7 +236,7 @@ func (s *Service) Ready(ctx context.Context) error {
 		return err
 	}
 	if controller.API == store.InProcess {
-		return errors.New("no replica leads yet")
+		return errors.New("no replica has been elected leader yet")
 	}
 	s.ready.Store(true)
 	return nil

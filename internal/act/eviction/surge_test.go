@@ -158,7 +158,7 @@ func TestRollbackAfterARolloutEvictsTheOutdatedPod(t *testing.T) {
 					deployment.Spec.Strategy.RollingUpdate.MaxUnavailable = new(intstr.FromInt32(1))
 					deployment.Spec.Template.Spec.Containers[0].Image = "example.com/web:2"
 				})
-				r.await(filed, eviction.Running, "rollout has retired")
+				r.await(filed, eviction.Running, "rollout has replaced")
 				r.withdraw(filed)
 				r.await(filed, eviction.Canceled)
 				r.expectAlive(pod) // it is all that serves
@@ -321,7 +321,8 @@ func TestPodThatCannotSurge(t *testing.T) {
 		// Asked for by the pod alone, the responder declines and the eviction goes ahead.
 		r.awaitGone(r.file(request(pod)), pod)
 		if stored := r.awaitEviction(pod, "TargetEvicted", "PodDeleted", states{api.SurgeResponder: "Completed", protocol.Evictor: "Completed"}); stored != nil {
-			want := "Declined: the pod cannot surge because it belongs to StatefulSet db, and only a Deployment can run a replacement beside its pod."
+			want := "Declined: the pod cannot surge because it belongs to StatefulSet db, " +
+				"and only the pods of a Deployment can surge."
 			if got := *stored.Status.Responders[0].Message; got != want {
 				t.Errorf("the responder said %q", got)
 			}

@@ -323,7 +323,7 @@ func TestTheWebhookRollsBackWhenNobodyWaits(t *testing.T) {
 	t.Parallel()
 	for why, stop := range map[string]func(*site){
 		"is no longer being drained": func(s *site) { s.Kubectl("uncordon", s.node).Expect(s.t, 0) },
-		"has not tried again for 2 minutes": func(s *site) {
+		"has not retried the eviction for 2 minutes": func(s *site) {
 			s.Kubectl("annotate", "pbreq", "--all", "--overwrite", "-n", s.ns,
 				"podberth.dev/last-try="+time.Now().Add(-3*time.Minute).UTC().Format(time.RFC3339)).Expect(s.t, 0)
 		},
@@ -425,8 +425,8 @@ func TestMistakenWebhookFlags(t *testing.T) {
 	must(t, os.WriteFile(empty, nil, 0o600))
 	for want, args := range map[string][]string{
 		"needs --webhook-cert-dir and --webhook-token-file": flags[:1],
-		"off without --webhook-bind-address":                flags[1:],
-		"--monitor-only evicts nothing":                     append(slices.Clone(flags), "--monitor-only"),
+		"need --webhook-bind-address":                       flags[1:],
+		"cannot be combined with --monitor-only":            append(slices.Clone(flags), "--monitor-only"),
 		"must hold only the webhook's token":                append(slices.Clone(flags), "--webhook-token-file="+empty),
 		"tls.crt and tls.key": append(slices.Clone(flags),
 			"--webhook-cert-dir="+t.TempDir()),

@@ -65,7 +65,7 @@ func controllerFlows(stored store.API) map[string]func(*testing.T, *scene) {
 			expectOutput(t, s.evict("db", "--wait=false", "--requester=example.com/upgrade").Expect(t, 0), "kubectl get "+stored.Requests().GroupResource().String())
 			following := s.evict("db").Start(t)
 			awaitLine(t, following, "Blocked by PodDisruptionBudget db")
-			expectOutput(t, s.evict("db", "--withdraw").Expect(t, 0), "goes on for example.com/upgrade")
+			expectOutput(t, s.evict("db", "--withdraw").Expect(t, 0), "requested by example.com/upgrade")
 			expectEnd(t, following, 1, "Someone else withdrew")
 			expectOutput(t, s.evict("db", "--withdraw", "--requester=example.com/upgrade").Expect(t, 0), "The pod stays.")
 			lab.Until(t, "the cancellation", func() bool {
@@ -102,7 +102,7 @@ func controllerFlows(stored store.API) map[string]func(*testing.T, *scene) {
 		},
 		"shows a responder that has not answered": func(t *testing.T, s *scene) {
 			s.pod("db", lab.Annotated(api.RespondersAnnotation, "example.com/migrate=10000"))
-			awaitLine(t, s.evict("db").Start(t), "example.com/migrate  It is this responder's turn")
+			awaitLine(t, s.evict("db").Start(t), "example.com/migrate  Waiting for this responder")
 			if stored == store.CRD {
 				expectOutput(t, s.Kubectl("get", "pbevict,pbreq", "-n", s.ns).Expect(t, 0), "RESPONDER", "example.com/migrate", "podberth.dev/evict", "AwaitingEviction")
 			}
@@ -137,11 +137,12 @@ func TestEvictThroughTheController(t *testing.T) {
 				}
 			}
 			expectBackend(t, l, store.InProcess)
-			expectOutput(t, editor.Podberth("evict", "second").Expect(t, 0), "Nothing picked up")
+			expectOutput(t, editor.Podberth("evict", "second").Expect(t, 0), "none answered a test request")
 
 			if stored == store.Native {
 				// The silent responder's request is still live.
-				expectOutput(t, l.Podberth("controller").Expect(t, 2), "while requests are live on native", "--eviction-api=native")
+				expectOutput(t, l.Podberth("controller").Expect(t, 2),
+					"while requests are still open on native", "--eviction-api=native")
 			}
 		})
 	}
@@ -207,7 +208,7 @@ func TestRequestThatNothingPicksUpIsTakenBack(t *testing.T) {
 	proxy := l.Proxy(t, l.Identity)
 	proxy.Inject(func(r lab.Request) bool { return lab.Writes(r) && lab.Touching(api.GroupVersion.Group)(r) }, lab.Always, lab.Stall)
 	startController(t, proxy.Identity)
-	expectOutput(t, s.evict("web").Expect(t, 1), "Nothing picked the request up", "The pod stays.")
+	expectOutput(t, s.evict("web").Expect(t, 1), "No controller took the request", "The pod stays.")
 	if left := l.Kubectl("get", "pbreq", "-n", s.ns, "-o", "name").Expect(t, 0).Stdout; left != "" {
 		t.Errorf("%s was left", left)
 	}

@@ -146,6 +146,14 @@ var dryFlows = map[string]func(*testing.T, *scene){
 		s.agree(s.Identity, 0, "would then delete the replacement", pod.Name, "--withdraw")
 		s.awaitOnly(pod)
 	},
+	"a silent kubelet": func(t *testing.T, s *scene) {
+		node := lab.Node(lab.UniqueName("silent"), lab.ManualNode)
+		s.Create(t, node, lab.Pod(s.ns, "db", lab.ManualPod, lab.BoundTo(node.Name)))
+		s.UpdateStatus(t, node, func() {
+			node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}
+		})
+		s.agree(s.Identity, 1, "would stay Terminating", "db", "--timeout=3s")
+	},
 	"a finalizer": func(t *testing.T, s *scene) {
 		s.pod("db")
 		pod := &s.Pods(t, s.ns, "db")[0]
@@ -203,7 +211,7 @@ func TestDryRunWithAController(t *testing.T) {
 			s.evict("db", "--wait=false", "--requester=example.com/upgrade").Expect(t, 0)
 			expectOutput(t, s.dryRun(s.Identity, 3, "db"), "example.com/upgrade already asked")
 			s.evict("db", "--wait=false").Expect(t, 0)
-			s.agree(s.Identity, 0, "goes on for example.com/upgrade", "db", "--withdraw")
+			s.agree(s.Identity, 0, "requested by example.com/upgrade", "db", "--withdraw")
 		},
 		"files a request": func(t *testing.T, s *scene) {
 			s.pod("db")

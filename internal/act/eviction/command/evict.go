@@ -77,7 +77,8 @@ func begin(ctx context.Context, options Options) (*run, error) {
 	}
 	pod, err := kube.CoreV1().Pods(options.Namespace).Get(ctx, options.Pod, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("pod %s was not found in namespace %s: it has gone already, or its name or -n is wrong", options.Pod, options.Namespace)
+		return nil, fmt.Errorf("pod %s was not found in namespace %s: it is already gone, or its name or -n is wrong",
+			options.Pod, options.Namespace)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read pod %s/%s: %w", options.Namespace, options.Pod, err)
@@ -131,7 +132,7 @@ func Evict(ctx context.Context, options Options) (result.Eviction, error) {
 	if !options.Wait && r.client.API() == store.InProcess {
 		return result.Eviction{},
 			errors.New(strings.TrimSpace(
-				"--wait=false needs a controller to pick the request up, and none is doing eviction work: " +
+				"--wait=false needs a controller, and no podberth controller is handling evictions: " +
 					"leave the flag out, or run 'podberth install' and 'podberth controller'\n" + r.client.Note()))
 	}
 	if note := r.client.Note(); note != "" {
@@ -222,7 +223,8 @@ func (r *run) follow(ctx context.Context) (result.Outcome, string) {
 		reason = fmt.Sprintf("Timed out after %s.", r.Timeout)
 	}
 	if r.last.Responder != "" {
-		reason += fmt.Sprintf(" The last word of %s: %s.", r.last.Responder, strings.TrimSuffix(r.last.Message, "."))
+		reason += fmt.Sprintf(" The last message from %s was: %s.",
+			r.last.Responder, strings.TrimSuffix(r.last.Message, "."))
 	}
 	return cutShort(ctx), reason
 }
@@ -234,7 +236,7 @@ func (r *run) judge(ctx context.Context, progress eviction.Progress, waited time
 	switch {
 	case progress.State == eviction.Gone:
 		if pod, found, _ := r.pods.Get(ctx, r.request.Target); found && pod.DeletionTimestamp == nil {
-			return result.Evicted, fmt.Sprintf("The pod has stopped for good (%s), and its object is left in place.",
+			return result.Evicted, fmt.Sprintf("The pod has stopped (%s), and its Pod object was not deleted.",
 				pod.Status.Phase)
 		}
 		return result.Evicted, goneMessage
@@ -242,7 +244,7 @@ func (r *run) judge(ctx context.Context, progress eviction.Progress, waited time
 		return result.Refused, progress.Message
 	case progress.State == eviction.Pending && !inProcess && waited > pickUpTimeout:
 		return result.NotPickedUp,
-			fmt.Sprintf("Nothing picked the request up within %s: is 'podberth controller' running?", pickUpTimeout)
+			fmt.Sprintf("No controller took the request within %s. Is 'podberth controller' running?", pickUpTimeout)
 	case !slices.Contains(r.client.Requesters(r.request.Target), r.Requester):
 		return result.Withdrawn, "Someone else withdrew the request."
 	case progress.State == eviction.Held && (inProcess || r.Surge && progress.CannotSurge):
@@ -265,7 +267,7 @@ func (r *run) isGoneUnreported(ctx context.Context) bool {
 	if controller, err := store.Discover(ctx, r.Config, ""); err == nil {
 		absent := controller.API == store.InProcess && !controller.Unreadable
 		if absent && !r.orphaned {
-			r.note("The controller has stopped. The request waits for its return; Ctrl-C withdraws it.")
+			r.note("The controller has stopped. The request waits until it is back. Ctrl-C withdraws the request.")
 		}
 		r.orphaned = absent
 	}
@@ -275,7 +277,7 @@ func (r *run) isGoneUnreported(ctx context.Context) bool {
 
 func (r *run) say(progress eviction.Progress) {
 	if progress.Message == "" && progress.Responder != "" && !protocol.IsBuiltIn(progress.Responder) {
-		progress.Message = "It is this responder's turn, and it has not reported yet."
+		progress.Message = "Waiting for this responder, which has not reported yet."
 	}
 	same := progress.Responder == r.last.Responder && progress.Message == r.last.Message
 	if same && (progress.Expected.IsZero() || progress.Expected.Equal(r.last.Expected)) || progress.Message == "" {

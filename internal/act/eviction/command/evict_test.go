@@ -226,7 +226,7 @@ func TestUsageErrors(t *testing.T) {
 		"evict a --requester me":             "domain-prefixed",
 		"evict a --requester k8s.io/me":      "reserved",
 		"evict a --timeout=-1s":              "positive duration",
-		"evict a --withdraw --surge":         "cannot go with",
+		"evict a --withdraw --surge":         "cannot be combined",
 		"evict a --dry-run=maybe":            "use none, client or server",
 		"evict a":                            "no cluster is configured",
 		"controller --eviction-api=auto":     "use crd or native",

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	alreadyEvicted     = "The pod had been evicted already, and is still stopping."
+	alreadyEvicted     = "The pod was already evicted, and is still Terminating."
 	staysUnlessEvicted = "The pod stays, unless another podberth command is still evicting it. " +
 		"If one is, stop it with Ctrl-C."
 )
@@ -94,7 +94,8 @@ func (r *run) checkNoneHidden(ctx context.Context, readable []*eviction.Client) 
 	if api == store.InProcess || slices.ContainsFunc(readable, func(client *eviction.Client) bool { return client.API() == api }) {
 		return nil
 	}
-	return fmt.Errorf("nothing was withdrawn: a controller runs, and you may not read its requests in namespace %s; %s", r.Namespace, eviction.RightsHint(api))
+	return fmt.Errorf("nothing was withdrawn, because you may not read the controller's requests in namespace %s; %s",
+		r.Namespace, eviction.RightsHint(api))
 }
 
 // acknowledgeTimeout gives a controller the first go at a rollback, without depending on there being one.
@@ -126,7 +127,8 @@ func (r *run) giveUp(ctx context.Context, outcome result.Outcome, reason string)
 		withdraw = r.client.Delete
 	}
 	if err := withdraw(ctx, r.request); err != nil {
-		return r.end(outcome, "%s The request still stands (%v); withdraw it with: %s", reason, err, r.withdrawCommand())
+		return r.end(outcome, "%s The request could not be withdrawn (%v). Withdraw it with: %s",
+			reason, err, r.withdrawCommand())
 	}
 	if !r.orphaned {
 		r.awaitAcknowledgement(ctx, pickUpTimeout)
@@ -188,7 +190,7 @@ func (r *run) describePod(ctx context.Context) (message string, intact bool) {
 	pod, found, err := r.pods.Read(ctx, r.request.Target)
 	switch {
 	case err != nil:
-		return fmt.Sprintf("What became of the pod is unknown: %v", err), false
+		return fmt.Sprintf("The pod could not be read, so its state is unknown: %v", err), false
 	case !found:
 		return goneMessage, false
 	case pod.DeletionTimestamp != nil:
@@ -201,9 +203,9 @@ func (r *run) describePod(ctx context.Context) (message string, intact bool) {
 
 func (r *run) unfinished() string {
 	if r.report.Backend != nil && *r.report.Backend != string(store.InProcess) {
-		return "The rollback is not finished; the controller finishes it, and so does: " + r.withdrawCommand()
+		return "The rollback is not finished. The controller will finish it, or you can run: " + r.withdrawCommand()
 	}
-	return "The rollback is not finished; finish it with: " + r.withdrawCommand()
+	return "The rollback is not finished. Finish it with: " + r.withdrawCommand()
 }
 
 func (r *run) withdrawCommand() string {
@@ -211,5 +213,5 @@ func (r *run) withdrawCommand() string {
 }
 
 func stillWanted(requesters []string) string {
-	return fmt.Sprintf("The eviction goes on for %s.", text.List(requesters, 5))
+	return fmt.Sprintf("The eviction continues, because it is still requested by %s.", text.List(requesters, 5))
 }

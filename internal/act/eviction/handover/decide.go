@@ -91,7 +91,8 @@ func decide(f Facts, options Options) decision {
 	case own == nil:
 		return decision{action: reserve, handsOver: handsOver}
 	case !handsOver && own.HasTurn():
-		return because(yield, "The handover was undone, because no other endpoint is ready or nothing asks for it any more.")
+		return because(yield,
+			"The handover was undone: no other endpoint is ready, or no request asks for a handover any more.")
 	case !handsOver:
 		return decision{action: proceed}
 	}

@@ -73,7 +73,7 @@ func (r Runner) Obstacle(pod *podstate.Pod) string {
 		const format = "Job %s failed: %s. To run it again, withdraw the request and make a new one"
 		return fmt.Sprintf(format, state.Name, state.Failure)
 	case !r.MayCreate && (state == nil || state.UID == ""):
-		const format = "the pod asks for its CronJob %s to be run first; pass --run-jobs to allow that"
+		const format = "the pod needs a migration Job from CronJob %s first; pass --run-jobs to run it"
 		return fmt.Sprintf(format, pod.Annotations[api.JobAnnotation])
 	}
 	return ""
@@ -114,7 +114,7 @@ func ReadCronJob(ctx context.Context, client kubernetes.Interface, pod *corev1.P
 	cron, err := client.BatchV1().CronJobs(pod.Namespace).Get(ctx, name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		why = fmt.Sprintf("CronJob %s, which the pod's annotation %s names, does not exist", name, api.JobAnnotation)
+		why = fmt.Sprintf("CronJob %s does not exist, but the pod's annotation %s names it", name, api.JobAnnotation)
 	case err != nil:
 		return nil, "", err
 	case cron.Labels[api.JobOptInLabel] != "true":

@@ -76,7 +76,8 @@ func (c Checker) Responder(ctx context.Context, pod *corev1.Pod, name string) []
 }
 
 func unchecked(what string, err error) []Problem {
-	return []Problem{{Unchecked, what + " is unknown: " + err.Error(), "ask for any right that this names"}}
+	summary := "podberth could not check " + what + ": " + err.Error()
+	return []Problem{{Unchecked, summary, "if this error names a missing right, ask for it"}}
 }
 
 func (c Checker) checkCronJob(ctx context.Context, pod *corev1.Pod) []Problem {
@@ -90,7 +91,7 @@ func (c Checker) checkCronJob(ctx context.Context, pod *corev1.Pod) []Problem {
 }
 
 func (c Checker) checkJobRights(ctx context.Context, namespace string) []Problem {
-	who, remedy := "you", "ask for get on cronjobs there, and for get, create and delete on jobs"
+	who, remedy := "you", "ask for the rights to get CronJobs, and to get, create and delete Jobs, in that namespace"
 	if c.Controller.API != store.InProcess {
 		who, remedy = "the controller", "add the namespace to the chart's eviction.jobNamespaces"
 	}
@@ -114,10 +115,10 @@ func (c Checker) checkJobRights(ctx context.Context, namespace string) []Problem
 
 // checkAnswers goes by the stored Evictions, because a responder registers nowhere.
 func (c Checker) checkAnswers(ctx context.Context, namespace, name string) []Problem {
-	const effect = ": podberth waits for it until the heartbeat deadline, and then evicts the pod unprepared"
+	const effect = ", podberth waits until its heartbeat deadline and then evicts the pod without it"
 	const remedy = "check the name's spelling, and that the responder runs"
 	if strings.HasPrefix(name, "podberth.dev/") {
-		return []Problem{{Blocks, "podberth has no responder " + name + effect, "correct the name"}}
+		return []Problem{{Blocks, "podberth has no responder " + name + "; as a result" + effect, "correct the name"}}
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -134,7 +135,8 @@ func (c Checker) checkAnswers(ctx context.Context, namespace, name string) []Pro
 			report.CompletionTime != nil {
 			return nil
 		} else if state == lifecycle.ResponderStateInterrupted && wasPassedOver(eviction, report) {
-			return []Problem{{Blocks, "responder " + name + " never answered its last turn" + effect, remedy}}
+			summary := "responder " + name + " never answered in its last eviction; if that happens again" + effect
+			return []Problem{{Blocks, summary, remedy}}
 		}
 	}
 	return []Problem{{Warns, "nothing shows that responder " + name + " runs; if it does not" + effect, remedy}}

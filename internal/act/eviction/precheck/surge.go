@@ -51,7 +51,7 @@ func checkQuota(pod *corev1.Pod, quota *corev1.ResourceQuota) []Problem {
 		}
 		summary := fmt.Sprintf("ResourceQuota %s/%s has no room for a surge's extra pod: %s of %s %s are used",
 			quota.Namespace, quota.Name, &used, &hard, name)
-		remedy := fmt.Sprintf("raise its %s to at least %s", name, &total)
+		remedy := fmt.Sprintf("raise the quota for %s to at least %s", name, &total)
 		if len(quota.Spec.Scopes) > 0 || quota.Spec.ScopeSelector != nil {
 			return []Problem{{Warns, summary, "if its scopes include the pod, " + remedy}}
 		}

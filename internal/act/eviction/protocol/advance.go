@@ -94,7 +94,8 @@ func (w World) gone() (verdict, bool) {
 	case w.Pod == nil:
 		return verdict{evicted: true, reason: lifecycle.EvictionConditionReasonPodDeleted, message: "The pod is gone."}, true
 	case podutil.IsTerminal(w.Pod):
-		return verdict{evicted: true, reason: lifecycle.EvictionConditionReasonPodTerminal, message: "The pod has stopped for good."}, true
+		return verdict{evicted: true, reason: lifecycle.EvictionConditionReasonPodTerminal,
+			message: "The pod has terminated."}, true
 	}
 	return verdict{}, false
 }

@@ -20,7 +20,7 @@ func Refusal(pod *corev1.Pod, builtInOnly bool) string {
 		return "" // there is nothing left to refuse
 	}
 	if podutil.IsMirror(pod) {
-		return "This is a mirror pod, which its kubelet runs from a file: remove that file from the node instead."
+		return "This is a mirror pod (a static pod), so it cannot be evicted. Remove its manifest from the node."
 	}
 	if owner := podutil.AppsController(pod, "DaemonSet"); owner != nil {
 		return fmt.Sprintf("The pod belongs to DaemonSet %s, which would recreate it on the same node.", owner.Name)
@@ -34,7 +34,7 @@ func Refusal(pod *corev1.Pod, builtInOnly bool) string {
 	}
 	for _, responder := range responders {
 		if builtInOnly && !IsBuiltIn(responder.Name) {
-			return fmt.Sprintf("The pod is held for its responder %s, which can only take part through a controller: "+
+			return fmt.Sprintf("The pod is held because its responder %s works only with a controller: "+
 				"run podberth install and podberth controller.", responder.Name)
 		}
 	}

@@ -41,7 +41,7 @@ func IsBuiltIn(name string) bool {
 func ValidateName(name string) error {
 	domain, _, prefixed := strings.Cut(name, "/")
 	if !prefixed || len(content.IsLabelKey(name)) > 0 {
-		return fmt.Errorf("%q is not a domain-prefixed name, such as example.com/migrate", name)
+		return fmt.Errorf("%q is not a domain-prefixed name: write it like example.com/migrate", name)
 	}
 	for _, reserved := range []string{"k8s.io", "kubernetes.io"} {
 		if domain == reserved || strings.HasSuffix(domain, "."+reserved) {

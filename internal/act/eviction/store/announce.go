@@ -152,7 +152,8 @@ func (a *Announcer) renew(ctx context.Context) (string, error) {
 		_, err = leases.Update(ctx, a.renewed(lease), metav1.UpdateOptions{})
 	}
 	if err != nil {
-		return "", fmt.Errorf("write the Lease %s/%s, by which commands find the controller: %w", LeaseNamespace, LeaseName, err)
+		return "", fmt.Errorf("write the Lease %s/%s, which commands use to find the controller: %w",
+			LeaseNamespace, LeaseName, err)
 	}
 	// A renewal that comes after a lapse must not hide it.
 	if last == nil || a.isHeld() {

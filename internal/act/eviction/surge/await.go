@@ -24,7 +24,8 @@ func (s Surger) await(ctx context.Context, pod *podstate.Pod) (protocol.Report, 
 	case err != nil:
 		return protocol.Report{}, err
 	case !f.matchesRecord(pod.Pod):
-		return protocol.Waiting("Starting again, because the pod's record does not fit its owners."), s.forget(ctx, pod)
+		return protocol.Waiting("Starting again, because the surge recorded on the pod does not match its owners."),
+			s.forget(ctx, pod)
 	case f.isScaledToZero():
 		// A budget over no replicas never opens, so the ReplicaSet must remove the pod as it did the others.
 		return protocol.Waiting("Deployment %s has been scaled to zero, and removes the pod itself.", f.deployment.Name), s.restore(ctx, pod)
@@ -122,7 +123,9 @@ func (s Surger) awaitDeployment(ctx context.Context, pod *podstate.Pod, f worklo
 		return protocol.Report{}, nodes.Err
 	}
 	if !isAvailable || len(successors) == 0 {
-		return protocol.Waiting("A rollout has retired ReplicaSet %s. Waiting for Deployment %s to be available, on a node that stays in service.", f.surge.ReplicaSet.Name, f.deployment.Name), nil
+		return protocol.Waiting("A rollout has replaced ReplicaSet %s. "+
+			"Waiting for Deployment %s to be available, with a pod on a node that stays in service.",
+			f.surge.ReplicaSet.Name, f.deployment.Name), nil
 	}
 	return s.awaitEndpoints(ctx, pod.Pod, successors)
 }

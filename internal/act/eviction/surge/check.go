@@ -66,7 +66,8 @@ func Check(f Facts) *Obstacle {
 	}
 	if f.Deployment == nil || f.ReplicaSet == nil {
 		if owner := metav1.GetControllerOf(f.Pod); owner != nil {
-			return obstacle("it belongs to %s %s, and only a Deployment can run a replacement beside its pod", owner.Kind, owner.Name)
+			return obstacle("it belongs to %s %s, and only the pods of a Deployment can surge",
+				owner.Kind, owner.Name)
 		}
 		return obstacle("it has no controller to replace it")
 	}

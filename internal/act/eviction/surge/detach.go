@@ -66,7 +66,8 @@ func (s Surger) takeTurn(ctx context.Context, pod *podstate.Pod, facts Facts) (p
 		}
 		if f.deployment.Status.ObservedGeneration < f.deployment.Generation || f.isFull() {
 			// One of these pods is about to be deleted, and must not be taken for a replacement.
-			return protocol.Waiting("Waiting for Deployment %s to settle.", f.deployment.Name), s.forget(ctx, pod)
+			return protocol.Waiting("Waiting for Deployment %s to finish updating or scaling.", f.deployment.Name),
+				s.forget(ctx, pod)
 		}
 		if isReserved {
 			return protocol.Waiting("Waiting for ReplicaSet %s to create the replacement.", f.set.Name),
@@ -105,7 +106,7 @@ func (s Surger) yield(ctx context.Context, pod, competitor *podstate.Pod) (proto
 	abandoned := competitor.Record.IsAbandoned(s.Clock.Now())
 	switch {
 	case abandoned && competitor.Record.IsDetached():
-		report = protocol.Waiting("Waiting for pod %s, whose surge nobody is running; to undo that surge, run %s",
+		report = protocol.Waiting("Waiting for pod %s, whose surge was abandoned. Undo that surge with: %s",
 			competitor.Name, text.Command("podberth evict %s -n %s --withdraw", competitor.Name, competitor.Namespace))
 	case abandoned:
 		// Should its process still live, this write keeps it from detaching the pod.

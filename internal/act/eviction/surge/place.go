@@ -40,10 +40,10 @@ func (s Surger) placeAgain(
 			return protocol.Report{}, err
 		}
 	}
-	report := protocol.Waiting("The replacement landed on %s. Trying again; a cordon rules a node out.", place)
+	report := protocol.Waiting("The replacement landed on %s. Trying again. To prevent this, cordon that node.", place)
 	if slowTries := surge.Misplaced - promptTries; slowTries > 0 {
 		report.Message = protocol.CannotSurge.Format(
-			"the scheduler keeps putting its replacement on %s; rule that out with '%s'.",
+			"the scheduler keeps putting its replacement on %s; prevent that with '%s'.",
 			place, text.Command("kubectl cordon %s", node))
 		if s.Clock.Since(misplaced.CreationTimestamp.Time) < protocol.Backoff(4*time.Second, 2*time.Minute, slowTries) {
 			return report, nil
@@ -56,7 +56,8 @@ func (s Surger) placeAgain(
 	// It may be Ready by now, and a budget may have let another pod go on the strength of it.
 	waiting, err := s.remove(ctx, pod, unwanted)
 	if waiting != "" {
-		report = protocol.Waiting("The replacement %s must go again, since it landed on %s. %s", misplaced.Name, place, waiting)
+		report = protocol.Waiting("Removing the replacement %s, because it landed on %s. %s",
+			misplaced.Name, place, waiting)
 	}
 	return report, err
 }

@@ -58,7 +58,7 @@ func (s Surger) remove(ctx context.Context, surging, unwanted *podstate.Pod) (wa
 	case err == nil, apierrors.IsNotFound(err):
 		return "", nil
 	case apierrors.IsConflict(err):
-		return "It changed during its eviction, which is tried again.", nil
+		return "The pod changed during its eviction. Trying again.", nil
 	case apierrors.IsTooManyRequests(err):
 		return fmt.Sprintf("Its eviction is refused for now: %v", err), s.Undo(ctx, unwanted)
 	}

@@ -121,7 +121,7 @@ func (s Surger) retire(ctx context.Context, pod *podstate.Pod, f workload) (wait
 		return report.Message, cmp.Or(err, s.Undo(ctx, pod))
 	}
 	if waiting, err = s.remove(ctx, pod, pod); waiting != "" {
-		waiting = "A rollout has retired the pod's ReplicaSet, so the pod goes. " + waiting
+		waiting = "A rollout has replaced the pod's ReplicaSet, so the pod is being evicted. " + waiting
 	}
 	return waiting, err
 }
@@ -172,7 +172,7 @@ func (s Surger) deleteFirst(ctx context.Context, pod *podstate.Pod, extra *corev
 	case err != nil:
 		return "", err
 	case step.Outcome != handover.MayGo && step.Outcome != handover.BudgetClosed, step.BudgetWillOpen:
-		return fmt.Sprintf("The replacement %s must go first. %s", extra.Name, step.Message), nil
+		return fmt.Sprintf("The replacement %s must be removed first. %s", extra.Name, step.Message), nil
 	}
 	return "", s.lowerDeletionCost(ctx, replacement)
 }

@@ -173,7 +173,7 @@ func whyWithdraw(ask protocol.Ask, node *snapshot.Node, now time.Time) string {
 	} else if _, isDraining := drainerOf(node, now); !isDraining {
 		return "node " + ask.Node + " is no longer being drained"
 	} else if isSilent(ask, now) {
-		return fmt.Sprintf("it has not tried again for %d minutes", retryLimit/time.Minute)
+		return fmt.Sprintf("it has not retried the eviction for %d minutes", retryLimit/time.Minute)
 	}
 	return ""
 }

@@ -33,7 +33,7 @@ func (r *review) protect(ctx context.Context, a attempt, drainer string) (answer
 	if !asked.GaveUp && a.hasWaited(asked.Requester, r.MaxWait, now) {
 		asked.GaveUp = true
 		r.say(ctx, asked, true, "ProtectionTimedOut",
-			fmt.Sprintf("%s has waited for %s, so the pod goes unprotected. %s",
+			fmt.Sprintf("%s has waited for %s, so podberth stops protecting the pod. %s",
 				asked.Who(), text.Duration(r.MaxWait), asked.Progress.Describe()))
 	}
 	if asked.GaveUp {

@@ -155,7 +155,8 @@ func (r *review) answerLateRetry(ctx context.Context, pod *corev1.Pod) (a answer
 		}
 	}
 	r.expectNoRetry(ctx, pod.UID)
-	message := fmt.Sprintf("pod %s has left node %s, and the pod that has its name now stays", r.key, earlier[i].Node)
+	message := fmt.Sprintf("pod %s has left node %s; the new pod with the same name is not evicted",
+		r.key, earlier[i].Node)
 	return answer{Replaced, earlier[i].Drainer, message}, isRetry, nil
 }
 
@@ -209,7 +210,7 @@ func (r *review) answerProtected(ctx context.Context, pod *corev1.Pod, isPinned 
 		given.drainer = drainer
 		return given, err
 	case a.stored.IsWanted():
-		return answer{result: Postponed, message: "podberth is evicting the pod already, after its responders"}, nil
+		return answer{result: Postponed, message: "podberth will evict the pod when its responders are done"}, nil
 	}
 	return answer{result: Refused, message: fmt.Sprintf(
 		"pod %s must be migrated by %s before it goes, and its node is not being drained. Evict it with: %s",
