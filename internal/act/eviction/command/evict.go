@@ -24,6 +24,7 @@ import (
 	"github.com/podberth/podberth/internal/act/eviction/store"
 	"github.com/podberth/podberth/internal/act/eviction/surge"
 	"github.com/podberth/podberth/internal/kube/podutil"
+	"github.com/podberth/podberth/internal/snapshot"
 )
 
 const (
@@ -49,6 +50,10 @@ type Options struct {
 	Timeout time.Duration
 	// Updated is told of each entry as it happens.
 	Updated func(result.Entry)
+	// DryRun only reads, and reports what would happen. AskServer also sends the eviction as a dry run.
+	DryRun, AskServer bool
+	// Evidence reads the whole cluster. Only the dry run of a surge calls it.
+	Evidence func(context.Context) (*snapshot.Snapshot, error)
 }
 
 // run is one invocation.
@@ -72,7 +77,8 @@ func begin(ctx context.Context, options Options) (*run, error) {
 	}
 	pod, err := kube.CoreV1().Pods(options.Namespace).Get(ctx, options.Pod, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("pod %s was not found in namespace %s: it has gone already, or its name or -n is wrong", options.Pod, options.Namespace)
+		return nil, fmt.Errorf("pod %s was not found in namespace %s: it is already gone, or its name or -n is wrong",
+			options.Pod, options.Namespace)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read pod %s/%s: %w", options.Namespace, options.Pod, err)
@@ -81,7 +87,7 @@ func begin(ctx context.Context, options Options) (*run, error) {
 		Options: options, pod: pod, pods: podstate.Client{Kube: kube, Clock: options.Clock},
 		request: eviction.Request{Target: store.TargetOf(pod), Requester: options.Requester, Surge: options.Surge, HandoverDelay: options.HandoverDelay},
 		report: result.Eviction{
-			APIVersion: "podberth.dev/v1alpha1", Kind: "EvictionResult",
+			APIVersion: "podberth.dev/v1alpha1", Kind: "EvictionResult", DryRun: options.DryRun,
 			Namespace: pod.Namespace, Pod: pod.Name, UID: string(pod.UID), Requester: options.Requester,
 		},
 	}, nil
@@ -90,7 +96,7 @@ func begin(ctx context.Context, options Options) (*run, error) {
 // Evict asks for a pod's eviction and follows it. Unless the pod goes or options.Wait is false, the
 // request is withdrawn again, also when ctx ends. An error means that the command could not run.
 func Evict(ctx context.Context, options Options) (result.Eviction, error) {
-	if options.Timeout > 0 {
+	if options.Timeout > 0 && !options.DryRun {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, options.Timeout)
 		defer cancel()
@@ -104,14 +110,16 @@ func Evict(ctx context.Context, options Options) (result.Eviction, error) {
 		return result.Eviction{}, err
 	}
 	if obstacle != nil {
-		return r.end(result.Held, "The pod cannot surge because %s. It was left alone; "+
-			"without --surge it is evicted with no replacement first.", obstacle.Reason), nil
+		return r.end(result.Held, "The pod cannot surge because %s. It is left alone. "+
+			"To evict it before it has a replacement, leave out --surge.", obstacle.Reason), nil
 	}
 	// The client must outlive ctx in order to withdraw, but not keep a user waiting while it connects.
 	lasting, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	detach := context.AfterFunc(ctx, stop)
-	r.client, err = eviction.Connect(lasting, options.Config, eviction.ConnectOptions{Namespace: options.Namespace, RunJobs: options.RunJobs})
+	r.client, err = eviction.Connect(lasting, options.Config, eviction.ConnectOptions{
+		Namespace: options.Namespace, RunJobs: options.RunJobs, DryRun: options.DryRun,
+	})
 	if !detach() {
 		return r.end(cutShort(ctx), "The command ended before it had filed a request."), nil
 	}
@@ -124,13 +132,18 @@ func Evict(ctx context.Context, options Options) (result.Eviction, error) {
 	if !options.Wait && r.client.API() == store.InProcess {
 		return result.Eviction{},
 			errors.New(strings.TrimSpace(
-				"--wait=false needs a controller to pick the request up, and none is doing eviction work: " +
+				"--wait=false needs a controller, and no podberth controller is handling evictions: " +
 					"leave the flag out, or run 'podberth install' and 'podberth controller'\n" + r.client.Note()))
 	}
 	if note := r.client.Note(); note != "" {
 		r.note(note + " This command does the work itself.")
 	}
-	r.warnOfHandover(ctx)
+	if r.DryRun {
+		return r.foresee(ctx)
+	}
+	for _, warning := range r.handoverWarnings(ctx) {
+		r.note("Warning: " + warning.String())
+	}
 	if err := r.client.File(ctx, r.request); err != nil && ctx.Err() == nil {
 		return result.Eviction{}, err
 	}
@@ -156,14 +169,12 @@ func (r *run) surgeObstacle(ctx context.Context) (*surge.Obstacle, error) {
 	return obstacle, err
 }
 
-func (r *run) warnOfHandover(ctx context.Context) {
+func (r *run) handoverWarnings(ctx context.Context) []handover.Warning {
 	if !r.Surge || r.HandoverDelay != nil && r.HandoverDelay.Duration == 0 {
-		return
+		return nil
 	}
 	routes := handover.ReadRoutes(ctx, r.pods.Kube, r.Namespace, r.client.Controller(), r.client.API() == store.InProcess)
-	for _, warning := range routes.Warnings(r.pod, r.ConnectionFlags) {
-		r.note("Warning: " + warning.String())
-	}
+	return routes.Warnings(r.pod, r.ConnectionFlags)
 }
 
 func cutShort(ctx context.Context) result.Outcome {
@@ -212,7 +223,8 @@ func (r *run) follow(ctx context.Context) (result.Outcome, string) {
 		reason = fmt.Sprintf("Timed out after %s.", r.Timeout)
 	}
 	if r.last.Responder != "" {
-		reason += fmt.Sprintf(" The last word of %s: %s.", r.last.Responder, strings.TrimSuffix(r.last.Message, "."))
+		reason += fmt.Sprintf(" The last message from %s was: %s.",
+			r.last.Responder, strings.TrimSuffix(r.last.Message, "."))
 	}
 	return cutShort(ctx), reason
 }
@@ -224,7 +236,7 @@ func (r *run) judge(ctx context.Context, progress eviction.Progress, waited time
 	switch {
 	case progress.State == eviction.Gone:
 		if pod, found, _ := r.pods.Get(ctx, r.request.Target); found && pod.DeletionTimestamp == nil {
-			return result.Evicted, fmt.Sprintf("The pod has stopped for good (%s), and its object is left in place.",
+			return result.Evicted, fmt.Sprintf("The pod has stopped (%s), and its Pod object was not deleted.",
 				pod.Status.Phase)
 		}
 		return result.Evicted, goneMessage
@@ -232,7 +244,7 @@ func (r *run) judge(ctx context.Context, progress eviction.Progress, waited time
 		return result.Refused, progress.Message
 	case progress.State == eviction.Pending && !inProcess && waited > pickUpTimeout:
 		return result.NotPickedUp,
-			fmt.Sprintf("Nothing picked the request up within %s: is 'podberth controller' running?", pickUpTimeout)
+			fmt.Sprintf("No controller took the request within %s. Is 'podberth controller' running?", pickUpTimeout)
 	case !slices.Contains(r.client.Requesters(r.request.Target), r.Requester):
 		return result.Withdrawn, "Someone else withdrew the request."
 	case progress.State == eviction.Held && (inProcess || r.Surge && progress.CannotSurge):
@@ -255,7 +267,7 @@ func (r *run) isGoneUnreported(ctx context.Context) bool {
 	if controller, err := store.Discover(ctx, r.Config, ""); err == nil {
 		absent := controller.API == store.InProcess && !controller.Unreadable
 		if absent && !r.orphaned {
-			r.note("The controller has stopped. The request waits for its return; Ctrl-C withdraws it.")
+			r.note("The controller has stopped. The request waits until it is back. Ctrl-C withdraws the request.")
 		}
 		r.orphaned = absent
 	}
@@ -265,7 +277,7 @@ func (r *run) isGoneUnreported(ctx context.Context) bool {
 
 func (r *run) say(progress eviction.Progress) {
 	if progress.Message == "" && progress.Responder != "" && !protocol.IsBuiltIn(progress.Responder) {
-		progress.Message = "It is this responder's turn, and it has not reported yet."
+		progress.Message = "Waiting for this responder, which has not reported yet."
 	}
 	same := progress.Responder == r.last.Responder && progress.Message == r.last.Message
 	if same && (progress.Expected.IsZero() || progress.Expected.Equal(r.last.Expected)) || progress.Message == "" {

@@ -16,6 +16,12 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
+const (
+	alreadyEvicted     = "The pod was already evicted, and is still Terminating."
+	staysUnlessEvicted = "The pod stays, unless another podberth command is still evicting it. " +
+		"If one is, stop it with Ctrl-C."
+)
+
 // Withdraw takes back the requester's request, and undoes what was done for the pod unless others
 // still want it evicted. It needs no controller, so it looks in every backend that is served.
 func Withdraw(ctx context.Context, options Options) (result.Eviction, error) {
@@ -32,7 +38,10 @@ func Withdraw(ctx context.Context, options Options) (result.Eviction, error) {
 	if err := r.checkNoneHidden(ctx, clients); err != nil {
 		return result.Eviction{}, err
 	}
-	summary := fmt.Sprintf("No request of %s is stored.", r.Requester)
+	summary := fmt.Sprintf("%s has no stored request for this pod.", r.Requester)
+	if r.DryRun {
+		return r.foreseeWithdrawal(ctx, clients, summary)
+	}
 	var others []string
 	for _, r.client = range clients {
 		if slices.Contains(r.client.Requesters(r.request.Target), r.Requester) {
@@ -45,9 +54,7 @@ func Withdraw(ctx context.Context, options Options) (result.Eviction, error) {
 		others = append(others, r.client.Requesters(r.request.Target)...)
 	}
 	if len(others) > 0 {
-		r.end(result.Withdrawn, "%s %s", summary, stillWanted(others))
-		r.report.Reached = true
-		return r.report, nil
+		return r.endWithdrawal(true, summary, stillWanted(others)), nil
 	}
 	waiting, err := r.rollBack(ctx)
 	if err != nil {
@@ -58,11 +65,15 @@ func Withdraw(ctx context.Context, options Options) (result.Eviction, error) {
 	}
 	podState, intact := r.describePod(ctx)
 	if intact && r.report.Backend == nil {
-		podState = "The pod stays, unless a command without a controller is still evicting it: stop that with Ctrl-C."
+		podState = staysUnlessEvicted
 	}
-	r.end(result.Withdrawn, "%s %s", summary, cmp.Or(waiting, podState))
-	r.report.Reached = intact
-	return r.report, nil
+	return r.endWithdrawal(intact, summary, cmp.Or(waiting, podState)), nil
+}
+
+func (r *run) endWithdrawal(reached bool, summary, podState string) result.Eviction {
+	r.end(result.Withdrawn, "%s %s", summary, podState)
+	r.report.Reached = reached
+	return r.report
 }
 
 // checkNoneHidden keeps a user who may not read the controller's requests from being told that there are
@@ -83,7 +94,8 @@ func (r *run) checkNoneHidden(ctx context.Context, readable []*eviction.Client) 
 	if api == store.InProcess || slices.ContainsFunc(readable, func(client *eviction.Client) bool { return client.API() == api }) {
 		return nil
 	}
-	return fmt.Errorf("nothing was withdrawn: a controller runs, and you may not read its requests in namespace %s; %s", r.Namespace, eviction.RightsHint(api))
+	return fmt.Errorf("nothing was withdrawn, because you may not read the controller's requests in namespace %s; %s",
+		r.Namespace, eviction.RightsHint(api))
 }
 
 // acknowledgeTimeout gives a controller the first go at a rollback, without depending on there being one.
@@ -115,7 +127,8 @@ func (r *run) giveUp(ctx context.Context, outcome result.Outcome, reason string)
 		withdraw = r.client.Delete
 	}
 	if err := withdraw(ctx, r.request); err != nil {
-		return r.end(outcome, "%s The request still stands (%v); withdraw it with: %s", reason, err, r.withdrawCommand())
+		return r.end(outcome, "%s The request could not be withdrawn (%v). Withdraw it with: %s",
+			reason, err, r.withdrawCommand())
 	}
 	if !r.orphaned {
 		r.awaitAcknowledgement(ctx, pickUpTimeout)
@@ -123,7 +136,7 @@ func (r *run) giveUp(ctx context.Context, outcome result.Outcome, reason string)
 	if _, found, err := r.pods.Get(ctx, r.request.Target); !found && err == nil {
 		return r.end(result.Evicted, goneMessage)
 	}
-	others := slices.DeleteFunc(r.client.Requesters(r.request.Target), func(name string) bool { return name == r.Requester })
+	others := r.otherRequesters()
 	if len(others) == 0 {
 		r.awaitRollback(ctx)
 	}
@@ -135,6 +148,12 @@ func (r *run) giveUp(ctx context.Context, outcome result.Outcome, reason string)
 		reason += " The request is withdrawn."
 	}
 	return r.end(outcome, "%s %s", reason, podState)
+}
+
+func (r *run) otherRequesters() []string {
+	return slices.DeleteFunc(r.client.Requesters(r.request.Target), func(name string) bool {
+		return name == r.Requester
+	})
 }
 
 // awaitRollback gives a rollback time to hand the replacement's traffic back.
@@ -171,11 +190,11 @@ func (r *run) describePod(ctx context.Context) (message string, intact bool) {
 	pod, found, err := r.pods.Read(ctx, r.request.Target)
 	switch {
 	case err != nil:
-		return fmt.Sprintf("What became of the pod is unknown: %v", err), false
+		return fmt.Sprintf("The pod could not be read, so its state is unknown: %v", err), false
 	case !found:
 		return goneMessage, false
 	case pod.DeletionTimestamp != nil:
-		return "The pod had been evicted already, and is still stopping.", false
+		return alreadyEvicted, false
 	case !pod.Record.IsEmpty():
 		return r.unfinished(), false
 	}
@@ -184,9 +203,9 @@ func (r *run) describePod(ctx context.Context) (message string, intact bool) {
 
 func (r *run) unfinished() string {
 	if r.report.Backend != nil && *r.report.Backend != string(store.InProcess) {
-		return "The rollback is not finished; the controller finishes it, and so does: " + r.withdrawCommand()
+		return "The rollback is not finished. The controller will finish it, or you can run: " + r.withdrawCommand()
 	}
-	return "The rollback is not finished; finish it with: " + r.withdrawCommand()
+	return "The rollback is not finished. Finish it with: " + r.withdrawCommand()
 }
 
 func (r *run) withdrawCommand() string {
@@ -194,5 +213,5 @@ func (r *run) withdrawCommand() string {
 }
 
 func stillWanted(requesters []string) string {
-	return fmt.Sprintf("The eviction goes on for %s.", text.List(requesters, 5))
+	return fmt.Sprintf("The eviction continues, because it is still requested by %s.", text.List(requesters, 5))
 }

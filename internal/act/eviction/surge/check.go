@@ -52,6 +52,9 @@ type Obstacle struct {
 	Temporary bool
 }
 
+// Holds reports that the pod is kept. Otherwise the surge is declined, and the pod goes without one.
+func (o *Obstacle) Holds(isRequired bool) bool { return isRequired || o.Temporary }
+
 func obstacle(format string, args ...any) *Obstacle {
 	return &Obstacle{Reason: fmt.Sprintf(format, args...)}
 }
@@ -63,7 +66,8 @@ func Check(f Facts) *Obstacle {
 	}
 	if f.Deployment == nil || f.ReplicaSet == nil {
 		if owner := metav1.GetControllerOf(f.Pod); owner != nil {
-			return obstacle("it belongs to %s %s, and only a Deployment can run a replacement beside its pod", owner.Kind, owner.Name)
+			return obstacle("it belongs to %s %s, and only the pods of a Deployment can surge",
+				owner.Kind, owner.Name)
 		}
 		return obstacle("it has no controller to replace it")
 	}

@@ -31,22 +31,45 @@ func (s Surger) RollBack(ctx context.Context, pod *podstate.Pod) (waiting string
 	return waiting, err
 }
 
+// wayBack is how a surge is undone.
+type wayBack int
+
+const (
+	byRejoining wayBack = iota
+	byForgetting
+	byRestoring
+	byRetiring
+)
+
+func (s Surger) chooseWayBack(ctx context.Context, pod *podstate.Pod) (wayBack, workload, error) {
+	if !pod.Record.IsDetached() || isGivenBack(pod) {
+		return byForgetting, workload{}, nil
+	}
+	switch f, err := s.readWorkload(ctx, pod); {
+	case err != nil || !f.matchesRecord(pod.Pod):
+		return byForgetting, f, err
+	case f.isScaledToZero(), f.set != nil && podutil.IsTerminal(pod.Pod):
+		return byRestoring, f, nil
+	case f.isSuperseded():
+		return byRetiring, f, nil
+	default:
+		return byRejoining, f, nil
+	}
+}
+
 func (s Surger) giveBack(ctx context.Context, pod *podstate.Pod) (waiting string, err error) {
 	if pod.DeletionTimestamp != nil {
 		return "", nil
 	}
-	if !pod.Record.IsDetached() || isGivenBack(pod) {
-		return "", s.forget(ctx, pod)
-	}
-	f, err := s.readWorkload(ctx, pod)
+	way, f, err := s.chooseWayBack(ctx, pod)
 	switch {
 	case err != nil:
 		return "", err
-	case !f.matchesRecord(pod.Pod):
+	case way == byForgetting:
 		return "", s.forget(ctx, pod)
-	case f.isScaledToZero(), f.set != nil && podutil.IsTerminal(pod.Pod):
+	case way == byRestoring:
 		return "", s.restore(ctx, pod)
-	case f.isSuperseded():
+	case way == byRetiring:
 		if err := s.undoHandovers(ctx, pod, f, nil); err != nil {
 			return "", err
 		}
@@ -98,7 +121,7 @@ func (s Surger) retire(ctx context.Context, pod *podstate.Pod, f workload) (wait
 		return report.Message, cmp.Or(err, s.Undo(ctx, pod))
 	}
 	if waiting, err = s.remove(ctx, pod, pod); waiting != "" {
-		waiting = "A rollout has retired the pod's ReplicaSet, so the pod goes. " + waiting
+		waiting = "A rollout has replaced the pod's ReplicaSet, so the pod is being evicted. " + waiting
 	}
 	return waiting, err
 }
@@ -149,7 +172,7 @@ func (s Surger) deleteFirst(ctx context.Context, pod *podstate.Pod, extra *corev
 	case err != nil:
 		return "", err
 	case step.Outcome != handover.MayGo && step.Outcome != handover.BudgetClosed, step.BudgetWillOpen:
-		return fmt.Sprintf("The replacement %s must go first. %s", extra.Name, step.Message), nil
+		return fmt.Sprintf("The replacement %s must be removed first. %s", extra.Name, step.Message), nil
 	}
 	return "", s.lowerDeletionCost(ctx, replacement)
 }

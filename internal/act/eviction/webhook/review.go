@@ -43,6 +43,8 @@ type review struct {
 	key     snapshot.Key
 	user    string
 	options metav1.DeleteOptions
+	// earlier is listEarlier, remembered from its first use.
+	earlier func() []eviction.Asked
 }
 
 // requester keeps the requests of different users apart, since each may give up at its own time.
@@ -50,8 +52,8 @@ func (r *review) requester() string {
 	return fmt.Sprintf("%s%.4x", eviction.WebhookRequester, sha256.Sum256([]byte(r.user)))
 }
 
-// earlier returns this user's requests for pods of this name.
-func (r *review) earlier() []eviction.Asked {
+// listEarlier returns this user's requests for pods of this name.
+func (r *review) listEarlier() []eviction.Asked {
 	return slices.DeleteFunc(r.requests.Asks(), func(a eviction.Asked) bool {
 		return a.User != r.user || a.Target.Namespace != r.key.Namespace || a.Target.Name != r.key.Name
 	})
@@ -88,7 +90,8 @@ func (r *review) answerInTime(ctx context.Context) answer {
 
 // afterFailure puts a protected pod's eviction off for a short while, or for as long as its migration runs.
 func (r *review) afterFailure(err error, isProtected bool) answer {
-	now, earlier := r.view.Clock.Now(), r.earlier()
+	// This lists anew, because the review may have filed a request whose migration has begun.
+	now, earlier := r.view.Clock.Now(), r.listEarlier()
 	noted, _ := r.failing.Get(r.key)
 	since, isKnown := noted.(time.Time)
 	if !isKnown {
@@ -152,7 +155,8 @@ func (r *review) answerLateRetry(ctx context.Context, pod *corev1.Pod) (a answer
 		}
 	}
 	r.expectNoRetry(ctx, pod.UID)
-	message := fmt.Sprintf("pod %s has left node %s, and the pod that has its name now stays", r.key, earlier[i].Node)
+	message := fmt.Sprintf("pod %s has left node %s; the new pod with the same name is not evicted",
+		r.key, earlier[i].Node)
 	return answer{Replaced, earlier[i].Drainer, message}, isRetry, nil
 }
 
@@ -206,7 +210,7 @@ func (r *review) answerProtected(ctx context.Context, pod *corev1.Pod, isPinned 
 		given.drainer = drainer
 		return given, err
 	case a.stored.IsWanted():
-		return answer{result: Postponed, message: "podberth is evicting the pod already, after its responders"}, nil
+		return answer{result: Postponed, message: "podberth will evict the pod when its responders are done"}, nil
 	}
 	return answer{result: Refused, message: fmt.Sprintf(
 		"pod %s must be migrated by %s before it goes, and its node is not being drained. Evict it with: %s",
