@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -165,16 +164,15 @@ func wholeCluster(request collect.Request) cluster.Evidence {
 
 func (o *drainOptions) complete(cmd *cobra.Command) error {
 	drain := &o.plan.Drain
-	if isDry, err := strconv.ParseBool(o.dryRun); err == nil {
-		o.dryRun = map[bool]string{true: "client", false: "none"}[isDry]
-	}
+	var badDryRun error
+	o.dryRun, badDryRun = parseDryRun(o.dryRun)
 	_, badSelector := labels.Parse(drain.PodSelector)
 	isMalformed := func(value string) bool {
 		return strings.Count(value, "/") > 2 || slices.Contains(strings.Split(strings.TrimSpace(value), "/"), "")
 	}
 	switch {
-	case !slices.Contains([]string{"none", "client", "server"}, o.dryRun):
-		return fmt.Errorf("--dry-run is %q: use none, client or server", o.dryRun)
+	case badDryRun != nil:
+		return badDryRun
 	case badSelector != nil:
 		return fmt.Errorf("--pod-selector is not a label selector: %w", badSelector)
 	case drain.Surge && drain.DisableEviction:
