@@ -18,7 +18,7 @@ const listedVerdicts = 12
 // FixPlan writes what fix has found, what it would do and what it leaves alone.
 func FixPlan(w io.Writer, terminal Terminal, r *fixresult.Report) error {
 	p := NewPage(terminal)
-	p.Line(Faint, "context "+r.Context)
+	p.Line(Faint, "Context "+r.Context)
 	p.Blank()
 	switch {
 	case r.IsInconclusive():
@@ -40,7 +40,11 @@ func FixPlan(w io.Writer, terminal Terminal, r *fixresult.Report) error {
 	}
 	p.refusals(r.Refused)
 	// With a plan, the steps for a person come at the end of the run; those that fix can never take are shown now too.
-	p.stepsForPerson(r.Findings, func(step finding.Step) bool { return len(r.Steps) == 0 || needsCloud(step) })
+	if steps := stepsForPerson(r.Findings); len(r.Steps) == 0 {
+		p.nextSteps(steps)
+	} else {
+		p.stepList("Not in this plan", slices.DeleteFunc(steps, func(s finding.Step) bool { return !needsCloud(s) }))
+	}
 	if len(r.Findings) > 0 && len(r.Steps) == 0 {
 		p.Blank()
 		p.Line(Plain, "None of this can safely be repaired from inside the cluster, so nothing was changed.")
@@ -86,7 +90,7 @@ func FixResult(w io.Writer, terminal Terminal, r *fixresult.Report, refused []fi
 	p.refusals(refused)
 	p.Blank()
 	p.verdicts(r.Findings)
-	p.stepsForPerson(r.Findings, func(finding.Step) bool { return true })
+	p.nextSteps(stepsForPerson(r.Findings))
 	_, err := p.WriteTo(w)
 	return err
 }
@@ -186,18 +190,17 @@ func (p *Page) refusals(refused []fixresult.Refusal) {
 }
 
 // stepsForPerson lists the steps of one finding of each code and state, and the lifting of every cordon.
-func (p *Page) stepsForPerson(verdicts []fixresult.Verdict, keep func(finding.Step) bool) {
-	var steps []finding.Step
+func stepsForPerson(verdicts []fixresult.Verdict) (steps []finding.Step) {
 	for _, group := range fold(verdicts, func(v fixresult.Verdict) [2]string {
 		return [2]string{string(v.Code), string(v.State)}
 	}) {
 		for i, v := range group {
 			for _, step := range v.Next {
-				if keep(step) && (i == 0 || strings.HasPrefix(step.Command, "podberth release")) && !slices.Contains(steps, step) {
+				if (i == 0 || strings.HasPrefix(step.Command, "podberth release")) && !slices.Contains(steps, step) {
 					steps = append(steps, step)
 				}
 			}
 		}
 	}
-	p.nextSteps(steps)
+	return steps
 }

@@ -30,12 +30,14 @@ func (p *Page) checkList(checks []cni.Check, topicWidth int) {
 	}
 }
 
-func (p *Page) nextSteps(steps []finding.Step) {
+func (p *Page) nextSteps(steps []finding.Step) { p.stepList("Next", steps) }
+
+func (p *Page) stepList(heading string, steps []finding.Step) {
 	if len(steps) == 0 {
 		return
 	}
 	p.Blank()
-	p.Line(Strong, "Next")
+	p.Line(Strong, heading)
 	for i, step := range steps {
 		number := fmt.Sprintf("  %d. ", i+1)
 		p.Hang(number, Plain, step.Text+" "+stepTag(step))

@@ -13,7 +13,7 @@ import (
 // Verification writes what a test pod proved and, where it failed, the diagnosis.
 func Verification(w io.Writer, terminal Terminal, r *verifyresult.Result) error {
 	p := NewPage(terminal)
-	p.Line(Faint, "context "+r.Context)
+	p.Line(Faint, "Context "+r.Context)
 	p.Blank()
 	where := r.Node
 	if r.Zone != "" {

@@ -101,3 +101,20 @@ func TestPodInAHandoverCountsAsReady(t *testing.T) {
 		t.Error("a pod in a handover could be evicted as stuck")
 	}
 }
+
+func TestAWorkloadCoversOnlyItsOwnPods(t *testing.T) {
+	l, err := newLook(t.Context(), clusterOf(1, 0), nil, diagnose.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, kind := range []snapshot.Kind{snapshot.KindStatefulSet, snapshot.KindDaemonSet} {
+		// The workload has the name of the node, whose other pods it must not cover.
+		f := &Fixer{first: l}
+		f.Target = meta(kind, "0").Ref
+		own := &snapshot.Pod{Meta: meta(snapshot.KindPod, "a"), Controller: f.Target}
+		other := &snapshot.Pod{Meta: meta(snapshot.KindPod, "b"), Node: "0"}
+		if !f.coversPod(own) || f.coversPod(other) {
+			t.Errorf("%s: covers its own pod: %t, and another: %t", kind, f.coversPod(own), f.coversPod(other))
+		}
+	}
+}

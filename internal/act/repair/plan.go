@@ -222,7 +222,7 @@ func (f *Fixer) coversPod(pod *snapshot.Pod) bool {
 	case snapshot.KindService:
 		service := f.first.Service(target.Key)
 		return service != nil && pod.Namespace == target.Namespace && service.Selector.Selects(pod.Labels)
-	case snapshot.KindDeployment:
+	case snapshot.KindDeployment, snapshot.KindStatefulSet, snapshot.KindDaemonSet:
 		return f.first.facts.Owner(pod).Subject() == target.Subject()
 	default:
 		return (namespace == "" || pod.Namespace == namespace) && (target.Name == "" || pod.Node == target.Name)

@@ -185,7 +185,7 @@ func (m *Model) explainUnplaced(v *Verdict, best *schedule) {
 
 func (m *Model) noteScaleAssumptions(v *Verdict, demands []demand, best *schedule) {
 	for _, d := range demands {
-		v.notef("Each pod of %s requests %s of CPU and %s of memory.", d.workload.Key,
+		v.notef("Each pod of %s requests cpu=%s and memory=%s.", d.workload.Key,
 			resource.NewMilliQuantity(d.pod.Requests[corev1.ResourceCPU], resource.DecimalSI),
 			resource.NewQuantity(d.pod.Requests[corev1.ResourceMemory], resource.BinarySI))
 		if d.workload.Template.HasVolumeClaim {

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
@@ -78,17 +80,11 @@ func (s *scene) awaitTestPod(node *corev1.Node) *corev1.Pod {
 // reapPods plays the one part that a ManualNode's missing kubelet has in a clean-up.
 func (s *scene) reapPods() {
 	s.t.Helper()
-	watcher, err := s.Client.CoreV1().Pods(s.ns).Watch(s.t.Context(), metav1.ListOptions{LabelSelector: verify.Label})
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	go func() {
-		for event := range watcher.ResultChan() {
-			if pod, isPod := event.Object.(*corev1.Pod); isPod && event.Type == watch.Modified && pod.DeletionTimestamp != nil {
-				_ = s.Client.CoreV1().Pods(s.ns).Delete(s.t.Context(), pod.Name, *metav1.NewDeleteOptions(0)) // It may be gone.
-			}
+	lab.Observe(s.t, s.Lab, &corev1.PodList{}, func(pod *corev1.Pod, event watch.EventType) {
+		if event == watch.Modified && pod.DeletionTimestamp != nil {
+			_ = s.Client.CoreV1().Pods(s.ns).Delete(s.t.Context(), pod.Name, *metav1.NewDeleteOptions(0)) // It may be gone.
 		}
-	}()
+	}, client.InNamespace(s.ns), client.HasLabels{verify.Label})
 }
 
 func TestVerifyPassesInARestrictedNamespace(t *testing.T) {
