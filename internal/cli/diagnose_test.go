@@ -148,10 +148,11 @@ func TestDiagnoseRefusesFlagsThatDoNotGoTogether(t *testing.T) {
 		"--demo -l app=x pod/y":   "either pod/y or -l",
 		"--demo -l=":              "is not a label selector",
 		"--demo -l app=(":         "is not a label selector",
-		"--all-contexts -l app=x": "--selector is about one cluster",
-		"--all-contexts -w":       "--watch is about one cluster",
+		"--all-contexts -l app=x": "--selector works with only one cluster",
+		"--all-contexts -w":       "--watch works with only one cluster",
 	} {
-		if code, _, stderr := runDiagnose(t, "", strings.Fields(line)...); code != 2 || !strings.Contains(stderr, want) {
+		if code, _, stderr := runDiagnose(t, "", strings.Fields(line)...); code != 2 ||
+			!strings.Contains(stderr, want) {
 			t.Errorf("%s: exit %d with %q, want %q", line, code, stderr, want)
 		}
 	}

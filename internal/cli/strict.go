@@ -38,7 +38,8 @@ func (s *strictFlags) addFlags(flags *pflag.FlagSet) {
 
 // HandleWarningHeaderWithContext makes the flags a client's handler of warnings.
 func (s *strictFlags) HandleWarningHeaderWithContext(_ context.Context, _ int, _, message string) {
-	// podberth reads Endpoints on purpose, because some proxies still route by them. The user cannot avoid that warning.
+	// podberth reads Endpoints on purpose, because some proxies still route by them. The user cannot avoid that
+	// warning.
 	if !s.warningsAsErrors || strings.HasPrefix(message, "v1 Endpoints is deprecated") {
 		return
 	}

@@ -29,7 +29,8 @@ func (page *htmlPage) node() g.Node {
 
 func (o *Overview) node() g.Node {
 	return document(o.Title, nil, section("fleet", "Clusters",
-		paragraphs(lead, o.Lead), table(o.Rows), table(o.Shared), paragraphs(faint, o.Notes...), h.Dl(stepsTerm(o.Next))))
+		paragraphs(lead, o.Lead), table(o.Rows), table(o.Shared), paragraphs(faint, o.Notes...),
+		h.Dl(stepsTerm(o.Next))))
 }
 
 func gapNode(gap snapshot.Gap) g.Node {
@@ -67,11 +68,12 @@ func (page *htmlPage) findingsSection() g.Node {
 
 func entryCards(class string, entries []htmlEntry) g.Node {
 	return g.Map(entries, func(e htmlEntry) g.Node {
-		return card(class, h.H3(h.Span(h.Class("tag"), words(e.Code)), words(" "+e.Title)), paragraphs(lead, e.Lead), h.Dl(
-			termLines("Where", e.Where),
-			termLines("Evidence", mapped(e.Evidence, func(item finding.Evidence) string { return item.Text })...),
-			termLines("Pods", e.Pods), termLines("Ruled out", strings.Join(e.RuledOut, ", ")),
-			termLines("Possible", e.Possible), stepsTerm(e.Steps)))
+		return card(class, h.H3(h.Span(h.Class("tag"), words(e.Code)), words(" "+e.Title)), paragraphs(lead, e.Lead),
+			h.Dl(
+				termLines("Where", e.Where),
+				termLines("Evidence", mapped(e.Evidence, func(item finding.Evidence) string { return item.Text })...),
+				termLines("Pods", e.Pods), termLines("Ruled out", strings.Join(e.RuledOut, ", ")),
+				termLines("Possible", e.Possible), stepsTerm(e.Steps)))
 	})
 }
 

@@ -89,3 +89,6 @@ func tidyGaps(gaps []Gap) []Gap {
 
 // KindFile is the kind of a gap that a saved file has left.
 const KindFile Kind = "File"
+
+// KindPodRange is the kind of a gap about the cluster's pod CIDR.
+const KindPodRange Kind = "PodRange"

@@ -32,7 +32,9 @@ func TestAnArchiveGivesTheSameAnswersAsItsEvidence(t *testing.T) {
 			lab.Podberth("snapshot", "-f", path, archive).Expect(t, 0)
 			for _, command := range []string{"diagnose", "capacity"} {
 				want := lab.Podberth(command, "-o", "json", "-f", path).Run(t)
-				if got := lab.Podberth(command, "-o", "json", "-f", archive).Expect(t, want.ExitCode); got.Stdout != want.Stdout {
+				got := lab.Podberth(command, "-o", "json", "-f", archive).Expect(t, want.ExitCode)
+				// Printed commands name the files that were read.
+				if strings.ReplaceAll(got.Stdout, archive, path) != want.Stdout {
 					t.Errorf("%s of the archive gives\n%s\nbut of the evidence\n%s", command, got.Stdout, want.Stdout)
 				}
 			}

@@ -23,12 +23,14 @@ func TestKubectlsStrictFlags(t *testing.T) {
 			l.Podberth(strict...).Expect(t, 0)
 
 			warning := l.Proxy(t, l.Identity)
-			warning.Inject(lab.Touching("nodes"), lab.Always, func(w http.ResponseWriter, r *http.Request, up http.Handler) {
-				w.Header().Add("Warning", `299 - "a policy objects"`)
-				up.ServeHTTP(w, r)
-			})
+			warning.Inject(lab.Touching("nodes"), lab.Always,
+				func(w http.ResponseWriter, r *http.Request, up http.Handler) {
+					w.Header().Add("Warning", `299 - "a policy objects"`)
+					up.ServeHTTP(w, r)
+				})
 			warning.Podberth(words...).Expect(t, 0)
-			if result := warning.Podberth(strict...).Expect(t, 1); strings.Count(result.Stderr, "a policy objects") != 1 {
+			if result := warning.Podberth(strict...).Expect(t, 1); strings.Count(result.Stderr,
+				"a policy objects") != 1 {
 				t.Errorf("want the warning once in %s", result)
 			}
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -238,7 +239,7 @@ func TestScale(t *testing.T) {
 	roomy, lopsided := managed.EKS{Free: []int{200, 200}}.Cluster(), managed.EKS{Free: []int{200, 0}}.Cluster()
 	ask(t, map[string]question{
 		"today's nodes have room": {roomy, "--scale deploy/web=8", yes,
-			says("6 more pods and 0 new nodes", "500m of CPU")},
+			says("6 more pods and 0 new nodes", "cpu=500m")},
 		"CPU decides the nodes": {roomy, "-n shop --scale deploy/web=17", yes,
 			says("15 more pods and 3 new nodes")},
 		"one to a node": {roomy.With(apart), "--scale deploy/web=5", yes, says("3 new nodes")},
@@ -398,7 +399,9 @@ func TestASnapshotKeepsTheCloud(t *testing.T) {
 		run(t, c, "snapshot "+archive)
 		streams, _, out, _ := genericiooptions.NewTestIOStreams()
 		cli.Run(t.Context(), strings.Fields("podberth "+flags+" -f "+archive), streams)
-		if _, _, want := run(t, c, flags); out.String() != want || want == "" {
+		_, _, want := run(t, c, flags)
+		source := regexp.MustCompile(` -f [^ "]+`) // Printed commands name the files that were read.
+		if source.ReplaceAllString(out.String(), "") != source.ReplaceAllString(want, "") || want == "" {
 			t.Errorf("got\n%s\nwant\n%s", out, want)
 		}
 	}

@@ -111,7 +111,8 @@ func TestAWorkloadCoversOnlyItsOwnPods(t *testing.T) {
 		// The workload has the name of the node, whose other pods it must not cover.
 		f := &Fixer{first: l}
 		f.Target = meta(kind, "0").Ref
-		own := &snapshot.Pod{Meta: meta(snapshot.KindPod, "a"), Controller: f.Target}
+		own := &snapshot.Pod{Meta: meta(snapshot.KindPod, "a")}
+		own.Controller = f.Target
 		other := &snapshot.Pod{Meta: meta(snapshot.KindPod, "b"), Node: "0"}
 		if !f.coversPod(own) || f.coversPod(other) {
 			t.Errorf("%s: covers its own pod: %t, and another: %t", kind, f.coversPod(own), f.coversPod(other))

@@ -11,10 +11,7 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-const (
-	kindCause    snapshot.Kind = "Cause"
-	kindPodRange snapshot.Kind = "PodRange"
-)
+const kindCause snapshot.Kind = "Cause"
 
 // irrelevant are the kinds of evidence that no count rests on.
 var irrelevant = []snapshot.Kind{
@@ -28,7 +25,7 @@ func (m *Model) Gaps() []snapshot.Gap { return m.gapsIn("") }
 
 // ofCountsOnly are the kinds of gap that say how much more would fit, and nothing about who holds an address now.
 var ofCountsOnly = []snapshot.Kind{
-	kindCause, kindPodRange, snapshot.KindDaemonSet, snapshot.KindConfigMap, snapshot.KindInstanceType,
+	kindCause, snapshot.KindPodRange, snapshot.KindDaemonSet, snapshot.KindConfigMap, snapshot.KindInstanceType,
 	karpenter.KindNodePool,
 }
 
@@ -39,7 +36,7 @@ func (m *Model) MapGaps() []snapshot.Gap { return without(m.Gaps(), ofCountsOnly
 // drops the gaps that are only about new ones.
 func (r *Report) SetWhatIf(v *Verdict) {
 	if r.WhatIf = v; v != nil && v.addsOnlyPods && v.Answer != Unknown {
-		r.Gaps = without(r.Gaps, kindPodRange, karpenter.KindNodePool)
+		r.Gaps = without(r.Gaps, snapshot.KindPodRange, karpenter.KindNodePool)
 	}
 }
 
@@ -62,18 +59,7 @@ func (m *Model) gapsIn(zone string) []snapshot.Gap {
 			gaps = append(gaps, gap)
 		}
 	}
-	var types, unserved, failing []string
-	for _, n := range m.nodes {
-		switch {
-		case n.failing && m.podsThatFit([]*countedNode{n}).Most > 0:
-			failing = append(failing, n.node.Name)
-		case isElsewhere(n.node.Zone()):
-		case m.network.For(n.node) == nil:
-			unserved = append(unserved, n.node.Name)
-		case n.LimitedBy == cni.LimitENISlots && !n.Limit.Known && !slices.Contains(types, n.node.InstanceType()):
-			types = append(types, n.node.InstanceType())
-		}
-	}
+	types, unserved, failing := m.uncountable(isElsewhere)
 	add(len(m.snapshot.Nodes) == 0 && !m.snapshot.Coverage.Covers(snapshot.KindNode, ""), snapshot.Gap{
 		Kind:         snapshot.KindNode,
 		Summary:      "No nodes were read, so it is not known how many more pods fit.",
@@ -120,6 +106,23 @@ func (m *Model) gapsIn(zone string) []snapshot.Gap {
 		Command: cni.SaveCluster,
 	})
 	return gaps
+}
+
+// uncountable returns the instance types whose limits are unknown, the nodes without a known CNI, and the nodes whose
+// pods fail although they have room.
+func (m *Model) uncountable(isElsewhere func(zone string) bool) (types, unserved, failing []string) {
+	for _, n := range m.nodes {
+		switch {
+		case n.failing && m.podsThatFit([]*countedNode{n}).Most > 0:
+			failing = append(failing, n.node.Name)
+		case isElsewhere(n.node.Zone()):
+		case m.network.For(n.node) == nil:
+			unserved = append(unserved, n.node.Name)
+		case n.LimitedBy == cni.LimitENISlots && !n.Limit.Known && !slices.Contains(types, n.node.InstanceType()):
+			types = append(types, n.node.InstanceType())
+		}
+	}
+	return types, unserved, failing
 }
 
 func unattributedGap(account *blocks.Map) snapshot.Gap {

@@ -80,7 +80,8 @@ func (v *view) schedulingCheck(pods []*snapshot.Pod) cni.Check {
 		check.Result, check.Detail = cni.Unknown, "its pods were not read"
 	case len(unscheduled) > 0:
 		message := symptoms.ParseRefusal(schedulerMessage(v.snapshot, unscheduled[0])).Message
-		check.Result, check.Detail = cni.Failed, fmt.Sprintf("%s is not scheduled: %s", unscheduled[0].Name, text.Shorten(message, 200))
+		check.Result, check.Detail = cni.Failed,
+			fmt.Sprintf("%s is not scheduled: %s", unscheduled[0].Name, text.Shorten(message, 200))
 		if message == "" {
 			check.Result = cni.Unknown
 			check.Detail = unscheduled[0].Name + " is not scheduled, and the scheduler has not said why"

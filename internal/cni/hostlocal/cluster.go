@@ -101,7 +101,7 @@ func (c *Cluster) Gaps() []snapshot.Gap {
 // RangeGap asks for the cluster's pod range, which a command looks up.
 func RangeGap(lookUp string) snapshot.Gap {
 	return snapshot.Gap{
-		Kind:    "PodRange",
+		Kind:    snapshot.KindPodRange,
 		Summary: "The cluster's pod CIDR is not known, so podberth cannot tell how many more nodes fit.",
 		Remedy:  "Look it up with this command, and pass it with --pod-range:", Command: lookUp,
 	}

@@ -82,7 +82,8 @@ func (s *scene) reapPods() {
 	s.t.Helper()
 	lab.Observe(s.t, s.Lab, &corev1.PodList{}, func(pod *corev1.Pod, event watch.EventType) {
 		if event == watch.Modified && pod.DeletionTimestamp != nil {
-			_ = s.Client.CoreV1().Pods(s.ns).Delete(s.t.Context(), pod.Name, *metav1.NewDeleteOptions(0)) // It may be gone.
+			// It may be gone.
+			_ = s.Client.CoreV1().Pods(s.ns).Delete(s.t.Context(), pod.Name, *metav1.NewDeleteOptions(0))
 		}
 	}, client.InNamespace(s.ns), client.HasLabels{verify.Label})
 }
