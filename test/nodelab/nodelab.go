@@ -67,18 +67,6 @@ func start(t testing.TB) *Cluster {
 	return cluster
 }
 
-// Node returns the one of Nodes that has this name.
-func (c *Cluster) Node(t testing.TB, name string) *Node {
-	t.Helper()
-	for _, node := range c.Nodes {
-		if node.Name == name {
-			return node
-		}
-	}
-	t.Fatalf("%q is not one of the lab's three nodes", name)
-	return nil
-}
-
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {

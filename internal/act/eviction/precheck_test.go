@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/podberth/podberth/internal/act/eviction/protocol"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -55,25 +57,25 @@ func TestPrecheckOfAJob(t *testing.T) {
 	r := newRig(t, store.CRD)
 	pod, cron := r.migrating()
 	checker, controller := r.checker(), r.User(t, lab.UniqueName("controller"), r.ns)
-	expectProblem(t, checker.Responders(t.Context(), pod), precheck.Unchecked, "which user it runs as")
+	expectProblem(t, responderProblems(t, checker, pod), precheck.Unchecked, "which user it runs as")
 
 	var err error
 	checker.Controller.User, err = kube.WhoAmI(t.Context(), controller.Client)
 	must(t, err)
-	expectProblem(t, checker.Responders(t.Context(), pod), precheck.Blocks, "the controller may not create jobs")
+	expectProblem(t, responderProblems(t, checker, pod), precheck.Blocks, "the controller may not create jobs")
 	r.Grant(t, controller, r.ns, lab.Allow([]string{"get", "create"}, "batch", "jobs", "cronjobs"))
-	expectNoProblem(t, checker.Responders(t.Context(), pod))
+	expectNoProblem(t, responderProblems(t, checker, pod))
 
 	reader := r.User(t, lab.UniqueName("reader"), r.ns)
 	r.Grant(t, reader, r.ns, lab.Allow(lab.Read, "batch", "cronjobs"))
 	asReader := checker
 	asReader.Kube = reader.Client
-	expectProblem(t, asReader.Responders(t.Context(), pod), precheck.Unchecked, "localsubjectaccessreviews")
+	expectProblem(t, responderProblems(t, asReader, pod), precheck.Unchecked, "localsubjectaccessreviews")
 	asReader.Controller = store.Controller{API: store.InProcess}
-	expectProblem(t, asReader.Responders(t.Context(), pod), precheck.Blocks, "you may not create jobs")
+	expectProblem(t, responderProblems(t, asReader, pod), precheck.Blocks, "you may not create jobs")
 
 	r.Update(t, cron, func() { cron.Labels = nil })
-	expectProblem(t, checker.Responders(t.Context(), pod), precheck.Blocks, "has not opted in")
+	expectProblem(t, responderProblems(t, checker, pod), precheck.Blocks, "has not opted in")
 }
 
 func TestPrecheckOfAResponder(t *testing.T) {
@@ -82,7 +84,7 @@ func TestPrecheckOfAResponder(t *testing.T) {
 	r.deadline = 5 * time.Second
 	naming := func(name string) lab.PodOption { return lab.Annotated(api.RespondersAnnotation, name+"=2000") }
 	check := func(name string) []precheck.Problem {
-		return r.checker().Responders(t.Context(), lab.Pod(r.ns, "next", naming(name)))
+		return responderProblems(t, r.checker(), lab.Pod(r.ns, "next", naming(name)))
 	}
 	expectNoProblem(t, check(api.SurgeResponder))
 	expectProblem(t, check("podberth.dev/surg"), precheck.Blocks, "podberth has no responder")
@@ -123,4 +125,16 @@ func TestPrecheckOfASurgeAgreesWithTheScheduler(t *testing.T) {
 			r.await(r.file(surging(pod)), eviction.Running, "cannot be scheduled", name)
 		})
 	}
+}
+
+func responderProblems(t *testing.T, c precheck.Checker, pod *corev1.Pod) (problems []precheck.Problem) {
+	t.Helper()
+	responders, err := protocol.Responders(pod)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, responder := range responders {
+		problems = append(problems, c.Responder(t.Context(), pod, responder.Name)...)
+	}
+	return problems
 }

@@ -55,16 +55,6 @@ type Checker struct {
 	IsAlone bool
 }
 
-// Responders checks a pod's migration Job, and the responders that podberth does not run itself.
-func (c Checker) Responders(ctx context.Context, pod *corev1.Pod) []Problem {
-	var problems []Problem
-	responders, _ := protocol.Responders(pod) // protocol.Refusal reports an invalid list.
-	for _, responder := range responders {
-		problems = append(problems, c.Responder(ctx, pod, responder.Name)...)
-	}
-	return problems
-}
-
 // Responder is Responders for one of them.
 func (c Checker) Responder(ctx context.Context, pod *corev1.Pod, name string) []Problem {
 	if name == api.JobResponder {
