@@ -63,11 +63,13 @@ With --surge no workload loses its last ready replica, and each pod leaves its
 Services before it is evicted, so that new connections through kube-proxy do not
 fail. A request on a kept-alive connection can still fail when its pod stops.
 
-The drain is recorded in the cluster. After Ctrl-C or a crash, the same command
-from any machine carries on, and keeps --surge and --reason unless it turns them
-off; 'podberth status' prints that command. A running controller carries on by
-itself if you may create a NodeMaintenance.
-'podberth release' cancels it, and so does 'kubectl uncordon' once it has ended.
+The drain is recorded in the cluster. After Ctrl-C or a crash, run the command
+again from any machine to continue; 'podberth status' prints it. The earlier
+--surge and --reason still apply unless you override them. If the controller runs
+and you may create a NodeMaintenance, the controller continues without you.
+
+To cancel a drain, run 'podberth release'. If no command is running the drain,
+'kubectl uncordon' cancels it too.
 
 Exit codes: 0 every node is drained, 1 a node is not drained, or a dry run shows that
 the drain would not finish.`,
@@ -102,7 +104,7 @@ the drain would not finish.`,
 		"where needed, and move traffic to it. If that is not possible, the pod is held (not evicted)")
 	o.handover = addHandoverFlag(cmd)
 	flags.StringSliceVar(&drain.AllowDowntime, "allow-downtime", nil, "With --surge, "+
-		"accept downtime for the pod or workload `[KIND/]NAMESPACE/NAME` instead of holding it (repeatable)")
+		"accept downtime for the pod or workload `[KIND/]NAMESPACE/NAME` instead of leaving it on the node (repeatable)")
 	flags.BoolVar(&drain.WaitForCapacity, "wait-for-capacity", false,
 		"Cordon, then wait to evict until other nodes have room and IP addresses for the pods")
 	flags.Int32Var(&o.plan.MaxParallel, "max-parallel", 1,

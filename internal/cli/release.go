@@ -25,13 +25,13 @@ func newReleaseCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "release NODE...",
 		Short: "End or cancel a maintenance, and restore the node",
-		Long: `Uncordon nodes, withdraw the drain's eviction requests and roll back its surges. It
-undoes only what podberth did: a node that was cordoned before stays cordoned. It
-needs no controller.
+		Long: `Uncordon nodes, withdraw the drain's eviction requests, and undo any --surge that
+has not finished. It undoes only what podberth did: a node that was cordoned before
+stays cordoned. It needs no controller.
 It also removes the taint podberth.dev/no-addresses.
 
-A node can be under several maintenances. In that case, those that were applied as a
-NodeMaintenance or given a --name continue. To end them, pass --maintenance or --all.`,
+Several drains can keep one node cordoned. In that case, those that were created as
+a NodeMaintenance or with --name continue. To end them, pass --maintenance or --all.`,
 		Example: `  podberth release worker-1
   podberth release -l pool=old
   podberth release --maintenance kernel-update

@@ -29,7 +29,7 @@ func CheckUsedUp(c *Evaluation) {
 		f := c.Fail(NodeLimit, finding.NodeIPLimit, "at-capacity", c.Subject(),
 			"The node has no %s left: all %d are in use.", name, offered)
 		f.Add(finding.FromState, "pods request %s of %d allocatable", Requested(c.Snapshot, c.Node, name), offered)
-		f.Advise(finding.Read("See what each node offers. Then add nodes, or move to a larger instance type",
+		f.Advise(finding.Read("See what each node offers. You need more nodes, or a larger instance type",
 			text.Command("kubectl get nodes -o %s", nodeOffers)))
 	}
 }

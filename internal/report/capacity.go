@@ -132,7 +132,7 @@ func (p *Page) whatIf(v *capacity.Verdict) {
 		mark, tone = "✗ No", Bad
 	case capacity.Unknown:
 	}
-	p.Line(tone, mark+proviso(v)+": "+v.Question)
+	p.Line(tone, mark+proviso(v)+": "+answered(v))
 	p.Hang("  ", Strong, v.Reason)
 	for _, note := range v.Notes {
 		p.Hang("  ", Plain, note)
@@ -156,6 +156,13 @@ func (p *Page) whatIf(v *capacity.Verdict) {
 			p.Command(2+2*9, check.Command)
 		}
 	}
+}
+
+// answered words the question as a statement, because "No: set X" reads like an order.
+func answered(v *capacity.Verdict) string {
+	return map[capacity.Answer]string{
+		capacity.Yes: "you can ", capacity.No: "you cannot ", capacity.Unknown: "cannot tell whether you can ",
+	}[v.Answer] + v.Question
 }
 
 // proviso follows a yes that depends on avoiding zones.
@@ -284,7 +291,7 @@ func takenSentence(subnet capacity.Subnet) string {
 		what  string
 	}{
 		{subnet.AddressesInUse, "by pods"}, {subnet.AddressesWarm, "warm (held for new pods)"},
-		{subnet.Stranded, "stranded (unusable since the switch to prefixes)"}, {subnet.Primaries, "as ENI primary"},
+		{subnet.Stranded, "stranded (unusable since the switch to prefixes)"}, {subnet.Primaries, "as the ENIs' own addresses"},
 		{subnet.Others, "on " + others}, {cni.Known(subnet.Reserved), "reserved"},
 		{subnet.Unattributed, "with no known owner"},
 	} {
@@ -318,7 +325,7 @@ func poolSentence(pool capacity.Pool) string {
 		unit = "per-node CIDRs"
 	}
 	if !pool.Blocks.Known {
-		return "Its size is unknown."
+		return "Its size is not known."
 	}
 	return fmt.Sprintf("Free %s (%d IP addresses each): %s of %s.", unit, pool.BlockSize, pool.FreeBlocks, pool.Blocks)
 }
@@ -332,7 +339,7 @@ func (p *Page) nodeRooms(nodes []capacity.Node, all bool) {
 	if !all {
 		shown = shown[:min(len(shown), tightestNodes)]
 	}
-	rows := [][]string{{"NODE", "IN USE", "WARM", "LIMIT", "MAX-PODS", "MORE PODS", "LIMITED BY"}}
+	rows := [][]string{{"NODE", "IN USE", "WARM", "IP LIMIT", "MAX-PODS", "MORE PODS", "LIMITED BY"}}
 	for _, node := range shown {
 		rows = append(rows, []string{
 			withoutDomain(node.Name), node.AddressesInUse.String(), node.AddressesWarm.String(), node.AddressLimit.String(),

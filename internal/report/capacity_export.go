@@ -22,7 +22,7 @@ func CapacityMarkdown(w io.Writer, s *snapshot.Snapshot, r *capacity.Report) err
 	m.line("# podberth capacity\n\n%s\n", inline(evidenceLine(s, r.Allocators...)))
 	steps := r.Steps
 	if v := r.WhatIf; v != nil {
-		m.line("**%s**\n", inline(text.Sentence(string(v.Answer)+proviso(v)+": "+v.Question)))
+		m.line("**%s**\n", inline(text.Sentence(string(v.Answer)+proviso(v)+": "+answered(v))))
 		m.paragraphs(append([]string{v.Reason}, v.Notes...)...)
 		m.table(shareRows(v))
 		m.table(append([][]string{{"CHECK", "RESULT", "DETAIL"}}, mapped(v.Checks, func(check capacity.Check) []string {

@@ -135,10 +135,10 @@ func replacementLines(plan *defrag.Plan) []string {
 		return lines
 	}
 	lines := []string{fmt.Sprintf("other nodes, in any zone, have IP addresses for %d of %s", r.OnOtherNodes,
-		text.Count(r.Pods, "evicted pod"))}
+		text.Count(r.Pods, "moved or waiting pod"))}
 	if r.BlocksRetaken.Known {
-		lines = append(lines, "the replacement nodes start in this subnet, where they and the pods use "+
-			text.Count(r.BlocksRetaken.Value, "block"))
+		lines = append(lines, "the replacement nodes start in this subnet. They and their pods take "+
+			text.Count(r.BlocksRetaken.Value, "free block"))
 	}
 	return lines
 }

@@ -120,7 +120,7 @@ func (p *diagnosisPage) full(g *findingGroup) {
 	p.field("Where", Plain, g.members(p.limit(2)))
 	p.evidence(g.Evidence)
 	p.field("Pods", Plain, text.List(g.pods, p.limit(2)))
-	p.field("Ruled out", Plain, strings.Join(g.RuledOut, ", "))
+	p.field("Not due to", Plain, strings.Join(g.RuledOut, ", "))
 	if g.Code == undecidedTitle {
 		p.field("Possible", Warn, g.Variant)
 	}

@@ -125,7 +125,7 @@ func (m *markdownPage) groups(prefix string, groups []*findingGroup) {
 			item("Evidence", e.Text)
 		}
 		item("Pods", text.List(g.pods, listedInTicket))
-		item("Ruled out", strings.Join(g.RuledOut, ", "))
+		item("Not due to", strings.Join(g.RuledOut, ", "))
 		if g.Code == undecidedTitle {
 			item("Possible", g.Variant)
 		}

@@ -47,7 +47,7 @@ func whatIfSection(v *capacity.Verdict) g.Node {
 			term(check.Name, words(check.Result), words(": "+check.Detail), commandBlock(check.Command)))
 	}
 	return section("what-if", "What if", card(string(v.Answer),
-		h.H3(h.Span(h.Class("tag"), words(v.Answer), words(proviso(v))), words(" "+v.Question)),
+		h.H3(h.Span(h.Class("tag"), words(v.Answer), words(proviso(v))), words(" "+answered(v))),
 		paragraphs(lead, v.Reason), paragraphs(nil, v.Notes...), g.If(len(v.Zones) > 0, table(shareRows(v))),
 		h.Dl(checks, stepsTerm(v.Steps))))
 }
@@ -72,7 +72,7 @@ func entryCards(class string, entries []htmlEntry) g.Node {
 			h.Dl(
 				termLines("Where", e.Where),
 				termLines("Evidence", mapped(e.Evidence, func(item finding.Evidence) string { return item.Text })...),
-				termLines("Pods", e.Pods), termLines("Ruled out", strings.Join(e.RuledOut, ", ")),
+				termLines("Pods", e.Pods), termLines("Not due to", strings.Join(e.RuledOut, ", ")),
 				termLines("Possible", e.Possible), stepsTerm(e.Steps)))
 	})
 }

@@ -186,7 +186,7 @@ func gridCell(block blocks.BlockPicture) string {
 }
 
 func spoilerRows(spoilers []blocks.Spoiler) [][]string {
-	rows := [][]string{{"OWNER", "BLOCKS SPOILED", "AS ONLY OWNER", "CAN MOVE"}}
+	rows := [][]string{{"OWNER", "BLOCKS IT IS IN", "BLOCKS ONLY IT IS IN", "REMOVABLE"}}
 	for _, spoiler := range spoilers[:min(len(spoilers), worstSpoilers)] {
 		canMove := "no"
 		if spoiler.CanMove {
@@ -237,10 +237,10 @@ func (p *Page) mapLegend(drawn []blocks.BlockPicture, listed, gridded bool) {
 	}
 	if gridded {
 		p.Line(Faint, "Each cell is a /28 block, and shows how many of its 16 IP addresses are used. "+
-			"It starts at the row's address plus the column's number.")
+			"For a block's first address, add the column's number to the row's address.")
 	}
 	if listed {
-		p.Line(Faint, "# pod   o held, no pod   n node's ENI   x other owner   r reserved   . free")
+		p.Line(Faint, "# pod   o on a node, unused   n node's ENI   x other owner   r reserved   . free")
 	}
 	p.Line(Faint, "To list a block's IP addresses, pass --block CIDR. To plan how to free blocks, run podberth defrag.")
 }

@@ -91,10 +91,11 @@ func (m *Model) maxPodsRisks() []finding.Finding {
 			fmt.Sprintf(
 				"max-pods is %d, but the node has IP addresses for only %s.", n.node.MaxPods(),
 				text.Count(n.Limit.Value, "pod")))
-		risk.Add(finding.FromState, "it is limited by its %s, in %s mode", Describe(n.LimitedBy), n.Mode)
+		risk.Add(finding.FromState, "the limit comes from its %s (IP allocation mode: %s)", Describe(n.LimitedBy), n.Mode)
 		lower := fmt.Sprintf(
-			"List each node's limit. Then set the kubelet's maxPods to %d in the node group, "+
-				"which includes %d host-network pods. The change takes effect as nodes are replaced", safe, hostNetwork)
+			"List each node's limit. Afterwards, set the kubelet's maxPods to %d in the node group yourself. "+
+				"That number allows for %s. The change takes effect as nodes are replaced",
+			safe, text.Count(hostNetwork, "host-network pod"))
 		risk.Steps = append(risk.Steps,
 			finding.Read(lower, cni.CapacityCommand(" --nodes", n.node.Zone())))
 		risk.Steps = append(risk.Steps, n.RaiseLimit...)

@@ -178,7 +178,7 @@ func (m *Model) explainUnplaced(v *Verdict, best *schedule) {
 	} else {
 		v.Answer, v.LimitedBy = No, LimitPlacement
 	}
-	v.Steps = []finding.Step{finding.Read("See the pods' scheduling constraints. Then add a node pool that meets them",
+	v.Steps = []finding.Step{finding.Read("See the pods' scheduling constraints. You need a node pool that meets them",
 		text.Command("kubectl -n %s get %s -o yaml", best.unplaced.Namespace,
 			strings.ToLower(string(best.unplaced.Kind))+"/"+best.unplaced.Name))}
 }

@@ -312,7 +312,7 @@ func (c *candidate) checkVisible() {
 	case c.advice.Steps == nil:
 		c.undecided("visible", "podberth does not know how to add a CIDR to this CNI")
 	case c.existing == nil:
-		c.record("visible", cni.Passed, "it can be given to the CNI once it exists")
+		c.record("visible", cni.Passed, "you can configure the CNI to use it after you create it")
 	case c.isVisible():
 		c.record("visible", cni.Passed, "the CNI uses it")
 	case len(c.inZone(c.existing.Zone)) == 0:

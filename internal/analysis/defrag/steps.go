@@ -18,7 +18,7 @@ func (p *planner) steps(plan *Plan, leaving []*snapshot.Node) []finding.Step {
 	var steps []finding.Step
 	if plan.NeedsSubnet || !plan.Feasible {
 		steps = append(steps, finding.Read("Find a free CIDR for a new pod subnet in the zone. "+
-			"Add the subnet with the commands that this prints, then plan again",
+			"This prints the commands that add it. After you have run them, plan again",
 			text.Command("podberth capacity --propose-subnet --zone %s", plan.Zone)))
 	}
 	if len(plan.Leaked) > 0 {
@@ -48,7 +48,7 @@ func (p *planner) steps(plan *Plan, leaving []*snapshot.Node) []finding.Step {
 	}
 	if len(steps) > 0 {
 		steps = append(steps,
-			finding.Read("Check that the blocks are now free", text.Command("podberth map %s", plan.Subnet)))
+			finding.Read("Check that no IP address in the blocks is in use now", text.Command("podberth map %s", plan.Subnet)))
 	}
 	return steps
 }
@@ -102,7 +102,7 @@ func (p *planner) nodeSteps(plan *Plan, leaving []*snapshot.Node) []finding.Step
 	for _, terminate := range provider.Prefixes.Terminate(p.snapshot, leaving, plan.Replacement.NeedsNodeGroup) {
 		// A drain that has finished succeeds again at once, so it guards the step that cannot be undone.
 		terminate.Command = drain.Command + " && " + terminate.Command
-		terminate.Disrupts = "moves any remaining pods, then " + terminate.Disrupts
+		terminate.Disrupts = "moves any remaining pods, then deletes the machine, which " + terminate.Disrupts
 		steps = append(steps, terminate)
 	}
 	var survivors []string

@@ -213,7 +213,7 @@ func failAgent(c *cni.Evaluation, fault cni.Fault) {
 		f.Steps = append(f.Steps,
 			finding.Read("Check that the kubelet and the runtime use the same cgroup driver",
 				c.OnHost("grep -i cgroupdriver /var/lib/kubelet/config.yaml; sudo containerd config dump | grep SystemdCgroup")),
-			c.Drain("Drain the node before you change the cgroup driver and restart the runtime"))
+			c.Drain("If the drivers differ, drain the node. Afterwards, change the driver and restart the runtime yourself"))
 	case crashing, unready:
 		f.Repairs = append(f.Repairs, pod.Repair(finding.RestartAgent))
 		f.Steps = append(f.Steps,
@@ -237,7 +237,7 @@ func describeFault(f *finding.Finding, pod *snapshot.Pod, fault cni.Fault, messa
 	switch fault.Variant {
 	case unschedulable:
 		f.Steps = append(f.Steps,
-			finding.Read("See why the pod is not scheduled, then add a toleration or make room on a node", describe))
+			finding.Read("See why the pod is not scheduled. It may need a toleration, or room on a node", describe))
 	case cannotStart:
 		f.Steps = append(f.Steps,
 			finding.Read("See which image or setting the pod is missing. A restart will not help", describe))

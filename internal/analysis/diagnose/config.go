@@ -124,7 +124,7 @@ func failNoConfig(c *cni.Evaluation) {
 		f.Steps = append(f.Steps,
 			c.RestartAgent("If the configuration file is missing, restart the agent, which writes it again")...)
 		f.Steps = append(f.Steps, finding.Host("If the file exists, restart the container runtime",
-			c.OnHost("sudo systemctl restart "+cni.HostOf(c.Node).Runtime), "containers keep running"))
+			c.OnHost("sudo systemctl restart "+cni.HostOf(c.Node).Runtime), "restarts the runtime; containers keep running"))
 	case c.Agent.Role == "" && (s.Coverage.CoversPodsOn(c.Node.Name) || hasNeverHadCNI(s)):
 		f := c.Suspect(cni.Configuration, finding.CNIConfigInvalid, "no-cni", c.Subject(),
 			"The container runtime finds no CNI configuration, and no CNI agent that podberth knows runs on the node.")

@@ -144,7 +144,7 @@ func (e *entry) addFirstAid(hasOtherNodes bool) {
 	case cordons == 0:
 		advice, disrupts = "Now: move "+stuck+" to other nodes", "evicts "+stuck
 	case len(recreate) > 0:
-		advice += " and move " + stuck + " to other nodes"
+		advice, disrupts = advice+" and move "+stuck+" to other nodes", disrupts+" and evicts "+stuck
 	}
 	if hasOtherNodes {
 		disrupts += " here (and does the same for the other findings with this code)"

@@ -119,7 +119,7 @@ func failHealth(c *cni.Evaluation, silence time.Duration) *cni.Cause {
 		c.OnHost("systemctl status "+host.Services()+"; sudo journalctl -u "+host.Kubelet+" -n 50 --no-pager"))
 	restart := finding.Host("Restart the container runtime and the kubelet",
 		c.OnHost("sudo systemctl restart "+host.Services()),
-		"containers keep running")
+		"restarts these services; containers keep running")
 	reboot := finding.Host("As a last resort, reboot or replace the machine", c.OnHost("sudo systemctl reboot"),
 		"stops every pod still on the node")
 	if node.IsWindows() {
@@ -145,7 +145,7 @@ func failHealth(c *cni.Evaluation, silence time.Duration) *cni.Cause {
 		return f
 	}
 	f := fail("unreachable", "The node has stopped reporting: the machine is off or unreachable, or its kubelet has "+
-		"stopped. Adding a toleration only hides the problem, because pods would not start there.")
+		"stopped. Do not make pods tolerate its taint, because they would not start there.")
 	if ready.IsTrue() {
 		f.Confidence = finding.Likely
 		f.Add(finding.FromState,

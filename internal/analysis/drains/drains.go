@@ -110,7 +110,7 @@ func (a *analysis) failDrain(node *snapshot.Node, pod *snapshot.Pod, verdict dis
 			finding.Cluster("Now: start a replacement pod first, so that the PDB allows the eviction",
 				text.Command("podberth evict -n %s %s --surge", pod.Namespace, pod.Name),
 				"moves 1 pod, with no outage"),
-			a.drain(node, "Or drain the whole node in the same way"))
+			a.drain(node, "Or drain the whole node. --surge starts each replacement first, so that the PDB allows it"))
 	}
 	f.Steps = append(f.Steps, budgetStep(verdict.Remedy, verdict.Obstacle, budget))
 	f.Affected = []finding.Subject{pod.Subject()}
@@ -126,7 +126,7 @@ func budgetStep(remedy string, obstacle disruption.Obstacle, budget *snapshot.Bu
 	}
 	return finding.Cluster(text.Sentence(remedy),
 		text.Command("kubectl -n %s edit pdb %s", budget.Namespace, budget.Name),
-		"the PDB will protect the workload differently")
+		"the edited PDB may let more pods be evicted at once")
 }
 
 func (a *analysis) drain(node *snapshot.Node, what string) finding.Step {

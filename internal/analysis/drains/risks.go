@@ -167,8 +167,8 @@ func (a *analysis) findVersionRisks() {
 		f.Zone = node.Zone()
 		f.Add(finding.FromState, "the kubelet is %s (kubernetes/kubernetes#109718)", node.KubeletVersion)
 		f.Steps = append(f.Steps, a.drain(node,
-			"Upgrade the control plane and nodes to "+fixed+
-				" or later. Until then, drain each node before you shut it down"))
+			"Only when you are about to shut this node down, drain it first. "+
+				"The permanent fix is to upgrade the control plane and the nodes to "+fixed+" or later"))
 		a.Risks = append(a.Risks, *f)
 	}
 }

@@ -44,10 +44,10 @@ var commands = cloud.Commands{
 		"aws cloudtrail lookup-events --lookup-attributes AttributeKey=EventSource,AttributeValue=ec2.amazonaws.com"+
 			" --max-items 200")},
 	RouteTableFull: []finding.Step{
-		finding.Read("List the blackhole routes of nodes that no longer exist. Then delete them",
+		finding.Read("List the blackhole routes of nodes that no longer exist. Delete them yourself afterwards",
 			"aws ec2 describe-route-tables --filters Name=route.state,Values=blackhole"),
 		finding.Read(
-			"See the quota of routes per table, and request an increase. "+
+			"See the quota of routes per table. You can ask AWS for an increase. "+
 				"The lasting fix is a CNI that needs no route per node",
 			"aws service-quotas get-service-quota --service-code vpc --quota-code L-93826ACB"),
 	},

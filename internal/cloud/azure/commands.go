@@ -86,7 +86,7 @@ func startNodesIn(s *snapshot.Snapshot, like *snapshot.Node, subnet cloud.NewSub
 		what += ". Use --pod-subnet-id if pods have a subnet of their own"
 	}
 	if s.Cloud.Cluster == nil {
-		what += ". AKS refuses this in a virtual network that it manages itself"
+		what += ". This does not work if AKS manages the virtual network"
 	}
 	return finding.Cloud(what,
 		poolCommand(s, "add", "POOL")+flags, finding.Nothing)

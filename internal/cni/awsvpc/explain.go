@@ -324,8 +324,8 @@ func (q nodeCheck) failLimit(limit cni.Number, proven bool) {
 	}
 	if maxPods := q.Node.MaxPods(); limit.Known && maxPods > limit.Value+eni.HostNetworkPods && q.stranded == 0 {
 		f.Add(finding.FromState, "max-pods is %d, so the scheduler keeps sending pods", maxPods)
-		f.Steps = append(f.Steps, finding.Read(fmt.Sprintf("See the zone's capacity. Then set max-pods to %d in the "+
-			"node group, so that the scheduler stops at the limit. This takes effect as nodes are replaced",
+		f.Steps = append(f.Steps, finding.Read(fmt.Sprintf("See the zone's capacity. Afterwards, set max-pods to %d in the "+
+			"node group yourself, so that the scheduler stops at the limit. This takes effect as nodes are replaced",
 			limit.Value+eni.HostNetworkPods),
 			text.Command("podberth capacity --zone %s", cmp.Or(q.Node.Zone(), "ZONE"))))
 	}
@@ -350,7 +350,7 @@ func (q nodeCheck) largerType() []finding.Step {
 		return nil
 	}
 	return []finding.Step{finding.Read(fmt.Sprintf(
-		"Check that a node of type %s fits, then add such nodes. Each holds %d pod IP addresses", larger.Name,
+		"Check that a node of type %s fits, before you add such nodes. Each holds %d pod IP addresses", larger.Name,
 		q.config.AddressLimit(larger)),
 		text.Command("podberth capacity --add-nodes 1 --instance-type %s --zone %s", larger.Name,
 			cmp.Or(q.Node.Zone(), "ZONE")))}

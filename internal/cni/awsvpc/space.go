@@ -247,7 +247,7 @@ func (q nodeCheck) failLeak(pool *cni.Pool) bool {
 	for _, e := range leaked {
 		ids = append(ids, e.ID)
 	}
-	f.Add(finding.FromCloud, "%s: status available, with the CNI's description and instance tag", text.List(ids, 2))
+	f.Add(finding.FromCloud, "%s: attached to no instance; the description and tag show that the CNI created them", text.List(ids, 2))
 	if q.settings.IsOn("DISABLE_LEAKED_ENI_CLEANUP") {
 		f.Add(finding.FromState, "aws-node has DISABLE_LEAKED_ENI_CLEANUP=true")
 	}

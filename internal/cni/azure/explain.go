@@ -65,7 +65,7 @@ func (a *allocator) checkLimit(c *cni.Evaluation) {
 	case isShort(c, count) && count.InUse.AtLeast(count.Limit):
 		f := c.Fail(cni.NodeLimit, finding.NodeIPLimit, "azure", c.Subject(),
 			"The node has reached its IP address limit: pods use all %s.", count.Limit)
-		f.Add(finding.FromState, "%s pods have an IP address, in %s mode", count.InUse, count.Mode)
+		f.Add(finding.FromState, "%s pods have an IP address (IP allocation mode: %s)", count.InUse, count.Mode)
 		c.Cite(f, noAddress)
 		f.Steps = append(f.Steps, finding.Cloud("Add nodes, or add a node pool with a higher --max-pods",
 			"az aks nodepool add --resource-group GROUP --cluster-name CLUSTER --name POOL --max-pods 110", finding.Nothing))

@@ -138,7 +138,7 @@ func (a *allocator) checkCloud(c *cni.Evaluation, record *snapshot.NodeIPAM) {
 			count.InUse)
 		c.Cite(f, noAddress)
 		f.Steps = append(f.Steps, finding.Read("See the room in each zone. "+
-			"Then add nodes of a larger instance type, or turn on eni.awsEnablePrefixDelegation",
+			"You need nodes of a larger instance type, or eni.awsEnablePrefixDelegation",
 			"podberth capacity"))
 	case count.Limit.Known && count.InUse.Known:
 		c.Pass(cni.NodeLimit, "%s of %s IP addresses are in use", count.InUse, count.Limit)

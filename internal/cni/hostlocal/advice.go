@@ -18,7 +18,7 @@ func AddGKERange() finding.Step {
 
 // widenStep returns the step that makes the range of the cluster's own controller manager larger.
 func widenStep(s *snapshot.Snapshot) finding.Step {
-	const what = "Expand --cluster-cidr on each controller manager, so that the new CIDR contains the old one. " +
+	const what = "Expand --cluster-cidr on each control plane node, so that the new CIDR contains the old one. " +
 		"Make the same change in the CNI and kube-proxy"
 	return editControllerManager(s, what)
 }

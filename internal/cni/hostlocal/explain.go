@@ -83,7 +83,7 @@ func failUnassigned(c *cni.Evaluation, cluster *Cluster) *cni.Cause {
 		f.Variant = "allocation-off"
 		f.Add(finding.FromState, "kube-controller-manager runs without --allocate-node-cidrs=true")
 		f.Steps = append(f.Steps, editControllerManager(s,
-			"On each controller manager, add --allocate-node-cidrs=true, and set --cluster-cidr to the CNI's pod CIDR"))
+			"On each control plane node, add --allocate-node-cidrs=true, and set --cluster-cidr to the CNI's pod CIDR"))
 	case len(managers) > 0:
 		f.Steps = append(f.Steps, cni.PodLog("See why the controller manager does not assign a podCIDR", managers[0]))
 	default:
@@ -151,8 +151,8 @@ func failRangeFull(c *cni.Evaluation, r Range) {
 		f.Steps = append(f.Steps, lowerMaxPods(c, r.Limit(), hostNetwork), releaseNode(c))
 	}
 	c.Cite(f, RangeFull)
-	f.Steps = append(f.Steps, c.Drain("To fit more pods, give nodes a larger podCIDR (a shorter node CIDR mask). "+
-		"Then drain this node and register it again, because a podCIDR cannot be changed"))
+	f.Steps = append(f.Steps, c.Drain("To fit more pods, the node needs a larger podCIDR, and a podCIDR cannot be "+
+		"changed. First shorten the node CIDR mask yourself. Then drain the node with this command, and register it again"))
 }
 
 func countHostNetwork(c *cni.Evaluation) (count int) {

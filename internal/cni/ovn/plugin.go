@@ -112,7 +112,7 @@ func (a *allocator) countCluster() {
 	namespace := cmp.Or(a.agents.Namespace(), "ovn-kubernetes")
 	a.cluster.LookUp = text.Command("kubectl -n %s get configmap ovn-config -o 'jsonpath={.data.net_cidr}'", namespace)
 	a.cluster.Widen = finding.Cluster(
-		"Append a CIDR to net_cidr, here and in your Helm values, and restart the ovnkube pods. "+
+		"Append a CIDR to net_cidr in the ConfigMap and in your Helm values, and restart the ovnkube pods. "+
 			"Never change the existing CIDRs",
 		text.Command("kubectl -n %s edit configmap ovn-config", namespace), "new pods wait while ovnkube restarts")
 	if a.isOpenShift() {

@@ -256,11 +256,11 @@ func (q nodeCheck) failLimit() {
 		f.Add(finding.FromState, "%s", q.holding())
 	}
 	lookUp := text.Command("tccli tke DescribeVpcCniPodLimits --Zone %s", cmp.Or(q.Node.Zone(), "ZONE"))
-	advice := "See the limit of each instance type. Then add nodes, or move to a type with more cores than " +
+	advice := "See the limit of each instance type. You need more nodes, or a type with more cores than " +
 		cmp.Or(q.Node.InstanceType(), "this one")
 	if name, limit := q.largerShape(); name != "" {
 		advice = fmt.Sprintf(
-			"See the limit of each instance type. Then add larger nodes, such as %s, whose limit is %d", name, limit)
+			"See the limit of each instance type. You need larger nodes, such as %s, whose limit is %d", name, limit)
 	}
 	f.Steps = append(f.Steps, finding.Read(advice, lookUp))
 }
