@@ -184,7 +184,7 @@ func (w *watcher) undo(ctx context.Context, target store.Target, resumed bool) {
 	for failures := 1; w.options.Undo != nil; failures++ {
 		// A requester may delete its request as the pod goes. What replaced that pod must then stay.
 		pod, found, err := w.pods.Get(ctx, target)
-		if found && pod.DeletionTimestamp == nil && !podutil.IsTerminal(pod) {
+		if found && podutil.IsActive(pod) {
 			err = call(ctx, w.options.Undo, newEviction(target, resumed))
 		}
 		if err == nil {

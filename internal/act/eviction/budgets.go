@@ -47,10 +47,6 @@ type places struct {
 	spent, inFlight int32
 }
 
-func newBudgets(kube kubernetes.Interface, wake func(store.Target)) *budgets {
-	return &budgets{kube: kube, wake: wake, namespaces: map[string]*namespaceBudgets{}}
-}
-
 // follow starts the watch that a target needs. Without one, the evictor only has its back-off.
 func (b *budgets) follow(ctx context.Context, target store.Target) {
 	b.mu.Lock()

@@ -73,7 +73,7 @@ func NewEngine(options Options) *Engine {
 			workqueue.NewTypedItemExponentialFailureRateLimiter[store.Target](20*time.Millisecond, 5*time.Second),
 			workqueue.TypedRateLimitingQueueConfig[store.Target]{Clock: options.Clock}),
 	}
-	e.budgets = newBudgets(options.Kube, e.queue.Add)
+	e.budgets = &budgets{kube: options.Kube, wake: e.queue.Add, namespaces: map[string]*namespaceBudgets{}}
 	e.respondOnly.Store(options.Kubernetes)
 	return e
 }

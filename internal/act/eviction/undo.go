@@ -108,7 +108,7 @@ func isAnothersReplacement(pod *podstate.Pod) bool {
 
 // renewRecord keeps the record of a wanted pod from looking abandoned.
 func (e *Engine) renewRecord(ctx context.Context, t *task, world protocol.World) error {
-	if world.Pod == nil || world.Pod.DeletionTimestamp != nil || podutil.IsTerminal(world.Pod) {
+	if world.Pod == nil || !podutil.IsActive(world.Pod) {
 		return nil
 	}
 	pod, err := podstate.Decode(world.Pod)

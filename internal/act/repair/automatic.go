@@ -207,7 +207,7 @@ func (a *Automatic) consider(ctx context.Context, snap *snapshot.Snapshot, cause
 		return Outcome{Action: action, Result: Acted,
 			Message: "the problem was seen twice, and a fresh read from the API server confirmed it"}
 	case errors.Is(err, errNotNeeded):
-		return Outcome{Result: Waiting, Message: "a fresh read from the API server shows that no repair is needed now"}
+		return outcomeOf(err, Outcome{})
 	case isRefused:
 		s.due, s.givenUp = now.Add(writeWindow), why.reason
 	default:

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/podberth/podberth/internal/act/maintenance/state"
 	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/kube"
@@ -97,17 +98,13 @@ func (r *review) nudge(ctx context.Context, p proposal, fault string) error {
 		if service.Annotations[NudgeAnnotation] != r.Service(p.target.Key).Annotations[NudgeAnnotation] {
 			return errNotNeeded // Someone else has, this instant.
 		}
-		value, err := json.Marshal(nudge{Version: nudgeVersion, At: r.clock.Now().UTC(), Fault: fault})
-		if err != nil {
-			return err
-		}
-		patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
-			UID: service.UID, ResourceVersion: service.ResourceVersion, Annotations: map[string]string{NudgeAnnotation: string(value)},
+		value := state.Encode(nudge{Version: nudgeVersion, At: r.clock.Now().UTC(), Fault: fault})
+		patch := state.Encode(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
+			UID: service.UID, ResourceVersion: service.ResourceVersion,
+			Annotations: map[string]string{NudgeAnnotation: value},
 		}})
-		if err != nil {
-			return err
-		}
-		_, err = services.Patch(ctx, service.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: r.component})
+		options := metav1.PatchOptions{FieldManager: r.component}
+		_, err := services.Patch(ctx, service.Name, types.MergePatchType, []byte(patch), options)
 		return err
 	})
 }

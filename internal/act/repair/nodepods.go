@@ -91,7 +91,7 @@ func (p *nodePass) evictFrom(ctx context.Context, node *snapshot.Node, object *c
 	if err := cmp.Or(p.vetStuckPod(ctx, p.pod(pod.Ref)), p.vetStuckPod(ctx, pod)); err != nil {
 		return err
 	}
-	if responders, err := protocol.Responders(object); err != nil || len(responders) > 0 {
+	if protocol.NamesResponders(object) {
 		return refuseResponders(pod)
 	}
 	latest, err := p.kube.CoreV1().Nodes().Get(ctx, node.Name, metav1.GetOptions{})

@@ -134,7 +134,7 @@ func (a *attempt) evictStuckPod(ctx context.Context, p proposal) error {
 		if err := a.vetStuckPod(ctx, pod); err != nil {
 			return err
 		}
-		if responders, err := protocol.Responders(object); err != nil || len(responders) > 0 {
+		if protocol.NamesResponders(object) {
 			return refuseResponders(pod)
 		}
 		if a.Node(pod.Node).Unschedulable {

@@ -178,13 +178,7 @@ func (s *survey) choosePeers(tested *snapshot.Node) (peers []*snapshot.Node) {
 
 // best returns the first node with the lowest key.
 func best(nodes []*snapshot.Node, key func(*snapshot.Node) []int) *snapshot.Node {
-	chosen, lowest := nodes[0], key(nodes[0])
-	for _, node := range nodes[1:] {
-		if k := key(node); slices.Compare(k, lowest) < 0 {
-			chosen, lowest = node, k
-		}
-	}
-	return chosen
+	return slices.MinFunc(nodes, func(a, b *snapshot.Node) int { return slices.Compare(key(a), key(b)) })
 }
 
 func rank(isWorse bool) int {

@@ -2,7 +2,6 @@ package verify
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -51,13 +50,8 @@ func (r *run) createService(ctx context.Context, endpoint *probe) error {
 
 // replaceEndpoint points the Service at another test pod.
 func (r *run) replaceEndpoint(ctx context.Context, endpoint *probe) error {
-	patch, err := json.Marshal(map[string]any{
-		"metadata": map[string]any{"uid": r.service.uid},
-		"spec":     map[string]any{"selector": map[string]string{Label: endpoint.name}},
-	})
-	if err != nil {
-		return err
-	}
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"selector":{%q:%q}}}`,
+		r.service.uid, Label, endpoint.name)
 	if _, err := r.kube.CoreV1().Services(r.Namespace).Patch(ctx, r.service.name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
 		return fmt.Errorf("the test Service's endpoint could not be replaced: %w", err)
 	}

@@ -156,17 +156,16 @@ func Evict(ctx context.Context, options Options) (result.Eviction, error) {
 
 // surgeObstacle spares a pod that cannot surge even a request. One that is never evicted has a better reason to show.
 func (r *run) surgeObstacle(ctx context.Context) (*surge.Obstacle, error) {
-	var obstacle *surge.Obstacle
-	if !r.Surge || r.pod.DeletionTimestamp != nil || podutil.IsTerminal(r.pod) || protocol.Refusal(r.pod, false) != "" {
-		return obstacle, nil
+	if !r.Surge || !podutil.IsActive(r.pod) || protocol.Refusal(r.pod, false) != "" {
+		return nil, nil
 	}
 	facts, err := surge.Gather(ctx, r.pods.Kube, r.pod)
 	if err == nil {
-		obstacle = surge.Check(facts)
+		return surge.Check(facts), nil
 	} else if apierrors.IsForbidden(err) {
-		err = nil // a controller may know more, and the responder checks again anyway
+		return nil, nil // a controller may know more, and the responder checks again anyway
 	}
-	return obstacle, err
+	return nil, err
 }
 
 func (r *run) handoverWarnings(ctx context.Context) []handover.Warning {

@@ -55,7 +55,7 @@ type Checker struct {
 	IsAlone bool
 }
 
-// Responder is Responders for one of them.
+// Responder checks that one of a pod's responders can do its part.
 func (c Checker) Responder(ctx context.Context, pod *corev1.Pod, name string) []Problem {
 	if name == api.JobResponder {
 		return slices.Concat(c.checkCronJob(ctx, pod), c.checkJobRights(ctx, pod.Namespace))

@@ -77,6 +77,12 @@ func Responders(pod *corev1.Pod) ([]Responder, error) {
 	return responders, nil
 }
 
+// NamesResponders reports a pod that asks for a responder, or tries to with an invalid list.
+func NamesResponders(pod *corev1.Pod) bool {
+	responders, err := Responders(pod)
+	return err != nil || len(responders) > 0
+}
+
 func parseResponders(annotation string) ([]Responder, error) {
 	var responders []Responder
 	for entry := range strings.FieldsFuncSeq(annotation, func(r rune) bool { return r == ',' || r == '\n' }) {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
 )
 
 // The Lease by which a controller tells commands that it does eviction work. It has one place in
@@ -207,12 +208,7 @@ func (a *Announcer) resign(ctx context.Context) error {
 	return err
 }
 
-func holderOf(lease *coordinationv1.Lease) string {
-	if lease.Spec.HolderIdentity == nil {
-		return ""
-	}
-	return *lease.Spec.HolderIdentity
-}
+func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }
 
 // announced reads a Lease as of now.
 func announced(lease *coordinationv1.Lease, now time.Time) Controller {

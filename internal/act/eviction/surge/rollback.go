@@ -210,7 +210,7 @@ func health(pod *corev1.Pod) int {
 // byHealth puts a pod that is being handed over before its equals, so that each look chooses the same one.
 func byHealth(a, b *corev1.Pod) int {
 	rank := func(pod *corev1.Pod) int {
-		if record.HandoverOf(pod) != nil {
+		if isHandingOver(pod) {
 			return 0
 		}
 		return 1

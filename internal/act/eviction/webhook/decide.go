@@ -28,8 +28,7 @@ func isProtected(pod *corev1.Pod, inProtectedNamespace bool) bool {
 		podutil.IsDaemon(pod) || podutil.IsMirror(pod) || pod.Spec.NodeName == "" {
 		return false
 	}
-	responders, err := protocol.Responders(pod)
-	return inProtectedNamespace || len(responders) > 0 || err != nil
+	return inProtectedNamespace || protocol.NamesResponders(pod)
 }
 
 // isMigration reports a responder that moves a pod's data or role. Unlike a surge, it is never cut short.

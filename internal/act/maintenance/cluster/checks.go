@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -64,13 +63,10 @@ func (c *Checks) Sort(ctx context.Context, pods []*plan.Pod, hold *state.Hold) (
 // Complete fills in a drain's SurgeChecks.
 func (c *Checks) Complete(ctx context.Context, d *plan.Drain) {
 	pods := d.SurgeCandidates()
-	checks := make([]plan.SurgeCheck, len(pods))
-	var group errgroup.Group
-	group.SetLimit(RequestsAtOnce)
-	for i, p := range pods {
-		group.Go(func() error { checks[i].Obstacle, checks[i].Err = c.surgeObstacle(ctx, p.Object); return nil })
-	}
-	_ = group.Wait() // Each check keeps its own error.
+	checks := Map(pods, func(p *plan.Pod) plan.SurgeCheck {
+		obstacle, err := c.surgeObstacle(ctx, p.Object)
+		return plan.SurgeCheck{Obstacle: obstacle, Err: err}
+	})
 	d.SurgeChecks = map[string]plan.SurgeCheck{}
 	for i, p := range pods {
 		d.SurgeChecks[p.UID] = checks[i]
@@ -82,13 +78,9 @@ func (c *Cluster) HandoverWarnings(
 	ctx context.Context, pods []*plan.Pod, controller store.Controller, ownRights bool, connectionFlags string,
 ) [][]handover.Warning {
 	namespaces := plan.Namespaces(pods)
-	routes := make([]handover.Routes, len(namespaces))
-	var group errgroup.Group
-	group.SetLimit(RequestsAtOnce)
-	for i, name := range namespaces {
-		group.Go(func() error { routes[i] = handover.ReadRoutes(ctx, c.Kube, name, controller, ownRights); return nil })
-	}
-	_ = group.Wait() // ReadRoutes does without what it cannot read.
+	routes := Map(namespaces, func(name string) handover.Routes {
+		return handover.ReadRoutes(ctx, c.Kube, name, controller, ownRights)
+	})
 	warnings := make([][]handover.Warning, len(pods))
 	for i, p := range pods {
 		warnings[i] = routes[slices.Index(namespaces, p.Namespace)].Warnings(p.Object, connectionFlags)

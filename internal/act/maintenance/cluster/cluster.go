@@ -28,8 +28,6 @@ import (
 
 const (
 	requestTimeout = 20 * time.Second
-	// RequestsAtOnce is how many pods or nodes are asked about in parallel. From a laptop each round trip counts.
-	RequestsAtOnce = 16
 	// DenialLimit is how long a refusal must last to be believed: an API server that has just started refuses anything.
 	DenialLimit = 3 * time.Second
 )
@@ -135,6 +133,15 @@ func (c *Cluster) ListPods(ctx context.Context, node string, options metav1.List
 		pods[i] = plan.PodOf(object)
 	}
 	return pods, Wrap(err, "list the pods of node "+node)
+}
+
+// LeaseRenewal is by the node's own clock, and zero for a node that has no Lease.
+func (c *Cluster) LeaseRenewal(ctx context.Context, node string) (time.Time, error) {
+	lease, err := c.Kube.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, node, metav1.GetOptions{})
+	if err != nil || lease.Spec.RenewTime == nil {
+		return time.Time{}, IgnoreNotFound(err)
+	}
+	return lease.Spec.RenewTime.Time, nil
 }
 
 // ListMaintenances reads past every cache. isHidden means that there may be some which the user may not see.

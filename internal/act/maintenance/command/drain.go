@@ -54,7 +54,7 @@ func Drain(
 	for i := range checked.Nodes {
 		checked.Nodes[i].Pods = nil // The forecast must not pass for progress while the controller has yet to begin.
 	}
-	err := d.run(ctx, ptr.Deref(order.Plan.Drain.Timeout, metav1.Duration{}).Duration, d.turn, func() {
+	err := d.run(ctx, d.timeout(), d.turn, func() {
 		checked.Notices, checked.HasController = d.notices(), d.Role.HasController
 		observe(checked)
 	})
@@ -67,6 +67,11 @@ func Drain(
 	isLeft := func(n result.DrainNode) bool { return n.Phase != api.PhaseDrained && n.Phase != api.PhaseGone }
 	checked.Succeeded = err == nil && !slices.ContainsFunc(checked.Nodes, isLeft)
 	return err
+}
+
+// timeout is zero for a drain without one.
+func (d *drain) timeout() time.Duration {
+	return ptr.Deref(d.order.Plan.Drain.Timeout, metav1.Duration{}).Duration
 }
 
 func (d *drain) turn(ctx context.Context) (done bool, err error) {
@@ -133,8 +138,7 @@ func (d *drain) isHandedOver() bool { return d.Role.HasController && d.resource 
 func (d *drain) giveUp(while string) {
 	for i := range d.result.Nodes {
 		if n := &d.result.Nodes[i]; !isOver(n.Phase) {
-			n.Phase, n.Message = api.PhaseStopped,
-				"timed out after "+d.order.Plan.Drain.Timeout.Duration.String()+" "+while
+			n.Phase, n.Message = api.PhaseStopped, "timed out after "+d.timeout().String()+" "+while
 		}
 	}
 }

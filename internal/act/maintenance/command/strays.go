@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -73,16 +72,14 @@ func awaitRollBack(ctx context.Context, c *cluster.Cluster, target store.Target)
 func releaseStrays(
 	ctx context.Context, c *cluster.Cluster, nodes []*corev1.Node, o ReleaseOptions, outcome *result.Release,
 ) error {
-	var group errgroup.Group
-	group.SetLimit(cluster.RequestsAtOnce)
-	for i, object := range nodes {
+	return cluster.Each(nodes, func(i int, object *corev1.Node) error {
 		// A drain that goes on may have taken on pods since the node was read, and itself resumes any surge that it
 		// finds.
 		if shown := &outcome.Nodes[i]; len(shown.HeldBy) == 0 && shown.Waiting == "" && o.Maintenance == "" {
-			group.Go(func() error { return rollBackStrays(ctx, c, state.ReadObject(object), o.DryRun, shown) })
+			return rollBackStrays(ctx, c, state.ReadObject(object), o.DryRun, shown)
 		}
-	}
-	return group.Wait()
+		return nil
+	})
 }
 
 // rollBackGoneNodes undoes what a drain had begun on the nodes that were deleted under it, as a controller would.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -42,15 +42,10 @@ func (d *drain) submit(ctx context.Context) (bool, error) {
 		}
 	}
 	d.resource, d.attempt = nil, wanted.Attempt
-	var writers errgroup.Group
-	writers.SetLimit(cluster.RequestsAtOnce)
-	for place, object := range d.order.Nodes {
+	err := cluster.Each(d.order.Nodes, func(place int, object *corev1.Node) error {
 		enrol := func(n *state.Node) error { return d.enrol(n, place, wanted) }
-		writers.Go(func() error {
-			return cluster.IgnoreNotFound(d.Change(ctx, object.Name, string(object.UID), enrol))
-		})
-	}
-	err := writers.Wait()
+		return cluster.IgnoreNotFound(d.Change(ctx, object.Name, string(object.UID), enrol))
+	})
 	return err == nil, err
 }
 

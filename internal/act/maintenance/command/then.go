@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -71,17 +70,8 @@ func CheckThen(ctx context.Context, c *cluster.Cluster, order plan.Order) error 
 	if len(order.Nodes) == 0 {
 		return nil
 	}
-	_, err := leaseRenewal(ctx, c, order.Nodes[0].Name)
+	_, err := c.LeaseRenewal(ctx, order.Nodes[0].Name)
 	return cluster.Wrap(err, "--then must read the nodes' Leases to see when each node is up again")
-}
-
-// leaseRenewal is by the node's own clock, and zero for a node that has no Lease.
-func leaseRenewal(ctx context.Context, c *cluster.Cluster, node string) (time.Time, error) {
-	lease, err := c.Kube.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, node, metav1.GetOptions{})
-	if err != nil || lease.Spec.RenewTime == nil {
-		return time.Time{}, cluster.IgnoreNotFound(err)
-	}
-	return lease.Spec.RenewTime.Time, nil
 }
 
 // advanceThen starts the command for each drained node, and reports that nothing is left to do. After a failure it

@@ -99,13 +99,9 @@ func (d *drain) editThen(ctx context.Context, node *corev1.Node, edit func(*stat
 // awaitNode waits until a node is Ready and has renewed its Lease since the command ended. Ready alone proves nothing,
 // because a node that is switched off keeps that condition for most of a minute.
 func (d *drain) awaitNode(ctx context.Context, node *corev1.Node, bootID string) error {
-	var limit time.Duration
-	if timeout := d.order.Plan.Drain.Timeout; timeout != nil {
-		limit = timeout.Duration
-	}
 	var before *time.Time
 	for began := d.Clock.Now(); ; d.Sleep(ctx, cluster.Tick) {
-		renewed, leaseErr := leaseRenewal(ctx, d.Cluster, node.Name)
+		renewed, leaseErr := d.LeaseRenewal(ctx, node.Name)
 		if before == nil && leaseErr == nil {
 			before = &renewed
 		}
@@ -125,7 +121,7 @@ func (d *drain) awaitNode(ctx context.Context, node *corev1.Node, bootID string)
 		default:
 			return nil
 		}
-		if ctx.Err() != nil || limit > 0 && d.Clock.Since(began) > limit {
+		if ctx.Err() != nil || d.timeout() > 0 && d.Clock.Since(began) > d.timeout() {
 			return fmt.Errorf("%s after your command, %w", text.Duration(d.Clock.Since(began)), missing)
 		}
 	}

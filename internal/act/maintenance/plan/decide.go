@@ -171,12 +171,11 @@ func (d Drain) await(decision *Decision) {
 
 func (d Drain) actionOn(p *Pod, surges bool) PodAction {
 	options := d.Hold.Plan.Drain
-	responders, invalid := protocol.Responders(p.Object)
 	_, isRecorded := p.Annotations[record.Key]
 	switch {
 	case options.DisableEviction || p.IsTerminal():
 		return RemovePod
-	case surges || len(responders) > 0 || invalid != nil:
+	case surges || protocol.NamesResponders(p.Object):
 		return FileRequest
 	case protocol.Refusal(p.Object, false) != "":
 		return RemovePod // The protocol refuses some pods that kubectl evicts, such as those of a PodGroup.

@@ -25,25 +25,22 @@ type Room struct {
 }
 
 // ForecastRoom packs the pods that will be recreated onto the nodes that stay, largest first.
-// Of the other pods only the facts are known, which leave out their affinity to pods.
 func ForecastRoom(snap *snapshot.Snapshot, pods []*Pod, others []*snapshot.Pod, isLeaving func(node string) bool) Room {
-	var demands []packing.Demand
+	var displaced []*snapshot.Pod
 	for _, p := range pods {
-		demands = append(demands, packing.Demand{Pod: p.Pod})
+		displaced = append(displaced, p.Pod)
 	}
-	for _, p := range others {
-		demands = append(demands, packing.Demand{Pod: p})
-	}
-	slices.SortStableFunc(demands, func(x, y packing.Demand) int {
-		a, b := x.Pod.Requests, y.Pod.Requests
+	displaced = append(displaced, others...)
+	slices.SortStableFunc(displaced, func(x, y *snapshot.Pod) int {
+		a, b := x.Requests, y.Requests
 		byMemory := cmp.Compare(b[corev1.ResourceMemory], a[corev1.ResourceMemory])
 		return cmp.Or(byMemory, cmp.Compare(b[corev1.ResourceCPU], a[corev1.ResourceCPU]))
 	})
 	room := Room{Unplaced: map[*snapshot.Pod]packing.Lack{}, Model: capacity.New(all.Detect(snap))}
 	packer := packing.New(snap, room.Model, isLeaving)
-	for _, demand := range demands {
-		if p := demand.Pod; disruption.MustLeave(p) && !p.IsDeleting() && p.Controller.Kind != "" {
-			place := packer.Place(demand)
+	for _, p := range displaced {
+		if disruption.MustLeave(p) && !p.IsDeleting() && p.Controller.Kind != "" {
+			place := packer.Place(packing.Demand{Pod: p})
 			room.IsUnproven = room.IsUnproven || place.IsUnproven
 			if place.Node == nil {
 				room.Unplaced[p] = place.Lack

@@ -30,8 +30,7 @@ func (c *checker) checkPod(d plan.Decision) {
 		return
 	}
 	c.checkData(p)
-	responders, invalid := protocol.Responders(p.Object)
-	if c.flags.DisableEviction && (len(responders) > 0 || invalid != nil) {
+	if c.flags.DisableEviction && protocol.NamesResponders(p.Object) {
 		c.warn(result.Responders, p, "--disable-eviction deletes pods without asking their responders",
 			"remove --disable-eviction")
 	}

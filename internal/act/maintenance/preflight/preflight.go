@@ -12,7 +12,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -110,21 +109,18 @@ func (c *checker) read(ctx context.Context) (sorted []plan.Sorted, err error) {
 			"run podberth diagnose to see what is missing")
 	}
 	checks, sorted := c.NewChecks(), make([]plan.Sorted, len(c.order.Nodes))
-	var group errgroup.Group
-	group.SetLimit(cluster.RequestsAtOnce)
-	for i, node := range c.order.Nodes {
-		n := state.ReadObject(node)
-		c.Snapshot.Add(n.Node)
-		c.Draining[n.Name] = true
-		group.Go(func() error {
-			pods, err := c.ListPods(ctx, n.Name, metav1.ListOptions{Limit: c.ChunkSize})
-			if err == nil {
-				sorted[i], err = checks.Sort(ctx, pods, c.Hold)
-			}
-			return cmp.Or(n.Unreadable, err)
-		})
+	for _, node := range c.order.Nodes {
+		c.Snapshot.Add(state.ReadObject(node).Node)
+		c.Draining[node.Name] = true
 	}
-	if err := group.Wait(); err != nil {
+	err = cluster.Each(c.order.Nodes, func(i int, node *corev1.Node) error {
+		pods, err := c.ListPods(ctx, node.Name, metav1.ListOptions{Limit: c.ChunkSize})
+		if err == nil {
+			sorted[i], err = checks.Sort(ctx, pods, c.Hold)
+		}
+		return cmp.Or(state.ReadObject(node).Unreadable, err)
+	})
+	if err != nil {
 		return nil, err
 	}
 	for _, pods := range sorted {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
@@ -45,8 +44,10 @@ func (t *task) drain(ctx context.Context, hold *state.Hold) (plan.Outcome, map[s
 	if err != nil {
 		return outcome, nil, err
 	}
+	// One after the other, the pods could outlast the node's claim. One pod's trouble is in its answer.
+	answers := cluster.Map(decisions, func(decision plan.Decision) answer { return t.send(ctx, d, client, decision) })
 	var begun []*plan.Pod
-	for i, answer := range t.sendAll(ctx, d, client, decisions) {
+	for i, answer := range answers {
 		p := decisions[i].Pod
 		outcome.Add(p, answer.state, answer.message)
 		requested[p.UID], t.memory.removals[p.UID].isGivenUp = answer.isRequested, answer.state == api.PodRefused
@@ -120,18 +121,6 @@ func (t *task) takeOn(ctx context.Context, hold *state.Hold, fresh []*plan.Pod) 
 	}
 	plan.TakeOn(hold, fresh)
 	return t.Commit(ctx, t.node)
-}
-
-// sendAll works on pods in parallel, since one after the other they could outlast the node's claim.
-func (t *task) sendAll(ctx context.Context, d plan.Drain, client *eviction.Client, decisions []plan.Decision) []answer {
-	answers := make([]answer, len(decisions))
-	var group errgroup.Group
-	group.SetLimit(cluster.RequestsAtOnce)
-	for i, decision := range decisions {
-		group.Go(func() error { answers[i] = t.send(ctx, d, client, decision); return nil })
-	}
-	_ = group.Wait() // One pod's trouble is in its answer, and must not stop the others.
-	return answers
 }
 
 // finish calls a node drained once the server itself shows no pod that must go, and their volumes are detached.

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
 	"github.com/podberth/podberth/internal/act/maintenance/cluster"
@@ -147,13 +146,11 @@ func (g *Guard) suspectInterruption(ctx context.Context, n *state.Node) error {
 
 // readHeartbeat returns zero for a node without a Lease.
 func (g *Guard) readHeartbeat(ctx context.Context, name string) (time.Time, error) {
-	lease, err := g.view.Kube.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, name, metav1.GetOptions{})
-	if cluster.IsUnavailable(err) || err == nil && lease.Spec.RenewTime == nil {
+	renewed, err := g.view.LeaseRenewal(ctx, name)
+	if cluster.IsUnavailable(err) {
 		return time.Time{}, nil
-	} else if err != nil {
-		return time.Time{}, cluster.Wrap(err, "read the Lease of node "+name)
 	}
-	return lease.Spec.RenewTime.Time, nil
+	return renewed, cluster.Wrap(err, "read the Lease of node "+name)
 }
 
 // Plan is that of the guard's drains.

@@ -1,7 +1,6 @@
 package status
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
@@ -17,7 +16,7 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-func (r *reading) describe(ctx context.Context, n *snapshot.Node, pods []*plan.Pod, hasPods bool) result.NodeStatus {
+func (r *reading) describe(n *snapshot.Node, pods []*plan.Pod, hasPods bool) result.NodeStatus {
 	status := result.NodeStatus{Name: n.Name, Cordoned: n.Unschedulable}
 	var holds disruption.Record
 	for _, found := range r.facts.Activities(n) {
@@ -46,7 +45,7 @@ func (r *reading) describe(ctx context.Context, n *snapshot.Node, pods []*plan.P
 	if status.PodsLeft = new(int32(len(pods))); status.State == result.StateNoAddresses {
 		return status // Nobody is evicting these pods.
 	}
-	for _, decision := range r.forecast(ctx, pods) {
+	for _, decision := range r.forecast(pods) {
 		isReported := slices.ContainsFunc(status.Blockers, func(p api.PodStatus) bool {
 			return keyOf(p) == decision.Pod.Key
 		})
@@ -96,7 +95,7 @@ func (r *reading) addPostponed(status *result.NodeStatus) {
 func keyOf(p api.PodStatus) snapshot.Key { return snapshot.Key{Namespace: p.Namespace, Name: p.Name} }
 
 // forecast says what would come of evicting a node's pods, whoever does it.
-func (r *reading) forecast(_ context.Context, pods []*plan.Pod) []plan.Decision {
+func (r *reading) forecast(pods []*plan.Pod) []plan.Decision {
 	d := plan.Drain{
 		Hold: &state.Hold{}, Pods: plan.Sorted{Leaving: pods}, Evictor: plan.OtherTool, Now: r.ObservedAt,
 		Snapshot: r.snap, Facts: r.facts, IsPartial: true,
@@ -115,11 +114,11 @@ func (r *reading) activity(n *snapshot.Node, found disruption.Activity) result.A
 		activity.Maintenance, activity.Reason, activity.Message = hold.Name, hold.Plan.Reason, hold.Message
 		isControllers := r.controller.API != store.InProcess && hold.IsControllers()
 		activity.Interrupted = hold.IsUnfinished() && !isControllers && !r.facts.IsDrivenByCommand(hold)
-		key := hold.Name + " " + hold.ResourceUID + " " + state.Encode(hold.Plan)
-		if _, isKnown := r.commands[key]; !isKnown && hold.IsResumable() {
-			r.commands[key] = resumeCommand(hold, r.nodes, r.Resources.All())
-		}
 		if hold.IsResumable() {
+			key := hold.Name + " " + hold.ResourceUID + " " + state.Encode(hold.Plan)
+			if _, isKnown := r.commands[key]; !isKnown {
+				r.commands[key] = resumeCommand(hold, r.nodes, r.Resources.All())
+			}
 			activity.Resume, activity.MayNeedCommand = r.commands[key], hold.Plan.MaxUnavailable > 0
 		}
 	case isRequested && found.State == disruption.Cordoned:

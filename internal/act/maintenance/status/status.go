@@ -10,7 +10,6 @@ import (
 
 	"github.com/podberth/podberth/internal/act/eviction"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -148,12 +147,10 @@ func (r *reading) describeAll(ctx context.Context, nodes []*snapshot.Node) error
 		return nil
 	}
 	pods, errs := make([][]*plan.Pod, len(nodes)), make([]error, len(nodes))
-	var group errgroup.Group
-	group.SetLimit(cluster.RequestsAtOnce)
-	for i, n := range nodes {
-		group.Go(func() error { pods[i], errs[i] = r.PodsOn(ctx, n.Name); return errs[i] })
-	}
-	podsErr := group.Wait()
+	podsErr := cluster.Each(nodes, func(i int, n *snapshot.Node) error {
+		pods[i], errs[i] = r.PodsOn(ctx, n.Name)
+		return errs[i]
+	})
 	if apierrors.IsForbidden(podsErr) {
 		podsErr, r.Notes = nil, append(r.Notes,
 			"You lack permission to list pods in all namespaces, so the number of pods left is unknown.")
@@ -166,7 +163,7 @@ func (r *reading) describeAll(ctx context.Context, nodes []*snapshot.Node) error
 	r.snap.Seal()
 	r.facts = disruption.In(r.snap)
 	for i, n := range nodes {
-		r.Nodes = append(r.Nodes, r.describe(ctx, n, pods[i], errs[i] == nil))
+		r.Nodes = append(r.Nodes, r.describe(n, pods[i], errs[i] == nil))
 	}
 	hasPodsLeft := func(n result.NodeStatus) bool { return n.PodsLeft != nil && *n.PodsLeft > 0 }
 	if r.BudgetsDenied.Load() && slices.ContainsFunc(r.Nodes, hasPodsLeft) {
