@@ -122,14 +122,17 @@ var logfmtError = regexp.MustCompile(`level=(?:fatal|error) msg="((?:\\.|[^"\\])
 
 var closingQuote = regexp.MustCompile(`[^\\]"([ ,}]|$)`)
 
-// Find returns the newest message that holds a phrase of some sets.
-func (c *Case) Find(sets ...phrase.Set) (Message, bool) {
-	for _, message := range c.Messages {
-		if message.Says(sets...) {
-			return message, true
-		}
+// Newest returns the newest message that passes a test.
+func (c *Case) Newest(test func(Message) bool) (Message, bool) {
+	if i := slices.IndexFunc(c.Messages, test); i >= 0 {
+		return c.Messages[i], true
 	}
 	return Message{}, false
+}
+
+// Find returns the newest message that holds a phrase of some sets.
+func (c *Case) Find(sets ...phrase.Set) (Message, bool) {
+	return c.Newest(func(m Message) bool { return m.Says(sets...) })
 }
 
 // HasMessage reports whether any message holds a phrase of some sets.
@@ -140,10 +143,7 @@ func (c *Case) HasMessage(sets ...phrase.Set) bool {
 
 // SandboxError returns the kubelet's newest report that it could not give a pod a network.
 func (c *Case) SandboxError() (Message, bool) {
-	if i := slices.IndexFunc(c.Messages, func(m Message) bool { return m.Sandbox }); i >= 0 {
-		return c.Messages[i], true
-	}
-	return Message{}, false
+	return c.Newest(func(m Message) bool { return m.Sandbox })
 }
 
 // Cite adds the newest message with a phrase of some sets to a cause's evidence, if there is one.

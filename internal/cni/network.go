@@ -150,17 +150,15 @@ func (n *Network) IsUnknown(node *snapshot.Node) bool {
 	return len(best) == 0 && !node.IsVirtual()
 }
 
-func (n *Network) detectionOf(allocator Allocator) *detection {
+// PluginOf returns the plugin that an allocator came from, or nil for a nil allocator.
+func (n *Network) PluginOf(allocator Allocator) *Plugin {
 	for _, d := range n.detections {
 		if allocator != nil && d.built == allocator {
-			return d
+			return d.plugin
 		}
 	}
-	return &detection{}
+	return nil
 }
-
-// PluginOf returns the plugin that an allocator came from, or nil for a nil allocator.
-func (n *Network) PluginOf(allocator Allocator) *Plugin { return n.detectionOf(allocator).plugin }
 
 // Allocators returns those that serve some node or, where no node was read, those with the strongest evidence.
 func (n *Network) Allocators() (allocators []Allocator) {

@@ -99,7 +99,7 @@ func LogOf(pod *snapshot.Pod) snapshot.LogRequest {
 
 // ProposeSubnet returns the step that finds a range for a new pod subnet in a zone.
 func ProposeSubnet(what, zone string) finding.Step {
-	return finding.Read(what, text.Command("podberth capacity --propose-subnet --zone %s", cmp.Or(zone, "ZONE")))
+	return finding.Read(what, CapacityCommand(" --propose-subnet", cmp.Or(zone, "ZONE")))
 }
 
 // SubnetSubject returns a subnet as a subject, or the node when the subnet's name is not known.

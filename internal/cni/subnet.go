@@ -130,6 +130,16 @@ func (x *Subnets) Home(node *snapshot.Node) *snapshot.Subnet {
 	return home
 }
 
+// AppendSubnetsInUse adds to some subnets the others in which a node's interfaces hold pod addresses.
+func AppendSubnetsInUse(ids []string, s *snapshot.Snapshot, node *snapshot.Node) []string {
+	for _, eni := range s.InterfacesOf(node) {
+		if len(eni.Secondaries)+len(eni.Prefixes) > 0 && !slices.Contains(ids, eni.Subnet) {
+			ids = append(ids, eni.Subnet)
+		}
+	}
+	return ids
+}
+
 // Describe names a subnet with its range.
 func (p *Pool) Describe() string {
 	if len(p.CIDRs) != 1 || p.CIDRs[0].String() == p.ID {

@@ -81,11 +81,7 @@ type KnownError struct {
 
 // In returns the newest of a node's messages that is this error.
 func (e KnownError) In(c *Case) (Message, bool) {
-	i := slices.IndexFunc(c.Messages, func(m Message) bool { return m.Says(e.Phrases) && m.Has(e.With) })
-	if i < 0 {
-		return Message{}, false
-	}
-	return c.Messages[i], true
+	return c.Newest(func(m Message) bool { return m.Says(e.Phrases) && m.Has(e.With) })
 }
 
 // Recovery is a log line that says that an allocation has worked, and the earlier errors that it puts an end to.

@@ -101,9 +101,7 @@ func (m *Model) Accounts(named string, touching netip.Prefix) ([]*blocks.Map, er
 			return !subnet.CIDR.IsValid()
 		})
 	default:
-		for _, account := range m.SubnetsInUse() {
-			subnets = append(subnets, account.Subnet)
-		}
+		subnets = cloud.Convert(m.SubnetsInUse(), func(account *blocks.Map) *snapshot.Subnet { return account.Subnet })
 	}
 	if len(subnets) == 0 {
 		return nil, clouds.NoSubnets(m.snapshot)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 )
@@ -78,11 +79,7 @@ func (m *Model) podsThatFit(nodes []*countedNode) Fit {
 }
 
 func (sim *simulation) simNodesOf(nodes []*countedNode) []*simNode {
-	simNodes := make([]*simNode, len(nodes))
-	for i, n := range nodes {
-		simNodes[i] = sim.simNode(n)
-	}
-	return simNodes
+	return cloud.Convert(nodes, sim.simNode)
 }
 
 // fill places up to most pods. It returns how many, and the limit that binds.

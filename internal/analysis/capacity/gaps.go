@@ -80,9 +80,8 @@ func (m *Model) gapsIn(zone string) []snapshot.Gap {
 		Remedy: "Find the cause first.", Command: "podberth diagnose",
 	})
 	add(len(types) > 0, m.unknownTypes(types))
-	if gap := m.autoscalerGap(); gap.Summary != "" {
-		add(true, gap)
-	}
+	ofAutoscaler := m.autoscalerGap()
+	add(ofAutoscaler.Summary != "", ofAutoscaler)
 	for _, n := range m.nodes {
 		add(n.Gap.Summary != "", n.Gap)
 	}

@@ -120,11 +120,7 @@ func commonestType(nodes []*countedNode) []*countedNode {
 
 // meanDemand is at least one, because a node that can run no pod is of no use.
 func meanDemand(nodes []*countedNode) int {
-	total := 0
-	for _, n := range nodes {
-		total += n.demand()
-	}
-	return max(1, ceilDiv(total, max(1, len(nodes))))
+	return max(1, ceilDiv(totalDemand(nodes), max(1, len(nodes))))
 }
 
 // NodesThatFit returns how many more nodes can get addresses, if nothing else grows.

@@ -148,11 +148,11 @@ func (m *Model) countNode(node *snapshot.Node) *countedNode {
 		}
 	}
 	n.pods = max(n.pods, int(node.Allocated[corev1.ResourcePods]))
-	switch ready := node.Ready(); {
+	switch {
 	case n.LacksPodSubnet() && n.Held == cni.Known(0):
 		// This outranks the unready node and agent that follow from it.
 		n.closed = cni.LimitNoPodSubnet
-	case ready.Type != "" && !ready.IsTrue(), node.NetworkUnavailable().IsTrue():
+	case disruption.IsDown(node), node.NetworkUnavailable().IsTrue():
 		n.closed = LimitNotReady
 	case node.Unschedulable || node.IsDeleting() || disruption.HasAddressTaint(node):
 		n.closed = LimitCordoned
@@ -194,11 +194,7 @@ func (m *Model) poolsOf(n *countedNode) []string {
 		ids = append(ids, n.ENIs.Subnets...)
 	}
 	if n.Step > 0 {
-		for _, attached := range m.snapshot.InterfacesOf(n.node) {
-			if len(attached.Secondaries)+len(attached.Prefixes) > 0 {
-				ids = append(ids, attached.Subnet)
-			}
-		}
+		ids = cni.AppendSubnetsInUse(ids, m.snapshot, n.node)
 	}
 	slices.Sort(ids)
 	return slices.DeleteFunc(slices.Compact(ids), func(id string) bool { return m.pools[id] == nil })

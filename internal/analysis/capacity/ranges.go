@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -209,11 +210,7 @@ func containsRange(ranges []netip.Prefix, cidr netip.Prefix) bool {
 }
 
 func listCIDRs(cidrs []netip.Prefix) string {
-	listed := make([]string, len(cidrs))
-	for i, cidr := range cidrs {
-		listed[i] = cidr.String()
-	}
-	return text.List(listed, 4)
+	return text.List(cloud.Convert(cidrs, netip.Prefix.String), 4)
 }
 
 // firstFree returns the lowest range of a size that lies in one of some spaces and overlaps nothing to avoid.

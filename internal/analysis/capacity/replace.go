@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
+	"github.com/podberth/podberth/internal/analysis/disruption"
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 )
@@ -56,7 +58,7 @@ func (m *Model) replacement(n *countedNode, pods int) nodePlan {
 func (m *Model) displaced(n *countedNode) int {
 	count := 0
 	for _, pod := range m.snapshot.PodsOn(n.node.Name) {
-		if !pod.HostNetwork && !pod.IsTerminal() && !pod.IsDeleting() && !pod.IsDaemon() && !pod.IsMirror() {
+		if disruption.MustLeave(pod) && !pod.HostNetwork && !pod.IsDeleting() {
 			count++
 		}
 	}
@@ -72,10 +74,7 @@ func (m *Model) replaceInPlace(r *Replacement, leaving []*countedNode, subnet st
 	sim.fill(staying, 0)
 	target := sim.supply(subnet)
 	expected := target.blocks + target.reserved + freedBlocks
-	demands := make([]int, len(staying))
-	for i, sn := range staying {
-		demands[i] = sn.demand
-	}
+	demands := cloud.Convert(staying, func(sn *simNode) int { return sn.demand })
 	r.OnOtherNodes, _ = sim.fill(staying, r.Pods)
 
 	for _, n := range leaving {

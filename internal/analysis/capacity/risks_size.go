@@ -8,7 +8,6 @@ import (
 	"github.com/podberth/podberth/internal/analysis/blocks"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
-	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
 
@@ -40,7 +39,7 @@ func (m *Model) subnetSizeRisks(users map[string][]*countedNode) []finding.Findi
 // whyOutgrown says why the subnets of some nodes have too few blocks, or "". Only the largest of them is blamed.
 func (m *Model) whyOutgrown(pool *cni.Pool, nodes []*countedNode) string {
 	delegable, largest := m.delegableFor(nodes)
-	needed, pods := 0, m.totalDemand()
+	needed, pods := 0, totalDemand(m.nodes)
 	for _, n := range nodes {
 		if n.Warm != nil {
 			needed += ceilDiv(n.Warm.Target(n.demand(), unlimited), blocks.Size)
@@ -107,7 +106,7 @@ func (m *Model) maxPodsRisks() []finding.Finding {
 // A branch resource gates only its own pods.
 func (n *countedNode) isGatedByResource() bool {
 	for name := range n.node.Capacity {
-		if name != n.BranchResource && hasAddressResource(snapshot.Resources{name: 0}) {
+		if name != n.BranchResource && cni.IsAddressResource(name) {
 			return true
 		}
 	}

@@ -135,7 +135,7 @@ func (m *Model) judgeScale(v *Verdict, demands []demand, total int) {
 	case best.unplaced != nil:
 		m.explainUnplaced(v, best)
 	case worst.short > 0 || worst.unplaced != nil || best.short > 0:
-		v.Reason = takes + " It fits within the known limits, but some limits are missing from the evidence."
+		v.Reason = takes + " " + limitsMissing
 	default:
 		v.Answer, v.Reason = Yes, takes+" All of them would get IP addresses."
 		if len(best.avoided) > 0 && m.usesCloudSubnets() {
@@ -203,8 +203,7 @@ func (m *Model) noteScaleAssumptions(v *Verdict, demands []demand, best *schedul
 			text.Agree(pending, "waits", "wait"))
 	}
 	if best.lacksSubnet && v.Answer == Yes {
-		v.notef("Each new node also needs an IP address for itself. That was not checked, " +
-			"because the nodes' subnet was not read.")
+		v.notef(ownAddressUnchecked)
 	}
 	m.noteLoads(v, nil, "")
 }

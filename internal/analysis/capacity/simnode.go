@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 )
@@ -181,10 +182,7 @@ func (sim *simulation) drawIntoSlots(sn *simNode, units int) (int, cni.Limit) {
 }
 
 func (sim *simulation) roomiestFirst(pools []string) []*supply {
-	supplies := make([]*supply, len(pools))
-	for i, id := range pools {
-		supplies[i] = sim.supply(id)
-	}
+	supplies := cloud.Convert(pools, sim.supply)
 	slices.SortStableFunc(supplies, func(a, b *supply) int { return cmp.Compare(b.addresses, a.addresses) })
 	return supplies
 }

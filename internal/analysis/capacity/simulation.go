@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/podberth/podberth/internal/analysis/blocks"
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 )
@@ -138,11 +139,7 @@ func (s *supply) shortage(step int) cni.Limit {
 
 // balances returns a copy of the supplies, for restore and for measuring what something took.
 func (sim *simulation) balances() []supply {
-	saved := make([]supply, len(sim.supplies))
-	for i, s := range sim.supplies {
-		saved[i] = *s
-	}
-	return saved
+	return cloud.Convert(sim.supplies, func(s *supply) supply { return *s })
 }
 
 func (sim *simulation) restore(saved []supply) {

@@ -27,9 +27,9 @@ func floorBits(pods int, prefixes bool) int {
 // bitsFor returns the longest prefix that has some addresses.
 func bitsFor(addresses int) int { return 32 - bits.Len(uint(max(1, addresses)-1)) }
 
-func (m *Model) totalDemand() int {
+func totalDemand(nodes []*countedNode) int {
 	total := 0
-	for _, n := range m.nodes {
+	for _, n := range nodes {
 		total += n.demand()
 	}
 	return total
@@ -47,7 +47,7 @@ func (m *Model) advisedBits(nodes []*countedNode, morePods int) int {
 	for _, n := range nodes {
 		addresses += m.planLike(n, n.node.InstanceType(), n.demand()).Size
 	}
-	return min(bitsFor(2*addresses), floorBits(m.totalDemand()+morePods, true))
+	return min(bitsFor(2*addresses), floorBits(totalDemand(m.nodes)+morePods, true))
 }
 
 // largestAdvisedBits caps the size that is advised for a range that no cloud limits.

@@ -256,7 +256,7 @@ func (c *candidate) checkOverlap() {
 }
 
 func (c *candidate) checkSize() {
-	nodes, prefixes, pods := c.inZone(c.zone), c.WantsPrefixes(), c.totalDemand()+c.morePods
+	nodes, prefixes, pods := c.inZone(c.zone), c.WantsPrefixes(), totalDemand(c.nodes)+c.morePods
 	needed := 1
 	for _, plan := range c.plans(nodes) {
 		needed = max(needed, plan.Size)

@@ -13,6 +13,12 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
+const (
+	limitsMissing       = "It fits within the known limits, but some limits are missing from the evidence."
+	ownAddressUnchecked = "Each new node also needs an IP address for itself. That was not checked, " +
+		"because the nodes' subnet was not read."
+)
+
 // Change is a what-if question. Its parts apply together: first the settings, then the nodes, then the pods.
 type Change struct {
 	// Zone narrows the question. Without it, pods and nodes may go to any zone.
@@ -273,14 +279,13 @@ func describeFit(fit Fit, noun string) string {
 }
 
 func whyUnknown(change Change, worst outcome) string {
-	const reason = "It fits within the known limits, but some limits are missing from the evidence."
 	switch {
 	case worst.nodes < change.Nodes && worst.nodes > 0:
-		return fmt.Sprintf("%s At least %d of the nodes can get IP addresses.", reason, worst.nodes)
+		return fmt.Sprintf("%s At least %d of the nodes can get IP addresses.", limitsMissing, worst.nodes)
 	case worst.pods > 0:
-		return fmt.Sprintf("%s At least %d of the pods can get IP addresses.", reason, worst.pods)
+		return fmt.Sprintf("%s At least %d of the pods can get IP addresses.", limitsMissing, worst.pods)
 	}
-	return reason
+	return limitsMissing
 }
 
 func whyNot(change Change, best outcome, exact bool) string {
@@ -378,8 +383,7 @@ func (m *Model) noteAssumptions(v *Verdict, change Change, plans []nodePlan) {
 		return
 	}
 	if slices.ContainsFunc(plans, func(plan nodePlan) bool { return plan.Subnet == "" }) {
-		v.notef("Each new node also needs an IP address for itself. That was not checked, " +
-			"because the nodes' subnet was not read.")
+		v.notef(ownAddressUnchecked)
 	}
 	nodes := m.inZone(change.Zone)
 	linux := slices.DeleteFunc(slices.Clone(nodes), func(n *countedNode) bool { return n.node.IsWindows() })

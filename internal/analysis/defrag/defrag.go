@@ -132,11 +132,7 @@ func (p *planner) checkFreeCount(wanted int) error {
 }
 
 func listSubnets(accounts []*blocks.Map) string {
-	subnets := make([]*snapshot.Subnet, len(accounts))
-	for i, account := range accounts {
-		subnets[i] = account.Subnet
-	}
-	return cloud.ListSubnets(subnets)
+	return cloud.ListSubnets(cloud.Convert(accounts, func(m *blocks.Map) *snapshot.Subnet { return m.Subnet }))
 }
 
 func (p *planner) findHolders(keep []labels.Selector) error {
@@ -161,9 +157,7 @@ func (p *planner) findHolders(keep []labels.Selector) error {
 				"Use an account that may list pods everywhere, or save the cluster and pass it with -f:\n%s", node.Name, save)
 		}
 		p.holders = append(p.holders, node)
-		if reason := p.mustStay(node, keep); reason != "" {
-			p.kept[node] = reason
-		}
+		p.kept[node] = p.mustStay(node, keep)
 	}
 	return nil
 }

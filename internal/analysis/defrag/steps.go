@@ -76,11 +76,7 @@ func (p *planner) unreserved(plan *Plan) []string {
 			ranges = append(ranges[:len(ranges)-2], joined)
 		}
 	}
-	listed := make([]string, len(ranges))
-	for i, cidr := range ranges {
-		listed[i] = cidr.String()
-	}
-	return listed
+	return cloud.Convert(ranges, netip.Prefix.String)
 }
 
 func (p *planner) nodeSteps(plan *Plan, leaving []*snapshot.Node) []finding.Step {
@@ -129,7 +125,7 @@ func ofPool(node *snapshot.Node) string {
 }
 
 func (p *planner) drainStep(plan *Plan, leaving []*snapshot.Node) finding.Step {
-	var names, inTheWay []string
+	var names []string
 	withData := 0
 	for _, node := range leaving {
 		names = append(names, node.Name)
@@ -143,10 +139,7 @@ func (p *planner) drainStep(plan *Plan, leaving []*snapshot.Node) finding.Step {
 	if withData > 0 {
 		command, disrupts = command+" --delete-emptydir-data", disrupts+", and deletes the emptyDir data of "+text.Count(withData, "pod")
 	}
-	for _, budget := range plan.Budgets {
-		inTheWay = append(inTheWay, budget.Name)
-	}
-	if len(inTheWay) > 0 {
+	if inTheWay := cloud.Convert(plan.Budgets, func(b Budget) string { return b.Name }); len(inTheWay) > 0 {
 		disrupts += "; may be held up by " + text.Agree(len(inTheWay), "PDB ", "PDBs ") + text.List(inTheWay, 3)
 	}
 	return finding.Cluster("Drain "+text.Agree(len(names), "the node", "the nodes")+

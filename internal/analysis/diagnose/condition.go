@@ -162,8 +162,7 @@ func failStale(c *cni.Evaluation, proof string, proven bool) {
 	f.Repairs = append(f.Repairs, c.Node.Repair(finding.ClearNetworkCondition))
 	f.Steps = append(f.Steps, finding.Cluster("Clear the condition, which also removes its taint",
 		text.Command("podberth fix %s", "node/"+c.NodeName()), finding.Nothing),
-		finding.Cluster("Check the node with a test pod",
-			text.Command("podberth verify --node %s --connectivity", c.NodeName()), finding.Nothing))
+		verifyConnectivity("Check the node with a test pod", c.NodeName()))
 }
 
 type routeState int

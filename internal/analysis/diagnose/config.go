@@ -1,7 +1,7 @@
 package diagnose
 
 import (
-	"regexp"
+	"cmp"
 	"slices"
 
 	"github.com/podberth/podberth/internal/cni"
@@ -12,8 +12,8 @@ import (
 )
 
 var (
-	bridgeName = regexp.MustCompile(`"(\w[\w.-]*)" already has`)
-	noBinary   = phrase.Join(phrase.Network("failed to find plugin", "fork/exec /opt/cni/bin"),
+	bridgeIn = cni.FirstGroup(`"(\w[\w.-]*)" already has`)
+	noBinary = phrase.Join(phrase.Network("failed to find plugin", "fork/exec /opt/cni/bin"),
 		phrase.Common("exec format error"))
 	staleBridge = phrase.Network("already has an IP address different from")
 	staleToken  = phrase.Network("connection is unauthorized")
@@ -39,10 +39,8 @@ func checkConfiguration(c *cni.Evaluation) {
 	case checkLeftover(c):
 	case c.HasMessage(staleBridge):
 		f := fail("stale-bridge", "The node's bridge still has an IP address from an old pod CIDR.", staleBridge)
-		bridge := "cni0"
-		if message, _ := c.Find(staleBridge); bridgeName.MatchString(message.Text) {
-			bridge = bridgeName.FindStringSubmatch(message.Text)[1]
-		}
+		message, _ := c.Find(staleBridge)
+		bridge := cmp.Or(bridgeIn(message.Text), "cni0")
 		f.Steps = append(f.Steps, finding.Read("Compare the bridge's IP address with the node's podCIDR",
 			c.OnHost("ip -4 addr show type bridge")),
 			c.Drain("Drain the node"), finding.Host("Delete the bridge. The CNI plugin creates it again",

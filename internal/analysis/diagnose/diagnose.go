@@ -40,11 +40,7 @@ func Run(s *snapshot.Snapshot, options Options) (*Diagnosis, error) {
 
 // RunOn is Run for a caller that has detected the allocators already.
 func RunOn(network *cni.Network, options Options) (*Diagnosis, error) {
-	return run(newNodeAnalysis(network), options)
-}
-
-func run(nodes *nodeAnalysis, options Options) (*Diagnosis, error) {
-	s := nodes.snapshot
+	s, nodes := network.Snapshot, newNodeAnalysis(network)
 	// These two walk every pod and need nothing of the nodes' cases, so they run beside them.
 	var side sync.WaitGroup
 	var ofEndpoints endpoints.Result
@@ -52,7 +48,7 @@ func run(nodes *nodeAnalysis, options Options) (*Diagnosis, error) {
 	side.Go(func() { ofEndpoints = endpoints.Check(s) })
 	side.Go(func() { ofDrains = drains.Check(s) })
 	nodes.check()
-	risks := slices.Concat(capacity.Risks(nodes.network), driftRisks(s, nodes.network.Plugins))
+	risks := slices.Concat(capacity.Risks(network), driftRisks(s, network.Plugins))
 	side.Wait()
 
 	v, err := newView(nodes, options)

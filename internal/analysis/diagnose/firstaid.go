@@ -79,8 +79,7 @@ func (a *nodeAnalysis) checkAddressTaints() {
 		f.Add(finding.FromState, "%s has had the taint %s%s", c.NodeName(), disruption.NoAddresses,
 			a.snapshot.For(kept.Since))
 		f.Advise(
-			finding.Read("See what the controller found. Once you fix the cause, it removes the taint",
-				text.Command("kubectl describe node %s", c.NodeName())),
+			c.DescribeNode("See what the controller found. Once you fix the cause, it removes the taint"),
 			finding.Cluster("Or remove the taint yourself", text.Command("podberth release %s", c.NodeName()),
 				"new pods may get stuck there"))
 		switch e := a.findings.find(kept.Code, kept.Subject); {

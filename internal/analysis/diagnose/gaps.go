@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -26,10 +27,7 @@ func (v *view) gaps() []snapshot.Gap {
 		})
 	}
 	if missing := v.missingKinds(); len(missing) > 0 {
-		var names []string
-		for _, kind := range missing {
-			names = append(names, string(kind)+"s")
-		}
+		names := cloud.Convert(missing, func(kind snapshot.Kind) string { return string(kind) + "s" })
 		gaps = append(gaps, snapshot.Gap{
 			Kind: missing[0], Summary: "podberth has no complete list of " + text.List(names, 5) + ".",
 			Remedy: "Run this and pass the file with -f:", Command: saveMissing(missing), MayHideCause: true,
@@ -97,10 +95,7 @@ func saveMissing(kinds []snapshot.Kind) string {
 		snapshot.KindNode: "nodes", snapshot.KindEvent: "events",
 		snapshot.KindEndpointSlice: "services,endpointslices,endpoints", snapshot.KindBudget: "pdb",
 	}
-	var names []string
-	for _, kind := range kinds {
-		names = append(names, resources[kind])
-	}
+	names := cloud.Convert(kinds, func(kind snapshot.Kind) string { return resources[kind] })
 	return "kubectl get " + strings.Join(names, ",") + " -A -o yaml > missing.yaml"
 }
 

@@ -62,7 +62,7 @@ func (a *nodeAnalysis) checkHealth(c *cni.Evaluation) (isDown bool) {
 		return true
 	}
 	victims := slices.DeleteFunc(slices.Clone(a.snapshot.PodsOn(node.Name)), func(pod *snapshot.Pod) bool {
-		return pod.IsTerminal() || pod.IsDaemon() || pod.IsMirror()
+		return !disruption.MustLeave(pod)
 	})
 	if isBeingRemoved(node) && len(victims) == 0 && a.snapshot.Coverage.CoversPodsOn(node.Name) && a.snapshot.Age(ready.Since) < removalTime {
 		c.Mark(cni.NodeHealth, "the node is empty and being removed")

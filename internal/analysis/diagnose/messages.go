@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -76,11 +77,8 @@ func (a *nodeAnalysis) readLogs() {
 		for _, line := range slices.Backward(log.Lines) {
 			if line.At.IsZero() || log.Pasted || newest.Sub(line.At) < eventLife {
 				message := cni.NewMessage(finding.FromLog, "", gist(line.Text))
-				message.From, message.First, message.Last = log.Pod.Name, line.At, line.At
+				message.From, message.First, message.Last = cmp.Or(log.Pod.Name, "the CNI"), line.At, line.At
 				message.Plugin = failedPlugin(line.Text)
-				if message.From == "" {
-					message.From = "the CNI"
-				}
 				messages = append(messages, message)
 			}
 		}

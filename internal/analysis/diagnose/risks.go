@@ -3,10 +3,11 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/internal/cni"
@@ -98,7 +99,7 @@ func difference(running, wanted *snapshot.Component) string {
 	if running.Tag() != wanted.Tag() && running.Tag() != "" {
 		return fmt.Sprintf("version %s, but the DaemonSet has %s", running.Tag(), cmp.Or(wanted.Tag(), "none"))
 	}
-	for _, name := range slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Keys(running.Settings)), slices.Collect(maps.Keys(wanted.Settings))))) {
+	for _, name := range sets.List(sets.KeySet(running.Settings).Union(sets.KeySet(wanted.Settings))) {
 		if running.Settings[name] != wanted.Settings[name] {
 			return fmt.Sprintf("%s=%s, but the DaemonSet has %s", name, cmp.Or(running.Settings[name], "(unset)"),
 				cmp.Or(wanted.Settings[name], "no value for it"))

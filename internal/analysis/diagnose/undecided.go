@@ -53,11 +53,11 @@ func (a *nodeAnalysis) leaveUndecided(c *nodeCase) {
 func (a *nodeAnalysis) describeSymptoms(c *nodeCase) entry {
 	e := entry{cases: []*nodeCase{c}}
 	addSymptoms(c, &e.Finding)
-	if i := slices.IndexFunc(c.Messages, func(m cni.Message) bool { return !m.Sandbox }); i >= 0 && len(e.Evidence) == 0 {
-		e.Evidence = append(e.Evidence, c.Messages[i].Evidence("error", "fail"))
+	if m, found := c.Newest(func(m cni.Message) bool { return !m.Sandbox }); found && len(e.Evidence) == 0 {
+		e.Evidence = append(e.Evidence, m.Evidence("error", "fail"))
 	}
-	if i := slices.IndexFunc(c.Messages, func(m cni.Message) bool { return m.Plugin != "" }); i >= 0 {
-		e.Add(c.Messages[i].Source, "the plugin that fails is %s", c.Messages[i].Plugin)
+	if m, found := c.Newest(func(m cni.Message) bool { return m.Plugin != "" }); found {
+		e.Add(m.Source, "the plugin that fails is %s", m.Plugin)
 	}
 	isAlsoStuck := func(other *nodeCase) bool { return other != c && len(other.Stuck) > 0 }
 	if len(c.Stuck) > 1 && c.Node.Name != "" && len(a.cases) > 1 && !slices.ContainsFunc(a.cases, isAlsoStuck) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -112,10 +113,7 @@ func (v *view) resolve(target snapshot.Ref) (snapshot.Ref, error) {
 	case len(found) == 1:
 		return snapshot.Ref{Kind: target.Kind, Key: found[0]}, nil
 	case len(found) > 1:
-		var namespaces []string
-		for _, key := range found {
-			namespaces = append(namespaces, key.Namespace)
-		}
+		namespaces := cloud.Convert(found, func(key snapshot.Key) string { return key.Namespace })
 		return target, fmt.Errorf("%s %q exists in %s: choose one with -n", kind, target.Name, text.List(namespaces, 5))
 	}
 	return target, v.notFound(target.Kind, fmt.Sprintf("%s %q", kind, target.Name))
@@ -159,8 +157,6 @@ func (v *view) shows(subject finding.Subject) bool {
 	return !v.hasTarget() && namespace == v.Namespace || kind == string(snapshot.KindNode) && v.waitsOn[name]
 }
 
-func (v *view) showsPod(pod *snapshot.Pod) bool { return v.shows(pod.Subject()) }
-
 // harmsRunningPods are the causes that reach a pod which already has its address.
 var harmsRunningPods = []finding.Code{finding.NodeNotReady, finding.ShutdownInterrupted, finding.CNIAgentDown, finding.RouteMissing, finding.ProxyDown}
 
@@ -189,7 +185,7 @@ func (v *view) showsUndecided(u Undecided) bool {
 func (v *view) countOthers() []OtherPods {
 	counts := map[string]int{}
 	for pod, reason := range v.nodes.others {
-		if v.showsPod(pod) {
+		if v.shows(pod.Subject()) {
 			counts[reason]++
 		}
 	}

@@ -116,11 +116,10 @@ func (c *Cluster) ownActivities(node *snapshot.Node) []Activity {
 	}
 	claim, claimed := ClaimOf(node)
 	var found []Activity
-	for i := range record.Holds {
-		hold := &record.Holds[i]
+	for _, hold := range record.All() {
 		attended := claimed && claim.IsLive(c.snap.ObservedAt) && (!claim.Controller || hold.IsControllers())
 		isMidDrain := hold.IsUnfinished() && (attended || hold.ResourceUID != "")
-		if hold.Phase == api.PhaseReleased || hold.WantsCordon() && WasUncordoned(node, &record) && !isMidDrain {
+		if hold.IsReleased() || hold.WantsCordon() && WasUncordoned(node, &record) && !isMidDrain {
 			continue
 		}
 		activity := Activity{Actor: Podberth, State: State(hold.Phase), Since: hold.Since, Marker: "maintenance " + hold.Name, Hold: hold}

@@ -200,7 +200,7 @@ func (c *Cluster) NeverOpens(budget *snapshot.Budget) (why string, never bool) {
 func (c *Cluster) expectedPods(budget *snapshot.Budget) int {
 	selected := map[snapshot.Ref]int{}
 	for _, pod := range c.PodsOf(budget) {
-		if !pod.IsTerminal() && !pod.IsDaemon() && !pod.IsMirror() {
+		if MustLeave(pod) {
 			selected[c.Owner(pod)]++
 		}
 	}

@@ -138,7 +138,7 @@ func Step(s *snapshot.Snapshot, cluster *disruption.Cluster, node *snapshot.Node
 	var moved int
 	var inTheWay []string
 	for _, pod := range s.PodsOn(node.Name) {
-		if node.Name == "" || !disruption.MustLeave(pod) || pod.IsTerminal() {
+		if node.Name == "" || !disruption.MustLeave(pod) {
 			continue
 		}
 		moved++

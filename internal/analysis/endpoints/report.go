@@ -136,7 +136,7 @@ func (a *analysis) newHolderOf(address netip.Addr, fault endpointFault) *snapsho
 	return nil
 }
 
-// adviseEndpoints adds the repairs and tholder steps, gentlest first.
+// adviseEndpoints adds the repairs and the steps, gentlest first.
 func (a *analysis) adviseEndpoints(f *finding.Finding, key snapshot.Key, faults []endpointFault) {
 	service := a.snapshot.Service(key)
 	abandoned := service != nil && len(service.Selector) == 0

@@ -69,9 +69,7 @@ func (n *nodeState) pointENIConfigAt(subnet string) finding.Step {
 	}
 	var groups []string
 	if len(n.snapshot.ENIConfigs) > 0 {
-		for _, group := range n.snapshot.ENIConfigs[0].SecurityGroups {
-			groups = append(groups, strconv.Quote(group))
-		}
+		groups = cloud.Convert(n.snapshot.ENIConfigs[0].SecurityGroups, strconv.Quote)
 	}
 	literal := strings.NewReplacer("%", "%%", `\`, `\\`).Replace
 	manifest := `{"apiVersion":"crd.k8s.amazonaws.com/v1alpha1","kind":"ENIConfig",` +

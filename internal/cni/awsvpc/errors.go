@@ -58,10 +58,7 @@ var symptoms = cni.Symptoms{
 		Phrases: waitsForIPAMD, Topic: cni.AgentHealth,
 		Summary: "ipamd, the IP address manager in aws-node, does not start. " +
 			"Usually IAM denies its calls, or it cannot reach the API server.",
-		Steps: func(c *cni.Case) []finding.Step {
-			return []finding.Step{c.HostLog("Read the reason in ipamd.log. You can also pass the log with -f",
-				"aws-routed-eni/ipamd.log")}
-		},
+		Steps: func(c *cni.Case) []finding.Step { return readIPAMDLog(c, "Read the reason in ipamd.log") },
 	}},
 	Recoveries: []cni.Recovery{
 		{
@@ -85,6 +82,10 @@ var symptoms = cni.Symptoms{
 	}},
 }
 
+func readIPAMDLog(c *cni.Case, what string) []finding.Step {
+	return []finding.Step{c.HostLog(what+". You can also pass the log with -f", "aws-routed-eni/ipamd.log")}
+}
+
 func cloudSteps(c *cni.Case, failure cni.CloudFailure, message cni.Message) []finding.Step {
 	switch {
 	case failure == cni.Denied && message.Has("branchallocationfailed", "resourceallocationfailed", "trunk"):
@@ -104,9 +105,7 @@ func cloudSteps(c *cni.Case, failure cni.CloudFailure, message cni.Message) []fi
 		step.Disrupts = "restarts aws-node, and nodes then hold more IP addresses"
 		return []finding.Step{step}
 	case failure == cni.Unseen && (c.Agent.Role == Agent || c.HasMessage(notAssigned)):
-		step := c.HostLog("Look for EC2 errors in ipamd.log. You can also pass the log with -f",
-			"aws-routed-eni/ipamd.log")
-		return []finding.Step{step}
+		return readIPAMDLog(c, "Look for EC2 errors in ipamd.log")
 	}
 	return nil
 }

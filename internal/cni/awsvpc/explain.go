@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/eni"
 	"github.com/podberth/podberth/internal/finding"
@@ -221,10 +222,7 @@ func (q nodeCheck) checkPodSubnet() bool {
 	}
 	f.Add(finding.FromState, "%s", problem)
 	if len(s.ENIConfigs) > 0 {
-		var names []string
-		for _, config := range s.ENIConfigs {
-			names = append(names, config.Name)
-		}
+		names := cloud.Convert(s.ENIConfigs, func(config *snapshot.ENIConfig) string { return config.Name })
 		f.Add(finding.FromState, "the ENIConfigs are %s", text.List(names, 4))
 	}
 	q.Cite(f, noENIConfig)

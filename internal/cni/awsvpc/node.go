@@ -24,9 +24,6 @@ const (
 	// windowsAddress is the resource in which the control plane reports a Windows node's limit.
 	windowsAddress corev1.ResourceName = "vpc.amazonaws.com/PrivateIPv4Address"
 
-	// branchENI is the resource that a pod with its own security groups requests.
-	branchENI corev1.ResourceName = "vpc.amazonaws.com/pod-eni"
-
 	showWindowsSettings = "kubectl -n kube-system get configmap amazon-vpc-cni -o yaml"
 )
 
@@ -66,7 +63,7 @@ func (a *allocator) state(node *snapshot.Node) *nodeState {
 
 func (a *allocator) newState(node *snapshot.Node, overrides snapshot.Settings) *nodeState {
 	n := &nodeState{allocator: a, node: node, overrides: overrides, home: a.subnets.Home(node)}
-	n.inUse = cni.AddressesInUse(a.snapshot, node, branchENI)
+	n.inUse = cni.AddressesInUse(a.snapshot, node, cni.BranchENI)
 	n.shape, _ = eni.Shape(a.snapshot, node.InstanceType())
 	n.readSettings()
 	n.chooseSubnets()
@@ -116,13 +113,12 @@ func (n *nodeState) hasIPv6Pods() bool {
 // mayHaveTrunk is true of Nitro types outside the t family, and of any node that shows that it has one.
 func (n *nodeState) mayHaveTrunk() bool {
 	isBurstable := strings.HasPrefix(n.shape.Name, "t") && !strings.HasPrefix(n.shape.Name, "trn")
-	return n.node.Capacity[branchENI] > 0 || n.shape.SupportsPrefixes && !isBurstable
+	return n.node.Capacity[cni.BranchENI] > 0 || n.shape.SupportsPrefixes && !isBurstable
 }
 
 // isUnmanaged reports a further ENI that ipamd leaves alone.
 func (n *nodeState) isUnmanaged(e *snapshot.Interface) bool {
-	_, isSet := n.settings["MANAGE_UNTAGGED_ENI"]
-	needsTag := isSet && !n.settings.IsOn("MANAGE_UNTAGGED_ENI")
+	needsTag := n.isTurnedOff("MANAGE_UNTAGGED_ENI")
 	return e.DeviceIndex > 0 && (e.Tags["node.k8s.amazonaws.com/no_manage"] == "true" ||
 		needsTag && e.Tags["node.k8s.amazonaws.com/instance_id"] != n.node.InstanceID())
 }
@@ -140,7 +136,7 @@ func (n *nodeState) chooseSubnets() {
 	if n.config.CustomNetworking {
 		n.eniConfigName = cmp.Or(n.node.Labels["vpc.amazonaws.com/externalEniConfig"],
 			n.node.Annotations[cmp.Or(n.settings["ENI_CONFIG_ANNOTATION_DEF"], defaultConfigKey)],
-			n.node.Labels[n.eniConfigLabel()], "default")
+			n.node.Labels[cmp.Or(n.settings["ENI_CONFIG_LABEL_DEF"], defaultConfigKey)], "default")
 		if i := slices.IndexFunc(n.snapshot.ENIConfigs, func(c *snapshot.ENIConfig) bool { return c.Name == n.eniConfigName }); i >= 0 {
 			n.eniConfig = n.snapshot.ENIConfigs[i]
 			if subnet := n.snapshot.Subnet(n.eniConfig.Subnet); subnet == nil || n.isInZone(subnet) {
@@ -168,13 +164,12 @@ func (n *nodeState) chooseSubnets() {
 // canDiscover reports an aws-node that is new enough to look for tagged subnets.
 func (n *nodeState) canDiscover() bool { return n.configKnown && n.isAtLeast("1.18.0") }
 
-func (n *nodeState) isDiscoveryOff() bool {
-	_, set := n.settings["ENABLE_SUBNET_DISCOVERY"]
-	return set && !n.settings.IsOn("ENABLE_SUBNET_DISCOVERY")
-}
+func (n *nodeState) isDiscoveryOff() bool { return n.isTurnedOff("ENABLE_SUBNET_DISCOVERY") }
 
-func (n *nodeState) eniConfigLabel() string {
-	return cmp.Or(n.settings["ENI_CONFIG_LABEL_DEF"], defaultConfigKey)
+// isTurnedOff is for a setting that is on by default.
+func (n *nodeState) isTurnedOff(name string) bool {
+	_, isSet := n.settings[name]
+	return isSet && !n.settings.IsOn(name)
 }
 
 func (n *nodeState) isInZone(subnet *snapshot.Subnet) bool {
@@ -282,13 +277,7 @@ func (n *nodeState) sources() []string {
 
 // podSubnets returns every subnet that holds, or could hold, the node's pod addresses.
 func (n *nodeState) podSubnets() []string {
-	ids := slices.Clone(n.newSubnets)
-	for _, e := range n.snapshot.InterfacesOf(n.node) {
-		if len(e.Secondaries)+len(e.Prefixes) > 0 && !slices.Contains(ids, e.Subnet) {
-			ids = append(ids, e.Subnet)
-		}
-	}
-	return ids
+	return cni.AppendSubnetsInUse(slices.Clone(n.newSubnets), n.snapshot, n.node)
 }
 
 func (n *nodeState) mode() string {
@@ -325,7 +314,7 @@ func (n *nodeState) offersNoAddress() bool {
 }
 
 func (n *nodeState) count() cni.Count {
-	count := cni.Count{Mode: n.mode(), InUse: n.inUse, BranchResource: branchENI}
+	count := cni.Count{Mode: n.mode(), InUse: n.inUse, BranchResource: cni.BranchENI}
 	if n.ipv6 {
 		count.Limit, count.LimitedBy = cni.Known(n.node.MaxPods()), cni.LimitMaxPods
 		count.Held = count.Limit

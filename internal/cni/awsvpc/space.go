@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/cloud/aws"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/eni"
@@ -62,11 +63,12 @@ func (q nodeCheck) checkSpace() {
 		q.checkSpaceByMessages(ids)
 		return
 	}
-	best := slices.MinFunc(pools, func(a, b *cni.Pool) int { return int(q.roomIn(a) - q.roomIn(b)) })
+	byRoom := func(a, b *cni.Pool) int { return int(q.roomIn(a) - q.roomIn(b)) }
+	best := slices.MinFunc(pools, byRoom)
 	switch room := q.roomIn(best); {
 	case room <= maybeRoom && q.isStarved() && q.PastGrace && q.HasMessage(noBlocks) && q.needsBlock():
 		// EC2's own refusal outweighs our count, which is an upper bound.
-		worst := slices.MaxFunc(pools, func(a, b *cni.Pool) int { return int(q.roomIn(a) - q.roomIn(b)) })
+		worst := slices.MaxFunc(pools, byRoom)
 		if room == maybeRoom || q.roomIn(worst) > maybeRoom {
 			q.failSpace(worst)
 			return
@@ -243,10 +245,7 @@ func (q nodeCheck) failLeak(pool *cni.Pool) bool {
 		text.Count(len(leaked), "detached ENI"), text.Agree(len(leaked), "holds", "hold"), pool.Map.LeakedAddresses,
 		pool.Size, pool.CIDRs[0],
 		pool.Free, text.Agree(pool.Free.Value, "is", "are"))
-	var ids []string
-	for _, e := range leaked {
-		ids = append(ids, e.ID)
-	}
+	ids := cloud.Convert(leaked, func(e *snapshot.Interface) string { return e.ID })
 	f.Add(finding.FromCloud, "%s: status available, with the CNI's description and instance tag", text.List(ids, 2))
 	if q.settings.IsOn("DISABLE_LEAKED_ENI_CLEANUP") {
 		f.Add(finding.FromState, "aws-node has DISABLE_LEAKED_ENI_CLEANUP=true")

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/podberth/podberth/internal/cloud/aws"
+	"github.com/podberth/podberth/internal/cloud/gcp"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/eni"
 	"github.com/podberth/podberth/internal/cni/hostlocal"
@@ -59,11 +60,8 @@ func (a *allocator) countClusters() {
 				a.clusters = append(a.clusters, cluster)
 			}
 		}
-	case awsENI, azure:
 	}
 }
-
-func (a *allocator) hasNodeRanges() bool { return a.mode == clusterPool || a.mode == kubernetes }
 
 func (a *allocator) rangeOf(node *snapshot.Node) hostlocal.Range {
 	r := hostlocal.Range{InUse: cni.AddressesInUse(a.snapshot, node), InMemory: true, Assumed: node.PodCIDRUnknown}
@@ -74,7 +72,7 @@ func (a *allocator) rangeOf(node *snapshot.Node) hostlocal.Range {
 	}
 	r.Reserved = a.ownAddresses() + rangeEnds*max(1, len(cni.IPv4(r.CIDRs)))
 	// GKE's Dataplane V2 leaves addresses to host-local, whose leases are files on the node.
-	if a.mode == kubernetes && node.Labels["cloud.google.com/gke-nodepool"] != "" && a.isDataplaneV2(node) {
+	if a.mode == kubernetes && node.Labels[gcp.PoolLabel] != "" && a.isDataplaneV2(node) {
 		r.InMemory, r.Reserved = false, hostlocal.Reserved
 	}
 	return r
@@ -101,12 +99,7 @@ func (a *allocator) clustersOf(record *snapshot.NodeIPAM) []*hostlocal.Cluster {
 
 // subnetsOf returns the subnets that a node draws from in ENI mode, as far as the evidence shows.
 func (a *allocator) subnetsOf(node *snapshot.Node) []string {
-	var ids []string
-	for _, attached := range a.snapshot.InterfacesOf(node) {
-		if len(attached.Secondaries)+len(attached.Prefixes) > 0 && !slices.Contains(ids, attached.Subnet) {
-			ids = append(ids, attached.Subnet)
-		}
-	}
+	ids := cni.AppendSubnetsInUse(nil, a.snapshot, node)
 	if home := a.subnets.Home(node); len(ids) == 0 && home != nil {
 		ids = append(ids, home.ID)
 	}
@@ -265,7 +258,7 @@ func (a *allocator) Gaps() []snapshot.Gap {
 				" get configmap cilium-config -o yaml > cilium-config.yaml",
 			MayHideCause: true,
 		}}
-	case a.hasNodeRanges():
+	case a.mode == clusterPool, a.mode == kubernetes:
 		return a.clusters[0].Gaps()
 	case a.mode == awsENI && len(s.Cloud.Subnets) == 0:
 		return []snapshot.Gap{{

@@ -104,12 +104,8 @@ func isWanted(c *cni.Evaluation, pool string, poolsOfNode int) bool {
 	asksForIt := func(pod *snapshot.Pod) bool {
 		return cmp.Or(pod.Annotations["ipam.cilium.io/ip-pool"], defaultPool) == pool
 	}
-	return poolsOfNode <= 1 || len(c.Stuck) == 0 || names(c, `"`+pool+`"`, "pool "+pool) ||
-		slices.ContainsFunc(c.Stuck, asksForIt)
-}
-
-func names(c *cni.Evaluation, words ...string) bool {
-	return slices.ContainsFunc(c.Messages, func(m cni.Message) bool { return m.Has(words...) })
+	_, isNamed := c.Newest(func(m cni.Message) bool { return m.Has(`"`+pool+`"`, "pool "+pool) })
+	return poolsOfNode <= 1 || len(c.Stuck) == 0 || isNamed || slices.ContainsFunc(c.Stuck, asksForIt)
 }
 
 // blameOperator traces a shortage to an operator that is down. An agent with no address at all cannot start.
@@ -128,7 +124,7 @@ func (a *allocator) checkCloud(c *cni.Evaluation, record *snapshot.NodeIPAM) {
 	short := c.IsHarmed() && (usedUp || keepsRefusing)
 	a.checkSubnets(c, a.subnets.Pools(count.Pools), short)
 
-	atLimit := count.Limit.Known && count.Held.AtLeast(count.Limit)
+	atLimit := count.Held.AtLeast(count.Limit)
 	switch {
 	case short && c.PastGrace && a.checkAgentPool(c, record, count):
 	case short && atLimit:

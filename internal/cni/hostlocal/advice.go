@@ -16,13 +16,6 @@ func AddGKERange() finding.Step {
 			"--create-pod-ipv4-range range=/18", finding.Nothing)
 }
 
-// widenStep returns the step that makes the range of the cluster's own controller manager larger.
-func widenStep(s *snapshot.Snapshot) finding.Step {
-	const what = "Expand --cluster-cidr on each controller manager, so that the new CIDR contains the old one. " +
-		"Make the same change in the CNI and kube-proxy"
-	return editControllerManager(s, what)
-}
-
 // editControllerManager returns the step that changes the controller manager's flags, where the distribution has them.
 func editControllerManager(s *snapshot.Snapshot, what string) finding.Step {
 	node := &snapshot.Node{}

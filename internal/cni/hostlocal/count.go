@@ -69,13 +69,14 @@ func KubernetesCluster(s *snapshot.Snapshot) *Cluster {
 	cluster.Disabled = managerSeen && !settings.IsOn("--allocate-node-cidrs") && !slices.ContainsFunc(s.PodsOfRole(snapshot.CloudController),
 		func(pod *snapshot.Pod) bool { return pod.Component.Settings.IsOn("--allocate-node-cidrs") })
 	cluster.LookUp = "kubectl cluster-info dump | grep -m1 -e --cluster-cidr"
-	cluster.Widen = widenStep(s)
 	if slices.ContainsFunc(s.Nodes, isGKE) {
 		cluster.LookUp = "gcloud container clusters describe CLUSTER --location LOCATION " +
 			"--format='value(clusterIpv4Cidr)'"
 		cluster.Widen = AddGKERange()
 		cluster.addGKEPools(s, taken)
 	} else {
+		cluster.Widen = editControllerManager(s, "Expand --cluster-cidr on each controller manager, "+
+			"so that the new CIDR contains the old one. Make the same change in the CNI and kube-proxy")
 		cluster.Pool.Widen = cluster.Widen
 	}
 	return cluster

@@ -114,11 +114,11 @@ func CheckRange(c *cni.Evaluation, r Range) {
 		failRangeFull(c, r)
 	case known && said && !provesLeak(c, r, unseen):
 		leaveUnsettled(c, r)
-	case known && said:
-		c.Pass(cni.PoolSpace, "pods use %s of the %d IP addresses in %s", r.InUse, limit, r.CIDRs[0])
-		failLeases(c, r)
 	case known:
 		c.Pass(cni.PoolSpace, "pods use %s of the %d IP addresses in %s", r.InUse, limit, r.CIDRs[0])
+		if said {
+			failLeases(c, r)
+		}
 	case said:
 		f := c.Suspect(cni.PoolSpace, finding.PoolExhausted, "by-message", c.Subject(),
 			"The node's podCIDR is full. Either pods use every IP address, or addresses have leaked from deleted pods.")

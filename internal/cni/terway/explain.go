@@ -2,7 +2,6 @@ package terway
 
 import (
 	"regexp"
-	"slices"
 
 	"github.com/podberth/podberth/internal/cloud/alibaba"
 	"github.com/podberth/podberth/internal/cni"
@@ -115,8 +114,8 @@ func (a *allocator) checkCondition(c *cni.Evaluation) {
 		return
 	}
 	named := condition.Message
-	if i := slices.IndexFunc(c.Messages, func(m cni.Message) bool { return m.Has("vsw-") }); i >= 0 {
-		named = c.Messages[i].Text
+	if message, found := c.Newest(func(m cni.Message) bool { return m.Has("vsw-") }); found {
+		named = message.Text
 	}
 	f := c.Suspect(cni.SubnetAddresses, finding.SubnetExhausted, "by-condition",
 		c.SubnetSubject(vSwitchID.FindString(named)),

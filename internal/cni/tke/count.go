@@ -1,7 +1,9 @@
 package tke
 
 import (
+	"cmp"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,10 +43,7 @@ func (a *allocator) resource(node *snapshot.Node) corev1.ResourceName {
 		return keyPrefix + "eni-ip"
 	}
 	return slices.MaxFunc(names, func(x, y corev1.ResourceName) int {
-		if a.demand[x] != a.demand[y] {
-			return a.demand[x] - a.demand[y]
-		}
-		return int(node.Capacity[x] - node.Capacity[y])
+		return cmp.Or(a.demand[x]-a.demand[y], int(node.Capacity[x]-node.Capacity[y]))
 	})
 }
 
@@ -161,10 +160,8 @@ func (a *allocator) Pools() []*cni.Pool {
 		ids = append(ids, inZone...)
 	}
 	var pools []*cni.Pool
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
-		if pool := a.pool(id); pool != nil {
-			pools = append(pools, pool)
-		}
+	for _, shared := range a.subnets.Pools(ids) {
+		pools = append(pools, a.pool(shared.ID))
 	}
 	return pools
 }
@@ -186,15 +183,15 @@ func (a *allocator) retainedIn(pool *cni.Pool) []*snapshot.AddressClaim {
 	if claims, found := a.retained[pool.ID]; found || len(s.AddressClaims) == 0 || !pool.Map.Known {
 		return claims
 	}
-	bound := map[string]bool{}
+	bound := map[netip.Addr]bool{}
 	for _, eni := range s.InterfacesIn(pool.ID) {
 		for _, address := range append(slices.Clone(eni.Secondaries), eni.Primary) {
-			bound[address.String()] = true
+			bound[address] = true
 		}
 	}
 	var claims []*snapshot.AddressClaim
 	for _, claim := range s.AddressClaims {
-		if pool.CIDRs[0].Contains(claim.Address) && !bound[claim.Address.String()] {
+		if pool.CIDRs[0].Contains(claim.Address) && !bound[claim.Address] {
 			claims = append(claims, claim)
 		}
 	}

@@ -29,7 +29,7 @@ func (a *allocator) Rules() []*cni.Rule {
 	space := cni.NewRule("subnets", a.forEachResource(nodeCheck.checkSubnets))
 	limit := cni.NewRule("node limit", a.forEachResource(nodeCheck.checkLimit))
 	stalled := cni.Fallback("stalled pool", a.forEachResource(nodeCheck.checkStalled), space, limit)
-	return []*cni.Rule{{Name: "GlobalRouter range", Check: a.checkGlobalRouter}, stalled}
+	return []*cni.Rule{cni.NewRule("GlobalRouter range", a.checkGlobalRouter), stalled}
 }
 
 // forEachResource runs a check for each resource that pods wait for or, with none, for the one that the node offers.

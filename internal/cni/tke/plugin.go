@@ -88,7 +88,7 @@ func (a *allocator) sign(node *snapshot.Node, ofCluster cni.Sign) cni.Sign {
 		return cni.NoSign // It is a GlobalRouter node, and no pod asks for VPC-CNI.
 	case a.agents.Exist():
 		return max(agent, cni.If(wanted && agent != cni.NoSign, cni.ByDeclaration))
-	case node.Kind == "" && node.Name != "" && !wanted:
+	case !node.WasRead() && node.Name != "" && !wanted:
 		return cni.NoSign // Nothing ties a node that was not read to the one message that pointed here.
 	}
 	return cni.If(!node.HasPodCIDR() || tencent.Provider.Runs(node), ofCluster)
