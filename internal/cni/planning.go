@@ -156,7 +156,7 @@ func (p *Pool) TooSmallForPrefixes() finding.Finding {
 		"is too small for prefix delegation, which needs a /24 or larger.")
 	risk.Add(finding.FromCloud, "it has only %s, and one IP address in use makes a whole block unavailable",
 		text.Count(p.Blocks.Value, "usable /28 block"))
-	risk.Steps = append(risk.Steps, FindRange(p.Zone))
+	risk.Advise(FindRange(p.Zone))
 	return risk
 }
 

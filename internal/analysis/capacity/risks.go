@@ -119,16 +119,16 @@ func (m *Model) poolHeadroom(pool *cni.Pool, users, residents []*countedNode) (f
 			text.Count(pods.Most, "more pod"), text.Count(moreNodes.Most, "more node"))
 	}
 	if variant == "blocks" && pool.Map.Known {
-		risk.Steps = append(risk.Steps, finding.Read("See which nodes to replace to free /28 blocks",
+		risk.Advise(finding.Read("See which nodes to replace to free /28 blocks",
 			text.Command("podberth defrag --subnet %s", pool.ID)))
 	}
-	risk.Steps = append(risk.Steps, finding.Read("See what uses the IP addresses, and how many more pods and nodes fit",
+	risk.Advise(finding.Read("See what uses the IP addresses, and how many more pods and nodes fit",
 		cni.CapacityCommand("", pool.Zone)))
 	if m.advice.Steps != nil {
-		risk.Steps = append(risk.Steps, cni.FindRange(pool.Zone))
+		risk.Advise(cni.FindRange(pool.Zone))
 	}
 	if moreNodes.Most == 0 {
-		risk.Steps = append(risk.Steps, m.keepOutSteps(pool.Zone)...)
+		risk.Advise(m.keepOutSteps(pool.Zone)...)
 	}
 	return risk, true
 }
@@ -141,7 +141,7 @@ func (m *Model) namedPoolHeadroom(pool *cni.Pool) (finding.Finding, bool) {
 	}
 	risk := pool.Risk(finding.HeadroomLow, "addresses", "has %s of its %s IP addresses free.", free, pool.Size)
 	risk.Add(finding.FromState, "nodes hold %d of its %s blocks", pool.Blocks.Value-pool.FreeBlocks.Value, pool.Blocks)
-	risk.Steps = append(risk.Steps, finding.Read("See each pool's free blocks", cni.CapacityCommand("", "")))
+	risk.Advise(finding.Read("See each pool's free blocks", cni.CapacityCommand("", "")))
 	return risk, true
 }
 
@@ -180,7 +180,7 @@ func (m *Model) zoneHeadroom(zone string, nodes []*countedNode) (finding.Finding
 		fmt.Sprintf("The nodes in %s have IP addresses for %s, limited by %s.",
 			zone, text.Count(fit.Most, "more pod"), Describe(fit.LimitedBy)))
 	risk.Add(finding.FromState, "%s on %s have an IP address", text.Count(inUse, "pod"), text.Count(len(nodes), "node"))
-	risk.Steps = append(risk.Steps, finding.Read("Check whether a new node would get IP addresses",
+	risk.Advise(finding.Read("Check whether a new node would get IP addresses",
 		cni.CapacityCommand(" --add-nodes 1", zone)))
 	return risk, true
 }

@@ -29,7 +29,7 @@ func (m *Model) subnetSizeRisks(users map[string][]*countedNode) []finding.Findi
 			risk := pool.Risk(finding.SubnetTooSmall, "for-cluster",
 				"is too small for this cluster under prefix delegation.")
 			risk.Add(finding.FromState, "%s", why)
-			risk.Steps = append(risk.Steps, cni.FindRange(pool.Zone))
+			risk.Advise(cni.FindRange(pool.Zone))
 			risks = append(risks, risk)
 		}
 	}
@@ -94,9 +94,8 @@ func (m *Model) maxPodsRisks() []finding.Finding {
 		lower := fmt.Sprintf(
 			"List each node's limit. Then set the kubelet's maxPods to %d in the node group, "+
 				"which includes %d host-network pods. The change takes effect as nodes are replaced", safe, hostNetwork)
-		risk.Steps = append(risk.Steps,
-			finding.Read(lower, cni.CapacityCommand(" --nodes", n.node.Zone())))
-		risk.Steps = append(risk.Steps, n.RaiseLimit...)
+		risk.Advise(finding.Read(lower, cni.CapacityCommand(" --nodes", n.node.Zone())))
+		risk.Advise(n.RaiseLimit...)
 		risks = append(risks, risk)
 	}
 	return risks

@@ -210,13 +210,13 @@ func failAgent(c *cni.Evaluation, fault cni.Fault) {
 	adviseOnExit(c, f)
 	switch fault.Variant {
 	case runtimeKills:
-		f.Steps = append(f.Steps,
+		f.Advise(
 			finding.Read("Check that the kubelet and the runtime use the same cgroup driver",
 				c.OnHost("grep -i cgroupdriver /var/lib/kubelet/config.yaml; sudo containerd config dump | grep SystemdCgroup")),
 			c.Drain("Drain the node before you change the cgroup driver and restart the runtime"))
 	case crashing, unready:
 		f.Repairs = append(f.Repairs, pod.Repair(finding.RestartAgent))
-		f.Steps = append(f.Steps,
+		f.Advise(
 			finding.Cluster("Restart the agent, unless its log shows an error that would come back",
 				text.Command("podberth fix %s --only %s", "node/"+c.NodeName(), string(f.Code)),
 				"new pods on the node wait until the agent is ready"),
@@ -236,16 +236,15 @@ func describeFault(f *finding.Finding, pod *snapshot.Pod, fault cni.Fault, messa
 	describe := text.Command("kubectl -n %s describe pod %s", pod.NamespaceInCommand(), pod.Name)
 	switch fault.Variant {
 	case unschedulable:
-		f.Steps = append(f.Steps,
+		f.Advise(
 			finding.Read("See why the pod is not scheduled, then add a toleration or make room on a node", describe))
 	case cannotStart:
-		f.Steps = append(f.Steps,
-			finding.Read("See which image or setting the pod is missing. A restart will not help", describe))
+		f.Advise(finding.Read("See which image or setting the pod is missing. A restart will not help", describe))
 	case outOfMemory:
-		f.Steps = append(f.Steps, finding.Read(
+		f.Advise(finding.Read(
 			"See the pod's memory limit, then raise it in the workload. A restart will not help", describe))
 	case runtimeKills:
 	default:
-		f.Steps = append(f.Steps, cni.PodLog("Read the pod's log to see why it fails", pod))
+		f.Advise(cni.PodLog("Read the pod's log to see why it fails", pod))
 	}
 }

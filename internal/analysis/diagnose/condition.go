@@ -160,7 +160,7 @@ func failStale(c *cni.Evaluation, proof string, proven bool) {
 	f.Add(finding.FromState, "%s has been %s%s", c.NodeName(), networkSymptom(c.Node), c.Snapshot.For(condition.Since))
 	f.Add(finding.FromState, "%s", proof)
 	f.Repairs = append(f.Repairs, c.Node.Repair(finding.ClearNetworkCondition))
-	f.Steps = append(f.Steps, finding.Cluster("Clear the condition, which also removes its taint",
+	f.Advise(finding.Cluster("Clear the condition, which also removes its taint",
 		text.Command("podberth fix %s", "node/"+c.NodeName()), finding.Nothing),
 		verifyConnectivity("Check the node with a test pod", c.NodeName()))
 }
@@ -222,7 +222,7 @@ func failRoute(c *cni.Evaluation, route routeState) {
 		phrases := slices.Concat(cloudErrors.RouteLimit.List(), []string{"quota"}, cloudErrors.Denied.List())
 		f.Evidence = append(f.Evidence, message.Evidence(phrases...))
 	}
-	f.Steps = append(f.Steps, routeSteps(c, f)...)
+	f.Advise(routeSteps(c, f)...)
 }
 
 func routeSteps(c *cni.Evaluation, f *cni.Cause) []finding.Step {

@@ -41,16 +41,15 @@ func checkConfiguration(c *cni.Evaluation) {
 		f := fail("stale-bridge", "The node's bridge still has an IP address from an old pod CIDR.", staleBridge)
 		message, _ := c.Find(staleBridge)
 		bridge := cmp.Or(bridgeIn(message.Text), "cni0")
-		f.Steps = append(f.Steps, finding.Read("Compare the bridge's IP address with the node's podCIDR",
+		f.Advise(finding.Read("Compare the bridge's IP address with the node's podCIDR",
 			c.OnHost("ip -4 addr show type bridge")),
 			c.Drain("Drain the node"), finding.Host("Delete the bridge. The CNI plugin creates it again",
 				c.OnHost("sudo ip link delete "+bridge), "pods that still use the bridge lose their network"))
 	case c.HasMessage(brokenConfig):
 		f := fail("invalid-file", "The container runtime or the CNI plugin rejects the node's CNI configuration.",
 			brokenConfig)
-		f.Steps = append(f.Steps,
-			c.ReadCNIFiles("Read the CNI configuration. The runtime uses the first file in alphabetical order"))
-		f.Steps = append(f.Steps, c.RestartAgent(
+		f.Advise(c.ReadCNIFiles("Read the CNI configuration. The runtime uses the first file in alphabetical order"))
+		f.Advise(c.RestartAgent(
 			"Fix the configuration at its source, then restart the agent, which writes the file again")...)
 	case c.Agent.IsDown():
 		// Most agents install the binary and the file themselves, so what follows may be only a result.
@@ -86,7 +85,7 @@ func checkLeftover(c *cni.Evaluation) bool {
 			if c.Agent.Pod != nil {
 				f.Add(finding.FromState, "the node's agent is %s", c.Agent.Pod.Name)
 			}
-			f.Steps = append(f.Steps, c.InspectCNIFiles(),
+			f.Advise(c.InspectCNIFiles(),
 				finding.Host("Move the old file out of the directory. The runtime then loads the next file",
 					c.OnHost("sudo mv /etc/cni/net.d/OLD_FILE /var/tmp/"), finding.Nothing))
 			return true
@@ -116,12 +115,11 @@ func failNoConfig(c *cni.Evaluation) {
 		f := c.Fail(cni.Configuration, finding.CNIConfigInvalid, "no-config", c.Subject(),
 			"The CNI agent is ready, but the container runtime finds no CNI configuration.")
 		f.Add(finding.FromState, "%s has been ready%s", pod.Name, s.For(pod.Ready().Since))
-		f.Steps = append(f.Steps, finding.Read("Check that the runtime reads the directory that the agent writes to",
+		f.Advise(finding.Read("Check that the runtime reads the directory that the agent writes to",
 			c.InspectCNIFiles().Command+"; "+
 				c.OnHost("sudo crictl info | grep -iE 'confDir|binDir|lastCNILoadStatus'")))
-		f.Steps = append(f.Steps,
-			c.RestartAgent("If the configuration file is missing, restart the agent, which writes it again")...)
-		f.Steps = append(f.Steps, finding.Host("If the file exists, restart the container runtime",
+		f.Advise(c.RestartAgent("If the configuration file is missing, restart the agent, which writes it again")...)
+		f.Advise(finding.Host("If the file exists, restart the container runtime",
 			c.OnHost("sudo systemctl restart "+cni.HostOf(c.Node).Runtime), "containers keep running"))
 	case c.Agent.Role == "" && (s.Coverage.CoversPodsOn(c.Node.Name) || hasNeverHadCNI(s)):
 		f := c.Suspect(cni.Configuration, finding.CNIConfigInvalid, "no-cni", c.Subject(),

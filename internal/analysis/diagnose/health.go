@@ -131,7 +131,7 @@ func failHealth(c *cni.Evaluation, silence time.Duration) *cni.Cause {
 	if disruption.AnnouncesShutdown(node) {
 		f := fail("shutting-down",
 			"The node is shutting down. Its kubelet is stopping the pods, and ignores their PDBs.")
-		f.Steps = append(f.Steps,
+		f.Advise(
 			finding.Read("See who is shutting the node down, and which pods are left", "podberth status"),
 			finding.Read("If the machine stays up, see what is delaying the shutdown",
 				c.OnHost("systemd-inhibit --list; uptime")))
@@ -140,7 +140,7 @@ func failHealth(c *cni.Evaluation, silence time.Duration) *cni.Cause {
 	if ready.IsFalse() {
 		f := fail("not-ready",
 			"The kubelet reports that the node is not ready. Fix this before you look at IP addresses.")
-		f.Steps = append(f.Steps, kubelet, restart,
+		f.Advise(kubelet, restart,
 			c.Drain("If the node stays NotReady, drain it"), reboot)
 		return f
 	}
@@ -192,7 +192,7 @@ func checkShutdown(c *cni.Evaluation) {
 			f.Affected = append(f.Affected, pod.Subject())
 		}
 	}
-	f.Steps = append(f.Steps, c.Drain("Now: cordon the node and move its pods"),
+	f.Advise(c.Drain("Now: cordon the node and move its pods"),
 		finding.Read("See whether the machine is still shutting down",
 			c.OnHost("systemctl is-system-running; systemd-inhibit --list; uptime")),
 		finding.Cluster("If the shutdown was cancelled, put the node back in service",

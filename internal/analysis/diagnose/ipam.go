@@ -65,7 +65,7 @@ func (a *nodeAnalysis) outageOf(role snapshot.Role, isMain bool) *outage {
 			"%s %s, so %s.", role, faultInBrief[fault.Variant], effect)
 		describeFault(f, pod, fault, a.messagesOf(pod))
 		if fault.Variant == crashing || fault.Variant == unready {
-			f.Steps = append(f.Steps, finding.Cluster("First fix the error that its log shows, then restart it",
+			f.Advise(finding.Cluster("First fix the error that its log shows, then restart it",
 				text.Command("kubectl -n %s delete pod %s", pod.NamespaceInCommand(), pod.Name),
 				"IP address allocation pauses on every node while it starts"))
 		}
@@ -94,7 +94,7 @@ func (a *nodeAnalysis) outageWithoutPods(role snapshot.Role, workload *snapshot.
 		step = finding.Cluster("Scale it up again, unless someone stopped it on purpose",
 			text.Command("kubectl -n %s scale %s --replicas=1", workload.Namespace, object), finding.Nothing)
 	}
-	f.Steps = append(f.Steps, step)
+	f.Advise(step)
 	return &outage{entry: a.findings.add(f)}
 }
 
@@ -177,9 +177,9 @@ func (a *nodeAnalysis) blameWebhook(victim snapshot.Ref, message string) {
 	pod := a.podBehindWebhook(name, roles)
 	if pod != nil {
 		f.Subject = pod.Subject()
-		f.Steps = append(f.Steps, cni.PodLog("Read the webhook's log to see why it does not answer", pod))
+		f.Advise(cni.PodLog("Read the webhook's log to see why it does not answer", pod))
 	}
-	f.Steps = append(f.Steps, finding.Read("Check the webhook's Service and certificate",
+	f.Advise(finding.Read("Check the webhook's Service and certificate",
 		text.Command("kubectl get mutatingwebhookconfigurations -o yaml | grep -B25 -A5 -F %s", name)))
 	e := a.findings.add(f)
 	if len(e.Affected) == 0 {

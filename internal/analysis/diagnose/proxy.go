@@ -126,8 +126,7 @@ func (a *nodeAnalysis) failProxy(c *nodeCase, set *proxySet, pod *snapshot.Pod, 
 	} else {
 		describeShortDaemonSet(a.snapshot, f, set.Workload, nil, "See why the DaemonSet has no pod there")
 	}
-	f.Steps = append(f.Steps,
-		verifyConnectivity("Once kube-proxy runs, test that Services work from the node", c.NodeName()))
+	f.Advise(verifyConnectivity("Once kube-proxy runs, test that Services work from the node", c.NodeName()))
 	a.findings.add(f)
 }
 

@@ -54,7 +54,7 @@ func driftRisks(s *snapshot.Snapshot, plugins cni.Plugins) []finding.Finding {
 			"The CNI's image is not pinned to a version, so a new node may get a different one.")
 		if tag := wanted.Tag(); slices.Contains([]string{"", "latest", "master", "main", "stable"}, tag) && !strings.Contains(wanted.Image, "@") {
 			f.Add(finding.FromState, "its image is %s", wanted.Image)
-			f.Steps = append(f.Steps, finding.Cluster("Pin the image to the version that runs now",
+			f.Advise(finding.Cluster("Pin the image to the version that runs now",
 				text.Command("kubectl -n %s edit daemonset %s", daemonSet.Namespace, daemonSet.Name), "restarts the agent on every node"))
 		}
 		addDrift(s, f, daemonSet)
@@ -88,7 +88,7 @@ func addDrift(s *snapshot.Snapshot, f *finding.Finding, daemonSet *snapshot.Work
 		text.Agree(len(drifted), "differs", "differ"), text.Agree(len(drifted), "its node allocates", "their nodes allocate"))
 	f.Add(finding.FromState, "%s has %s", drifted[0].Name, difference(drifted[0].Component, daemonSet.Component))
 	f.Affected = snapshot.Subjects(drifted)
-	f.Steps = append(f.Steps, finding.Cluster("Restart these agents one at a time, at a quiet time",
+	f.Advise(finding.Cluster("Restart these agents one at a time, at a quiet time",
 		text.Command("kubectl -n %s delete pod %s", drifted[0].Namespace, drifted[0].Name),
 		"new pods on the node wait until the agent is ready"))
 }

@@ -106,13 +106,13 @@ func (a *analysis) failDrain(node *snapshot.Node, pod *snapshot.Pod, verdict dis
 	}
 	if verdict.Obstacle == disruption.NeverOpens && a.disruption.Owner(pod).Kind == snapshot.KindDeployment &&
 		!drainers.Guards(budget) {
-		f.Steps = append(f.Steps,
+		f.Advise(
 			finding.Cluster("Now: start a replacement pod first, so that the PDB allows the eviction",
 				text.Command("podberth evict -n %s %s --surge", pod.Namespace, pod.Name),
 				"moves 1 pod, with no outage"),
 			a.drain(node, "Or drain the whole node in the same way"))
 	}
-	f.Steps = append(f.Steps, budgetStep(verdict.Remedy, verdict.Obstacle, budget))
+	f.Advise(budgetStep(verdict.Remedy, verdict.Obstacle, budget))
 	f.Affected = []finding.Subject{pod.Subject()}
 	a.Findings = append(a.Findings, f)
 }

@@ -98,7 +98,7 @@ func (a *analysis) findCordonRisks() {
 		if activity.Hold != nil {
 			undo = text.Command("podberth release %s", node.Name)
 		}
-		f.Steps = append(f.Steps,
+		f.Advise(
 			finding.Cluster("If the maintenance is over, uncordon the node", undo, finding.Nothing),
 			a.drain(node, "Or finish the drain"))
 		a.Risks = append(a.Risks, *f)
@@ -139,7 +139,7 @@ func (a *analysis) findSurgeRisks() {
 			r.Surge.ReplicaSet.Name,
 			a.snapshot.For(r.ExpiresAt))
 		f.Affected, f.Repairs = []finding.Subject{pod.Subject()}, []finding.Repair{pod.Repair(finding.RollBackSurge)}
-		f.Steps = append(f.Steps, finding.Cluster("Roll back the surge",
+		f.Advise(finding.Cluster("Roll back the surge",
 			text.Command("podberth fix -n %s %s", pod.Namespace, "pod/"+pod.Name), "removes the replacement pod"),
 			finding.Cluster("Or finish the eviction",
 				text.Command("podberth evict -n %s %s --surge", pod.Namespace, pod.Name),
@@ -166,7 +166,7 @@ func (a *analysis) findVersionRisks() {
 				"Kubernetes %s fixes the bug.", fixed)
 		f.Zone = node.Zone()
 		f.Add(finding.FromState, "the kubelet is %s (kubernetes/kubernetes#109718)", node.KubeletVersion)
-		f.Steps = append(f.Steps, a.drain(node,
+		f.Advise(a.drain(node,
 			"Upgrade the control plane and nodes to "+fixed+
 				" or later. Until then, drain each node before you shut it down"))
 		a.Risks = append(a.Risks, *f)

@@ -147,13 +147,13 @@ func (a *analysis) adviseEndpoints(f *finding.Finding, key snapshot.Key, faults 
 			return
 		}
 		if !slices.ContainsFunc(f.Repairs, func(other finding.Repair) bool { return other.Action == action }) {
-			f.Steps = append(f.Steps, step)
+			f.Advise(step)
 		}
 		f.Repairs = append(f.Repairs, repair)
 	}
 	advise := func(step finding.Step) {
 		if !slices.Contains(f.Steps, step) {
-			f.Steps = append(f.Steps, step)
+			f.Advise(step)
 		}
 	}
 	remove := func(what string, object snapshot.Ref, disrupts string) finding.Step {

@@ -127,14 +127,14 @@ func (q nodeCheck) checkSettings() {
 			"aws-node refuses to start, because its settings are invalid.")
 		f.Add(finding.FromState, "aws-node runs with %s", q.mode())
 		q.Cite(f, badSettings)
-		f.Steps = append(f.Steps, finding.Read("See the settings, then correct them. "+
+		f.Advise(finding.Read("See the settings, then correct them. "+
 			"IPv6 needs prefix delegation, and prefix delegation needs a warm target",
 			"kubectl -n kube-system set env daemonset/aws-node -c aws-node --list"))
 		f.Explains |= cni.AgentDown
 	case q.onlyBranchesWait() && q.HasMessage(badGroup):
 		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "security-group", q.Subject(), "EC2 rejects a security group that the pods' SecurityGroupPolicy names.")
 		q.Cite(f, badGroup)
-		f.Steps = append(f.Steps, finding.Read("See the policy, correct its security group IDs, then recreate the pods",
+		f.Advise(finding.Read("See the policy, correct its security group IDs, then recreate the pods",
 			text.Command("kubectl -n %s get securitygrouppolicies -o yaml", q.Stuck[0].NamespaceInCommand())))
 	case q.IsHarmed() && q.HasMessage(notAnnotated):
 		f := q.Fail(cni.Configuration, finding.CNIConfigInvalid, "annotation-refused", q.Subject(),
@@ -150,7 +150,7 @@ func (q nodeCheck) checkSettings() {
 			q.ceiling())
 		f.Add(finding.FromState, "aws-node has MINIMUM_IP_TARGET=%d, and %s pods have an IP address",
 			q.config.MinimumIP, q.inUse)
-		f.Steps = append(f.Steps, letPoolGrow)
+		f.Advise(letPoolGrow)
 	}
 	if q.ipv6 {
 		q.Pass(cni.NodeLimit, "an IPv6 prefix has room for any number of pods")
@@ -208,7 +208,7 @@ func (q nodeCheck) checkPodSubnet() bool {
 			text.Command("kubectl label node %s %s --overwrite",
 				q.NodeName(), "vpc.amazonaws.com/externalEniConfig="+other.Name), finding.Nothing)
 		f.Steps = append(append(f.Steps, fix), q.RestartAgent("Restart aws-node on the node")...)
-		f.Steps = append(f.Steps, setEnv(
+		f.Advise(setEnv(
 			"Permanent fix: name each ENIConfig after its zone, and select it by the zone label",
 			"ENI_CONFIG_LABEL_DEF=topology.kubernetes.io/zone"))
 		return false
@@ -226,8 +226,8 @@ func (q nodeCheck) checkPodSubnet() bool {
 		f.Add(finding.FromState, "the ENIConfigs are %s", text.List(names, 4))
 	}
 	q.Cite(f, noENIConfig)
-	f.Steps = append(f.Steps, cni.ProposeSubnet("Get the commands that add a pod subnet in this zone", q.Node.Zone()))
-	f.Steps = append(f.Steps, q.RestartAgent("Then restart aws-node on the node")...)
+	f.Advise(cni.ProposeSubnet("Get the commands that add a pod subnet in this zone", q.Node.Zone()))
+	f.Advise(q.RestartAgent("Then restart aws-node on the node")...)
 	return false
 }
 
@@ -318,11 +318,11 @@ func (q nodeCheck) failLimit(limit cni.Number, proven bool) {
 	}
 	q.Cite(f, noSlots)
 	if q.stranded > 0 {
-		f.Steps = append(f.Steps, q.Drain("Drain and replace the node, so that all its ENI slots can hold prefixes"))
+		f.Advise(q.Drain("Drain and replace the node, so that all its ENI slots can hold prefixes"))
 	}
 	if maxPods := q.Node.MaxPods(); limit.Known && maxPods > limit.Value+eni.HostNetworkPods && q.stranded == 0 {
 		f.Add(finding.FromState, "max-pods is %d, so the scheduler keeps sending pods", maxPods)
-		f.Steps = append(f.Steps, finding.Read(fmt.Sprintf("See the zone's capacity. Then set max-pods to %d in the "+
+		f.Advise(finding.Read(fmt.Sprintf("See the zone's capacity. Then set max-pods to %d in the "+
 			"node group, so that the scheduler stops at the limit. This takes effect as nodes are replaced",
 			limit.Value+eni.HostNetworkPods),
 			text.Command("podberth capacity --zone %s", cmp.Or(q.Node.Zone(), "ZONE"))))
@@ -330,12 +330,12 @@ func (q nodeCheck) failLimit(limit cni.Number, proven bool) {
 	if q.config.MaxENI > 0 && q.config.MaxENI < q.shape.Interfaces {
 		f.Add(finding.FromState, "MAX_ENI=%d limits the node, although its instance type allows %d ENIs",
 			q.config.MaxENI, q.shape.Interfaces)
-		f.Steps = append(f.Steps, setEnv("Let nodes use all their ENIs", "MAX_ENI-"))
+		f.Advise(setEnv("Let nodes use all their ENIs", "MAX_ENI-"))
 	} else {
-		f.Steps = append(f.Steps, q.largerType()...)
+		f.Advise(q.largerType()...)
 	}
 	if !q.config.Prefixes && (q.shape.SupportsPrefixes || q.shape.Interfaces == 0) {
-		f.Steps = append(f.Steps, finding.Read(
+		f.Advise(finding.Read(
 			"Or check whether the subnets have room for prefix delegation, which gives 16 IP addresses per ENI slot",
 			"podberth capacity --set ENABLE_PREFIX_DELEGATION=true"))
 	}
@@ -390,7 +390,7 @@ func (q nodeCheck) checkCordon() {
 	f := q.Suspect(cni.Configuration, finding.CNIConfigInvalid, "cordoned", q.Subject(),
 		"The node has used all its IP addresses, and aws-node adds no more while the node is cordoned.")
 	f.Add(finding.FromState, "%s, and is cordoned", q.holding())
-	f.Steps = append(f.Steps,
+	f.Advise(
 		finding.Read("See who cordoned the node, and uncordon it if that is safe", "podberth status"),
 		setEnv("Or let aws-node add IP addresses to cordoned nodes", "AWS_MANAGE_ENIS_NON_SCHEDULABLE=true"))
 }
@@ -407,10 +407,9 @@ func (q nodeCheck) checkDatastore() {
 	f := q.Suspect(cni.Leaks, finding.IPLeak, "ipamd-datastore", q.Subject(),
 		"aws-node reports no free IP address, although no pod uses %d of the node's %d IP addresses.", unused, q.held)
 	f.Add(finding.FromCloud, "the node's ENIs hold %d pod IP addresses, and pods use %s", q.held, q.inUse)
-	f.Steps = append(f.Steps,
-		finding.Read("See which pods aws-node has assigned them to", q.OnHost("curl -s localhost:61679/v1/enis")))
-	f.Steps = append(f.Steps, q.RestartAgent("Restart aws-node, which rebuilds its records")...)
-	f.Steps = append(f.Steps, q.Drain("If the IP addresses are still not released, drain and replace the node"))
+	f.Advise(finding.Read("See which pods aws-node has assigned them to", q.OnHost("curl -s localhost:61679/v1/enis")))
+	f.Advise(q.RestartAgent("Restart aws-node, which rebuilds its records")...)
+	f.Advise(q.Drain("If the IP addresses are still not released, drain and replace the node"))
 }
 
 func setEnv(what, assignment string) finding.Step {

@@ -76,7 +76,7 @@ func capsPool(subject finding.Subject, config eni.Config) finding.Finding {
 	risk := cni.NewRisk(finding.WarmPoolUnwise, "caps-pool", subject, "",
 		"MINIMUM_IP_TARGET is set without WARM_IP_TARGET, so a node never gets more IP addresses than that minimum.")
 	risk.Add(finding.FromState, "aws-node has MINIMUM_IP_TARGET=%d", config.MinimumIP)
-	risk.Steps = append(risk.Steps, letPoolGrow)
+	risk.Advise(letPoolGrow)
 	return risk
 }
 
@@ -118,7 +118,7 @@ func manifestWarmRisks(subject finding.Subject, config eni.Config) []finding.Fin
 		risk := cni.NewRisk(finding.WarmPoolUnwise, "no-target", subject, "",
 			"Prefix delegation is on with no warm target, so aws-node will refuse to start.")
 		risk.Add(finding.FromState, "none of WARM_PREFIX_TARGET, WARM_IP_TARGET and MINIMUM_IP_TARGET is above 0")
-		risk.Steps = append(risk.Steps, setEnv("Keep one prefix warm", "WARM_PREFIX_TARGET=1"))
+		risk.Advise(setEnv("Keep one prefix warm", "WARM_PREFIX_TARGET=1"))
 		return []finding.Finding{risk}
 	case config.WarmIP > mostWarmIPs:
 		excess = fmt.Sprintf("WARM_IP_TARGET=%d", config.WarmIP)
@@ -148,7 +148,7 @@ func manifestMaxPodsRisks(subject finding.Subject, config eni.Config) []finding.
 	risk.Confidence = finding.Likely
 	risk.Add(finding.FromState, "an %s would have IP addresses for %d pods, and a default max-pods of %d",
 		example.Name, limit, maxPods)
-	risk.Steps = append(risk.Steps,
+	risk.Advise(
 		finding.Read("Save the nodes and pass them with -f, so that their real max-pods is checked",
 			"kubectl get nodes -o yaml > nodes.yaml"))
 	return []finding.Finding{risk}

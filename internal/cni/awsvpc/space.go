@@ -125,7 +125,7 @@ func (q nodeCheck) checkSpaceByMessages(ids []string) {
 			"EC2 reports that the node's subnet has too few free IP addresses.")
 	}
 	q.Cite(f, noSpace)
-	f.Steps = append(f.Steps,
+	f.Advise(
 		finding.Read("To see what uses the IP addresses, save the subnets and ENIs and pass them with -f",
 			"aws ec2 describe-subnets > subnets.json; "+aws.Provider.Commands.SaveInterfaces),
 		cni.ProposeSubnet("Permanent fix: get the commands that add a pod subnet of /24 or larger", q.Node.Zone()))
@@ -185,11 +185,10 @@ func (q nodeCheck) failFragmented(pool *cni.Pool) *cni.Cause {
 		f.Add(finding.FromState, "aws-node has ENABLE_PREFIX_DELEGATION=true")
 	}
 	if pool.Map.Known && pool.Blocks.Value > 0 {
-		f.Steps = append(f.Steps, finding.Read("See which nodes to replace to free a /28 block",
+		f.Advise(finding.Read("See which nodes to replace to free a /28 block",
 			text.Command("podberth defrag --subnet %s", pool.ID)))
 	}
-	f.Steps = append(f.Steps,
-		cni.ProposeSubnet("Permanent fix: get the commands that add a pod subnet of /24 or larger", pool.Zone))
+	f.Advise(cni.ProposeSubnet("Permanent fix: get the commands that add a pod subnet of /24 or larger", pool.Zone))
 	return f
 }
 
@@ -198,18 +197,17 @@ func (q nodeCheck) adviseExhausted(f *cni.Cause, pool *cni.Pool) {
 		f.Add(finding.FromState, "with prefix delegation, a node takes 16 IP addresses at a time")
 	}
 	if spare := q.unusedSubnetIn(pool); spare != nil {
-		f.Steps = append(f.Steps, finding.Read(fmt.Sprintf(
+		f.Advise(finding.Read(fmt.Sprintf(
 			"Check whether the CNI could use %s, which is in the same zone and has %d free IP addresses", spare.ID,
 			spare.Available),
 			text.Command("podberth capacity --add-subnet %s --zone %s", spare.ID, spare.Zone)))
 	}
 	if !q.config.Prefixes && q.configKnown && !q.config.HasIPTargets() && q.warmIn(pool) > 0 {
-		f.Steps = append(f.Steps, setEnv("Make nodes release their unused (warm) IP addresses", leanTargets))
+		f.Advise(setEnv("Make nodes release their unused (warm) IP addresses", leanTargets))
 	} else if pool.Map.Known {
-		f.Steps = append(f.Steps,
-			finding.Read("See what uses the IP addresses", text.Command("podberth map %s", pool.ID)))
+		f.Advise(finding.Read("See what uses the IP addresses", text.Command("podberth map %s", pool.ID)))
 	}
-	f.Steps = append(f.Steps, cni.ProposeSubnet("Permanent fix: get the commands that add a pod subnet", pool.Zone))
+	f.Advise(cni.ProposeSubnet("Permanent fix: get the commands that add a pod subnet", pool.Zone))
 }
 
 // unusedSubnetIn returns a private subnet beside a pool that has much room and that the node does not use, or nil.
@@ -258,7 +256,7 @@ func (q nodeCheck) failLeak(pool *cni.Pool) bool {
 		f.Add(finding.FromCloud, "%s is tagged for cluster %s, and this cluster's name is not known", leaked[i].ID, leaked[i].Tags[clusterTag])
 		advice = "If that is this cluster's name, delete the leaked ENIs. If not, ask that cluster's owners"
 	}
-	f.Steps = append(f.Steps,
+	f.Advise(
 		finding.Cloud(advice, aws.Provider.Prefixes.DeleteInterfaces(q.Snapshot, ids), finding.Nothing),
 		finding.Read("See what else uses the IP addresses", text.Command("podberth map %s", pool.ID)))
 	return pool.Map.LeakedAddresses*2 >= pool.Size.Value

@@ -67,7 +67,7 @@ func (a *allocator) checkLimit(c *cni.Evaluation) {
 			"The node has reached its IP address limit: pods use all %s.", count.Limit)
 		f.Add(finding.FromState, "%s pods have an IP address, in %s mode", count.InUse, count.Mode)
 		c.Cite(f, noAddress)
-		f.Steps = append(f.Steps, finding.Cloud("Add nodes, or add a node pool with a higher --max-pods",
+		f.Advise(finding.Cloud("Add nodes, or add a node pool with a higher --max-pods",
 			"az aks nodepool add --resource-group GROUP --cluster-name CLUSTER --name POOL --max-pods 110", finding.Nothing))
 	case count.Limit.Known && count.InUse.Known:
 		c.Pass(cni.NodeLimit, "%s of %s IP addresses are in use", count.InUse, count.Limit)
@@ -85,7 +85,7 @@ func (a *allocator) failSubnet(c *cni.Evaluation, record *snapshot.NodeIPAM) {
 		f.Add(finding.FromState, "%s; the node asks for %d IP addresses and has %d", why, record.Requested, record.Held)
 	}
 	c.Cite(f, subnetFull, noAddress)
-	f.Steps = append(f.Steps, AddPoolInNewSubnet())
+	f.Advise(AddPoolInNewSubnet())
 	f.ExplainsAgentIf(record.Held == 0)
 }
 
@@ -103,10 +103,9 @@ func (a *allocator) checkLeak(c *cni.Evaluation) {
 	f.Add(finding.FromState, "%s has %s IP addresses in %s mode, used by %s", c.NodeName(), count.Held, count.Mode,
 		text.Count(count.InUse.Value, "pod"))
 	c.Cite(f, noAddress)
-	f.Steps = append(f.Steps,
-		finding.Read("See what the CNI has assigned them to", c.OnHost("sudo cat /var/run/azure-vnet*.json")))
+	f.Advise(finding.Read("See what the CNI has assigned them to", c.OnHost("sudo cat /var/run/azure-vnet*.json")))
 	if c.Agent.Role == Agent {
-		f.Steps = append(f.Steps, c.RestartAgent("Restart azure-cns, which rebuilds its records")...)
+		f.Advise(c.RestartAgent("Restart azure-cns, which rebuilds its records")...)
 	}
 	drain := c.Drain("Drain the node")
 	f.Advise(drain, finding.Host("As a last resort, drain and reboot the node, which clears the CNI's state",

@@ -80,7 +80,7 @@ func (a *allocator) failNoPool(c *cni.Evaluation, proven bool) {
 		}
 	}
 	c.Cite(f, noPool)
-	f.Steps = append(f.Steps, finding.Read("Compare the pools' selectors with the node's labels, then label the node or add a pool",
+	f.Advise(finding.Read("Compare the pools' selectors with the node's labels, then label the node or add a pool",
 		text.Command("calicoctl get ippools -o wide; kubectl get node %s --show-labels", c.NodeName())))
 }
 
@@ -92,7 +92,7 @@ func (a *allocator) checkByMessages(c *cni.Evaluation) {
 	f := c.Suspect(cni.PoolSpace, finding.PoolExhausted, "by-message", c.Subject(),
 		"Calico has no free IP address for the node. Either pods use them all, or they have leaked from deleted pods.")
 	c.Cite(f, blockLimit, noAddress)
-	f.Steps = append(f.Steps, finding.Read("See how full the pools are, and whether IP addresses have leaked",
+	f.Advise(finding.Read("See how full the pools are, and whether IP addresses have leaked",
 		"calicoctl ipam show --show-blocks; calicoctl ipam check"))
 	c.Unsure(cni.Leaks, "Calico's blocks were not read")
 }
@@ -133,7 +133,7 @@ func (a *allocator) checkPools(c *cni.Evaluation, pools []*pool) {
 		f.Add(finding.FromState, "%s has %s, and its pools have %d unclaimed IP addresses", node,
 			text.Count(blocks, "full block"), unclaimed)
 		c.Cite(f, blockLimit)
-		f.Steps = append(f.Steps,
+		f.Advise(
 			finding.Cluster("Raise maxBlocksPerHost, which Calico allows only with strict affinity",
 				fmt.Sprint("calicoctl ipam configure --strictaffinity=true --max-blocks-per-host=",
 					2*max(a.maxBlocks, blocks)),
@@ -204,7 +204,7 @@ func (a *allocator) failLeak(c *cni.Evaluation, leaked []snapshot.Allocation, bo
 	}
 	f.Add(finding.FromState, "%s is allocated to %s, which no longer uses it", leaked[0].Address, owner)
 	c.Cite(f, noAddress)
-	f.Steps = append(f.Steps,
+	f.Advise(
 		finding.Read("List the leaked IP addresses", "calicoctl ipam check --show-problem-ips"),
 		finding.Cluster("Release the leaked IP addresses. Calico requires its datastore to be locked for this",
 			"calicoctl datastore migrate lock && { calicoctl ipam check -o report.json && "+
@@ -240,9 +240,9 @@ func failFull(c *cni.Evaluation, p *pool) {
 	if namespace := unreadNamespace(c.Snapshot, p); namespace != "" {
 		f.Confidence = finding.Likely
 		f.Add(finding.FromState, "some are allocated to pods in namespace %s, whose pods were not read", namespace)
-		f.Steps = append(f.Steps, finding.Read("Rule out a leak first", "calicoctl ipam check --show-problem-ips"))
+		f.Advise(finding.Read("Rule out a leak first", "calicoctl ipam check --show-problem-ips"))
 	}
-	f.Steps = append(f.Steps, finding.Cluster("Add an IP pool with a new name and an unused CIDR inside the "+
+	f.Advise(finding.Cluster("Add an IP pool with a new name and an unused CIDR inside the "+
 		"cluster's pod CIDR. The CIDR of an existing pool cannot be changed",
 		text.Command("calicoctl get ippool %s -o yaml --export > pool.yaml && ${EDITOR:-vi} pool.yaml && calicoctl create -f pool.yaml", p.ID), finding.Nothing))
 }

@@ -65,7 +65,7 @@ func (a *allocator) checkAssigned(c *cni.Evaluation, record *snapshot.NodeIPAM) 
 		} else {
 			f.Add(finding.FromState, "CiliumNode %s has no spec.ipam.podCIDRs", record.Name)
 		}
-		f.Steps = append(f.Steps, finding.Read("Read the operator's log to see why",
+		f.Advise(finding.Read("Read the operator's log to see why",
 			a.kubectl()+" logs deployment/cilium-operator --tail=100"))
 	}
 	f.Explains |= cni.AgentDown
@@ -92,7 +92,7 @@ func (a *allocator) checkPools(c *cni.Evaluation, record *snapshot.NodeIPAM) {
 		f.Add(finding.FromState, "all %s CIDRs of size /%d are taken, and %s needs another", pool.Blocks,
 			cluster.NodeBits, c.NodeName())
 		c.Cite(f, poolFull)
-		f.Steps = append(f.Steps, finding.Cluster("Append a CIDR to spec.ipv4.cidrs",
+		f.Advise(finding.Cluster("Append a CIDR to spec.ipv4.cidrs",
 			text.Command("kubectl edit ciliumpodippool %s", pool.ID), finding.Nothing))
 		f.ExplainsAgentIf(len(record.PodCIDRs) == 0)
 	}
@@ -133,7 +133,7 @@ func (a *allocator) checkCloud(c *cni.Evaluation, record *snapshot.NodeIPAM) {
 		f.Add(finding.FromState, "%s allows %s pod IP addresses, and %s are in use", c.Node.InstanceType(), count.Limit,
 			count.InUse)
 		c.Cite(f, noAddress)
-		f.Steps = append(f.Steps, finding.Read("See the room in each zone. "+
+		f.Advise(finding.Read("See the room in each zone. "+
 			"Then add nodes of a larger instance type, or turn on eni.awsEnablePrefixDelegation",
 			"podberth capacity"))
 	case count.Limit.Known && count.InUse.Known:
@@ -204,7 +204,7 @@ func (a *allocator) checkSubnets(c *cni.Evaluation, pools []*cni.Pool, short boo
 	}
 	for _, f := range findings {
 		c.Cite(f, subnetFull, noAddress)
-		f.Steps = append(f.Steps, cni.ProposeSubnet("Get the commands that add a subnet in this zone. "+
+		f.Advise(cni.ProposeSubnet("Get the commands that add a subnet in this zone. "+
 			"Tag the subnet so that Cilium's subnet filter selects it", c.Node.Zone()))
 	}
 }

@@ -49,8 +49,7 @@ func CheckAssigned(c *cni.Evaluation, r Range, cluster *Cluster) {
 		f.Confidence = finding.Likely
 	}
 	c.Cite(f, NoRange)
-	f.Steps = append(f.Steps,
-		c.RestartAgent("Once the node has a podCIDR, restart its CNI agent so that it retries at once")...)
+	f.Advise(c.RestartAgent("Once the node has a podCIDR, restart its CNI agent so that it retries at once")...)
 }
 
 // FailClusterFull reports a node for which the cluster has no range left.
@@ -62,7 +61,7 @@ func FailClusterFull(c *cni.Evaluation, cluster *Cluster) *cni.Cause {
 		f.Add(finding.FromState, "%s has room for %s of size /%d, and all are taken", pool.CIDRs[0],
 			text.Count(pool.Blocks.Value, "node CIDR"), cluster.NodeBits)
 	}
-	f.Steps = append(f.Steps,
+	f.Advise(
 		finding.Read("Look for Node objects whose machines no longer exist. Deleting one frees its podCIDR",
 			"kubectl get nodes -o custom-columns='NAME:.metadata.name,RANGE:.spec.podCIDR,READY:.status.conditions[-1].status'"),
 		cluster.Widen)
@@ -82,12 +81,12 @@ func failUnassigned(c *cni.Evaluation, cluster *Cluster) *cni.Cause {
 	case cluster.Disabled:
 		f.Variant = "allocation-off"
 		f.Add(finding.FromState, "kube-controller-manager runs without --allocate-node-cidrs=true")
-		f.Steps = append(f.Steps, editControllerManager(s,
+		f.Advise(editControllerManager(s,
 			"On each controller manager, add --allocate-node-cidrs=true, and set --cluster-cidr to the CNI's pod CIDR"))
 	case len(managers) > 0:
-		f.Steps = append(f.Steps, cni.PodLog("See why the controller manager does not assign a podCIDR", managers[0]))
+		f.Advise(cni.PodLog("See why the controller manager does not assign a podCIDR", managers[0]))
 	default:
-		f.Steps = append(f.Steps, finding.Read("Check that the controller manager runs with "+
+		f.Advise(finding.Read("Check that the controller manager runs with "+
 			"--allocate-node-cidrs=true, and that its --cluster-cidr is not full", cluster.LookUp))
 	}
 	return f
@@ -103,7 +102,7 @@ func CheckRange(c *cni.Evaluation, r Range) {
 			"An IP range is full, but it is not the node's podCIDR %s. "+
 				"It belongs to a second network, or to an old CNI configuration.", r.CIDRs[0])
 		c.Cite(f, RangeFull)
-		f.Steps = append(f.Steps, finding.Read("Find the configuration that names the range",
+		f.Advise(finding.Read("Find the configuration that names the range",
 			c.OnHost("sudo grep -r -e subnet -e range /etc/cni/net.d")+"; kubectl get network-attachment-definitions -A -o yaml"))
 		return
 	}
@@ -123,7 +122,7 @@ func CheckRange(c *cni.Evaluation, r Range) {
 		f := c.Suspect(cni.PoolSpace, finding.PoolExhausted, "by-message", c.Subject(),
 			"The node's podCIDR is full. Either pods use every IP address, or addresses have leaked from deleted pods.")
 		c.Cite(f, RangeFull)
-		f.Steps = append(f.Steps, finding.Read("Count the node's pods. "+
+		f.Advise(finding.Read("Count the node's pods. "+
 			"If there are far fewer pods than IP addresses in the podCIDR, addresses have leaked",
 			text.Command("kubectl get pods -A -o wide --field-selector %s", "spec.nodeName="+c.NodeName())))
 		c.Unsure(cni.Leaks, "the node or some of its pods were not read")
@@ -148,10 +147,10 @@ func failRangeFull(c *cni.Evaluation, r Range) {
 	hostNetwork := countHostNetwork(c)
 	if maxPods := c.Node.MaxPods(); maxPods > r.Limit()+hostNetwork {
 		f.Add(finding.FromState, "max-pods is %d, so the scheduler keeps sending pods", maxPods)
-		f.Steps = append(f.Steps, lowerMaxPods(c, r.Limit(), hostNetwork), releaseNode(c))
+		f.Advise(lowerMaxPods(c, r.Limit(), hostNetwork), releaseNode(c))
 	}
 	c.Cite(f, RangeFull)
-	f.Steps = append(f.Steps, c.Drain("To fit more pods, give nodes a larger podCIDR (a shorter node CIDR mask). "+
+	f.Advise(c.Drain("To fit more pods, give nodes a larger podCIDR (a shorter node CIDR mask). " +
 		"Then drain this node and register it again, because a podCIDR cannot be changed"))
 }
 
@@ -182,11 +181,11 @@ func failLeases(c *cni.Evaluation, r Range) {
 	c.Cite(f, RangeFull)
 	if r.InMemory {
 		f.Variant = "agent-leases"
-		f.Steps = append(f.Steps, c.RestartAgent("Restart the agent, which rebuilds its records from the running pods")...)
-		f.Steps = append(f.Steps, c.Drain("If the podCIDR stays full, drain and replace the node"))
+		f.Advise(c.RestartAgent("Restart the agent, which rebuilds its records from the running pods")...)
+		f.Advise(c.Drain("If the podCIDR stays full, drain and replace the node"))
 		return
 	}
-	f.Steps = append(f.Steps,
+	f.Advise(
 		finding.Read("Compare the IP lease files with the node's pod sandboxes",
 			c.OnHost("sudo ls -lR "+leaseRoot+"; sudo crictl pods -q")),
 		removeStaleLeases(c, r.CIDRs[0]), releaseNode(c))
@@ -223,8 +222,8 @@ func (a *allocator) checkFlannelNetwork(c *cni.Evaluation) {
 	if c.Agent.Pod != nil {
 		namespace = c.Agent.Pod.Namespace
 	}
-	f.Steps = append(f.Steps, finding.Cluster("Set Network in net-conf.json to the cluster's pod CIDR",
+	f.Advise(finding.Cluster("Set Network in net-conf.json to the cluster's pod CIDR",
 		text.Command("kubectl -n %s edit configmap kube-flannel-cfg", namespace), finding.Nothing))
-	f.Steps = append(f.Steps, c.RestartAgent("Restart flannel on the node")...)
+	f.Advise(c.RestartAgent("Restart flannel on the node")...)
 	f.Explains |= cni.AgentDown
 }

@@ -180,7 +180,7 @@ func (q nodeCheck) failNoSubnet(zone string) {
 	}
 	f.Add(finding.FromCloud, "the cluster's pod subnets are %s", cmp.Or(text.List(listed, 3), "none"))
 	f.Add(finding.FromState, "%s", q.holding())
-	f.Steps = append(f.Steps, cni.ProposeSubnet(
+	f.Advise(cni.ProposeSubnet(
 		"Find a free CIDR, and get the commands that create a pod subnet in this zone", zone), q.addSubnet())
 }
 
@@ -193,13 +193,13 @@ func (q nodeCheck) failFull(pool *cni.Pool, zone string) *cni.Cause {
 		f.Add(finding.FromState, "VpcIP %s is not on any ENI, and only the cluster knows that it is reserved",
 			retained[0].Name)
 		f.Add(finding.FromState, "%s", q.holding())
-		f.Steps = append(f.Steps, q.releaseClaims()...)
+		f.Advise(q.releaseClaims()...)
 		return f
 	}
 	f := q.FailExhausted(pool)
 	f.Zone = zone
 	f.Add(finding.FromState, "%s", q.holding())
-	f.Steps = append(f.Steps, cni.ProposeSubnet(
+	f.Advise(cni.ProposeSubnet(
 		"Find a free CIDR, and get the commands that create another pod subnet in this zone", zone), q.addSubnet())
 	return f
 }
@@ -221,7 +221,7 @@ func (q nodeCheck) checkClaims() {
 		text.Count(orphans, "fixed-IP claim"), free)
 	f.Add(finding.FromState, "VpcIPClaim %s has no pod", q.orphanedClaims()[0].Key)
 	f.Add(finding.FromState, "%s", q.holding())
-	f.Steps = append(f.Steps, q.releaseClaims()...)
+	f.Advise(q.releaseClaims()...)
 }
 
 func (a *allocator) orphanedClaims() []*snapshot.AddressClaim {
@@ -262,7 +262,7 @@ func (q nodeCheck) failLimit() {
 		advice = fmt.Sprintf(
 			"See the limit of each instance type. Then add larger nodes, such as %s, whose limit is %d", name, limit)
 	}
-	f.Steps = append(f.Steps, finding.Read(advice, lookUp))
+	f.Advise(finding.Read(advice, lookUp))
 }
 
 // largerShape returns the known type with the smallest limit above the node's: from Tencent's table, or among the nodes.
