@@ -106,13 +106,13 @@ func (a *analysis) failDrain(node *snapshot.Node, pod *snapshot.Pod, verdict dis
 	}
 	if verdict.Obstacle == disruption.NeverOpens && a.disruption.Owner(pod).Kind == snapshot.KindDeployment &&
 		!drainers.Guards(budget) {
-		f.Steps = append(f.Steps,
+		f.Advise(
 			finding.Cluster("Now: start a replacement pod first, so that the PDB allows the eviction",
 				text.Command("podberth evict -n %s %s --surge", pod.Namespace, pod.Name),
 				"moves 1 pod, with no outage"),
 			a.drain(node, "Or drain the whole node. --surge starts each replacement first, so that the PDB allows it"))
 	}
-	f.Steps = append(f.Steps, budgetStep(verdict.Remedy, verdict.Obstacle, budget))
+	f.Advise(budgetStep(verdict.Remedy, verdict.Obstacle, budget))
 	f.Affected = []finding.Subject{pod.Subject()}
 	a.Findings = append(a.Findings, f)
 }
@@ -138,7 +138,7 @@ func Step(s *snapshot.Snapshot, cluster *disruption.Cluster, node *snapshot.Node
 	var moved int
 	var inTheWay []string
 	for _, pod := range s.PodsOn(node.Name) {
-		if node.Name == "" || !disruption.MustLeave(pod) || pod.IsTerminal() {
+		if node.Name == "" || !disruption.MustLeave(pod) {
 			continue
 		}
 		moved++

@@ -136,7 +136,7 @@ func (a *analysis) newHolderOf(address netip.Addr, fault endpointFault) *snapsho
 	return nil
 }
 
-// adviseEndpoints adds the repairs and tholder steps, gentlest first.
+// adviseEndpoints adds the repairs and the steps, gentlest first.
 func (a *analysis) adviseEndpoints(f *finding.Finding, key snapshot.Key, faults []endpointFault) {
 	service := a.snapshot.Service(key)
 	abandoned := service != nil && len(service.Selector) == 0
@@ -147,13 +147,13 @@ func (a *analysis) adviseEndpoints(f *finding.Finding, key snapshot.Key, faults 
 			return
 		}
 		if !slices.ContainsFunc(f.Repairs, func(other finding.Repair) bool { return other.Action == action }) {
-			f.Steps = append(f.Steps, step)
+			f.Advise(step)
 		}
 		f.Repairs = append(f.Repairs, repair)
 	}
 	advise := func(step finding.Step) {
 		if !slices.Contains(f.Steps, step) {
-			f.Steps = append(f.Steps, step)
+			f.Advise(step)
 		}
 	}
 	remove := func(what string, object snapshot.Ref, disrupts string) finding.Step {
