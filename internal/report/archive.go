@@ -55,6 +55,5 @@ func Snapshot(w io.Writer, terminal Terminal, saved SavedSnapshot) error {
 		command += text.Command(" -n %s", saved.Namespace)
 	}
 	p.Command(2, command)
-	_, err := p.WriteTo(w)
-	return err
+	return p.writeTo(w)
 }

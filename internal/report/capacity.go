@@ -24,8 +24,10 @@ func Capacity(w io.Writer, terminal Terminal, s *snapshot.Snapshot, r *capacity.
 	page := NewPage(terminal)
 	page.Line(Faint, evidenceLine(s, r.Allocators...))
 	page.Blank()
+	steps := r.Steps
 	if r.WhatIf != nil {
 		page.whatIf(r.WhatIf)
+		steps = r.WhatIf.Steps
 	} else {
 		page.Line(Strong, headroomSentence(r))
 		page.Line(Faint, headroomCaveat(r))
@@ -43,14 +45,9 @@ func Capacity(w io.Writer, terminal Terminal, s *snapshot.Snapshot, r *capacity.
 		page.groups("NODE POOL", r.NodePools)
 		page.nodeRooms(r.Nodes, allNodes)
 	}
-	if r.WhatIf != nil {
-		page.nextSteps(r.WhatIf.Steps)
-	} else {
-		page.nextSteps(r.Steps)
-	}
+	page.nextSteps(steps)
 	page.missingEvidence(r.Gaps)
-	_, err := page.WriteTo(w)
-	return err
+	return page.writeTo(w)
 }
 
 // headroomCaveat warns against adding up the rows only where a table's sum is more than what fits.

@@ -40,8 +40,7 @@ func Defrag(w io.Writer, terminal Terminal, s *snapshot.Snapshot, plan *defrag.P
 	}
 	page.nextSteps(plan.Steps)
 	page.missingEvidence(plan.Gaps)
-	_, err := page.WriteTo(w)
-	return err
+	return page.writeTo(w)
 }
 
 func planSentence(plan *defrag.Plan) string {

@@ -55,8 +55,7 @@ func Diagnosis(w io.Writer, terminal Terminal, d *diagnose.Diagnosis, details bo
 	p.gaps(d.Gaps)
 	p.closing(groups)
 	p.nextSteps(d.Next)
-	_, err := p.WriteTo(w)
-	return err
+	return p.writeTo(w)
 }
 
 func (p *diagnosisPage) limit(n int) int {
@@ -154,13 +153,12 @@ func (p *diagnosisPage) risks(groups []*findingGroup) {
 			p.Line(Plain, "and "+text.Count(len(groups)-i, "more risk"))
 			return
 		}
+		p.Hang("! ", Warn, "risk "+group.title())
 		if p.details {
-			p.Hang("! ", Warn, "risk "+group.title())
 			p.full(group)
 			continue
 		}
 		p.abridged = true
-		p.Hang("! ", Warn, "risk "+group.title())
 		p.Hang("  ", Plain, group.Summary)
 	}
 }
@@ -200,10 +198,7 @@ func (p *diagnosisPage) gaps(all []snapshot.Gap) {
 			p.Blank()
 		}
 		if i == p.limit(listedGaps) && len(gaps) > i+1 {
-			var kinds []string
-			for _, rest := range gaps[i:] {
-				kinds = append(kinds, string(rest.Kind))
-			}
+			kinds := mapped(gaps[i:], func(rest snapshot.Gap) string { return string(rest.Kind) })
 			p.abridged = true
 			p.Hang("? gap  ", Plain,
 				"These were also not read completely: "+strings.Join(slices.Compact(kinds), ", ")+".")
@@ -214,10 +209,7 @@ func (p *diagnosisPage) gaps(all []snapshot.Gap) {
 			p.Hang("· gap  ", Faint, gap.Summary)
 			continue
 		}
-		p.Hang("? gap  ", Plain, gap.Summary+" "+gap.Remedy)
-		if gap.Command != "" {
-			p.Command(len("? gap  "), gap.Command)
-		}
+		p.gap(gap)
 	}
 }
 

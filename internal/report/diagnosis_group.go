@@ -61,10 +61,7 @@ func groupFindings(findings []finding.Finding) []*findingGroup {
 func undecidedAsFindings(questions []diagnose.Undecided) []finding.Finding {
 	var findings []finding.Finding
 	for _, u := range questions {
-		var possible []string
-		for _, code := range u.Possible {
-			possible = append(possible, string(code))
-		}
+		possible := mapped(u.Possible, func(code finding.Code) string { return string(code) })
 		findings = append(findings, finding.Finding{
 			Code: undecidedTitle, Variant: text.List(possible, shownCauses), Subject: u.Subject, Zone: u.Zone,
 			Summary:  u.Summary,

@@ -39,8 +39,7 @@ func DrainProblems(w io.Writer, terminal Terminal, problems []result.Problem) er
 		}
 		page.Hang("  remedy ", Plain, problem.Remedy)
 	}
-	_, err := page.WriteTo(w)
-	return err
+	return page.writeTo(w)
 }
 
 // DrainDryRun writes what a drain would do, in kubectl's words where it has some.
@@ -68,8 +67,7 @@ func DrainDryRun(w io.Writer, drain *result.Drain, suffix string) error {
 			line("node/%s drained", node.Name)
 		}
 	}
-	_, err := page.WriteTo(w)
-	return err
+	return page.writeTo(w)
 }
 
 func cordonLine(node result.DrainNode) string {
@@ -267,6 +265,5 @@ func Release(w io.Writer, release *result.Release) error {
 		}
 		page.Painted(text.Clean("node/" + node.Name + " " + line))
 	}
-	_, err := page.WriteTo(w)
-	return err
+	return page.writeTo(w)
 }

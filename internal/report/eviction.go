@@ -62,6 +62,5 @@ func EvictionDryRun(w io.Writer, terminal Terminal, result evictresult.Eviction)
 		mark, tone = "?", Warn
 	}
 	page.Hang(mark+" ", tone, fmt.Sprintf("Pod/%s/%s (dry run): %s", result.Namespace, result.Pod, result.Message))
-	_, err := page.WriteTo(w)
-	return err
+	return page.writeTo(w)
 }

@@ -49,8 +49,7 @@ func FixPlan(w io.Writer, terminal Terminal, r *fixresult.Report) error {
 		p.Blank()
 		p.Line(Plain, "None of this can safely be repaired from inside the cluster, so nothing was changed.")
 	}
-	_, err := p.WriteTo(w)
-	return err
+	return p.writeTo(w)
 }
 
 // needsCloud reports a step that changes the cloud account, or plans such a change.
@@ -81,7 +80,7 @@ func FixStep(w io.Writer, terminal Terminal, number int, step fixresult.Step) {
 	}
 	p := NewPage(terminal)
 	p.Hang(fmt.Sprintf("%s %d. ", mark, number), tone, line)
-	_, _ = p.WriteTo(w) // A failed write shows again when the result is written.
+	_ = p.writeTo(w) // A failed write shows again when the result is written.
 }
 
 // FixResult writes the second diagnosis, after the refusals that the run has added to the plan's.
@@ -91,8 +90,7 @@ func FixResult(w io.Writer, terminal Terminal, r *fixresult.Report, refused []fi
 	p.Blank()
 	p.verdicts(r.Findings)
 	p.nextSteps(stepsForPerson(r.Findings))
-	_, err := p.WriteTo(w)
-	return err
+	return p.writeTo(w)
 }
 
 // unknowns says what the plan cannot cover: harm without a known cause, and gaps that could hide one.
@@ -129,24 +127,17 @@ func fold[T any, K comparable](items []T, key func(T) K) [][]T {
 	return groups
 }
 
-func foldVerdicts(verdicts []fixresult.Verdict) [][]fixresult.Verdict {
-	return fold(verdicts, func(v fixresult.Verdict) [3]string {
+func (p *Page) verdicts(verdicts []fixresult.Verdict) {
+	groups := fold(verdicts, func(v fixresult.Verdict) [3]string {
 		return [3]string{string(v.Code), string(v.State), v.Summary + v.Message}
 	})
-}
-
-func (p *Page) verdicts(verdicts []fixresult.Verdict) {
-	groups := foldVerdicts(verdicts)
 	for i, group := range groups {
 		if i == listedVerdicts {
 			p.Line(Plain, fmt.Sprintf("and %d more; -o json lists all", len(groups)-i))
 			return
 		}
 		v := group[0]
-		var names []string
-		for _, member := range group {
-			names = append(names, member.Subject.Name())
-		}
+		names := mapped(group, func(member fixresult.Verdict) string { return member.Subject.Name() })
 		mark, tone, detail := "✗ ", Bad, v.Summary
 		switch v.State {
 		case fixresult.Fixed:
@@ -178,10 +169,7 @@ func (p *Page) refusals(refused []fixresult.Refusal) {
 			p.Hang("  ", Plain, fmt.Sprintf("and %d more; -o json lists all", len(groups)-i))
 			return
 		}
-		var names []string
-		for _, member := range group {
-			names = append(names, member.Target.Name())
-		}
+		names := mapped(group, func(member fixresult.Refusal) string { return member.Target.Name() })
 		p.Hang("  · ", Plain, fmt.Sprintf("%s %s: %s", group[0].Action, text.List(names, 2), group[0].Reason))
 		if group[0].Command != "" {
 			p.Command(4, group[0].Command)

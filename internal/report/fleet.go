@@ -214,7 +214,6 @@ func (o *Overview) Write(w io.Writer, terminal Terminal, format Format) error {
 			page.Line(Faint, strings.Join(o.Notes, " "))
 		}
 		page.nextSteps(o.Next)
-		_, err := page.WriteTo(w)
-		return err
+		return page.writeTo(w)
 	}
 }

@@ -89,7 +89,7 @@ func (page *htmlPage) headroomSection() g.Node {
 		}))
 	return section("headroom", "Headroom", paragraphs(lead, page.Headroom), g.If(len(page.Zones) > 0, zones),
 		table(page.NodePools), table(page.Pools),
-		paragraphs(faint, "This counts IP addresses, not CPU or memory. Each row assumes that nothing else grows."))
+		paragraphs(faint, onlyAddresses+" Each row assumes that nothing else grows."))
 }
 
 func (page *htmlPage) subnetsSection() g.Node {

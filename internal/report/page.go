@@ -129,10 +129,9 @@ func (p *Page) Painted(line string) {
 	p.out.WriteByte('\n')
 }
 
-// WriteTo writes the page.
-func (p *Page) WriteTo(w io.Writer) (int64, error) {
-	n, err := io.WriteString(w, p.out.String())
-	return int64(n), err
+func (p *Page) writeTo(w io.Writer) error {
+	_, err := io.WriteString(w, p.out.String())
+	return err
 }
 
 func pad(content string, width int) string {

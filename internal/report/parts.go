@@ -50,9 +50,13 @@ func (p *Page) missingEvidence(gaps []snapshot.Gap) {
 		p.Blank()
 	}
 	for _, gap := range gaps {
-		p.Hang("? gap  ", Plain, gap.Summary+" "+gap.Remedy)
-		if gap.Command != "" {
-			p.Command(len("? gap  "), gap.Command)
-		}
+		p.gap(gap)
+	}
+}
+
+func (p *Page) gap(gap snapshot.Gap) {
+	p.Hang("? gap  ", Plain, gap.Summary+" "+gap.Remedy)
+	if gap.Command != "" {
+		p.Command(len("? gap  "), gap.Command)
 	}
 }

@@ -45,8 +45,7 @@ func Status(w io.Writer, terminal Terminal, status *result.Status) error {
 		page.Blank()
 		page.Line(Warn, note)
 	}
-	_, err := page.WriteTo(w)
-	return err
+	return page.writeTo(w)
 }
 
 func age(since *time.Time, now time.Time) string {

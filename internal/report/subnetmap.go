@@ -63,8 +63,7 @@ func Map(w io.Writer, terminal Terminal, s *snapshot.Snapshot, m *SubnetMap) err
 	}
 	page.mapLegend(drawn, listed, gridded)
 	page.missingEvidence(m.Gaps)
-	_, err := page.WriteTo(w)
-	return err
+	return page.writeTo(w)
 }
 
 func freeSentence(picture *blocks.Picture) string {

@@ -50,7 +50,7 @@ func Verification(w io.Writer, terminal Terminal, r *verifyresult.Result) error 
 	if r.Diagnosis != nil {
 		p.Blank()
 	}
-	if _, err := p.WriteTo(w); err != nil || r.Diagnosis == nil {
+	if err := p.writeTo(w); err != nil || r.Diagnosis == nil {
 		return err
 	}
 	// The checks above stand in for the diagnosis's own, and "nothing wrong" would contradict them.
