@@ -20,16 +20,8 @@ type aim struct{ finding.Aim }
 
 // aim takes the region from a snapshot, which may be empty.
 func (e *evidenceFlags) aim(s *snapshot.Snapshot) aim {
-	flags := func(pairs ...string) (words []string) {
-		for pair := range slices.Chunk(pairs, 2) {
-			if pair[1] != "" {
-				words = append(words, "--"+pair[0]+"="+text.Quote(pair[1]))
-			}
-		}
-		return words
-	}
 	// An archive records the context from which it was saved.
-	connection := flags("context", cmp.Or(*e.app.kubeFlags.Context, s.Source.Context))
+	connection := flagWords("context", cmp.Or(*e.app.kubeFlags.Context, s.Source.Context))
 	if e.readsCluster() {
 		connection = e.app.connectionWords()
 	}
@@ -38,7 +30,7 @@ func (e *evidenceFlags) aim(s *snapshot.Snapshot) aim {
 		return !strings.HasPrefix(flag, "--context=")
 	})
 	for _, command := range []string{"diagnose", "capacity", "map", "defrag", "fix", "verify"} {
-		a["podberth "+command] = flags("profile", e.cloud.Profile, "region", e.cloud.Region, "vpc", e.cloud.VPC)
+		a["podberth "+command] = flagWords("profile", e.cloud.Profile, "region", e.cloud.Region, "vpc", e.cloud.VPC)
 	}
 	for _, command := range []string{"podberth capacity", "podberth map", "podberth defrag"} {
 		a[command] = append(a[command], e.sourceWords(s)...)
@@ -53,7 +45,7 @@ func (e *evidenceFlags) aim(s *snapshot.Snapshot) aim {
 		if region == "" && len(s.Nodes) > 0 {
 			region = provider.RegionOf(s.Nodes[0])
 		}
-		a[provider.Commands.Program] = flags("region", region, "profile", e.cloud.Profile)
+		a[provider.Commands.Program] = flagWords("region", region, "profile", e.cloud.Profile)
 	}
 	return aim{a}
 }

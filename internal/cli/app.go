@@ -80,11 +80,24 @@ func (a *app) namespace() (string, error) {
 
 // terminal describes stdout to the text renderers.
 func (a *app) terminal() report.Terminal {
-	terminal := report.Terminal{Width: report.DefaultWidth}
 	if columns, err := strconv.Atoi(os.Getenv("COLUMNS")); err == nil && columns > 0 {
-		terminal.Width = columns
+		return describeStream(a.Out, columns)
 	}
-	if file, ok := a.Out.(*os.File); ok && isTerminal(file) {
+	return describeStream(a.Out, report.DefaultWidth)
+}
+
+// errorTerminal describes stderr. It has no width unless it is a terminal.
+func (a *app) errorTerminal() report.Terminal {
+	if !isTerminal(a.ErrOut) {
+		return report.Terminal{}
+	}
+	return describeStream(a.ErrOut, report.DefaultWidth)
+}
+
+// describeStream uses the given width for a stream that has none of its own.
+func describeStream(stream io.Writer, width int) report.Terminal {
+	terminal := report.Terminal{Width: width}
+	if file, ok := stream.(*os.File); ok && isTerminal(file) {
 		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
 			terminal.Width = width
 		}
@@ -95,10 +108,14 @@ func (a *app) terminal() report.Terminal {
 
 // progress returns where progress goes: stderr on a terminal, otherwise nowhere.
 func (a *app) progress() io.Writer {
-	if file, ok := a.ErrOut.(*os.File); ok && isTerminal(file) {
-		return file
+	if isTerminal(a.ErrOut) {
+		return a.ErrOut
 	}
 	return io.Discard
 }
 
-func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+// isTerminal takes a reader or a writer.
+func isTerminal(stream any) bool {
+	file, isFile := stream.(*os.File)
+	return isFile && term.IsTerminal(int(file.Fd()))
+}

@@ -60,11 +60,10 @@ var scalePattern = regexp.MustCompile(`^(\w+)(?:\.apps)?/((?:[^/=]+/)?[^/=]+)=(?
 // parseScale returns a scaling without its workload's name and namespace, and those as they were typed.
 func parseScale(value string) (scaling capacity.Scaling, name string, _ error) {
 	match := scalePattern.FindStringSubmatch(strings.ToLower(value))
-	if match != nil && slices.Contains([]string{"sts", "statefulset", "statefulsets"}, match[1]) {
-		scaling.Workload.Kind = snapshot.KindStatefulSet
-	} else if match != nil && targetKinds[match[1]] == snapshot.KindDeployment {
-		scaling.Workload.Kind = snapshot.KindDeployment
-	} else {
+	if match != nil {
+		scaling.Workload.Kind = targetKinds[match[1]]
+	}
+	if kind := scaling.Workload.Kind; kind != snapshot.KindDeployment && kind != snapshot.KindStatefulSet {
 		return scaling, "",
 			fmt.Errorf("--scale %q is not valid: use deploy/NAME=N, deploy/NAME=3x, sts/NAME=N or sts/NAME=3x", value)
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/podberth/podberth/internal/text"
@@ -13,12 +14,17 @@ func (a *app) connectionFlags() string {
 	return strings.Join(append([]string{""}, a.connectionWords()...), " ")
 }
 
-func (a *app) connectionWords() (flags []string) {
-	add := func(name, value string) {
-		if value != "" {
-			flags = append(flags, "--"+name+"="+text.Quote(value))
+// flagWords turns pairs of a name and a value into shell words, and leaves out the empty values.
+func flagWords(pairs ...string) (words []string) {
+	for pair := range slices.Chunk(pairs, 2) {
+		if pair[1] != "" {
+			words = append(words, "--"+pair[0]+"="+text.Quote(pair[1]))
 		}
 	}
+	return words
+}
+
+func (a *app) connectionWords() []string {
 	given := a.kubeFlags
 	kubeconfig, context := *given.KubeConfig, *given.Context
 	if absolute, err := filepath.Abs(kubeconfig); kubeconfig != "" && err == nil {
@@ -27,14 +33,10 @@ func (a *app) connectionWords() (flags []string) {
 	if raw, err := given.ToRawKubeConfigLoader().RawConfig(); context == "" && err == nil {
 		context = raw.CurrentContext
 	}
-	add("kubeconfig", kubeconfig)
-	add("context", context)
-	add("cluster", *given.ClusterName)
-	add("server", *given.APIServer)
-	add("user", *given.AuthInfoName)
-	add("as", *given.Impersonate)
+	flags := flagWords("kubeconfig", kubeconfig, "context", context, "cluster", *given.ClusterName,
+		"server", *given.APIServer, "user", *given.AuthInfoName, "as", *given.Impersonate)
 	for _, group := range *given.ImpersonateGroup {
-		add("as-group", group)
+		flags = append(flags, flagWords("as-group", group)...)
 	}
 	return flags
 }

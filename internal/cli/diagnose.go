@@ -70,7 +70,7 @@ was found but some evidence could not be read.`,
   # A CNI manifest, in CI
   podberth diagnose -f aws-node.yaml --fail-on=risk`,
 		Args: cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd, args) },
+		RunE: c.run,
 	}
 	c.evidence, c.fleet = addEvidenceFlags(app, cmd), addFleetFlags(app, cmd)
 	c.output = addOutputFlag(cmd, report.Markdown, report.HTML)

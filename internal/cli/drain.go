@@ -12,7 +12,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -315,7 +314,7 @@ func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
 	if outcome.DryRun = o.dryRun != "none"; outcome.DryRun {
 		return o.printDryRun(app, outcome)
 	}
-	if err := report.DrainProblems(app.ErrOut, errorTerminal(app), outcome.Problems); err != nil {
+	if err := report.DrainProblems(app.ErrOut, app.errorTerminal(), outcome.Problems); err != nil {
 		return err
 	}
 	if len(order.Nodes) > 0 {
@@ -334,21 +333,9 @@ func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
 	return conclude(ctx, outcome, cancel, o.then.command != "", err)
 }
 
-// errorTerminal describes stderr.
-func errorTerminal(app *app) report.Terminal {
-	file, isFile := app.ErrOut.(*os.File)
-	if !isFile || !isTerminal(file) {
-		return report.Terminal{}
-	}
-	terminal := report.Terminal{Width: report.DefaultWidth, Color: os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
-	if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
-		terminal.Width = width
-	}
-	return terminal
-}
-
 func (o *drainOptions) newLog(app *app) *report.DrainLog {
-	log := &report.DrainLog{Out: app.Out, Err: app.ErrOut, Width: errorTerminal(app).Width, Deletes: o.plan.Drain.DisableEviction}
+	log := &report.DrainLog{Out: app.Out, Err: app.ErrOut, Width: app.errorTerminal().Width,
+		Deletes: o.plan.Drain.DisableEviction}
 	if log.CordonsInTurn = o.plan.MaxUnavailable > 0; o.output.format.IsData() {
 		log.Out = app.progress()
 	}

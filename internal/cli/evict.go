@@ -15,6 +15,7 @@ import (
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	evictresult "github.com/podberth/podberth/internal/act/eviction/result"
 	"github.com/podberth/podberth/internal/report"
+	"github.com/podberth/podberth/internal/snapshot"
 )
 
 type evictOptions struct {
@@ -130,7 +131,7 @@ func parseDryRun(value string) (string, error) {
 func parsePodArgument(argument string) (namespace, name string, err error) {
 	parts := strings.Split(argument, "/")
 	name = parts[len(parts)-1]
-	isPod := len(parts) == 1 || len(parts) <= 3 && slices.Contains([]string{"pod", "pods", "po"}, strings.ToLower(parts[0]))
+	isPod := len(parts) == 1 || len(parts) <= 3 && targetKinds[strings.ToLower(parts[0])] == snapshot.KindPod
 	if len(parts) == 3 {
 		namespace = parts[1]
 		isPod = isPod && len(validation.IsDNS1123Label(namespace)) == 0

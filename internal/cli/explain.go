@@ -13,10 +13,7 @@ import (
 )
 
 func newExplainCommand(app *app) *cobra.Command {
-	var codes []string
-	for _, code := range slices.Concat(finding.FindingCodes(), finding.RiskCodes()) {
-		codes = append(codes, string(code))
-	}
+	codes := codeNames(slices.Concat(finding.FindingCodes(), finding.RiskCodes()))
 	return &cobra.Command{
 		Use:   "explain [CODE]",
 		Short: "Print what a finding or risk means, and how to fix it",

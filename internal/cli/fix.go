@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -72,12 +71,13 @@ shown, 2 could not run, 3 no cause was found but one cannot be ruled out.`,
 }
 
 // fixCodes returns every finding's code, since any may call for first aid, and the one risk that has a repair.
-func fixCodes() []string {
-	var codes []string
-	for _, code := range append(finding.FindingCodes(), finding.SurgeAbandoned) {
-		codes = append(codes, string(code))
+func fixCodes() []string { return codeNames(append(finding.FindingCodes(), finding.SurgeAbandoned)) }
+
+func codeNames(codes []finding.Code) (names []string) {
+	for _, code := range codes {
+		names = append(names, string(code))
 	}
-	return codes
+	return names
 }
 
 func (c *fixCommand) complete(args []string) (err error) {
@@ -131,7 +131,7 @@ func (c *fixCommand) run(ctx context.Context, args []string) error {
 	// Under -o json stdout holds one object, and whoever is asked must still see the plan.
 	out, mayApply := c.Out, len(plan.Steps) > 0 && !c.dryRun
 	if c.output.format.IsData() {
-		if out = c.progress(); mayApply && !c.yes && c.canAsk() {
+		if out = c.progress(); mayApply && !c.yes && isTerminal(c.In) {
 			out = c.ErrOut
 		}
 	}
@@ -142,7 +142,7 @@ func (c *fixCommand) run(ctx context.Context, args []string) error {
 	case len(plan.Steps) > 0 && c.dryRun:
 		fmt.Fprintln(out, "\nThis was a dry run, so nothing was changed.")
 	case !mayApply:
-	case !c.yes && !c.canAsk():
+	case !c.yes && !isTerminal(c.In):
 		fmt.Fprintln(c.ErrOut, "\npodberth: nothing was changed, "+
 			"because there is no terminal to ask for confirmation; pass --yes to apply the plan")
 	case !c.yes && !c.confirm(ctx, plan):
@@ -183,11 +183,6 @@ func (c *fixCommand) conclude(plan *fixresult.Report) error {
 		return exitWith(exitGap)
 	}
 	return nil
-}
-
-func (c *fixCommand) canAsk() bool {
-	in, isFile := c.In.(*os.File)
-	return isFile && isTerminal(in)
 }
 
 // confirm takes anything but a yes, Ctrl-C included, for a no.

@@ -54,7 +54,7 @@ podberth overwrites an earlier archive, but never any other file.`,
 
 func (c *snapshotCommand) run(ctx context.Context, path string) error {
 	toStdout := path == "-" || c.isStdout(path)
-	if out, ok := c.Out.(*os.File); ok && toStdout && isTerminal(out) {
+	if toStdout && isTerminal(c.Out) {
 		return errors.New("an archive is binary: name a file, or redirect standard output")
 	}
 	if !toStdout {

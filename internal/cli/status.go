@@ -68,8 +68,7 @@ needs to be installed in the cluster.`,
 
 // show prints a status unless it is the last one again. A terminal is redrawn, so there the ages count as a change too.
 func (o *statusOptions) show(app *app, status *result.Status) error {
-	file, isFile := app.Out.(*os.File)
-	redraws := o.watch && isFile && isTerminal(file) && !o.output.format.IsData() && os.Getenv("TERM") != "dumb"
+	redraws := o.watch && isTerminal(app.Out) && !o.output.format.IsData() && os.Getenv("TERM") != "dumb"
 	compared := *status
 	if !redraws {
 		compared.ObservedAt = time.Time{}

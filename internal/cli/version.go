@@ -46,8 +46,7 @@ func newVersionCommand(app *app) *cobra.Command {
 		Short: "Print podberth's version",
 		Example: `  podberth version
   podberth version -o json`,
-		Args:              cobra.NoArgs,
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Args: cobra.NoArgs,
 	}
 	output := addOutputFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
