@@ -81,7 +81,6 @@ func (r Registry) Output() (all Output) {
 	for _, p := range r {
 		all.Keys = append(all.Keys, p.Replies.Keys...)
 		all.PreambleKeys = append(all.PreambleKeys, p.Replies.PreambleKeys...)
-		all.Programs = append(all.Programs, p.Replies.Programs...)
 		all.Kinds = append(all.Kinds, p.Replies.Kinds...)
 		all.Failures = append(all.Failures, p.Replies.Failures...)
 	}

@@ -29,8 +29,8 @@ type Replies struct {
 type Output struct {
 	// Keys are the top-level keys that mark a document as a possible reply, and PreambleKeys may come before them.
 	Keys, PreambleKeys []string
-	// Programs are the first words of the commands, and Failures start what they print in place of a reply.
-	Programs, Failures []string
+	// Failures start what it prints in place of a reply.
+	Failures []string
 	// Kinds are the values that a reply may have under the key "kind".
 	Kinds []string
 }

@@ -48,8 +48,8 @@ var Provider = &cloud.Provider{
 		SaveAllPages: "Save it again without --max-items, --max-results or --no-paginate.",
 		Output: cloud.Output{
 			Keys:         append([]string{"nodegroup"}, listKeys...),
-			PreambleKeys: []string{"NextToken"}, Programs: []string{"aws ec2"},
-			Failures: []string{"Unable to locate credentials", "An error occurred (", "aws: [ERROR]"},
+			PreambleKeys: []string{"NextToken"},
+			Failures:     []string{"Unable to locate credentials", "An error occurred (", "aws: [ERROR]"},
 		},
 	},
 	Commands: commands,

@@ -92,13 +92,11 @@ type ec2Subnet struct {
 }
 
 func (row ec2Subnet) fact() (*snapshot.Subnet, error) {
-	subnet := &snapshot.Subnet{
+	free, err := cloud.FreeCount(row.ID, row.Available)
+	return &snapshot.Subnet{
 		ID: row.ID, Name: row.Tags.Keep("Name")["Name"], VPC: row.VPC, Zone: row.AvailabilityZone,
-		CIDR: row.CidrBlock.Masked(), Public: row.Public, Tags: row.Tags.Keep(keptTags...),
-	}
-	var err error
-	subnet.Available, err = cloud.FreeCount(row.ID, row.Available)
-	return subnet, err
+		CIDR: row.CidrBlock.Masked(), Available: free, Public: row.Public, Tags: row.Tags.Keep(keptTags...),
+	}, err
 }
 
 type ec2Interface struct {

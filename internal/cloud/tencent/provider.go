@@ -38,7 +38,6 @@ var Provider = &cloud.Provider{
 		Output: cloud.Output{
 			Keys:         append([]string{"Clusters", "Response", "Error"}, distinctKeys...),
 			PreambleKeys: []string{"TotalCount", "RequestId", "ClaimExpiredDuration"},
-			Programs:     []string{"tccli"},
 			Failures:     []string{"[TencentCloudSDKException]"},
 		},
 	},

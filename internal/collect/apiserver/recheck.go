@@ -7,6 +7,7 @@ import (
 	"time"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/podberth/podberth/internal/analysis/endpoints"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -124,7 +125,7 @@ func namespacesOf(keys []snapshot.Key) []string {
 
 // secondLook is what a reread of some Services shows.
 type secondLook struct {
-	wished   map[snapshot.Key]bool
+	wished   sets.Set[snapshot.Key]
 	services []*snapshot.Service
 	sets     []*snapshot.EndpointSet
 	// before holds every entry of the first look.
@@ -145,12 +146,9 @@ func serviceOf(set *snapshot.EndpointSet) snapshot.Key {
 }
 
 func compareLooks(first, second *snapshot.Snapshot, services []snapshot.Key) *secondLook {
-	look := &secondLook{wished: map[snapshot.Key]bool{}, before: map[entry]bool{}, disputed: map[snapshot.Key][]string{}}
-	for _, key := range services {
-		look.wished[key] = true
-	}
+	look := &secondLook{wished: sets.New(services...), before: map[entry]bool{}, disputed: map[snapshot.Key][]string{}}
 	for _, set := range first.EndpointSets {
-		if look.wished[serviceOf(set)] {
+		if look.wished.Has(serviceOf(set)) {
 			for _, endpoint := range set.Endpoints {
 				look.before[entry{serviceOf(set), endpoint}] = true
 			}
@@ -159,7 +157,7 @@ func compareLooks(first, second *snapshot.Snapshot, services []snapshot.Key) *se
 	type member struct{ service, pod snapshot.Key }
 	members := map[member]bool{}
 	for _, set := range second.EndpointSets {
-		if !look.wished[serviceOf(set)] {
+		if !look.wished.Has(serviceOf(set)) {
 			continue
 		}
 		look.sets = append(look.sets, set)
@@ -171,7 +169,7 @@ func compareLooks(first, second *snapshot.Snapshot, services []snapshot.Key) *se
 		}
 	}
 	for _, service := range second.Services {
-		if !look.wished[service.Key] {
+		if !look.wished.Has(service.Key) {
 			continue
 		}
 		look.services = append(look.services, service)
@@ -229,7 +227,9 @@ func (l *secondLook) apply(snap, second *snapshot.Snapshot) {
 		})
 	}
 	snap.Pods = pods
-	snap.Services = append(slices.DeleteFunc(slices.Clone(snap.Services), func(s *snapshot.Service) bool { return l.wished[s.Key] }), l.services...)
-	snap.EndpointSets = append(slices.DeleteFunc(slices.Clone(snap.EndpointSets), func(s *snapshot.EndpointSet) bool { return l.wished[serviceOf(s)] }), l.sets...)
+	snap.Services = append(slices.DeleteFunc(slices.Clone(snap.Services),
+		func(s *snapshot.Service) bool { return l.wished.Has(s.Key) }), l.services...)
+	snap.EndpointSets = append(slices.DeleteFunc(slices.Clone(snap.EndpointSets),
+		func(s *snapshot.EndpointSet) bool { return l.wished.Has(serviceOf(s)) }), l.sets...)
 	snap.Rechecked = append(snap.Rechecked, slices.SortedFunc(maps.Keys(l.wished), snapshot.Key.Compare)...)
 }

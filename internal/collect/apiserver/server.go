@@ -77,7 +77,7 @@ func (s server) candidatesFor(q query) (candidates []schema.GroupVersionResource
 		if resource.Kind != q.Kind || resource.Alias && s.groups == nil {
 			continue
 		}
-		for _, resource.Version = range s.versionsOf(query{Resource: resource}) {
+		for _, resource.Version = range s.versionsOf(resource) {
 			candidates = append(candidates, resource.GroupVersionResource)
 		}
 	}
@@ -86,17 +86,17 @@ func (s server) candidatesFor(q query) (candidates []schema.GroupVersionResource
 
 // versionsOf returns the versions to try for an optional resource, ours first. It returns none if the group is not
 // served, because RBAC would refuse a list of what does not exist, and that must not count as a gap.
-func (s server) versionsOf(q query) []string {
-	versions := []string{q.Version}
+func (s server) versionsOf(resource extract.Resource) []string {
+	versions := []string{resource.Version}
 	if s.groups == nil {
 		return versions
 	}
-	i := slices.IndexFunc(s.groups.Groups, func(group metav1.APIGroup) bool { return group.Name == q.Group })
+	i := slices.IndexFunc(s.groups.Groups, func(group metav1.APIGroup) bool { return group.Name == resource.Group })
 	if i < 0 {
 		return nil
 	}
 	for _, served := range s.groups.Groups[i].Versions {
-		if served.Version != q.Version {
+		if served.Version != resource.Version {
 			versions = append(versions, served.Version)
 		}
 	}

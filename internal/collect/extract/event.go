@@ -74,9 +74,7 @@ func keepsMessage(event *snapshot.Event, message string) bool {
 
 // warnedKinds are the kinds whose Warning Events are read.
 var warnedKinds = func() []snapshot.Kind {
-	kinds := []snapshot.Kind{
-		snapshot.KindPod, snapshot.KindService, snapshot.KindEndpoints, snapshot.KindConfigMap, "NodeClaim",
-	}
+	kinds := []snapshot.Kind{snapshot.KindPod, snapshot.KindService, snapshot.KindEndpoints, snapshot.KindConfigMap}
 	for _, resource := range customResources() {
 		kinds = append(kinds, resource.Kind)
 	}

@@ -30,7 +30,7 @@ func (d *document) noteKey(key string) {
 	case "metadata", "spec", "involvedObject", "eventTime", "endpoints", "data":
 		d.hasBody = true
 	default:
-		d.isReply = d.isReply || slices.Contains(replyKeys, key)
+		d.isReply = d.isReply || slices.Contains(cloudOutput.Keys, key)
 	}
 }
 

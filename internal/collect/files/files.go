@@ -175,14 +175,12 @@ func (e *faultError) where() string {
 	return fmt.Sprintf("line %d: %s", e.line, e.reason)
 }
 
-// replyKeys are the top-level keys by which the saved reply of a cloud is known.
-var replyKeys = clouds.Providers.Output().Keys
-
-var replyKinds = clouds.Providers.Output().Kinds
+// cloudOutput is how the saved replies of the clouds are known.
+var cloudOutput = clouds.Providers.Output()
 
 // objectKind returns "" for a kind that a cloud gives its replies, which are no Kubernetes objects.
 func objectKind(kind string) string {
-	if slices.Contains(replyKinds, kind) {
+	if slices.Contains(cloudOutput.Kinds, kind) {
 		return ""
 	}
 	return kind

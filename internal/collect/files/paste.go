@@ -50,7 +50,7 @@ func findStart(pattern *regexp.Regexp, head []byte) [][]byte {
 	for i, group := range match {
 		key := string(group)
 		isKey := pattern.SubexpNames()[i] == "key" && key != ""
-		if isKey && !slices.Contains(replyKeys, key) && !slices.Contains(replyPreamble, key) {
+		if isKey && !slices.Contains(cloudOutput.Keys, key) && !slices.Contains(cloudOutput.PreambleKeys, key) {
 			return nil
 		}
 	}

@@ -17,11 +17,11 @@ var (
 	clientWarning = regexp.MustCompile(`^[WIE]\d{4} [\d:.]+ +\d+ (warnings|memcache|request)\.go:`)
 
 	remarks = []string{"Warning: ", "Cluster info dumped to ", "No resources found", "%YAML "}
-	// toolErrors are what kubectl, aws and tccli print in place of output.
-	toolErrors = []string{
-		"Error from server", "error: the server", "error: You must be", "Unable to connect to the server", "The connection to the server",
-		"Unable to locate credentials", "An error occurred (", "aws: [ERROR]", "[TencentCloudSDKException]",
-	}
+	// toolErrors are what kubectl and the clouds' tools print in place of output.
+	toolErrors = append([]string{
+		"Error from server", "error: the server", "error: You must be", "Unable to connect to the server",
+		"The connection to the server",
+	}, cloudOutput.Failures...)
 )
 
 func startsWithAny(line string, prefixes []string) bool {

@@ -9,9 +9,6 @@ import (
 
 var yamlKey = regexp.MustCompile(`^ *(- +)?["']?([A-Za-z][\w.-]*)["']? *:(?:[ \t]+["']?([^\s"',#]*)|\s*$)`)
 
-// replyPreamble are the keys that may come before the one that marks a cloud's reply.
-var replyPreamble = []string{"NextToken", "TotalCount", "RequestId", "ClaimExpiredDuration"}
-
 func isCapital(key string) bool { return key[0] < 'a' }
 
 // startsYAML reports the first line of a document. Prose and logs have colons too, so capitals and dashes need a known key.
@@ -21,8 +18,8 @@ func startsYAML(line string) bool {
 	case match == nil, match[2] == "Error":
 		return false
 	case isCapital(match[2]):
-		return slices.Contains(replyPreamble, match[2]) ||
-			slices.Contains(replyKeys, match[2]) && slices.Contains([]string{"", "[]", "true", "false"}, match[3])
+		return slices.Contains(cloudOutput.PreambleKeys, match[2]) ||
+			slices.Contains(cloudOutput.Keys, match[2]) && slices.Contains([]string{"", "[]", "true", "false"}, match[3])
 	case match[1] != "":
 		return slices.Contains([]string{"apiVersion", "kind", "metadata", "addressType", "action"}, match[2])
 	}
@@ -105,7 +102,7 @@ func (d *yamlDocument) nextKey(line []byte) (key, value string, ok bool) {
 	}
 	key, value = match[2], match[3]
 	if len(d.keys) > 0 {
-		if d.keys[key] || isFrame(beginning) || d.isReply && slices.Contains(replyKeys, key) ||
+		if d.keys[key] || isFrame(beginning) || d.isReply && slices.Contains(cloudOutput.Keys, key) ||
 			d.startsCapital() != isCapital(key) {
 			return "", "", false
 		}

@@ -81,12 +81,9 @@ func (c *client) read(ctx context.Context, what action, parameters any) (*cloud.
 	return reply, nil
 }
 
-func instanceIDs(machines []*snapshot.Node) []string {
-	return cloud.Convert(machines[:min(len(machines), sampledMachines)], (*snapshot.Node).InstanceID)
-}
-
 func (c *client) Locate(ctx context.Context, machines []*snapshot.Node) ([]string, error) {
-	for instances := range slices.Chunk(instanceIDs(machines), maxFilterValues) {
+	sample := cloud.Convert(machines[:min(len(machines), sampledMachines)], (*snapshot.Node).InstanceID)
+	for instances := range slices.Chunk(sample, maxFilterValues) {
 		replies, err := c.list(ctx, vpc("DescribeNetworkInterfaces"), filter{"attachment.instance-id", instances})
 		if err != nil {
 			return nil, err

@@ -112,9 +112,6 @@ func kindNamed(name string) string {
 			return string(resource.Kind)
 		}
 	}
-	if strings.EqualFold(name, "NodeClaim") {
-		return "NodeClaim"
-	}
 	return strings.ToUpper(name[:1]) + name[1:]
 }
 
