@@ -102,10 +102,7 @@ func (a *announcer) appeared(found *analysis) (notices []notice) {
 }
 
 func (a *announcer) cleared(found *analysis) (notices []notice) {
-	holds := map[findingKey]bool{}
-	for _, key := range found.keys() {
-		holds[key] = true
-	}
+	holds := found.keys()
 	for key, entry := range a.open {
 		maps.DeleteFunc(entry.told, func(about snapshot.Ref, _ bool) bool { return isGone(found.snap, about) })
 		switch {

@@ -64,8 +64,6 @@ func (p *cloudPoller) read(ctx context.Context, cluster *snapshot.Snapshot) {
 	}
 }
 
-func (p *cloudPoller) addTo(snap *snapshot.Snapshot) { p.latest.AddTo(snap) }
-
 func (p *cloudPoller) state() cloudState {
 	// A cloud that only adds detail, and for which there are no credentials, must raise no alert.
 	isGivenUp := p.isWhole() && p.latest.Cloud.Provider == ""

@@ -51,7 +51,7 @@ func TestOnlyNewsOfTheCloudBringsAReadingForward(t *testing.T) {
 	if !m.hasCloudNews(fragmented) || m.hasCloudNews(analyse(t, "gke-failed-pod-ip-reused")) {
 		t.Error("a fragmented subnet is news of the cloud, and a stale endpoint is not")
 	}
-	if m.hasCloudNews(m.remember(fragmented)) {
+	if m.known = fragmented.keys(); m.hasCloudNews(fragmented) {
 		t.Error("a known finding is news again")
 	}
 }

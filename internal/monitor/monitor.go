@@ -130,6 +130,7 @@ func (m *Monitor) pass(running context.Context) {
 		m.withheld = nil
 		return
 	}
+	m.known = found.keys()
 	samples := measure(found)
 	if m.options.Evictions != nil {
 		samples.addEvictions(m.options.Evictions(), found.snap)
@@ -161,15 +162,14 @@ func (m *Monitor) analyse(ctx context.Context) (*analysis, error) {
 		found, err := m.diagnose(ctx, snap)
 		// The cluster has moved on since the cloud was read, so news that rests on the cloud is checked first.
 		if err != nil || !m.cloud.mayReread() || !m.hasCloudNews(found) {
-			return m.remember(found), err
+			return found, err
 		}
 	}
 	m.cloud.read(ctx, snap)
 	if snap, err = m.snapshot(ctx); err != nil {
 		return nil, err
 	}
-	found, err := m.diagnose(ctx, snap)
-	return m.remember(found), err
+	return m.diagnose(ctx, snap)
 }
 
 // snapshot fails without the nodes or the pods, since every figure rests on them.
@@ -188,7 +188,7 @@ func (m *Monitor) snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 }
 
 func (m *Monitor) diagnose(ctx context.Context, snap *snapshot.Snapshot) (*analysis, error) {
-	m.cloud.addTo(snap)
+	m.cloud.latest.AddTo(snap)
 	snap.Seal()
 	fetch := func(ctx context.Context, followUp snapshot.FollowUp) { m.cache.Fetch(ctx, snap, followUp) }
 	diagnosis, network, err := investigate.Run(ctx, snap, fetch, diagnose.Options{})
@@ -199,7 +199,7 @@ func (m *Monitor) diagnose(ctx context.Context, snap *snapshot.Snapshot) (*analy
 }
 
 func (m *Monitor) hasCloudNews(found *analysis) bool {
-	for _, key := range found.keys() {
+	for key := range found.keys() {
 		if !m.known[key] && (key.code == "" || restsOnCloud(key.code)) {
 			return true
 		}
@@ -208,24 +208,15 @@ func (m *Monitor) hasCloudNews(found *analysis) bool {
 }
 
 // keys names the findings and, with no code, the harm that has no cause yet.
-func (a *analysis) keys() (keys []findingKey) {
+func (a *analysis) keys() map[findingKey]bool {
+	keys := map[findingKey]bool{}
 	for i := range a.Findings {
-		keys = append(keys, keyOf(&a.Findings[i]))
+		keys[keyOf(&a.Findings[i])] = true
 	}
 	for _, undecided := range a.Undecided {
-		keys = append(keys, findingKey{subject: undecided.Subject})
+		keys[findingKey{subject: undecided.Subject}] = true
 	}
 	return keys
-}
-
-func (m *Monitor) remember(found *analysis) *analysis {
-	if found != nil {
-		m.known = map[findingKey]bool{}
-		for _, key := range found.keys() {
-			m.known[key] = true
-		}
-	}
-	return found
 }
 
 // logGaps logs each kind's gap when it opens, since a metric cannot say why.
