@@ -65,7 +65,7 @@ func TestCapacityMapAndDefrag(t *testing.T) {
 		{"capacity --demo --instance-type m5.large", 2, "--add-nodes"},
 		{"capacity --demo --set X=1", 2, "WARM_IP_TARGET"},
 
-		{"map --demo", 0, "BLOCKS SPOILED"},
+		{"map --demo", 0, "BLOCKS IT IS IN"},
 		{"map -f @aws-slash25-scattered --block 10.143.0.40", 0, "load balancer"},
 		{"map -f @aws-slash25-scattered --block 10.9.0.0/28", 2,
 			"pass --block with a CIDR inside subnet-0436f2e3b0244756e"},

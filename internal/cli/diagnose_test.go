@@ -168,3 +168,11 @@ func TestAPlanningCommandReadsTheSameEvidence(t *testing.T) {
 		}
 	}
 }
+
+func TestAPageNamesTheFilesOnceInACommand(t *testing.T) {
+	source := "-f " + incidents + "aws-prefix-fragmented"
+	_, page, _ := runDiagnose(t, "", strings.Fields(source+" -o html")...)
+	if !strings.Contains(page, source) || strings.Contains(page, source+" "+source) {
+		t.Errorf("got %q", regexp.MustCompile(`podberth defrag [^<]*`).FindAllString(page, -1))
+	}
+}

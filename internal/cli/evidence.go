@@ -51,7 +51,7 @@ func addEvidenceFlags(app *app, cmd *cobra.Command) *evidenceFlags {
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&e.files, "filename", "f", nil, "Read saved evidence at `PATH` instead of the cluster: a file, folder or archive, or - for stdin (repeatable)")
 	flags.BoolVar(&e.live, "live", false, "With -f, read the cluster too")
-	flags.BoolVar(&e.demo, "demo", false, "Read a built-in sample incident")
+	flags.BoolVar(&e.demo, "demo", false, "Read a built-in sample incident, and exit 0 whatever it shows")
 	flags.StringVar(&e.now, "now", "", "Use this `TIME` as the present, such as 2026-03-01T04:30:00Z "+
 		"(default: the server's clock, or the newest heartbeat in the files)")
 	flags.BoolVarP(&e.allNamespaces, "all-namespaces", "A", false, "Look at all namespaces, even with -n (the default without -n)")

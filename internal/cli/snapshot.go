@@ -73,7 +73,8 @@ func (c *snapshotCommand) run(ctx context.Context, path string) error {
 		return err
 	}
 	saved := report.NewSavedSnapshot(evidence.Snapshot)
-	saved.File, saved.ArchiveVersion, saved.Namespace, saved.Gaps = path, archive.Version, c.evidence.namespace(), diagnosis.Gaps
+	saved.File, saved.ArchiveVersion, saved.Namespace = path, archive.Version, c.evidence.namespace()
+	saved.Gaps = c.evidence.aim(evidence.Snapshot).gaps(diagnosis.Gaps)
 	summary := c.Out
 	if toStdout {
 		summary, err = c.ErrOut, archive.Encode(c.Out, evidence.Snapshot)

@@ -8,7 +8,7 @@ import (
 )
 
 // Aim holds the flags that point a program, or one of its subcommands, at the cluster or account that was read.
-// Each flag is one shell word, such as --context=prod.
+// Each flag is quoted for a shell, such as --context=prod or -f saved.
 type Aim map[string][]string
 
 // Command returns a command line in which each call of those programs ends with the flags that it lacks.
@@ -38,7 +38,7 @@ func (a Aim) missingFrom(words []*syntax.Word) (flags string) {
 	}
 	program := words[0].Lit()
 	for _, flag := range slices.Concat(a[program], a[program+" "+words[min(1, len(words)-1)].Lit()]) {
-		name, _, _ := strings.Cut(flag, "=")
+		name, _, _ := strings.Cut(strings.Replace(flag, " ", "=", 1), "=")
 		if !slices.ContainsFunc(words, func(word *syntax.Word) bool {
 			first, isPlain := word.Parts[0].(*syntax.Lit)
 			return isPlain && strings.HasPrefix(first.Value+"=", name+"=")

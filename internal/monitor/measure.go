@@ -216,9 +216,9 @@ func (s samples) addDrains(snap *snapshot.Snapshot) {
 	cluster := disruption.In(snap)
 	for _, node := range snap.Nodes {
 		if activities := cluster.Activities(node); len(activities) > 0 {
-			gravest := activities[0]
-			if s.add(drains, 1, string(gravest.State)); !gravest.Since.IsZero() {
-				s.raise(drainAge, snap.Age(gravest.Since), string(gravest.State))
+			mostSevere := activities[0]
+			if s.add(drains, 1, string(mostSevere.State)); !mostSevere.Since.IsZero() {
+				s.raise(drainAge, snap.Age(mostSevere.Since), string(mostSevere.State))
 			}
 		}
 	}

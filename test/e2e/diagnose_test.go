@@ -113,7 +113,7 @@ func TestDiagnoseIncident(t *testing.T) {
 			}
 		}
 		result := in.podberth(admin, "diagnose", "-l", "app=checkout").Expect(t, 2)
-		if !strings.Contains(result.Stderr, `matches "app=checkout" was not found in namespace default`) {
+		if !strings.Contains(result.Stderr, `labels "app=checkout" was not found in namespace default`) {
 			t.Errorf("a selector that matches nothing is no all-clear: %s", result)
 		}
 	})

@@ -407,6 +407,13 @@ func TestASnapshotKeepsTheCloud(t *testing.T) {
 	}
 }
 
+func TestAnUncountedSubnetIsNoRisk(t *testing.T) {
+	_, printed, _ := run(t, managed.AKS{Nodes: 2, Bits: 16}.Cluster().Without("usage.json"), "diagnose --details")
+	if strings.Contains(printed, "headroom-low") || !strings.Contains(printed, "Azure CNI") {
+		t.Errorf("got %s", printed)
+	}
+}
+
 // edited returns a cluster with some text of one of its files replaced.
 func edited(c managed.Cluster, file, old, replacement string) managed.Cluster {
 	c.Files = maps.Clone(c.Files)

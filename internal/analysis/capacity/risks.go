@@ -59,7 +59,7 @@ func (m *Model) usable(pool *cni.Pool) cni.Number {
 	if unbooked, lends := m.borrowable[pool.ID]; lends {
 		return cni.Known(unbooked)
 	}
-	if pool.Map != nil {
+	if pool.Map != nil && pool.Free.Known {
 		return cni.Known(pool.Free.Value + pool.Map.FreeReserved*pool.BlockSize)
 	}
 	return pool.Free

@@ -185,11 +185,20 @@ func (a *nodeAnalysis) podsKnownByEvents() []*snapshot.Pod {
 			pod.Node = cmp.Or(last.Host, assignedNode(events))
 			pod.Conditions = snapshot.Conditions{{Type: string(corev1.PodScheduled), Status: corev1.ConditionTrue}}
 			pods = append(pods, pod)
+		case newest.Reason == "FailedScheduling" && wasLeftOut(s, newest):
 		case newest.Reason == "FailedScheduling" || strings.HasSuffix(newest.Reason, "ScaleUp"):
 			pods = append(pods, pod)
 		}
 	}
 	return pods
+}
+
+// wasLeftOut reports the scheduler's refusal of a pod that a live reading of one object chose not to read. The pod may
+// be gone, or unable to use the object's nodes, so it counts only if the refusal itself is about IP addresses.
+func wasLeftOut(s *snapshot.Snapshot, event *snapshot.Event) bool {
+	isDenied := slices.ContainsFunc(s.Gaps, func(gap snapshot.Gap) bool { return gap.Kind == snapshot.KindPod })
+	refusal := symptoms.ParseRefusal(event.Message)
+	return s.Source.Context != "" && !isDenied && !event.Pasted && !refusal.TooManyPods && !refusal.LacksAddresses()
 }
 
 func assignedNode(events []*snapshot.Event) string {

@@ -41,7 +41,7 @@ func newView(nodes *nodeAnalysis, options Options) (*view, error) {
 		v.pods = s.PodsIn(v.Namespace)
 	case v.Target.Kind == snapshot.KindSelector:
 		if v.pods = v.podsOf(v.Target); len(v.pods) == 0 {
-			return nil, v.notFound(snapshot.KindPod, fmt.Sprintf("a pod that matches %q", v.Target.Name))
+			return nil, v.notFound(snapshot.KindPod, fmt.Sprintf("a pod with the labels %q", v.Target.Name))
 		}
 		// The pods are sorted by namespace. If they share one, the evidence need not cover the others.
 		if first, last := v.pods[0], v.pods[len(v.pods)-1]; first.Namespace == last.Namespace {

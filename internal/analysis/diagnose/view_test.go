@@ -148,3 +148,41 @@ func TestTheFingerprintIgnoresTimeButNotACause(t *testing.T) {
 		t.Error("a healthy cluster has the fingerprint of an incident")
 	}
 }
+
+func TestAWorkloadWhosePodsCannotBeCreatedIsNoAllClear(t *testing.T) {
+	i := load(t, "lookalike-publish-not-ready")
+	set := i.Workloads[slices.IndexFunc(i.Workloads, func(w *snapshot.Workload) bool {
+		return w.Kind == snapshot.KindStatefulSet
+	})]
+	set.Replicas = 5
+	if first := i.run(diagnose.Options{Target: set.Ref}).Checks[0]; first.Result != "unknown" {
+		t.Errorf("two missing pods give %+v", first)
+	}
+	i.Add(&snapshot.Event{
+		Meta: meta(snapshot.KindEvent, set.Namespace, "quota"), About: set.Ref, Warning: true,
+		Reason: "FailedCreate", Message: "exceeded quota", First: i.ObservedAt, Last: i.ObservedAt,
+	})
+	d := i.run(diagnose.Options{Target: set.Ref})
+	if !d.HasFailedCheck() || d.Checks[0].Detail != "it has 3 of the 5 pods that it wants: exceeded quota" {
+		t.Errorf("got %+v", d.Checks)
+	}
+}
+
+func TestAPodThatALiveReadingLeftOutIsNotBlamedOnANode(t *testing.T) {
+	for context, want := range map[string]bool{"": true, "live": false} {
+		i := load(t, "calico-node-crashloop")
+		i.Source.Context = context
+		i.forget(snapshot.KindEvent)
+		i.Coverage = slices.DeleteFunc(i.Coverage, func(l snapshot.Listing) bool { return l.Kind == snapshot.KindPod })
+		i.Add(&snapshot.Event{
+			Meta: meta(snapshot.KindEvent, "other", "e"), About: meta(snapshot.KindPod, "other", "gone").Ref, Warning: true,
+			Reason: "FailedScheduling", First: i.ObservedAt.Add(-5 * time.Minute), Last: i.ObservedAt,
+			Message: "0/2 nodes are available: 1 node(s) had untolerated taint {node.kubernetes.io/network-unavailable: }, " +
+				"1 node(s) didn't match Pod's node affinity/selector.",
+		})
+		d := i.run(diagnose.Options{Target: i.node("oak").Ref})
+		if got := slices.Contains(d.Findings[0].Affected, "Pod/other/gone"); got != want {
+			t.Errorf("with the context %q, the affected pods are %v", context, d.Findings[0].Affected)
+		}
+	}
+}

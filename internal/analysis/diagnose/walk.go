@@ -33,13 +33,16 @@ func (v *view) walk(d *Diagnosis) []cni.Check {
 		}
 		return i >= 0
 	}
-	fails(creation, finding.IPAMUnhealthy, "webhook")
+	isRefused := fails(creation, finding.IPAMUnhealthy, "webhook")
 	if v.Target.Kind == snapshot.KindNode {
 		checks = append(checks, v.nodeChecks()...)
 	} else {
 		live := slices.DeleteFunc(slices.Clone(v.pods), func(pod *snapshot.Pod) bool {
 			return v.Target.Kind != snapshot.KindPod && (pod.IsTerminal() || pod.IsDeleting())
 		})
+		if check, isShort := v.creationCheck(len(live)); isShort && !isRefused {
+			checks = append(checks, check)
+		}
 		checks = append(append(checks, v.schedulingCheck(live)), v.nodeChecks()...)
 		if len(live) > 0 {
 			checks = append(checks, v.addressCheck(live))
@@ -53,6 +56,34 @@ func (v *view) walk(d *Diagnosis) []cni.Check {
 	return checks
 }
 
+// creationCheck reports a workload that has fewer pods than it wants, because no check of its pods can show that.
+func (v *view) creationCheck(pods int) (_ cni.Check, isShort bool) {
+	s := v.snapshot
+	workload := s.Workload(v.Target.Kind, v.Target.Key)
+	if workload == nil || pods >= workload.Replicas || !s.Coverage.Covers(snapshot.KindPod, v.Namespace) {
+		return cni.Check{}, false
+	}
+	check := cni.Check{Topic: creation, Result: cni.Unknown}
+	check.Detail = fmt.Sprintf("it has %d of the %s that it wants", pods, text.Count(workload.Replicas, "pod"))
+	why := ""
+	if workload.CreateFailure.IsTrue() {
+		why = workload.CreateFailure.Message
+	}
+	for _, event := range s.EventsAbout(workload.Ref) {
+		if event.Reason == "FailedCreate" && isNews(s, event) {
+			why = event.Message
+		}
+	}
+	if why != "" {
+		check.Detail += ": " + text.Shorten(why, 200)
+	}
+	// A StatefulSet makes its pods one by one, so some may be missing without a fault.
+	if why != "" || pods == 0 {
+		check.Result = cni.Failed
+	}
+	return check, true
+}
+
 // nodeChecks merges the checks of the target's nodes, keeping the worst result of each.
 func (v *view) nodeChecks() []cni.Check {
 	// Whether a node has further addresses is nothing to a pod that has its own.
@@ -60,11 +91,23 @@ func (v *view) nodeChecks() []cni.Check {
 		return !slices.Contains([]cni.Topic{cni.NodeHealth, cni.AgentHealth, cni.NodeNetwork}, check.Topic)
 	}
 	var merged []cni.Check
+	nodes := map[cni.Topic]int{}
 	for _, c := range v.nodes.cases {
+		var checks []cni.Check
 		if v.waitsOn[c.Node.Name] {
-			merged = cni.MergeChecks(merged, c.Checks)
+			checks = c.Checks
 		} else if v.runsOn[c.Node.Name] {
-			merged = cni.MergeChecks(merged, slices.DeleteFunc(slices.Clone(c.Checks), isOfAddresses))
+			checks = slices.DeleteFunc(slices.Clone(c.Checks), isOfAddresses)
+		}
+		for _, check := range cni.MergeChecks(nil, checks) {
+			nodes[check.Topic]++
+		}
+		merged = cni.MergeChecks(merged, checks)
+	}
+	for i, check := range merged {
+		// One node's detail would read as if the others had not been checked.
+		if check.Result == cni.Passed && nodes[check.Topic] > 1 {
+			merged[i].Detail = fmt.Sprintf("passed on %d nodes", nodes[check.Topic])
 		}
 	}
 	return merged
@@ -142,7 +185,7 @@ func (v *view) endpointsCheck() cni.Check {
 	case v.Target.Kind == snapshot.KindService && !s.Coverage.Covers(snapshot.KindPod, v.Namespace):
 		return cni.Check{Topic: routing, Result: cni.Unknown, Detail: "some pods behind it were not read"}
 	case len(ready) == 0:
-		return cni.Check{Topic: routing, Result: cni.Passed, Detail: "no endpoint is ready, so none is stale"}
+		return cni.Check{Topic: routing, Result: cni.Passed, Detail: "no ready endpoint was found, so none is stale"}
 	}
 	return cni.Check{Topic: routing, Result: cni.Passed, Detail: fmt.Sprintf(
 		"%d ready, none stale; kube-proxy's rules and load balancers were not checked", len(ready))}

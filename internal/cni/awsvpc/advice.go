@@ -82,7 +82,7 @@ func (n *nodeState) pointENIConfigAt(subnet string) finding.Step {
 // subnetCode is addSubnet as HCL.
 func (a *allocator) subnetCode(subnet cloud.NewSubnet, nodes []*snapshot.Node) string {
 	create := cni.CloudTerraform(a.snapshot, aws.Provider)
-	if len(nodes) == 0 {
+	if len(nodes) == 0 || a.state(nodes[0]).ipv6 {
 		return create(subnet, nodes)
 	}
 	n, more := a.state(nodes[0]), ""

@@ -103,7 +103,8 @@ func CheckRange(c *cni.Evaluation, r Range) {
 				"It belongs to a second network, or to an old CNI configuration.", r.CIDRs[0])
 		c.Cite(f, RangeFull)
 		f.Advise(finding.Read("Find the configuration that names the range",
-			c.OnHost("sudo grep -r -e subnet -e range /etc/cni/net.d")+"; kubectl get network-attachment-definitions -A -o yaml"))
+			c.OnHost("sudo grep -rs -e subnet -e range "+cni.HostOf(c.Node).ConfigDir)+
+				"; kubectl get network-attachment-definitions -A -o yaml"))
 		return
 	}
 	// A few addresses are always changing hands, with no trace in the API.
@@ -150,7 +151,7 @@ func failRangeFull(c *cni.Evaluation, r Range) {
 		f.Advise(lowerMaxPods(c, r.Limit(), hostNetwork), releaseNode(c))
 	}
 	c.Cite(f, RangeFull)
-	f.Advise(c.Drain("To fit more pods, the node needs a larger podCIDR, and a podCIDR cannot be "+
+	f.Advise(c.Drain("To fit more pods, the node needs a larger podCIDR, and a podCIDR cannot be " +
 		"changed. First shorten the node CIDR mask yourself. Then drain the node with this command, and register it again"))
 }
 

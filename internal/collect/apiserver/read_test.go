@@ -150,7 +150,7 @@ func TestRestrictedUserGetsTheirNamespaceAndTheGaps(t *testing.T) {
 		t.Errorf("got %d pods and coverage %+v", len(snap.Pods), snap.Coverage)
 	}
 	want := snapshot.Gap{
-		Kind: snapshot.KindPod, Summary: "Not allowed to list pods; read only in " + home + ".",
+		Kind: snapshot.KindPod, Summary: "Not allowed to list pods; they were read only in " + home + ".",
 		Remedy: `Grant "list" on pods in a ClusterRole.`, Command: "kubectl auth can-i list pods -A", MayHideCause: true,
 	}
 	if got := gapOf(snap, snapshot.KindPod); got != want {

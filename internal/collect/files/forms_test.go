@@ -251,7 +251,7 @@ func TestUnrelatedFilesAreSkippedWithANote(t *testing.T) {
 
 func TestEveryBrokenFileIsNamedWithItsCause(t *testing.T) {
 	mixed := folder{"evidence.txt": sampleYAML, "pods.json": "", "dump.tar.zst": "(\xb5/\xfd\x00\x00\x00"}
-	wants := []string{"pods.json: it is empty", "dump.tar.zst: it is not UTF-8 text"}
+	wants := []string{"pods.json: it is empty"}
 	for _, letter := range "abcdefghijklmno" {
 		name := string(letter) + ".yaml"
 		mixed[name] = "Error from server (Forbidden): nodes is forbidden\n"
@@ -262,6 +262,10 @@ func TestEveryBrokenFileIsNamedWithItsCause(t *testing.T) {
 		if !strings.Contains(got.notes, want) {
 			t.Errorf("no %q in:\n%s", want, got.notes)
 		}
+	}
+	if len(got.Gaps) != 1 || !got.Gaps[0].MayHideCause ||
+		!strings.Contains(got.Gaps[0].Summary, "dump.tar.zst: it is not UTF-8 text") {
+		t.Errorf("a packed file that was not read may hide a cause, but the gaps are %+v", got.Gaps)
 	}
 }
 

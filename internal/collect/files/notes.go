@@ -137,6 +137,9 @@ func (l *inputLog) report() ([]string, error) {
 			switch {
 			case !f.understood && f.isUnrelated():
 				unrelated = append(unrelated, f)
+			case !f.understood && f.problem == notText:
+				// It is named like evidence, and what it holds is unknown.
+				l.broken = append(l.broken, errors.New(f.name+": "+notText))
 			case !f.understood:
 				damaged = append(damaged, f.skippedNote())
 			case f.failure != "":

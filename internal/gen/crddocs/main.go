@@ -23,7 +23,7 @@ const heading = `<!-- Generated from api/crds by go generate ./... Do not edit. 
 
 func main() {
 	if len(os.Args) != 2 {
-		log.Fatal("usage: reference PAGE.md")
+		log.Fatal("usage: crddocs PAGE.md")
 	}
 	manifests, err := install.Manifests()
 	if err != nil {

@@ -21,7 +21,7 @@ type overlay map[string]json.RawMessage
 
 func main() {
 	if len(os.Args) != 3 {
-		log.Fatal("usage: describe SCHEMA.yaml CRD-DIRECTORY")
+		log.Fatal("usage: crdschema SCHEMA.yaml CRD-DIRECTORY")
 	}
 	var schema struct {
 		Files map[string]overlay `json:"files"`
