@@ -305,7 +305,8 @@ func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
 	}
 	evidence := wholeCluster(request)
 	outcome, err := preflight.Check(ctx, target, order, preflight.Options{
-		Evidence: evidence, ChunkSize: o.chunkSize, AskServer: o.dryRun == "server", ConnectionFlags: app.connectionFlags(),
+		Evidence: evidence, ChunkSize: o.chunkSize, DryRun: o.dryRun != "none", AskServer: o.dryRun == "server",
+		ConnectionFlags: app.connectionFlags(),
 	})
 	if ctx.Err() != nil {
 		return notReached(errors.New("interrupted during the checks, before anything was changed"))

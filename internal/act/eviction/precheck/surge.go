@@ -93,9 +93,6 @@ func (c Checker) checkPlacement(object *corev1.Pod) []Problem {
 			owner := facts.Owner(pod).Subject()
 			const format = "a surge of %s would wait forever: while the old pod runs, its %s on %s rules out every node"
 			remedy := "add a node that this rule allows, or relax the rule"
-			if !c.IsAlone {
-				remedy += ", or accept an outage with --allow-downtime"
-			}
 			problem := Problem{Blocks, fmt.Sprintf(format, owner, r.name, r.key), remedy}
 			if perNode && c.MayAddNode {
 				problem.Severity = Warns

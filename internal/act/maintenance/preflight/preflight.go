@@ -35,6 +35,8 @@ const evidenceLimit = 30 * time.Second
 type Options struct {
 	Evidence  cluster.Evidence
 	ChunkSize int64
+	// DryRun also checks surges and responders, which takes more requests and rights than a drain needs.
+	DryRun bool
 	// AskServer also sends the cordons and evictions as dry runs, which admission webhooks see.
 	AskServer bool
 	// ConnectionFlags end a printed command that changes a workload.
@@ -52,8 +54,10 @@ type checker struct {
 	// controller is the one that will do the drain, whose API is store.InProcess if the command does.
 	controller store.Controller
 	// surging are the pods whose replacement will come first.
-	surging  []*plan.Pod
-	problems []result.Problem
+	surging []*plan.Pod
+	// requested are the pods whose responders, if they have any, will be asked.
+	requested []plan.Decision
+	problems  []result.Problem
 }
 
 // Check returns the problems of an order, and what would become of each pod.
@@ -83,6 +87,9 @@ func Check(ctx context.Context, target *cluster.Cluster, order plan.Order, optio
 		c.checkHandovers(ctx)
 		c.checkWebhooks()
 		c.checkRoom()
+	}
+	if c.DryRun {
+		c.checkResponders(ctx)
 	}
 	rank := []result.Severity{result.Refuses, result.Blocks, result.Warns}
 	slices.SortStableFunc(c.problems, func(a, b result.Problem) int {

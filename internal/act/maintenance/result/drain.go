@@ -79,6 +79,7 @@ const (
 	LastReplica      Code = "last-replica"
 	DoNotDisrupt     Code = "do-not-disrupt"
 	Responders       Code = "responders"
+	SurgeBlocked     Code = "surge-blocked"
 	ToleratesCordon  Code = "tolerates-cordon"
 	NoRoom           Code = "no-room"
 	NoAddresses      Code = "no-addresses"
