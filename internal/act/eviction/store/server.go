@@ -57,7 +57,11 @@ func (s *Server) Start(ctx context.Context) error {
 	if err := s.requests.start(ctx, ""); err != nil {
 		return err
 	}
-	return s.evictions.start(ctx, "")
+	err := s.evictions.start(ctx, "")
+	if err != nil {
+		s.requests.cache.Swap(nil).Stop()
+	}
+	return err
 }
 
 // StartAsResponder caches only the evictions in which one responder takes part.
