@@ -29,6 +29,8 @@ func EvictionResult(w io.Writer, terminal Terminal, result evictresult.Eviction)
 	mark, tone, verb := "✗", Bad, "not evicted"
 	if result.Reached {
 		mark, tone, verb = "✓", Good, strings.ToLower(string(result.Outcome))
+	} else if result.Terminating {
+		verb = "still terminating"
 	}
 	subject := text.Clean(fmt.Sprintf("%s Pod/%s/%s %s", mark, result.Namespace, result.Pod, verb))
 	fmt.Fprintf(w, "%s  %s\n", terminal.Paint(tone, subject), text.Clean(result.Message))

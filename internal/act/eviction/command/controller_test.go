@@ -62,7 +62,8 @@ func controllerFlows(stored store.API) map[string]func(*testing.T, *scene) {
 		"has two requesters": func(t *testing.T, s *scene) {
 			s.pod("db")
 			s.Create(t, lab.MinAvailable(s.ns, "db", 1))
-			expectOutput(t, s.evict("db", "--wait=false", "--requester=example.com/upgrade").Expect(t, 0), "kubectl get "+stored.Requests().GroupResource().String())
+			expectOutput(t, s.evict("db", "--wait=false", "--requester=example.com/upgrade").Expect(t, 0),
+				"kubectl get "+stored.Requests().GroupResource().String(), " -w --", "--context=lab")
 			following := s.evict("db").Start(t)
 			awaitLine(t, following, "Blocked by PodDisruptionBudget db")
 			expectOutput(t, s.evict("db", "--withdraw").Expect(t, 0), "requested by example.com/upgrade")

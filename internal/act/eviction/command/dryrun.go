@@ -144,6 +144,9 @@ func (f *forecast) foreseeEviction(ctx context.Context) {
 		f.needs(ctx, "the eviction", evictPods)
 	}
 	budgets := f.checker.Budgets(ctx, f.pod, f.surges)
+	if len(budgets) > 0 && budgets[0].Severity == result.Blocks && !f.surges && f.surgeWouldOpenBudget(ctx) {
+		budgets[0].Remedy = "pass --surge to start the replacement first, or " + budgets[0].Remedy
+	}
 	if f.AskServer {
 		f.askServer(ctx, budgets)
 	} else {

@@ -17,6 +17,7 @@ import (
 	"github.com/podberth/podberth/internal/act/maintenance/plan"
 	"github.com/podberth/podberth/internal/analysis/packing"
 	"github.com/podberth/podberth/internal/karpenter"
+	"github.com/podberth/podberth/internal/kube/podutil"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -55,6 +56,17 @@ func (f *forecast) foreseeSurge(ctx context.Context) {
 	default:
 		f.step(api.SurgeResponder, "Would decline: the pod cannot surge because %s.", found.Reason)
 	}
+}
+
+// surgeWouldOpenBudget reports that the pod can surge, and that its budget would then let it go.
+func (f *forecast) surgeWouldOpenBudget(ctx context.Context) bool {
+	request := f.request
+	request.Surge = true
+	if _, refusal := f.client.IfFiled(request, f.pod); refusal != "" || !podutil.IsReady(f.pod) {
+		return false
+	}
+	facts, err := surge.Gather(ctx, f.pods.Kube, f.pod)
+	return err == nil && surge.Check(facts) == nil && len(f.checker.Budgets(ctx, f.pod, true)) == 0
 }
 
 // unread notes a read that the surge makes too. A controller makes it with its own rights.
@@ -99,7 +111,8 @@ func (f *forecast) foreseeRoom(ctx context.Context) {
 	checker.MayAddNode = snap.Runs(snapshot.Autoscaler) || home != nil && home.Labels[karpenter.PoolLabel] != ""
 	f.waits(doubts(checker.Surge(ctx, f.pod))...)
 	if err != nil {
-		f.unknown("run podberth diagnose", "the cluster could not be read, so the replacement may not fit: %v", err)
+		f.unknown("run podberth diagnose"+f.ConnectionFlags,
+			"the cluster could not be read, so the replacement may not fit: %v", err)
 		return
 	} else if !packing.SeesRoom(snap) {
 		f.unknown("ask for the right to list all nodes and pods",
@@ -110,14 +123,16 @@ func (f *forecast) foreseeRoom(ctx context.Context) {
 	room := plan.ForecastRoom(snap, []*plan.Pod{pod}, nil, checker.IsLeaving)
 	switch lack, isUnplaced := room.Unplaced[pod.Pod]; {
 	case isUnplaced && checker.MayAddNode:
-		f.unknown("run podberth capacity", "the replacement would find %s, unless the autoscaler adds a node", lack)
+		f.unknown("run podberth capacity"+f.ConnectionFlags,
+			"the replacement would find %s, unless the autoscaler adds a node", lack)
 	case isUnplaced:
 		f.waits(precheck.Problem{
 			Severity: result.Blocks, Summary: "the replacement would find " + lack.String(),
 			Remedy: "add a node or make room; podberth capacity shows what runs out",
 		})
 	case room.IsUnproven:
-		f.unknown("run podberth capacity", "another node has room, but it may have no free IP address")
+		f.unknown("run podberth capacity"+f.ConnectionFlags,
+			"another node has room, but it may have no free IP address")
 	case home != nil && !home.Unschedulable:
 		f.warn(text.Command("kubectl cordon %s", home.Name)+f.ConnectionFlags,
 			"node %s is not cordoned, and the surge fails if the replacement keeps landing there", home.Name)

@@ -89,10 +89,21 @@ var dryFlows = map[string]func(*testing.T, *scene){
 		s.budget("second", "db", 0)
 		s.agree(s.Identity, 1, s.ns+"/second", "db", "--timeout=3s")
 	},
+	"offers a surge for a single replica": func(t *testing.T, s *scene) {
+		pod := s.cornered()
+		s.budget("web", "web", 1)
+		for _, mode := range []string{"--dry-run=client", "--dry-run=server"} {
+			expectOutput(t, s.dryRun(s.Identity, 1, pod.Name, mode), "remedy pass --surge", ", or set minAvailable")
+		}
+		s.pod("db")
+		s.budget("db", "db", 1)
+		expectOutput(t, s.dryRun(s.Identity, 1, "db"), "remedy set minAvailable")
+	},
 	"a surge does not open every budget": func(t *testing.T, s *scene) {
 		pod := s.cornered()
 		s.budget("web", "web", 2)
 		s.addNode()
+		expectOutput(t, s.dryRun(s.Identity, 1, pod.Name), "remedy set minAvailable")
 		s.agree(s.Identity, 1, "even with the replacement", pod.Name, "--surge", "--handover-delay=0", "--timeout=5s")
 	},
 	"a surge needs a node": func(t *testing.T, s *scene) {

@@ -35,7 +35,7 @@ func (r *run) foreseeWithdrawal(
 	if err != nil {
 		return result.Eviction{}, err
 	} else if pod.DeletionTimestamp != nil {
-		return r.endWithdrawal(false, summary, alreadyEvicted), nil
+		return r.endWithdrawal(false, summary, stillTerminating(r.pod)), nil
 	}
 	obstacle, err := r.foreseeRollBack(ctx, pod)
 	switch {

@@ -44,7 +44,7 @@ type Options struct {
 	Wait           bool
 	// HandoverDelay is nil for the default.
 	HandoverDelay *metav1.Duration
-	// ConnectionFlags end the commands that a warning prints.
+	// ConnectionFlags end each printed command, so that it goes to the same cluster.
 	ConnectionFlags string
 	// Timeout is unlimited when zero.
 	Timeout time.Duration
@@ -131,9 +131,10 @@ func Evict(ctx context.Context, options Options) (result.Eviction, error) {
 	r.report.Backend = new(string(r.client.API()))
 	if !options.Wait && r.client.API() == store.InProcess {
 		return result.Eviction{},
-			errors.New(strings.TrimSpace(
-				"--wait=false needs a controller, and no podberth controller is handling evictions: " +
-					"leave the flag out, or run 'podberth install' and 'podberth controller'\n" + r.client.Note()))
+			errors.New(strings.TrimSpace(fmt.Sprintf(
+				"--wait=false needs a controller, and no podberth controller is handling evictions: "+
+					"leave the flag out, or run 'podberth install%s' and 'podberth controller%[1]s'\n%s",
+				r.ConnectionFlags, r.client.Note())))
 	}
 	if note := r.client.Note(); note != "" {
 		r.note(note + " This command does the work itself.")
@@ -198,8 +199,12 @@ func (r *run) follow(ctx context.Context) (result.Outcome, string) {
 	defer ticker.Stop()
 	heard := map[string]bool{}
 	for filedAt, ticks := r.Clock.Now(), 0; ctx.Err() == nil; {
-		progress := r.client.Progress(r.request)
+		// Progress is read first, so that no last word from before it is missed.
+		progress := r.aim(r.client.Progress(r.request))
 		for _, last := range r.client.LastWords(r.request.Target) {
+			if last.Responder == progress.Responder {
+				progress = eviction.Progress{State: eviction.Running} // it finished between the two reads
+			}
 			if r.Wait && !heard[last.Responder] {
 				heard[last.Responder] = true
 				r.say(last)
@@ -217,15 +222,10 @@ func (r *run) follow(ctx context.Context) (result.Outcome, string) {
 			}
 		}
 	}
-	reason := "Interrupted."
 	if cutShort(ctx) == result.TimedOut {
-		reason = fmt.Sprintf("Timed out after %s.", r.Timeout)
+		return result.TimedOut, fmt.Sprintf("Timed out after %s.", r.Timeout)
 	}
-	if r.last.Responder != "" {
-		reason += fmt.Sprintf(" The last message from %s was: %s.",
-			r.last.Responder, strings.TrimSuffix(r.last.Message, "."))
-	}
-	return cutShort(ctx), reason
+	return result.Interrupted, "Interrupted."
 }
 
 const goneMessage = "The pod is gone."
@@ -251,8 +251,8 @@ func (r *run) judge(ctx context.Context, progress eviction.Progress, waited time
 		return result.Held, progress.Message
 	case progress.State != eviction.Pending && !r.Wait:
 		return result.Requested,
-			fmt.Sprintf("The controller has the request. Follow it with: kubectl get %s %s -n %s -w",
-				r.client.API().Requests().GroupResource(), r.request.Name(), r.Namespace)
+			fmt.Sprintf("The controller has the request. Follow it with: kubectl get %s %s -n %s -w%s",
+				r.client.API().Requests().GroupResource(), r.request.Name(), r.Namespace, r.ConnectionFlags)
 	}
 	r.say(progress)
 	return "", ""

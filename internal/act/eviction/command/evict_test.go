@@ -105,6 +105,15 @@ var commandFlows = map[string]func(*testing.T, *scene){
 		s.Create(t, lab.MinAvailable(s.ns, "db", 1))
 		expectOutput(t, s.evict("db", "--timeout=10s").Expect(t, 1), "Timed out", "withdrawn", "The pod stays.")
 	},
+	"times out on a finalizer": func(t *testing.T, s *scene) {
+		s.pod("db")
+		pod := &s.Pods(t, s.ns, "db")[0]
+		s.Update(t, pod, func() { pod.Finalizers = []string{"example.com/keep"} })
+		for _, flag := range []string{"--timeout=10s", "--withdraw"} {
+			expectOutput(t, s.evict("db", flag).Expect(t, 1), "/db still terminating  ",
+				"The eviction was accepted, and the pod is still terminating. It has the finalizer example.com/keep.")
+		}
+	},
 	"is refused": func(t *testing.T, s *scene) {
 		s.Create(t, lab.DaemonSet(s.ns, "agent", lab.OnNodes("scene", s.ns)))
 		name := s.ReadyPods(t, s.ns, "agent", 1)[0].Name
@@ -147,7 +156,8 @@ var commandFlows = map[string]func(*testing.T, *scene){
 	"asks for a cordon where the replacement keeps coming back": func(t *testing.T, s *scene) {
 		s.Create(t, lab.Deployment(s.ns, "web", 1, lab.OnNodes("scene", s.ns)))
 		pod := s.ReadyPods(t, s.ns, "web", 1)[0]
-		expectOutput(t, s.editor().Podberth("evict", pod.Name, "--surge").Expect(t, 1), "kubectl cordon "+s.node.Name, "The pod stays.")
+		expectOutput(t, s.editor().Podberth("evict", pod.Name, "--surge").Expect(t, 1),
+			"kubectl cordon "+s.node.Name+" --", "--context=lab'.", "The pod stays.")
 		s.awaitOnly(pod)
 	},
 	"reads only what the pod needs": func(t *testing.T, s *scene) {
@@ -200,8 +210,13 @@ func TestEvictWithNothingInstalled(t *testing.T) {
 	runFlows(t, lab.Start(t, lab.Options{}), commandFlows, map[string]func(*testing.T, *scene){
 		"cannot return early": func(t *testing.T, s *scene) {
 			s.pod("web")
-			expectOutput(t, s.evict("web", "--wait=false").Expect(t, 2), "needs a controller")
+			expectOutput(t, s.evict("web", "--wait=false").Expect(t, 2), "needs a controller", "--context=lab'")
 			s.ReadyPods(t, s.ns, "web", 1)
+		},
+		"ends the server's refusal with a full stop": func(t *testing.T, s *scene) {
+			s.pod("web")
+			expectOutput(t, s.userWith("view").Podberth("evict", "web").Expect(t, 1),
+				"/web not evicted  ", ". The request is withdrawn. The pod stays.")
 		},
 		"holds what it cannot serve": func(t *testing.T, s *scene) {
 			s.pod("db", lab.Annotated(api.RespondersAnnotation, "example.com/migrate=10000"))

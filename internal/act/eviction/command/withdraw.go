@@ -16,11 +16,8 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-const (
-	alreadyEvicted     = "The pod was already evicted, and is still Terminating."
-	staysUnlessEvicted = "The pod stays, unless another podberth command is still evicting it. " +
-		"If one is, stop it with Ctrl-C."
-)
+const staysUnlessEvicted = "The pod stays, unless another podberth command is still evicting it. " +
+	"If one is, stop it with Ctrl-C."
 
 // Withdraw takes back the requester's request, and undoes what was done for the pod unless others
 // still want it evicted. It needs no controller, so it looks in every backend that is served.
@@ -113,7 +110,7 @@ func (r *run) rollBack(ctx context.Context) (waiting string, err error) {
 		eviction.StopRollBack(ctx, r.pods.Kube, r.request.Target)
 	}
 	if wait.Interrupted(err) && waiting != "" {
-		return waiting + " " + r.unfinished(), nil
+		return withFullStop(waiting) + " " + r.unfinished(), nil
 	}
 	return "", err
 }
@@ -122,13 +119,17 @@ func (r *run) rollBack(ctx context.Context) (waiting string, err error) {
 func (r *run) giveUp(ctx context.Context, outcome result.Outcome, reason string) result.Eviction {
 	ctx, cancel := context.WithTimeout(ctx, cleanUpTimeout)
 	defer cancel()
+	reason, lastMessage := withFullStop(reason), ""
+	if (outcome == result.TimedOut || outcome == result.Interrupted) && r.last.Responder != "" {
+		lastMessage = fmt.Sprintf(" The last message from %s was: %s", r.last.Responder, withFullStop(r.last.Message))
+	}
 	withdraw := r.client.Withdraw
 	if outcome == result.NotPickedUp {
 		withdraw = r.client.Delete
 	}
 	if err := withdraw(ctx, r.request); err != nil {
 		return r.end(outcome, "%s The request could not be withdrawn (%v). Withdraw it with: %s",
-			reason, err, r.withdrawCommand())
+			reason+lastMessage, err, r.withdrawCommand())
 	}
 	if !r.orphaned {
 		r.awaitAcknowledgement(ctx, pickUpTimeout)
@@ -141,7 +142,10 @@ func (r *run) giveUp(ctx context.Context, outcome result.Outcome, reason string)
 		r.awaitRollback(ctx)
 	}
 	podState, _ := r.describePod(ctx)
-	if len(others) > 0 {
+	if r.report.Terminating {
+		return r.end(outcome, "%s %s The request is withdrawn, but that cannot keep the pod.", reason, podState)
+	}
+	if reason += lastMessage; len(others) > 0 {
 		podState = stillWanted(others)
 	}
 	if outcome != result.Withdrawn {
@@ -194,7 +198,8 @@ func (r *run) describePod(ctx context.Context) (message string, intact bool) {
 	case !found:
 		return goneMessage, false
 	case pod.DeletionTimestamp != nil:
-		return alreadyEvicted, false
+		r.report.Terminating = true
+		return stillTerminating(pod.Pod), false
 	case !pod.Record.IsEmpty():
 		return r.unfinished(), false
 	}
@@ -209,7 +214,8 @@ func (r *run) unfinished() string {
 }
 
 func (r *run) withdrawCommand() string {
-	return text.Command("podberth evict %s -n %s --requester %s --withdraw", r.Pod, r.Namespace, r.Requester)
+	return text.Command("podberth evict %s -n %s --requester %s --withdraw", r.Pod, r.Namespace, r.Requester) +
+		r.ConnectionFlags
 }
 
 func stillWanted(requesters []string) string {

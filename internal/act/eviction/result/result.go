@@ -35,6 +35,8 @@ type Eviction struct {
 	Reached bool    `json:"reached"`
 	Message string  `json:"message"`
 	Updates []Entry `json:"updates"`
+	// Terminating says that the pod was being deleted, but was not gone, when the command ended.
+	Terminating bool `json:"-"`
 	// DryRun means that nothing was done: Outcome and Reached are what the real run would give.
 	DryRun bool `json:"dryRun"`
 	// Steps and Problems are what a dry run foresees. The steps are in order.
