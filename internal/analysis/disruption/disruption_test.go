@@ -164,6 +164,29 @@ func TestDoNotDisrupt(t *testing.T) {
 	}
 }
 
+func TestDoNotDisruptCountsFromThePodsStart(t *testing.T) {
+	for name, test := range map[string]struct {
+		span    string
+		phase   corev1.PodPhase
+		started time.Time
+		want    bool
+	}{
+		"started late":              {"30m", corev1.PodRunning, now.Add(-time.Minute), true},
+		"started long ago":          {"30m", corev1.PodRunning, now.Add(-30 * time.Minute), false},
+		"started, and pulling":      {"30m", corev1.PodPending, now.Add(-40 * time.Minute), false},
+		"not started":               {"30m", corev1.PodPending, time.Time{}, true},
+		"not started, no duration":  {"0s", corev1.PodPending, time.Time{}, false},
+		"archive without the field": {"30m", corev1.PodRunning, time.Time{}, false},
+	} {
+		pod := webPod("web-1", "abc")
+		pod.Created, pod.Started, pod.Phase = now.Add(-time.Hour), test.started, test.phase
+		pod.Annotations = snapshot.Labels{"karpenter.sh/do-not-disrupt": test.span}
+		if got := cluster(pod).DoNotDisrupt(pod); (got != "") != test.want {
+			t.Errorf("%s: got %q", name, got)
+		}
+	}
+}
+
 func encoded[T any](t *testing.T, value T) string {
 	t.Helper()
 	data, err := json.Marshal(value)

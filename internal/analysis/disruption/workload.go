@@ -1,6 +1,7 @@
 package disruption
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -130,6 +131,15 @@ func DoNotRemove(node *snapshot.Node) string {
 	return ""
 }
 
+// ranFor is the time that Karpenter compares with a do-not-disrupt duration. It counts from status.startTime, and
+// protects a pod that has none yet. A running pod always has one, so there its creation stands in for a lost field.
+func (c *Cluster) ranFor(pod *snapshot.Pod) time.Duration {
+	if pod.Started.IsZero() && pod.Phase != corev1.PodRunning {
+		return 0
+	}
+	return c.snap.Age(cmp.Or(pod.Started, pod.Created))
+}
+
 // DoNotDisrupt returns the annotation or label, as key=value, by which a pod asks not to be evicted, or "".
 // Neither the API server nor kubectl honours any of them.
 func (c *Cluster) DoNotDisrupt(pod *snapshot.Pod) string {
@@ -137,8 +147,7 @@ func (c *Cluster) DoNotDisrupt(pod *snapshot.Pod) string {
 		return ""
 	}
 	const karpenter = "karpenter.sh/do-not-disrupt"
-	// Karpenter also takes a duration, counted from the pod's start.
-	if span, err := time.ParseDuration(pod.Annotations[karpenter]); err == nil && c.snap.Age(pod.Created) < span {
+	if span, err := time.ParseDuration(pod.Annotations[karpenter]); err == nil && span > 0 && c.ranFor(pod) < span {
 		return karpenter + "=" + pod.Annotations[karpenter]
 	}
 	for _, marker := range []struct {
