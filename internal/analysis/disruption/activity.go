@@ -132,14 +132,16 @@ func (c *Cluster) ownActivities(node *snapshot.Node) []Activity {
 	return found
 }
 
-// IsDrivenByCommand reports a maintenance on one of whose nodes a command has a live claim.
+// IsDrivenByCommand reports a maintenance on one of whose nodes a command has a live claim, to drain or for --then.
 func (c *Cluster) IsDrivenByCommand(hold *Hold) bool {
 	if c.attended == nil {
 		c.attended = map[string]bool{}
 		for _, node := range c.snap.Nodes {
-			if claim, claimed := ClaimOf(node); claimed && !claim.Controller && claim.IsLive(c.snap.ObservedAt) {
-				record, _ := RecordOf(node) // One that cannot be read has no holds.
-				for _, other := range record.Holds {
+			claim, claimed := ClaimOf(node)
+			claimed = claimed && !claim.Controller && claim.IsLive(c.snap.ObservedAt)
+			record, _ := RecordOf(node) // One that cannot be read has no holds.
+			for _, other := range record.All() {
+				if claimed || other.IsInThen(c.snap.ObservedAt) {
 					c.attended[other.Name] = true
 				}
 			}

@@ -132,6 +132,9 @@ func (h *Hold) IsRunning() bool {
 	return h.IsActive() && !h.Stopping && !h.Plan.Paused && h.Plan.Stage == api.StageDrain
 }
 
+// IsInThen reports that a live podberth drain is running its --then command for the node, or waiting for the node.
+func (h *Hold) IsInThen(now time.Time) bool { return h.Then != nil && h.Then.Claim.IsLive(now) }
+
 // IsReleased reports a hold that has ended, and stays only until its work is undone.
 func (h *Hold) IsReleased() bool { return h.Phase == api.PhaseReleased }
 

@@ -1,6 +1,8 @@
 package status
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -16,7 +18,7 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
-func (r *reading) describe(n *snapshot.Node, pods []*plan.Pod, hasPods bool) result.NodeStatus {
+func (r *reading) describe(ctx context.Context, n *snapshot.Node, pods []*plan.Pod, hasPods bool) result.NodeStatus {
 	status := result.NodeStatus{Name: n.Name, Cordoned: n.Unschedulable}
 	var holds disruption.Record
 	for _, found := range r.facts.Activities(n) {
@@ -45,7 +47,7 @@ func (r *reading) describe(n *snapshot.Node, pods []*plan.Pod, hasPods bool) res
 	if status.PodsLeft = new(int32(len(pods))); status.State == result.StateNoAddresses {
 		return status // Nobody is evicting these pods.
 	}
-	for _, decision := range r.forecast(pods) {
+	for _, decision := range r.forecast(ctx, n, pods) {
 		isReported := slices.ContainsFunc(status.Blockers, func(p api.PodStatus) bool {
 			return keyOf(p) == decision.Pod.Key
 		})
@@ -94,16 +96,6 @@ func (r *reading) addPostponed(status *result.NodeStatus) {
 
 func keyOf(p api.PodStatus) snapshot.Key { return snapshot.Key{Namespace: p.Namespace, Name: p.Name} }
 
-// forecast says what would come of evicting a node's pods, whoever does it.
-func (r *reading) forecast(pods []*plan.Pod) []plan.Decision {
-	d := plan.Drain{
-		Hold: &state.Hold{}, Pods: plan.Sorted{Leaving: pods}, Evictor: plan.OtherTool, Now: r.ObservedAt,
-		Snapshot: r.snap, Facts: r.facts, IsPartial: true,
-	}
-	_, decisions := d.Decide()
-	return decisions
-}
-
 func (r *reading) activity(n *snapshot.Node, found disruption.Activity) result.Activity {
 	activity, hold := result.Activity{Actor: found.Actor, State: found.State, Marker: found.Marker}, found.Hold
 	if !found.Since.IsZero() {
@@ -114,6 +106,7 @@ func (r *reading) activity(n *snapshot.Node, found disruption.Activity) result.A
 		activity.Maintenance, activity.Reason, activity.Message = hold.Name, hold.Plan.Reason, hold.Message
 		isControllers := r.controller.API != store.InProcess && hold.IsControllers()
 		activity.Interrupted = hold.IsUnfinished() && !isControllers && !r.facts.IsDrivenByCommand(hold)
+		activity.Message = cmp.Or(r.describeThen(hold), activity.Message)
 		if hold.IsResumable() {
 			key := hold.Name + " " + hold.ResourceUID + " " + state.Encode(hold.Plan)
 			if _, isKnown := r.commands[key]; !isKnown {
@@ -125,4 +118,17 @@ func (r *reading) activity(n *snapshot.Node, found disruption.Activity) result.A
 		activity.Actor, activity.Marker = "NVIDIA maintenance-operator", "cordon, requested by "+requestor
 	}
 	return activity
+}
+
+// describeThen says how far drain --then has come for a node. It is empty until the user's command starts.
+func (r *reading) describeThen(hold *state.Hold) string {
+	switch {
+	case hold.Then == nil || hold.Phase != api.PhaseDrained:
+		return ""
+	case !hold.IsInThen(r.ObservedAt):
+		return "--then did not finish for this node. To continue, run the same podberth drain again."
+	case hold.Then.Succeeded:
+		return "podberth drain has run its --then command, and is waiting for this node to be Ready again."
+	}
+	return "podberth drain is running its --then command for this node."
 }

@@ -44,6 +44,9 @@ type reading struct {
 	nodes []*state.Node
 	snap  *snapshot.Snapshot
 	facts *disruption.Cluster
+	// hasReplicas means that snap holds the other replicas of the pods that a drain under --surge will evict.
+	hasReplicas bool
+	checks      *cluster.Checks
 	// commands holds the resume commands. The nodes of one maintenance share one, unless their records differ.
 	commands map[string]string
 	// asks are the requests that the webhook has filed.
@@ -64,8 +67,9 @@ func Watch(ctx context.Context, c *cluster.Cluster, names []string, show func(*r
 		return fmt.Errorf("watch the nodes' Events: %w", err)
 	}
 	var requests *eviction.Client
+	checks := c.NewChecks()
 	for first := true; first || view.Await(ctx); first = false {
-		r := &reading{View: view, commands: map[string]string{}}
+		r := &reading{View: view, checks: checks, commands: map[string]string{}}
 		r.APIVersion, r.Kind, r.ObservedAt = finding.APIVersion, "MaintenanceStatus", state.Seconds(c.Clock.Now())
 		if events == nil {
 			r.Notes = append(r.Notes, "You lack permission to list Events, so a node shutdown may not be shown.")
@@ -123,13 +127,14 @@ func (r *reading) read(ctx context.Context, names []string, events []*snapshot.E
 	r.snap = &snapshot.Snapshot{ObservedAt: r.ObservedAt, Nodes: r.NodeFacts(), Events: events}
 	r.snap.Seal()
 	var listed []*snapshot.Node
-	leftovers, facts := 0, disruption.In(r.snap)
+	leftovers := 0
+	r.facts = disruption.In(r.snap)
 	for _, fact := range r.snap.Nodes {
 		n := state.Read(fact)
 		r.nodes = append(r.nodes, n)
 		switch {
 		case len(names) > 0 && !slices.Contains(names, n.Name):
-		case len(facts.Activities(fact)) > 0 || disruption.HasAddressTaint(fact):
+		case len(r.facts.Activities(fact)) > 0 || disruption.HasAddressTaint(fact):
 			listed = append(listed, fact)
 		case n.IsMarked():
 			leftovers++
@@ -155,15 +160,21 @@ func (r *reading) describeAll(ctx context.Context, nodes []*snapshot.Node) error
 		podsErr, r.Notes = nil, append(r.Notes,
 			"You lack permission to list pods in all namespaces, so the number of pods left is unknown.")
 	}
-	budgets, err := r.Snapshot(ctx, nil)
+	var maySurge []*plan.Pod
+	for i, n := range nodes {
+		if hold := r.ownDrain(n); hold != nil && hold.Plan.Drain.Surge {
+			maySurge = append(maySurge, pods[i]...)
+		}
+	}
+	around, err := r.Snapshot(ctx, plan.Namespaces(maySurge))
+	r.snap.Budgets, r.snap.Pods, r.hasReplicas = around.Budgets, around.Pods, err == nil
 	for _, p := range slices.Concat(pods...) {
 		r.snap.Add(p.Pod)
 	}
-	r.snap.Budgets = budgets.Budgets
 	r.snap.Seal()
 	r.facts = disruption.In(r.snap)
 	for i, n := range nodes {
-		r.Nodes = append(r.Nodes, r.describe(n, pods[i], errs[i] == nil))
+		r.Nodes = append(r.Nodes, r.describe(ctx, n, pods[i], errs[i] == nil))
 	}
 	hasPodsLeft := func(n result.NodeStatus) bool { return n.PodsLeft != nil && *n.PodsLeft > 0 }
 	if r.BudgetsDenied.Load() && slices.ContainsFunc(r.Nodes, hasPodsLeft) {
