@@ -4,6 +4,7 @@ package disruption
 
 import (
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -166,6 +167,9 @@ func (c *Cluster) Eviction(pod *snapshot.Pod) Verdict {
 	case !budget.Synced:
 		return refuse(Unsynced, "was changed, and Kubernetes has not updated its status yet",
 			"wait, and check kube-controller-manager if this lasts")
+	case slices.Contains(budget.Disrupted, pod.Name):
+		return refuse(Exhausted, "allows no disruption now ("+healthy+"), and still counts an earlier eviction of "+
+			"this pod", "wait up to 2 minutes, until Kubernetes stops counting that eviction")
 	}
 	return refuse(Exhausted, "allows no disruption now ("+healthy+")", "wait until the PDB's other pods are Ready")
 }

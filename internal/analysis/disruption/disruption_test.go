@@ -110,6 +110,16 @@ func TestEviction(t *testing.T) {
 	}
 }
 
+func TestEvictionThatTheBudgetStillCounts(t *testing.T) {
+	for disrupted, want := range map[string]string{"web-1": "stops counting that eviction", "web-2": "other pods"} {
+		pod, budget := webPod("web-1", "abc"), minAvailable("1", 1, 1)
+		budget.Disrupted = []string{disrupted}
+		if got := cluster(pod, web(2), budget).Eviction(pod); !strings.Contains(got.Remedy, want) {
+			t.Errorf("%s is disrupted: got %+v, want %q", disrupted, got, want)
+		}
+	}
+}
+
 func TestNeverOpens(t *testing.T) {
 	idle := minAvailable("1", 0, 1)
 	if why, never := cluster(idle, web(0)).NeverOpens(idle); never {

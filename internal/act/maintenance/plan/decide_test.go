@@ -178,6 +178,7 @@ func TestWhatHappensToAPod(t *testing.T) {
 		"and may go down":           {[]change{surge, cannotSurge, allow("web-0")}, FileRequest, api.PodEvicting, ""},
 		"a budget that never opens": {[]change{surge, never, allow("web-0")}, FileRequest, api.PodSurging, ""},
 		"budgets that overlap":      {[]change{surge, never, overlap}, LeavePod, api.PodHeld, "overlap"},
+		"held by a budget too":      {[]change{surge, never, cannotSurge}, LeavePod, api.PodHeld, "because PDB"},
 		"a responder in process":    {[]change{responder("example.com/x")}, FileRequest, api.PodHeld, "a controller"},
 		"a Job that may not run":    {[]change{responder(lifecycleapi.JobResponder)}, FileRequest, api.PodHeld, "Job"},
 	} {

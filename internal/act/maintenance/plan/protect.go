@@ -126,6 +126,10 @@ func (d Drain) Protect(p *Pod) Protection {
 
 func whyHeld(p *Pod, x Exposure) string {
 	letGo := "to evict it anyway, pass " + text.Command("--allow-downtime %s", p.String())
+	surgesPast := x.Verdict.Obstacle == disruption.NeverOpens && x.CannotSurge == ""
+	if !x.Verdict.Allowed() && !surgesPast {
+		letGo += " (this alone is not enough, because " + Explain(x.Verdict, "") + ")"
+	}
 	switch {
 	case x.DoNotDisrupt != "" && !x.MayGoDown:
 		return "it is marked " + x.DoNotDisrupt + "; " + letGo
