@@ -257,3 +257,16 @@ func TestAllowDowntimeNames(t *testing.T) {
 		}
 	}
 }
+
+func TestAllowDowntimeNamesARollout(t *testing.T) {
+	ofRollout := func(s *scene) {
+		s.pod.OwnerReferences[0].Name, s.pod.Labels = "web-5d8", map[string]string{"rollouts-pod-template-hash": "5d8"}
+	}
+	for value, want := range map[string]api.PodState{
+		"Rollout/shop/web": api.PodEvicting, "ReplicaSet/shop/web-5d8": api.PodEvicting, "Rollout/shop/db": api.PodHeld,
+	} {
+		if _, got := decide(t, surge, cannotSurge, ofRollout, allow(value)); got.State != want {
+			t.Errorf("%s: got %s %q, want %s", value, got.State, got.Message, want)
+		}
+	}
+}

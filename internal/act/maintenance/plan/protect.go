@@ -159,6 +159,11 @@ func HandoverDelay(options api.DrainOptions) time.Duration {
 // Named returns those of a pod and its workload that a value of --allow-downtime names.
 func (d Drain) Named(value string, p *Pod) []snapshot.Ref {
 	refs := []snapshot.Ref{p.Ref, d.Facts.Owner(p.Pod)}
+	// The checks read ReplicaSets, and so offer an Argo Rollout's name. A drain reads none, and derives that name.
+	name, isOfRollout := strings.CutSuffix(refs[1].Name, "-"+p.Labels["rollouts-pod-template-hash"])
+	if isOfRollout && refs[1].Kind == snapshot.KindReplicaSet {
+		refs = append(refs, snapshot.Ref{Kind: "Rollout", Key: snapshot.Key{Namespace: p.Namespace, Name: name}})
+	}
 	return slices.DeleteFunc(refs, func(ref snapshot.Ref) bool { return !names(value, ref) })
 }
 
