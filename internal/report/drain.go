@@ -142,6 +142,10 @@ func (l *DrainLog) showPods(node result.DrainNode) {
 		if slices.Contains([]api.PodState{api.PodEvicting, api.PodSurging, api.PodBlocked, api.PodTerminating}, pod.State) {
 			l.say(l.Out, "begin "+name, doing+" pod "+name)
 		}
+		if pod.State == api.PodSurging {
+			l.say(l.Err, "surge", "podberth: during a surge, a Deployment shows one ready replica too few "+
+				"(such as 0/1), although the old pod keeps serving. An alert on its replicas may fire")
+		}
 		isLasting := pod.State == api.PodStaying || node.Phase == api.PhaseStopped
 		if pod.Message != "" && (l.Live == nil || isLasting) {
 			l.say(l.Err, "pod "+name, fmt.Sprintf("pod %s %s: %s", name, strings.ToLower(string(pod.State)), pod.Message))
