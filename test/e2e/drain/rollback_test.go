@@ -3,6 +3,7 @@ package drain_test
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -192,4 +193,22 @@ func TestForgedRecordMovesNoPod(t *testing.T) {
 	}
 	s.wantServing(&victim)
 	stop()
+}
+
+func TestReleaseSaysWhyARollbackFails(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, bareLab(t))
+	s.deploy("web", 1)
+	running := s.drain("--surge").Start(t)
+	lab.Until(t, "a replacement", func() bool { return len(s.pods()) == 2 })
+	running.Interrupt(t)
+	running.Wait(t)
+
+	proxy := s.Proxy(t, s.Identity)
+	writesPod := func(r lab.Request) bool { return lab.Writes(r) && strings.Contains(r.Path, "/pods/") }
+	proxy.Inject(writesPod, lab.Always, lab.Refuse(500))
+	wantText(t, proxy.Podberth("release", s.node, "--timeout=8s").Expect(t, 1).Stdout,
+		"the last attempt failed: roll back pod "+s.ns+"/web")
+	s.Podberth("release", s.node).Expect(t, 0)
+	s.wantRestored(s.node)
 }

@@ -127,6 +127,9 @@ func (l *loop) lookAtRelease(outcome *result.Release) bool {
 		} else if !l.IsPublished(n) {
 			shown.Waiting = "its conditions are not up to date"
 		}
+		if err := l.FailureOf(n); err != nil && shown.Waiting != "" {
+			shown.Waiting += "; the last attempt failed: " + err.Error()
+		}
 		done = done && shown.Waiting == "" && l.IsSettled(n)
 		isBack := func(h *state.Hold) bool { return !h.IsReleased() && slices.Contains(shown.Ended, h.Name) }
 		if hold := n.Stored.Find(isBack); hold != nil && !l.IsBehind(n.UID, n.ResourceVersion) {

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -91,6 +92,9 @@ func (q *queue) work(ctx context.Context, uid string) {
 	if apierrors.IsConflict(err) { // The node has changed, and that change brings the next step.
 		version, err = "", nil
 	}
+	if err != nil && ctx.Err() != nil {
+		err = cmp.Or(n.failure, err) // Being cut short says less than the failure before it.
+	}
 	if err != nil {
 		q.uids.AddRateLimited(uid)
 	} else {
@@ -111,6 +115,16 @@ func (q *queue) failure() error {
 		errs = append(errs, q.nodes[uid].failure)
 	}
 	return errors.Join(errs...)
+}
+
+// failureOf returns the error of a node's last step.
+func (q *queue) failureOf(uid string) error {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	if n := q.nodes[uid]; n != nil {
+		return n.failure
+	}
+	return nil
 }
 
 // isDone reports a node that needs no step, or whose last step succeeded and left it at this version.

@@ -87,6 +87,9 @@ func (r *Reconciler) IsSettled(n *state.Node) bool {
 	return !r.IsBehind(n.UID, n.ResourceVersion) && (r.queue == nil || r.queue.isDone(n.UID, n.ResourceVersion))
 }
 
+// FailureOf returns why a node's last step failed, or nil. It is for use after a review.
+func (r *Reconciler) FailureOf(n *state.Node) error { return r.queue.failureOf(n.UID) }
+
 func (r *Reconciler) review(ctx context.Context, nodes []*state.Node) error {
 	all := &allNodes{draining: map[string]bool{}}
 	for _, n := range nodes {
