@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/podberth/podberth/internal/act/maintenance/result"
+	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/internal/text"
 )
 
@@ -28,7 +29,11 @@ func Status(w io.Writer, terminal Terminal, status *result.Status) error {
 			if activity.Reason != "" {
 				why = text.Shorten(activity.Reason, 50) + " (" + activity.Maintenance + ")"
 			}
-			rows = append(rows, []string{name, string(activity.State), activity.Actor, age(activity.Since, status.ObservedAt), left, why})
+			state, since := string(activity.State), age(activity.Since, status.ObservedAt)
+			if strings.HasSuffix(activity.Marker, disruption.PausedSuffix) {
+				state += " (paused)"
+			}
+			rows = append(rows, []string{name, state, activity.Actor, since, left, why})
 			left = ""
 		}
 	}

@@ -36,6 +36,9 @@ func States() []State {
 // Podberth is the actor of our own maintenances.
 const Podberth = "podberth"
 
+// PausedSuffix ends the marker of an unfinished maintenance of ours that is paused.
+const PausedSuffix = ", paused"
+
 // Activity is one actor's mark on a node.
 type Activity struct {
 	// Actor is the tool, or the field manager of a bare cordon, or "unknown".
@@ -125,6 +128,9 @@ func (c *Cluster) ownActivities(node *snapshot.Node) []Activity {
 		activity := Activity{Actor: Podberth, State: State(hold.Phase), Since: hold.Since, Marker: "maintenance " + hold.Name, Hold: hold}
 		if hold.Phase.IsActive() {
 			activity.State = Draining
+		}
+		if hold.Plan.Paused && hold.IsUnfinished() {
+			activity.Marker += PausedSuffix
 		}
 		activity.Unattended = hold.ResourceUID == "" && !attended && hold.Phase != api.PhasePlanned && !c.IsDrivenByCommand(hold)
 		found = append(found, activity)

@@ -58,3 +58,17 @@ func TestStatusForecastsAQueuedNodeUnderItsOwnPlan(t *testing.T) {
 	running.Interrupt(t)
 	wantExit(t, running, 1)
 }
+
+func TestStatusShowsAPause(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, controlledLab(t))
+	s.deploy("web", 1)
+	s.protect(lab.MinAvailable(s.ns, "web", 1))
+	resource := s.apply("m", "{nodeNames: ["+s.node+"]}")
+	s.awaitCondition(s.node, "DrainInProgress")
+	s.apply("m", "{nodeNames: ["+s.node+"], paused: true}")
+	lab.Until(t, "status to show the pause", func() bool {
+		return strings.Contains(s.Podberth("status", s.node).Expect(t, 0).Stdout, "Draining (paused)")
+	})
+	s.remove(resource)
+}
