@@ -36,6 +36,9 @@ func States() []State {
 // Podberth is the actor of our own maintenances.
 const Podberth = "podberth"
 
+// PausedSuffix ends the marker of an unfinished maintenance of ours that is paused.
+const PausedSuffix = ", paused"
+
 // Activity is one actor's mark on a node.
 type Activity struct {
 	// Actor is the tool, or the field manager of a bare cordon, or "unknown".
@@ -126,20 +129,25 @@ func (c *Cluster) ownActivities(node *snapshot.Node) []Activity {
 		if hold.Phase.IsActive() {
 			activity.State = Draining
 		}
+		if hold.Plan.Paused && hold.IsUnfinished() {
+			activity.Marker += PausedSuffix
+		}
 		activity.Unattended = hold.ResourceUID == "" && !attended && hold.Phase != api.PhasePlanned && !c.IsDrivenByCommand(hold)
 		found = append(found, activity)
 	}
 	return found
 }
 
-// IsDrivenByCommand reports a maintenance on one of whose nodes a command has a live claim.
+// IsDrivenByCommand reports a maintenance on one of whose nodes a command has a live claim, to drain or for --then.
 func (c *Cluster) IsDrivenByCommand(hold *Hold) bool {
 	if c.attended == nil {
 		c.attended = map[string]bool{}
 		for _, node := range c.snap.Nodes {
-			if claim, claimed := ClaimOf(node); claimed && !claim.Controller && claim.IsLive(c.snap.ObservedAt) {
-				record, _ := RecordOf(node) // One that cannot be read has no holds.
-				for _, other := range record.Holds {
+			claim, claimed := ClaimOf(node)
+			claimed = claimed && !claim.Controller && claim.IsLive(c.snap.ObservedAt)
+			record, _ := RecordOf(node) // One that cannot be read has no holds.
+			for _, other := range record.All() {
+				if claimed || other.IsInThen(c.snap.ObservedAt) {
 					c.attended[other.Name] = true
 				}
 			}

@@ -110,6 +110,16 @@ func TestEviction(t *testing.T) {
 	}
 }
 
+func TestEvictionThatTheBudgetStillCounts(t *testing.T) {
+	for disrupted, want := range map[string]string{"web-1": "stops counting that eviction", "web-2": "other pods"} {
+		pod, budget := webPod("web-1", "abc"), minAvailable("1", 1, 1)
+		budget.Disrupted = []string{disrupted}
+		if got := cluster(pod, web(2), budget).Eviction(pod); !strings.Contains(got.Remedy, want) {
+			t.Errorf("%s is disrupted: got %+v, want %q", disrupted, got, want)
+		}
+	}
+}
+
 func TestNeverOpens(t *testing.T) {
 	idle := minAvailable("1", 0, 1)
 	if why, never := cluster(idle, web(0)).NeverOpens(idle); never {
@@ -160,6 +170,29 @@ func TestDoNotDisrupt(t *testing.T) {
 		pod := with(webPod("web-1", "abc"), func(p *snapshot.Pod) { p.Created, p.Annotations = now.Add(-time.Hour), snapshot.Labels{key: value} })
 		if got := cluster(pod).DoNotDisrupt(pod); (got == annotation) != want {
 			t.Errorf("%s: got %q", annotation, got)
+		}
+	}
+}
+
+func TestDoNotDisruptCountsFromThePodsStart(t *testing.T) {
+	for name, test := range map[string]struct {
+		span    string
+		phase   corev1.PodPhase
+		started time.Time
+		want    bool
+	}{
+		"started late":              {"30m", corev1.PodRunning, now.Add(-time.Minute), true},
+		"started long ago":          {"30m", corev1.PodRunning, now.Add(-30 * time.Minute), false},
+		"started, and pulling":      {"30m", corev1.PodPending, now.Add(-40 * time.Minute), false},
+		"not started":               {"30m", corev1.PodPending, time.Time{}, true},
+		"not started, no duration":  {"0s", corev1.PodPending, time.Time{}, false},
+		"archive without the field": {"30m", corev1.PodRunning, time.Time{}, false},
+	} {
+		pod := webPod("web-1", "abc")
+		pod.Created, pod.Started, pod.Phase = now.Add(-time.Hour), test.started, test.phase
+		pod.Annotations = snapshot.Labels{"karpenter.sh/do-not-disrupt": test.span}
+		if got := cluster(pod).DoNotDisrupt(pod); (got != "") != test.want {
+			t.Errorf("%s: got %q", name, got)
 		}
 	}
 }

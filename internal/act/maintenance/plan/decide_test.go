@@ -178,6 +178,7 @@ func TestWhatHappensToAPod(t *testing.T) {
 		"and may go down":           {[]change{surge, cannotSurge, allow("web-0")}, FileRequest, api.PodEvicting, ""},
 		"a budget that never opens": {[]change{surge, never, allow("web-0")}, FileRequest, api.PodSurging, ""},
 		"budgets that overlap":      {[]change{surge, never, overlap}, LeavePod, api.PodHeld, "overlap"},
+		"held by a budget too":      {[]change{surge, never, cannotSurge}, LeavePod, api.PodHeld, "because PDB"},
 		"a responder in process":    {[]change{responder("example.com/x")}, FileRequest, api.PodHeld, "a controller"},
 		"a Job that may not run":    {[]change{responder(lifecycleapi.JobResponder)}, FileRequest, api.PodHeld, "Job"},
 	} {
@@ -253,6 +254,19 @@ func TestAllowDowntimeNames(t *testing.T) {
 	} {
 		if got := names(value, db); got != want {
 			t.Errorf("%s: got %v", value, got)
+		}
+	}
+}
+
+func TestAllowDowntimeNamesARollout(t *testing.T) {
+	ofRollout := func(s *scene) {
+		s.pod.OwnerReferences[0].Name, s.pod.Labels = "web-5d8", map[string]string{"rollouts-pod-template-hash": "5d8"}
+	}
+	for value, want := range map[string]api.PodState{
+		"Rollout/shop/web": api.PodEvicting, "ReplicaSet/shop/web-5d8": api.PodEvicting, "Rollout/shop/db": api.PodHeld,
+	} {
+		if _, got := decide(t, surge, cannotSurge, ofRollout, allow(value)); got.State != want {
+			t.Errorf("%s: got %s %q, want %s", value, got.State, got.Message, want)
 		}
 	}
 }
