@@ -82,9 +82,11 @@ func (o *controllerOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar((*string)(&o.EvictionAPI), "eviction-api", string(store.CRD),
 		"Where requests and evictions are kept: crd (podberth's own) or native (lifecycle.k8s.io)")
 	flags.DurationVar(&o.HeartbeatDeadline, "heartbeat-deadline", api.HeartbeatDeadline,
-		"How long a responder (a step before an eviction) may report no progress before the next one starts; a shorter time needs --eviction-api=crd")
+		"How long a responder (a step before an eviction) may report no progress before the next one starts; a "+
+			"shorter time needs --eviction-api=crd")
 	flags.StringVar((*string)(&o.Guard.Mode), "shutdown-guard", string(shutdown.Report),
-		"What to do when a kubelet restarts during a graceful node shutdown and accepts pods again: report, resume (cordon and drain the node) or off")
+		"What to do when a kubelet restarts during a graceful node shutdown and accepts pods again: report, resume "+
+			"(cordon and drain the node) or off")
 	flags.DurationVar(&o.Guard.Hold, "shutdown-guard-hold", 30*time.Minute,
 		"With --shutdown-guard=resume, how long the node stays cordoned")
 	flags.IntVar(&o.Guard.MaxNodes, "shutdown-guard-max-nodes", 3,

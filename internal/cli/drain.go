@@ -103,7 +103,8 @@ the drain would not finish.`,
 		"where needed, and move traffic to it. If that is not possible, the pod is held (not evicted)")
 	o.handover = addHandoverFlag(cmd)
 	flags.StringSliceVar(&drain.AllowDowntime, "allow-downtime", nil, "With --surge, "+
-		"accept downtime for the pod or workload `[KIND/]NAMESPACE/NAME` instead of leaving it on the node (repeatable)")
+		"accept downtime for the pod or workload `[KIND/]NAMESPACE/NAME` instead of leaving it on the node "+
+		"(repeatable)")
 	flags.BoolVar(&drain.WaitForCapacity, "wait-for-capacity", false,
 		"Cordon, then wait to evict until other nodes have room and IP addresses for the pods")
 	flags.Int32Var(&o.plan.MaxParallel, "max-parallel", 1,

@@ -288,7 +288,8 @@ func takenSentence(subnet capacity.Subnet) string {
 		what  string
 	}{
 		{subnet.AddressesInUse, "by pods"}, {subnet.AddressesWarm, "warm (held for new pods)"},
-		{subnet.Stranded, "stranded (unusable since the switch to prefixes)"}, {subnet.Primaries, "as the ENIs' own addresses"},
+		{subnet.Stranded, "stranded (unusable since the switch to prefixes)"},
+		{subnet.Primaries, "as the ENIs' own addresses"},
 		{subnet.Others, "on " + others}, {cni.Known(subnet.Reserved), "reserved"},
 		{subnet.Unattributed, "with no known owner"},
 	} {

@@ -88,7 +88,8 @@ func (m *Model) Accounts(named string, touching netip.Prefix) ([]*blocks.Map, er
 	switch {
 	case len(m.snapshot.Cloud.Subnets) == 0 && m.hasOwnRanges():
 		return nil, fmt.Errorf("only %s subnets have /28 blocks, and this cluster does not seem to use one: "+
-			"run podberth capacity to count its IP addresses\nIf it does use such a subnet, %w", clouds.WithPrefixes().Titles(),
+			"run podberth capacity to count its IP addresses\nIf it does use such a subnet, %w",
+			clouds.WithPrefixes().Titles(),
 			clouds.NoSubnets(m.snapshot))
 	case named != "":
 		subnet, err := clouds.FindSubnet(m.snapshot, named)

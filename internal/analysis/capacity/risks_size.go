@@ -90,7 +90,8 @@ func (m *Model) maxPodsRisks() []finding.Finding {
 			fmt.Sprintf(
 				"max-pods is %d, but the node has IP addresses for only %s.", n.node.MaxPods(),
 				text.Count(n.Limit.Value, "pod")))
-		risk.Add(finding.FromState, "the limit comes from its %s (IP allocation mode: %s)", Describe(n.LimitedBy), n.Mode)
+		risk.Add(finding.FromState, "the limit comes from its %s (IP allocation mode: %s)", Describe(n.LimitedBy),
+			n.Mode)
 		lower := fmt.Sprintf(
 			"List each node's limit. Afterwards, set the kubelet's maxPods to %d in the node group yourself. "+
 				"That number allows for %s. The change takes effect as nodes are replaced",

@@ -48,7 +48,8 @@ func (p *planner) steps(plan *Plan, leaving []*snapshot.Node) []finding.Step {
 	}
 	if len(steps) > 0 {
 		steps = append(steps,
-			finding.Read("Check that no IP address in the blocks is in use now", text.Command("podberth map %s", plan.Subnet)))
+			finding.Read("Check that no IP address in the blocks is in use now",
+				text.Command("podberth map %s", plan.Subnet)))
 	}
 	return steps
 }

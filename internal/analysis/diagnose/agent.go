@@ -213,7 +213,8 @@ func failAgent(c *cni.Evaluation, fault cni.Fault) {
 		f.Advise(
 			finding.Read("Check that the kubelet and the runtime use the same cgroup driver",
 				c.OnHost("grep -i cgroupdriver /var/lib/kubelet/config.yaml; sudo containerd config dump | grep SystemdCgroup")),
-			c.Drain("If the drivers differ, drain the node. Afterwards, change the driver and restart the runtime yourself"))
+			c.Drain("If the drivers differ, drain the node. Afterwards, change the driver and restart the runtime "+
+				"yourself"))
 	case crashing, unready:
 		f.Repairs = append(f.Repairs, pod.Repair(finding.RestartAgent))
 		f.Advise(
@@ -236,7 +237,8 @@ func describeFault(f *finding.Finding, pod *snapshot.Pod, fault cni.Fault, messa
 	describe := text.Command("kubectl -n %s describe pod %s", pod.NamespaceInCommand(), pod.Name)
 	switch fault.Variant {
 	case unschedulable:
-		f.Advise(finding.Read("See why the pod is not scheduled. It may need a toleration, or room on a node", describe))
+		f.Advise(finding.Read("See why the pod is not scheduled. It may need a toleration, or room on a node",
+			describe))
 	case cannotStart:
 		f.Advise(finding.Read("See which image or setting the pod is missing. A restart will not help", describe))
 	case outOfMemory:

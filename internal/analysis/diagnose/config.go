@@ -120,7 +120,8 @@ func failNoConfig(c *cni.Evaluation) {
 				c.OnHost("sudo crictl info | grep -iE 'confDir|binDir|lastCNILoadStatus'")))
 		f.Advise(c.RestartAgent("If the configuration file is missing, restart the agent, which writes it again")...)
 		f.Advise(finding.Host("If the file exists, restart the container runtime",
-			c.OnHost("sudo systemctl restart "+cni.HostOf(c.Node).Runtime), "restarts the runtime; containers keep running"))
+			c.OnHost("sudo systemctl restart "+cni.HostOf(c.Node).Runtime),
+			"restarts the runtime; containers keep running"))
 	case c.Agent.Role == "" && (s.Coverage.CoversPodsOn(c.Node.Name) || hasNeverHadCNI(s)):
 		f := c.Suspect(cni.Configuration, finding.CNIConfigInvalid, "no-cni", c.Subject(),
 			"The container runtime finds no CNI configuration, and no CNI agent that podberth knows runs on the node.")

@@ -175,9 +175,11 @@ func TestAPodThatALiveReadingLeftOutIsNotBlamedOnANode(t *testing.T) {
 		i.forget(snapshot.KindEvent)
 		i.Coverage = slices.DeleteFunc(i.Coverage, func(l snapshot.Listing) bool { return l.Kind == snapshot.KindPod })
 		i.Add(&snapshot.Event{
-			Meta: meta(snapshot.KindEvent, "other", "e"), About: meta(snapshot.KindPod, "other", "gone").Ref, Warning: true,
-			Reason: "FailedScheduling", First: i.ObservedAt.Add(-5 * time.Minute), Last: i.ObservedAt,
-			Message: "0/2 nodes are available: 1 node(s) had untolerated taint {node.kubernetes.io/network-unavailable: }, " +
+			Meta: meta(snapshot.KindEvent, "other", "e"), About: meta(snapshot.KindPod, "other", "gone").Ref,
+			Warning: true,
+			Reason:  "FailedScheduling", First: i.ObservedAt.Add(-5 * time.Minute), Last: i.ObservedAt,
+			Message: "0/2 nodes are available: 1 node(s) had untolerated taint " +
+				"{node.kubernetes.io/network-unavailable: }, " +
 				"1 node(s) didn't match Pod's node affinity/selector.",
 		})
 		d := i.run(diagnose.Options{Target: i.node("oak").Ref})

@@ -244,7 +244,8 @@ func (q nodeCheck) failLeak(pool *cni.Pool) bool {
 		pool.Size, pool.CIDRs[0],
 		pool.Free, text.Agree(pool.Free.Value, "is", "are"))
 	ids := cloud.Convert(leaked, func(e *snapshot.Interface) string { return e.ID })
-	f.Add(finding.FromCloud, "%s: attached to no instance; the description and tag show that the CNI created them", text.List(ids, 2))
+	f.Add(finding.FromCloud, "%s: attached to no instance; the description and tag show that the CNI created them",
+		text.List(ids, 2))
 	if q.settings.IsOn("DISABLE_LEAKED_ENI_CLEANUP") {
 		f.Add(finding.FromState, "aws-node has DISABLE_LEAKED_ENI_CLEANUP=true")
 	}

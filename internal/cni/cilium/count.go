@@ -48,7 +48,8 @@ func (a *allocator) countClusters() {
 		cluster := hostlocal.NewCluster("cluster-pool", cidrs, bits, taken, listed)
 		cluster.LookUp = a.kubectl() + " get configmap cilium-config -o jsonpath='{.data.cluster-pool-ipv4-cidr}'"
 		cluster.Widen = finding.Cluster(
-			"Append a CIDR to cluster-pool-ipv4-cidr in the ConfigMap and in your Helm values. Never change the existing CIDRs. This also restarts the operator",
+			"Append a CIDR to cluster-pool-ipv4-cidr in the ConfigMap and in your Helm values. Never change the "+
+				"existing CIDRs. This also restarts the operator",
 			a.kubectl()+" edit configmap cilium-config && "+a.kubectl()+" rollout restart deployment/cilium-operator",
 			finding.Nothing)
 		a.clusters = append(a.clusters, cluster)

@@ -52,7 +52,8 @@ func (a *allocator) extendClusterPool(r cloud.NewSubnet, _ []*snapshot.Node) []f
 	}
 	return []finding.Step{
 		finding.Cluster("Append "+r.CIDR.String()+
-			" to cluster-pool-ipv4-cidr in the ConfigMap and in your Helm values. Never change the existing CIDRs", command,
+			" to cluster-pool-ipv4-cidr in the ConfigMap and in your Helm values. Never change the existing CIDRs",
+			command,
 			finding.Nothing),
 		finding.Cluster("Restart the Cilium operator, which assigns the CIDRs to nodes",
 			a.kubectl()+" rollout restart deployment/cilium-operator", finding.Nothing),

@@ -152,7 +152,8 @@ func failRangeFull(c *cni.Evaluation, r Range) {
 	}
 	c.Cite(f, RangeFull)
 	f.Advise(c.Drain("To fit more pods, the node needs a larger podCIDR, and a podCIDR cannot be " +
-		"changed. First shorten the node CIDR mask yourself. Then drain the node with this command, and register it again"))
+		"changed. First shorten the node CIDR mask yourself. Then drain the node with this command, and register it " +
+		"again"))
 }
 
 func countHostNetwork(c *cni.Evaluation) (count int) {

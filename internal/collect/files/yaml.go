@@ -19,7 +19,8 @@ func startsYAML(line string) bool {
 		return false
 	case isCapital(match[2]):
 		return slices.Contains(cloudOutput.PreambleKeys, match[2]) ||
-			slices.Contains(cloudOutput.Keys, match[2]) && slices.Contains([]string{"", "[]", "true", "false"}, match[3])
+			slices.Contains(cloudOutput.Keys, match[2]) &&
+				slices.Contains([]string{"", "[]", "true", "false"}, match[3])
 	case match[1] != "":
 		return slices.Contains([]string{"apiVersion", "kind", "metadata", "addressType", "action"}, match[2])
 	}

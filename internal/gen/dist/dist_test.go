@@ -47,7 +47,7 @@ func TestUnpackedReleaseRunsUnderBothNames(t *testing.T) {
 	dir := t.TempDir()
 	lab.Command{Path: "tar", Args: []string{"-xzf", filepath.Join(r.out, archive), "-C", dir}}.Expect(t, 0)
 	binary := filepath.Join(dir, platform.Bin)
-checkSize(t, binary)
+	checkSize(t, binary)
 	if err := os.Symlink(binary, filepath.Join(dir, "kubectl-podberth")); err != nil {
 		t.Fatal(err)
 	}
