@@ -32,8 +32,9 @@ func (e *evidenceFlags) aim(s *snapshot.Snapshot) aim {
 	for _, command := range []string{"diagnose", "capacity", "map", "defrag", "fix", "verify"} {
 		a["podberth "+command] = flagWords("profile", e.cloud.Profile, "region", e.cloud.Region, "vpc", e.cloud.VPC)
 	}
+	source := e.sourceWords(s)
 	for _, command := range []string{"podberth capacity", "podberth map", "podberth defrag"} {
-		a[command] = append(a[command], e.sourceWords(s)...)
+		a[command] = append(a[command], source...)
 	}
 	own := clouds.Providers.Of(s)
 	for _, provider := range clouds.Providers {

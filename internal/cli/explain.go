@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -38,16 +37,10 @@ list the codes. It needs no cluster and no network.`,
 	}
 }
 
-var (
-	linkToCode = regexp.MustCompile(`\[([^\]]+)\]\(#[^)]+\)`)
-	linkToPage = regexp.MustCompile(`\[([^\]]+)\]\(([^):]+)\)`)
-)
-
-// runbookSection returns a code's section, with links that work outside the runbook.
+// runbookSection returns a code's section. A test keeps links, which a terminal cannot follow, out of the sections.
 func runbookSection(code string) string {
 	_, section, _ := strings.Cut(docs.Runbook, "\n## "+code+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")
-	section = linkToCode.ReplaceAllString(section, "$1")
-	section = linkToPage.ReplaceAllString(section, "$1 (https://github.com/podberth/podberth/blob/main/docs/$2)")
+
 	return code + "\n\n" + strings.TrimSpace(section)
 }

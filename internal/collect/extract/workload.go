@@ -129,10 +129,15 @@ func webhook(name string, client admissionv1.WebhookClientConfig, policy *admiss
 	for _, rule := range rules {
 		if hasAny(rule.Operations, admissionv1.Create, admissionv1.OperationAll) && hasAny(rule.APIGroups, "", "*") {
 			w.SeesPods = w.SeesPods || hasAny(rule.Resources, "pods", "*", "*/*")
-			w.SeesEviction = w.SeesEviction || hasAny(rule.Resources, "pods/eviction", "pods/*", "*/eviction", "*/*")
+			w.SeesEviction = w.SeesEviction || MatchesEviction(rule.Resources)
 		}
 	}
 	return w
+}
+
+// MatchesEviction reports that the resources of an admission rule include the eviction of pods.
+func MatchesEviction(resources []string) bool {
+	return hasAny(resources, "pods/eviction", "pods/*", "*/eviction", "*/*")
 }
 
 func hasAny[T comparable](list []T, wanted ...T) bool {

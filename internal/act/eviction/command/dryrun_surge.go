@@ -16,7 +16,6 @@ import (
 	"github.com/podberth/podberth/internal/act/eviction/surge"
 	"github.com/podberth/podberth/internal/act/maintenance/plan"
 	"github.com/podberth/podberth/internal/analysis/packing"
-	"github.com/podberth/podberth/internal/karpenter"
 	"github.com/podberth/podberth/internal/kube/podutil"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -108,7 +107,7 @@ func (f *forecast) foreseeRoom(ctx context.Context) {
 	}
 	checker, home := f.checker, snap.Node(f.pod.Spec.NodeName)
 	checker.Snapshot, checker.IsLeaving = snap, func(node string) bool { return node == f.pod.Spec.NodeName }
-	checker.MayAddNode = snap.Runs(snapshot.Autoscaler) || home != nil && home.Labels[karpenter.PoolLabel] != ""
+	checker.MayAddNode = plan.HasAutoscaler(snap, home)
 	f.waits(doubts(checker.Surge(ctx, f.pod))...)
 	if err != nil {
 		f.unknown("run podberth diagnose"+f.ConnectionFlags,

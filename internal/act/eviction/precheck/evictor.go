@@ -101,9 +101,7 @@ func (c Checker) interceptors(ctx context.Context) (names []string, err error) {
 }
 
 func isOfEvictions(rule admissionv1.NamedRuleWithOperations) bool {
-	return slices.ContainsFunc(rule.Resources, func(resource string) bool {
-		return slices.Contains([]string{"pods/eviction", "pods/*", "*/eviction", "*/*"}, resource)
-	})
+	return extract.MatchesEviction(rule.Resources)
 }
 
 // Stop checks that an evicted pod would stop, and not stay Terminating.

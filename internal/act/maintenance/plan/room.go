@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/podberth/podberth/internal/karpenter"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podberth/podberth/internal/analysis/capacity"
@@ -71,4 +73,9 @@ func LackOfRoom(snap *snapshot.Snapshot, node string, pods []*Pod, draining map[
 	})
 	return fmt.Sprintf("waiting for capacity for %s: %s has %s", text.Count(len(unplaced), "pod"), first.Key,
 		unplaced[first])
+}
+
+// HasAutoscaler reports that something may add a node for the pods of this one, which is nil if it was not read.
+func HasAutoscaler(snap *snapshot.Snapshot, node *snapshot.Node) bool {
+	return snap.Runs(snapshot.Autoscaler) || node != nil && node.Labels[karpenter.PoolLabel] != ""
 }

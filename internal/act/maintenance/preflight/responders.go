@@ -69,7 +69,7 @@ func (c *checker) checkStep(ctx context.Context, s step, p *plan.Pod) []precheck
 	check := precheck.Checker{
 		Config: c.Config, Kube: c.Kube, Controller: c.controller, Snapshot: c.Snapshot,
 		IsLeaving:  func(node string) bool { return leaving[node] },
-		MayAddNode: c.flags.WaitForCapacity || c.hasAutoscaler(c.Snapshot.Node(p.Node)),
+		MayAddNode: c.flags.WaitForCapacity || plan.HasAutoscaler(c.Snapshot, c.Snapshot.Node(p.Node)),
 	}
 	if s.responder == lifecycleapi.SurgeResponder {
 		return check.Surge(ctx, p.Object)

@@ -7,7 +7,6 @@ import (
 	"github.com/podberth/podberth/internal/act/maintenance/result"
 	"github.com/podberth/podberth/internal/analysis/capacity"
 	"github.com/podberth/podberth/internal/analysis/packing"
-	"github.com/podberth/podberth/internal/karpenter"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -56,14 +55,10 @@ func (c *checker) checkRoomWithout(nodes map[string]bool) {
 	}
 }
 
-func (c *checker) hasAutoscaler(node *snapshot.Node) bool {
-	return c.Snapshot.Runs(snapshot.Autoscaler) || node.Labels[karpenter.PoolLabel] != ""
-}
-
 func (c *checker) addUnplaced(p *plan.Pod, lacks packing.Lack, isNeeded bool, model *capacity.Model) {
 	summary, home := "a replacement pod would have "+lacks.String(), c.Snapshot.Node(p.Node)
 	lacksAddress, mayGetNode := lacks == packing.LacksAddress, c.flags.WaitForCapacity
-	if c.hasAutoscaler(home) {
+	if plan.HasAutoscaler(c.Snapshot, home) {
 		isLike := func(n *snapshot.Node) bool { return n.Pool() == home.Pool() && n.Zone() == home.Zone() }
 		switch fit := model.NodesThatFit(isLike); {
 		case fit.Holds(1) == capacity.No && fit.LimitedBy == capacity.LimitNodePool:
