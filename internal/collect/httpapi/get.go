@@ -1,4 +1,5 @@
-// Package httpapi sends a cloud's API plain GET requests, with back-off.
+// Package httpapi sends a cloud's API plain GET requests. Its HTTP pipeline is azcore's, which is linked already
+// and assumes nothing about the server.
 package httpapi
 
 import (
@@ -6,22 +7,28 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/podberth/podberth/internal/cloud"
-	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-var backoff = wait.Backoff{Steps: 5, Duration: 200 * time.Millisecond, Factor: 2, Jitter: 1}
+// maxPages ends a list whose pages never do.
+const maxPages = 1000
 
-const (
-	maxReply = 64 << 20
-	// maxPages ends a list whose pages never do.
-	maxPages = 1000
-)
+var pipeline = runtime.NewPipeline("", "", runtime.PipelineOptions{}, &policy.ClientOptions{
+	Telemetry: policy.TelemetryOptions{Disabled: true},
+	Retry: policy.RetryOptions{
+		MaxRetries: 4, RetryDelay: 150 * time.Millisecond, MaxRetryDelay: 4 * time.Second,
+		ShouldRetry: func(response *http.Response, err error) bool {
+			return err != nil || isThrottled(response) || response.StatusCode >= http.StatusInternalServerError
+		},
+	},
+})
 
 // Client reads one API.
 type Client struct {
@@ -32,25 +39,25 @@ type Client struct {
 }
 
 // Get returns the body of a reply. The action is the permission that the call needs.
-func (c Client) Get(ctx context.Context, action, address string) (body []byte, _ error) {
+func (c Client) Get(ctx context.Context, action, address string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
-	failed := &cloud.CallError{Detail: "no answer in time"}
-	err := wait.ExponentialBackoffWithContext(ctx, backoff, func(ctx context.Context) (bool, error) {
-		reply, err := c.send(ctx, address)
-		if body = reply; err == nil || ctx.Err() != nil {
-			return err == nil, nil
-		}
-		failed = cloud.AsCallError(err)
-		if _, isTemporary := errors.AsType[temporary](err); isTemporary {
-			return false, nil
-		}
-		return false, err
-	})
-	if failed.Action = action; err != nil {
-		return nil, failed
+	request, err := runtime.NewRequest(ctx, http.MethodGet, address)
+	if err != nil {
+		return nil, unanswered(action, err)
 	}
-	return body, nil
+	request.Raw().Header.Set("User-Agent", "podberth")
+	if err := c.Authorize(request.Raw()); err != nil {
+		return nil, &cloud.CallError{Action: action, Fault: cloud.Unauthenticated, Detail: err.Error()}
+	}
+	response, err := pipeline.Do(request)
+	if err != nil {
+		return nil, unanswered(action, err)
+	}
+	if response.StatusCode != http.StatusOK {
+		return nil, refusal(action, response)
+	}
+	return runtime.Payload(response)
 }
 
 // Pages reads a list. For each page, read returns the address of the next, or "".
@@ -67,53 +74,40 @@ func (c Client) Pages(ctx context.Context, action, address string, read func([]b
 	return &cloud.CallError{Action: action, Detail: "the list has too many pages"}
 }
 
-// temporary marks a failure that a retry may not have.
-type temporary struct{ error }
-
-func (t temporary) Unwrap() error { return t.error }
-
-func (c Client) send(ctx context.Context, address string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return nil, err
+func unanswered(action string, err error) error {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return &cloud.CallError{Action: action, Detail: "no answer in time"}
 	}
-	request.Header.Set("User-Agent", "podberth")
-	if err := c.Authorize(request); err != nil {
-		return nil, &cloud.CallError{Fault: cloud.Unauthenticated, Detail: err.Error()}
+	if outer, ok := errors.AsType[*url.Error](err); ok {
+		err = outer.Err // The outer error only adds the address.
 	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, temporary{errors.Unwrap(err)} // The outer error only adds the address.
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxReply))
-	if err != nil {
-		return nil, temporary{err}
-	}
-	return body, refusal(response, body)
+	return &cloud.CallError{Action: action, Detail: err.Error()}
 }
 
-func refusal(response *http.Response, body []byte) error {
-	if response.StatusCode == http.StatusOK {
-		return nil
-	}
+// isThrottled looks at the body too, because Compute Engine throttles with a 403.
+func isThrottled(response *http.Response) bool {
+	body, _ := runtime.Payload(response) // The pipeline has read it already.
+	return response.StatusCode == http.StatusTooManyRequests || response.StatusCode == http.StatusForbidden &&
+		bytes.Contains(bytes.ToLower(body), []byte("ratelimitexceeded"))
+}
+
+func refusal(action string, response *http.Response) error {
 	var reply struct {
 		Message string
 		Error   struct{ Message string }
 	}
+	body, _ := runtime.Payload(response)
 	_ = json.Unmarshal(body, &reply) // The status says enough without it.
-	failed := &cloud.CallError{Detail: strings.TrimSpace(response.Status + " " + reply.Error.Message + reply.Message)}
-	switch code := response.StatusCode; {
-	// Compute Engine throttles with a 403.
-	case code == http.StatusTooManyRequests, bytes.Contains(bytes.ToLower(body), []byte("ratelimitexceeded")):
+	failed := &cloud.CallError{
+		Action: action, Detail: strings.TrimSpace(response.Status + " " + reply.Error.Message + reply.Message),
+	}
+	switch {
+	case isThrottled(response):
 		failed.Fault = cloud.Throttled
-		return temporary{failed}
-	case code == http.StatusUnauthorized:
+	case response.StatusCode == http.StatusUnauthorized:
 		failed.Fault, failed.Detail = cloud.Unauthenticated, cloud.BadCredentials(response.Status)
-	case code == http.StatusForbidden:
+	case response.StatusCode == http.StatusForbidden:
 		failed.Fault = cloud.Denied
-	case code >= http.StatusInternalServerError:
-		return temporary{failed}
 	}
 	return failed
 }
