@@ -20,6 +20,7 @@ type Network struct {
 	Plugins Plugins
 	// Clouds are all the clouds that podberth knows.
 	Clouds     cloud.Registry
+	Autoscaler *cloud.Autoscaler
 	detections []*detection
 	// ofNode holds each node's strongest candidates. A node is served only if there is exactly one.
 	ofNode map[string][]candidate

@@ -89,6 +89,13 @@ func Marks(node *snapshot.Node) (marks []Mark) {
 	return marks
 }
 
+// IsBeingRemoved reports a node that is being deleted, or that an autoscaler has chosen to delete.
+func IsBeingRemoved(node *snapshot.Node) bool {
+	return node.IsDeleting() || slices.ContainsFunc(node.Taints, func(t corev1.Taint) bool {
+		return t.Key == "ToBeDeletedByClusterAutoscaler" || t.Key == "karpenter.sh/disrupted"
+	})
+}
+
 // CordonedBy names whoever set a node's cordon, from its field manager.
 func CordonedBy(node *snapshot.Node) string {
 	name := cmp.Or(node.CordonedBy, "unknown")

@@ -15,14 +15,14 @@ import (
 const internal = "github.com/podberth/podberth/internal/"
 
 var (
-	pure = regexp.MustCompile(`^(analysis|report|cni|snapshot|finding|karpenter|act/maintenance/(state|plan)|` +
+	pure = regexp.MustCompile(`^(analysis|report|cni|snapshot|finding|drainers|act/maintenance/(state|plan)|` +
 		`act/eviction/protocol)(/|$)`)
 	client = regexp.MustCompile(`^(k8s\.io/(client-go/(rest|kubernetes|dynamic|discovery)|cli-runtime)|` +
 		`sigs\.k8s\.io/controller-runtime|github\.com/(aws|tencentcloud|Azure)/|golang\.org/x/oauth2/google)`)
-	// vendorFolder matches the folder of a CNI or a cloud, and the two lists of them.
+	// vendorFolder matches the folder of a CNI, a cloud or an autoscaler, and the two lists of them.
 	vendorFolder = regexp.MustCompile(`^(cni|cloud)/[a-z0-9]+$`)
 	vendorName   = regexp.MustCompile(`(?i)\b(aws|amazon(aws)?|ec2|eks|ipamd|tencent|tke|qcloud|tccli|azure|aks|` +
-		`gcp|gke|gce|gcloud|alibaba|aliyun|terway|calico|cilium|flannel|kubenet|ovn|multus)\b`)
+		`gcp|gke|gce|gcloud|alibaba|aliyun|terway|calico|cilium|flannel|kubenet|ovn|multus|karpenter)\b`)
 	wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])|([A-Z])([A-Z][a-z])`)
 )
 

@@ -4,9 +4,10 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/podberth/podberth/internal/cloud"
+
 	"github.com/podberth/podberth/internal/analysis/blocks"
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/karpenter"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -26,7 +27,7 @@ func (m *Model) Gaps() []snapshot.Gap { return m.gapsIn("") }
 // ofCountsOnly are the kinds of gap that say how much more would fit, and nothing about who holds an address now.
 var ofCountsOnly = []snapshot.Kind{
 	kindCause, snapshot.KindPodRange, snapshot.KindDaemonSet, snapshot.KindConfigMap, snapshot.KindInstanceType,
-	karpenter.KindNodePool,
+	cloud.KindAutoscaledPool,
 }
 
 // MapGaps returns the missing evidence that bears on the map of a subnet.
@@ -36,7 +37,7 @@ func (m *Model) MapGaps() []snapshot.Gap { return without(m.Gaps(), ofCountsOnly
 // drops the gaps that are only about new ones.
 func (r *Report) SetWhatIf(v *Verdict) {
 	if r.WhatIf = v; v != nil && v.addsOnlyPods && v.Answer != Unknown {
-		r.Gaps = without(r.Gaps, snapshot.KindPodRange, karpenter.KindNodePool)
+		r.Gaps = without(r.Gaps, snapshot.KindPodRange, cloud.KindAutoscaledPool)
 	}
 }
 

@@ -65,7 +65,7 @@ func (m *Model) planLike(n *countedNode, instanceType string, pods int) nodePlan
 	plan.MaxPods = cmp.Or(n.ownMaxPods, plan.MaxPods)
 	whole := nodePlan{NodePlan: plan, like: n}
 	if pool := m.autoscaled[n.node.Pool()]; pool != nil {
-		whole.quota = pool.NodesLeft(n.node)
+		whole.quota.Value, whole.quota.Known = pool.NodesLeft(n.node)
 	}
 	return whole
 }

@@ -11,8 +11,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/podberth/podberth/internal/karpenter"
-
 	"github.com/podberth/podberth/internal/analysis/disruption"
 
 	corev1 "k8s.io/api/core/v1"
@@ -51,7 +49,7 @@ type Model struct {
 	borrowable map[string]int
 	// nodePool, if set, narrows every answer.
 	nodePool   string
-	autoscaled map[string]*karpenter.Pool
+	autoscaled map[string]*cloud.AutoscaledPool
 	// starts describe a new node in each subnet of the node pools whose subnets are known, by the pool's name.
 	starts map[string][]*countedNode
 	// coming are the nodes that an autoscaler has asked for already, each with the places where it may start.

@@ -9,7 +9,6 @@ import (
 	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
-	"github.com/podberth/podberth/internal/karpenter"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -34,7 +33,7 @@ func (m *Model) Narrow(nodePool string) error {
 }
 
 func (m *Model) addStarts() {
-	m.autoscaled, m.starts = karpenter.Pools(m.snapshot), map[string][]*countedNode{}
+	m.autoscaled, m.starts = m.network.Autoscaler.Pools(m.snapshot), map[string][]*countedNode{}
 	for name, nodes := range groupBy(m.nodes, (*snapshot.Node).Pool) {
 		subnets, isKnown := m.subnetsOfPool(name)
 		if !isKnown || m.network.For(nodes[0].node) == nil {
@@ -51,7 +50,7 @@ func (m *Model) addStarts() {
 			m.starts[name] = m.chosenByFreeCount(starts)
 		}
 	}
-	for _, claim := range karpenter.Claims(m.snapshot) {
+	for _, claim := range m.network.Autoscaler.Claims(m.snapshot) {
 		plans := m.plansWhere(func(node *snapshot.Node) bool {
 			return node.Pool() == claim.Pool && (claim.Zone == "" || node.Zone() == claim.Zone)
 		}, "")
@@ -68,7 +67,7 @@ func (m *Model) addStarts() {
 // subnetsOfPool returns the zonal subnets in which a pool's nodes may start, and whether they were all read.
 func (m *Model) subnetsOfPool(name string) (subnets []*snapshot.Subnet, isKnown bool) {
 	if pool := m.autoscaled[name]; pool != nil {
-		subnets, isKnown = pool.Subnets()
+		subnets, isKnown = pool.Subnets, pool.SubnetsKnown
 	} else if pool := m.snapshot.NodePool(name); pool != nil && !m.cloud.Subnets.Regional {
 		subnets, isKnown = cloud.Convert(pool.Subnets, m.snapshot.Subnet), len(pool.Subnets) > 0
 	}
@@ -93,7 +92,7 @@ func (m *Model) startIn(subnet *snapshot.Subnet, nodes []*countedNode) *countedN
 	}
 	start.InUse.Value = meanDemand(like)
 	if pool := m.autoscaled[node.Pool()]; pool != nil {
-		start.ownMaxPods = pool.MaxPods()
+		start.ownMaxPods = pool.MaxPods
 	}
 	return start
 }
@@ -115,8 +114,8 @@ func (m *Model) labelsIn(zone string, like *snapshot.Node) snapshot.Labels {
 	return labels
 }
 
-// chosenByFreeCount keeps the starts that Karpenter reaches. In each zone it takes the subnet with the most free
-// addresses, also when no node can get addresses there, so it never comes to the subnets behind such a one.
+// chosenByFreeCount keeps the starts that the autoscaler reaches. In each zone it takes the subnet with the most
+// free addresses, also when no node can get addresses there, so it never comes to the subnets behind such a one.
 func (m *Model) chosenByFreeCount(roomiestFirst []*countedNode) []*countedNode {
 	isStuck := map[string]bool{}
 	return slices.DeleteFunc(roomiestFirst, func(start *countedNode) bool {
@@ -222,11 +221,11 @@ func plansByZone(plans []nodePlan) map[string][]nodePlan {
 // autoscalerGap asks for the objects that say where an autoscaler starts nodes, if some node's are missing.
 func (m *Model) autoscalerGap() (gap snapshot.Gap) {
 	for _, n := range m.inZone("") {
-		if name := n.node.Labels[karpenter.PoolLabel]; name != "" && n.InCloudSubnets && m.starts[name] == nil {
+		if name := m.network.Autoscaler.PoolOf(n.node); name != "" && n.InCloudSubnets && m.starts[name] == nil {
 			return snapshot.Gap{
-				Kind:    karpenter.KindNodePool,
+				Kind:    cloud.KindAutoscaledPool,
 				Remedy:  "Run this command, and pass the file with -f together with the saved subnets.",
-				Command: karpenter.SaveFor(n.node),
+				Command: m.network.Autoscaler.Save(n.node),
 				Summary: "The subnets of NodePool " + name +
 					" are not known, so this assumes that new nodes start in the same subnets as the current ones.",
 			}
@@ -259,7 +258,7 @@ func (m *Model) idlePools(pod *snapshot.Pod, limit cni.Limit) (names []string) {
 		}
 	}
 	for name, p := range m.autoscaled {
-		pools = append(pools, pool{name, fmt.Sprint(p.Data.ClassName, p.Data.Zones), p.Data.IsTainted})
+		pools = append(pools, pool{name, p.Supply, p.IsTainted})
 	}
 	members := groupBy(m.nodes, (*snapshot.Node).Pool)
 	for _, p := range pools {

@@ -43,8 +43,8 @@ func (m *Model) remedies(limit cni.Limit, zone string) []finding.Step {
 	switch {
 	case limit == LimitNodePool:
 		for _, name := range slices.Sorted(maps.Keys(groupBy(m.inZone(""), (*snapshot.Node).Pool))) {
-			if pool := m.autoscaled[name]; pool != nil && len(pool.Data.Limits) > 0 {
-				steps = append(steps, pool.RaiseLimits())
+			if pool := m.autoscaled[name]; pool != nil {
+				steps = append(steps, pool.RaiseLimits...)
 			}
 		}
 	case limit == cni.LimitSubnetAddresses && m.advice.Cloud == nil && len(steps) > 0:

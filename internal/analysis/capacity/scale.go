@@ -10,7 +10,6 @@ import (
 
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
-	"github.com/podberth/podberth/internal/karpenter"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 	corev1 "k8s.io/api/core/v1"
@@ -173,7 +172,7 @@ func (m *Model) explainUnplaced(v *Verdict, best *schedule) {
 		return withNodes[pool.Name] == nil
 	})
 	if hasEmptyPool || m.snapshot.Runs(snapshot.Autoscaler) || len(m.autoscaled) > 0 ||
-		m.snapshot.AnyNode(func(node *snapshot.Node) bool { return node.Labels[karpenter.PoolLabel] != "" }) {
+		m.snapshot.AnyNode(func(node *snapshot.Node) bool { return m.network.Autoscaler.PoolOf(node) != "" }) {
 		v.notef("The autoscaler may add a different kind of node, which podberth cannot predict.")
 	} else {
 		v.Answer, v.LimitedBy = No, LimitPlacement

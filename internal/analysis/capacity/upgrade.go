@@ -9,7 +9,6 @@ import (
 	"github.com/podberth/podberth/internal/cloud"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
-	"github.com/podberth/podberth/internal/karpenter"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -66,7 +65,7 @@ func (m *Model) lacksOwnSubnet(plan nodePlan) bool { return plan.Subnet == "" &&
 // surgeOf returns the extra nodes of an upgrade, and where they may start.
 func (m *Model) surgeOf(nodes []*snapshot.Node) (cloud.Surge, []nodePlan) {
 	plans := m.plansWhere(m.isAsked(""), "")
-	if nodes[0].Labels[karpenter.PoolLabel] != "" {
+	if autoscaler := m.network.Autoscaler; autoscaler.PoolOf(nodes[0]) != "" {
 		if near := m.plans(m.inZone("")); len(near) > 0 {
 			plans = near
 		}
@@ -75,7 +74,7 @@ func (m *Model) surgeOf(nodes []*snapshot.Node) (cloud.Surge, []nodePlan) {
 		}
 		return cloud.Surge{
 			Nodes: max(1, len(plansByZone(plans))), InEveryZone: true,
-			Rule: "Karpenter starts a replacement before it removes a node, " +
+			Rule: autoscaler.Title + " starts a replacement before it removes a node, " +
 				"so this assumes one extra node in each zone",
 		}, plans
 	}

@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/podberth/podberth/internal/drainers"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -169,7 +171,7 @@ func (p *planner) mustStay(node *snapshot.Node, keep []labels.Selector) string {
 			return "--keep " + selector.String()
 		}
 	}
-	if marker := disruption.DoNotRemove(node); marker != "" {
+	if marker := drainers.DoNotRemove(node); marker != "" {
 		return "it has " + marker
 	}
 	if _, isControlPlane := node.Labels["node-role.kubernetes.io/control-plane"]; isControlPlane {

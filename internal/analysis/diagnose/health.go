@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	"github.com/podberth/podberth/internal/drainers"
 
 	"github.com/podberth/podberth/internal/analysis/disruption"
 	clouds "github.com/podberth/podberth/internal/cloud/all"
@@ -64,18 +64,12 @@ func (a *nodeAnalysis) checkHealth(c *cni.Evaluation) (isDown bool) {
 	victims := slices.DeleteFunc(slices.Clone(a.snapshot.PodsOn(node.Name)), func(pod *snapshot.Pod) bool {
 		return !disruption.MustLeave(pod)
 	})
-	if isBeingRemoved(node) && len(victims) == 0 && a.snapshot.Coverage.CoversPodsOn(node.Name) && a.snapshot.Age(ready.Since) < removalTime {
+	if drainers.IsBeingRemoved(node) && len(victims) == 0 && a.snapshot.Coverage.CoversPodsOn(node.Name) && a.snapshot.Age(ready.Since) < removalTime {
 		c.Mark(cni.NodeHealth, "the node is empty and being removed")
 		return true
 	}
 	failHealth(c, silence).Affected = snapshot.Subjects(victims)
 	return true
-}
-
-func isBeingRemoved(node *snapshot.Node) bool {
-	return node.IsDeleting() || slices.ContainsFunc(node.Taints, func(t corev1.Taint) bool {
-		return t.Key == "ToBeDeletedByClusterAutoscaler" || t.Key == "karpenter.sh/disrupted"
-	})
 }
 
 // leaseSilence returns how far a node's lease lags the newest one. Leases are compared with each

@@ -46,7 +46,7 @@ type Activity struct {
 	State State
 	// Since is zero where the mark carries no time.
 	Since time.Time
-	// Marker is what was read, such as "taint karpenter.sh/disrupted".
+	// Marker is what was read, such as a taint with its key.
 	Marker string
 	// Hold is set for a maintenance of ours.
 	Hold *Hold

@@ -82,7 +82,7 @@ func (a *analysis) checkDrainersEvent(event *snapshot.Event) {
 	if node == nil || s.HasLasted(event.Last, 2*overdueAfter) {
 		return
 	}
-	// Karpenter warns during every drain, so its word counts only once the drain is overdue.
+	// An autoscaler may warn during every drain, so its word counts only once the drain is overdue.
 	began := event.First
 	if node.IsDeleting() {
 		began = node.Deleted

@@ -7,6 +7,7 @@ import (
 	"github.com/podberth/podberth/internal/cloud/aws"
 	"github.com/podberth/podberth/internal/cloud/azure"
 	"github.com/podberth/podberth/internal/cloud/gcp"
+	"github.com/podberth/podberth/internal/cloud/karpenter"
 	"github.com/podberth/podberth/internal/cloud/tencent"
 )
 
@@ -18,3 +19,6 @@ var Providers = cloud.Registry{
 	gcp.Provider,
 	alibaba.Provider,
 }
+
+// Autoscaler is the one whose node pools podberth reads.
+var Autoscaler = karpenter.Autoscaler

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/podberth/podberth/internal/karpenter"
+	"github.com/podberth/podberth/internal/cloud/karpenter"
 
 	corev1 "k8s.io/api/core/v1"
 

@@ -6,7 +6,7 @@ import (
 	"maps"
 
 	"github.com/podberth/podberth/internal/cloud"
-	"github.com/podberth/podberth/internal/karpenter"
+	"github.com/podberth/podberth/internal/cloud/karpenter"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 )

@@ -3,6 +3,7 @@ package all
 
 import (
 	clouds "github.com/podberth/podberth/internal/cloud/all"
+	"github.com/podberth/podberth/internal/cloud/karpenter"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/cni/awsvpc"
 	"github.com/podberth/podberth/internal/cni/azure"
@@ -29,8 +30,15 @@ var Plugins = cni.Plugins{
 	other.Plugin,
 }
 
+// AutoscalerResources are collected like a CNI's.
+var AutoscalerResources = karpenter.Resources
+
 // Symptoms are the signs of trouble under any of them.
 var Symptoms = Plugins.Symptoms()
 
 // Detect assigns each node of a sealed snapshot to its CNI. The result is not safe for concurrent use.
-func Detect(s *snapshot.Snapshot) *cni.Network { return cni.NewNetwork(s, Plugins, clouds.Providers) }
+func Detect(s *snapshot.Snapshot) *cni.Network {
+	network := cni.NewNetwork(s, Plugins, clouds.Providers)
+	network.Autoscaler = clouds.Autoscaler
+	return network
+}

@@ -1,8 +1,8 @@
 package awsvpc
 
 import (
+	"github.com/podberth/podberth/internal/cloud/karpenter"
 	"github.com/podberth/podberth/internal/cni"
-	"github.com/podberth/podberth/internal/karpenter"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 

@@ -3,7 +3,7 @@ package awsvpc
 import (
 	"cmp"
 
-	"github.com/podberth/podberth/internal/karpenter"
+	"github.com/podberth/podberth/internal/cloud/karpenter"
 
 	"github.com/podberth/podberth/internal/cloud/aws"
 	"github.com/podberth/podberth/internal/cni"

@@ -5,7 +5,7 @@ package awsvpc
 import (
 	"strings"
 
-	"github.com/podberth/podberth/internal/karpenter"
+	"github.com/podberth/podberth/internal/cloud/karpenter"
 
 	"github.com/podberth/podberth/internal/cloud/aws"
 	"github.com/podberth/podberth/internal/cni"

@@ -7,7 +7,9 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/podberth/podberth/internal/karpenter"
+	"github.com/podberth/podberth/internal/cloud"
+	"github.com/podberth/podberth/internal/cni"
+	cnis "github.com/podberth/podberth/internal/cni/all"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -25,11 +27,10 @@ type failure struct {
 func (f failure) isDenial() bool { return statusOf(f.err) == http.StatusForbidden }
 
 // detailKinds explain or word a finding, but no cause shows only in them.
-var detailKinds = []snapshot.Kind{
+var detailKinds = append([]snapshot.Kind{
 	snapshot.KindLease, snapshot.KindReplicaSet, snapshot.KindStatefulSet, snapshot.KindValidatingWebhook,
 	snapshot.KindConfigMap, snapshot.KindServiceCIDR,
-	karpenter.KindNodePool, karpenter.KindNodeClaim, karpenter.KindEC2Class, karpenter.KindAutoModeClass,
-}
+}, cloud.Convert(cnis.AutoscalerResources, func(r cni.APIResource) snapshot.Kind { return r.Kind })...)
 
 // gapsOf returns one gap for each kind, worded for the widest query that failed.
 func gapsOf(failures []failure, coverage snapshot.Coverage) []snapshot.Gap {

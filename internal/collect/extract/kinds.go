@@ -6,8 +6,6 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/podberth/podberth/internal/karpenter"
-
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -42,13 +40,13 @@ var resources = append([]Resource{
 	cni.NewResource("networking.k8s.io/v1", "servicecidrs", snapshot.KindServiceCIDR, serviceRange),
 }, customResources()...)
 
-// customResources returns the resources of the plugins and of Karpenter, each made to fill in the Meta of its facts.
+// customResources returns the resources of the plugins and the autoscaler, each made to fill in the Meta of its facts.
 func customResources() []Resource {
 	var custom []Resource
 	for _, plugin := range all.Plugins {
 		custom = append(custom, plugin.Resources...)
 	}
-	custom = append(custom, karpenter.Resources...)
+	custom = append(custom, all.AutoscalerResources...)
 	for i, r := range custom {
 		custom[i].Custom = true
 		custom[i].Fact = func(object metav1.Object) snapshot.Fact {

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/podberth/podberth/internal/karpenter"
+	clouds "github.com/podberth/podberth/internal/cloud/all"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -77,5 +77,5 @@ func LackOfRoom(snap *snapshot.Snapshot, node string, pods []*Pod, draining map[
 
 // HasAutoscaler reports that something may add a node for the pods of this one, which is nil if it was not read.
 func HasAutoscaler(snap *snapshot.Snapshot, node *snapshot.Node) bool {
-	return snap.Runs(snapshot.Autoscaler) || node != nil && node.Labels[karpenter.PoolLabel] != ""
+	return snap.Runs(snapshot.Autoscaler) || node != nil && clouds.Autoscaler.PoolOf(node) != ""
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
 	corev1 "k8s.io/api/core/v1"
@@ -37,14 +36,6 @@ func Pools(s *snapshot.Snapshot) map[string]*Pool {
 
 // PoolOf returns a node's NodePool, or nil.
 func PoolOf(s *snapshot.Snapshot, node *snapshot.Node) *Pool { return Pools(s)[node.Labels[PoolLabel]] }
-
-// Claims returns the nodes that are on their way.
-func Claims(s *snapshot.Snapshot) (claims []Claim) {
-	for _, claim := range snapshot.CustomOfKind[Claim](s, KindNodeClaim) {
-		claims = append(claims, claim.Data)
-	}
-	return claims
-}
 
 // Subnets returns where the pool's nodes may start. It reports false if the evidence does not show them all.
 func (p *Pool) Subnets() (subnets []*snapshot.Subnet, isKnown bool) {
@@ -117,30 +108,4 @@ func (c ClassData) SubnetTags() snapshot.Labels {
 		}
 	}
 	return tags
-}
-
-// MaxPods returns the pool's own max-pods, or 0.
-func (p *Pool) MaxPods() int {
-	if p.Class != nil && p.Class.Data.MaxPods > 0 {
-		return p.Class.Data.MaxPods
-	}
-	return p.Data.MaxPods
-}
-
-// NodesLeft returns how many more nodes like one the pool's limits allow. It is not known where there is no limit.
-func (p *Pool) NodesLeft(like *snapshot.Node) (left cni.Number) {
-	for name, limit := range p.Data.Limits {
-		used := p.Data.Used[name]
-		room, each := limit.Value()-used.Value(), like.Capacity[name]
-		switch name {
-		case corev1.ResourceCPU:
-			room = limit.MilliValue() - used.MilliValue()
-		case "nodes":
-			each = 1
-		}
-		if nodes := int(max(0, room) / max(1, each)); each > 0 && (!left.Known || nodes < left.Value) {
-			left = cni.Known(nodes)
-		}
-	}
-	return left
 }

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/podberth/podberth/internal/cloud"
+
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 	corev1 "k8s.io/api/core/v1"
@@ -14,7 +16,7 @@ import (
 
 // The kinds that are read.
 const (
-	KindNodePool      snapshot.Kind = "NodePool"
+	KindNodePool                    = cloud.KindAutoscaledPool
 	KindNodeClaim     snapshot.Kind = "NodeClaim"
 	KindEC2Class      snapshot.Kind = "EC2NodeClass"
 	KindAutoModeClass snapshot.Kind = "NodeClass"
@@ -146,12 +148,11 @@ type claimObject struct {
 	} `json:"status"`
 }
 
-// Claim is a node that Karpenter has asked for, and that has not joined yet. Zone is empty until it is launched.
-type Claim struct{ Pool, Zone string }
-
 func cutClaim(object *claimObject) *snapshot.Custom {
 	if object.Status.NodeName != "" || object.DeletionTimestamp != nil {
 		return nil
 	}
-	return snapshot.NewCustom(Claim{Pool: object.Labels[PoolLabel], Zone: object.Labels[corev1.LabelTopologyZone]})
+	return snapshot.NewCustom(cloud.NodeClaim{
+		Pool: object.Labels[PoolLabel], Zone: object.Labels[corev1.LabelTopologyZone],
+	})
 }

@@ -35,8 +35,8 @@ func copyStep(resource, name, change string) finding.Step {
 		text.Command("kubectl get %s %s -o yaml", resource, name))
 }
 
-// KeepOut returns the step after which the pool starts no node in a zone.
-func (p *Pool) KeepOut(zone string) finding.Step {
+// keepOut returns the step after which the pool starts no node in a zone.
+func (p *Pool) keepOut(zone string) finding.Step {
 	if p.Data.BuiltIn {
 		return copyStep("nodepools.karpenter.sh", p.Name, "leaves out "+zone)
 	}
@@ -67,8 +67,8 @@ func (p *Pool) UseSubnet(subnet string) finding.Step {
 		finding.Nothing)
 }
 
-// RaiseLimits returns the step for a pool that has reached its limits.
-func (p *Pool) RaiseLimits() finding.Step {
+// raiseLimits returns the step for a pool that has reached its limits.
+func (p *Pool) raiseLimits() finding.Step {
 	return finding.Cluster("Raise spec.limits of NodePool "+p.Name,
 		text.Command("kubectl edit nodepools.karpenter.sh %s", p.Name), finding.Nothing)
 }
