@@ -22,8 +22,8 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-// liveGCPercent spends some CPU to keep the decoded objects' garbage from doubling the heap.
-const liveGCPercent = 50
+// readGCPercent spends some CPU to keep the decoded objects' garbage from doubling the heap.
+const readGCPercent = 50
 
 // evidenceFlags say where a command finds its evidence.
 type evidenceFlags struct {
@@ -75,8 +75,8 @@ func (e *evidenceFlags) load(ctx context.Context, target snapshot.Ref) (*collect
 		return nil, err
 	}
 	request.Scope.Target = target
-	if request.Cluster != nil && os.Getenv("GOGC") == "" {
-		defer debug.SetGCPercent(debug.SetGCPercent(liveGCPercent))
+	if os.Getenv("GOGC") == "" {
+		defer debug.SetGCPercent(debug.SetGCPercent(readGCPercent))
 	}
 	if request.Cluster != nil {
 		fmt.Fprintf(e.app.progress(), "Reading %s...", text.Shorten(text.Clean(request.Context), 60))
