@@ -78,25 +78,3 @@ type Budget struct {
 	// Allowed is the DisruptionAllowed condition.
 	Allowed Condition
 }
-
-// WebhookConfig is a mutating or validating webhook configuration.
-type WebhookConfig struct {
-	Meta
-	Webhooks []Webhook
-}
-
-// OwnWebhook is the name under which the chart installs podberth's webhook.
-const OwnWebhook = "evictions.podberth.dev"
-
-// MayBlockDrains reports another tool's webhook on evictions. What ours waits for shows in podberth status.
-func (w Webhook) MayBlockDrains() bool { return w.SeesEviction && w.Name != OwnWebhook }
-
-// Webhook is one admission webhook.
-type Webhook struct {
-	Name string
-	// Service is zero for a webhook that is called by URL.
-	Service      Key
-	FailsClosed  bool
-	SeesPods     bool // their creation
-	SeesEviction bool
-}

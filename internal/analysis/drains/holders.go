@@ -74,7 +74,7 @@ func (a *analysis) checkOtherHolders(node *snapshot.Node, pod *snapshot.Pod) {
 		return
 	}
 	var f *finding.Finding
-	responders, webhooks := pod.Annotations[lifecycle.RespondersAnnotation], a.evictionWebhooks()
+	responders, webhooks := pod.Annotations[lifecycle.RespondersAnnotation], a.evictionWebhooks(pod.Namespace)
 	switch {
 	case responders != "" && activities[0].State == disruption.Draining:
 		f = held("responder", pod.Key,
@@ -101,10 +101,10 @@ func askServer(node *snapshot.Node) finding.Step {
 		text.Command("podberth drain %s --ignore-daemonsets --dry-run=server", node.NameInCommand()))
 }
 
-func (a *analysis) evictionWebhooks() (names []string) {
+func (a *analysis) evictionWebhooks(namespace string) (names []string) {
 	for _, config := range a.snapshot.Webhooks {
 		for _, webhook := range config.Webhooks {
-			if webhook.MayBlockDrains() {
+			if webhook.MayBlockEvictions(snapshot.Namespace{Name: namespace}) {
 				names = append(names, webhook.Name)
 			}
 		}

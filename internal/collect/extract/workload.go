@@ -11,6 +11,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/podberth/podberth/internal/snapshot"
@@ -107,7 +108,8 @@ func Budget(object *policyv1.PodDisruptionBudget) *snapshot.Budget {
 func MutatingWebhooks(object *admissionv1.MutatingWebhookConfiguration) *snapshot.WebhookConfig {
 	config := &snapshot.WebhookConfig{Meta: meta(snapshot.KindMutatingWebhook, &object.ObjectMeta)}
 	for _, w := range object.Webhooks {
-		config.Webhooks = append(config.Webhooks, webhook(w.Name, w.ClientConfig, w.FailurePolicy, w.Rules))
+		config.Webhooks = append(config.Webhooks,
+			webhook(w.Name, w.ClientConfig, w.FailurePolicy, w.Rules, w.NamespaceSelector, w.ObjectSelector))
 	}
 	return config
 }
@@ -116,28 +118,44 @@ func MutatingWebhooks(object *admissionv1.MutatingWebhookConfiguration) *snapsho
 func ValidatingWebhooks(object *admissionv1.ValidatingWebhookConfiguration) *snapshot.WebhookConfig {
 	config := &snapshot.WebhookConfig{Meta: meta(snapshot.KindValidatingWebhook, &object.ObjectMeta)}
 	for _, w := range object.Webhooks {
-		config.Webhooks = append(config.Webhooks, webhook(w.Name, w.ClientConfig, w.FailurePolicy, w.Rules))
+		config.Webhooks = append(config.Webhooks,
+			webhook(w.Name, w.ClientConfig, w.FailurePolicy, w.Rules, w.NamespaceSelector, w.ObjectSelector))
 	}
 	return config
 }
 
-func webhook(name string, client admissionv1.WebhookClientConfig, policy *admissionv1.FailurePolicyType, rules []admissionv1.RuleWithOperations) snapshot.Webhook {
-	w := snapshot.Webhook{Name: name, FailsClosed: ptr.Deref(policy, admissionv1.Fail) == admissionv1.Fail}
+func webhook(
+	name string, client admissionv1.WebhookClientConfig, policy *admissionv1.FailurePolicyType,
+	rules []admissionv1.RuleWithOperations, namespaces, objects *metav1.LabelSelector,
+) snapshot.Webhook {
+	w := snapshot.Webhook{
+		Name: name, FailsClosed: ptr.Deref(policy, admissionv1.Fail) == admissionv1.Fail, NamespaceSelector: namespaces,
+	}
 	if client.Service != nil {
 		w.Service = snapshot.Key{Namespace: client.Service.Namespace, Name: client.Service.Name}
 	}
 	for _, rule := range rules {
-		if hasAny(rule.Operations, admissionv1.Create, admissionv1.OperationAll) && hasAny(rule.APIGroups, "", "*") {
-			w.SeesPods = w.SeesPods || hasAny(rule.Resources, "pods", "*", "*/*")
-			w.SeesEviction = w.SeesEviction || MatchesEviction(rule.Resources)
-		}
+		w.SeesPods = w.SeesPods || matchesCreate(rule, "pods", "*", "*/*")
+		w.SeesEviction = w.SeesEviction || MatchesEviction(rule) && SelectsEviction(objects)
 	}
 	return w
 }
 
-// MatchesEviction reports that the resources of an admission rule include the eviction of pods.
-func MatchesEviction(resources []string) bool {
-	return hasAny(resources, "pods/eviction", "pods/*", "*/eviction", "*/*")
+func matchesCreate(rule admissionv1.RuleWithOperations, resources ...string) bool {
+	return hasAny(rule.Operations, admissionv1.Create, admissionv1.OperationAll) && hasAny(rule.APIGroups, "", "*") &&
+		hasAny(rule.Resources, resources...)
+}
+
+// MatchesEviction reports an admission rule that includes the eviction of pods.
+func MatchesEviction(rule admissionv1.RuleWithOperations) bool {
+	return matchesCreate(rule, "pods/eviction", "pods/*", "*/eviction", "*/*")
+}
+
+// SelectsEviction reports an objectSelector that may match an eviction. The API server compares it with the Eviction
+// object and not with the pod, and neither kubectl nor podberth puts labels on that.
+func SelectsEviction(objects *metav1.LabelSelector) bool {
+	selector, err := metav1.LabelSelectorAsSelector(objects)
+	return err != nil || objects == nil || selector.Matches(labels.Set{})
 }
 
 func hasAny[T comparable](list []T, wanted ...T) bool {

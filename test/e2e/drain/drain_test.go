@@ -190,6 +190,11 @@ func TestDryRunFindsEachProblemAndWritesNothing(t *testing.T) {
 	if node := s.getNode(s.node); node.Spec.Unschedulable || node.Annotations[disruption.RecordAnnotation] != "" || len(s.podsOn(s.node)) != before {
 		t.Error("a server dry run changed something")
 	}
+	other := newSite(t, l)
+	other.deploy("web", 1)
+	if said := other.drain("--dry-run", "-o", "json").Expect(t, 0).Stdout; strings.Contains(said, "eviction-webhook") {
+		t.Errorf("a webhook of another namespace was warned of:\n%s", said)
+	}
 }
 
 func TestRoomWithoutAddressesIsNoRoom(t *testing.T) {

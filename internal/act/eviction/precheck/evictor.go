@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -21,8 +20,6 @@ import (
 )
 
 // This file checks the last steps of a pod that is evicted alone. It needs no snapshot of the cluster.
-
-const askServer = "pass --dry-run=server, which asks the API server"
 
 // Budgets checks the pod's PodDisruptionBudgets. With isReplaced they count one more healthy pod, as after a surge.
 func (c Checker) Budgets(ctx context.Context, object *corev1.Pod, isReplaced bool) []Problem {
@@ -48,60 +45,6 @@ func (c Checker) Budgets(ctx context.Context, object *corev1.Pod, isReplaced boo
 		verdict.Why = "even with the replacement, " + verdict.Why
 	}
 	return []Problem{{Blocks, verdict.Why, verdict.Remedy}}
-}
-
-// Admission finds the webhooks and policies that could refuse an eviction. Only the server knows their answer.
-func (c Checker) Admission(ctx context.Context) []Problem {
-	names, err := c.interceptors(ctx)
-	if err != nil {
-		const summary = "admission webhooks and policies may refuse the eviction, and they could not be listed"
-		return []Problem{{Unchecked, summary, askServer}}
-	} else if len(names) > 0 {
-		return []Problem{{Unchecked, text.List(names, 3) + " may refuse the eviction", askServer}}
-	}
-	return nil
-}
-
-func (c Checker) interceptors(ctx context.Context) (names []string, err error) {
-	client, all := c.Kube.AdmissionregistrationV1(), metav1.ListOptions{}
-	note := func(config *snapshot.WebhookConfig) {
-		for _, webhook := range config.Webhooks {
-			if webhook.MayBlockDrains() {
-				names = append(names, "admission webhook "+webhook.Name)
-			}
-		}
-	}
-	validating, err := client.ValidatingWebhookConfigurations().List(ctx, all)
-	if err != nil {
-		return nil, err
-	}
-	for i := range validating.Items {
-		note(extract.ValidatingWebhooks(&validating.Items[i]))
-	}
-	mutating, err := client.MutatingWebhookConfigurations().List(ctx, all)
-	if err != nil {
-		return nil, err
-	}
-	for i := range mutating.Items {
-		note(extract.MutatingWebhooks(&mutating.Items[i]))
-	}
-	policies, err := client.ValidatingAdmissionPolicies().List(ctx, all)
-	if apierrors.IsNotFound(err) {
-		return names, nil // Kubernetes before 1.30 has none.
-	} else if err != nil {
-		return nil, err
-	}
-	for _, policy := range policies.Items {
-		match := policy.Spec.MatchConstraints
-		if match != nil && slices.ContainsFunc(match.ResourceRules, isOfEvictions) {
-			names = append(names, "ValidatingAdmissionPolicy "+policy.Name)
-		}
-	}
-	return names, nil
-}
-
-func isOfEvictions(rule admissionv1.NamedRuleWithOperations) bool {
-	return extract.MatchesEviction(rule.Resources)
 }
 
 // Stop checks that an evicted pod would stop, and not stay Terminating.

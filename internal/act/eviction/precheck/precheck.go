@@ -53,6 +53,8 @@ type Checker struct {
 	MayAddNode bool
 	// IsAlone is set when only the checked pod leaves its node.
 	IsAlone bool
+	// Namespace is that pod's. Without it, no namespaceSelector rules out a webhook or a policy.
+	Namespace string
 }
 
 // Responder checks that one of a pod's responders can do its part.

@@ -3,7 +3,11 @@ package preflight
 import (
 	"context"
 	"fmt"
+	"slices"
+	"sync"
 
+	"github.com/podberth/podberth/internal/act/eviction/precheck"
+	"github.com/podberth/podberth/internal/act/maintenance/cluster"
 	"github.com/podberth/podberth/internal/act/maintenance/plan"
 	"github.com/podberth/podberth/internal/act/maintenance/result"
 	"github.com/podberth/podberth/internal/act/maintenance/state"
@@ -61,13 +65,18 @@ func (c *checker) checkHandovers(ctx context.Context) {
 	}
 }
 
-func (c *checker) checkWebhooks() {
+func (c *checker) checkWebhooks(ctx context.Context) {
 	if c.flags.DisableEviction {
 		return
 	}
+	namespaces := sync.OnceValue(func() []snapshot.Namespace {
+		return cluster.Map(plan.Namespaces(c.Pods.Leaving), func(name string) snapshot.Namespace {
+			return precheck.ReadNamespace(ctx, c.Kube, name)
+		})
+	})
 	for _, config := range c.Snapshot.Webhooks {
 		for _, webhook := range config.Webhooks {
-			if webhook.MayBlockDrains() {
+			if webhook.SeesEviction && slices.ContainsFunc(namespaces(), webhook.MayBlockEvictions) {
 				c.warn(result.EvictionWebhook, nil,
 					fmt.Sprintf("webhook %s of %s intercepts evictions, and may delay or refuse them", webhook.Name,
 						config.Subject()),

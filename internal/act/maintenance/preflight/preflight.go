@@ -85,7 +85,7 @@ func Check(ctx context.Context, target *cluster.Cluster, order plan.Order, optio
 	}
 	if len(c.Pods.Leaving) > 0 {
 		c.checkHandovers(ctx)
-		c.checkWebhooks()
+		c.checkWebhooks(ctx)
 		c.checkRoom()
 	}
 	if c.DryRun {
