@@ -127,12 +127,23 @@ func (c *Cluster) FindNodes(ctx context.Context, names []string, selector string
 // ListPods reads a node's pods past every cache.
 func (c *Cluster) ListPods(ctx context.Context, node string, options metav1.ListOptions) ([]*plan.Pod, error) {
 	options.FieldSelector = "spec.nodeName=" + node
+	pods, err := c.listPods(ctx, options)
+	return pods, Wrap(err, "list the pods of node "+node)
+}
+
+// ListNominated reads the pods that the scheduler means to put on a node, and has not bound yet.
+func (c *Cluster) ListNominated(ctx context.Context, node string) ([]*plan.Pod, error) {
+	pods, err := c.listPods(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=,status.nominatedNodeName=" + node})
+	return pods, Wrap(err, "list the pods that are nominated to node "+node)
+}
+
+func (c *Cluster) listPods(ctx context.Context, options metav1.ListOptions) ([]*plan.Pod, error) {
 	objects, err := List[*corev1.Pod](ctx, c.Kube.CoreV1().Pods(metav1.NamespaceAll).List, options)
 	pods := make([]*plan.Pod, len(objects))
 	for i, object := range objects {
 		pods[i] = plan.PodOf(object)
 	}
-	return pods, Wrap(err, "list the pods of node "+node)
+	return pods, err
 }
 
 // LeaseRenewal is by the node's own clock, and zero for a node that has no Lease.

@@ -91,6 +91,8 @@ func (o *Outcome) Judge(action NodeAction, hold *state.Hold, now time.Time) {
 		if givesUp {
 			o.End = api.PhaseStopped
 		}
+	case action == FinishNode && o.Message == "":
+		now = now.Add(-2 * cordonSettling) // A short timeout lets the cordon of an empty node settle.
 	case action != EvictPods:
 	case givesUp && o.Left == o.refused:
 		o.End, o.Message = api.PhaseStopped, left+" could not be removed"

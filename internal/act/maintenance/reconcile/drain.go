@@ -16,8 +16,8 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-// volumeInterval paces the wait for detachment, which lists every attachment of the cluster.
-const volumeInterval = 2 * time.Second
+// finishInterval paces the waits of an empty node, whose lists go through every pod or attachment of the cluster.
+const finishInterval = 2 * time.Second
 
 // drain does what plan.Drain decides for the node. It also returns the pods whose requests must stay, by UID.
 func (t *task) drain(ctx context.Context, hold *state.Hold) (plan.Outcome, map[string]bool, error) {
@@ -123,11 +123,17 @@ func (t *task) takeOn(ctx context.Context, hold *state.Hold, fresh []*plan.Pod) 
 	return t.Commit(ctx, t.node)
 }
 
-// finish calls a node drained once the server itself shows no pod that must go, and their volumes are detached.
+// finish calls a node drained once the server itself shows no pod that must go or is about to arrive, and the volumes
+// are detached.
 func (t *task) finish(ctx context.Context, hold *state.Hold, outcome *plan.Outcome) error {
-	outcome.Message = t.memory.attached
-	if t.Clock.Since(t.memory.volumesChecked) < volumeInterval {
+	m, now := t.memory, t.Clock.Now()
+	if outcome.Message = m.awaited; !plan.IsCordonSettled(m.cordoned, now) || now.Sub(m.checked) < finishInterval {
 		return nil
+	}
+	// In this order, a pod that is bound between the two lists is in both.
+	nominated, err := t.ListNominated(ctx, t.node.Name)
+	if err != nil {
+		return err
 	}
 	pods, err := t.ListPods(ctx, t.node.Name, metav1.ListOptions{})
 	if err != nil {
@@ -136,15 +142,19 @@ func (t *task) finish(ctx context.Context, hold *state.Hold, outcome *plan.Outco
 	sorted, err := t.Sort(ctx, pods, hold)
 	if err != nil || len(sorted.Leaving) > 0 {
 		return err
+	} else if m.awaited, err = plan.AwaitedBindings(nominated, *hold, m.cordoned, now); err != nil {
+		return err
 	}
 	attached, err := t.attachedVolumes(ctx, sorted.Remaining)
 	if err != nil {
 		return err
 	} else if len(attached) > 0 {
-		outcome.Message = "waiting for " + text.Count(len(attached), "volume") + " to detach: " + text.List(attached, 3)
-		t.memory.attached, t.memory.volumesChecked = outcome.Message, t.Clock.Now()
-		return nil
+		m.awaited = "waiting for " + text.Count(len(attached), "volume") + " to detach: " + text.List(attached, 3)
 	}
-	hold.Surveyed, t.memory.attached, outcome.End, outcome.Message = true, "", api.PhaseDrained, ""
+	if outcome.Message = m.awaited; m.awaited != "" {
+		m.checked = t.Clock.Now()
+	} else {
+		hold.Surveyed, outcome.End = true, api.PhaseDrained
+	}
 	return nil
 }

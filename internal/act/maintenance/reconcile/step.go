@@ -35,7 +35,7 @@ type allNodes struct {
 	draining map[string]bool
 }
 
-// memory is what one node's steps pass on while we hold its claim. Losing it only costs a repeated request.
+// memory is what one node's steps pass on while we hold its claim. Losing it only costs a request or a wait.
 type memory struct {
 	// removals are by pod UID.
 	removals map[string]*removal
@@ -46,9 +46,11 @@ type memory struct {
 	rollingBack []store.Target
 	// isSwept means that the requests of an earlier controller are deleted.
 	isSwept bool
-	// attached says which volumes were still attached when they were last checked.
-	attached       string
-	volumesChecked time.Time
+	// awaited says which volumes or nominated pods an empty node waited for when it was last checked.
+	awaited string
+	checked time.Time
+	// cordoned is when we first saw the present cordon. It outlasts the claim.
+	cordoned time.Time
 }
 
 func (t *task) run(ctx context.Context, remembered *memory) (version string, err error) {
@@ -56,7 +58,12 @@ func (t *task) run(ctx context.Context, remembered *memory) (version string, err
 		return t.node.ResourceVersion, nil // The node was reviewed before the last step's write, which brings another.
 	}
 	if !t.node.IsClaimedBy(t.role.Self) || remembered.removals == nil {
-		*remembered = memory{removals: map[string]*removal{}, room: &roomWatch{}}
+		*remembered = memory{removals: map[string]*removal{}, room: &roomWatch{}, cordoned: remembered.cordoned}
+	}
+	if !t.node.Unschedulable {
+		remembered.cordoned = time.Time{}
+	} else if remembered.cordoned.IsZero() {
+		remembered.cordoned = t.Clock.Now()
 	}
 	t.memory = remembered
 	err = t.step(ctx)
