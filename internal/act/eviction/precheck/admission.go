@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
 
 	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -66,12 +67,28 @@ func (c Checker) interceptors(ctx context.Context, in snapshot.Namespace) (names
 	} else if err != nil {
 		return nil, err
 	}
+	bindings, err := client.ValidatingAdmissionPolicyBindings().List(ctx, all)
 	for _, policy := range policies.Items {
-		if mayMatch(policy.Spec.MatchConstraints, in) {
+		// Bindings that cannot be read may deny.
+		denies := func(b admissionv1.ValidatingAdmissionPolicyBinding) bool { return mayDeny(&policy, b.Spec, in) }
+		if mayMatch(policy.Spec.MatchConstraints, in) && (err != nil || slices.ContainsFunc(bindings.Items, denies)) {
 			names = append(names, "ValidatingAdmissionPolicy "+policy.Name)
 		}
 	}
 	return names, nil
+}
+
+// mayDeny reports a binding under which a policy can refuse an eviction. Even one that only warns or audits does so
+// when the policy fails closed, and its parameters or its audit annotations fail.
+func mayDeny(
+	policy *admissionv1.ValidatingAdmissionPolicy, binding admissionv1.ValidatingAdmissionPolicyBindingSpec,
+	in snapshot.Namespace,
+) bool {
+	spec := policy.Spec
+	failsClosed := ptr.Deref(spec.FailurePolicy, admissionv1.Fail) == admissionv1.Fail
+	return binding.PolicyName == policy.Name && mayMatch(binding.MatchResources, in) &&
+		(slices.Contains(binding.ValidationActions, admissionv1.Deny) ||
+			failsClosed && (spec.ParamKind != nil || len(spec.AuditAnnotations) > 0))
 }
 
 // mayMatch reports that an eviction may be among the requests that a policy or its binding is for.

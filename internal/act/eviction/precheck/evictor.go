@@ -3,6 +3,7 @@ package precheck
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -69,6 +70,22 @@ func (c Checker) Stop(ctx context.Context, pod *corev1.Pod, now time.Time) (prob
 	case extract.Node(node).Ready().Status == corev1.ConditionUnknown:
 		summary := "the kubelet of node " + node.Name + " does not answer, so the pod would stay Terminating"
 		problems = append(problems, Problem{Blocks, summary, "repair or delete the node"})
+	case IsRuntimeDown(extract.Node(node)):
+		summary := "the container runtime of node " + node.Name + " is down, so the pod would stay Terminating"
+		problems = append(problems, Problem{Blocks, summary, "repair the container runtime"})
+	case IsPLEGUnhealthy(extract.Node(node)):
+		summary := "node " + node.Name + " reports that PLEG is not healthy, so the pod may stay Terminating"
+		problems = append(problems, Problem{Unchecked, summary, "check the container runtime"})
 	}
 	return problems
+}
+
+// IsRuntimeDown reports a node whose kubelet stops no pod until its container runtime is repaired.
+func IsRuntimeDown(node *snapshot.Node) bool { return kubeletSays(node, "container runtime is down") }
+
+// IsPLEGUnhealthy reports a node whose kubelet stops no pod for now, because its container runtime is slow.
+func IsPLEGUnhealthy(node *snapshot.Node) bool { return kubeletSays(node, "PLEG is not healthy") }
+
+func kubeletSays(node *snapshot.Node, fault string) bool {
+	return node.Ready().IsFalse() && strings.Contains(node.Ready().Message, fault)
 }

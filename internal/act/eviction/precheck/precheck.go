@@ -55,6 +55,9 @@ type Checker struct {
 	IsAlone bool
 	// Namespace is that pod's. Without it, no namespaceSelector rules out a webhook or a policy.
 	Namespace string
+
+	// moved holds, by UID, the nodes of the replacements that Surge has placed so far. "" is one that exists already.
+	moved map[string]string
 }
 
 // Responder checks that one of a pod's responders can do its part.

@@ -18,14 +18,16 @@ import (
 	"github.com/podberth/podberth/internal/kube/podutil"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/snapshot/record"
+	"github.com/podberth/podberth/internal/text"
 )
 
-// Surge checks that a replacement can be created and scheduled while the pod still runs.
-func (c Checker) Surge(ctx context.Context, pod *corev1.Pod) []Problem {
-	if state, err := record.Decode(string(pod.UID), pod.Annotations); err == nil && state.IsDetached() {
-		return nil // Its replacement may exist already, and would be counted twice.
+// Surge checks that each replacement can be created and scheduled while its pod still runs. The pods are of one
+// Deployment, in the order in which they leave. They surge one at a time, so a quota needs room for only one more.
+func (c Checker) Surge(ctx context.Context, pods ...*corev1.Pod) []Problem {
+	problems, pod := c.checkPlacements(pods), pods[0]
+	if slices.ContainsFunc(pods, isDetached) {
+		return problems
 	}
-	problems := c.checkPlacement(pod)
 	quotas, err := c.Kube.CoreV1().ResourceQuotas(pod.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return append(problems, unchecked("whether a ResourceQuota allows a surge's extra pod", err)...)
@@ -34,6 +36,12 @@ func (c Checker) Surge(ctx context.Context, pod *corev1.Pod) []Problem {
 		problems = append(problems, checkQuota(pod, &quota)...)
 	}
 	return problems
+}
+
+// isDetached reports a pod whose replacement may exist already, and must not be counted twice.
+func isDetached(pod *corev1.Pod) bool {
+	state, err := record.Decode(string(pod.UID), pod.Annotations)
+	return err == nil && state.IsDetached()
 }
 
 func checkQuota(pod *corev1.Pod, quota *corev1.ResourceQuota) []Problem {
@@ -66,11 +74,27 @@ type rule struct {
 	allows    func(*snapshot.Node) bool
 }
 
-// checkPlacement leaves a lack of nodes or of room to the drain's own forecast, in which the old pod has gone.
-func (c Checker) checkPlacement(object *corev1.Pod) []Problem {
-	if !c.Snapshot.Coverage.Covers(snapshot.KindNode, "") {
-		return nil // That forecast also says what could not be read.
+// checkPlacements leaves a lack of nodes or of room to the drain's own forecast, in which the old pods have gone.
+func (c Checker) checkPlacements(pods []*corev1.Pod) []Problem {
+	c.moved = map[string]string{}
+	for _, pod := range pods {
+		if isDetached(pod) {
+			c.moved[string(pod.UID)] = ""
+		}
 	}
+	for _, pod := range pods {
+		// That forecast also says what could not be read.
+		if isDetached(pod) || !c.Snapshot.Coverage.Covers(snapshot.KindNode, "") {
+			continue
+		} else if problems := c.place(pod); problems != nil {
+			return problems
+		}
+	}
+	return nil
+}
+
+// place moves a pod to the first node that its rules allow, or says why there is none.
+func (c Checker) place(object *corev1.Pod) []Problem {
 	pod, facts := extract.Pod(object), disruption.In(c.Snapshot)
 	selects := pod.Placement.Selector()
 	isOpen := func(node *snapshot.Node) bool {
@@ -94,11 +118,19 @@ func (c Checker) checkPlacement(object *corev1.Pod) []Problem {
 			const format = "a surge of %s would wait forever: while the old pod runs, its %s on %s rules out every node"
 			remedy := "add a node that this rule allows, or relax the rule"
 			problem := Problem{Blocks, fmt.Sprintf(format, owner, r.name, r.key), remedy}
-			if perNode && c.MayAddNode {
+			if len(c.moved) > 0 {
+				problem.Summary += ", once " + text.Count(len(c.moved), "other replica") + " " +
+					text.Agree(len(c.moved), "has", "have") + " moved"
+			}
+			// Under several rules, the scheduler may find better nodes for the earlier replacements.
+			if perNode && c.MayAddNode || len(c.moved) > 0 && len(rules) > 1 {
 				problem.Severity = Warns
 			}
 			return []Problem{problem}
 		}
+	}
+	if len(nodes) > 0 {
+		c.moved[pod.UID] = nodes[0].Name
 	}
 	return nil
 }
@@ -111,6 +143,9 @@ func (c Checker) countByDomain(
 	counts := map[string]int32{}
 	for _, other := range c.Snapshot.PodsIn(pod.Namespace) {
 		node := c.Snapshot.Node(other.Node)
+		if to, hasMoved := c.moved[other.UID]; hasMoved {
+			node = c.Snapshot.Node(to)
+		}
 		if node == nil || other.IsTerminal() || other.IsDeleting() || !matches(other, node) {
 			continue
 		}

@@ -87,7 +87,9 @@ func TestCheckPlacement(t *testing.T) {
 	honoursTaints := func(c *constraint) { c.NodeTaintsPolicy = new(corev1.NodeInclusionPolicyHonor) }
 	soft := func(c *constraint) { c.WhenUnsatisfiable = corev1.ScheduleAnyway }
 	threeDomains := func(c *constraint) { c.MinDomains = new(int32(3)) }
-	// A node's zone is its first letter. a1 is drained, and the first pod is the one that surges.
+	twoRules := repels(host, "web")
+	twoRules.TopologySpreadConstraints = spreads(zone).TopologySpreadConstraints
+	// A node's zone is its first letter. The nodes a1 and a9 are drained, and their pods of web surge in turn.
 	for name, c := range map[string]struct {
 		spec        corev1.PodSpec
 		nodes, pods string
@@ -113,6 +115,11 @@ func TestCheckPlacement(t *testing.T) {
 		"a cordoned zone is ignored": {spreads(zone, honoursTaints), "a1 b1", "web@a1 web@b1 web@b1", false, ""},
 		"a preference":               {spreads(zone, soft), "a1 b1", "web@a1 web@b1 web@b1", false, ""},
 		"too few domains":            {spreads(zone, threeDomains), "a1 a2 b1", "web@a1 web@b1", false, Blocks},
+		"two pods, one free node":    {repels(host, "web"), "a1 a9 b1", "web@a1 web@a9", false, Blocks},
+		"two pods, two free nodes":   {repels(host, "web"), "a1 a9 b1 b2", "web@a1 web@a9", false, ""},
+		"the second pod skews it":    {spreads(zone), "a1 b1", "web@a1 web@a1 web@b1", false, Blocks},
+		"its zone takes the second":  {spreads(zone), "a1 a2 b1", "web@a1 web@a1 web@b1", false, ""},
+		"the scheduler has a choice": {twoRules, "a1 a9 b1", "web@a1 web@a9", false, Warns},
 	} {
 		snap := &snapshot.Snapshot{Coverage: snapshot.Coverage{{Kind: snapshot.KindNode}}}
 		for node := range strings.FieldsSeq(c.nodes) {
@@ -122,21 +129,21 @@ func TestCheckPlacement(t *testing.T) {
 			}))
 		}
 		var pods []*corev1.Pod
+		isLeaving := func(node string) bool { return node == "a1" || node == "a9" }
 		for entry := range strings.FieldsSeq(c.pods) {
 			pod := &corev1.Pod{Spec: c.spec}
 			app, node, _ := strings.Cut(entry, "@")
-			pod.Namespace, pod.Name, pod.Spec.NodeName = "shop", app+strings.Repeat("x", len(pods)), node
+			pod.Namespace, pod.Name, pod.Spec.NodeName = "shop", app+strings.Repeat("x", len(snap.Pods)), node
 			pod.UID, pod.Labels = types.UID(pod.Name), map[string]string{"app": app, hash: "1"}
 			pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Name: app + "-1", Controller: new(true)}}
-			pods = append(pods, pod)
-			snap.Add(extract.Pod(pod))
+			if snap.Add(extract.Pod(pod)); app == "web" && isLeaving(node) {
+				pods = append(pods, pod)
+			}
 		}
 		snap.Seal()
 		nodes := slices.Clone(snap.Nodes)
-		checker := Checker{
-			Snapshot: snap, MayAddNode: c.mayAddNode, IsLeaving: func(n string) bool { return n == "a1" },
-		}
-		if got := checker.checkPlacement(pods[0]); severityOf(got) != c.want || !slices.Equal(nodes, snap.Nodes) {
+		checker := Checker{Snapshot: snap, MayAddNode: c.mayAddNode, IsLeaving: isLeaving}
+		if got := checker.checkPlacements(pods); severityOf(got) != c.want || !slices.Equal(nodes, snap.Nodes) {
 			t.Errorf("%s: got %+v, want %q", name, got, c.want)
 		}
 	}

@@ -2,12 +2,12 @@ package preflight
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
+	"github.com/podberth/podberth/internal/act/eviction/precheck"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/maintenance/plan"
 	"github.com/podberth/podberth/internal/act/maintenance/result"
@@ -54,12 +54,7 @@ func (c *checker) checkPod(d plan.Decision) {
 // checkStall finds a pod that would be waited for in vain.
 func (c *checker) checkStall(p *plan.Pod, stall plan.Stall) {
 	const skip = "pass --skip-wait-for-delete-timeout=60 to stop waiting for these pods"
-	// kubeletSays reports a fault during which the kubelet stops no pod. Without a grace period it is not waited for.
-	kubeletSays := func(fault string) bool {
-		ready, grace := c.Snapshot.Node(p.Node).Ready(), c.flags.GracePeriodSeconds
-		return ready.IsFalse() && strings.Contains(ready.Message, fault) && !p.IsTerminal() &&
-			(grace == nil || *grace > 0)
-	}
+	node, grace := c.Snapshot.Node(p.Node), c.flags.GracePeriodSeconds
 	switch kubelet := "the kubelet of " + p.Node; {
 	case c.flags.SkipWaitForDeleteTimeoutSeconds > 0:
 	case stall == plan.KubeletSilent:
@@ -71,11 +66,12 @@ func (c *checker) checkStall(p *plan.Pod, stall plan.Stall) {
 	case stall == plan.KubeletStuck:
 		c.block(result.StuckTerminating, p, kubelet+" has not stopped pods that are past their grace period",
 			"check the kubelet's log, or "+skip)
-	case kubeletSays("container runtime is down"):
+	case p.IsTerminal(), grace != nil && *grace <= 0: // The kubelet is not waited for.
+	case precheck.IsRuntimeDown(node):
 		c.block(result.UnresponsiveNode, p,
 			"the container runtime of "+p.Node+" is down, so its pods will stay Terminating",
 			"repair the container runtime, or "+skip)
-	case kubeletSays("PLEG is not healthy"):
+	case precheck.IsPLEGUnhealthy(node):
 		c.warn(result.UnresponsiveNode, p,
 			kubelet+" reports that PLEG is not healthy, so its pods may stay Terminating",
 			"check the container runtime, or "+skip)

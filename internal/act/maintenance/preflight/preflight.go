@@ -202,13 +202,17 @@ func (c *checker) drainedWith(name string) map[string]bool {
 	if size == 0 {
 		return c.Draining
 	}
-	together := map[string]bool{}
-	i := slices.IndexFunc(c.order.Nodes, func(node *corev1.Node) bool { return node.Name == name })
-	first := i - i%size
+	together, first := map[string]bool{}, c.groupOf(name)*size
 	for _, node := range c.order.Nodes[first:min(first+size, len(c.order.Nodes))] {
 		together[node.Name] = true
 	}
 	return together
+}
+
+// groupOf numbers a node's group under a cap. Without one, every node is in group 0.
+func (c *checker) groupOf(name string) int {
+	i := slices.IndexFunc(c.order.Nodes, func(node *corev1.Node) bool { return node.Name == name })
+	return i / cmp.Or(int(c.order.Plan.MaxUnavailable), len(c.order.Nodes))
 }
 
 func (c *checker) askServer(ctx context.Context, p *plan.Pod) api.PodStatus {

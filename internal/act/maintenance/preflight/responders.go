@@ -3,6 +3,8 @@ package preflight
 import (
 	"context"
 
+	corev1 "k8s.io/api/core/v1"
+
 	lifecycleapi "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
 	"github.com/podberth/podberth/internal/act/eviction/precheck"
@@ -17,12 +19,13 @@ import (
 // step is a responder's work before an eviction. Pods with an equal step share one check.
 type step struct {
 	namespace, responder string
-	// cronJob is set for a migration Job, and workload for a surge.
+	// cronJob is set for a migration Job. workload is set for a surge, and so is the group of its pod's node.
 	cronJob  string
 	workload snapshot.Ref
+	group    int
 }
 
-func stepsOf(d plan.Decision) (steps []step) {
+func (c *checker) stepsOf(d plan.Decision) (steps []step) {
 	p := d.Pod
 	responders, _ := protocol.Responders(p.Object) // An invalid list is a ResponderObstacle.
 	for _, responder := range responders {
@@ -35,7 +38,9 @@ func stepsOf(d plan.Decision) (steps []step) {
 		}
 	}
 	if d.State == api.PodSurging {
-		steps = append(steps, step{responder: lifecycleapi.SurgeResponder, workload: d.Exposure.Owner})
+		steps = append(steps, step{
+			responder: lifecycleapi.SurgeResponder, workload: d.Exposure.Owner, group: c.groupOf(p.Node),
+		})
 	}
 	return steps
 }
@@ -45,7 +50,7 @@ func (c *checker) checkResponders(ctx context.Context) {
 	var steps []step
 	pods := map[step][]plan.Decision{}
 	for _, d := range c.requested {
-		for _, s := range stepsOf(d) {
+		for _, s := range c.stepsOf(d) {
 			if pods[s] == nil {
 				steps = append(steps, s)
 			}
@@ -54,7 +59,7 @@ func (c *checker) checkResponders(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, evidenceLimit)
 	defer cancel()
-	found := cluster.Map(steps, func(s step) []precheck.Problem { return c.checkStep(ctx, s, pods[s][0].Pod) })
+	found := cluster.Map(steps, func(s step) []precheck.Problem { return c.checkStep(ctx, s, pods[s]) })
 	for i, s := range steps {
 		for _, problem := range found[i] {
 			for _, d := range pods[s] {
@@ -64,17 +69,22 @@ func (c *checker) checkResponders(ctx context.Context) {
 	}
 }
 
-func (c *checker) checkStep(ctx context.Context, s step, p *plan.Pod) []precheck.Problem {
+func (c *checker) checkStep(ctx context.Context, s step, decisions []plan.Decision) []precheck.Problem {
+	p := decisions[0].Pod
 	leaving := c.drainedWith(p.Node)
 	check := precheck.Checker{
 		Config: c.Config, Kube: c.Kube, Controller: c.controller, Snapshot: c.Snapshot,
 		IsLeaving:  func(node string) bool { return leaving[node] },
 		MayAddNode: c.flags.WaitForCapacity || plan.HasAutoscaler(c.Snapshot, c.Snapshot.Node(p.Node)),
 	}
-	if s.responder == lifecycleapi.SurgeResponder {
-		return check.Surge(ctx, p.Object)
+	if s.responder != lifecycleapi.SurgeResponder {
+		return check.Responder(ctx, p.Object, s.responder)
 	}
-	return check.Responder(ctx, p.Object, s.responder)
+	var pods []*corev1.Pod
+	for _, d := range decisions {
+		pods = append(pods, d.Pod.Object)
+	}
+	return check.Surge(ctx, pods...)
 }
 
 func (c *checker) addStepProblem(s step, d plan.Decision, problem precheck.Problem) {
