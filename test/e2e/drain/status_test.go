@@ -55,8 +55,13 @@ func TestStatusForecastsAQueuedNodeUnderItsOwnPlan(t *testing.T) {
 		node.Blockers[0].State != api.PodHeld || node.Blockers[1].State != api.PodSurging {
 		t.Errorf("want db held and web surging on a queued node, got %+v", node)
 	}
+	if node.Activities[0].Interrupted {
+		t.Error("a drain that waits for a release is shown as abandoned")
+	}
 	running.Interrupt(t)
-	wantExit(t, running, 1)
+	if wantExit(t, running, 1); !s.status(s.node).Nodes[0].Activities[0].Interrupted {
+		t.Error("a drain that was interrupted is shown as running")
+	}
 }
 
 func TestStatusShowsAPause(t *testing.T) {

@@ -45,6 +45,14 @@ func (r Role) Start(n *state.Node, now time.Time) (started bool) {
 	return started
 }
 
+// Await keeps a command's drain from looking abandoned between two nodes, where it has no claim. Only the next node
+// in the queue has a message, so only that one is written.
+func (r Role) Await(n *state.Node, now time.Time) {
+	if own := r.Own(n); own != nil && own.Phase == api.PhaseQueued && own.Message != "" && r.MayDrive(n, own) {
+		state.Await(own, now)
+	}
+}
+
 // GiveWay makes a command's drain wait for a maintenance that goes first.
 func (r Role) GiveWay(n *state.Node, now time.Time) {
 	if first, own := r.goesFirst(n), r.Own(n); first != nil && own.IsActive() && r.MayDrive(n, own) {

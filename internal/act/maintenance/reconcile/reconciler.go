@@ -138,10 +138,14 @@ func (r *Reconciler) Resign(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingLimit)
 	defer cancel()
 	for _, n := range r.Nodes() {
-		if n.IsClaimedBy(r.Role.Self) || r.IsBehind(n.UID, n.ResourceVersion) {
+		own := r.Role.Own(n)
+		if n.IsClaimedBy(r.Role.Self) || r.IsBehind(n.UID, n.ResourceVersion) || own != nil && !own.Awaited.IsZero() {
 			_ = r.Change(ctx, n.Name, n.UID, func(n *state.Node) error { // If this fails, the claim runs out.
 				if n.IsClaimedBy(r.Role.Self) {
 					n.Claim = nil
+				}
+				if own := r.Role.Own(n); own != nil {
+					own.Awaited = time.Time{}
 				}
 				return nil
 			})

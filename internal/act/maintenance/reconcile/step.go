@@ -79,6 +79,7 @@ func (t *task) step(ctx context.Context) error {
 		return err
 	}
 	hasStarted := t.role.Start(n, now)
+	t.role.Await(n, now)
 	if t.role.IsClaimedByAnother(n) {
 		return t.Commit(ctx, n)
 	} else if err := t.dropCommandsHolds(ctx); err != nil {

@@ -21,6 +21,13 @@ func (n *Node) TakeClaim(self disruption.Claim, now time.Time) {
 	}
 }
 
+// Await shows that a command is still waiting for a hold's turn. It is renewed as often as a claim.
+func Await(hold *Hold, now time.Time) {
+	if now.Sub(hold.Awaited) >= claimRenewal {
+		hold.Awaited = Seconds(now)
+	}
+}
+
 // ClaimWatch tells which other commands are still alive, from their claims.
 type ClaimWatch struct {
 	Self disruption.Claim

@@ -111,6 +111,7 @@ func SetPhase(hold *Hold, phase api.Phase, now time.Time) {
 	}
 	hold.KeepsCordon, hold.Stopping = phase == api.PhaseQueued && hold.WantsCordon(), false
 	hold.Phase, hold.Since, hold.Message, hold.PodsLeft, hold.Pods = phase, Seconds(now), "", nil, nil
+	hold.Awaited = time.Time{}
 	if phase == api.PhasePlanned {
 		hold.Surveyed = false
 	}
