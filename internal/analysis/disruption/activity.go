@@ -138,7 +138,8 @@ func (c *Cluster) ownActivities(node *snapshot.Node) []Activity {
 	return found
 }
 
-// IsDrivenByCommand reports a maintenance on one of whose nodes a command has a live claim, to drain or for --then.
+// IsDrivenByCommand reports a maintenance on one of whose nodes a command has a live claim, to drain or for --then,
+// or is waiting for its turn.
 func (c *Cluster) IsDrivenByCommand(hold *Hold) bool {
 	if c.attended == nil {
 		c.attended = map[string]bool{}
@@ -147,7 +148,8 @@ func (c *Cluster) IsDrivenByCommand(hold *Hold) bool {
 			claimed = claimed && !claim.Controller && claim.IsLive(c.snap.ObservedAt)
 			record, _ := RecordOf(node) // One that cannot be read has no holds.
 			for _, other := range record.All() {
-				if claimed || other.IsInThen(c.snap.ObservedAt) {
+				if claimed || other.IsInThen(c.snap.ObservedAt) ||
+					c.snap.ObservedAt.Sub(other.Awaited) < ClaimLifetime {
 					c.attended[other.Name] = true
 				}
 			}

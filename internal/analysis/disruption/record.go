@@ -70,6 +70,8 @@ type Hold struct {
 	Since time.Time `json:"since"`
 	// KeepsCordon keeps a node cordoned when it is queued again, or queued after the stage Cordon.
 	KeepsCordon bool `json:"keepsCordon,omitempty"`
+	// Awaited is renewed by a command that waits for the node's turn, and so has no claim. It locks nothing.
+	Awaited time.Time `json:"awaited,omitzero"`
 	// Turn is when the node's turn came.
 	Turn    time.Time `json:"turn,omitzero"`
 	Message string    `json:"message,omitempty"`

@@ -39,6 +39,7 @@ type forecast struct {
 func (r *run) foresee(ctx context.Context) (result.Eviction, error) {
 	f := &forecast{run: r, checker: precheck.Checker{
 		Config: r.Config, Kube: r.pods.Kube, Controller: r.client.Controller(), IsAlone: true,
+		Namespace: r.pod.Namespace,
 	}}
 	if !f.isInProcess() {
 		if err := r.checkRequestRights(ctx, r.client.API(), "get", "create", "update"); err != nil {

@@ -164,6 +164,11 @@ var dryFlows = map[string]func(*testing.T, *scene){
 			node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}
 		})
 		s.agree(s.Identity, 1, "would stay Terminating", "db", "--timeout=3s")
+		s.UpdateStatus(t, node, func() {
+			node.Status.Conditions[0].Status = corev1.ConditionFalse
+			node.Status.Conditions[0].Message = "container runtime is down"
+		})
+		expectOutput(t, s.dryRun(s.Identity, 1, "db"), "container runtime of node "+node.Name+" is down")
 	},
 	"a finalizer": func(t *testing.T, s *scene) {
 		s.pod("db")
@@ -205,8 +210,17 @@ func TestDryRunWithNothingInstalled(t *testing.T) {
 		},
 	}}}
 	binding := &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: policy.ObjectMeta}
-	binding.Spec.PolicyName, binding.Spec.ValidationActions = "freeze", []admissionv1.ValidationAction{admissionv1.Deny}
+	binding.Spec.PolicyName, binding.Spec.ValidationActions = "freeze", []admissionv1.ValidationAction{admissionv1.Warn}
 	s.Create(t, policy, binding)
+	s.dryRun(s.Identity, 0, "db")
+	s.Update(t, binding, func() {
+		binding.Spec.ValidationActions[0] = admissionv1.Deny
+		binding.Spec.MatchResources = &admissionv1.MatchResources{
+			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"frozen": "true"}},
+		}
+	})
+	s.dryRun(s.Identity, 0, "db")
+	s.Kubectl("label", "namespace", s.ns, "frozen=true").Expect(t, 0)
 	expectOutput(t, s.dryRun(s.Identity, 3, "db"), "ValidatingAdmissionPolicy freeze", "--dry-run=server")
 	lab.Until(t, "the policy to apply", func() bool { return s.evict("db", "--dry-run=server").Run(t).ExitCode == 1 })
 	expectOutput(t, s.dryRun(s.Identity, 1, "db", "--dry-run=server"), "evictions are frozen")
