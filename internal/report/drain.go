@@ -124,7 +124,7 @@ func (l *DrainLog) Show(drain *result.Drain) {
 		}
 	}
 	for _, node := range drain.Nodes {
-		l.showPods(node)
+		l.showPods(node, drain.Connection)
 		l.showNode(node)
 	}
 	if l.Live != nil {
@@ -132,7 +132,7 @@ func (l *DrainLog) Show(drain *result.Drain) {
 	}
 }
 
-func (l *DrainLog) showPods(node result.DrainNode) {
+func (l *DrainLog) showPods(node result.DrainNode, connection string) {
 	doing, done := "evicting", "evicted"
 	if l.Deletes {
 		doing, done = "deleting", "deleted"
@@ -146,7 +146,8 @@ func (l *DrainLog) showPods(node result.DrainNode) {
 			l.say(l.Err, "surge", "podberth: during a surge, a Deployment shows one ready replica too few "+
 				"(such as 0/1), although the old pod keeps serving. An alert on its replicas may fire")
 		}
-		isLasting := pod.State == api.PodStaying || node.Phase == api.PhaseStopped
+		isLasting := pod.State == api.PodStaying || node.Phase == api.PhaseStopped ||
+			hasAimedCommand(pod.Message, connection)
 		if pod.Message != "" && (l.Live == nil || isLasting) {
 			l.say(l.Err, "pod "+name, fmt.Sprintf("pod %s %s: %s", name, strings.ToLower(string(pod.State)), pod.Message))
 		}

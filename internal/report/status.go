@@ -94,9 +94,19 @@ func statusDetail(page *Page, node result.NodeStatus, connection string, printed
 		}
 	}
 	for _, pod := range node.Blockers[:min(len(node.Blockers), listedBlockers)] {
-		page.Hang(pad("  "+strings.ToLower(string(pod.State)), 11), Plain, pod.Namespace+"/"+pod.Name+": "+pod.Message)
+		label, line := pad("  "+strings.ToLower(string(pod.State)), 11), pod.Namespace+"/"+pod.Name+": "+pod.Message
+		if hasAimedCommand(pod.Message, connection) {
+			page.Painted(text.Clean(label + line))
+		} else {
+			page.Hang(label, Plain, line)
+		}
 	}
 	if more := len(node.Blockers) - listedBlockers; more > 0 {
 		page.Hang("  ", Faint, "and "+text.Count(more, "more pod")+"; -o json lists them")
 	}
+}
+
+// hasAimedCommand reports a message that must not be wrapped: half of its command would go to the current context.
+func hasAimedCommand(message, connection string) bool {
+	return connection != "" && strings.Contains(message, connection)
 }

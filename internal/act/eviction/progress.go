@@ -7,6 +7,7 @@ import (
 	lifecycle "k8s.io/api/lifecycle/v1alpha1"
 	"k8s.io/utils/ptr"
 
+	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/eviction/store"
 )
@@ -50,6 +51,15 @@ type Progress struct {
 	Final bool
 	// CannotSurge is set when the pod is held because it cannot surge.
 	CannotSurge bool
+}
+
+// Aimed returns the progress with the connection flags added to the command that a surge asks a person to run.
+// Any other responder's message is only text.
+func (p Progress) Aimed(connectionFlags string) Progress {
+	if p.Responder == api.SurgeResponder {
+		p.Message = protocol.Aim(p.Message, connectionFlags)
+	}
+	return p
 }
 
 // Progress reads the cache, and never waits.

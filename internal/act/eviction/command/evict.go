@@ -200,7 +200,7 @@ func (r *run) follow(ctx context.Context) (result.Outcome, string) {
 	heard := map[string]bool{}
 	for filedAt, ticks := r.Clock.Now(), 0; ctx.Err() == nil; {
 		// Progress is read first, so that no last word from before it is missed.
-		progress := r.aim(r.client.Progress(r.request))
+		progress := r.client.Progress(r.request).Aimed(r.ConnectionFlags)
 		for _, last := range r.client.LastWords(r.request.Target) {
 			if last.Responder == progress.Responder {
 				progress = eviction.Progress{State: eviction.Running} // it finished between the two reads

@@ -13,6 +13,7 @@ import (
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/act/eviction"
+	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/act/eviction/result"
 	"github.com/podberth/podberth/internal/act/eviction/store"
 )
@@ -67,12 +68,16 @@ func TestAResponderSaysNothingAfterItsLastWord(t *testing.T) {
 func TestCommandsToWithdrawNameTheCluster(t *testing.T) {
 	r := &run{Options: Options{Namespace: "shop", Pod: "db", Requester: "a.io/b", ConnectionFlags: " --context=prod"}}
 	abandoned := eviction.Progress{
-		Responder: api.SurgeResponder, Message: "Undo that surge with: podberth evict web -n shop --withdraw",
+		Responder: api.SurgeResponder, Message: protocol.AskForWithdrawal("shop", "web").String(),
 	}
-	for _, message := range []string{r.unfinished(), r.aim(abandoned).Message} {
+	for _, message := range []string{r.unfinished(), abandoned.Aimed(r.ConnectionFlags).Message} {
 		if !strings.HasSuffix(message, " --withdraw --context=prod") {
 			t.Errorf("the connection flags are missing from %q", message)
 		}
+	}
+	abandoned.Responder = "example.com/mover"
+	if got := abandoned.Aimed(r.ConnectionFlags); got != abandoned {
+		t.Errorf("a third party's message became %q", got.Message)
 	}
 }
 

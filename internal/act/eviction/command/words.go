@@ -2,30 +2,13 @@ package command
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podberth/podberth/internal/act/eviction"
-	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/text"
 )
-
-// surgeCommands matches the commands in a surge's messages.
-var surgeCommands = regexp.MustCompile(`kubectl cordon [\w.-]*\w|podberth evict \S+ -n \S+ --withdraw`)
-
-// aim adds the connection flags to the commands in a built-in responder's message.
-// The responder cannot: its message is stored for every reader.
-func (r *run) aim(progress eviction.Progress) eviction.Progress {
-	if protocol.IsBuiltIn(progress.Responder) {
-		progress.Message = surgeCommands.ReplaceAllStringFunc(progress.Message, func(command string) string {
-			return command + r.ConnectionFlags
-		})
-	}
-	return progress
-}
 
 // withFullStop ends a message, which may quote an error, so that another sentence can follow it.
 func withFullStop(message string) string {

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -36,6 +37,16 @@ func TestReleasedMessages(t *testing.T) {
 		"Handing over traffic: taking the pod out of Service web, 2s before its eviction.": {
 			Kind: HandingOver, Text: "taking the pod out of Service web, 2s before its eviction.",
 		},
+		"Held: the pod cannot surge because the scheduler keeps putting its replacement on the same node; " +
+			"rule that out with 'kubectl cordon a.b'.": {
+			Kind: CannotSurge, Command: "kubectl cordon a.b",
+			Text: "the scheduler keeps putting its replacement on the same node; rule that out with ",
+		},
+		"Waiting for pod web, whose surge nobody is running; to undo that surge, " +
+			"run podberth evict web -n shop --withdraw": {
+			Text:    "Waiting for pod web, whose surge nobody is running; to undo that surge, run ",
+			Command: "podberth evict web -n shop --withdraw",
+		},
 		// A webhook's own words are only text.
 		"The eviction was put off: Held: busy (attempts=9) (attempts=1)": {
 			Text: "The eviction was put off: Held: busy (attempts=9)", Attempts: 1,
@@ -63,4 +74,24 @@ func TestMessageRoundTrip(t *testing.T) {
 			t.Errorf("%#v came back as %#v", want, got)
 		}
 	})
+}
+
+func TestOnlyASurgesOwnCommandsAreAimed(t *testing.T) {
+	cordon, withdraw := AskForCordon("node a, which is NotReady or gone", "a"), AskForWithdrawal("shop", "web")
+	for _, message := range []Message{cordon, withdraw} {
+		want := strings.Replace(message.String(), message.Command, message.Command+" --context=prod", 1)
+		if got := Aim(message.String(), " --context=prod"); got != want || ParseMessage(message.String()) != message {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	for _, quoted := range []string{
+		"The replacement web cannot be scheduled: try kubectl cordon a",
+		"The eviction was refused: " + withdraw.String(),
+		"Held: " + withdraw.String(),
+		withdraw.String() + "; date",
+	} {
+		if got := Aim(quoted, " --context=prod"); got != quoted {
+			t.Errorf("%q became %q", quoted, got)
+		}
+	}
 }

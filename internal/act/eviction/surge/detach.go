@@ -13,7 +13,6 @@ import (
 	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/snapshot/record"
-	"github.com/podberth/podberth/internal/text"
 )
 
 // Surger is the podberth.dev/surge responder. All its state is the record on the pod.
@@ -106,8 +105,7 @@ func (s Surger) yield(ctx context.Context, pod, competitor *podstate.Pod) (proto
 	abandoned := competitor.Record.IsAbandoned(s.Clock.Now())
 	switch {
 	case abandoned && competitor.Record.IsDetached():
-		report = protocol.Waiting("Waiting for pod %s, whose surge was abandoned. Undo that surge with: %s",
-			competitor.Name, text.Command("podberth evict %s -n %s --withdraw", competitor.Name, competitor.Namespace))
+		report.Message = protocol.AskForWithdrawal(competitor.Namespace, competitor.Name).String()
 	case abandoned:
 		// Should its process still live, this write keeps it from detaching the pod.
 		return report, s.forget(ctx, competitor)

@@ -11,7 +11,6 @@ import (
 	"github.com/podberth/podberth/internal/act/eviction/podstate"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/snapshot/record"
-	"github.com/podberth/podberth/internal/text"
 )
 
 // promptTries is how many misplaced replacements are removed at once, since the scheduler breaks ties
@@ -42,9 +41,7 @@ func (s Surger) placeAgain(
 	}
 	report := protocol.Waiting("The replacement landed on %s. Trying again. To prevent this, cordon that node.", place)
 	if slowTries := surge.Misplaced - promptTries; slowTries > 0 {
-		report.Message = protocol.CannotSurge.Format(
-			"the scheduler keeps putting its replacement on %s; prevent that with '%s'.",
-			place, text.Command("kubectl cordon %s", node))
+		report.Message = protocol.AskForCordon(place, node).String()
 		if s.Clock.Since(misplaced.CreationTimestamp.Time) < protocol.Backoff(4*time.Second, 2*time.Minute, slowTries) {
 			return report, nil
 		}

@@ -96,7 +96,8 @@ func (d *drain) lookAt(ctx context.Context, shown *result.DrainNode, n *state.No
 	isReleased := d.resource == nil && hold == nil || hold != nil && hold.Plan.Attempt >= d.attempt
 	switch {
 	case hold != nil && hold.Plan.Attempt >= d.attempt && !hold.IsReleased():
-		shown.Phase, shown.Message, shown.PodsLeft, shown.Pods = hold.Phase, hold.Message, hold.PodsLeft, hold.Pods
+		shown.Phase, shown.Message, shown.PodsLeft = hold.Phase, hold.Message, hold.PodsLeft
+		shown.Pods = result.AimPods(hold.Pods, d.result.Connection)
 		isReleased, err = false, d.noteRemoved(ctx, shown, hold)
 	case shown.Phase == api.PhaseDrained:
 		return nil // Someone has finished with it while later nodes drain.

@@ -128,7 +128,7 @@ func (d *drain) mayReplace(resource *api.NodeMaintenance) error {
 	case resource.Labels[state.SourceLabel] == "":
 		return refuse(
 			"NodeMaintenance %s was not created by podberth drain: pass another --name, or change it with: %s",
-			resource.Name, text.Command("kubectl edit nodemaintenance %s", resource.Name))
+			resource.Name, text.Command("kubectl edit nodemaintenance %s", resource.Name)+d.result.Connection)
 	case len(leftOut) > 0:
 		return refuse("maintenance %s also includes %s, which this drain leaves out and would release: list every "+
 			"node of the maintenance, release the others first, or pass another --name", resource.Name,

@@ -2,7 +2,10 @@
 package result
 
 import (
+	"slices"
+
 	api "github.com/podberth/podberth/api/maintenance/v1alpha1"
+	"github.com/podberth/podberth/internal/act/eviction/protocol"
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
@@ -33,6 +36,20 @@ type Drain struct {
 	HasController bool `json:"-"`
 	// Recorded means that the cluster may have the order.
 	Recorded bool `json:"-"`
+	// Connection holds the flags that aim a printed command at this cluster, each after a space.
+	Connection string `json:"-"`
+}
+
+// AimPods returns a copy of stored pod statuses, with the connection's flags added to the commands of their surges.
+// A third party's responder never makes a pod Held or Surging, so its messages stay as they are.
+func AimPods(pods []api.PodStatus, connection string) []api.PodStatus {
+	pods = slices.Clone(pods)
+	for i, pod := range pods {
+		if pod.State == api.PodHeld || pod.State == api.PodSurging {
+			pods[i].Message = protocol.Aim(pod.Message, connection)
+		}
+	}
+	return pods
 }
 
 // DrainNode is how one node of a drain stands.

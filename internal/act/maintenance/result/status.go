@@ -22,7 +22,8 @@ type Status struct {
 // Aim adds the connection's flags to the commands in a status.
 func (s *Status) Aim(connection string) {
 	s.Connection = connection
-	for _, node := range s.Nodes {
+	for n, node := range s.Nodes {
+		s.Nodes[n].Blockers = AimPods(node.Blockers, connection)
 		for i, activity := range node.Activities {
 			if activity.Resume != "" {
 				node.Activities[i].Resume += connection
