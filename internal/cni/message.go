@@ -59,7 +59,7 @@ func (m Message) Has(words ...string) bool {
 
 // Evidence quotes the message, around the first of some phrases if it is long.
 func (m Message) Evidence(phrases ...string) finding.Evidence {
-	quote := `"` + excerpt(m.Text, m.Source == finding.FromLog, phrases) + `"`
+	quote, reason := `"`+excerpt(m.Text, m.Source == finding.FromLog, phrases)+`"`, ""
 	switch {
 	case m.Source == finding.FromLog:
 		quote = m.From + " logs " + quote
@@ -68,7 +68,7 @@ func (m Message) Evidence(phrases ...string) finding.Evidence {
 	case m.Text == "":
 		quote = m.Reason
 	case !m.Sandbox:
-		quote = m.Reason + ": " + quote
+		quote, reason = m.Reason+": "+quote, m.Reason
 	}
 	if m.Source == finding.FromEvent && m.Count > 1 {
 		quote += fmt.Sprintf(", %d times", m.Count)
@@ -76,7 +76,7 @@ func (m Message) Evidence(phrases ...string) finding.Evidence {
 			quote += " in " + text.Duration(span)
 		}
 	}
-	return finding.Evidence{Source: m.Source, Text: quote}
+	return finding.Evidence{Source: m.Source, Text: quote, Reason: reason}
 }
 
 // clauseStarts are what comes before a clause in plain, klog, logfmt and JSON lines.

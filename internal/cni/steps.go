@@ -63,7 +63,7 @@ func (c *Case) RestartAgent(what string) []finding.Step {
 	}
 	return []finding.Step{finding.Cluster(what,
 		text.Command("kubectl -n %s delete pod %s", pod.NamespaceInCommand(), pod.Name),
-		"new pods on the node wait until the agent is ready")}
+		"new pods on the node wait until the agent is ready").OnPod(pod.Subject())}
 }
 
 // PodLog returns the step that reads a component's log, from before its last crash if it has crashed.
@@ -76,7 +76,7 @@ func PodLog(what string, pod *snapshot.Pod) finding.Step {
 	if wanted.Previous {
 		command += " --previous"
 	}
-	return finding.Read(what, command)
+	return finding.Read(what, command).OnPod(pod.Subject())
 }
 
 // LogOf returns the log most likely to say what is wrong with a component's pod.
@@ -99,7 +99,7 @@ func LogOf(pod *snapshot.Pod) snapshot.LogRequest {
 
 // ProposeSubnet returns the step that finds a range for a new pod subnet in a zone.
 func ProposeSubnet(what, zone string) finding.Step {
-	return finding.Read(what, CapacityCommand(" --propose-subnet", cmp.Or(zone, "ZONE")))
+	return finding.Plan(what, CapacityCommand(" --propose-subnet", cmp.Or(zone, "ZONE")))
 }
 
 // SubnetSubject returns a subnet as a subject, or the node when the subnet's name is not known.

@@ -106,6 +106,8 @@ const (
 type Evidence struct {
 	Source Source `json:"source"`
 	Text   string `json:"text"`
+	// Reason is that of the Event that is quoted, where the quote names it.
+	Reason string `json:"-"`
 }
 
 // Add appends a piece of evidence.

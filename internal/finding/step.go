@@ -19,7 +19,22 @@ type Step struct {
 	Effect  Effect `json:"effect"`
 	// Disrupts says what the step interrupts, or "nothing".
 	Disrupts string `json:"disrupts"`
+	// Purpose and Pod tell code what the command does, so that nothing has to read the command.
+	Purpose Purpose `json:"-"`
+	// Pod is set where the command names the pod of a CNI or another component.
+	Pod Subject `json:"-"`
 }
+
+// Purpose marks the steps that fix treats differently from the rest.
+type Purpose int
+
+// The purposes.
+const (
+	Other    Purpose = iota
+	Plans            // podberth capacity or defrag, which lead to a change in the cloud account
+	Fixes            // podberth fix
+	Releases         // podberth release
+)
 
 // Nothing is the Disrupts of a harmless step.
 const Nothing = "nothing"
@@ -34,6 +49,21 @@ func Cluster(text, command, disrupts string) Step {
 	return Step{Text: text, Command: command, Effect: WritesCluster, Disrupts: disrupts}
 }
 
+// Plan returns a step that runs podberth capacity or podberth defrag.
+func Plan(text, command string) Step {
+	return Step{Text: text, Command: command, Effect: Reads, Disrupts: Nothing, Purpose: Plans}
+}
+
+// Fix returns a step that runs podberth fix.
+func Fix(text, command, disrupts string) Step {
+	return Step{Text: text, Command: command, Effect: WritesCluster, Disrupts: disrupts, Purpose: Fixes}
+}
+
+// Release returns a step that runs podberth release.
+func Release(text, command, disrupts string) Step {
+	return Step{Text: text, Command: command, Effect: WritesCluster, Disrupts: disrupts, Purpose: Releases}
+}
+
 // Cloud returns a step that writes to the cloud account.
 func Cloud(text, command, disrupts string) Step {
 	return Step{Text: text, Command: command, Effect: WritesCloud, Disrupts: disrupts}
@@ -42,6 +72,12 @@ func Cloud(text, command, disrupts string) Step {
 // Host returns a step that changes a machine.
 func Host(text, command, disrupts string) Step {
 	return Step{Text: text, Command: command, Effect: WritesHost, Disrupts: disrupts}
+}
+
+// OnPod returns the step, marked as one whose command names this pod.
+func (s Step) OnPod(pod Subject) Step {
+	s.Pod = pod
+	return s
 }
 
 // Action is a kind of in-cluster repair.

@@ -77,7 +77,10 @@ const shownCauses = 3
 const undecidedTitle finding.Code = "cause unclear"
 
 // title names the group: its code, its subjects and their zones.
-func (g *findingGroup) title() string {
+func (g *findingGroup) title() string { return strings.Join(g.titleParts(), "  ") }
+
+// titleParts begins with the code.
+func (g *findingGroup) titleParts() []string {
 	parts := []string{string(g.Code), g.subjects[0]}
 	if g.Subject == finding.Unnamed {
 		parts[1] = "(node unknown)"
@@ -93,7 +96,7 @@ func (g *findingGroup) title() string {
 	if g.Confidence == finding.Likely {
 		parts = append(parts, "(likely)")
 	}
-	return strings.Join(parts, "  ")
+	return parts
 }
 
 func (g *findingGroup) summary() string {

@@ -114,7 +114,7 @@ func (m *markdownPage) writeTo(w io.Writer) error {
 
 func (m *markdownPage) groups(prefix string, groups []*findingGroup) {
 	for _, g := range groups {
-		m.line("## %s%s\n\n**%s**\n", prefix, inline(strings.ReplaceAll(g.title(), "  ", " · ")), inline(g.summary()))
+		m.line("## %s%s\n\n**%s**\n", prefix, inline(strings.Join(g.titleParts(), " · ")), inline(g.summary()))
 		item := func(label, content string) {
 			if content != "" {
 				m.line("- %s: %s", label, inline(content))

@@ -110,8 +110,11 @@ func (l *DrainLog) Show(drain *result.Drain) {
 	if l.said == nil {
 		l.said = map[string]string{}
 	}
+	if drain.Retrying != nil {
+		l.say(l.Err, "retrying", "podberth: trying again: "+drain.Retrying.Error())
+	}
 	for _, notice := range drain.Notices {
-		l.say(l.Err, notice[:min(len(notice), 12)], "podberth: "+notice)
+		l.say(l.Err, notice, "podberth: "+notice)
 	}
 	if drain.Driver == result.OtherCommand {
 		l.say(l.Err, "driver", "podberth: another command is running this drain; this command shows its progress, "+

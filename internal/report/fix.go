@@ -54,8 +54,7 @@ func FixPlan(w io.Writer, terminal Terminal, r *fixresult.Report) error {
 
 // needsCloud reports a step that changes the cloud account, or plans such a change.
 func needsCloud(step finding.Step) bool {
-	return step.Effect == finding.WritesCloud ||
-		strings.HasPrefix(step.Command, "podberth capacity") || strings.HasPrefix(step.Command, "podberth defrag")
+	return step.Effect == finding.WritesCloud || step.Purpose == finding.Plans
 }
 
 // FixStep writes how a step has ended.
@@ -184,7 +183,7 @@ func stepsForPerson(verdicts []fixresult.Verdict) (steps []finding.Step) {
 	}) {
 		for i, v := range group {
 			for _, step := range v.Next {
-				if (i == 0 || strings.HasPrefix(step.Command, "podberth release")) && !slices.Contains(steps, step) {
+				if (i == 0 || step.Purpose == finding.Releases) && !slices.Contains(steps, step) {
 					steps = append(steps, step)
 				}
 			}

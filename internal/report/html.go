@@ -85,8 +85,11 @@ func WriteOverview(w io.Writer, title string, d *overview.Overview) error {
 func htmlEntries(findings []finding.Finding) []htmlEntry {
 	const listed = 40
 	return mapped(groupFindings(findings), func(g *findingGroup) htmlEntry {
-		entry := htmlEntry{Finding: g.Finding, Title: g.title(), Lead: g.summary(), Where: g.members(listed), Pods: text.List(g.pods, listed)}
-		if entry.Title = strings.TrimPrefix(entry.Title, string(g.Code)); g.Code == undecidedTitle {
+		entry := htmlEntry{
+			Finding: g.Finding, Title: strings.Join(g.titleParts()[1:], "  "), Lead: g.summary(),
+			Where: g.members(listed), Pods: text.List(g.pods, listed),
+		}
+		if g.Code == undecidedTitle {
 			entry.Possible = g.Variant
 		}
 		return entry

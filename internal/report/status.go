@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/podberth/podberth/internal/act/maintenance/result"
-	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/internal/text"
 )
 
@@ -30,7 +29,7 @@ func Status(w io.Writer, terminal Terminal, status *result.Status) error {
 				why = text.Shorten(activity.Reason, 50) + " (" + activity.Maintenance + ")"
 			}
 			state, since := string(activity.State), age(activity.Since, status.ObservedAt)
-			if strings.HasSuffix(activity.Marker, disruption.PausedSuffix) {
+			if activity.Paused {
 				state += " (paused)"
 			}
 			rows = append(rows, []string{name, state, activity.Actor, since, left, why})

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/podberth/podberth/internal/act/repair/fixresult"
 	"github.com/podberth/podberth/internal/analysis/diagnose"
@@ -109,7 +108,8 @@ func (f *Fixer) judgeVanished(cause *finding.Finding, last *look, report *fixres
 
 // verdictOn keeps those of a finding's steps that are not fix's own.
 func verdictOn(cause *finding.Finding, state fixresult.State, message string) fixresult.Verdict {
-	next := slices.DeleteFunc(slices.Clone(cause.Steps), func(step finding.Step) bool { return strings.HasPrefix(step.Command, "podberth fix") })
+	isOwn := func(step finding.Step) bool { return step.Purpose == finding.Fixes }
+	next := slices.DeleteFunc(slices.Clone(cause.Steps), isOwn)
 	return fixresult.Verdict{Code: cause.Code, Subject: cause.Subject, Summary: cause.Summary, State: state,
 		Message: message, Next: next}
 }
@@ -126,14 +126,13 @@ func (f *Fixer) releaseSteps(cause *finding.Finding, last *look, report *fixresu
 	if command == "" {
 		return nil
 	}
-	return []finding.Step{finding.Cluster("Once the cause is fixed, remove the cordon", "podberth release"+command,
+	return []finding.Step{finding.Release("Once the cause is fixed, remove the cordon", "podberth release"+command,
 		finding.Nothing)}
 }
 
 // outdates reports a step about an agent's pod that the run has replaced.
 func (f *Fixer) outdates(next finding.Step) bool {
 	return slices.ContainsFunc(f.steps, func(step *plannedStep) bool {
-		return step.Action == finding.RestartAgent && len(step.Changed) > 0 &&
-			slices.Contains(strings.Fields(next.Command), refOf(step.Changed[0]).Name)
+		return step.Action == finding.RestartAgent && slices.Contains(step.Changed, next.Pod)
 	})
 }

@@ -218,7 +218,7 @@ func failAgent(c *cni.Evaluation, fault cni.Fault) {
 	case crashing, unready:
 		f.Repairs = append(f.Repairs, pod.Repair(finding.RestartAgent))
 		f.Advise(
-			finding.Cluster("Restart the agent, unless its log shows an error that would come back",
+			finding.Fix("Restart the agent, unless its log shows an error that would come back",
 				text.Command("podberth fix %s --only %s", "node/"+c.NodeName(), string(f.Code)),
 				"new pods on the node wait until the agent is ready"),
 			c.InspectCNIFiles())
@@ -234,16 +234,17 @@ func describeFault(f *finding.Finding, pod *snapshot.Pod, fault cni.Fault, messa
 	} else if len(messages) > 0 {
 		f.Evidence = append(f.Evidence, messages[0].Evidence())
 	}
-	describe := text.Command("kubectl -n %s describe pod %s", pod.NamespaceInCommand(), pod.Name)
+	describe := func(what string) finding.Step {
+		command := text.Command("kubectl -n %s describe pod %s", pod.NamespaceInCommand(), pod.Name)
+		return finding.Read(what, command).OnPod(pod.Subject())
+	}
 	switch fault.Variant {
 	case unschedulable:
-		f.Advise(finding.Read("See why the pod is not scheduled. It may need a toleration, or room on a node",
-			describe))
+		f.Advise(describe("See why the pod is not scheduled. It may need a toleration, or room on a node"))
 	case cannotStart:
-		f.Advise(finding.Read("See which image or setting the pod is missing. A restart will not help", describe))
+		f.Advise(describe("See which image or setting the pod is missing. A restart will not help"))
 	case outOfMemory:
-		f.Advise(finding.Read(
-			"See the pod's memory limit, then raise it in the workload. A restart will not help", describe))
+		f.Advise(describe("See the pod's memory limit, then raise it in the workload. A restart will not help"))
 	case runtimeKills:
 	default:
 		f.Advise(cni.PodLog("Read the pod's log to see why it fails", pod))

@@ -160,7 +160,7 @@ func failStale(c *cni.Evaluation, proof string, proven bool) {
 	f.Add(finding.FromState, "%s has been %s%s", c.NodeName(), networkSymptom(c.Node), c.Snapshot.For(condition.Since))
 	f.Add(finding.FromState, "%s", proof)
 	f.Repairs = append(f.Repairs, c.Node.Repair(finding.ClearNetworkCondition))
-	f.Advise(finding.Cluster("Clear the condition, which also removes its taint",
+	f.Advise(finding.Fix("Clear the condition, which also removes its taint",
 		text.Command("podberth fix %s", "node/"+c.NodeName()), finding.Nothing),
 		verifyConnectivity("Check the node with a test pod", c.NodeName()))
 }

@@ -149,6 +149,6 @@ func (e *entry) addFirstAid(hasOtherNodes bool) {
 	if hasOtherNodes {
 		disrupts += " here (and does the same for the other findings with this code)"
 	}
-	step := finding.Cluster(advice, command, disrupts+", if other nodes have room")
+	step := finding.Fix(advice, command, disrupts+", if other nodes have room")
 	e.Steps = slices.Insert(slices.Clone(e.Steps), 0, step)
 }

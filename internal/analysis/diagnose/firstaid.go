@@ -49,7 +49,7 @@ func (a *nodeAnalysis) checkFirstAid() {
 		f.Advise(
 			finding.Cluster("Fix the cause, then check the node with a test pod",
 				text.Command("podberth verify --node %s", c.NodeName()), finding.Nothing),
-			finding.Cluster("Then uncordon the node", text.Command("podberth release %s", c.NodeName()),
+			finding.Release("Then uncordon the node", text.Command("podberth release %s", c.NodeName()),
 				finding.Nothing))
 		if isKnown && !slices.Contains(showsWithoutPods, code) && !a.hasRoomAgain(code, subject) {
 			a.findings.add(f).harms(c)
@@ -80,7 +80,7 @@ func (a *nodeAnalysis) checkAddressTaints() {
 			a.snapshot.For(kept.Since))
 		f.Advise(
 			c.DescribeNode("See what the controller found. Once you fix the cause, it removes the taint"),
-			finding.Cluster("Or remove the taint yourself", text.Command("podberth release %s", c.NodeName()),
+			finding.Release("Or remove the taint yourself", text.Command("podberth release %s", c.NodeName()),
 				"new pods may get stuck there"))
 		switch e := a.findings.find(kept.Code, kept.Subject); {
 		case !slices.Contains(finding.FindingCodes(), kept.Code):

@@ -89,9 +89,31 @@ func (i incident) diagnose() *diagnose.Diagnosis {
 			if strings.Contains(step.Command, "reboot") && n < len(f.Steps)-1 {
 				i.t.Errorf("%s reboots before its last step", f.Code)
 			}
+			// Of the risks, fix shows only those that it can repair.
+			if !slices.Contains(finding.RiskCodes(), f.Code) || len(f.Repairs) > 0 {
+				i.checkMarks(step)
+			}
 		}
 	}
 	return d
+}
+
+// checkMarks holds a step to the fields by which fix sorts it.
+func (i incident) checkMarks(step finding.Step) {
+	i.t.Helper()
+	words := append(strings.Fields(step.Command), "", "")
+	purposes := map[string]finding.Purpose{
+		"podberth capacity": finding.Plans, "podberth defrag": finding.Plans,
+		"podberth fix": finding.Fixes, "podberth release": finding.Releases,
+	}
+	if step.Purpose != purposes[words[0]+" "+words[1]] {
+		i.t.Errorf("the step has the wrong purpose: %+v", step)
+	}
+	for _, pod := range i.Pods {
+		if pod.Component != nil && pod.Name != "" && slices.Contains(words, pod.Name) && step.Pod != pod.Subject() {
+			i.t.Errorf("the step is not marked with its pod: %+v", step)
+		}
+	}
 }
 
 func (i incident) run(options diagnose.Options) *diagnose.Diagnosis {

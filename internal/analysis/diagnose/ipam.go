@@ -67,7 +67,7 @@ func (a *nodeAnalysis) outageOf(role snapshot.Role, isMain bool) *outage {
 		if fault.Variant == crashing || fault.Variant == unready {
 			f.Advise(finding.Cluster("First fix the error that its log shows, then restart it",
 				text.Command("kubectl -n %s delete pod %s", pod.NamespaceInCommand(), pod.Name),
-				"IP address allocation pauses on every node while it starts"))
+				"IP address allocation pauses on every node while it starts").OnPod(pod.Subject()))
 		}
 		return &outage{entry: a.findings.add(f), pod: pod}
 	}

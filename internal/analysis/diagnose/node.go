@@ -3,7 +3,6 @@ package diagnose
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/podberth/podberth/internal/analysis/disruption"
@@ -273,14 +272,14 @@ func addSymptoms(c *nodeCase, f *finding.Finding) {
 		f.Add(finding.FromState, "as a result, %s %s", c.Agent.Name(), c.Agent.Fault.Text)
 	}
 	if symptom := networkSymptom(c.Node); (c.Unnetworked || c.Unsettled != "") && symptom != "" &&
-		!slices.ContainsFunc(f.Evidence, func(e finding.Evidence) bool { return strings.Contains(e.Text, symptom) }) {
+		f.Code != finding.NetworkConditionStale { // That finding has the symptom as its evidence.
 		f.Add(finding.FromState, "%s is %s", c.NodeName(), symptom)
 	}
 
 	citeFailure(c, f)
 	// A Warning that no rule knows may still be what explains it all.
 	for _, m := range c.Messages {
-		isQuote := func(e finding.Evidence) bool { return strings.HasPrefix(e.Text, m.Reason+": ") }
+		isQuote := func(e finding.Evidence) bool { return e.Reason != "" && e.Reason == m.Reason }
 		if m.OnStuckPod && !m.Sandbox && !slices.ContainsFunc(f.Evidence, isQuote) {
 			f.Evidence = append(f.Evidence, m.Evidence())
 		}

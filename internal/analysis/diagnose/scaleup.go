@@ -105,7 +105,7 @@ func (a *nodeAnalysis) suspectScaleUp(message cni.Message, pods []*snapshot.Pod)
 	a.undecided = append(a.undecided, Undecided{
 		Subject: subjects[0], Affected: subjects, Summary: summary, Evidence: []finding.Evidence{message.Evidence()},
 		Possible: []finding.Code{finding.SubnetExhausted, finding.ClusterCIDRExhausted},
-		Steps: []finding.Step{finding.Read("Check whether there are enough IP addresses for one more node",
+		Steps: []finding.Step{finding.Plan("Check whether there are enough IP addresses for one more node",
 			"podberth capacity --add-nodes 1")},
 	})
 }

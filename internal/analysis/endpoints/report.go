@@ -77,7 +77,7 @@ func (a *analysis) report(service snapshot.Key, faults []endpointFault) {
 
 func (a *analysis) describeEndpoints(f *finding.Finding, faults []endpointFault) {
 	// An entry usually stands in both a slice and the Endpoints; it is quoted once.
-	described := map[snapshot.Endpoint]bool{}
+	described, isReused := map[snapshot.Endpoint]bool{}, false
 	for _, fault := range faults {
 		if fault.endpoint.Pod.Name == "" {
 			f.Add(finding.FromState, "EndpointSlice %s %s", fault.set.Name, fault.why)
@@ -105,10 +105,11 @@ func (a *analysis) describeEndpoints(f *finding.Finding, faults []endpointFault)
 		if holder := a.newHolderOf(key.Address, fault); holder != nil {
 			f.Add(finding.FromState, "%s now belongs to pod %s, which gets this Service's traffic", key.Address,
 				holder.Key)
-			if !strings.Contains(f.Summary, "another pod") {
-				f.Summary += " Its IP address now belongs to another pod."
-			}
+			isReused = true
 		}
+	}
+	if isReused {
+		f.Summary += " Its IP address now belongs to another pod."
 	}
 	if len(described) > shownFaults {
 		f.Add(finding.FromState, "and %d more", len(described)-shownFaults)
@@ -182,7 +183,7 @@ func (a *analysis) adviseEndpoints(f *finding.Finding, key snapshot.Key, faults 
 				target = service.Ref
 			}
 			propose(finding.NudgeService, target,
-				finding.Cluster("Now: make Kubernetes rebuild the Service's endpoints", fix, finding.Nothing))
+				finding.Fix("Now: make Kubernetes rebuild the Service's endpoints", fix, finding.Nothing))
 			if fault.kind == terminalPod && fault.pod.Controller.Kind != snapshot.KindJob {
 				propose(finding.DeleteTerminalPod, fault.pod.Ref, remove(
 					"If the endpoint is still listed, delete the terminated pod", fault.pod.Ref, "its logs are lost"))
@@ -191,7 +192,7 @@ func (a *analysis) adviseEndpoints(f *finding.Finding, key snapshot.Key, faults 
 				lastResorts = append(lastResorts, fault.set)
 			}
 		case deadNode:
-			propose(finding.MarkPodUnready, fault.pod.Ref, finding.Cluster(
+			propose(finding.MarkPodUnready, fault.pod.Ref, finding.Fix(
 				"Now: if the node is really down, mark its pod as not Ready. Rebuilding the endpoints will not help",
 				fix+" --mark-unready", "the pod gets no traffic until its kubelet is back"))
 		case dyingNode:

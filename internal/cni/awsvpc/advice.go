@@ -14,7 +14,7 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-var tryPrefixes = []finding.Step{finding.Read("Or check whether the subnets have room for prefix delegation",
+var tryPrefixes = []finding.Step{finding.Plan("Or check whether the subnets have room for prefix delegation",
 	"podberth capacity --set "+prefixSetting+"=true")}
 
 // RangeAdvice implements cni.RangeAdviser.

@@ -70,14 +70,14 @@ var symptoms = cni.Symptoms{
 	},
 	ScaleUps: []cni.ScaleUpError{{
 		Phrases: noBlocks, Code: finding.SubnetFragmented, Subnet: subnetID,
-		Step: finding.Read("See how to free a /28 block, or where to add a subnet", "podberth defrag"),
+		Step: finding.Plan("See how to free a /28 block, or where to add a subnet", "podberth defrag"),
 	}, {
 		Phrases: phrase.Join(noFreeAddresses,
 			phrase.Network("not enough free addresses in subnet", "does not have enough free addresses",
 				"InsufficientFreeAddresses")),
 		Code:   finding.SubnetExhausted,
 		Subnet: subnetID,
-		Step: finding.Read("Find a free CIDR for a new subnet, then add the subnet to the node group",
+		Step: finding.Plan("Find a free CIDR for a new subnet, then add the subnet to the node group",
 			"podberth capacity --propose-subnet"),
 	}},
 }

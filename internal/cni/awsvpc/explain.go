@@ -322,7 +322,7 @@ func (q nodeCheck) failLimit(limit cni.Number, proven bool) {
 	}
 	if maxPods := q.Node.MaxPods(); limit.Known && maxPods > limit.Value+eni.HostNetworkPods && q.stranded == 0 {
 		f.Add(finding.FromState, "max-pods is %d, so the scheduler keeps sending pods", maxPods)
-		f.Advise(finding.Read(fmt.Sprintf("See the zone's capacity. Afterwards, set max-pods to %d in the "+
+		f.Advise(finding.Plan(fmt.Sprintf("See the zone's capacity. Afterwards, set max-pods to %d in the "+
 			"node group yourself, so that the scheduler stops at the limit. This takes effect as nodes are replaced",
 			limit.Value+eni.HostNetworkPods),
 			text.Command("podberth capacity --zone %s", cmp.Or(q.Node.Zone(), "ZONE"))))
@@ -335,7 +335,7 @@ func (q nodeCheck) failLimit(limit cni.Number, proven bool) {
 		f.Advise(q.largerType()...)
 	}
 	if !q.config.Prefixes && (q.shape.SupportsPrefixes || q.shape.Interfaces == 0) {
-		f.Advise(finding.Read(
+		f.Advise(finding.Plan(
 			"Or check whether the subnets have room for prefix delegation, which gives 16 IP addresses per ENI slot",
 			"podberth capacity --set ENABLE_PREFIX_DELEGATION=true"))
 	}
@@ -347,7 +347,7 @@ func (q nodeCheck) largerType() []finding.Step {
 	if !found {
 		return nil
 	}
-	return []finding.Step{finding.Read(fmt.Sprintf(
+	return []finding.Step{finding.Plan(fmt.Sprintf(
 		"Check that a node of type %s fits, before you add such nodes. Each holds %d pod IP addresses", larger.Name,
 		q.config.AddressLimit(larger)),
 		text.Command("podberth capacity --add-nodes 1 --instance-type %s --zone %s", larger.Name,

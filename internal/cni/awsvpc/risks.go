@@ -82,7 +82,7 @@ func capsPool(subject finding.Subject, config eni.Config) finding.Finding {
 
 func leanSteps() []finding.Step {
 	return []finding.Step{
-		finding.Read("See how many IP addresses lower warm targets would release",
+		finding.Plan("See how many IP addresses lower warm targets would release",
 			"podberth capacity --set "+strings.ReplaceAll(leanTargets, " ", " --set ")),
 		setEnv("Set the lower targets. Nodes then call EC2 more often", leanTargets),
 	}

@@ -185,7 +185,7 @@ func (q nodeCheck) failFragmented(pool *cni.Pool) *cni.Cause {
 		f.Add(finding.FromState, "aws-node has ENABLE_PREFIX_DELEGATION=true")
 	}
 	if pool.Map.Known && pool.Blocks.Value > 0 {
-		f.Advise(finding.Read("See which nodes to replace to free a /28 block",
+		f.Advise(finding.Plan("See which nodes to replace to free a /28 block",
 			text.Command("podberth defrag --subnet %s", pool.ID)))
 	}
 	f.Advise(cni.ProposeSubnet("Permanent fix: get the commands that add a pod subnet of /24 or larger", pool.Zone))
@@ -197,7 +197,7 @@ func (q nodeCheck) adviseExhausted(f *cni.Cause, pool *cni.Pool) {
 		f.Add(finding.FromState, "with prefix delegation, a node takes 16 IP addresses at a time")
 	}
 	if spare := q.unusedSubnetIn(pool); spare != nil {
-		f.Advise(finding.Read(fmt.Sprintf(
+		f.Advise(finding.Plan(fmt.Sprintf(
 			"Check whether the CNI could use %s, which is in the same zone and has %d free IP addresses", spare.ID,
 			spare.Available),
 			text.Command("podberth capacity --add-subnet %s --zone %s", spare.ID, spare.Zone)))

@@ -67,7 +67,7 @@ func (a *allocator) countOverlay(served []*snapshot.Node) {
 		return
 	}
 	a.overlay = &cni.Pool{ID: overlayRange, Kind: cni.ClusterRange, CIDRs: cidrs, BlockSize: overlayRangeSize}
-	a.overlay.Widen = finding.Read("Find a larger pod CIDR, and get the command that sets it",
+	a.overlay.Widen = finding.Plan("Find a larger pod CIDR, and get the command that sets it",
 		cni.CapacityCommand(" --propose-subnet", ""))
 	a.overlay.WidenTo = func(wider netip.Prefix) (finding.Step, string) {
 		return widenOverlay(azure.ClusterFlags(s, "--name"), wider.String()), text.HCL(overlayCode, wider.String())

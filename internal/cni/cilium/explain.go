@@ -133,7 +133,7 @@ func (a *allocator) checkCloud(c *cni.Evaluation, record *snapshot.NodeIPAM) {
 		f.Add(finding.FromState, "%s allows %s pod IP addresses, and %s are in use", c.Node.InstanceType(), count.Limit,
 			count.InUse)
 		c.Cite(f, noAddress)
-		f.Advise(finding.Read("See the room in each zone. "+
+		f.Advise(finding.Plan("See the room in each zone. "+
 			"You need nodes of a larger instance type, or eni.awsEnablePrefixDelegation",
 			"podberth capacity"))
 	case count.Limit.Known && count.InUse.Known:

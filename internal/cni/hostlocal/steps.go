@@ -61,6 +61,6 @@ func removeStaleLeases(c *cni.Evaluation, podCIDR netip.Prefix) finding.Step {
 }
 
 func releaseNode(c *cni.Evaluation) finding.Step {
-	return finding.Cluster("If podberth has cordoned the node, uncordon it",
+	return finding.Release("If podberth has cordoned the node, uncordon it",
 		text.Command("podberth release %s", c.NodeName()), finding.Nothing)
 }

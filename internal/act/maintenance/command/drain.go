@@ -55,7 +55,7 @@ func Drain(
 		checked.Nodes[i].Pods = nil // The forecast must not pass for progress while the controller has yet to begin.
 	}
 	err := d.run(ctx, d.timeout(), d.turn, func() {
-		checked.Notices, checked.HasController = d.notices(), d.Role.HasController
+		checked.Retrying, checked.Notices, checked.HasController = d.retrying(), d.notices(), d.Role.HasController
 		observe(checked)
 	})
 	if d.then != nil {
@@ -143,10 +143,14 @@ func (d *drain) giveUp(while string) {
 	}
 }
 
-func (d *drain) notices() (notices []string) {
-	if d.failure != nil && d.Clock.Since(d.failingSince) > time.Second && !isDenial(d.failure) {
-		notices = append(notices, "trying again: "+d.failure.Error())
+func (d *drain) retrying() error {
+	if d.Clock.Since(d.failingSince) > time.Second && !isDenial(d.failure) {
+		return d.failure
 	}
+	return nil
+}
+
+func (d *drain) notices() (notices []string) {
 	isPending := slices.ContainsFunc(d.result.Nodes, func(n result.DrainNode) bool {
 		return n.Phase == api.PhasePending
 	})

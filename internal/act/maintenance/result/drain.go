@@ -30,8 +30,10 @@ type Drain struct {
 	Problems  []Problem   `json:"problems"`
 	Nodes     []DrainNode `json:"nodes"`
 	Driver    Driver      `json:"-"`
-	// Notices are about the command rather than a node, such as an API server that does not answer.
+	// Notices are about the command rather than a node.
 	Notices []string `json:"-"`
+	// Retrying is an error that the command tries to outlast, such as an API server that does not answer.
+	Retrying error `json:"-"`
 	// HasController means that a controller runs, whoever the driver is.
 	HasController bool `json:"-"`
 	// Recorded means that the cluster may have the order.

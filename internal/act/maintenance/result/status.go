@@ -73,6 +73,8 @@ type Activity struct {
 	Maintenance string `json:"maintenance"`
 	Reason      string `json:"reason"`
 	Message     string `json:"message"`
+	// Paused marks an unfinished maintenance of ours that is paused.
+	Paused bool `json:"paused"`
 	// Interrupted marks a drain of ours that is not over and that nothing is driving.
 	Interrupted bool `json:"interrupted"`
 	// Resume is the command that carries on with an unfinished podberth drain, and is otherwise empty.
