@@ -2,6 +2,9 @@ package cni
 
 import (
 	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
 
 	"github.com/podberth/podberth/internal/analysis/drains"
 	"github.com/podberth/podberth/internal/finding"
@@ -61,9 +64,23 @@ func (c *Case) RestartAgent(what string) []finding.Step {
 	if pod == nil {
 		return nil
 	}
-	return []finding.Step{finding.Cluster(what,
-		text.Command("kubectl -n %s delete pod %s", pod.NamespaceInCommand(), pod.Name),
-		"new pods on the node wait until the agent is ready").OnPod(pod.Subject())}
+	return []finding.Step{DeletePod(what, pod, "new pods on the node wait until the agent is ready")}
+}
+
+// generatesNames are the controllers that give each pod a new name.
+var generatesNames = []snapshot.Kind{snapshot.KindReplicaSet, snapshot.KindDaemonSet, snapshot.KindJob}
+
+// DeletePod returns the step that deletes a pod. Where a successor could take the pod's name, it is pinned to the UID.
+func DeletePod(what string, pod *snapshot.Pod, disrupts string) finding.Step {
+	command := text.Command("kubectl -n %s delete pod %s", pod.NamespaceInCommand(), pod.Name)
+	if pod.UID != "" && pod.Namespace != "" && !slices.Contains(generatesNames, pod.Controller.Kind) {
+		// kubectl delete has no flag for a precondition, and no field selector matches a UID.
+		// The reply is the whole pod, whose environment may hold secrets.
+		command = text.Command("echo %s | kubectl delete --raw %s -f - > /dev/null",
+			fmt.Sprintf(`{"preconditions":{"uid":%q}}`, pod.UID),
+			"/api/v1/namespaces/"+url.PathEscape(pod.Namespace)+"/pods/"+url.PathEscape(pod.Name))
+	}
+	return finding.Cluster(what, command, disrupts).OnPod(pod.Subject())
 }
 
 // PodLog returns the step that reads a component's log, from before its last crash if it has crashed.

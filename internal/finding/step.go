@@ -21,7 +21,7 @@ type Step struct {
 	Disrupts string `json:"disrupts"`
 	// Purpose and Pod tell code what the command does, so that nothing has to read the command.
 	Purpose Purpose `json:"-"`
-	// Pod is set where the command names the pod of a CNI or another component.
+	// Pod is the pod that the command reads or deletes. It is always set for a component, such as a CNI agent.
 	Pod Subject `json:"-"`
 }
 

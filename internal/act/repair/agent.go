@@ -97,7 +97,7 @@ func (r *review) vetAgentOwner(pod *snapshot.Pod) error {
 	case set.Strategy == string(appsv1.OnDeleteDaemonSetStrategyType) && set.Updated < set.Replicas:
 		return refuse("DaemonSet %s uses the OnDelete strategy and has a pending update, which a restart would apply",
 			set.Name).
-			suggest(text.Command("kubectl -n %s delete pod %s", pod.Namespace, pod.Name))
+			suggest(cni.DeletePod("", pod, "").Command)
 	}
 	for _, other := range r.PodsOfRole(pod.Component.Role) {
 		if other.Controller == pod.Controller && other.IsDeleting() && r.Age(other.Deleted) < 0 {

@@ -181,3 +181,17 @@ func TestRepairsComeGentlestFirst(t *testing.T) {
 		}
 	}
 }
+
+func TestTheDeletionOfAStatefulSetsTerminalPodIsPinned(t *testing.T) {
+	i := load(t, healthy)
+	fail(i)
+	pod := i.pod("wiki")
+	pod.Controller.Kind, pod.UID = snapshot.KindStatefulSet, "first"
+	for _, set := range all(i, i.EndpointSets, "wiki") {
+		set.Endpoints[0].Pod.UID = pod.UID
+	}
+	steps := i.diagnose().Findings[0].Steps
+	if !slices.ContainsFunc(steps, func(s finding.Step) bool { return strings.Contains(s.Command, `"uid":"first"`) }) {
+		t.Errorf("no step is pinned to the pod: %+v", steps)
+	}
+}

@@ -65,9 +65,8 @@ func (a *nodeAnalysis) outageOf(role snapshot.Role, isMain bool) *outage {
 			"%s %s, so %s.", role, faultInBrief[fault.Variant], effect)
 		describeFault(f, pod, fault, a.messagesOf(pod))
 		if fault.Variant == crashing || fault.Variant == unready {
-			f.Advise(finding.Cluster("First fix the error that its log shows, then restart it",
-				text.Command("kubectl -n %s delete pod %s", pod.NamespaceInCommand(), pod.Name),
-				"IP address allocation pauses on every node while it starts").OnPod(pod.Subject()))
+			f.Advise(cni.DeletePod("First fix the error that its log shows, then restart it", pod,
+				"IP address allocation pauses on every node while it starts"))
 		}
 		return &outage{entry: a.findings.add(f), pod: pod}
 	}

@@ -88,8 +88,7 @@ func addDrift(s *snapshot.Snapshot, f *finding.Finding, daemonSet *snapshot.Work
 		text.Agree(len(drifted), "differs", "differ"), text.Agree(len(drifted), "its node allocates", "their nodes allocate"))
 	f.Add(finding.FromState, "%s has %s", drifted[0].Name, difference(drifted[0].Component, daemonSet.Component))
 	f.Affected = snapshot.Subjects(drifted)
-	f.Advise(finding.Cluster("Restart these agents one at a time, at a quiet time",
-		text.Command("kubectl -n %s delete pod %s", drifted[0].Namespace, drifted[0].Name),
+	f.Advise(cni.DeletePod("Restart these agents one at a time, at a quiet time", drifted[0],
 		"new pods on the node wait until the agent is ready"))
 }
 

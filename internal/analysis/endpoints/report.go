@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -185,8 +186,8 @@ func (a *analysis) adviseEndpoints(f *finding.Finding, key snapshot.Key, faults 
 			propose(finding.NudgeService, target,
 				finding.Fix("Now: make Kubernetes rebuild the Service's endpoints", fix, finding.Nothing))
 			if fault.kind == terminalPod && fault.pod.Controller.Kind != snapshot.KindJob {
-				propose(finding.DeleteTerminalPod, fault.pod.Ref, remove(
-					"If the endpoint is still listed, delete the terminated pod", fault.pod.Ref, "its logs are lost"))
+				propose(finding.DeleteTerminalPod, fault.pod.Ref, cni.DeletePod(
+					"If the endpoint is still listed, delete the terminated pod", fault.pod, "its logs are lost"))
 			}
 			if fault.set != nil && fault.set.Kind == snapshot.KindEndpoints && fault.kind != terminalPod {
 				lastResorts = append(lastResorts, fault.set)
