@@ -6,6 +6,11 @@ import (
 	"github.com/podberth/podberth/internal/snapshot"
 )
 
+const (
+	configDir    = "/etc/cni/net.d"
+	k3sConfigDir = "/var/lib/rancher/k3s/agent/etc/cni/net.d"
+)
+
 // Host is where a node's distribution keeps its files and services.
 type Host struct {
 	// Distribution is "k3s" or "rke2", or "" for the layout of kubeadm, which the managed services share.
@@ -18,11 +23,11 @@ type Host struct {
 
 // HostOf tells a node's distribution by its kubelet's version.
 func HostOf(node *snapshot.Node) Host {
-	host := Host{ConfigDir: "/etc/cni/net.d", BinDir: "/opt/cni/bin", Kubelet: "kubelet", Runtime: "containerd"}
+	host := Host{ConfigDir: configDir, BinDir: "/opt/cni/bin", Kubelet: "kubelet", Runtime: "containerd"}
 	switch {
 	case strings.Contains(node.KubeletVersion, "+k3s"):
 		// A CNI other than the built-in flannel uses the usual folders.
-		host.ConfigDir = "/var/lib/rancher/k3s/agent/etc/cni/net.d " + host.ConfigDir
+		host.ConfigDir = k3sConfigDir + " " + configDir
 		host.BinDir = "/var/lib/rancher/k3s/data/current/bin " + host.BinDir
 		host.Distribution, host.Kubelet, host.Runtime = "k3s", `"k3s*"`, `"k3s*"`
 	case strings.Contains(node.KubeletVersion, "+rke2"):

@@ -40,6 +40,16 @@ func (c *Case) ReadCNIFiles(what string) finding.Step {
 	return finding.Read(what, c.OnHost(`sudo grep -rs "" `+HostOf(c.Node).ConfigDir))
 }
 
+// MoveOldCNIFile returns the step that takes a leftover configuration file away from the runtime.
+func (c *Case) MoveOldCNIFile() finding.Step {
+	what, folder := "Move the old file out of the directory. The runtime then loads the next file", configDir
+	if HostOf(c.Node).Distribution == "k3s" {
+		what += ". FOLDER is " + k3sConfigDir + " if k3s runs its built-in flannel, and otherwise " + configDir
+		folder = "FOLDER"
+	}
+	return finding.Host(what, c.OnHost("sudo mv "+folder+"/OLD_FILE /var/tmp/"), finding.Nothing)
+}
+
 // Drain returns the step that empties the node, naming the budgets in its way.
 func (c *Case) Drain(what string) finding.Step {
 	return drains.Step(c.Snapshot, c.Disruption, c.Node, what)

@@ -85,9 +85,7 @@ func checkLeftover(c *cni.Evaluation) bool {
 			if c.Agent.Pod != nil {
 				f.Add(finding.FromState, "the node's agent is %s", c.Agent.Pod.Name)
 			}
-			f.Advise(c.InspectCNIFiles(),
-				finding.Host("Move the old file out of the directory. The runtime then loads the next file",
-					c.OnHost("sudo mv /etc/cni/net.d/OLD_FILE /var/tmp/"), finding.Nothing))
+			f.Advise(c.InspectCNIFiles(), c.MoveOldCNIFile())
 			return true
 		case !c.IsExplained(cni.NoNetwork) && missesReadyAgent(c, sign):
 			f := c.Suspect(cni.Configuration, finding.CNIConfigInvalid, "agent-unreachable", c.Subject(),

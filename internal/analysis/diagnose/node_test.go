@@ -188,3 +188,18 @@ func TestFirstAidOffersOnlyWhatIsLeftToDo(t *testing.T) {
 		t.Errorf("with no pod that can move, got %+v", step)
 	}
 }
+
+func TestAnOldCNIFileIsMovedFromTheDistributionsFolder(t *testing.T) {
+	for version, want := range map[string][2]string{
+		"v1.34.1":      {"loads the next file", "mv /etc/cni/net.d/OLD_FILE"},
+		"v1.34.1+k3s1": {"FOLDER is /var/lib/rancher/k3s/agent/etc/cni/net.d", "mv FOLDER/OLD_FILE"},
+	} {
+		i := load(t, "leftover-flannel-config")
+		i.node("larch").KubeletVersion = version
+		if steps := i.diagnose().Findings[0].Steps; !slices.ContainsFunc(steps, func(step finding.Step) bool {
+			return strings.Contains(step.Text, want[0]) && strings.Contains(step.Command, want[1])
+		}) {
+			t.Errorf("%s: got %+v", version, steps)
+		}
+	}
+}

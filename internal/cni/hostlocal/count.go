@@ -75,7 +75,7 @@ func KubernetesCluster(s *snapshot.Snapshot) *Cluster {
 		cluster.Widen = AddGKERange()
 		cluster.addGKEPools(s, taken)
 	} else {
-		cluster.Widen = editControllerManager(s, "Expand --cluster-cidr on each controller manager, "+
+		cluster.Widen = editControllerManager(s, "On each control plane node, expand --cluster-cidr "+
 			"so that the new CIDR contains the old one. Make the same change in the CNI and kube-proxy")
 		cluster.Pool.Widen = cluster.Widen
 	}
