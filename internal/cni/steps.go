@@ -2,6 +2,9 @@ package cni
 
 import (
 	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
 
 	"github.com/podberth/podberth/internal/analysis/drains"
 	"github.com/podberth/podberth/internal/finding"
@@ -37,6 +40,16 @@ func (c *Case) ReadCNIFiles(what string) finding.Step {
 	return finding.Read(what, c.OnHost(`sudo grep -rs "" `+HostOf(c.Node).ConfigDir))
 }
 
+// MoveOldCNIFile returns the step that takes a leftover configuration file away from the runtime.
+func (c *Case) MoveOldCNIFile() finding.Step {
+	what, folder := "Move the old file out of the directory. The runtime then loads the next file", configDir
+	if HostOf(c.Node).Distribution == "k3s" {
+		what += ". FOLDER is " + k3sConfigDir + " if k3s runs its built-in flannel, and otherwise " + configDir
+		folder = "FOLDER"
+	}
+	return finding.Host(what, c.OnHost("sudo mv "+folder+"/OLD_FILE /var/tmp/"), finding.Nothing)
+}
+
 // Drain returns the step that empties the node, naming the budgets in its way.
 func (c *Case) Drain(what string) finding.Step {
 	return drains.Step(c.Snapshot, c.Disruption, c.Node, what)
@@ -61,9 +74,23 @@ func (c *Case) RestartAgent(what string) []finding.Step {
 	if pod == nil {
 		return nil
 	}
-	return []finding.Step{finding.Cluster(what,
-		text.Command("kubectl -n %s delete pod %s", pod.NamespaceInCommand(), pod.Name),
-		"new pods on the node wait until the agent is ready")}
+	return []finding.Step{DeletePod(what, pod, "new pods on the node wait until the agent is ready")}
+}
+
+// generatesNames are the controllers that give each pod a new name.
+var generatesNames = []snapshot.Kind{snapshot.KindReplicaSet, snapshot.KindDaemonSet, snapshot.KindJob}
+
+// DeletePod returns the step that deletes a pod. Where a successor could take the pod's name, it is pinned to the UID.
+func DeletePod(what string, pod *snapshot.Pod, disrupts string) finding.Step {
+	command := text.Command("kubectl -n %s delete pod %s", pod.NamespaceInCommand(), pod.Name)
+	if pod.UID != "" && pod.Namespace != "" && !slices.Contains(generatesNames, pod.Controller.Kind) {
+		// kubectl delete has no flag for a precondition, and no field selector matches a UID.
+		// The reply is the whole pod, whose environment may hold secrets.
+		command = text.Command("echo %s | kubectl delete --raw %s -f - > /dev/null",
+			fmt.Sprintf(`{"preconditions":{"uid":%q}}`, pod.UID),
+			"/api/v1/namespaces/"+url.PathEscape(pod.Namespace)+"/pods/"+url.PathEscape(pod.Name))
+	}
+	return finding.Cluster(what, command, disrupts).OnPod(pod.Subject())
 }
 
 // PodLog returns the step that reads a component's log, from before its last crash if it has crashed.
@@ -76,7 +103,7 @@ func PodLog(what string, pod *snapshot.Pod) finding.Step {
 	if wanted.Previous {
 		command += " --previous"
 	}
-	return finding.Read(what, command)
+	return finding.Read(what, command).OnPod(pod.Subject())
 }
 
 // LogOf returns the log most likely to say what is wrong with a component's pod.
@@ -99,7 +126,7 @@ func LogOf(pod *snapshot.Pod) snapshot.LogRequest {
 
 // ProposeSubnet returns the step that finds a range for a new pod subnet in a zone.
 func ProposeSubnet(what, zone string) finding.Step {
-	return finding.Read(what, CapacityCommand(" --propose-subnet", cmp.Or(zone, "ZONE")))
+	return finding.Plan(what, CapacityCommand(" --propose-subnet", cmp.Or(zone, "ZONE")))
 }
 
 // SubnetSubject returns a subnet as a subject, or the node when the subnet's name is not known.

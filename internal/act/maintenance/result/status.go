@@ -22,7 +22,8 @@ type Status struct {
 // Aim adds the connection's flags to the commands in a status.
 func (s *Status) Aim(connection string) {
 	s.Connection = connection
-	for _, node := range s.Nodes {
+	for n, node := range s.Nodes {
+		s.Nodes[n].Blockers = AimPods(node.Blockers, connection)
 		for i, activity := range node.Activities {
 			if activity.Resume != "" {
 				node.Activities[i].Resume += connection
@@ -72,6 +73,8 @@ type Activity struct {
 	Maintenance string `json:"maintenance"`
 	Reason      string `json:"reason"`
 	Message     string `json:"message"`
+	// Paused marks an unfinished maintenance of ours that is paused.
+	Paused bool `json:"paused"`
 	// Interrupted marks a drain of ours that is not over and that nothing is driving.
 	Interrupted bool `json:"interrupted"`
 	// Resume is the command that carries on with an unfinished podberth drain, and is otherwise empty.
