@@ -315,6 +315,7 @@ func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
 	if err != nil {
 		return err
 	}
+	outcome.Connection = app.connectionFlags()
 	if outcome.DryRun = o.dryRun != "none"; outcome.DryRun {
 		return o.printDryRun(app, outcome)
 	}
@@ -329,7 +330,7 @@ func (o *drainOptions) run(cmd *cobra.Command, app *app, args []string) error {
 	if o.output.format.IsData() {
 		err = errors.Join(err, report.Data(app.Out, o.output.format, outcome))
 	}
-	cancel := o.releaseCommand(outcome, names) + app.connectionFlags()
+	cancel := o.releaseCommand(outcome, names) + outcome.Connection
 	if outcome.Succeeded && len(order.Nodes) > 0 && !outcome.HasController && o.then.command == "" {
 		fmt.Fprintln(app.ErrOut, "podberth: no controller is running, "+
 			"so kubectl uncordon would not remove the node conditions. To end the maintenance:", cancel)

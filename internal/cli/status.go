@@ -55,8 +55,7 @@ needs to be installed in the cluster.`,
 				return err
 			}
 			connection := app.connectionFlags()
-			return status.Watch(cmd.Context(), target, names, func(status *result.Status) (bool, error) {
-				status.Aim(connection)
+			return status.Watch(cmd.Context(), target, names, connection, func(status *result.Status) (bool, error) {
 				return o.watch, o.show(app, status)
 			})
 		},
@@ -100,8 +99,7 @@ func (o *statusOptions) runFleet(cmd *cobra.Command, whole *app) error {
 			if err != nil {
 				return cluster, err
 			}
-			err = status.Watch(ctx, target, nil, func(status *result.Status) (bool, error) {
-				status.Aim(app.connectionFlags())
+			err = status.Watch(ctx, target, nil, app.connectionFlags(), func(status *result.Status) (bool, error) {
 				cluster.Result, cluster.Outcome, cluster.Severity = status, fleet.Fine, len(status.Nodes)
 				if len(status.Nodes) > 0 {
 					cluster.Outcome = fleet.Noted

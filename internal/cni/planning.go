@@ -165,7 +165,7 @@ const SaveCluster = "kubectl get nodes,pods,daemonsets -A -o yaml > cluster.yaml
 
 // FindRange returns the step that looks for a further pod subnet.
 func FindRange(zone string) finding.Step {
-	return finding.Read("Find a free CIDR for another pod subnet, and get the commands that add it",
+	return finding.Plan("Find a free CIDR for another pod subnet, and get the commands that add it",
 		CapacityCommand(" --propose-subnet", zone))
 }
 

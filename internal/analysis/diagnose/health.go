@@ -189,6 +189,6 @@ func checkShutdown(c *cni.Evaluation) {
 	f.Advise(c.Drain("Now: cordon the node and move its pods"),
 		finding.Read("See whether the machine is still shutting down",
 			c.OnHost("systemctl is-system-running; systemd-inhibit --list; uptime")),
-		finding.Cluster("If the shutdown was cancelled, put the node back in service",
+		finding.Release("If the shutdown was cancelled, put the node back in service",
 			text.Command("podberth release %s", c.NodeName()), finding.Nothing))
 }

@@ -36,9 +36,6 @@ func States() []State {
 // Podberth is the actor of our own maintenances.
 const Podberth = "podberth"
 
-// PausedSuffix ends the marker of an unfinished maintenance of ours that is paused.
-const PausedSuffix = ", paused"
-
 // Activity is one actor's mark on a node.
 type Activity struct {
 	// Actor is the tool, or the field manager of a bare cordon, or "unknown".
@@ -50,6 +47,8 @@ type Activity struct {
 	Marker string
 	// Hold is set for a maintenance of ours.
 	Hold *Hold
+	// Paused marks an unfinished maintenance of ours that is paused.
+	Paused bool
 	// Unattended marks what nobody is driving: a bare cordon, or a drain of ours whose command has ended.
 	Unattended bool
 }
@@ -129,8 +128,8 @@ func (c *Cluster) ownActivities(node *snapshot.Node) []Activity {
 		if hold.Phase.IsActive() {
 			activity.State = Draining
 		}
-		if hold.Plan.Paused && hold.IsUnfinished() {
-			activity.Marker += PausedSuffix
+		if activity.Paused = hold.Plan.Paused && hold.IsUnfinished(); activity.Paused {
+			activity.Marker += ", paused"
 		}
 		activity.Unattended = hold.ResourceUID == "" && !attended && hold.Phase != api.PhasePlanned && !c.IsDrivenByCommand(hold)
 		found = append(found, activity)

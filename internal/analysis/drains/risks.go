@@ -139,7 +139,7 @@ func (a *analysis) findSurgeRisks() {
 			r.Surge.ReplicaSet.Name,
 			a.snapshot.For(r.ExpiresAt))
 		f.Affected, f.Repairs = []finding.Subject{pod.Subject()}, []finding.Repair{pod.Repair(finding.RollBackSurge)}
-		f.Advise(finding.Cluster("Roll back the surge",
+		f.Advise(finding.Fix("Roll back the surge",
 			text.Command("podberth fix -n %s %s", pod.Namespace, "pod/"+pod.Name), "removes the replacement pod"),
 			finding.Cluster("Or finish the eviction",
 				text.Command("podberth evict -n %s %s --surge", pod.Namespace, pod.Name),

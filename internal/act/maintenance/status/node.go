@@ -76,7 +76,7 @@ func (r *reading) addPostponed(status *result.NodeStatus) {
 		if asked.Node != status.Name || asked.Progress.State == eviction.Gone {
 			continue
 		}
-		pod, progress := asked.Target, asked.Progress
+		pod, progress := asked.Target, asked.Progress.Aimed(r.Connection)
 		status.Postponed = append(status.Postponed, result.PostponedEviction{
 			Namespace: pod.Namespace, Name: pod.Name, User: asked.User, Drainer: asked.Drainer, LastTry: asked.LastTry,
 			Responder: progress.Responder, Message: progress.Describe(),
@@ -97,7 +97,8 @@ func (r *reading) addPostponed(status *result.NodeStatus) {
 func keyOf(p api.PodStatus) snapshot.Key { return snapshot.Key{Namespace: p.Namespace, Name: p.Name} }
 
 func (r *reading) activity(n *snapshot.Node, found disruption.Activity) result.Activity {
-	activity, hold := result.Activity{Actor: found.Actor, State: found.State, Marker: found.Marker}, found.Hold
+	activity := result.Activity{Actor: found.Actor, State: found.State, Marker: found.Marker, Paused: found.Paused}
+	hold := found.Hold
 	if !found.Since.IsZero() {
 		activity.Since = &found.Since
 	}

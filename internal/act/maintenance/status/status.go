@@ -54,7 +54,10 @@ type reading struct {
 }
 
 // Watch shows the status of the named nodes, or of all, and again at each change until show returns false or ctx ends.
-func Watch(ctx context.Context, c *cluster.Cluster, names []string, show func(*result.Status) (bool, error)) error {
+// The connection's flags end each printed command.
+func Watch(
+	ctx context.Context, c *cluster.Cluster, names []string, connection string, show func(*result.Status) (bool, error),
+) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	view, readRest := c.NewView(), cluster.Cached(c.Clock, 5*time.Second, readUnwatched)
@@ -71,6 +74,7 @@ func Watch(ctx context.Context, c *cluster.Cluster, names []string, show func(*r
 	for first := true; first || view.Await(ctx); first = false {
 		r := &reading{View: view, checks: checks, commands: map[string]string{}}
 		r.APIVersion, r.Kind, r.ObservedAt = finding.APIVersion, "MaintenanceStatus", state.Seconds(c.Clock.Now())
+		r.Connection = connection
 		if events == nil {
 			r.Notes = append(r.Notes, "You lack permission to list Events, so a node shutdown may not be shown.")
 		}
@@ -83,6 +87,7 @@ func Watch(ctx context.Context, c *cluster.Cluster, names []string, show func(*r
 		} else if err != nil {
 			r.Notes = append(r.Notes, "This may be out of date: "+err.Error())
 		}
+		r.Aim(connection)
 		if more, err := show(&r.Status); !more || err != nil {
 			return err
 		}
@@ -189,8 +194,8 @@ func (r *reading) noteUnattended(leftovers int) {
 	if leftovers > 0 {
 		r.Notes = append(r.Notes, fmt.Sprintf(
 			"%s in service still %s the node conditions of a maintenance that has ended. To remove them: "+
-				"podberth release --leftovers",
-			text.Count(leftovers, "node"), text.Agree(leftovers, "has", "have")))
+				"podberth release --leftovers%s",
+			text.Count(leftovers, "node"), text.Agree(leftovers, "has", "have"), r.Connection))
 	}
 	var waiting []string
 	for _, resource := range r.Resources.All() {
