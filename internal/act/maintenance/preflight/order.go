@@ -47,7 +47,7 @@ func (c *checker) checkOtherDrains(n *state.Node) {
 			c.warn(result.OtherDrain, nil, "maintenance "+hold.Name+" drains "+n.Name+" first, "+
 				"because it has --surge. This drain waits for it, even if it was interrupted",
 				"add --surge, resume that maintenance with the command that podberth status prints, or end it: "+
-					text.Command("podberth release %s --maintenance %s", n.Name, hold.Name))
+					text.Command("podberth release %s --maintenance %s", n.Name, hold.Name)+c.ConnectionFlags)
 		}
 	}
 }

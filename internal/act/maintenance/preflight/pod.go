@@ -149,7 +149,7 @@ func (c *checker) checkBudget(p *plan.Pod, x plan.Exposure) {
 		since := text.Duration(c.Snapshot.Age(verdict.Budgets[0].Allowed.Since))
 		c.block(result.BudgetClosed, p, verdict.Why+"; it has allowed no eviction for "+since,
 			"repair its pods that are not Ready. To list them: "+
-				text.Command("kubectl -n %s get pods", p.Namespace))
+				text.Command("kubectl -n %s get pods", p.Namespace)+c.ConnectionFlags)
 	default:
 		c.warn(result.BudgetClosed, p, verdict.Why, verdict.Remedy)
 	}

@@ -39,7 +39,7 @@ type Options struct {
 	DryRun bool
 	// AskServer also sends the cordons and evictions as dry runs, which admission webhooks see.
 	AskServer bool
-	// ConnectionFlags end a printed command that changes a workload.
+	// ConnectionFlags end each printed command.
 	ConnectionFlags string
 }
 
