@@ -64,7 +64,8 @@ func (a *nodeAnalysis) checkHealth(c *cni.Evaluation) (isDown bool) {
 	victims := slices.DeleteFunc(slices.Clone(a.snapshot.PodsOn(node.Name)), func(pod *snapshot.Pod) bool {
 		return !disruption.MustLeave(pod)
 	})
-	if drainers.IsBeingRemoved(node) && len(victims) == 0 && a.snapshot.Coverage.CoversPodsOn(node.Name) && a.snapshot.Age(ready.Since) < removalTime {
+	if drainers.IsBeingRemoved(node) && len(victims) == 0 && a.snapshot.Coverage.CoversPodsOn(node.Name) &&
+		a.snapshot.Age(ready.Since) < removalTime {
 		c.Mark(cni.NodeHealth, "the node is empty and being removed")
 		return true
 	}
