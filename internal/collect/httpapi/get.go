@@ -17,18 +17,33 @@ import (
 	"github.com/podberth/podberth/internal/cloud"
 )
 
-// maxPages ends a list whose pages never do.
-const maxPages = 1000
+const (
+	maxReply = 64 << 20
+	// maxPages ends a list whose pages never do.
+	maxPages = 1000
+)
 
 var pipeline = runtime.NewPipeline("", "", runtime.PipelineOptions{}, &policy.ClientOptions{
+	Transport: bounded{},
 	Telemetry: policy.TelemetryOptions{Disabled: true},
 	Retry: policy.RetryOptions{
-		MaxRetries: 4, RetryDelay: 150 * time.Millisecond, MaxRetryDelay: 4 * time.Second,
+		MaxRetries: 4, RetryDelay: 150 * time.Millisecond, MaxRetryDelay: 10 * time.Second,
 		ShouldRetry: func(response *http.Response, err error) bool {
 			return err != nil || isThrottled(response) || response.StatusCode >= http.StatusInternalServerError
 		},
 	},
 })
+
+// bounded ends a reply that never does, since the pipeline reads each one whole.
+type bounded struct{}
+
+func (bounded) Do(request *http.Request) (*http.Response, error) {
+	response, err := http.DefaultClient.Do(request)
+	if err == nil {
+		response.Body = http.MaxBytesReader(nil, response.Body, maxReply)
+	}
+	return response, err
+}
 
 // Client reads one API.
 type Client struct {
@@ -51,11 +66,11 @@ func (c Client) Get(ctx context.Context, action, address string) ([]byte, error)
 		return nil, &cloud.CallError{Action: action, Fault: cloud.Unauthenticated, Detail: err.Error()}
 	}
 	response, err := pipeline.Do(request)
-	if err != nil {
-		return nil, unanswered(action, err)
-	}
-	if response.StatusCode != http.StatusOK {
+	// If time runs out between two tries, the last refusal comes with the error, and says more.
+	if response != nil && response.StatusCode != http.StatusOK {
 		return nil, refusal(action, response)
+	} else if err != nil {
+		return nil, unanswered(action, err)
 	}
 	return runtime.Payload(response)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -83,5 +84,19 @@ func TestSilenceEnds(t *testing.T) {
 	_, _, err := get(t, 50*time.Millisecond, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	if err == nil || cloud.AsCallError(err).Detail != "no answer in time" {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestThrottlingThatOutlastsTheTimeoutIsNotSilence(t *testing.T) {
+	_, _, err := get(t, 3*time.Second, answer(http.StatusTooManyRequests, "9", ""))
+	if err == nil || cloud.AsCallError(err).Fault != cloud.Throttled {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnOversizedReplyIsNotTaken(t *testing.T) {
+	body, _, err := get(t, time.Minute, answer(http.StatusOK, "", strings.Repeat(" ", 65<<20)))
+	if err != nil || body != "podberth key" {
+		t.Errorf("got %d bytes and %v, want the second reply", len(body), err)
 	}
 }
