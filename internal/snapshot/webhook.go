@@ -22,8 +22,6 @@ type Webhook struct {
 	Name string
 	// Service is zero for a webhook that is called by URL.
 	Service      Key
-	FailsClosed  bool
-	SeesPods     bool // their creation
 	SeesEviction bool
 	// NamespaceSelector is nil for all namespaces.
 	NamespaceSelector *metav1.LabelSelector

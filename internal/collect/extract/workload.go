@@ -109,7 +109,7 @@ func MutatingWebhooks(object *admissionv1.MutatingWebhookConfiguration) *snapsho
 	config := &snapshot.WebhookConfig{Meta: meta(snapshot.KindMutatingWebhook, &object.ObjectMeta)}
 	for _, w := range object.Webhooks {
 		config.Webhooks = append(config.Webhooks,
-			webhook(w.Name, w.ClientConfig, w.FailurePolicy, w.Rules, w.NamespaceSelector, w.ObjectSelector))
+			webhook(w.Name, w.ClientConfig, w.Rules, w.NamespaceSelector, w.ObjectSelector))
 	}
 	return config
 }
@@ -119,36 +119,27 @@ func ValidatingWebhooks(object *admissionv1.ValidatingWebhookConfiguration) *sna
 	config := &snapshot.WebhookConfig{Meta: meta(snapshot.KindValidatingWebhook, &object.ObjectMeta)}
 	for _, w := range object.Webhooks {
 		config.Webhooks = append(config.Webhooks,
-			webhook(w.Name, w.ClientConfig, w.FailurePolicy, w.Rules, w.NamespaceSelector, w.ObjectSelector))
+			webhook(w.Name, w.ClientConfig, w.Rules, w.NamespaceSelector, w.ObjectSelector))
 	}
 	return config
 }
 
 func webhook(
-	name string, client admissionv1.WebhookClientConfig, policy *admissionv1.FailurePolicyType,
+	name string, client admissionv1.WebhookClientConfig,
 	rules []admissionv1.RuleWithOperations, namespaces, objects *metav1.LabelSelector,
 ) snapshot.Webhook {
-	w := snapshot.Webhook{
-		Name: name, FailsClosed: ptr.Deref(policy, admissionv1.Fail) == admissionv1.Fail, NamespaceSelector: namespaces,
-	}
+	w := snapshot.Webhook{Name: name, NamespaceSelector: namespaces}
 	if client.Service != nil {
 		w.Service = snapshot.Key{Namespace: client.Service.Namespace, Name: client.Service.Name}
 	}
-	for _, rule := range rules {
-		w.SeesPods = w.SeesPods || matchesCreate(rule, "pods", "*", "*/*")
-		w.SeesEviction = w.SeesEviction || MatchesEviction(rule) && SelectsEviction(objects)
-	}
+	w.SeesEviction = slices.ContainsFunc(rules, MatchesEviction) && SelectsEviction(objects)
 	return w
-}
-
-func matchesCreate(rule admissionv1.RuleWithOperations, resources ...string) bool {
-	return hasAny(rule.Operations, admissionv1.Create, admissionv1.OperationAll) && hasAny(rule.APIGroups, "", "*") &&
-		hasAny(rule.Resources, resources...)
 }
 
 // MatchesEviction reports an admission rule that includes the eviction of pods.
 func MatchesEviction(rule admissionv1.RuleWithOperations) bool {
-	return matchesCreate(rule, "pods/eviction", "pods/*", "*/eviction", "*/*")
+	return hasAny(rule.Operations, admissionv1.Create, admissionv1.OperationAll) && hasAny(rule.APIGroups, "", "*") &&
+		hasAny(rule.Resources, "pods/eviction", "pods/*", "*/eviction", "*/*")
 }
 
 // SelectsEviction reports an objectSelector that may match an eviction. The API server compares it with the Eviction
