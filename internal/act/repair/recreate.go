@@ -5,12 +5,13 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/podberth/podberth/internal/kube/podutil"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
-	"github.com/podberth/podberth/internal/analysis/disruption"
 	"github.com/podberth/podberth/internal/collect/extract"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -75,7 +76,7 @@ func (r *review) vetDestination(ctx context.Context, pod *snapshot.Pod) error {
 	isPinned := r.ownerOf(ctx, pod).template.NodeName != ""
 	isCleared := r.isCured(node.Name) || len(r.causesOn(node.Name)) == 0 && !r.isUndecided(node.Name)
 	switch {
-	case !isPinned && (isTainted || isCordoned && !disruption.ToleratesCordon(pod)):
+	case !isPinned && (isTainted || isCordoned && !podutil.ToleratesCordon(pod.Placement.Tolerations)):
 		if whyNot := r.book(ctx, finding.RecreatePod, pod); whyNot != "" {
 			return refuse("%s", whyNot)
 		}

@@ -6,7 +6,6 @@ import (
 	"github.com/podberth/podberth/internal/drainers"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/snapshot/record"
@@ -113,12 +112,6 @@ func MustLeave(pod *snapshot.Pod) bool {
 
 // IsCritical reports a pod that others may need while they stop, and that therefore leaves last.
 func IsCritical(pod *snapshot.Pod) bool { return pod.Priority >= criticalPriority }
-
-// ToleratesCordon reports a pod that the scheduler would place on a cordoned node.
-func ToleratesCordon(pod *snapshot.Pod) bool {
-	cordoned := &snapshot.Node{Taints: []corev1.Taint{{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}}}
-	return len(pod.Placement.Untolerated(cordoned)) == 0
-}
 
 // DoNotDisrupt returns the annotation or label, as key=value, by which a pod asks not to be evicted, or "".
 func (c *Cluster) DoNotDisrupt(pod *snapshot.Pod) string { return drainers.DoNotDisrupt(c.snap, pod) }

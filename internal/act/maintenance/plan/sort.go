@@ -30,6 +30,12 @@ type Pod struct {
 // PodOf reads a pod's facts.
 func PodOf(object *corev1.Pod) *Pod { return &Pod{Pod: extract.Pod(object), Object: object} }
 
+// MustLeave reports a pod that a drain has yet to remove. As in Sort, that includes the pods of another API group's
+// DaemonSet, which the facts alone cannot tell from Kubernetes' own.
+func (p *Pod) MustLeave() bool {
+	return !p.IsTerminal() && !podutil.IsDaemon(p.Object) && !podutil.IsMirror(p.Object)
+}
+
 // Status returns the pod's entry in a list of pods.
 func (p *Pod) Status(podState api.PodState, message string) api.PodStatus {
 	return api.PodStatus{Namespace: p.Namespace, Name: p.Name, State: podState, Message: message}

@@ -43,7 +43,7 @@ func (r *reading) describe(ctx context.Context, n *snapshot.Node, pods []*plan.P
 	if !hasPods {
 		return status
 	}
-	pods = slices.DeleteFunc(pods, func(p *plan.Pod) bool { return !disruption.MustLeave(p.Pod) })
+	pods = slices.DeleteFunc(pods, func(p *plan.Pod) bool { return !p.MustLeave() })
 	if status.PodsLeft = new(int32(len(pods))); status.State == result.StateNoAddresses {
 		return status // Nobody is evicting these pods.
 	}
