@@ -3,6 +3,9 @@ package plan
 import (
 	"time"
 
+	"github.com/podberth/podberth/internal/analysis/disruption"
+	"github.com/podberth/podberth/internal/snapshot"
+
 	"github.com/podberth/podberth/internal/act/maintenance/state"
 	"github.com/podberth/podberth/internal/text"
 )
@@ -20,6 +23,15 @@ const (
 // cordon, or zero.
 func IsCordonSettled(cordoned, now time.Time) bool {
 	return !cordoned.IsZero() && now.Sub(cordoned) >= cordonSettling
+}
+
+// CordonedSince returns when a node stopped taking pods. Its taint may show an earlier time than the one at which this
+// process first saw the cordon, so that a repeated drain does not wait for a stale nomination again.
+func CordonedSince(node *snapshot.Node, firstSeen time.Time) time.Time {
+	if tainted := disruption.CordonTaintedAt(node); !tainted.IsZero() && tainted.Before(firstSeen) {
+		return tainted
+	}
+	return firstSeen
 }
 
 // AwaitedBindings says which of the unbound pods that are nominated to a node keep it from being drained, or returns

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/podberth/podberth/internal/snapshot"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -71,6 +73,18 @@ func TestAwaitedBindings(t *testing.T) {
 		got, err := AwaitedBindings([]*Pod{PodOf(pod)}, hold, noon.Add(-c.cordonedFor), noon)
 		if err != nil || (got != "") != c.want || c.want && !strings.HasSuffix(got, "shop/web-0") {
 			t.Errorf("%s: got %q, %v", name, got, err)
+		}
+	}
+}
+
+func TestAnOldCordonCountsFromItsTaint(t *testing.T) {
+	earlier := noon.Add(-time.Hour)
+	for tainted, want := range map[time.Time]time.Time{{}: noon, earlier: earlier, noon.Add(time.Minute): noon} {
+		node := &snapshot.Node{Taints: []corev1.Taint{
+			{Key: corev1.TaintNodeUnschedulable, TimeAdded: &metav1.Time{Time: tainted}},
+		}}
+		if got := CordonedSince(node, noon); !got.Equal(want) {
+			t.Errorf("tainted at %s: got %s, want %s", tainted, got, want)
 		}
 	}
 }

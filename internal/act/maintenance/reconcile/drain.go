@@ -142,7 +142,9 @@ func (t *task) finish(ctx context.Context, hold *state.Hold, outcome *plan.Outco
 	sorted, err := t.Sort(ctx, pods, hold)
 	if err != nil || len(sorted.Leaving) > 0 {
 		return err
-	} else if m.awaited, err = plan.AwaitedBindings(nominated, *hold, m.cordoned, now); err != nil {
+	}
+	cordoned := plan.CordonedSince(t.node.Node, m.cordoned)
+	if m.awaited, err = plan.AwaitedBindings(nominated, *hold, cordoned, now); err != nil {
 		return err
 	}
 	attached, err := t.attachedVolumes(ctx, sorted.Remaining)
