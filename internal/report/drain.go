@@ -37,7 +37,7 @@ func DrainProblems(w io.Writer, terminal Terminal, problems []result.Problem) er
 		if len(problem.Pods) > 0 {
 			page.Hang("  pods   ", Plain, text.List(problem.Pods, 8))
 		}
-		page.Hang("  remedy ", Plain, problem.Remedy)
+		page.Advice("  remedy ", Plain, problem.Remedy)
 	}
 	return page.writeTo(w)
 }

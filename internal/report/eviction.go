@@ -54,7 +54,7 @@ func EvictionDryRun(w io.Writer, terminal Terminal, result evictresult.Eviction)
 			page.Hang("warning: ", Warn, problem.Summary)
 		}
 		if problem.Remedy != "" {
-			page.Hang("  remedy ", Plain, problem.Remedy)
+			page.Advice("  remedy ", Plain, problem.Remedy)
 		}
 	}
 	mark, tone := "✗", Bad

@@ -2,6 +2,7 @@ package report
 
 import (
 	"io"
+	"regexp"
 	"strings"
 
 	"charm.land/lipgloss/v2"
@@ -84,6 +85,25 @@ func (p *Page) Hang(label string, tone Tone, content string) {
 		p.Painted(label + p.Paint(tone, line))
 		label = strings.Repeat(" ", indent)
 	}
+}
+
+// closingCommand matches a command that ends a piece of advice, or is all of it.
+var closingCommand = regexp.MustCompile(`(?:^|: |\brun )((?:podberth|kubectl) (?:\S+ )*?(?:-\S|cordon ).*)$`)
+
+// Advice is Hang for a paragraph that may end with a command. That stays on one line, because half of it would run
+// without the flags that aim it.
+func (p *Page) Advice(label string, tone Tone, content string) {
+	indent := ansi.StringWidth(label)
+	match := closingCommand.FindStringSubmatchIndex(content)
+	if match == nil || ansi.StringWidth(content) <= p.Width-indent {
+		p.Hang(label, tone, content)
+		return
+	}
+	if words := strings.TrimSpace(content[:match[2]]); words != "" {
+		p.Hang(label, tone, words)
+		label = strings.Repeat(" ", indent)
+	}
+	p.Painted(label + p.Paint(Code, text.Clean(content[match[2]:])))
 }
 
 // Item is Hang for one of several paragraphs in a column: its later lines are indented further, to set it off from the next.

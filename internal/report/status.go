@@ -47,7 +47,7 @@ func Status(w io.Writer, terminal Terminal, status *result.Status) error {
 	}
 	for _, note := range status.Notes {
 		page.Blank()
-		page.Line(Warn, note)
+		page.Advice("", Warn, note)
 	}
 	return page.writeTo(w)
 }
