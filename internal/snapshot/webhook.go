@@ -25,6 +25,8 @@ type Webhook struct {
 	SeesEviction bool
 	// NamespaceSelector is nil for all namespaces.
 	NamespaceSelector *metav1.LabelSelector
+	// FailsClosed and SeesPods are not collected. Released archives have them.
+	FailsClosed, SeesPods bool
 }
 
 // MayBlockEvictions reports another tool's webhook on the evictions in a namespace. What ours waits for shows in

@@ -65,7 +65,7 @@ func (c Client) Get(ctx context.Context, action, address string) ([]byte, error)
 	if err := c.Authorize(request.Raw()); err != nil {
 		return nil, &cloud.CallError{Action: action, Fault: cloud.Unauthenticated, Detail: err.Error()}
 	}
-	response, err := pipeline.Do(request)
+	response, err := pipeline.Do(request) //nolint:bodyclose // The pipeline reads and closes the body.
 	// If time runs out between two tries, the last refusal comes with the error, and says more.
 	if response != nil && response.StatusCode != http.StatusOK {
 		return nil, refusal(action, response)
