@@ -80,6 +80,7 @@ func (m *Model) gapsIn(zone string) []snapshot.Gap {
 			", although no known limit is reached. Fewer pods may fit there than shown.",
 		Remedy: "Find the cause first.", Command: "podberth diagnose",
 	})
+	gaps = append(gaps, m.controllerGaps()...)
 	add(len(types) > 0, m.unknownTypes(types))
 	ofAutoscaler := m.autoscalerGap()
 	add(ofAutoscaler.Summary != "", ofAutoscaler)

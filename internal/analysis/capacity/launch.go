@@ -191,7 +191,7 @@ func (sim *simulation) launch(plan nodePlan) (*simNode, cni.Limit) {
 		return nil, bound
 	case plan.LacksPodSubnet():
 		return nil, cni.LimitNoPodSubnet
-	case plan.MayNotFit && !sim.bestCase:
+	case (plan.MayNotFit || sim.model.lacksController(plan.like)) && !sim.bestCase:
 		return nil, LimitUnknown
 	case plan.load == unread && !sim.bestCase:
 		plan.Pods = most

@@ -53,7 +53,8 @@ type Model struct {
 	// starts describe a new node in each subnet of the node pools whose subnets are known, by the pool's name.
 	starts map[string][]*countedNode
 	// coming are the nodes that an autoscaler has asked for already, each with the places where it may start.
-	coming [][]nodePlan
+	coming          [][]nodePlan
+	downControllers map[cni.Allocator]snapshot.Role
 }
 
 // countedNode is one node as the evidence shows it.
@@ -81,7 +82,7 @@ func New(network *cni.Network) *Model {
 	for _, pool := range network.Pools() {
 		m.pools[pool.ID] = pool
 	}
-	m.cloud = network.Clouds.Of(s)
+	m.cloud, m.downControllers = network.Clouds.Of(s), findDownControllers(network)
 	subnets := cni.NewSubnets(s, m.cloud)
 	for _, subnet := range s.Cloud.Subnets {
 		if m.pools[subnet.ID] == nil && subnet.CIDR.IsValid() {

@@ -52,6 +52,9 @@ func (sim *simulation) newSimNode(n *countedNode) *simNode {
 	}
 	sn.held = sim.assume(n.Held, n.InUse.Value, sim.assume(n.Limit, 0, unlimited))
 	sn.limit = max(sn.held, sim.assume(n.Limit, 0, unlimited))
+	if n.Step > 0 && !sim.bestCase && sim.model.lacksController(n) {
+		sn.limit = sn.held
+	}
 	if n.Borrows && n.Held.Known {
 		sn.held = n.InUse.Value // Any node may borrow its unused addresses, so they count as the pool's.
 	}

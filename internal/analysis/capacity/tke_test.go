@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -120,4 +121,25 @@ func TestTKEPublishedLimits(t *testing.T) {
 			t.Errorf("%s: %s, want %s", row[1], got.Reason, want)
 		}
 	}
+}
+
+func TestOnlyHeldAddressesAreCertainWhileTheIPAMControllerIsDown(t *testing.T) {
+	model := func(ready int) *capacity.Model {
+		c := tkeCluster(100)
+		ipamd := &snapshot.Workload{Replicas: 1, Ready: ready, Component: &snapshot.Component{Role: "tke-eni-ipamd"}}
+		ipamd.Kind, ipamd.Name, ipamd.Created = snapshot.KindDeployment, "tke-eni-ipamd", time.Unix(1, 0)
+		c.Workloads = append(c.Workloads, ipamd)
+		return capacity.New(c.Network())
+	}
+	up, down := model(1), model(0)
+	if got, want := up.PodsThatFit(anyNode), exactly(27, cni.LimitENISlots); got != want {
+		t.Errorf("while it is up: got %+v, want %+v", got, want)
+	}
+	if got, want := down.PodsThatFit(anyNode), between(5, 27); got != want {
+		t.Errorf("pods: got %+v, want %+v", got, want)
+	}
+	if got, want := down.NodesThatFit(anyNode), between(0, up.NodesThatFit(anyNode).Most); got != want {
+		t.Errorf("nodes: got %+v, want %+v", got, want)
+	}
+	wantGap(t, down, "tke-eni-ipamd has no Ready pod")
 }

@@ -1,0 +1,49 @@
+package capacity
+
+import (
+	"slices"
+
+	"github.com/podberth/podberth/internal/cni"
+	"github.com/podberth/podberth/internal/snapshot"
+)
+
+// findDownControllers returns, for each CNI, the controller that gives its nodes more addresses, if that is down.
+// Until it returns, only the addresses that a node holds already are certain.
+func findDownControllers(network *cni.Network) map[cni.Allocator]snapshot.Role {
+	s, down := network.Snapshot, map[cni.Allocator]snapshot.Role{}
+	for _, allocator := range network.Allocators() {
+		roles := allocator.Controllers()
+		if len(roles) == 0 {
+			continue
+		}
+		pods, workloads := s.PodsOfRole(roles[0]), s.WorkloadsOfRole(roles[0])
+		// A manifest has no status, and says nothing of what runs.
+		isDown := slices.ContainsFunc(workloads, func(w *snapshot.Workload) bool {
+			return !w.Created.IsZero() && w.Ready == 0
+		})
+		if len(pods) > 0 && s.Coverage.Covers(snapshot.KindPod, pods[0].Namespace) {
+			isDown = !slices.ContainsFunc(pods, (*snapshot.Pod).IsReady)
+		}
+		if isDown {
+			down[allocator] = roles[0]
+		}
+	}
+	return down
+}
+
+// lacksController reports a node, or the model of a new one, that may get no further addresses.
+func (m *Model) lacksController(n *countedNode) bool {
+	return len(m.downControllers) > 0 && m.downControllers[m.network.For(n.node)] != ""
+}
+
+func (m *Model) controllerGaps() (gaps []snapshot.Gap) {
+	for _, allocator := range m.network.Allocators() {
+		if role := m.downControllers[allocator]; role != "" {
+			gaps = append(gaps, snapshot.Gap{
+				Kind: kindCause, Remedy: "Find the cause first.", Command: "podberth diagnose",
+				Summary: string(role) + " has no Ready pod, so nodes may get no more IP addresses until it recovers.",
+			})
+		}
+	}
+	return gaps
+}
