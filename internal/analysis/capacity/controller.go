@@ -1,7 +1,7 @@
 package capacity
 
 import (
-	"slices"
+	"github.com/podberth/podberth/internal/analysis/component"
 
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -10,21 +10,9 @@ import (
 // findDownControllers returns, for each CNI, the controller that gives its nodes more addresses, if that is down.
 // Until it returns, only the addresses that a node holds already are certain.
 func findDownControllers(network *cni.Network) map[cni.Allocator]snapshot.Role {
-	s, down := network.Snapshot, map[cni.Allocator]snapshot.Role{}
+	down := map[cni.Allocator]snapshot.Role{}
 	for _, allocator := range network.Allocators() {
-		roles := allocator.Controllers()
-		if len(roles) == 0 {
-			continue
-		}
-		pods, workloads := s.PodsOfRole(roles[0]), s.WorkloadsOfRole(roles[0])
-		// A manifest has no status, and says nothing of what runs.
-		isDown := slices.ContainsFunc(workloads, func(w *snapshot.Workload) bool {
-			return !w.Created.IsZero() && w.Ready == 0
-		})
-		if len(pods) > 0 && s.Coverage.Covers(snapshot.KindPod, pods[0].Namespace) {
-			isDown = !slices.ContainsFunc(pods, (*snapshot.Pod).IsReady)
-		}
-		if isDown {
+		if roles := allocator.Controllers(); len(roles) > 0 && component.OutageOf(network.Snapshot, roles[0]) != nil {
 			down[allocator] = roles[0]
 		}
 	}
@@ -41,7 +29,7 @@ func (m *Model) controllerGaps() (gaps []snapshot.Gap) {
 		if role := m.downControllers[allocator]; role != "" {
 			gaps = append(gaps, snapshot.Gap{
 				Kind: kindCause, Remedy: "Find the cause first.", Command: "podberth diagnose",
-				Summary: string(role) + " has no Ready pod, so nodes may get no more IP addresses until it recovers.",
+				Summary: string(role) + " is down, so nodes may get no more IP addresses until it recovers.",
 			})
 		}
 	}

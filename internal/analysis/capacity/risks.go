@@ -22,6 +22,7 @@ const (
 // Risks returns the risks about headroom, subnet size and max-pods, and those that the CNIs find in their settings.
 func Risks(network *cni.Network) []finding.Finding {
 	m := New(network)
+	m.downControllers = nil // That is a finding of its own, and makes no pool small.
 	users := m.nodesByPool()
 	risks := slices.Concat(m.headroomRisks(users), m.subnetSizeRisks(users), m.maxPodsRisks())
 	scarce := m.scarcePools(users)

@@ -124,14 +124,18 @@ func TestTKEPublishedLimits(t *testing.T) {
 }
 
 func TestOnlyHeldAddressesAreCertainWhileTheIPAMControllerIsDown(t *testing.T) {
-	model := func(ready int) *capacity.Model {
+	model := func(status corev1.ConditionStatus, age time.Duration) *capacity.Model {
 		c := tkeCluster(100)
-		ipamd := &snapshot.Workload{Replicas: 1, Ready: ready, Component: &snapshot.Component{Role: "tke-eni-ipamd"}}
-		ipamd.Kind, ipamd.Name, ipamd.Created = snapshot.KindDeployment, "tke-eni-ipamd", time.Unix(1, 0)
-		c.Workloads = append(c.Workloads, ipamd)
+		ipamd := &snapshot.Pod{Phase: corev1.PodRunning, Component: &snapshot.Component{Role: "tke-eni-ipamd"},
+			Conditions: snapshot.Conditions{{Type: string(corev1.PodReady), Status: status}}}
+		ipamd.Kind, ipamd.Name, ipamd.Created = snapshot.KindPod, "tke-eni-ipamd-1", c.ObservedAt.Add(-age)
+		c.Pods = append(c.Pods, ipamd)
 		return capacity.New(c.Network())
 	}
-	up, down := model(1), model(0)
+	up, down := model(corev1.ConditionTrue, time.Hour), model(corev1.ConditionFalse, time.Hour)
+	if got := model(corev1.ConditionFalse, 5*time.Second).PodsThatFit(anyNode); got != up.PodsThatFit(anyNode) {
+		t.Errorf("while it starts: got %+v", got)
+	}
 	if got, want := up.PodsThatFit(anyNode), exactly(27, cni.LimitENISlots); got != want {
 		t.Errorf("while it is up: got %+v, want %+v", got, want)
 	}
@@ -141,5 +145,5 @@ func TestOnlyHeldAddressesAreCertainWhileTheIPAMControllerIsDown(t *testing.T) {
 	if got, want := down.NodesThatFit(anyNode), between(0, up.NodesThatFit(anyNode).Most); got != want {
 		t.Errorf("nodes: got %+v, want %+v", got, want)
 	}
-	wantGap(t, down, "tke-eni-ipamd has no Ready pod")
+	wantGap(t, down, "tke-eni-ipamd is down")
 }

@@ -1,10 +1,10 @@
 package diagnose
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 	"time"
+
+	"github.com/podberth/podberth/internal/analysis/component"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -15,85 +15,10 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-const (
-	// componentStartUp is how long a healthy agent or controller may take to turn Ready.
-	componentStartUp = 2 * time.Minute
-	// crashLoop is more restarts than an agent needs while the rest of a new node comes up.
-	crashLoop = 3
-	// longestBackOff is twice the kubelet's longest wait between restarts.
-	longestBackOff = 10 * time.Minute
-)
-
-// The ways in which a component is down.
-const (
-	crashing      = "crash-loop"
-	outOfMemory   = "out-of-memory"
-	cannotStart   = "cannot-start"
-	unschedulable = "unschedulable"
-	unready       = "unready"
-	missing       = "missing"
-	runtimeKills  = "killed-by-runtime"
-)
-
-var faultInBrief = map[string]string{
-	crashing: "is crash-looping", outOfMemory: "keeps running out of memory", cannotStart: "cannot start",
-	unready: "is not ready", unschedulable: "cannot be scheduled",
-	runtimeKills: "is killed again and again by the container runtime",
-}
-
 var (
-	noPod          = cni.Fault{Variant: missing, Text: "has no pod on the node"}
+	noPod          = cni.Fault{Variant: component.Missing, Text: "has no pod on the node"}
 	sandboxChanged = phrase.Common("SandboxChanged")
 )
-
-func newFault(variant, details string) cni.Fault {
-	return cni.Fault{Variant: variant, Text: faultInBrief[variant] + details}
-}
-
-// faultOf says what is wrong with a component's pod. It is zero for one that works or is only starting.
-func faultOf(s *snapshot.Snapshot, pod *snapshot.Pod) cni.Fault {
-	since := cmp.Or(pod.Ready().Since, pod.Created)
-	lasting := s.HasLasted(since, componentStartUp)
-	switch {
-	case pod.Phase != "" && pod.IsDeleting() && s.HasLasted(pod.Deleted, cni.PodStartUp):
-		return cni.Fault{Variant: unready, Text: "is stuck terminating"}
-	case pod.Phase == "", pod.IsDeleting(), pod.IsReady():
-		return cni.Fault{}
-	}
-	for _, container := range pod.Containers {
-		if fault := containerFault(s, container, lasting); fault.Variant != "" {
-			return fault
-		}
-	}
-	switch {
-	case !lasting:
-		return cni.Fault{}
-	case pod.Node == "" && !isScheduled(pod):
-		return newFault(unschedulable, "")
-	}
-	return cni.Fault{Variant: unready, Text: "has not been ready" + s.For(since)}
-}
-
-func containerFault(s *snapshot.Snapshot, container snapshot.Container, lasting bool) cni.Fault {
-	exit, restarts := cmp.Or(container.LastExit, &snapshot.Exit{}), text.Count(container.Restarts, "restart")
-	backsOff := container.Waiting == "CrashLoopBackOff" && (lasting || container.Restarts >= crashLoop)
-	failedLately := exit.Code != 0 && exit.Reason != "Unknown" && !s.HasLasted(exit.At, longestBackOff)
-	looping := backsOff || !container.Ready && container.Restarts >= crashLoop && failedLately
-	switch {
-	case looping && exit.Reason == "OOMKilled":
-		return newFault(outOfMemory, " ("+restarts+")")
-	case looping && container.LastExit != nil:
-		return newFault(crashing, fmt.Sprintf(" (%s, last exit code %d)", restarts, exit.Code))
-	case looping:
-		return newFault(crashing, " ("+restarts+")")
-	case slices.Contains([]string{"ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError"},
-		container.Waiting),
-		lasting && slices.Contains([]string{"ErrImagePull", "CreateContainerError", "RunContainerError"},
-			container.Waiting):
-		return newFault(cannotStart, ": "+container.Waiting)
-	}
-	return cni.Fault{}
-}
 
 // agentOf picks, of the agents that a node should have, the one that is worst off.
 func (a *nodeAnalysis) agentOf(c *nodeCase) (worst cni.Agent) {
@@ -101,7 +26,7 @@ func (a *nodeAnalysis) agentOf(c *nodeCase) (worst cni.Agent) {
 		agent := cni.Agent{Pod: agents.Pod(c.Node), DaemonSet: agents.DaemonSet(c.Node)}
 		switch {
 		case agent.Pod != nil:
-			agent.Role, agent.Fault = agent.Pod.Component.Role, faultOf(a.snapshot, agent.Pod)
+			agent.Role, agent.Fault = agent.Pod.Component.Role, component.FaultOf(a.snapshot, agent.Pod)
 			agent.Messages = a.messagesOf(agent.Pod)
 		case a.isMissing(c, agents):
 			agent.Role, agent.Fault = agents.Component(c.Node).Role, noPod
@@ -136,7 +61,7 @@ func (a *nodeAnalysis) isMissing(c *nodeCase, agents *cni.Agents) bool {
 
 // isStalled reports a DaemonSet that is short of pods, and has not lately made or removed a pod.
 func (a *nodeAnalysis) isStalled(daemonSet *snapshot.Workload, agents *cni.Agents) bool {
-	recent := func(at time.Time) bool { return !a.snapshot.HasLasted(at, componentStartUp) }
+	recent := func(at time.Time) bool { return !a.snapshot.HasLasted(at, component.StartUp) }
 	return daemonSet.Ready < daemonSet.Replicas && !recent(agents.NewestPod()) &&
 		!slices.ContainsFunc(a.snapshot.EventsAbout(daemonSet.Ref), func(e *snapshot.Event) bool { return !e.Warning && recent(e.Last) })
 }
@@ -170,7 +95,7 @@ func checkAgent(c *cni.Evaluation) {
 }
 
 func failMissingAgent(c *cni.Evaluation) {
-	f := c.Fail(cni.AgentHealth, finding.CNIAgentDown, missing, c.Subject(),
+	f := c.Fail(cni.AgentHealth, finding.CNIAgentDown, component.Missing, c.Subject(),
 		"The CNI agent %s has no pod on this node.", c.Agent.Name())
 	if daemonSet := c.Agent.DaemonSet; daemonSet != nil {
 		taints := untolerated(daemonSet, c.Node)
@@ -201,21 +126,22 @@ func describeShortDaemonSet(
 
 func failAgent(c *cni.Evaluation, fault cni.Fault) {
 	pod := c.Agent.Pod
-	if message, found := c.Find(sandboxChanged); found && fault.Variant == crashing && message.Count >= crashLoop {
-		fault.Variant = runtimeKills
+	if message, found := c.Find(sandboxChanged); found && fault.Variant == component.Crashing &&
+		message.Count >= component.CrashLoop {
+		fault.Variant = component.RuntimeKills
 	}
 	f := c.Fail(cni.AgentHealth, finding.CNIAgentDown, fault.Variant, c.Subject(),
-		"The CNI agent %s %s.", c.Agent.Role, faultInBrief[fault.Variant])
+		"The CNI agent %s %s.", c.Agent.Role, component.InBrief[fault.Variant])
 	describeFault(&f.Finding, pod, fault, c.Agent.Messages)
 	adviseOnExit(c, f)
 	switch fault.Variant {
-	case runtimeKills:
+	case component.RuntimeKills:
 		f.Advise(
 			finding.Read("Check that the kubelet and the runtime use the same cgroup driver",
 				c.OnHost("grep -i cgroupdriver /var/lib/kubelet/config.yaml; sudo containerd config dump | grep SystemdCgroup")),
 			c.Drain("If the drivers differ, drain the node. Afterwards, change the driver and restart the runtime "+
 				"yourself"))
-	case crashing, unready:
+	case component.Crashing, component.Unready:
 		f.Repairs = append(f.Repairs, pod.Repair(finding.RestartAgent))
 		f.Advise(
 			finding.Fix("Restart the agent, unless its log shows an error that would come back",
@@ -229,7 +155,7 @@ func failAgent(c *cni.Evaluation, fault cni.Fault) {
 func describeFault(f *finding.Finding, pod *snapshot.Pod, fault cni.Fault, messages []cni.Message) {
 	f.Add(finding.FromState, "%s %s", pod.Key, fault.Text)
 	i := slices.IndexFunc(messages, func(m cni.Message) bool { return m.Source != finding.FromEvent })
-	if i >= 0 && fault.Variant != runtimeKills {
+	if i >= 0 && fault.Variant != component.RuntimeKills {
 		f.Evidence = append(f.Evidence, messages[i].Evidence("fatal", "error", "fail"))
 	} else if len(messages) > 0 {
 		f.Evidence = append(f.Evidence, messages[0].Evidence())
@@ -239,13 +165,13 @@ func describeFault(f *finding.Finding, pod *snapshot.Pod, fault cni.Fault, messa
 		return finding.Read(what, command).OnPod(pod.Subject())
 	}
 	switch fault.Variant {
-	case unschedulable:
+	case component.Unschedulable:
 		f.Advise(describe("See why the pod is not scheduled. It may need a toleration, or room on a node"))
-	case cannotStart:
+	case component.CannotStart:
 		f.Advise(describe("See which image or setting the pod is missing. A restart will not help"))
-	case outOfMemory:
+	case component.OutOfMemory:
 		f.Advise(describe("See the pod's memory limit, then raise it in the workload. A restart will not help"))
-	case runtimeKills:
+	case component.RuntimeKills:
 	default:
 		f.Advise(cni.PodLog("Read the pod's log to see why it fails", pod))
 	}

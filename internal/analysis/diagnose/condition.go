@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/podberth/podberth/internal/analysis/component"
+
 	corev1 "k8s.io/api/core/v1"
 
 	clouds "github.com/podberth/podberth/internal/cloud/all"
@@ -47,7 +49,7 @@ func conditionIsFault(c *cni.Case) bool {
 		grace = cni.NodeStartUp
 	}
 	refused := slices.ContainsFunc(c.Messages, func(m cni.Message) bool {
-		isFinal := m.Count >= crashLoop || m.Says(cloudErrors.RouteLimit) || m.Has("quota", "unauthorized")
+		isFinal := m.Count >= component.CrashLoop || m.Says(cloudErrors.RouteLimit) || m.Has("quota", "unauthorized")
 		return m.Says(noPodCIDR, symptoms.Denials) || m.Says(routeFailure) && isFinal
 	})
 	return c.Agent.IsDown() || refused || c.Snapshot.HasLasted(since, grace)
@@ -126,10 +128,10 @@ func checkOutlived(c *cni.Evaluation) {
 	condition, agent := c.Node.NetworkUnavailable(), c.Agent.Pod
 	if agent != nil && agent.IsReady() {
 		for _, container := range agent.Containers {
-			if exit := container.LastExit; exit != nil && container.Restarts >= crashLoop &&
-				!c.Snapshot.HasLasted(exit.At, componentStartUp) {
+			if exit := container.LastExit; exit != nil && container.Restarts >= component.CrashLoop &&
+				!c.Snapshot.HasLasted(exit.At, component.StartUp) {
 				restarts := text.Count(container.Restarts, "time")
-				failAgent(c, cni.Fault{Variant: crashing, Text: "is ready now, but has restarted " + restarts})
+				failAgent(c, cni.Fault{Variant: component.Crashing, Text: "is ready now, but has restarted " + restarts})
 				return
 			}
 		}
@@ -247,7 +249,7 @@ func routeSteps(c *cni.Evaluation, f *cni.Cause) []finding.Step {
 			continue
 		}
 		pod := pods[0]
-		if fault := faultOf(c.Snapshot, pod).Text; fault != "" {
+		if fault := component.FaultOf(c.Snapshot, pod).Text; fault != "" {
 			f.Add(finding.FromState, "%s %s", pod.Key, fault)
 		} else if pod.Component.Settings["--configure-cloud-routes"] == "false" {
 			f.Add(finding.FromState, "%s runs with --configure-cloud-routes=false", pod.Name)

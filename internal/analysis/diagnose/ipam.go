@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podberth/podberth/internal/analysis/component"
+
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"
@@ -32,58 +34,32 @@ func (a *nodeAnalysis) findOutages() {
 	}
 }
 
-// works reports a ready pod on a node that is not known to be dead.
-func (a *nodeAnalysis) works(pod *snapshot.Pod) bool {
-	return pod.IsReady() && !isOnSilentNode(a.snapshot, pod)
-}
-
 // outageOf returns the outage of a role, or nil. The main controller is the one that gives out addresses.
 func (a *nodeAnalysis) outageOf(role snapshot.Role, isMain bool) *outage {
-	s := a.snapshot
-	pods := s.PodsOfRole(role)
-	if slices.ContainsFunc(pods, a.works) {
+	down := component.OutageOf(a.snapshot, role)
+	if down == nil {
 		return nil
+	} else if down.Pod == nil {
+		return a.outageWithoutPods(role, down.Workload)
 	}
-	workloads := s.WorkloadsOfRole(role)
-	for _, pod := range pods {
-		fault := faultOf(s, pod)
-		if pod.IsReady() {
-			fault = cni.Fault{Variant: unready, Text: "is on " + pod.Node + ", which has stopped reporting"}
-		}
-		if fault.Variant == "" || pod.IsTerminal() && len(pods) > 1 {
-			continue
-		}
-		// One saved pod says nothing of its siblings.
-		if !s.Coverage.Covers(snapshot.KindPod, pod.Namespace) && len(workloads) > 0 && workloads[0].Ready > 0 {
-			return nil
-		}
-		effect := "new pods are not prepared for getting an IP address"
-		if isMain {
-			effect = "nodes cannot get more IP addresses"
-		}
-		f := finding.New(finding.IPAMUnhealthy, fault.Variant, pod.Subject(),
-			"%s %s, so %s.", role, faultInBrief[fault.Variant], effect)
-		describeFault(f, pod, fault, a.messagesOf(pod))
-		if fault.Variant == crashing || fault.Variant == unready {
-			f.Advise(cni.DeletePod("First fix the error that its log shows, then restart it", pod,
-				"IP address allocation pauses on every node while it starts"))
-		}
-		return &outage{entry: a.findings.add(f), pod: pod}
+	effect := "new pods are not prepared for getting an IP address"
+	if isMain {
+		effect = "nodes cannot get more IP addresses"
 	}
-	if len(pods) > 0 || len(workloads) == 0 {
-		return nil
+	pod, fault := down.Pod, down.Fault
+	f := finding.New(finding.IPAMUnhealthy, fault.Variant, pod.Subject(),
+		"%s %s, so %s.", role, component.InBrief[fault.Variant], effect)
+	describeFault(f, pod, fault, a.messagesOf(pod))
+	if fault.Variant == component.Crashing || fault.Variant == component.Unready {
+		f.Advise(cni.DeletePod("First fix the error that its log shows, then restart it", pod,
+			"IP address allocation pauses on every node while it starts"))
 	}
-	return a.outageWithoutPods(role, workloads[0])
+	return &outage{entry: a.findings.add(f), pod: pod}
 }
 
 func (a *nodeAnalysis) outageWithoutPods(role snapshot.Role, workload *snapshot.Workload) *outage {
-	if workload.Created.IsZero() || !a.snapshot.Coverage.Covers(snapshot.KindPod, workload.Namespace) {
-		return nil
-	}
-	if workload.Replicas > 0 && (workload.Ready > 0 || !a.snapshot.HasLasted(workload.Created, componentStartUp)) {
-		return nil
-	}
-	f := finding.New(finding.IPAMUnhealthy, missing, workload.Subject(),
+
+	f := finding.New(finding.IPAMUnhealthy, component.Missing, workload.Subject(),
 		"%s has no pod, so nodes cannot get more IP addresses.", role)
 	f.Add(finding.FromState, "%s is set to %s, and has no pod", workload.Key, text.Count(workload.Replicas, "replica"))
 	object := strings.ToLower(string(workload.Kind)) + "/" + workload.Name
@@ -111,9 +87,11 @@ func (a *nodeAnalysis) checkControllers(c *cni.Evaluation, roles []snapshot.Role
 			c.Mark(cni.IPAMHealth, o.entry.Summary)
 		}
 	}
+	works := func(pod *snapshot.Pod) bool { return component.Works(a.snapshot, pod) }
 	switch {
 	case len(roles) == 0:
-	case slices.ContainsFunc(a.snapshot.PodsOfRole(roles[0]), a.works):
+
+	case slices.ContainsFunc(a.snapshot.PodsOfRole(roles[0]), works):
 		c.Pass(cni.IPAMHealth, "%s is ready", roles[0])
 	default:
 		c.Unsure(cni.IPAMHealth, "no ready pod of %s was read", roles[0])

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/podberth/podberth/internal/analysis/component"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podberth/podberth/internal/cni"
@@ -50,7 +52,7 @@ func (a *nodeAnalysis) readProxySet(daemonSet *snapshot.Workload) *proxySet {
 		if pod.IsDaemon() && pod.Controller.Name == daemonSet.Name {
 			set.podsOn[pod.Node] = append(set.podsOn[pod.Node], pod)
 			// A new node's first pod is no sign of a rollout.
-			if node := s.Node(pod.Node); node == nil || pod.Created.Sub(node.Created) > componentStartUp {
+			if node := s.Node(pod.Node); node == nil || pod.Created.Sub(node.Created) > component.StartUp {
 				lastChange = snapshot.Latest(lastChange, pod.Created)
 			}
 			seen++
@@ -61,7 +63,7 @@ func (a *nodeAnalysis) readProxySet(daemonSet *snapshot.Workload) *proxySet {
 			lastChange = snapshot.Latest(lastChange, event.Last)
 		}
 	}
-	set.isStalled = daemonSet.Ready < daemonSet.Replicas && s.HasLasted(lastChange, componentStartUp)
+	set.isStalled = daemonSet.Ready < daemonSet.Replicas && s.HasLasted(lastChange, component.StartUp)
 	// A list that was saved with a selector looks complete, but lacks pods that the DaemonSet counts.
 	isLive := s.Source.Context != "" || s.Coverage.Covers(snapshot.KindPod, "")
 	set.isListed = s.Coverage.Covers(snapshot.KindPod, daemonSet.Namespace) && (isLive || seen >= max(1, daemonSet.Ready))
@@ -89,7 +91,7 @@ func (a *nodeAnalysis) checkProxy(c *nodeCase, set *proxySet) {
 	var fault cni.Fault
 	if pods := set.podsOn[node.Name]; len(pods) > 0 {
 		pod = slices.MaxFunc(pods, func(x, y *snapshot.Pod) int { return x.Created.Compare(y.Created) })
-		fault = faultOf(s, pod)
+		fault = component.FaultOf(s, pod)
 	} else if set.isStalled && (set.isListed || slices.Contains(s.Coverage, snapshot.Listing{Kind: snapshot.KindPod, Node: node.Name})) {
 		fault = noPod
 	}
@@ -98,17 +100,17 @@ func (a *nodeAnalysis) checkProxy(c *nodeCase, set *proxySet) {
 		name = pod.Key
 	}
 	// After a node joins or comes back, only a crash loop tells a fault from start-up.
-	isStarting := c.IsJoining() || !s.HasLasted(node.Ready().Since, componentStartUp)
+	isStarting := c.IsJoining() || !s.HasLasted(node.Ready().Since, component.StartUp)
 	health := a.findings.find(finding.NodeNotReady, c.Subject())
 	agent := a.findings.find(finding.CNIAgentDown, c.Subject())
 	switch variant := fault.Variant; {
 	case variant == "":
 	case health != nil:
 		health.Add(finding.FromState, "as a result, %s %s", name, fault.Text)
-	case agent != nil && agent.Variant == runtimeKills && variant == crashing:
+	case agent != nil && agent.Variant == component.RuntimeKills && variant == component.Crashing:
 		// A runtime that kills the CNI's agent again and again does the same to every pod.
 		agent.Add(finding.FromState, "%s %s too", name, fault.Text)
-	case c.isDown, node.IsDeleting(), isStarting && variant != crashing && variant != outOfMemory:
+	case c.isDown, node.IsDeleting(), isStarting && variant != component.Crashing && variant != component.OutOfMemory:
 	default:
 		a.failProxy(c, set, pod, fault)
 	}
@@ -118,7 +120,7 @@ func (a *nodeAnalysis) failProxy(c *nodeCase, set *proxySet, pod *snapshot.Pod, 
 	f := finding.New(finding.ProxyDown, fault.Variant, c.Subject(),
 		"kube-proxy %s, so the node's Service rules are out of date. "+
 			"Its pods may reach dead endpoints, or no endpoint at all.",
-		cmp.Or(faultInBrief[fault.Variant], fault.Text))
+		cmp.Or(component.InBrief[fault.Variant], fault.Text))
 	f.Zone, f.Nodes = c.Node.Zone(), []string{c.Node.Name}
 	if pod != nil {
 		delete(a.others, pod)

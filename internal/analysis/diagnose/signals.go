@@ -3,6 +3,8 @@ package diagnose
 import (
 	"slices"
 
+	"github.com/podberth/podberth/internal/analysis/component"
+
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/phrase"
@@ -39,6 +41,6 @@ func FailureIn(event *snapshot.Event) (allocation bool, cloud string) {
 
 // IsCrashLooping reports a component's pod that keeps ending, and is not merely starting.
 func IsCrashLooping(s *snapshot.Snapshot, pod *snapshot.Pod) bool {
-	variant := faultOf(s, pod).Variant
-	return variant == crashing || variant == outOfMemory
+	variant := component.FaultOf(s, pod).Variant
+	return variant == component.Crashing || variant == component.OutOfMemory
 }
