@@ -10,7 +10,6 @@ import (
 
 	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
-	"github.com/podberth/podberth/internal/text"
 )
 
 // Event cuts down an event. It returns nil for podberth's own, which must never count as evidence.
@@ -39,7 +38,7 @@ func Event(object *corev1.Event) *snapshot.Event {
 	if keepsMessage(event, object.Message) {
 		event.Message = object.Message
 		if len(event.Message) > messageLimit {
-			event.Message = text.Shorten(event.Message, messageLimit)
+			event.Message = phrase.Shorten(event.Message, messageLimit)
 		}
 	}
 	return event

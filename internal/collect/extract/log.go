@@ -11,7 +11,6 @@ import (
 	"github.com/podberth/podberth/internal/cni/all"
 	"github.com/podberth/podberth/internal/phrase"
 	"github.com/podberth/podberth/internal/snapshot"
-	"github.com/podberth/podberth/internal/text"
 )
 
 // logLineLimit bounds the lines kept of one log.
@@ -38,7 +37,7 @@ func AddLogLine(log *snapshot.Log, line string) {
 	}) {
 		return
 	}
-	kept := snapshot.LogLine{Text: text.Shorten(line, messageLimit)}
+	kept := snapshot.LogLine{Text: phrase.Shorten(line, messageLimit)}
 	if parts := lineTime.FindStringSubmatch(line); parts != nil {
 		// Containers that name no zone log in UTC.
 		zone := strings.Replace(cmp.Or(parts[3], "Z"), ":", "", 1)
