@@ -37,8 +37,9 @@ type Exposure struct {
 	// MayGoDown means that --allow-downtime names the pod or its workload.
 	MayGoDown bool
 	// CannotSurge is the reason, for a pod that wants a surge. IsUnchecked means that the check itself failed.
-	CannotSurge string
-	IsUnchecked bool
+	CannotSurge    string
+	IsUnchecked    bool
+	ignoresBudgets bool
 }
 
 // wantsSurge reports a pod for which a plain eviction would be an outage, or would never be allowed.
@@ -56,6 +57,7 @@ func (d Drain) SurgeCandidates() []*Pod {
 func (d Drain) expose(p *Pod) Exposure {
 	fact, options := d.Snapshot.Pod(p.Key), d.Hold.Plan.Drain
 	x := Exposure{Owner: d.Facts.Owner(fact), Verdict: d.Facts.Eviction(fact), DoNotDisrupt: d.Facts.DoNotDisrupt(fact)}
+	x.ignoresBudgets = options.DisableEviction
 	x.MayGoDown = p.Annotations[lifecycleapi.AllowDowntimeAnnotation] == "true" ||
 		slices.ContainsFunc(options.AllowDowntime, func(value string) bool { return len(d.Named(value, p)) > 0 })
 	isLeaving := func(other *snapshot.Pod) bool {
@@ -124,12 +126,18 @@ func (d Drain) Protect(p *Pod) Protection {
 	return Protection{}
 }
 
-func whyHeld(p *Pod, x Exposure) string {
-	letGo := "to evict it anyway, pass " + text.Command("--allow-downtime %s", p.String())
+// AllowDowntime returns the flag that lets a held pod go, with a caveat if a PDB would still refuse its eviction.
+func (x Exposure) AllowDowntime(subject string) string {
+	flag := text.Command("--allow-downtime %s", subject)
 	surgesPast := x.Verdict.Obstacle == disruption.NeverOpens && x.CannotSurge == ""
-	if !x.Verdict.Allowed() && !surgesPast {
-		letGo += " (this alone is not enough, because " + Explain(x.Verdict, "") + ")"
+	if !x.Verdict.Allowed() && !surgesPast && !x.ignoresBudgets {
+		flag += " (this alone is not enough, because " + Explain(x.Verdict, "") + ")"
 	}
+	return flag
+}
+
+func whyHeld(p *Pod, x Exposure) string {
+	letGo := "to evict it anyway, pass " + x.AllowDowntime(p.String())
 	switch {
 	case x.DoNotDisrupt != "" && !x.MayGoDown:
 		return "it is marked " + x.DoNotDisrupt + "; " + letGo

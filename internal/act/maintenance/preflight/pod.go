@@ -99,7 +99,7 @@ func (c *checker) checkData(p *plan.Pod) {
 
 func (c *checker) checkOutage(d plan.Decision) {
 	p, x, owner := d.Pod, d.Exposure, string(d.Exposure.Owner.Subject())
-	allow := text.Command("--allow-downtime %s", owner)
+	allow := x.AllowDowntime(owner)
 	switch {
 	case x.MayGoDown:
 		return

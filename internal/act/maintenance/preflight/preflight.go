@@ -113,7 +113,7 @@ func (c *checker) read(ctx context.Context) (sorted []plan.Sorted, err error) {
 	if c.Snapshot, err = c.Evidence(bounded); err != nil {
 		c.Snapshot = &snapshot.Snapshot{ObservedAt: c.Clock.Now()}
 		c.warn(result.Unchecked, nil, "the cluster could not be read for the checks: "+err.Error(),
-			"run podberth diagnose to see what is missing")
+			"see what is missing: podberth diagnose"+c.ConnectionFlags)
 	}
 	checks, sorted := c.NewChecks(), make([]plan.Sorted, len(c.order.Nodes))
 	for _, node := range c.order.Nodes {

@@ -146,3 +146,15 @@ func TestPodsThatWillNeverStopBlock(t *testing.T) {
 		})
 	}
 }
+
+func TestAllowDowntimeIsNotCalledEnoughBesideAClosedBudget(t *testing.T) {
+	for obstacle, want := range map[disruption.Obstacle]bool{"": false, disruption.NeverOpens: true} {
+		p := checksOf(eksfixture.New(nil), api.DrainOptions{Surge: true})
+		p.checkOutage(plan.Decision{Pod: &plan.Pod{Pod: &snapshot.Pod{}}, Exposure: plan.Exposure{
+			DoNotDisrupt: "mark", CannotSurge: "it has a volume", Verdict: disruption.Verdict{Obstacle: obstacle},
+		}})
+		if len(p.problems) != 1 || strings.Contains(p.problems[0].Remedy, "this alone is not enough") != want {
+			t.Errorf("%q: got %+v", obstacle, p.problems)
+		}
+	}
+}

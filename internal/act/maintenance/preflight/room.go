@@ -32,7 +32,7 @@ func (c *checker) checkRoomWithout(nodes map[string]bool) {
 	if room.IsUnproven {
 		c.warn(result.Unchecked, nil,
 			"the other nodes have room, but podberth cannot tell whether they have free IP addresses",
-			"run podberth capacity to see what is missing")
+			"see what is missing: podberth capacity"+c.ConnectionFlags)
 	}
 	stranded := map[*snapshot.Budget]int{}
 	for pod := range room.Unplaced {
@@ -79,7 +79,7 @@ func (c *checker) addUnplaced(p *plan.Pod, lacks packing.Lack, isNeeded bool, mo
 	switch {
 	case lacksAddress:
 		c.add(result.NoAddresses, severity, p, summary,
-			"free or add IP addresses first: podberth capacity shows where they run out")
+			"free or add IP addresses first, and see where they run out: podberth capacity"+c.ConnectionFlags)
 	case c.flags.WaitForCapacity:
 		c.add(result.NoRoom, severity, p, summary, "add a node: the drain waits for it")
 	default:
