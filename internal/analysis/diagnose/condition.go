@@ -131,7 +131,8 @@ func checkOutlived(c *cni.Evaluation) {
 			if exit := container.LastExit; exit != nil && container.Restarts >= component.CrashLoop &&
 				!c.Snapshot.HasLasted(exit.At, component.StartUp) {
 				restarts := text.Count(container.Restarts, "time")
-				failAgent(c, cni.Fault{Variant: component.Crashing, Text: "is ready now, but has restarted " + restarts})
+				failAgent(c, cni.Fault{Variant: component.Crashing,
+					Text: "is ready now, but has restarted " + restarts})
 				return
 			}
 		}
