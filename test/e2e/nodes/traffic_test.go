@@ -134,7 +134,10 @@ func BenchmarkRequestsLostInADrain(b *testing.B) {
 			var ours, kubectl losses
 			for b.Loop() {
 				for range runs {
-					ours.add(app.surgeUnderLoad(b, c, namespace))
+					report, took := app.surgeUnderLoad(b, c, namespace)
+					if ours.add(report, took); report.NewConnections.Failed > 0 {
+						b.Logf("in a drain of %s: %+v", took, report.NewConnections)
+					}
 					kubectl.add(app.kubectlUnderLoad(b, c, namespace))
 				}
 			}
