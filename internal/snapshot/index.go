@@ -183,3 +183,9 @@ func find[F Fact](facts []F, kind Kind, key Key) (found F) {
 	}
 	return found
 }
+
+// IsOnSilentNode reports a pod whose node was read, and has stopped reporting.
+func (s *Snapshot) IsOnSilentNode(pod *Pod) bool {
+	node := s.Node(pod.Node)
+	return node != nil && node.IsSilent()
+}

@@ -80,6 +80,9 @@ const TestPodLabel = "podberth.dev/verify"
 // IsTestPod reports a pod of podberth verify, which is about to be removed.
 func (p *Pod) IsTestPod() bool { return p.Labels[TestPodLabel] != "" }
 
+// IsScheduled reports the condition PodScheduled.
+func (p *Pod) IsScheduled() bool { return p.Conditions.Get(string(corev1.PodScheduled)).IsTrue() }
+
 // IsDaemon reports a DaemonSet's pod.
 func (p *Pod) IsDaemon() bool { return p.Controller.Kind == KindDaemonSet }
 

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 	"github.com/podberth/podberth/internal/text"
@@ -63,7 +61,7 @@ func FaultOf(s *snapshot.Snapshot, pod *snapshot.Pod) cni.Fault {
 	switch {
 	case !lasting:
 		return cni.Fault{}
-	case pod.Node == "" && !pod.Conditions.Get(string(corev1.PodScheduled)).IsTrue():
+	case pod.Node == "" && !pod.IsScheduled():
 		return newFault(Unschedulable, "")
 	}
 	return cni.Fault{Variant: Unready, Text: "has not been ready" + s.For(since)}

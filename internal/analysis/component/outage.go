@@ -17,8 +17,7 @@ type Outage struct {
 
 // Works reports a ready pod on a node that is not known to be dead.
 func Works(s *snapshot.Snapshot, pod *snapshot.Pod) bool {
-	node := s.Node(pod.Node)
-	return pod.IsReady() && (node == nil || !node.IsSilent())
+	return pod.IsReady() && !s.IsOnSilentNode(pod)
 }
 
 // OutageOf returns nil for a component that works, is only starting, or was not read.

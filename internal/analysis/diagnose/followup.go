@@ -60,11 +60,6 @@ func (v *view) servicesToRecheck(suspects []snapshot.Key) []snapshot.Key {
 // hasLog is false for a pod that never started, and for one on a silent node, which serves none.
 func hasLog(s *snapshot.Snapshot, pod *snapshot.Pod) bool {
 	hasCrashed := func(c snapshot.Container) bool { return c.Restarts > 0 }
-	return pod != nil && !isOnSilentNode(s, pod) &&
+	return pod != nil && !s.IsOnSilentNode(pod) &&
 		(!latestStart(pod).IsZero() || slices.ContainsFunc(pod.Containers, hasCrashed))
-}
-
-func isOnSilentNode(s *snapshot.Snapshot, pod *snapshot.Pod) bool {
-	node := s.Node(pod.Node)
-	return node != nil && node.IsSilent()
 }

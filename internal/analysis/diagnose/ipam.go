@@ -58,7 +58,6 @@ func (a *nodeAnalysis) outageOf(role snapshot.Role, isMain bool) *outage {
 }
 
 func (a *nodeAnalysis) outageWithoutPods(role snapshot.Role, workload *snapshot.Workload) *outage {
-
 	f := finding.New(finding.IPAMUnhealthy, component.Missing, workload.Subject(),
 		"%s has no pod, so nodes cannot get more IP addresses.", role)
 	f.Add(finding.FromState, "%s is set to %s, and has no pod", workload.Key, text.Count(workload.Replicas, "replica"))
@@ -90,7 +89,6 @@ func (a *nodeAnalysis) checkControllers(c *cni.Evaluation, roles []snapshot.Role
 	works := func(pod *snapshot.Pod) bool { return component.Works(a.snapshot, pod) }
 	switch {
 	case len(roles) == 0:
-
 	case slices.ContainsFunc(a.snapshot.PodsOfRole(roles[0]), works):
 		c.Pass(cni.IPAMHealth, "%s is ready", roles[0])
 	default:

@@ -131,7 +131,7 @@ func (a *nodeAnalysis) openCases() {
 	// An agent's pod, an event or a log can speak for a node that was not read.
 	for _, role := range roles {
 		for _, pod := range s.PodsOfRole(role) {
-			if (pod.Node != "" || isScheduled(pod)) && s.IsUnread(pod.Node) {
+			if (pod.Node != "" || pod.IsScheduled()) && s.IsUnread(pod.Node) {
 				a.caseFor(pod.Node)
 			}
 		}

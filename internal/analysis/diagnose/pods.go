@@ -39,17 +39,13 @@ func (a *nodeAnalysis) sortPods() {
 	for _, pod := range slices.Concat(a.snapshot.Pods, a.unreadPods) {
 		switch {
 		case pod.Phase == "" || pod.IsTerminal() || pod.IsDeleting() || pod.IsReady() || isNetworkPart(pod):
-		case pod.Node == "" && !isScheduled(pod):
+		case pod.Node == "" && !pod.IsScheduled():
 			unscheduled = append(unscheduled, pod)
 		default:
 			a.sortBound(pod)
 		}
 	}
 	a.sortUnscheduled(unscheduled)
-}
-
-func isScheduled(pod *snapshot.Pod) bool {
-	return pod.Conditions.Get(string(corev1.PodScheduled)).IsTrue()
 }
 
 // isNews reports an Event that still says how things stand.

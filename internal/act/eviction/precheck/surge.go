@@ -82,9 +82,11 @@ func (c Checker) checkPlacements(pods []*corev1.Pod) []Problem {
 			c.moved[string(pod.UID)] = ""
 		}
 	}
+	if !c.Snapshot.Coverage.Covers(snapshot.KindNode, "") {
+		return nil // That forecast also says what could not be read.
+	}
 	for _, pod := range pods {
-		// That forecast also says what could not be read.
-		if isDetached(pod) || !c.Snapshot.Coverage.Covers(snapshot.KindNode, "") {
+		if isDetached(pod) {
 			continue
 		} else if problems := c.place(pod); problems != nil {
 			return problems
