@@ -60,7 +60,8 @@ If the drain is interrupted, run the same command to continue it.
 
 With --surge no workload loses its last ready replica, and each pod leaves its
 Services before it is evicted, so that new connections through kube-proxy do not
-fail. A request on a kept-alive connection can still fail when its pod stops.
+fail. A request on a kept-alive connection can still fail when its pod stops,
+and so, rarely, can that client's next connection from the same source port.
 
 The drain is recorded in the cluster. After Ctrl-C or a crash, run the command
 again from any machine to continue; 'podberth status' prints it. The earlier

@@ -90,7 +90,7 @@ func TestSurgeLosesNoNewConnection(t *testing.T) {
 		t.Run(app.name, func(t *testing.T) {
 			report, took := app.surgeUnderLoad(t, c, app.start(t, c))
 			if lost := report.NewConnections; lost.Failed > 0 {
-				t.Errorf("%d of %d new connections failed in %s: %+v", lost.Failed, lost.Sent, took, lost)
+				t.Errorf("new connections in a drain of %s: %s", took, lost)
 			}
 		})
 	}
@@ -136,7 +136,7 @@ func BenchmarkRequestsLostInADrain(b *testing.B) {
 				for range runs {
 					report, took := app.surgeUnderLoad(b, c, namespace)
 					if ours.add(report, took); report.NewConnections.Failed > 0 {
-						b.Logf("in a drain of %s: %+v", took, report.NewConnections)
+						b.Logf("in a drain of %s: %s", took, report.NewConnections)
 					}
 					kubectl.add(app.kubectlUnderLoad(b, c, namespace))
 				}

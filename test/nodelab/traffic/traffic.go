@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -22,6 +24,9 @@ const (
 	requestTimeout        = 2 * time.Second
 	// The kernel repeats a lost SYN after one second.
 	slowAfter = 900 * time.Millisecond
+	// These source ports lie below those that Linux gives to the new connections.
+	firstKeptAlivePort = 10000
+	keptAlivePorts     = 20000
 )
 
 // Report counts each kind of request by itself. Go's client repeats a GET whose
@@ -37,8 +42,6 @@ type Tally struct {
 	Slow int
 	// Errors counts the failures by their cause, such as "connection refused".
 	Errors map[string]int
-	// FirstFailure and LastFailure are when those requests began.
-	FirstFailure, LastFailure time.Time
 	// LastAnswer is, for each pod, when the last request that it answered began.
 	LastAnswer map[string]time.Time
 }
@@ -59,9 +62,10 @@ func Send(ctx context.Context, url string) Report {
 		defer mu.Unlock()
 		tally.record(began, took, pod, err)
 	}
+	dial := keptAliveDialer()
 	for range keptAliveClients {
 		for method, tally := range map[string]*Tally{http.MethodGet: &report.KeptAliveGET, http.MethodPost: &report.KeptAlivePOST} {
-			client := &http.Client{Timeout: requestTimeout, Transport: &http.Transport{}}
+			client := &http.Client{Timeout: requestTimeout, Transport: &http.Transport{DialContext: dial}}
 			senders.Go(func() { every(ctx, keptAliveInterval, func() { send(tally, client, method) }) })
 		}
 	}
@@ -71,6 +75,17 @@ func Send(ctx context.Context, url string) Report {
 	})
 	senders.Wait()
 	return report
+}
+
+// keptAliveDialer gives kept-alive connections source ports of their own. When a stopping pod resets one, conntrack
+// sends the next connection from that port to the same pod for ten seconds, whatever the Service's rules say.
+// With shared ports, that loss would count by chance against the new connections. docs/handover.md lists it as a limit.
+func keptAliveDialer() func(ctx context.Context, network, address string) (net.Conn, error) {
+	var dials atomic.Int32
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		dialer := net.Dialer{LocalAddr: &net.TCPAddr{Port: firstKeptAlivePort + int(dials.Add(1))%keptAlivePorts}}
+		return dialer.DialContext(ctx, network, address)
+	}
 }
 
 func every(ctx context.Context, interval time.Duration, do func()) {
@@ -113,12 +128,6 @@ func (t *Tally) record(began time.Time, took time.Duration, pod string, err erro
 			t.Slow++
 		}
 		return
-	}
-	if t.Failed == 0 || began.Before(t.FirstFailure) {
-		t.FirstFailure = began
-	}
-	if began.After(t.LastFailure) {
-		t.LastFailure = began
 	}
 	t.Failed++
 	// The start of the message holds port numbers, which differ for each request.
