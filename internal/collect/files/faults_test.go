@@ -179,6 +179,18 @@ func TestAnInterruptEndsTheRead(t *testing.T) {
 	}
 }
 
+// The first line begins YAML once it is cleaned, and does not as it stands.
+func TestAHiddenMarkInTheFirstKeyCostsOnlyItsLine(t *testing.T) {
+	clean := toYAML(pod("a", "web"))
+	for _, key := range []string{"api\u200BVersion", "api\uFEFFVersion", "apiVersion\u00a0", "\x1aapiVersion"} {
+		got := readText(t, strings.Replace(clean, "apiVersion", key, 1))
+		expectSame(t, readText(t, clean).Pods, got.Pods)
+		if !strings.Contains(got.notes, "skipped 1 line") {
+			t.Errorf("%q: the notes are %q", key, got.notes)
+		}
+	}
+}
+
 func FuzzRead(f *testing.F) {
 	list := listOf("PodList", pod("a", "web"))
 	for _, seed := range []string{

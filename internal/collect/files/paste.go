@@ -67,8 +67,9 @@ const (
 var (
 	pasteMarks = strings.NewReplacer(
 		noBreakSpace, " ", "\u200B", "", "\uFEFF", "", "\x1a", "", "\r\r", "\n", "\r", "\n")
-	// pastedStart is a colour in the first two lines, or a no-break space in the first indentation.
-	pastedStart = regexp.MustCompile(`^(?:.*\n)?.*\x1b\[|^(?:\S.*\n)* *\x{a0}`)
+	// pastedStart is a colour in the first two lines, or a no-break space in the first indentation or after a key
+	// that comes before it.
+	pastedStart = regexp.MustCompile(`^(?:.*\n)?.*\x1b\[|^(?:\S.*\n)*(?: *|\w+:)\x{a0}`)
 )
 
 // isPasted reports text with marks that no clean JSON or YAML has. Only then may its values be changed.
@@ -117,12 +118,10 @@ func marginOf(head []byte) margin {
 
 // readWithin reads the lines that have a margin as if they had none. It sets a flag meanwhile, so that
 // the same step is not taken again inside.
-func (s *scanner) readWithin(strip margin, active *bool) (err error) {
+func (s *scanner) readWithin(strip margin, active *bool) error {
 	outer := s.in
 	s.in, *active = newWindow(&marginReader{in: outer, strip: strip}, outer.limit, outer.line), true
-	for err == nil && len(s.in.peek(1)) > 0 {
-		err = s.next()
-	}
+	err := s.readToEnd()
 	if outer.err == nil {
 		outer.err = s.in.err
 	}

@@ -32,10 +32,7 @@ func (s *scanner) run() error {
 		return nil
 	}
 	found, others := s.pasted.Found(), s.pasted.Others()
-	var err error
-	for err == nil && len(s.in.peek(1)) > 0 {
-		err = s.next()
-	}
+	err := s.readToEnd()
 	// A failed read explains whatever fault followed from it.
 	if drained := s.decoder.drain(); s.in.err != nil {
 		return describe(s.file.name, s.in.err)
@@ -53,6 +50,20 @@ func (s *scanner) run() error {
 		s.file.problem = "only pods and nodes are read from `kubectl describe`; save other objects with -o yaml"
 	}
 
+	return err
+}
+
+// readToEnd takes a line for a loose one when the step that it seemed to begin reads nothing, so that no text can
+// hold the scanner in one place.
+func (s *scanner) readToEnd() (err error) {
+	for err == nil && len(s.in.peek(1)) > 0 {
+		line, column := s.in.line, s.in.column
+		if err = s.next(); err == nil && s.in.line == line && s.in.column == column {
+			raw := s.in.lineAt(0)
+			s.readLoose(plainLine(raw), line)
+			s.in.advance(len(raw))
+		}
+	}
 	return err
 }
 
