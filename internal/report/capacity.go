@@ -114,8 +114,8 @@ func headroomSentence(r *capacity.Report) string {
 		sentence += " No more pods fit in " + text.List(full, 3) + "."
 	}
 	if total.PodsWaiting > 0 {
-		sentence += fmt.Sprintf(" %s %s for an IP address.", text.Count(total.PodsWaiting, "pod"),
-			text.Agree(total.PodsWaiting, "is waiting", "are waiting"))
+		sentence += fmt.Sprintf(" %s %s no IP address yet.", text.Count(total.PodsWaiting, "pod"),
+			text.Agree(total.PodsWaiting, "has", "have"))
 	}
 	return sentence
 }
