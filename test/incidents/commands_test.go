@@ -126,6 +126,9 @@ func dryRun(l *lab.Lab, words []string, folder string) lab.Command {
 		return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(verbs, word) })
 	}
 	switch args := words[1:]; {
+	case words[0] == "kubectl" && has("--raw"):
+		// kubectl ignores --dry-run beside --raw, so only the path is tried.
+		return l.Kubectl("get", "--raw", words[slices.Index(words, "--raw")+1])
 	case words[0] == "kubectl" && has("create", "delete", "patch", "set", "label", "annotate", "taint", "scale"):
 		return l.Kubectl(append(args, "--dry-run=server")...)
 	case words[0] == "kubectl" && has("wait"):
