@@ -22,8 +22,9 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-// readGCPercent spends some CPU to keep the decoded objects' garbage from doubling the heap.
-const readGCPercent = 50
+// filesGCPercent spends some CPU to keep the decoded objects' garbage from doubling the heap. A live read keeps Go's
+// default, because this setting makes it miss its time target.
+const filesGCPercent = 50
 
 // evidenceFlags say where a command finds its evidence.
 type evidenceFlags struct {
@@ -75,8 +76,8 @@ func (e *evidenceFlags) load(ctx context.Context, target snapshot.Ref) (*collect
 		return nil, err
 	}
 	request.Scope.Target = target
-	if os.Getenv("GOGC") == "" {
-		defer debug.SetGCPercent(debug.SetGCPercent(readGCPercent))
+	if len(e.files) > 0 && os.Getenv("GOGC") == "" {
+		defer debug.SetGCPercent(debug.SetGCPercent(filesGCPercent))
 	}
 	if request.Cluster != nil {
 		fmt.Fprintf(e.app.progress(), "Reading %s...", text.Shorten(text.Clean(request.Context), 60))
