@@ -67,9 +67,9 @@ const (
 var (
 	pasteMarks = strings.NewReplacer(
 		noBreakSpace, " ", "\u200B", "", "\uFEFF", "", "\x1a", "", "\r\r", "\n", "\r", "\n")
-	// pastedStart is a colour in the first two lines, or a no-break space in the first indentation or after a key
-	// that comes before it.
-	pastedStart = regexp.MustCompile(`^(?:.*\n)?.*\x1b\[|^(?:\S.*\n)*(?: *|\w+:)\x{a0}`)
+	// pastedStart is a colour in the first two lines, or a no-break space in the first indentation or after
+	// an object's first key.
+	pastedStart = regexp.MustCompile(`^(?:.*\n)?.*\x1b\[|^(?:\S.*\n)*(?: *|apiVersion:|kind:)\x{a0}`)
 )
 
 // isPasted reports text with marks that no clean JSON or YAML has. Only then may its values be changed.
