@@ -22,8 +22,8 @@ import (
 	"github.com/podberth/podberth/internal/text"
 )
 
-// filesGCPercent spends some CPU to keep the decoded objects' garbage from doubling the heap. A live read keeps Go's
-// default, because this setting makes it miss its time target.
+// filesGCPercent spends some CPU to keep the decoded objects' garbage from doubling the heap. A read without files
+// keeps Go's default, because this setting makes it miss its time target.
 const filesGCPercent = 50
 
 // evidenceFlags say where a command finds its evidence.
