@@ -126,7 +126,7 @@ func dryRun(l *lab.Lab, words []string, folder string) lab.Command {
 		return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(verbs, word) })
 	}
 	switch args := words[1:]; {
-	case words[0] == "kubectl" && has("--raw"):
+	case words[0] == "kubectl" && has("delete") && has("--raw"):
 		// kubectl ignores --dry-run beside --raw, so only the path is tried.
 		return l.Kubectl("get", "--raw", words[slices.Index(words, "--raw")+1])
 	case words[0] == "kubectl" && has("create", "delete", "patch", "set", "label", "annotate", "taint", "scale"):
