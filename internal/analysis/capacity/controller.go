@@ -2,7 +2,6 @@ package capacity
 
 import (
 	"github.com/podberth/podberth/internal/analysis/component"
-
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/snapshot"
 )
@@ -27,10 +26,8 @@ func (m *Model) lacksController(n *countedNode) bool {
 func (m *Model) controllerGaps() (gaps []snapshot.Gap) {
 	for _, allocator := range m.network.Allocators() {
 		if role := m.downControllers[allocator]; role != "" {
-			gaps = append(gaps, snapshot.Gap{
-				Kind: kindCause, Remedy: "Find the cause first.", Command: "podberth diagnose",
-				Summary: string(role) + " is down, so nodes may get no more IP addresses until it recovers.",
-			})
+			summary := string(role) + " is down, so nodes may get no more IP addresses until it recovers."
+			gaps = append(gaps, causeGap(summary))
 		}
 	}
 	return gaps

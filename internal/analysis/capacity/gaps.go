@@ -75,11 +75,8 @@ func (m *Model) gapsIn(zone string) []snapshot.Gap {
 		Summary: "Pods were not read in every namespace, so the number of IP addresses in use is not known.",
 		Remedy:  "Run without -n, or run this command and pass the file with -f.", Command: cni.SaveCluster,
 	})
-	add(len(failing) > 0, snapshot.Gap{
-		Kind: kindCause, Summary: "Pods fail to get a network sandbox on " + text.List(failing, 2) +
-			", although no known limit is reached. Fewer pods may fit there than shown.",
-		Remedy: "Find the cause first.", Command: "podberth diagnose",
-	})
+	add(len(failing) > 0, causeGap("Pods fail to get a network sandbox on "+text.List(failing, 2)+
+		", although no known limit is reached. Fewer pods may fit there than shown."))
 	gaps = append(gaps, m.controllerGaps()...)
 	add(len(types) > 0, m.unknownTypes(types))
 	ofAutoscaler := m.autoscalerGap()
@@ -154,4 +151,11 @@ func (m *Model) unknownTypes(types []string) snapshot.Gap {
 		gap.Remedy, gap.Command = "Run this command, and pass the file with -f.", save(types)
 	}
 	return gap
+}
+
+// causeGap is a fault that makes the counts uncertain, and that diagnose can explain.
+func causeGap(summary string) snapshot.Gap {
+	return snapshot.Gap{
+		Kind: kindCause, Summary: summary, Remedy: "Find the cause first.", Command: "podberth diagnose",
+	}
 }

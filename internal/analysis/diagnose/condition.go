@@ -6,10 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/podberth/podberth/internal/analysis/component"
-
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podberth/podberth/internal/analysis/component"
 	clouds "github.com/podberth/podberth/internal/cloud/all"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"

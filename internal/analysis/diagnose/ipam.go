@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/podberth/podberth/internal/analysis/component"
-
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"

@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/podberth/podberth/internal/analysis/component"
-
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podberth/podberth/internal/analysis/component"
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/snapshot"

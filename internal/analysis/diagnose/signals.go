@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/podberth/podberth/internal/analysis/component"
-
 	"github.com/podberth/podberth/internal/cni"
 	"github.com/podberth/podberth/internal/finding"
 	"github.com/podberth/podberth/internal/phrase"
