@@ -73,7 +73,7 @@ func (s *site) kubectlDrain(flags ...string) lab.Command {
 
 func (s *site) wantPostponed(pod *corev1.Pod) string {
 	s.t.Helper()
-	err := s.Evict(s.t, pod, nil)
+	err := s.verdict(pod, nil)
 	if !apierrors.IsTooManyRequests(err) || !strings.Contains(err.Error(), "podberth first") {
 		s.t.Fatalf("want the webhook's 429 for %s, got %v", pod.Name, err)
 	}
@@ -184,7 +184,7 @@ func TestEvictionsThatPassAtOnce(t *testing.T) {
 	plain, s := newSite(t, l), protectedSite(t, l)
 	wantPassed := func(why string, pod *corev1.Pod, options *metav1.DeleteOptions) {
 		t.Helper()
-		if err := l.Evict(t, pod, options); err != nil {
+		if err := s.verdict(pod, options); err != nil {
 			t.Errorf("%s: %v", why, err)
 		}
 	}
@@ -238,9 +238,10 @@ func TestAReviewNeedsTheToken(t *testing.T) {
 			t.Errorf("token %q got %d, and left %v", token, code, s.workLeft())
 		}
 	}
-	if code := send(lab.WebhookToken); code != http.StatusOK || s.workLeft() == nil {
-		t.Errorf("the right token got %d, or started nothing", code)
+	if code := send(lab.WebhookToken); code != http.StatusOK {
+		t.Fatalf("the right token got %d", code)
 	}
+	lab.Until(t, "the review to start work", func() bool { return s.workLeft() != nil })
 
 	saved := filepath.Join(t.TempDir(), "snapshot.json.gz")
 	s.Podberth("snapshot", saved).Expect(t, 0)
@@ -276,12 +277,12 @@ func TestALateRetrySparesThePodOfTheSameName(t *testing.T) {
 	lab.Until(t, "the old pod to go", func() bool { return len(s.podsOn(s.node)) == 0 })
 	successor := &s.ReadyPods(t, s.ns, "db", 1)[0]
 
-	if err := s.Evict(t, old, nil); !apierrors.IsNotFound(err) || !s.lives(successor) {
+	if err := s.verdict(old, nil); !apierrors.IsNotFound(err) || !s.lives(successor) {
 		t.Fatalf("want a 404 and the new pod spared, got %v", err)
 	}
 	s.awaitNothingLeft()
 	// The retry has had its answer, so this eviction means the new pod.
-	err := s.Evict(t, successor, nil)
+	err := s.verdict(successor, nil)
 	if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "podberth evict -n "+s.ns+" db-0") {
 		t.Errorf("want a refusal that names podberth evict, got %v", err)
 	}
@@ -459,7 +460,7 @@ func TestARetryAfterTheLimitSparesThePodOfTheSameName(t *testing.T) {
 	lab.Until(t, "the successor", func() bool {
 		return slices.ContainsFunc(s.pods(), func(p corev1.Pod) bool { return p.Name == old.Name && p.UID != old.UID })
 	})
-	if err := s.Evict(t, &old, nil); !apierrors.IsNotFound(err) {
+	if err := s.verdict(&old, nil); !apierrors.IsNotFound(err) {
 		t.Errorf("want a 404 that spares the new pod, got %v", err)
 	}
 }

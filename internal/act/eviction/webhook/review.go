@@ -45,6 +45,8 @@ type review struct {
 	options metav1.DeleteOptions
 	// earlier is listEarlier, remembered from its first use.
 	earlier func() []eviction.Asked
+	// concluded are the earlier requests that the user will not retry once it has this review's answer.
+	concluded []eviction.Asked
 }
 
 // requester keeps the requests of different users apart, since each may give up at its own time.
@@ -65,6 +67,7 @@ func (r *review) answerInTime(ctx context.Context) answer {
 		answer
 		err error
 	}
+	log := logr.FromContextOrDiscard(ctx)
 	done := make(chan outcome, 1)
 	var isProtected atomic.Bool
 	go func() {
@@ -79,12 +82,20 @@ func (r *review) answerInTime(ctx context.Context) answer {
 	select {
 	case o = <-done:
 	case <-timer.C():
+		go func() {
+			late := <-done
+			log.Info("A review has ended after its answer", "result", late.result, "error", late.err)
+		}()
 	}
 	if o.err == nil {
 		r.failing.Delete(r.key)
+		// A review that ends too late must not note this, because its drainer has had a 429 and will retry.
+		for _, asked := range r.concluded {
+			go r.expectNoRetry(ctx, asked)
+		}
 		return o.answer
 	}
-	logr.FromContextOrDiscard(ctx).Error(o.err, "Could not review an eviction")
+	log.Error(o.err, "Could not review an eviction")
 	return r.afterFailure(o.err, isProtected.Load())
 }
 
@@ -117,7 +128,7 @@ func (r *review) answer(ctx context.Context, foundProtected *atomic.Bool) (answe
 	pin := ptr.Deref(r.options.Preconditions, metav1.Preconditions{})
 	if err != nil || !podutil.IsActive(pod) {
 		// The API server's own answer tells the drainer that this is over.
-		r.expectNoRetry(ctx)
+		r.concluded = r.expectingRetry("")
 		return answer{result: Passed}, nil
 	}
 	if pin.UID != nil && *pin.UID != pod.UID {
@@ -154,23 +165,28 @@ func (r *review) answerLateRetry(ctx context.Context, pod *corev1.Pod) (a answer
 			isRetry = !isDraining
 		}
 	}
-	r.expectNoRetry(ctx, pod.UID)
+	r.concluded = r.expectingRetry(pod.UID)
 	message := fmt.Sprintf("pod %s has left node %s; the new pod with the same name is not evicted",
 		r.key, earlier[i].Node)
 	return answer{Replaced, earlier[i].Drainer, message}, isRetry, nil
 }
 
-// expectNoRetry notes that the user has had a final answer about the earlier pods of this name.
-func (r *review) expectNoRetry(ctx context.Context, except ...types.UID) {
-	for _, asked := range r.earlier() {
-		if asked.ExpectsRetry && !slices.Contains(except, asked.Target.UID) {
-			// The pod has gone or is going, so it does not matter that this drops the request's options.
-			asked.ExpectsRetry = false
-			asked.Request.Annotations = asked.Ask.Annotations()
-			if err := r.requests.File(ctx, asked.Request); err != nil {
-				logr.FromContextOrDiscard(ctx).Error(err, "Could not note the end of a drainer's retries")
-			}
-		}
+// expectingRetry returns this user's requests for pods of this name that still expect a retry.
+func (r *review) expectingRetry(except types.UID) []eviction.Asked {
+	return slices.DeleteFunc(slices.Clone(r.earlier()), func(a eviction.Asked) bool {
+		return !a.ExpectsRetry || a.Target.UID == except
+	})
+}
+
+// expectNoRetry notes that the user has had a final answer about a pod.
+func (r *review) expectNoRetry(ctx context.Context, asked eviction.Asked) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reviewLimit)
+	defer cancel()
+	// The pod has gone or is going, so it does not matter that this drops the request's options.
+	asked.ExpectsRetry = false
+	asked.Request.Annotations = asked.Ask.Annotations()
+	if err := r.requests.File(ctx, asked.Request); err != nil {
+		logr.FromContextOrDiscard(ctx).Error(err, "Could not note the end of a drainer's retries")
 	}
 }
 

@@ -1,0 +1,89 @@
+package drain_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podberth/podberth/test/lab"
+)
+
+// isSlowAnswer reports the 429 that the webhook sends in place of a decision that has taken too long.
+func isSlowAnswer(err error) bool {
+	return apierrors.IsTooManyRequests(err) && strings.Contains(err.Error(), "the API server is slow to answer")
+}
+
+// verdict evicts a pod and returns what the webhook decides, however long a busy machine takes over that.
+// Like every drainer, it asks again after a slow answer.
+func (s *site) verdict(pod *corev1.Pod, options *metav1.DeleteOptions) (answer error) {
+	s.t.Helper()
+	lab.Until(s.t, "the webhook to decide", func() bool {
+		answer = s.Evict(s.t, pod, options)
+		return !isSlowAnswer(answer)
+	})
+	return answer
+}
+
+// slowSite has a controller whose requests pass through a proxy.
+type slowSite struct {
+	*site
+	proxy      *lab.Proxy
+	controller *lab.Running
+}
+
+func newSlowSite(t *testing.T) slowSite {
+	l, flags := webhookLab(t)
+	proxy := l.Proxy(t, l.Identity)
+	controller := startController(t, l, proxy.Identity, flags...)
+	awaitWebhook(t, l)
+	return slowSite{protectedSite(t, l), proxy, controller}
+}
+
+// evictSlowly holds the webhook's read of the pod until the eviction has had its answer, and then lets the review end.
+func (s slowSite) evictSlowly(pod *corev1.Pod) {
+	s.t.Helper()
+	lateReviews := func() int { return strings.Count(s.controller.Stderr(), "A review has ended after its answer") }
+	before, answered := lateReviews(), make(chan struct{})
+	s.proxy.Inject(lab.Touching(pod.Name), lab.Always, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		<-answered
+		next.ServeHTTP(w, r)
+	})
+	err := s.Evict(s.t, pod, nil)
+	if close(answered); !isSlowAnswer(err) {
+		s.t.Fatalf("want the eviction put off, got %v", err)
+	}
+	lab.Until(s.t, "the review to end", func() bool { return lateReviews() > before })
+}
+
+func TestASlowReviewStartsTheSurgeAfterItsAnswer(t *testing.T) {
+	t.Parallel()
+	s := newSlowSite(t)
+	pod := s.deploy("web", 1)[0]
+	s.cordon(s.node)
+	s.evictSlowly(&pod)
+	lab.Until(t, "the replacement", func() bool { return len(s.pods()) == 2 })
+	if s.wantPostponed(&pod); !s.lives(&pod) {
+		t.Error("the pod went before its replacement was Ready")
+	}
+}
+
+func TestASlowReviewOfALateRetrySparesThePodOfTheSameName(t *testing.T) {
+	t.Parallel()
+	s := newSlowSite(t)
+	old := s.migratingDatabase()
+	s.cordon(s.node)
+	s.wantPostponed(old)
+	s.finishMigration()
+	lab.Until(t, "the old pod to go", func() bool { return len(s.podsOn(s.node)) == 0 })
+	successor := &s.ReadyPods(t, s.ns, "db", 1)[0]
+
+	s.evictSlowly(old)
+	if err := s.verdict(old, nil); !apierrors.IsNotFound(err) || !s.lives(successor) {
+		t.Fatalf("want a 404 and the new pod spared, got %v", err)
+	}
+	s.awaitNothingLeft()
+}
