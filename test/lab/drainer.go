@@ -10,6 +10,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 )
 
 // KarpenterTaint is the only mark that Karpenter puts on a node which it drains.
@@ -17,9 +18,14 @@ const KarpenterTaint = "karpenter.sh/disrupted"
 
 // Evict sends one eviction, and returns the server's answer.
 func (i Identity) Evict(t testing.TB, pod *corev1.Pod, options *metav1.DeleteOptions) error {
+	return i.SendEviction(t, pod, options).Error()
+}
+
+// SendEviction is Evict for a test that also reads the warnings.
+func (i Identity) SendEviction(t testing.TB, pod *corev1.Pod, options *metav1.DeleteOptions) rest.Result {
 	eviction := &policyv1.Eviction{ObjectMeta: named(pod.Namespace, pod.Name), DeleteOptions: options}
 	return i.Client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
-		SubResource("eviction").MaxRetries(0).Body(eviction).Do(t.Context()).Error()
+		SubResource("eviction").MaxRetries(0).Body(eviction).Do(t.Context())
 }
 
 // SetTaint adds a NoSchedule taint to a node, or removes it.

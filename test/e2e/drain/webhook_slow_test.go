@@ -1,6 +1,7 @@
 package drain_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -12,20 +13,28 @@ import (
 	"github.com/podberth/podberth/test/lab"
 )
 
+const slowAnswer = "the API server is slow to answer"
+
 // isSlowAnswer reports the 429 that the webhook sends in place of a decision that has taken too long.
 func isSlowAnswer(err error) bool {
-	return apierrors.IsTooManyRequests(err) && strings.Contains(err.Error(), "the API server is slow to answer")
+	return apierrors.IsTooManyRequests(err) && strings.Contains(err.Error(), slowAnswer)
 }
 
-// verdict evicts a pod and returns what the webhook decides, however long a busy machine takes over that.
-// Like every drainer, it asks again after a slow answer.
-func (s *site) verdict(pod *corev1.Pod, options *metav1.DeleteOptions) (answer error) {
+// verdict evicts a pod and returns what the webhook decides. Like every drainer, it asks again after a slow answer.
+// It fails the test if the webhook then gives up and lets the eviction through undecided.
+func (s *site) verdict(pod *corev1.Pod, options *metav1.DeleteOptions) error {
 	s.t.Helper()
-	lab.Until(s.t, "the webhook to decide", func() bool {
-		answer = s.Evict(s.t, pod, options)
-		return !isSlowAnswer(answer)
-	})
-	return answer
+	result := s.SendEviction(s.t, pod, options)
+	if isSlowAnswer(result.Error()) {
+		lab.Until(s.t, "the webhook to decide", func() bool {
+			result = s.SendEviction(s.t, pod, options)
+			return !isSlowAnswer(result.Error())
+		})
+		if warnings := fmt.Sprint(result.Warnings()); strings.Contains(warnings, slowAnswer) {
+			s.t.Fatalf("the webhook never decided: %s", warnings)
+		}
+	}
+	return result.Error()
 }
 
 // slowSite has a controller whose requests pass through a proxy.
@@ -46,8 +55,8 @@ func newSlowSite(t *testing.T) slowSite {
 // evictSlowly holds the webhook's read of the pod until the eviction has had its answer, and then lets the review end.
 func (s slowSite) evictSlowly(pod *corev1.Pod) {
 	s.t.Helper()
-	lateReviews := func() int { return strings.Count(s.controller.Stderr(), "A review has ended after its answer") }
-	before, answered := lateReviews(), make(chan struct{})
+	logged := func(text string) int { return strings.Count(s.controller.Stderr(), text) }
+	before, answered := logged(slowAnswer), make(chan struct{})
 	s.proxy.Inject(lab.Touching(pod.Name), lab.Always, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		<-answered
 		next.ServeHTTP(w, r)
@@ -56,7 +65,11 @@ func (s slowSite) evictSlowly(pod *corev1.Pod) {
 	if close(answered); !isSlowAnswer(err) {
 		s.t.Fatalf("want the eviction put off, got %v", err)
 	}
-	lab.Until(s.t, "the review to end", func() bool { return lateReviews() > before })
+	lab.Until(s.t, "every slow review to end", func() bool {
+		slow := logged(slowAnswer)
+		return slow > before && logged("A review has ended after its answer") == slow
+	})
+	s.proxy.Mend()
 }
 
 func TestASlowReviewStartsTheSurgeAfterItsAnswer(t *testing.T) {
@@ -71,7 +84,7 @@ func TestASlowReviewStartsTheSurgeAfterItsAnswer(t *testing.T) {
 	}
 }
 
-func TestASlowReviewOfALateRetrySparesThePodOfTheSameName(t *testing.T) {
+func TestAFailedReviewOfALateRetrySparesThePodOfTheSameName(t *testing.T) {
 	t.Parallel()
 	s := newSlowSite(t)
 	old := s.migratingDatabase()
@@ -82,6 +95,15 @@ func TestASlowReviewOfALateRetrySparesThePodOfTheSameName(t *testing.T) {
 	successor := &s.ReadyPods(t, s.ns, "db", 1)[0]
 
 	s.evictSlowly(old)
+	s.Kubectl("wait", "pbreq", "--all", "-n", s.ns, "--for=condition=TargetEvicted",
+		"--timeout="+lab.Patience.String()).Expect(t, 0)
+	// Any other eviction passes when podberth lacks a permission.
+	s.proxy.Inject(lab.Touching(old.Name), lab.Always, lab.Refuse(http.StatusForbidden))
+	if err := s.verdict(old, nil); !apierrors.IsTooManyRequests(err) {
+		t.Fatalf("want the eviction put off, got %v", err)
+	}
+	s.proxy.Mend()
+
 	if err := s.verdict(old, nil); !apierrors.IsNotFound(err) || !s.lives(successor) {
 		t.Fatalf("want a 404 and the new pod spared, got %v", err)
 	}

@@ -89,9 +89,11 @@ func (r *review) answerInTime(ctx context.Context) answer {
 	}
 	if o.err == nil {
 		r.failing.Delete(r.key)
-		// A review that ends too late must not note this, because its drainer has had a 429 and will retry.
-		for _, asked := range r.concluded {
-			go r.expectNoRetry(ctx, asked)
+		// A drainer that has hung up, or has had a 429 in place of this answer, will retry.
+		if ctx.Err() == nil {
+			for _, asked := range r.concluded {
+				go r.expectNoRetry(ctx, asked)
+			}
 		}
 		return o.answer
 	}
@@ -99,7 +101,8 @@ func (r *review) answerInTime(ctx context.Context) answer {
 	return r.afterFailure(o.err, isProtected.Load())
 }
 
-// afterFailure puts a protected pod's eviction off for a short while, or for as long as its migration runs.
+// afterFailure puts a protected pod's eviction off for a short while, or for as long as it could cut a migration
+// short or reach the pod's successor.
 func (r *review) afterFailure(err error, isProtected bool) answer {
 	// This lists anew, because the review may have filed a request whose migration has begun.
 	now, earlier := r.view.Clock.Now(), r.listEarlier()
@@ -109,11 +112,12 @@ func (r *review) afterFailure(err error, isProtected bool) answer {
 		since = now
 	}
 	r.failing.Set(r.key, since, retryLimit)
-	isMigrating := slices.ContainsFunc(earlier, func(a eviction.Asked) bool {
-		return attempt{stored: r.requests.Stored(a.Target)}.isMigrating()
+	mustWait := slices.ContainsFunc(earlier, func(a eviction.Asked) bool {
+		isLateRetry := a.Progress.State == eviction.Gone && a.ExpectsRetry && !isSilent(a.Ask, now)
+		return isLateRetry || attempt{stored: r.requests.Stored(a.Target)}.isMigrating()
 	})
 	mayPass := now.Sub(since) >= failureLimit || apierrors.IsForbidden(err) || !isProtected && len(earlier) == 0
-	if mayPass && !isMigrating {
+	if mayPass && !mustWait {
 		return answer{result: Failed, message: "podberth could not protect pod " + r.key.String() + ": " + err.Error()}
 	}
 	return answer{result: Postponed, message: "podberth has not finished checking the pod: " + err.Error()}
