@@ -55,8 +55,9 @@ func (w Webhook) Configuration() *admissionv1.ValidatingWebhookConfiguration {
 		Webhooks: []admissionv1.ValidatingWebhook{{
 			Name: "evictions.podberth.dev", AdmissionReviewVersions: []string{"v1"},
 			FailurePolicy: new(admissionv1.Ignore), SideEffects: new(admissionv1.SideEffectClassNoneOnDryRun),
-			ClientConfig:   admissionv1.WebhookClientConfig{URL: new(w.URL + WebhookToken), CABundle: w.Authority},
-			TimeoutSeconds: new(int32(5)),
+			ClientConfig: admissionv1.WebhookClientConfig{URL: new(w.URL + WebhookToken), CABundle: w.Authority},
+			// This is longer than the chart's, so that a busy machine does not let an eviction through.
+			TimeoutSeconds: new(int32(25)),
 			Rules: []admissionv1.RuleWithOperations{{
 				Operations: []admissionv1.OperationType{admissionv1.Create},
 				Rule: admissionv1.Rule{

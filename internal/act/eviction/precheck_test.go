@@ -3,7 +3,6 @@ package eviction_test
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/podberth/podberth/internal/act/eviction/protocol"
 
@@ -81,7 +80,6 @@ func TestPrecheckOfAJob(t *testing.T) {
 func TestPrecheckOfAResponder(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, store.CRD)
-	r.deadline = 5 * time.Second
 	naming := func(name string) lab.PodOption { return lab.Annotated(api.RespondersAnnotation, name+"=2000") }
 	check := func(name string) []precheck.Problem {
 		return responderProblems(t, r.checker(), lab.Pod(r.ns, "next", naming(name)))
@@ -93,6 +91,7 @@ func TestPrecheckOfAResponder(t *testing.T) {
 	pod := r.runningPod("db", naming("a.io/works=3000,a.io/silent"))
 	filed := r.file(request(pod))
 	r.complete(pod, "a.io/works")
+	r.shortenDeadline()
 	r.awaitGone(filed, pod)
 	expectNoProblem(t, check("a.io/works"))
 	expectProblem(t, check("a.io/silent"), precheck.Blocks, "never answered")

@@ -163,15 +163,15 @@ func TestLibraryTellsWhyATurnEnded(t *testing.T) {
 func TestLibraryTellsOfAnInterruption(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, store.CRD)
-	r.deadline = 2 * time.Second
 	pod := r.runningPod("db", asksForMigration)
 	r.Create(t, lab.MinAvailable(r.ns, "db", 1)) // so that the turn does not end with the pod
 	proxy := r.Proxy(t, r.Identity)
 	ctx, cancel := context.WithCancel(t.Context())
-	causes, ended := make(chan error, 1), make(chan error, 1)
+	began, causes, ended := make(chan bool, 1), make(chan error, 1), make(chan error, 1)
 	go func() {
 		ended <- responder.Run(ctx, proxy.Config, responder.Options{Name: migrate, Namespace: r.ns}, func(ctx context.Context, _ *responder.Eviction) error {
 			proxy.Inject(lab.Writes, lab.Always, lab.Refuse(http.StatusServiceUnavailable))
+			began <- true
 			<-ctx.Done()
 			causes <- context.Cause(ctx)
 			return nil
@@ -182,6 +182,8 @@ func TestLibraryTellsOfAnInterruption(t *testing.T) {
 		return len(proxy.Requests(func(request lab.Request) bool { return request.Query.Has("watch") })) > 0
 	})
 	filed := r.file(request(pod))
+	receive(t, began)
+	r.shortenDeadline()
 	if cause := receive(t, causes); !errors.Is(cause, responder.ErrInterrupted) {
 		t.Errorf("the cause is %v", cause)
 	}

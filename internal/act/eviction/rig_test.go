@@ -111,6 +111,14 @@ func (r *rig) start() {
 	<-first
 }
 
+// shortenDeadline restarts the engine so that it soon interrupts a silent responder. A test calls it only after the
+// steps that a short deadline would cut off on a busy machine.
+func (r *rig) shortenDeadline() {
+	r.stop()
+	r.deadline = 2 * time.Second
+	r.start()
+}
+
 func (r *rig) runEngine(ctx context.Context, started func()) {
 	defer started()
 	ctx, die := context.WithCancel(ctx)

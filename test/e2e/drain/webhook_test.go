@@ -19,8 +19,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/watch"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	lifecycle "github.com/podberth/podberth/api/lifecycle/v1alpha1"
 	"github.com/podberth/podberth/test/lab"
@@ -160,18 +158,10 @@ func TestRetriesWaitForTheHandover(t *testing.T) {
 	pod := s.deploy("web", 1, toleratesCordon)[0]
 	s.addNode("spare")
 	stopServing := s.serve("web")
-	var marked, evicted time.Time
-	stop := lab.Observe(t, s.Lab, &corev1.PodList{}, func(seen *corev1.Pod, _ watch.EventType) {
-		if seen.UID == pod.UID && marked.IsZero() && !lab.IsReady(seen) {
-			marked = time.Now()
-		}
-		if seen.UID == pod.UID && evicted.IsZero() && seen.DeletionTimestamp != nil {
-			evicted = time.Now()
-		}
-	}, client.InNamespace(s.ns))
+	stop := s.requireHandovers(lifecycle.DefaultHandoverDelay)
 	s.DrainAsKarpenter(t, &pod)
-	if stop(); marked.IsZero() || evicted.Sub(marked) < lifecycle.DefaultHandoverDelay/2 {
-		t.Errorf("the pod left its Service at %s, and was evicted at %s", marked, evicted)
+	if removed := stop(); removed != 1 {
+		t.Errorf("%d pods were removed", removed)
 	}
 	stopServing()
 	wantText(t, s.awaitEvent(pod.Name, "EvictionPostponed"), "Karpenter")
