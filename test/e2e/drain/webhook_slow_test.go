@@ -87,12 +87,7 @@ func TestASlowReviewStartsTheSurgeAfterItsAnswer(t *testing.T) {
 func TestAFailedReviewOfALateRetrySparesThePodOfTheSameName(t *testing.T) {
 	t.Parallel()
 	s := newSlowSite(t)
-	old := s.migratingDatabase()
-	s.cordon(s.node)
-	s.wantPostponed(old)
-	s.finishMigration()
-	lab.Until(t, "the old pod to go", func() bool { return len(s.podsOn(s.node)) == 0 })
-	successor := &s.ReadyPods(t, s.ns, "db", 1)[0]
+	old, successor := s.migrateDatabase()
 
 	s.evictSlowly(old)
 	s.Kubectl("wait", "pbreq", "--all", "-n", s.ns, "--for=condition=TargetEvicted",

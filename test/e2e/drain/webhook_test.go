@@ -247,25 +247,25 @@ func TestAReviewNeedsTheToken(t *testing.T) {
 	}
 }
 
-func (s *site) migratingDatabase() *corev1.Pod {
+// migrateDatabase sends one eviction for a StatefulSet's pod, and returns once another pod has taken its name.
+func (s *site) migrateDatabase() (old, successor *corev1.Pod) {
 	s.Create(s.t, lab.MigrationJob(s.ns, "move", s.inPool()...))
-	pod := &s.stateful("db", 1, lab.Annotated(lifecycle.JobAnnotation, "move"))[0]
+	old = &s.stateful("db", 1, lab.Annotated(lifecycle.JobAnnotation, "move"))[0]
 	s.addNode("spare")
-	return pod
+	s.cordon(s.node)
+	wantText(s.t, s.wantPostponed(old), "runs podberth.dev/job")
+	if s.ReadyPods(s.t, s.ns, "move", 1); !s.lives(old) {
+		s.t.Fatal("the pod went before its Job had finished")
+	}
+	s.finishMigration()
+	lab.Until(s.t, "the old pod to go", func() bool { return len(s.podsOn(s.node)) == 0 })
+	return old, &s.ReadyPods(s.t, s.ns, "db", 1)[0]
 }
 
 func TestALateRetrySparesThePodOfTheSameName(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, protectedLab(t))
-	old := s.migratingDatabase()
-	s.cordon(s.node)
-	wantText(t, s.wantPostponed(old), "runs podberth.dev/job")
-	if s.ReadyPods(t, s.ns, "move", 1); !s.lives(old) {
-		t.Fatal("the pod went before its Job had finished")
-	}
-	s.finishMigration()
-	lab.Until(t, "the old pod to go", func() bool { return len(s.podsOn(s.node)) == 0 })
-	successor := &s.ReadyPods(t, s.ns, "db", 1)[0]
+	old, successor := s.migrateDatabase()
 
 	if err := s.verdict(old, nil); !apierrors.IsNotFound(err) || !s.lives(successor) {
 		t.Fatalf("want a 404 and the new pod spared, got %v", err)

@@ -165,6 +165,11 @@ func isSilent(ask protocol.Ask, now time.Time) bool {
 	return now.Sub(ask.LastTry) > retryLimit+renewEvery
 }
 
+// mayRetryByName reports a drainer whose next try is still to come, and could reach another pod of the same name.
+func mayRetryByName(ask protocol.Ask, now time.Time) bool {
+	return ask.ExpectsRetry && !isSilent(ask, now)
+}
+
 // whyWithdraw says why nobody waits for a request any more, or returns "". The node is nil once it is gone.
 func whyWithdraw(ask protocol.Ask, node *snapshot.Node, now time.Time) string {
 	if node == nil {

@@ -113,7 +113,7 @@ func (r *review) afterFailure(err error, isProtected bool) answer {
 	}
 	r.failing.Set(r.key, since, retryLimit)
 	mustWait := slices.ContainsFunc(earlier, func(a eviction.Asked) bool {
-		isLateRetry := a.Progress.State == eviction.Gone && a.ExpectsRetry && !isSilent(a.Ask, now)
+		isLateRetry := a.Progress.State == eviction.Gone && mayRetryByName(a.Ask, now)
 		return isLateRetry || attempt{stored: r.requests.Stored(a.Target)}.isMigrating()
 	})
 	mayPass := now.Sub(since) >= failureLimit || apierrors.IsForbidden(err) || !isProtected && len(earlier) == 0
@@ -153,7 +153,7 @@ func (r *review) answer(ctx context.Context, foundProtected *atomic.Bool) (answe
 func (r *review) answerLateRetry(ctx context.Context, pod *corev1.Pod) (a answer, isRetry bool, err error) {
 	earlier, now := r.earlier(), r.view.Clock.Now()
 	i := slices.IndexFunc(earlier, func(a eviction.Asked) bool {
-		return a.Target.UID != pod.UID && a.ExpectsRetry && !isSilent(a.Ask, now)
+		return a.Target.UID != pod.UID && mayRetryByName(a.Ask, now)
 	})
 	if i < 0 {
 		return answer{}, false, nil

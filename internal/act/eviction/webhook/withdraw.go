@@ -48,7 +48,7 @@ func (w Withdrawer) Sweep(ctx context.Context, requests *eviction.Client) error 
 		}
 		if asked.Progress.State == eviction.Gone {
 			// Until the drainer's last retry, the request is what tells the pod from one with its name.
-			if !asked.ExpectsRetry || isSilent(asked.Ask, w.Clock.Now()) {
+			if !mayRetryByName(asked.Ask, w.Clock.Now()) {
 				errs = append(errs, requests.Delete(ctx, asked.Request))
 			}
 			continue
